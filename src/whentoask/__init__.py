@@ -1,0 +1,1 @@
+"""Replications of studies on when a language model should ask instead of answer."""

@@ -1,0 +1,31 @@
+"""The one kind of error that is shown as a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+PROBLEMS_SHOWN = 10
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message says what, and how."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """Word the complaint about a misspelt name, with the nearest valid one."""
+    choices = sorted(valid)
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return f"unknown {kind} '{name}'.{hint} Valid: {', '.join(choices)}"
+
+
+def invalid(source: object, error: ValidationError, within: str = "") -> UserError:
+    """List pydantic's findings one to a line, each with its place in the file."""
+    lines = [f"{source} is not valid:"]
+    for problem in error.errors()[:PROBLEMS_SHOWN]:
+        place = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
+        lines.append(f"  {place or 'top level'}: {problem['msg'].removeprefix('Value error, ')}")
+    if error.error_count() > PROBLEMS_SHOWN:
+        lines.append(f"  and {error.error_count() - PROBLEMS_SHOWN} more")
+    return UserError("\n".join(lines))

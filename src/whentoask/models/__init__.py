@@ -1,0 +1,1 @@
+"""Generation and teacher-forced scoring, on a local model or through an endpoint."""

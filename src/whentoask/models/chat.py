@@ -1,0 +1,75 @@
+"""The one way from text to tokens, for training, generation and scoring alike."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from transformers import AutoConfig, AutoTokenizer
+
+from whentoask.errors import UserError
+from whentoask.models.interface import Chat, say, without_thoughts
+from whentoask.models.tree import Tokens
+
+
+class Continuation(NamedTuple):
+    """Tokens whose probability is wanted, and the tokens that they follow."""
+
+    prompt: Tokens
+    target: Tokens
+
+    @property
+    def inputs(self) -> Tokens:
+        return self.prompt + self.target[:-1]  # nothing is predicted from the last token
+
+
+class ChatFormat:
+    def __init__(self, folder: Path, thinking: bool = False) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        if not self.tokenizer.chat_template:
+            raise UserError(
+                f"The model in {folder} has no chat template. Use its instruct version."
+            )
+        self.thinking = thinking
+        self.window: int = AutoConfig.from_pretrained(folder).max_position_embeddings
+        self.end_of_turn = self._find_end_of_turn()
+        self.stops = {self.end_of_turn, self.tokenizer.eos_token_id}
+
+    def prompt(self, chat: Chat, room: int = 0) -> Tokens:
+        """The tokens that a reply follows, checked to leave `room` for that reply."""
+        opening = chat[-1]["content"] if chat[-1]["role"] == "assistant" else None
+        asked = chat if opening is None else chat[:-1]
+        tokens = self._encode(self._render(asked, add_generation_prompt=True))
+        tokens += self._encode(opening or "")
+        if len(tokens) + room > self.window:
+            raise UserError(
+                f"A prompt of {len(tokens)} tokens and a reply of {room} do not fit the model's "
+                f"window of {self.window}, and nothing is ever cut off. Use a model with a longer "
+                f"window, or shorten the input that ends with {asked[-1]['content'][-80:]!r}."
+            )
+        return tokens
+
+    def continuation(self, chat: Chat, reply: str, *, ends_turn: bool) -> Continuation:
+        target = self._encode(reply) + ((self.end_of_turn,) if ends_turn else ())
+        if not target:
+            raise ValueError("An empty reply has no tokens to score.")
+        return Continuation(self.prompt(chat, room=len(target)), target)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        spoken = [token for token in tokens if token not in self.stops]
+        return without_thoughts(self.tokenizer.decode(spoken, skip_special_tokens=True))
+
+    def _render(self, chat: Chat, **options: bool) -> str:
+        return self.tokenizer.apply_chat_template(
+            chat, tokenize=False, enable_thinking=self.thinking, **options
+        )
+
+    def _encode(self, text: str) -> Tokens:
+        # The template writes the BOS token where the model wants one.
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _find_end_of_turn(self) -> int:
+        """The token with which the template closes a reply. It is often not the EOS token."""
+        closing = self._render([say("user", "ping"), say("assistant", "pong")]).rpartition("pong")
+        added = self.tokenizer.added_tokens_decoder
+        special = (token for token in self._encode(closing[2]) if token in added)
+        return next(special, self.tokenizer.eos_token_id)

@@ -1,0 +1,50 @@
+"""A prefix tree with its keys and values kept, so that later calls start where it ended."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from whentoask.models.attention import Memory, run_nodes
+from whentoask.models.tree import Nodes, PrefixTree, Tokens
+
+
+class EncodedTree:
+    """For inference only, and only while the weights stay as they are."""
+
+    def __init__(
+        self,
+        network: PreTrainedModel,
+        sequences: Sequence[Tokens],
+        tokens_per_pass: int,
+        earlier: "EncodedTree | None" = None,
+    ) -> None:
+        self.network, self.tokens_per_pass = network, tokens_per_pass
+        self.tree = PrefixTree(sequences)
+        self.memory: Memory = {}
+        self.encoded = np.zeros(len(self.tree), dtype=bool)
+        if earlier is not None:
+            self._inherit(earlier)
+
+    def logits(self, wanted: Nodes, block_size: int | None = None) -> Tensor:
+        """The logits at these nodes. Whatever they need that is not encoded yet is encoded."""
+        distinct, position = np.unique(wanted, return_inverse=True)
+        needed = self.tree.seen_from(distinct)
+        missing = np.union1d(needed[~self.encoded[needed]], distinct)
+        parts = []
+        # Ancestors come first, so each part finds what it attends to in the memory.
+        for part in np.array_split(missing, -(-len(missing) // self.tokens_per_pass)):
+            here = np.intersect1d(part, distinct)
+            parts.append(run_nodes(self.network, self.tree, part, here, self.memory, block_size))
+            self.encoded[part] = True
+        return torch.cat(parts)[position]
+
+    def _inherit(self, earlier: "EncodedTree") -> None:
+        twins = self.tree.nodes_in(earlier.tree)
+        # Negative tokens hold a place for one that is sampled later, so they match nothing.
+        self.encoded = (twins >= 0) & earlier.encoded[twins] & (self.tree.tokens >= 0)
+        if self.encoded.any():
+            source = torch.as_tensor(twins.clip(min=0), device=self.network.device)
+            self.memory = {layer: kept[:, :, source] for layer, kept in earlier.memory.items()}

@@ -1,0 +1,133 @@
+"""A model behind an OpenAI-compatible server. No response is ever paid for twice."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+from whentoask.errors import UserError
+from whentoask.files import write_text
+from whentoask.models.interface import Chat, Completion, Sampling, without_thoughts
+from whentoask.models.source import ModelSource
+from whentoask.step import Statistics
+
+Request = dict[str, Any]
+
+
+class EndpointModel:
+    """Steering needs the model's tokenizer, and a completions route that echoes, as vLLM's does."""
+
+    def __init__(self, source: ModelSource) -> None:
+        assert source.endpoint is not None
+        self.endpoint, self.cache = source.endpoint, source.response_cache
+        variable = self.endpoint.key_variable
+        self._key = os.environ.get(variable, "") if variable else ""
+        if variable and not self._key:
+            raise UserError(f"Set {variable} to the API key for {self.endpoint.url}.")
+        self.client = openai.OpenAI(
+            base_url=self.endpoint.url,
+            api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to any server
+            max_retries=self.endpoint.retries,
+            timeout=self.endpoint.timeout,
+        )
+        self.can_steer = source.folder is not None
+        if source.folder:
+            from whentoask.models.chat import ChatFormat
+
+            self.format = ChatFormat(source.folder, source.thinking)
+
+    def describe(self) -> Statistics:
+        return {"served_as": self.endpoint.model}
+
+    def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
+        repeats: Counter[str] = Counter()
+        requests = []
+        for chat in chats:
+            repeats[json.dumps(chat)] += 1
+            request: Request = {
+                "max_tokens": sampling.max_new_tokens,
+                "temperature": sampling.temperature,
+                "top_p": 1,
+                # Each sample of a chat has its own seed, and so its own entry in the cache.
+                "seed": (sampling.seed * 1009 + repeats[json.dumps(chat)]) % 2**31,
+            }
+            if chat[-1]["role"] == "assistant":
+                self._require_steering()
+                request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
+            else:
+                request["messages"] = chat
+            requests.append(request)
+        return self._ask_all(requests, _completion)
+
+    def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
+        self._require_steering()
+        continuations = [
+            self.format.continuation(chat, reply, ends_turn=False)
+            for chat, reply in zip(chats, replies, strict=True)
+        ]
+        echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
+        requests = [{"prompt": prompt + target, **echo} for prompt, target in continuations]
+        echoed = self._ask_all(requests, self._echoed_logprobs)
+        pairs = zip(echoed, continuations, strict=True)
+        return [logprobs[len(prompt) :] for logprobs, (prompt, _) in pairs]
+
+    def _ask_all(self, requests: Sequence[Request], read: Callable[[Request, Any], Any]) -> list:
+        def ask(request: Request) -> Any:
+            request = {
+                "model": self.endpoint.model,
+                "extra_body": self.endpoint.extra_body,
+            } | request
+            digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+            entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
+            if entry and entry.exists():
+                return read(request, json.loads(entry.read_bytes()))
+            choice = self._send(request)
+            result = read(request, choice)  # first, so that an unusable response is not kept
+            if entry:
+                write_text(entry, json.dumps(choice))
+            return result
+
+        with ThreadPoolExecutor(self.endpoint.concurrency) as pool:
+            return list(pool.map(ask, requests))  # a failure cancels those not yet sent
+
+    def _send(self, request: Request) -> Any:
+        route: Any = self.client.chat if "messages" in request else self.client
+        try:
+            response = route.completions.create(**request)
+        except openai.OpenAIError as error:
+            # Some servers quote the key that they reject.
+            reason = str(error).replace(self._key, "<key>") if self._key else str(error)
+            raise UserError(
+                f"The endpoint {self.endpoint.url} failed for model '{self.endpoint.model}': "
+                f"{reason}\nCheck the server, then run again: finished responses are kept."
+            ) from None
+        if not getattr(response, "choices", None):
+            raise UserError(f"{self.endpoint.url} did not answer as an OpenAI-compatible server.")
+        return response.choices[0].to_dict()
+
+    def _echoed_logprobs(self, request: Request, choice: Any) -> list[float]:
+        logprobs = (choice.get("logprobs") or {}).get("token_logprobs") or []
+        if len(logprobs) < len(request["prompt"]):
+            raise UserError(
+                f"{self.endpoint.url} does not echo a prompt's log-probabilities. Serve the model "
+                "with vLLM, or remove `repo` and `path` from its entry to do without scoring."
+            )
+        return logprobs[: len(request["prompt"])]
+
+    def _require_steering(self) -> None:
+        if not self.can_steer:
+            raise UserError(
+                f"Scoring or steering '{self.endpoint.model}' needs its tokenizer: "
+                "give its entry a `repo` and `revision`, or a `path`."
+            )
+
+
+def _completion(request: Request, choice: Any) -> Completion:
+    text = choice["message"].get("content") if "messages" in request else choice["text"]
+    finished = choice.get("finish_reason") != "length"
+    return Completion(text=without_thoughts(text or ""), finished=finished)

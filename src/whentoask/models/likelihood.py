@@ -1,0 +1,89 @@
+"""Teacher-forced log-probabilities, with or without gradients, a pass at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+from transformers import GradientCheckpointingLayer, PreTrainedModel
+
+from whentoask.models import stock
+from whentoask.models.attention import run_nodes, shares_prefixes
+from whentoask.models.chat import Continuation
+from whentoask.models.tree import Nodes, PrefixTree, Tokens, split_into_passes
+
+
+class TokenScores(NamedTuple):
+    """One tensor for each continuation, with a value for each token of its target."""
+
+    logprobs: Sequence[Tensor]
+    entropies: Sequence[Tensor]  # empty unless asked for; never differentiable
+
+
+def plan_passes(
+    network: PreTrainedModel, sequences: Sequence[Tokens], tokens_per_pass: int
+) -> list[list[int]]:
+    """Which sequences to run together."""
+    split = split_into_passes if shares_prefixes(network) else stock.split_into_batches
+    return split(sequences, tokens_per_pass)
+
+
+def score_pass(
+    network: PreTrainedModel,
+    continuations: Sequence[Continuation],
+    tokens_per_pass: int,
+    temperature: float = 1.0,
+    with_entropy: bool = False,
+) -> TokenScores:
+    """Score these continuations in one forward pass, taking logits only before target tokens."""
+    sequences = [continuation.inputs for continuation in continuations]
+    if shares_prefixes(network):
+        tree = PrefixTree(sequences)
+        wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+        with _activations_within(network, len(tree), tokens_per_pass):
+            logits = run_nodes(network, tree, np.arange(len(tree)), wanted)
+    else:
+        padded = len(sequences) * max(map(len, sequences))
+        with _activations_within(network, padded, tokens_per_pass):
+            logits = stock.target_logits(network, continuations)
+        rows = np.arange(len(logits))
+
+    logits = logits.float()
+    logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
+    targets = [token for continuation in continuations for token in continuation.target]
+    lengths = [len(continuation.target) for continuation in continuations]
+    entropies: Sequence[Tensor] = ()
+    if with_entropy:
+        with torch.no_grad():
+            entropies = logprobs.exp().mul_(logprobs).sum(1).neg()[rows].split(lengths)
+    return TokenScores(logprobs[rows, targets].split(lengths), entropies)
+
+
+def predicting_nodes(tree: PrefixTree, continuations: Sequence[Continuation]) -> Nodes:
+    """The node before each target token, in a tree of the continuations' inputs."""
+    paths = zip(tree.paths, continuations, strict=True)
+    return np.concatenate([path[-len(continuation.target) :] for path, continuation in paths])
+
+
+@contextmanager
+def _activations_within(network: PreTrainedModel, tokens: int, budget: int) -> Iterator[None]:
+    """Checkpoint just enough layers for `tokens` to keep no more activations than `budget` would."""
+    if tokens <= budget or not torch.is_grad_enabled():
+        yield
+        return
+    layers = [part for part in network.modules() if isinstance(part, GradientCheckpointingLayer)]
+    # The first layers are recomputed last, when the activations of the others have been freed.
+    recomputed = layers[: math.ceil(len(layers) * (1 - budget / tokens))]
+    for layer in recomputed:
+        layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
+        layer.gradient_checkpointing = True
+    try:
+        yield
+    finally:
+        for layer in recomputed:
+            layer.gradient_checkpointing = False

@@ -1,0 +1,64 @@
+"""The stock path, one padded row for each sequence, for models that prefix sharing cannot serve."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationConfig, PreTrainedModel
+
+from whentoask.models.chat import Continuation
+from whentoask.models.decoding import Generated
+from whentoask.models.interface import Sampling
+from whentoask.models.tree import Tokens
+
+
+def split_into_batches(sequences: Sequence[Tokens], budget: int) -> list[list[int]]:
+    """Group indices by length, so that each padded batch has at most `budget` tokens, or one row."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(sequences)), key=lambda index: len(sequences[index])):
+        if not batches or (len(batches[-1]) + 1) * len(sequences[index]) > budget:
+            batches.append([])
+        batches[-1].append(index)
+    return batches
+
+
+def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation]) -> Tensor:
+    """The logits that predict each target token, one continuation after another."""
+    inputs = _pad_left([continuation.inputs for continuation in continuations], network.device)
+    lengths = [len(continuation.target) for continuation in continuations]
+    positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+    logits = network(
+        **inputs, position_ids=positions, logits_to_keep=max(lengths), use_cache=False
+    ).logits
+    return torch.cat([row[-length:] for row, length in zip(logits, lengths, strict=True)])
+
+
+def generate(
+    network: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling, stops: Collection[int]
+) -> list[Generated]:
+    inputs = _pad_left(prompts, network.device)
+    sampled = {"do_sample": True, "temperature": sampling.temperature, "top_k": 0, "top_p": 1.0}
+    config = GenerationConfig(
+        max_new_tokens=sampling.max_new_tokens,
+        eos_token_id=list(stops),
+        pad_token_id=min(stops),
+        output_logits=True,
+        return_dict_in_generate=True,
+        **(sampled if sampling.temperature else {"do_sample": False}),
+    )
+    output = network.generate(**inputs, generation_config=config)
+    tokens = output.sequences[:, inputs["input_ids"].shape[1] :]
+    steps = zip(output.logits, tokens.T, strict=True)
+    logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in steps], 1)
+    replies = []
+    for row, row_logprobs in zip(tokens.tolist(), logprobs.tolist(), strict=True):
+        end = next((at + 1 for at, token in enumerate(row) if token in stops), len(row))
+        replies.append(Generated(row[:end], row_logprobs[:end]))
+    return replies
+
+
+def _pad_left(sequences: Sequence[Tokens], device: torch.device) -> dict[str, Tensor]:
+    rows = [torch.tensor(sequence, device=device) for sequence in sequences]
+    padded = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side="left")
+    return {"input_ids": padded.clamp(min=0), "attention_mask": (padded >= 0).long()}
