@@ -1,0 +1,84 @@
+"""Direct preference optimisation, with the model that training starts from as the reference."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+from transformers import PreTrainedModel
+from trl import DPOConfig, DPOTrainer
+from trl.trainer.utils import use_adapter
+
+from whentoask.files import read_records
+from whentoask.models.chat import Continuation
+from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.source import ModelSource
+from whentoask.step import Statistics, Workspace
+from whentoask.training.examples import Preference
+from whentoask.training.loop import InPasses, Policy, by_group, fit
+from whentoask.training.settings import PreferenceTraining
+
+Pair = Sequence[Continuation]  # chosen, rejected
+
+
+def train(
+    workspace: Workspace,
+    model: ModelSource,
+    examples: Path,
+    settings: PreferenceTraining,
+    seed: int,
+) -> Statistics:
+    policy = Policy(model, settings, seed)
+    pairs = read_records(examples, Preference)
+    return fit(SharedDPOTrainer(policy, pairs, settings.beta, workspace), policy, workspace)
+
+
+class SharedDPOTrainer(InPasses, DPOTrainer):
+    def __init__(
+        self, policy: Policy, pairs: Iterable[Preference], beta: float, workspace: Workspace
+    ):
+        self.policy = policy
+        self.groups = by_group((pair.group, self._encode(pair)) for pair in pairs)
+        super().__init__(
+            policy.network,
+            args=DPOConfig(**policy.arguments(workspace), beta=beta),
+            train_dataset=Dataset.from_dict({"group": range(len(self.groups))}),
+            data_collator=list,
+            processing_class=policy.format.tokenizer,
+        )
+
+    def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
+        return dataset  # its rows only number the groups
+
+    def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+        """The mean over pairs of the sigmoid loss."""
+        pairs = [pair for row in batch for pair in self.groups[row["group"]]]
+        sequences = [chosen.inputs for chosen, _ in pairs]
+        for indices in plan_passes(network, sequences, self.policy.budget):
+            together = [pairs[index] for index in indices]
+            reference = self._reference_preference(together)
+            margins = self.beta * (self._preference(network, together) - reference)
+            self._metrics["train"]["rewards/margins"] += margins.tolist()
+            self._metrics["train"]["rewards/accuracies"] += (margins > 0).tolist()
+            yield -logsigmoid(margins).sum() / len(pairs)
+
+    def _encode(self, pair: Preference) -> Pair:
+        sides = (pair.chosen, pair.rejected)
+        return [self.policy.format.continuation(pair.chat, side, ends_turn=True) for side in sides]
+
+    def _preference(self, network: PreTrainedModel, pairs: Sequence[Pair]) -> Tensor:
+        """How much likelier each chosen reply is than the rejected one, in nats."""
+        sides = [side for pair in pairs for side in pair]
+        logprobs = score_pass(network, sides, self.policy.budget).logprobs
+        chosen, rejected = torch.stack([side.sum() for side in logprobs]).view(-1, 2).T
+        return chosen - rejected
+
+    @torch.no_grad()
+    def _reference_preference(self, pairs: Sequence[Pair]) -> Tensor:
+        if self.ref_model is not None:  # full fine-tuning: TRL loaded the starting weights again
+            return self._preference(self.ref_model, pairs)
+        with use_adapter(self.model, "ref"):  # TRL's frozen copy of the starting adapter
+            return self._preference(self.model, pairs)

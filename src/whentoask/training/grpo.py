@@ -1,0 +1,170 @@
+"""Group-relative policy optimisation on any game, of one turn or several.
+
+TRL computes the advantages and the loss. It holds one prompt and one completion for each row,
+whereas an episode has a prompt for each turn. So a row's "prompt" is only its episode's number,
+its completion is all that the policy said, and the log-probabilities are taken here, each turn
+after the very tokens that it was sampled from.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from torch.nn.functional import pad
+from transformers import PreTrainedModel
+from trl import GRPOConfig, GRPOTrainer
+
+from whentoask.errors import UserError
+from whentoask.models.chat import Continuation
+from whentoask.models.interface import Sampling
+from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.local import LocalModel
+from whentoask.step import Workspace
+from whentoask.training.examples import Game
+from whentoask.training.loop import InPasses, Policy, by_group
+from whentoask.training.settings import RewardTraining
+
+os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
+
+NO_SIGNAL = "frac_reward_zero_std"  # TRL's name for the share of groups whose rewards are all equal
+
+
+class SharedGRPOTrainer(InPasses, GRPOTrainer):
+    def __init__(
+        self,
+        policy: Policy,
+        game: Game,
+        problems: Iterable[tuple[str, Any]],  # each with its group
+        settings: RewardTraining,
+        workspace: Workspace,
+    ):
+        self.policy, self.game, self.settings = policy, game, settings
+        self.groups = by_group(problems)
+        self.episodes: list[list[Continuation]] = []
+        arguments = policy.arguments(workspace) | {
+            "per_device_train_batch_size": settings.rollouts,
+            "num_generations": settings.rollouts,
+            "temperature": settings.temperature,
+            "max_completion_length": settings.max_new_tokens,
+            "epsilon": settings.clip,
+            "beta": settings.beta,
+            # Plain GRPO, where TRL's defaults are those of later papers.
+            "loss_type": "grpo",
+            "scale_rewards": "group",
+            "use_bias_correction_kl": False,
+            "pad_to_multiple_of": None,
+            "disable_dropout": True,
+        }
+        super().__init__(
+            policy.network,
+            reward_funcs=game_reward,
+            args=GRPOConfig(**arguments),
+            train_dataset=Dataset.from_dict({"prompt": [""] * len(self.groups)}),
+            processing_class=policy.format.tokenizer,
+            rollout_func=self._play,
+        )
+
+    def get_train_dataloader(self) -> Any:
+        """Batches of whole groups. TRL's own would scatter the problems that share a prefix."""
+        return self._get_dataloader(
+            Dataset.from_dict({"group": range(len(self.groups))}),
+            "Training",
+            self.settings.groups_per_step,
+            sampler_fn=torch.utils.data.RandomSampler,
+            is_training=True,
+        )
+
+    def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
+        """Play every problem of these groups several times. Each batch is trained on once."""
+        self.playing = [
+            problem
+            for row in batch
+            for problem in self.groups[row["group"]]
+            for _ in range(self.settings.rollouts)
+        ]
+        self._stop_without_signal()
+        return self._generate_and_score_completions([{"prompt": ""} for _ in self.playing])
+
+    def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+        for rows in self._passes(network, self.episodes):
+            part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
+            yield self._compute_loss(network, part) * len(rows) / len(self.episodes)
+
+    def _play(self, *_: Any) -> dict[str, Any]:
+        model = LocalModel(self.model, self.policy.format, self.policy.budget)
+        replies: list[list[str]] = [[] for _ in self.playing]
+        self.episodes = [[] for _ in self.playing]
+        live: Sequence[int] = range(len(self.playing))
+        for turn in range(self.settings.max_turns):
+            chats = self.game.next_chats(
+                [self.playing[i] for i in live], [replies[i] for i in live]
+            )
+            live = [index for index, chat in zip(live, chats, strict=True) if chat]
+            if not live:
+                break
+            # From the step, not from a running generator, so that a resumed run samples alike.
+            seed = hash((self.policy.seed, self.state.global_step, turn)) % 2**32
+            sampling = Sampling(self.settings.max_new_tokens, self.settings.temperature, seed)
+            prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats if chat]
+            generated = model.generate_tokens(prompts, sampling)
+            for index, prompt, reply in zip(live, prompts, generated, strict=True):
+                self.episodes[index].append(Continuation(prompt, tuple(reply.tokens)))
+                replies[index].append(model.format.decode(reply.tokens))
+
+        self._metrics["train"]["turns"] += map(len, self.episodes)
+        return {
+            "prompt_ids": [[number] for number in range(len(self.episodes))],
+            "completion_ids": [
+                [token for turn in episode for token in turn.target] for episode in self.episodes
+            ],
+            "logprobs": None,
+            "reward": list(self.game.rewards(self.playing, replies)),
+        }
+
+    def _get_per_token_logps_and_entropies(
+        self,
+        model: PreTrainedModel,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        logits_to_keep: int,
+        compute_entropy: bool = False,
+        **_: Any,
+    ) -> tuple[Tensor, Tensor | None, None]:
+        episodes = [self.episodes[number] for number in input_ids[:, 0].tolist()]
+        logprobs: dict[int, Tensor] = {}
+        entropies: dict[int, Tensor] = {}
+        for rows in self._passes(model, episodes):
+            turns = [turn for row in rows for turn in episodes[row]]
+            lengths = [sum(len(turn.target) for turn in episodes[row]) for row in rows]
+            scores = score_pass(model, turns, self.policy.budget, self.temperature, compute_entropy)
+            for by_row, by_turn in ((logprobs, scores.logprobs), (entropies, scores.entropies)):
+                if by_turn:
+                    by_row.update(zip(rows, torch.cat(list(by_turn)).split(lengths), strict=True))
+        entropy = _stack(entropies, logits_to_keep) if compute_entropy else None
+        return _stack(logprobs, logits_to_keep), entropy, None
+
+    def _passes(
+        self, network: PreTrainedModel, episodes: Sequence[Sequence[Continuation]]
+    ) -> list[list[int]]:
+        """Whole episodes only, placed by their last turn, which holds the earlier ones."""
+        return plan_passes(network, [turns[-1].inputs for turns in episodes], self.policy.budget)
+
+    def _stop_without_signal(self) -> None:
+        recent = self.state.log_history[-self.settings.patience :]
+        if len(recent) == self.settings.patience and all(log[NO_SIGNAL] == 1 for log in recent):
+            raise UserError(
+                f"For {len(recent)} steps, all rollouts of each problem earned the same reward, so "
+                "GRPO has nothing to learn from. Raise `temperature` or `rollouts`, start from a "
+                "better SFT model, or raise `patience` to go on regardless."
+            )
+
+
+def game_reward(reward: list[float], **_: Any) -> list[float]:
+    return reward  # TRL hands a reward function whatever else the rollouts returned
+
+
+def _stack(rows: dict[int, Tensor], width: int) -> Tensor:
+    return torch.stack([pad(rows[row], (0, width - len(rows[row]))) for row in sorted(rows)])

@@ -1,0 +1,59 @@
+"""Supervised fine-tuning on replies alone, each with its end-of-turn token."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from transformers import PreTrainedModel
+from trl import SFTConfig, SFTTrainer
+
+from whentoask.files import read_records
+from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.source import ModelSource
+from whentoask.step import Statistics, Workspace
+from whentoask.training.examples import Demonstration
+from whentoask.training.loop import InPasses, Policy, by_group, fit
+from whentoask.training.settings import Training
+
+
+def train(
+    workspace: Workspace, model: ModelSource, examples: Path, settings: Training, seed: int
+) -> Statistics:
+    policy = Policy(model, settings, seed)
+    trainer = SharedSFTTrainer(policy, read_records(examples, Demonstration), workspace)
+    return fit(trainer, policy, workspace)
+
+
+class SharedSFTTrainer(InPasses, SFTTrainer):
+    def __init__(self, policy: Policy, examples: Iterable[Demonstration], workspace: Workspace):
+        self.policy = policy
+        encode = policy.format.continuation
+        self.groups = by_group(
+            (one.group, (encode(one.chat, one.reply, ends_turn=True), one.first_token_weight))
+            for one in examples
+        )
+        super().__init__(
+            policy.network,
+            SFTConfig(**policy.arguments(workspace), dataset_kwargs={"skip_prepare_dataset": True}),
+            train_dataset=Dataset.from_dict({"group": range(len(self.groups))}),
+            data_collator=list,
+            processing_class=policy.format.tokenizer,
+        )
+
+    def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+        """The weighted mean of the target tokens' negative log-likelihoods."""
+        examples = [example for row in batch for example in self.groups[row["group"]]]
+        total_weight = sum(len(reply.target) - 1 + first for reply, first in examples)
+        sequences = [reply.inputs for reply, _ in examples]
+        for indices in plan_passes(network, sequences, self.policy.budget):
+            replies, firsts = zip(*(examples[index] for index in indices), strict=True)
+            logprobs = torch.cat(list(score_pass(network, replies, self.policy.budget).logprobs))
+            weights = [
+                weight
+                for reply, first in zip(replies, firsts, strict=True)
+                for weight in [first] + [1.0] * (len(reply.target) - 1)
+            ]
+            yield -(logprobs * logprobs.new_tensor(weights)).sum() / total_weight
