@@ -17,7 +17,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from whentoask.models.tree import Nodes, PrefixTree
 
 NAME = "prefix_tree"
-# Those in which tokens meet only in plain attention, and whose equality with the stock path is tested.
+# In these, tokens meet only in plain attention. Tests hold each equal to the stock path.
 ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3"}
 # With these, a token's rotation depends on the longest sequence that it is batched with.
 LENGTH_DEPENDENT_ROPE = {"dynamic", "longrope"}

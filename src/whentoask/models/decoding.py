@@ -33,7 +33,7 @@ def draw_noise(prompts: Sequence[Tokens], sampling: Sampling) -> NDArray[np.floa
     rows = []
     for prompt in prompts:
         repeats[prompt] += 1
-        seed = [sampling.seed, zlib.crc32(np.array(prompt, dtype="<i8")), repeats[prompt]]
+        seed = [sampling.seed, zlib.crc32(np.array(prompt, dtype="<i8").data), repeats[prompt]]
         rows.append(np.random.default_rng(seed).random(sampling.max_new_tokens))
     return np.array(rows)
 

@@ -72,7 +72,7 @@ def predicting_nodes(tree: PrefixTree, continuations: Sequence[Continuation]) ->
 
 @contextmanager
 def _activations_within(network: PreTrainedModel, tokens: int, budget: int) -> Iterator[None]:
-    """Checkpoint just enough layers for `tokens` to keep no more activations than `budget` would."""
+    """Checkpoint just enough layers for `tokens` to keep only the activations of `budget`."""
     if tokens <= budget or not torch.is_grad_enabled():
         yield
         return

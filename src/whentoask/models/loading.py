@@ -34,7 +34,12 @@ def load_network(source: ModelSource, tuning: str | None = None) -> PreTrainedMo
     dtype = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
     options = {"quantization_config": _four_bits(dtype)} if quantised else {}
     network = AutoModelForCausalLM.from_pretrained(
-        base, dtype=dtype, device_map=source.device, use_safetensors=True, **options
+        base,
+        dtype=dtype,
+        device_map=source.device,
+        use_safetensors=True,
+        use_kernels=False,
+        **options,
     )
     network.generation_config = GenerationConfig()  # bundled settings must not shape any sample
     if source.share_prefixes:

@@ -19,7 +19,7 @@ from whentoask.models.tree import Tokens
 from whentoask.step import Statistics
 
 # A token's keys and values take a thirtieth or less of the room of its activations.
-PASSES_PER_GENERATION = 16
+PASSES_PER_GENERATION = 32
 
 
 class LocalModel:
@@ -60,7 +60,7 @@ class LocalModel:
                 generated = decode(self._last, noise[batch], sampling, self.format.stops)
             else:
                 with torch.random.fork_rng():
-                    torch.manual_seed(zlib.crc32(noise[batch]))
+                    torch.manual_seed(zlib.crc32(noise[batch].data))
                     rows = [prompts[index] for index in batch]
                     generated = stock.generate(self.network, rows, sampling, self.format.stops)
             replies.update(zip(batch, generated, strict=True))

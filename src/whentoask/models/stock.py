@@ -14,7 +14,7 @@ from whentoask.models.tree import Tokens
 
 
 def split_into_batches(sequences: Sequence[Tokens], budget: int) -> list[list[int]]:
-    """Group indices by length, so that each padded batch has at most `budget` tokens, or one row."""
+    """Group indices by length, so that a padded batch has at most `budget` tokens or one row."""
     batches: list[list[int]] = []
     for index in sorted(range(len(sequences)), key=lambda index: len(sequences[index])):
         if not batches or (len(batches[-1]) + 1) * len(sequences[index]) > budget:

@@ -28,7 +28,7 @@ class Game(Protocol):
     def next_chats(
         self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
     ) -> Sequence[Chat | None]:
-        """Given the policy's replies so far, the chat that it answers next; None ends an episode."""
+        """Given the policy's replies so far, the chat that it answers next, or None to end."""
 
     def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> Sequence[float]:
         """The reward of each finished episode."""

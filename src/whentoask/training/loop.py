@@ -17,7 +17,7 @@ from whentoask.models.attention import shares_prefixes
 from whentoask.models.chat import ChatFormat
 from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.lora import fuse_adapters
-from whentoask.models.source import ModelSource
+from whentoask.models.source import PRECISION, ModelSource
 from whentoask.progress import progress
 from whentoask.step import Statistics, Workspace
 from whentoask.training.checkpoints import Checkpoints
@@ -114,9 +114,11 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
         trainer.train(resume_from_checkpoint=resumed and str(resumed))
 
     network = trainer.accelerator.unwrap_model(trainer.model)
-    only_policy = {"selected_adapters": ["default"]} if isinstance(network, PeftModel) else {}
-    network.save_pretrained(workspace.out, **only_policy)
-    (workspace.out / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
+    if isinstance(network, PeftModel):
+        network.save_pretrained(workspace.out, selected_adapters=["default"])  # not the reference
+        (workspace.out / "README.md").unlink(missing_ok=True)  # a blank model card
+    else:  # in the precision in which it will run, which on a GPU halves its size
+        network.to(getattr(torch, PRECISION[policy.source.device])).save_pretrained(workspace.out)
     tuning = {"format": 1, "tuning": policy.settings.tuning}
     write_text(workspace.out / TUNING_FILE, json.dumps(tuning))
     curve = [entry for entry in trainer.state.log_history if "loss" in entry]

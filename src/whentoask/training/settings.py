@@ -14,7 +14,7 @@ class Training(Settings):
     epochs: PositiveInt = 1
     groups_per_step: PositiveInt = 1  # a group is whatever shares a prefix, such as a dialogue
     warmup: float = Field(0.05, ge=0, lt=1)  # share of the steps; then linear decay to zero
-    optimizer: Literal["adamw_torch_fused", "paged_adamw_8bit", "sgd"] = "adamw_torch_fused"
+    optimizer: Literal["adamw_torch_fused", "paged_adamw_8bit"] = "adamw_torch_fused"
 
 
 class PreferenceTraining(Training):
