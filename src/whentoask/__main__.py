@@ -1,0 +1,3 @@
+from whentoask.cli import main
+
+main()

@@ -1,0 +1,77 @@
+"""A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+
+from whentoask.errors import UserError, invalid, unknown
+from whentoask.layout import CONFIG
+from whentoask.models.source import Device, Endpoint
+from whentoask.schema import Settings
+from whentoask.yaml_files import read_yaml
+
+SCALES = ("demo", "laptop", "paper")
+
+
+class DataFile(Settings):
+    url: str
+    bytes: PositiveInt
+    # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
+    checksum: str = Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")
+
+
+class ModelEntry(Settings):
+    """Weights from the Hub or a folder, or an endpoint, for which those supply the tokenizer."""
+
+    repo: str | None = None
+    revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")  # a commit, which cannot move
+    path: Path | None = None
+    endpoint: Endpoint | None = None
+    thinking: bool = False
+    share_prefixes: bool = True
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.repo and self.path:
+            raise ValueError("give `repo` or `path`, not both")
+        if not (self.repo or self.path or self.endpoint):
+            raise ValueError("give `repo` and `revision`, `path`, or `endpoint`")
+        if self.repo and not self.revision:
+            raise ValueError("`repo` needs a `revision`: the 40 characters of a commit on the Hub")
+        return self
+
+
+class Config(Settings):
+    device: Device
+    tokens_per_pass: PositiveInt | None = None
+    seeds: list[NonNegativeInt] = Field(min_length=1)
+    models: dict[str, ModelEntry]
+    data: dict[str, DataFile]
+    studies: dict[str, dict[str, Any]]  # each study checks its own
+
+    @model_validator(mode="after")
+    def _seeds_differ(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("`seeds` names a seed twice")
+        return self
+
+
+def load_config(scale: str, overrides: Path | None = None) -> Config:
+    if scale not in SCALES:
+        raise UserError(unknown("scale", scale, SCALES))
+    values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
+    values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
+    if overrides:
+        values = _merge(values, read_yaml(overrides))
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise invalid(overrides or f"The {scale} config", error) from None
+
+
+def _merge(base: Any, change: Any) -> Any:
+    """Mappings merge key by key. Anything else, a list too, is replaced."""
+    if isinstance(base, dict) and isinstance(change, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in change.items()}
+    return change

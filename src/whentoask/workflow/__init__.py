@@ -1,0 +1,1 @@
+"""From a config to keyed jobs, and from a job to its folder of results."""

@@ -1,0 +1,102 @@
+"""Every job of a run. Making the plan checks the whole config, and starts nothing."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from whentoask.config import Config, load_config
+from whentoask.errors import UserError, invalid, unknown
+from whentoask.layout import RESULTS
+from whentoask.studies.registry import STUDIES
+from whentoask.workflow.downloads import Download
+from whentoask.workflow.jobs import Job
+from whentoask.workflow.planner import Planner
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    settings: dict
+    jobs: list[Job]  # the last one scores
+    outcomes: Path
+
+    @property
+    def stamp(self) -> Path:
+        """Exists while the study's outcomes are those of this very plan."""
+        return self.outcomes / f"{self.jobs[-1].key}.key"
+
+
+class Plan:
+    def __init__(
+        self,
+        scale: str,
+        studies: Sequence[str] = (),
+        overrides: Path | None = None,
+        data_dir: Path | None = None,
+    ) -> None:
+        self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
+        self.results = RESULTS / scale
+        self.config: Config = load_config(scale, overrides)
+        for name in [*studies, *self.config.studies]:
+            if name not in STUDIES:
+                raise UserError(unknown("study", name, STUDIES))
+        if data_dir and not data_dir.is_dir():
+            raise UserError(f"--data {data_dir} is not a folder.")
+
+        self.studies: dict[str, StudyPlan] = {}
+        self.downloads: dict[Path, Download] = {}
+        for name in studies or self.config.studies:
+            self.studies[name] = self._plan_study(name)
+        self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
+
+    def options(self) -> list[str]:
+        """The command-line options that give this plan again."""
+        given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
+        return [f"{flag}={value}" for flag, value in given.items() if value]
+
+    def pending(self) -> tuple[list[Job], list[Download]]:
+        """The jobs still to run, and the downloads that they lack."""
+        unfinished = (study for study in self.studies.values() if not study.stamp.exists())
+        needed = {job.manifest for study in unfinished for job in study.jobs}
+        jobs = [job for path, job in self.jobs.items() if path in needed and not path.exists()]
+        inputs = {path for job in jobs for path in job.needs if not path.exists()}
+        return jobs, [download for path, download in self.downloads.items() if path in inputs]
+
+    def paper_is_current(self) -> bool:
+        files = [self.results / "paper.pdf", *(study.stamp for study in self.studies.values())]
+        if not all(file.exists() for file in files):
+            return False
+        return files[0].stat().st_mtime >= max(file.stat().st_mtime for file in files)
+
+    def _plan_study(self, name: str) -> StudyPlan:
+        study = STUDIES[name]
+        try:
+            settings = study.settings.model_validate(self.config.studies[name])
+        except ValidationError as error:
+            source = self.overrides or f"The {self.scale} config"
+            raise invalid(source, error, within=f"studies.{name}") from None
+        planner = Planner(name, self.scale, self.config, self.data_dir)
+        score = study.plan(planner, settings)
+        self.downloads |= planner.downloads
+
+        # Keep only what the outcomes rest on.
+        needed = {score.manifest}
+        for job in reversed(planner.jobs.values()):
+            if job.manifest in needed:
+                needed.update(job.needs)
+        jobs = [job for job in planner.jobs.values() if job.manifest in needed]
+        return StudyPlan(settings.model_dump(mode="json"), jobs, self.results / "outcomes" / name)
+
+
+def missing_keys(jobs: Sequence[Job]) -> list[str]:
+    """The environment variables with API keys that these jobs need and do not have."""
+    endpoints = [
+        value["endpoint"]
+        for job in jobs
+        for value in job.values.values()
+        if isinstance(value, dict) and "endpoint" in value
+    ]
+    variables = {endpoint["key_variable"] for endpoint in endpoints}
+    return sorted(name for name in variables if name and not os.environ.get(name))

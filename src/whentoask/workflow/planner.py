@@ -1,0 +1,79 @@
+"""What a study builds its jobs with."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from whentoask.config import Config
+from whentoask.errors import UserError, unknown
+from whentoask.layout import RESULTS
+from whentoask.models.source import PRECISION
+from whentoask.stored import Labels
+from whentoask.workflow.downloads import MODEL_FILES, DataDownload, Download, ModelDownload
+from whentoask.workflow.jobs import Given, Job, Stage
+
+
+class Planner:
+    def __init__(self, study: str, scale: str, config: Config, data_dir: Path | None) -> None:
+        self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
+        self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
+        self.downloads: dict[Path, Download] = {}
+
+    def job(
+        self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any
+    ) -> Job:
+        """Asking twice for the same work gives the same job."""
+        job = Job(RESULTS / self.scale, self.study, stage, name, step, arguments, labels or {})
+        return self.jobs.setdefault(job.key, job)
+
+    def data(self, name: str) -> Given:
+        if name not in self.config.data:
+            raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
+        download = DataDownload(name, self.config.data[name], self.data_dir)
+        self.downloads[download.done] = download
+        return Given(str(download.done), download.file.checksum, needs=download.done)
+
+    def model(self, name: str, tuned: Sequence[Job] = ()) -> dict[str, Any]:
+        """The arguments of a `ModelSource`: a configured model after these training jobs."""
+        if name not in self.config.models:
+            raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
+        entry = self.config.models[name]
+        source: dict[str, Any] = {"thinking": entry.thinking}
+        if entry.path:
+            folder = entry.path.expanduser()
+            source["folder"] = Given(str(folder), _checksum_of_model(folder))
+        elif entry.repo and entry.revision:
+            download = ModelDownload(entry.repo, entry.revision, weights=not entry.endpoint)
+            self.downloads[download.done] = download
+            pinned = f"{entry.repo}@{entry.revision}"
+            source["folder"] = Given(str(download.done.parent), pinned, needs=download.done)
+
+        if entry.endpoint:
+            # A server that moves to another port still gives the same results.
+            served = entry.endpoint.model_dump(include={"model", "extra_body"})
+            return source | {
+                "endpoint": Given(entry.endpoint.model_dump(), served),
+                "response_cache": Given(str(RESULTS / self.scale / "responses")),
+            }
+        return source | {
+            "tuned": [job.output() for job in tuned],
+            "device": Given(self.config.device, PRECISION[self.config.device]),
+            "share_prefixes": Given(entry.share_prefixes),
+            "tokens_per_pass": Given(self.config.tokens_per_pass),
+        }
+
+    def trainable(self, name: str) -> bool:
+        return "endpoint" not in self.model(name)
+
+
+@cache
+def _checksum_of_model(folder: Path) -> str:
+    if not (folder / "config.json").is_file():
+        raise UserError(f"{folder} is not a model's folder: it has no config.json.")
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,56 @@
+import sys
+from pathlib import Path
+
+from snakemake.exceptions import WorkflowError
+
+from whentoask import layout
+from whentoask.errors import UserError
+from whentoask.workflow.plan import Plan
+
+
+def path_option(name):
+    return Path(config[name]) if config.get(name) else None
+
+
+try:
+    plan = Plan(
+        config.get("scale", "demo"),
+        config["studies"].split(",") if config.get("studies") else (),
+        path_option("overrides"),
+        path_option("data"),
+    )
+except UserError as error:
+    raise WorkflowError(str(error)) from None
+
+# Every rule runs this, which is also how to run one step by hand.
+MAKE = [sys.executable, "-m", "whentoask", "make", *plan.options()]
+STAMPS = [study.stamp for study in plan.studies.values()]
+# A study that an earlier call finished stays in the report.
+EARLIER = {
+    index.parent.name: index
+    for index in plan.results.glob("outcomes/*/index.json")
+    if index.parent.name not in plan.studies
+}
+REPORT_CODE = sorted(layout.PACKAGE.glob("report/*.py")) + sorted(
+    layout.PACKAGE.glob("studies/*/metrics.py")
+)
+
+
+wildcard_constraints:
+    scale=plan.scale,
+    study="[a-z]+",
+    job="[^/]+",
+
+
+def needs(stage):
+    """A job's inputs. Its key covers their content, so their age must not count."""
+
+    def inputs(wildcards):
+        folder = plan.results / "runs" / stage / wildcards.study / wildcards.job
+        return [ancient(str(path)) for path in plan.jobs[folder / "manifest.json"].needs]
+
+    return inputs
+
+
+def all_runs(wildcards):
+    return [ancient(str(job.manifest)) for job in plan.studies[wildcards.study].jobs]
