@@ -1,0 +1,31 @@
+# The papers' own models and splits, on GPUs. Settings that a paper does not give are our guesses.
+device: cuda
+seeds: [0, 1, 2]
+
+studies:
+  pacific:
+    models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
+    methods: [base, sft, dpo, grpo]
+    methods_on_dev: [sft, dpo, grpo]
+    folds:
+      test: {file: pacific/validation.json} # the official test split has no labels
+      dev: {file: pacific/train.json, dialogues: 200}
+      train: {file: pacific/train.json}
+    user: GPT-4o
+    judge: GPT-4o
+    max_new_tokens: 128
+    dialogues_per_batch: 16
+
+    sft:
+      tuning: full
+      learning_rate: 1.0e-5
+      epochs: 2
+      groups_per_step: 8
+      optimizer: paged_adamw_8bit # 10 bytes a parameter, not 16, so that one large GPU is enough
+    dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
+    clear_per_ambiguous: 2
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, max_new_tokens: 96}
+    sweeps:
+      generator: GPT-4o
+      added_turns: [1, 2, 3, 4, 5]
+      rates: [0.1, 0.3, 0.5, 0.7, 0.9]

@@ -1,0 +1,168 @@
+# What the study claims, where we depart from it, and what became of each of its exhibits.
+# Claims are written before the run that tests them. docs/evidence.md has the rules.
+title: Post-clarification answering on PACIFIC
+paper: Su and Healey, "Clarification Is Not Enough", arXiv:2605.25204
+dataset: pacific
+paper_models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
+
+claims:
+  answers_stay_poor:
+    primary: true
+    statement: After SFT, most ambiguous queries are answered wrongly even when the model rightly asked.
+    measure: {method: sft, slice: ambiguous, metric: final_accuracy_conditional}
+    comparison: below
+    margin: 0.5
+    floor:
+      measure: {method: sft, metric: macro_f1}
+      against: {method: never_ask}
+      comparison: above
+      margin: 0
+    source: third_party
+    published: {Llama-3-8B-Instruct: 0.28, Qwen2.5-7B-Instruct: 0.18}
+  sft_teaches_when_to_ask:
+    statement: SFT improves the decision to ask.
+    measure: {method: sft, metric: macro_f1}
+    against: {method: base}
+    comparison: above
+    margin: 0.05
+    source: summary
+  sft_spares_clear_queries:
+    statement: SFT leaves the action on unambiguous queries about as accurate as it was.
+    measure: {method: sft, slice: unambiguous, metric: action_accuracy}
+    against: {method: base}
+    comparison: within
+    margin: 0.05
+    source: third_party
+    published: {Llama-3-8B-Instruct: -0.01, Qwen2.5-7B-Instruct: -0.02}
+  added_turns_help:
+    statement: One synthetic turn added to each dialogue improves final accuracy.
+    measure: {method: sft, variant: turns_1_rate_0.5, metric: final_accuracy}
+    against: {variant: turns_0}
+    comparison: above
+    margin: 0
+    source: summary
+  gain_ends_after_one_turn:
+    statement: Three added turns do about as well as one.
+    measure: {method: sft, variant: turns_3_rate_0.5, metric: final_accuracy}
+    against: {variant: turns_1_rate_0.5}
+    comparison: within
+    margin: 0.03
+    floor: &sweep_answers_something # two models that get nothing right are trivially alike
+      measure: {method: sft, variant: turns_3_rate_0.5, metric: final_accuracy}
+      comparison: above
+      margin: 0.05
+    source: summary
+  rate_matters_little:
+    statement: Whether few or most of the added turns are clarifying makes little difference.
+    measure: {method: sft, variant: turns_3_rate_0.9, metric: final_accuracy}
+    against: {variant: turns_3_rate_0.1}
+    comparison: within
+    margin: 0.03
+    floor: *sweep_answers_something
+    source: summary
+  reply_is_the_bottleneck:
+    statement: Where the model rightly asked, the self-contained wording is answered better than the reply is.
+    measure: {method: sft, slice: ambiguous, metric: self_contained_accuracy_conditional}
+    against: {metric: final_accuracy_conditional}
+    comparison: above
+    margin: 0
+    source: ours
+  dpo_improves_the_decision:
+    statement: DPO on contrasting actions improves the decision to ask beyond SFT.
+    measure: {method: dpo, metric: macro_f1}
+    against: {method: sft}
+    comparison: above
+    margin: 0
+    source: ours
+  grpo_improves_the_answer:
+    statement: GRPO improves final accuracy beyond SFT.
+    measure: {method: grpo, metric: final_accuracy}
+    against: {method: sft}
+    comparison: above
+    margin: 0
+    source: ours
+
+departures:
+  small_model:
+    kind: departure
+    scales: [demo, laptop]
+    text: A model of 135M parameters with LoRA stands in for fully tuned models of 7B and 8B.
+  folds_from_validation:
+    kind: departure
+    scales: [laptop]
+    text: The training, development and test folds are all cut, by dialogue, from the validation split.
+  recorded_user:
+    kind: departure
+    scales: [demo, laptop]
+    text: >-
+      The user gives the data set's reply whatever the model asks, and repeats a query that needed
+      no clarifying. The paper has GPT-4o as the user.
+  exact_match:
+    kind: departure
+    scales: [demo, laptop]
+    text: A final answer is right by the official exact match, which is stricter than the paper's GPT-4o judge.
+  weighted_action:
+    kind: departure
+    scales: [demo, laptop]
+    methods: [sft, dpo, grpo]
+    text: >-
+      In SFT, the token that decides between asking and answering has extra weight, and more still
+      where it asks. Without that, the small model almost never asks.
+  ruled_turns:
+    kind: departure
+    scales: [laptop]
+    variants: true
+    text: The sweeps train on part of the training fold, and their added turns are written from the tables by rule.
+  model_labels:
+    kind: guess
+    scales: [paper]
+    text: >-
+      The GPT-4o snapshot and its prompts as user, judge and writer of added turns are ours. Final
+      accuracy and the added turns are model-labelled.
+  held_out_training:
+    kind: departure
+    scales: [paper]
+    methods: [sft, dpo, grpo]
+    text: A development fold is held out of the training split, and SFT uses an 8-bit optimiser.
+  unknown_settings:
+    kind: guess
+    text: >-
+      The prompt, the "Clarify:" and "Answer:" labels, greedy decoding, all hyperparameters, the
+      sweeps' grids and testing on the validation split are ours: the paper was available only in summary.
+  queries_as_items:
+    kind: guess
+    text: >-
+      An item is a query, with the data set's turns as its history. A reply belongs to its ambiguous
+      query, and is not an item. An ambiguous query answered at once can still be right.
+  preference_and_reward:
+    kind: extension
+    methods: [dpo, grpo]
+    text: DPO and GRPO are not in the paper. Both start from the SFT model, which is their reference.
+  self_contained_control:
+    kind: extension
+    metrics: [self_contained_accuracy, self_contained_accuracy_conditional]
+    text: >-
+      The control is not in the paper. It puts each query in its self-contained wording, after the
+      same history, and makes the model answer at once.
+
+# The paper's own values. "third_party" means notes that quote the paper, which we could not check.
+published:
+  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: action_accuracy, value: 0.68, source: third_party}
+  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy, value: 0.19, source: third_party}
+  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy_conditional, value: 0.28, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: action_accuracy, value: 0.71, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy, value: 0.13, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy_conditional, value: 0.18, source: third_party}
+
+inventory:
+  Figure 1: {ours: figure_1}
+  Figure 2: {ours: figure_2}
+  Figure 3: {ours: figure_3}
+  Figure 4: {ours: figure_4}
+  Figure 5: {ours: figure_5, otherwise: "It quotes a transcript, and none of its kind is at hand."}
+  Figure 6: {ours: figure_6, otherwise: "It quotes a transcript, and none of its kind is at hand."}
+  Figure 7: {ours: figure_7, otherwise: This run has no sweeps.}
+  Figure 8: {ours: figure_8, otherwise: This run has no sweeps.}
+  Tables 1 to 7: {otherwise: Their contents are unknown to us.}
+  Table 8: {ours: table_8, otherwise: This run has no sweeps.}
+  Table 9: {ours: table_9, otherwise: This run has no sweeps.}

@@ -1,0 +1,96 @@
+"""Read PACIFIC's files, and cut them into folds by dialogue."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from whentoask.errors import UserError, invalid
+from whentoask.files import write_records
+from whentoask.step import Statistics, Workspace
+from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
+
+
+class _Table(BaseModel):
+    uid: str
+    table: list[list[str]]
+
+
+class _Paragraph(BaseModel):
+    text: str
+
+
+class _Turn(Gold):
+    uid: str
+    question: str
+    original_question: str
+    req_clari: bool
+
+
+class _Dialogue(BaseModel):
+    table: _Table
+    paragraphs: list[_Paragraph]
+    questions: list[_Turn]
+
+
+def fold(workspace: Workspace, file: Path, skip: int, take: int | None) -> Statistics:
+    """Write `take` dialogues (or all) after the first `skip`, in a fixed pseudo-random order."""
+    dialogues, left_out = read_dialogues(file)
+    wanted = skip + (take or 1)
+    if wanted > len(dialogues):
+        raise UserError(
+            f"The folds need {wanted} dialogues, but {file} has {len(dialogues)}. Shrink them."
+        )
+    chosen = dialogues[skip:][:take]
+    write_records(workspace.out / "dialogues.jsonl", chosen)
+    queries = [query for dialogue in chosen for query in dialogue.queries]
+    return {
+        "dialogues": len(chosen),
+        "queries": len(queries),
+        "ambiguous": sum(query.clarification is not None for query in queries),
+        "unanswered_turns_in_file": left_out,
+    }
+
+
+def read_dialogues(file: Path) -> tuple[list[Dialogue], int]:
+    """The shuffled dialogues, and how many clarifying turns were left out as unanswered."""
+    try:
+        upstream = TypeAdapter(list[_Dialogue]).validate_json(file.read_bytes())
+    except ValidationError as error:
+        raise invalid(file, error) from None
+    dialogues = [
+        Dialogue(
+            id=dialogue.table.uid,
+            table=dialogue.table.table,
+            paragraphs=[paragraph.text for paragraph in dialogue.paragraphs],
+            queries=_queries(dialogue.questions),
+        )
+        for dialogue in upstream
+    ]
+    turns = sum(len(dialogue.questions) for dialogue in upstream)
+    kept = sum(1 + bool(query.clarification) for one in dialogues for query in one.queries)
+    # By hash, which unlike `random.shuffle` is the same in every version of Python.
+    dialogues.sort(key=lambda dialogue: hashlib.sha256(dialogue.id.encode()).digest())
+    return dialogues, turns - kept
+
+
+def _queries(turns: list[_Turn]) -> list[Query]:
+    """Nothing marks a reply but that it follows a clarifying turn."""
+    queries = []
+    for before, turn in zip([None, *turns], turns, strict=False):
+        if turn.req_clari:
+            continue
+        opener, clarification = turn, None
+        if before and before.req_clari:
+            asked = before.answer[0] if isinstance(before.answer, list) else str(before.answer)
+            opener, clarification = before, Clarification(question=asked, reply=turn.question)
+        queries.append(
+            Query(
+                id=opener.uid,
+                question=opener.question,
+                self_contained=turn.original_question,
+                clarification=clarification,
+                gold=Gold(answer=turn.answer, answer_type=turn.answer_type, scale=turn.scale),
+            )
+        )
+    return queries

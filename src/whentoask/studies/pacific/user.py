@@ -1,0 +1,33 @@
+"""The user, who replies when the model asks."""
+
+from collections.abc import Sequence
+
+from whentoask.models.interface import LanguageModel, Sampling, say
+from whentoask.studies.pacific.dialogues import Query
+from whentoask.studies.pacific.replies import parse
+
+_ROLE = (
+    "You asked an assistant about a financial report, and it has asked you something back. Reply "
+    "in a few words. Say only what its question calls for, and do not answer your own question."
+)
+
+
+def recorded_reply(query: Query) -> str:
+    """The data set's reply. It has none for a clear query, so there the user just asks again."""
+    return query.clarification.reply if query.clarification else query.question
+
+
+def simulated_replies(
+    user: LanguageModel, queries: Sequence[Query], questions: Sequence[str]
+) -> list[str]:
+    chats = [
+        [
+            say(
+                "user",
+                f"{_ROLE}\n\nYou said: {query.question}\nYou meant: {query.self_contained}\n"
+                f"The assistant asks: {parse(question).body}",
+            )
+        ]
+        for query, question in zip(queries, questions, strict=True)
+    ]
+    return [reply.text.strip() for reply in user.generate(chats, Sampling(max_new_tokens=64))]

@@ -1,0 +1,28 @@
+"""The studies that the workflow and the report know."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from whentoask.report.metrics import Metric
+from whentoask.schema import Settings
+from whentoask.studies.pacific import metrics as pacific_metrics
+from whentoask.studies.pacific import plan as pacific_plan
+from whentoask.studies.pacific.settings import PacificSettings
+from whentoask.workflow.jobs import Job
+from whentoask.workflow.planner import Planner
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: type[Settings]  # its section of a scale's file
+    plan: Callable[[Planner, Any], Job]  # adds its jobs, and returns the one that scores
+    metrics: Mapping[str, Metric]
+    headline: tuple[str, ...]  # the metrics that a finished run prints
+
+
+STUDIES = {
+    "pacific": Study(
+        PacificSettings, pacific_plan.plan, pacific_metrics.METRICS, pacific_metrics.HEADLINE
+    ),
+}
