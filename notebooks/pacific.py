@@ -1,0 +1,267 @@
+# %% [markdown]
+# # Post-clarification answering on PACIFIC
+#
+# Su and Healey report that fine-tuning soon teaches a model *when* to ask, but that its answer
+# after the user's reply stays poor. This notebook redraws their exhibits from stored outcomes.
+# It computes no statistic: values and intervals come from `metrics.csv`.
+#
+# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
+
+# %% tags=["parameters"]
+source = "../results/reference"
+destination = "../results/report"
+
+# %%
+import pandas as pd
+
+from whentoask.report import plots, tables
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
+from whentoask.studies.pacific.metrics import METRICS
+from whentoask.studies.pacific.quotes import first_example
+
+paper = Exhibits("pacific", source, destination)
+test = paper.metrics.query("dataset == 'pacific'")
+main = test.query("variant == ''")
+models = list(main["model"].unique())
+drawn = main[main["method"].isin(plots.COLOURS)]  # the models, and never asking as their floor
+
+ACTION = ["action_accuracy", "macro_f1", "weighted_f1"]
+ANSWER = ["final_accuracy", "final_accuracy_conditional"]
+TYPES = {"ambiguous": "Ambiguous", "unambiguous": "Unambiguous", "all": "Overall"}
+
+
+def labels(names):
+    return {name: METRICS[name].label for name in names}
+
+
+def per_model(rows):
+    return {model: rows[rows["model"] == model] for model in models}
+
+
+def show_table(name, rows, columns, caption):
+    shown = rows[pd.concat(columns, axis="columns").any(axis="columns")]
+    if len(shown):
+        paper.table(name, tables.by_method(shown, columns), shown, caption)
+
+
+# %% [markdown]
+# ## Deciding
+#
+# Four queries in five are clear, so never asking already has a high action accuracy. Macro F1
+# weighs both actions alike, and AUROC shows what the model knows whatever its threshold.
+
+# %%
+show_table(
+    "actions",
+    main,
+    tables.metric_columns(main, [*ACTION, "ask_auroc", "ask_rate"], METRICS),
+    "The decision to ask, on the test fold. AUROC is that of the model's log-odds of asking. The "
+    "rule asks unless the question has a number or a word that points back. Asking at random uses "
+    "the training fold's rate, and asking when needed uses the labels.",
+)
+
+# %%
+rows = drawn.query("slice == 'all' and metric in @ACTION")
+figure = plots.bar_panels(per_model(rows), "metric", labels(ACTION), "Score")
+paper.figure("figure_1", figure, rows, "How well each method chooses between asking and answering.")
+
+# %% [markdown]
+# ## Answering
+#
+# Final accuracy counts every query. Its conditional form keeps only those on which the action was
+# right, and so is undefined on ambiguous queries for a model that never asks.
+
+# %%
+rows = drawn.query("slice == 'all' and metric in @ANSWER")
+figure = plots.bar_panels(per_model(rows), "metric", labels(ANSWER), "Accuracy")
+caption = "Accuracy of the last answer, on all queries and on those where the action was right."
+paper.figure("figure_2", figure, rows, caption)
+
+# %% [markdown]
+# ## By type of query
+
+# %%
+rows = drawn.query("metric == 'action_accuracy'")
+figure = plots.bar_panels(per_model(rows), "slice", TYPES, "Action accuracy")
+paper.figure("figure_3", figure, rows, "Action accuracy by type of query.")
+
+# %%
+rows = drawn.query("metric in @ANSWER")
+by_title = {
+    f"{model}\n{METRICS[metric].label}": of_model[of_model["metric"] == metric]
+    for model, of_model in per_model(rows).items()
+    for metric in ANSWER
+}
+figure = plots.bar_panels(by_title, "slice", TYPES, "Accuracy")
+caption = "The two answer metrics by type of query. n/a: the action was never right."
+paper.figure("figure_4", figure, rows, caption)
+
+# %%
+columns = {
+    f"{TYPES[part]}{suffix}": (main["slice"] == part) & (main["metric"] == metric)
+    for part, metric, suffix in [
+        ("all", "final_accuracy", ""),
+        ("unambiguous", "final_accuracy", ""),
+        ("ambiguous", "final_accuracy", ""),
+        ("ambiguous", "final_accuracy_conditional", " (cond.)"),
+    ]
+}
+show_table(
+    "answers",
+    main,
+    columns | tables.metric_columns(main, ["answer_f1"], METRICS),
+    "Final accuracy by type of query, and the official F1 overall. A trivial policy only decides "
+    "whether to ask: its questions and answers are the SFT model's.",
+)
+
+# %% [markdown]
+# ## Beside the published values
+
+# %%
+published = pd.DataFrame([one.model_dump() for one in paper.results.ledger.published])
+quantities = published[["method", "variant", "slice", "metric"]].drop_duplicates()
+rows = quantities.merge(main)
+theirs = published.assign(
+    column="Published: " + published["model"], cell=published["value"].map(number)
+)
+ours = rows.assign(column="Measured: " + rows["model"], cell=tables.cells(rows))
+both = pd.concat([theirs, ours])
+table = both.pivot(index="metric", columns="column", values="cell")[both["column"].unique()]
+table = table.rename(index=labels(METRICS)).rename_axis(index="Metric", columns=None).reset_index()
+sourcing = " and ".join(SOURCES[name] for name in published["source"].unique())
+caption = f"SFT on ambiguous queries. The published values are {sourcing}."
+paper.table("published_and_measured", table, rows, caption)
+
+# %% [markdown]
+# ## The control: is it the reply, or just the question?
+#
+# A poor answer after a clarification has two readings. The model may fail to use the reply, or
+# the question may be too hard for it in any wording. Asking the same questions in their
+# self-contained wording tells the two apart.
+
+# %%
+ambiguous = main["slice"] == "ambiguous"
+columns = {
+    heading: ambiguous & (main["metric"] == metric)
+    for heading, metric in {
+        "Two steps, all": "final_accuracy",
+        "Self-contained, all": "self_contained_accuracy",
+        "Two steps, where it asked": "final_accuracy_conditional",
+        "Self-contained, where it asked": "self_contained_accuracy_conditional",
+    }.items()
+}
+show_table(
+    "control",
+    main,
+    columns,
+    "Accuracy on ambiguous queries through the two-step protocol, and when the same query is put "
+    "in its self-contained wording. The last two columns cover the same queries.",
+)
+
+# %% [markdown]
+# ## Two dialogues
+#
+# These quote the benchmark, so they appear only where the run's transcripts are at hand.
+
+# %%
+arm = {"dataset": "pacific", "model": models[0], "method": "sft", "variant": ""}
+outcomes = paper.results.outcomes
+asked = outcomes[(outcomes[list(arm)] == list(arm.values())).all(axis="columns")]
+asked = asked[(asked["seed"] == asked["seed"].min()) & asked["should_ask"] & asked["asked"]]
+transcripts = paper.results.run_file("transcripts.jsonl", **arm)
+for name, correct, ending in [("figure_5", True, "rightly"), ("figure_6", False, "wrongly")]:
+    if turns := first_example(transcripts, asked[asked["correct"] == correct]):
+        caption = f"The first test query on which SFT rightly asks, then answers {ending}."
+        paper.quotation(name, turns, caption)
+
+# %% [markdown]
+# ## Does more training data help?
+#
+# Both sweeps add synthetic queries to the training dialogues. One varies how many, the other what
+# share of them is ambiguous.
+
+# %%
+if sweeps := paper.results.index.settings["sweeps"]:
+    swept = test.query("variant != ''")
+    grid = swept["variant"].str.extract(r"turns_(?P<turns>\d+)(?:_rate_(?P<rate>.+))?")
+    swept = swept.assign(turns=grid["turns"].astype(int), rate=grid["rate"].astype(float))
+    plain = swept.query("turns == 0")
+    rate, turns = sweeps["rate_of_added_turns"], sweeps["turns_at_rates"]
+    by_turns = swept[(swept["rate"] == rate) & swept["turns"].isin(sweeps["added_turns"])]
+    by_rate = swept[(swept["turns"] == turns) & swept["rate"].isin(sweeps["rates"])]
+    overall = "slice == 'all' and metric == 'final_accuracy'"
+
+    for name, rows, x, x_label, fixed in [
+        (
+            "figure_7",
+            by_turns,
+            "turns",
+            "Added turns",
+            f"Each is ambiguous with probability {rate:g}.",
+        ),
+        (
+            "figure_8",
+            by_rate,
+            "rate",
+            "Clarification rate",
+            f"Each dialogue has {turns} added turns.",
+        ),
+    ]:
+        if len(points := rows.query(overall)):
+            figure = plots.sweep_panels(points, plain.query(overall), x, x_label, "Final accuracy")
+            caption = (
+                f"Final accuracy by {x_label.lower()}. {fixed} The band is plain SFT's interval."
+            )
+            paper.figure(name, figure, pd.concat([plain.query(overall), points]), caption)
+
+    rows = pd.concat([plain, by_rate.sort_values("rate"), main[main["method"].isin(TRIVIAL)]])
+    names = rows["rate"].map("Rate {:g}".format).where(rows["turns"] > 0, "Plain SFT")
+    rows = rows.assign(name=names.where(rows["variant"] != "", rows["method"].map(METHODS)))
+    columns = tables.metric_columns(rows, [*ACTION, "ask_rate"], METRICS)
+    caption = f"The decision to ask by clarification rate, with {turns} added turns."
+    show_table("table_8", rows, columns, caption)
+    final = rows["metric"] == "final_accuracy"
+    columns = {heading: final & (rows["slice"] == part) for part, heading in TYPES.items()}
+    columns |= tables.metric_columns(rows, ["final_accuracy_conditional"], METRICS)
+    caption = (
+        f"Final accuracy by clarification rate, with {turns} added turns. The trivial policies "
+        "speak through the SFT model of the whole training fold."
+    )
+    show_table("table_9", rows, columns, caption)
+
+# %% [markdown]
+# ## Checks on the run
+#
+# Settings are chosen on the development fold. Outputs that break the format or hit the token cap
+# are scored like any other, and counted here.
+
+# %%
+dev = paper.metrics.query("dataset == 'pacific_dev'")
+columns = tables.metric_columns(dev, ["action_accuracy", "macro_f1", "ask_auroc", *ANSWER], METRICS)
+show_table("development_fold", dev, columns, "The fold on which settings may be chosen.")
+
+# %%
+judged = ["exact_match", "unjudged_rate"] if paper.results.index.settings["judge"] else []
+show_table(
+    "outputs",
+    main,
+    tables.metric_columns(main, ["invalid_rate", "capped_rate", *judged], METRICS),
+    "The share of queries with an output that lacks its label, or that was cut at the token cap. "
+    "An output without a label is still read: as a question if it ends with a question mark.",
+)
+
+# %%
+curves = paper.results.curves().query("variant == ''")
+shown = {
+    ("sft", "loss"): "SFT loss",
+    ("dpo", "loss"): "DPO loss",
+    ("grpo", "reward"): "GRPO reward",
+    ("grpo", "groups_without_signal"): "GRPO groups\nwithout signal",
+}
+if len(curves):
+    caption = "Every training step, and a running mean. Each step sees different dialogues."
+    paper.figure("training", plots.training_panels(curves, shown), curves, caption)
+
+# %%
+paper.save()

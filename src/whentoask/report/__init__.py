@@ -1,0 +1,1 @@
+"""From stored outcomes to metrics, verdicts, figures and the paper. Never imports torch."""

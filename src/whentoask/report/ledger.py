@@ -1,0 +1,113 @@
+"""What config/studies/<study>.yaml says: claims, departures, published values and the inventory."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from whentoask.errors import UserError, invalid, unknown
+from whentoask.layout import CONFIG
+from whentoask.schema import Settings
+from whentoask.studies.registry import STUDIES
+from whentoask.yaml_files import read_yaml
+
+Source = Literal["verified", "summary", "third_party", "ours"]
+
+
+class Measure(Settings):
+    method: str
+    variant: str = ""
+    slice: str = "all"
+    metric: str
+
+
+class Comparison(Settings):
+    """A measure, less the one that it is held against if there is one, set beside a margin."""
+
+    measure: Measure
+    against: dict[Literal["method", "variant", "slice", "metric"], str] = Field(
+        default_factory=dict
+    )
+    comparison: Literal["above", "below", "within"]
+    margin: float
+
+    @property
+    def measures(self) -> list[Measure]:
+        changes = {str(key): value for key, value in self.against.items()}
+        return [self.measure, *([self.measure.model_copy(update=changes)] if changes else [])]
+
+
+class Claim(Comparison):
+    statement: str
+    primary: bool = False
+    floor: Comparison | None = None  # must be supported, or the claim cannot be tested
+    source: Source
+    published: dict[str, float] = Field(default_factory=dict)  # by model
+
+
+class Departure(Settings):
+    kind: Literal["departure", "guess", "extension"]
+    text: str
+    # Each of these narrows what it touches.
+    scales: list[str] = Field(default_factory=list)
+    methods: list[str] = Field(default_factory=list)
+    metrics: list[str] = Field(default_factory=list)
+    variants: bool = False
+
+    def touches(self, measure: Measure) -> bool:
+        return (
+            (not self.methods or measure.method in self.methods)
+            and (not self.metrics or measure.metric in self.metrics)
+            and (not self.variants or bool(measure.variant))
+        )
+
+
+class Published(Measure):
+    model: str
+    value: float
+    source: Source
+
+
+class Counterpart(Settings):
+    ours: str | None = None  # the exhibit that stands for one of the paper's
+    otherwise: str = "This run does not have the methods that it shows."
+
+
+class Ledger(Settings):
+    title: str
+    paper: str
+    dataset: str  # on which the claims are tested
+    paper_models: list[str]
+    claims: dict[str, Claim]
+    departures: dict[str, Departure]
+    published: list[Published]
+    inventory: dict[str, Counterpart]
+
+    @model_validator(mode="after")
+    def _has_one_primary_claim(self) -> Self:
+        if sum(claim.primary for claim in self.claims.values()) != 1:
+            raise ValueError("exactly one claim must be `primary`")
+        return self
+
+    def departures_at(self, scale: str) -> dict[str, Departure]:
+        departures = self.departures.items()
+        return {name: one for name, one in departures if not one.scales or scale in one.scales}
+
+    def touching(self, scale: str, measures: Iterable[Measure]) -> list[str]:
+        measures = list(measures)
+        departures = self.departures_at(scale).items()
+        return [name for name, one in departures if any(map(one.touches, measures))]
+
+
+def read_ledger(study: str) -> Ledger:
+    path = CONFIG / "studies" / f"{study}.yaml"
+    try:
+        ledger = Ledger.model_validate(read_yaml(path))
+    except ValidationError as error:
+        raise invalid(path, error) from None
+    metrics = STUDIES[study].metrics
+    for name, claim in ledger.claims.items():
+        for measure in claim.measures + (claim.floor.measures if claim.floor else []):
+            if measure.metric not in metrics:
+                raise UserError(f"{path}, {name}: {unknown('metric', measure.metric, metrics)}")
+    return ledger

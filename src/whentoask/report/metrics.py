@@ -1,0 +1,103 @@
+"""Metrics of outcomes, each computed for many resamplings of the groups at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # every job imports this module, and few need pandas
+    import pandas as pd
+
+Values = NDArray[np.float64]
+DRAWS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Resampled:
+    rows: pd.DataFrame
+    group: NDArray[np.intp]  # each row's column in `counts`
+    counts: Values  # (draws, groups): how often each group was drawn
+
+    def total(self, values: pd.Series) -> Values:
+        by_group = np.bincount(self.group, values.to_numpy(float), self.counts.shape[1])
+        return self.counts @ by_group
+
+    def size(self) -> Values:
+        return self.counts @ np.bincount(self.group, minlength=self.counts.shape[1])
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A rate between 0 and 1, or NaN where it is undefined."""
+
+    label: str
+    compute: Callable[[Resampled], Values]
+    applies: Callable[[pd.DataFrame], pd.Series] = lambda rows: rows["item"].notna()
+    by_slice: bool = True
+
+
+def mean(
+    label: str,
+    value: Callable[[pd.DataFrame], pd.Series],
+    among: Callable[[pd.DataFrame], pd.Series] | None = None,
+) -> Metric:
+    """The mean of a value over the rows that have one."""
+    return Metric(
+        label,
+        compute=lambda sample: sample.total(value(sample.rows)) / sample.size(),
+        applies=lambda rows: value(rows).notna() & (among(rows) if among else True),
+    )
+
+
+def right_action(rows: pd.DataFrame) -> pd.Series:
+    return rows["asked"] == rows["should_ask"]
+
+
+def _f1_by_class(sample: Resampled) -> tuple[Values, Values]:
+    """F1 of asking and of answering. A class that never occurs in either column scores 0."""
+    right, should_ask = right_action(sample.rows), sample.rows["should_ask"]
+    errors = sample.total(~right)
+    asking, answering = 2 * sample.total(right & should_ask), 2 * sample.total(right & ~should_ask)
+    return asking / np.maximum(asking + errors, 1), answering / np.maximum(answering + errors, 1)
+
+
+def _macro_f1(sample: Resampled) -> Values:
+    return np.mean(_f1_by_class(sample), axis=0)
+
+
+def _weighted_f1(sample: Resampled) -> Values:
+    asking, answering = _f1_by_class(sample)
+    share = sample.total(sample.rows["should_ask"]) / sample.size()
+    return share * asking + (1 - share) * answering
+
+
+def _auroc(sample: Resampled) -> Values:
+    """How often an ambiguous item outscores a clear one, with ties counting half."""
+    scores = sample.rows["ask_score"].to_numpy(float)
+    ambiguous = sample.rows["should_ask"].to_numpy(bool)
+    clear = np.flatnonzero(~ambiguous)[np.argsort(scores[~ambiguous])]
+    below = np.searchsorted(scores[clear], scores[ambiguous], "left")
+    not_above = np.searchsorted(scores[clear], scores[ambiguous], "right")
+    parts = []
+    for start in range(0, len(sample.counts), DRAWS_AT_ONCE):
+        counts = sample.counts[start : start + DRAWS_AT_ONCE]
+        running = np.pad(counts[:, sample.group[clear]].cumsum(1), ((0, 0), (1, 0)))
+        weights = counts[:, sample.group[ambiguous]]
+        wins = (weights * (running[:, below] + running[:, not_above])).sum(1) / 2
+        parts.append(wins / (weights.sum(1) * running[:, -1]))
+    return np.concatenate(parts)
+
+
+# For any study in which a model decides whether to ask.
+DECISION_METRICS = {
+    "action_accuracy": mean("Action accuracy", right_action),
+    "macro_f1": Metric("Macro F1", _macro_f1, by_slice=False),
+    "weighted_f1": Metric("Weighted F1", _weighted_f1, by_slice=False),
+    "ask_auroc": Metric("AUROC", _auroc, lambda rows: rows["ask_score"].notna(), by_slice=False),
+    "ask_rate": mean("Ask rate", lambda rows: rows["asked"]),
+    "invalid_rate": mean("Not in the format", lambda rows: ~rows["valid"]),
+}

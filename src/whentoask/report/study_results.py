@@ -1,0 +1,79 @@
+"""One study's stored results, as the claims, the notebooks and the paper read them."""
+
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from whentoask.errors import UserError, unknown
+from whentoask.outcomes import read_outcomes
+from whentoask.report.intervals import Bootstrap, Estimate
+from whentoask.report.ledger import Measure, read_ledger
+from whentoask.stored import Index, Manifest, Run, read_stored
+from whentoask.studies.registry import STUDIES
+
+ARM = ["dataset", "model", "method", "variant"]
+
+
+class StudyResults:
+    def __init__(self, source: Path, study: str) -> None:
+        if study not in STUDIES:
+            raise UserError(f"{source}: {unknown('study', study, STUDIES)}")
+        self.source, self.study = source, study
+        self.folder = source / "outcomes" / study
+        self.index = read_stored(self.folder / "index.json", Index)
+        self.ledger = read_ledger(study)
+        self.outcomes = read_outcomes(self.folder / "outcomes.parquet")
+        self.metrics = STUDIES[study].metrics
+
+    @cached_property
+    def _bootstraps(self) -> dict[str, Bootstrap]:
+        by_dataset = self.outcomes.groupby("dataset")["group"]
+        return {str(dataset): Bootstrap(groups) for dataset, groups in by_dataset}
+
+    def estimate(self, model: str, measure: Measure) -> Estimate | None:
+        """A measure on the data set of the claims, or None if that method was not run."""
+        arm = [self.ledger.dataset, model, measure.method, measure.variant]
+        rows = self.outcomes[(self.outcomes[ARM] == arm).all(axis="columns")]
+        return None if rows.empty else self._estimate(rows, measure.slice, measure.metric)
+
+    def all_metrics(self) -> pd.DataFrame:
+        """Every metric of every arm and slice, except where no row has a value for it."""
+        found = []
+        for arm, rows in self.outcomes.groupby(ARM, sort=False):
+            for part in ["all", *sorted(rows["slice"].unique())]:
+                for name, metric in self.metrics.items():
+                    if (part == "all" or metric.by_slice) and metric.applies(rows).any():
+                        estimate = self._estimate(rows, part, name)
+                        found.append([*arm, part, name, estimate.value, *estimate.interval()])
+                        found[-1] += [estimate.n, estimate.n_groups, estimate.n_seeds]
+        columns = [*ARM, "slice", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
+        table = pd.DataFrame(found, columns=columns)
+        return table.assign(scale=self.index.scale, study=self.study)[["scale", "study", *columns]]
+
+    def curves(self) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / "curves.parquet")
+
+    def manifest(self, run: Run) -> Manifest:
+        return read_stored(self.folder / "manifests" / run.manifest, Manifest)
+
+    def run_file(self, name: str, **labels: str) -> Path | None:
+        """A file of the first run with these labels. Runs are not always at hand."""
+        runs = (run for run in self.index.runs if labels.items() <= run.labels.items())
+        paths = (self.source / run.folder / name for run in runs)
+        return next((path for path in paths if path.exists()), None)
+
+    def _estimate(self, rows: pd.DataFrame, part: str, metric: str) -> Estimate:
+        bootstrap = self._bootstraps[rows["dataset"].iloc[0]]
+        chosen = rows if part == "all" else rows[rows["slice"] == part]
+        return bootstrap.estimate(chosen, self.metrics[metric])
+
+
+def read_studies(source: Path) -> list[StudyResults]:
+    names = [index.parent.name for index in sorted(source.glob("outcomes/*/index.json"))]
+    if not names:
+        raise UserError(
+            f"{source} has no outcomes/<study>/index.json. Name a folder that a run has finished, "
+            "such as results/demo or results/reference."
+        )
+    return [StudyResults(source, name) for name in names]

@@ -1,0 +1,31 @@
+"""How methods and numbers are written, wherever they appear."""
+
+import math
+
+METHODS = {
+    "base": "Base",
+    "sft": "SFT",
+    "dpo": "DPO",
+    "grpo": "GRPO",
+    "never_ask": "Never ask",
+    "always_ask": "Always ask",
+    "random_ask": "Ask at random",
+    "rule": "Rule, no model",
+    "oracle": "Ask when needed",
+}
+TRIVIAL = ("never_ask", "always_ask", "random_ask", "rule", "oracle")
+SOURCES = {
+    "verified": "checked against the authors' own material",
+    "summary": "from a summary of the paper",
+    "third_party": "from third-party notes on the paper",
+    "ours": "our own claim",
+}
+NOTHING = "\N{EN DASH}"
+
+
+def number(value: float) -> str:
+    return NOTHING if math.isnan(value) else f"{value:z.2f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return NOTHING if math.isnan(value) else f"{number(value)} [{number(low)}, {number(high)}]"
