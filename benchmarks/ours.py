@@ -1,0 +1,84 @@
+"""The same tasks through whentoask, with its defaults. The functions mirror those in peers.py."""
+
+from unittest import mock
+
+from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
+
+from whentoask.models.decoding import Generated
+from whentoask.models.interface import Sampling
+from whentoask.models.local import LocalModel
+from whentoask.models.source import ModelSource
+from whentoask.step import Workspace
+from whentoask.training.dpo import SharedDPOTrainer
+from whentoask.training.grpo import SharedGRPOTrainer
+from whentoask.training.loop import Policy
+from whentoask.training.settings import RewardTraining
+from whentoask.training.sft import SharedSFTTrainer
+
+
+def sft(work):
+    trainer = SharedSFTTrainer(_policy(work), work.demonstrations(), _workspace(work))
+    return lambda: _train(trainer)
+
+
+def dpo(work):
+    trainer = SharedDPOTrainer(_policy(work), work.preferences(), 0.1, _workspace(work))
+    return lambda: _train(trainer)
+
+
+def grpo(work):
+    policy = _policy(work)
+    problems = [(str(number), chat) for number, chat in enumerate(work.long_chats(policy.format))]
+    trainer = SharedGRPOTrainer(policy, OneTurn(), problems, policy.settings, _workspace(work))
+    return lambda: _train(trainer)
+
+
+def grpo_replayed(work, rollouts):
+    """Two samplers draw different rollouts, so the gradients are compared on the peer's."""
+
+    def replay(self, prompts, sampling):
+        return [Generated(rollouts[prompt].pop(), []) for prompt in prompts]
+
+    return mock.patch.object(LocalModel, "generate_tokens", replay)(grpo(work))
+
+
+def evaluate(work):
+    model = LocalModel.load(ModelSource(folder=work.model, device=work.device))
+    chats = [example.chat for example in work.demonstrations()]
+    return lambda: {"texts": [reply.text for reply in model.generate(chats, Sampling(NEW_TOKENS))]}
+
+
+def reward(work):
+    model = LocalModel.load(ModelSource(folder=work.model, device=work.device))
+    asked = [(chat, goal) for chats, goal in work.reward_groups() for chat in chats]
+    return lambda: {"log_likelihoods": [sum(row) for row in model.score(*zip(*asked, strict=True))]}
+
+
+class OneTurn:
+    def next_chats(self, problems, replies):
+        return [None if said else chat for chat, said in zip(problems, replies, strict=True)]
+
+    def rewards(self, problems, replies):
+        return [reward_of(said[0]) for said in replies]
+
+
+def _policy(work):
+    settings = RewardTraining(
+        learning_rate=LEARNING_RATE,
+        groups_per_step=len(work.dialogues),
+        warmup=0,
+        rollouts=ROLLOUTS,
+        max_new_tokens=NEW_TOKENS,
+    )
+    source = ModelSource(folder=work.model, tuned=(work.adapter,), device=work.device)
+    return Policy(source, settings, seed=0)
+
+
+def _workspace(work):
+    return Workspace(out=work.scratch, scratch=work.scratch)
+
+
+def _train(trainer):
+    trainer.train()
+    step = trainer.state.log_history[0]
+    return {"loss": step["loss"], "grad_norm": step["grad_norm"]}

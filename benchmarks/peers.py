@@ -1,0 +1,196 @@
+"""The stock tools, each with its best ordinary settings.
+
+Each function sets up, then returns the work to be timed, which returns what is to be compared.
+No peer checkpoints activations or pads to a multiple, as TRL's defaults would: both cost time.
+On a CPU one row already fills the cores, so training takes rows singly and pads nothing.
+"""
+
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
+from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
+
+from whentoask.models.chat import ChatFormat
+from whentoask.models.source import PRECISION
+
+TRAINING_BATCH = {"cpu": 1, "cuda": 8}
+GENERATION_BATCH = {"cpu": 16, "cuda": 64}
+
+
+def sft(work):
+    chat_format = ChatFormat(work.model)
+    rows = [_labelled(chat_format, example) for example in work.demonstrations()]
+    arguments = _one_step(work, len(rows))
+    config = SFTConfig(**arguments, max_length=None, train_sampling_strategy="group_by_length")
+    trainer = SFTTrainer(
+        _network(work, training=True),
+        config,
+        train_dataset=Dataset.from_list(rows),
+        processing_class=chat_format.tokenizer,
+    )
+    return lambda: _train(trainer)
+
+
+def dpo(work):
+    # As plain text, for TRL would also score the newline that follows a chat's last turn.
+    tokenizer = ChatFormat(work.model).tokenizer
+    rows = [
+        {"prompt": _text(tokenizer, pair.chat), "chosen": pair.chosen, "rejected": pair.rejected}
+        for pair in work.preferences()
+    ]
+    # TRL averages its batches' means, which is the mean over pairs only if they are all full.
+    trainer = DPOTrainer(
+        _network(work, training=True),
+        args=DPOConfig(**_one_step(work, len(rows), evenly=True), max_length=None),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+    return lambda: _train(trainer)
+
+
+def grpo(work):
+    chat_format = ChatFormat(work.model)
+    chats = work.long_chats(chat_format)
+    rollouts = {}
+
+    def reward(prompts, completion_ids, **_):
+        for chat, tokens in zip(prompts, completion_ids, strict=True):
+            rollouts.setdefault(chat_format.prompt(chat), []).append(tokens)
+        return [reward_of(chat_format.decode(tokens)) for tokens in completion_ids]
+
+    config = GRPOConfig(
+        **_one_step(work, len(chats) * ROLLOUTS, evenly=True),
+        num_generations=ROLLOUTS,
+        max_completion_length=NEW_TOKENS,
+        loss_type="grpo",
+        beta=0.04,
+        use_bias_correction_kl=False,
+    )
+    trainer = GRPOTrainer(
+        _network(work, training=True),
+        reward_funcs=reward,
+        args=config,
+        train_dataset=Dataset.from_dict({"prompt": chats}),
+        processing_class=chat_format.tokenizer,
+    )
+    return lambda: _train(trainer) | {"rollouts": rollouts}
+
+
+def generate(work):
+    network, chat_format = _network(work), ChatFormat(work.model)
+    chats = [example.chat for example in work.demonstrations()]
+    size = work.peer_batch or GENERATION_BATCH[work.device]
+
+    def run():
+        prompts = [chat_format.prompt(chat) for chat in chats]
+        order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
+        texts = {}
+        for start in range(0, len(order), size):
+            batch = order[start : start + size]
+            inputs = _pad_left(chat_format, [prompts[index] for index in batch], work.device)
+            output = network.generate(**inputs, generation_config=_greedy(chat_format))
+            replies = output[:, inputs["input_ids"].shape[1] :].tolist()
+            texts.update(zip(batch, map(chat_format.decode, replies), strict=True))
+        return {"texts": [texts[index] for index in sorted(texts)]}
+
+    return run
+
+
+def generate_batch(work):
+    network, chat_format = _network(work), ChatFormat(work.model)
+    chats = [example.chat for example in work.demonstrations()]
+    # Left alone it takes most of the machine's memory. Small pages share more of each prefix.
+    on_cpu = {"page_size": 32, "num_blocks": 512, "max_batch_tokens": work.peer_batch or 256}
+    config = ContinuousBatchingConfig(**(on_cpu if work.device == "cpu" else {}))
+
+    def run():
+        prompts = [list(chat_format.prompt(chat)) for chat in chats]
+        outputs = network.generate_batch(prompts, _greedy(chat_format), config)
+        return {"texts": [chat_format.decode(one.generated_tokens) for one in outputs.values()]}
+
+    return run
+
+
+def reward(work):
+    network, chat_format = _network(work), ChatFormat(work.model)
+    groups = list(work.reward_groups())
+
+    @torch.no_grad()
+    def run():
+        totals = []
+        for chats, goal in groups:
+            rows = [chat_format.continuation(chat, goal, ends_turn=False) for chat in chats]
+            size = work.peer_batch or len(rows)
+            target = torch.tensor(rows[0].target, device=work.device)
+            for start in range(0, len(rows), size):
+                batch = [row.inputs for row in rows[start : start + size]]
+                inputs = _pad_left(chat_format, batch, work.device)
+                inputs["position_ids"] = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+                logits = network(**inputs, logits_to_keep=len(target), use_cache=False).logits
+                logprobs = logits.float().log_softmax(2)[:, range(len(target)), target]
+                totals += logprobs.sum(1).tolist()
+        return {"log_likelihoods": totals}
+
+    return run
+
+
+def _network(work, training=False):
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it slows the peers as much as it would slow us
+    dtype = getattr(torch, PRECISION[work.device])
+    network = AutoModelForCausalLM.from_pretrained(work.model, dtype=dtype, device_map=work.device)
+    if training:
+        return PeftModel.from_pretrained(network, work.adapter, is_trainable=True)
+    return network
+
+
+def _one_step(work, rows, evenly=False):
+    """All rows go into one optimiser step, so that the gradients can be compared."""
+    size = work.peer_batch or TRAINING_BATCH[work.device]
+    while evenly and rows % size:
+        size -= 1
+    return {
+        "output_dir": str(work.scratch),
+        "per_device_train_batch_size": size,
+        "gradient_accumulation_steps": -(-rows // size),
+        "num_train_epochs": 1,
+        "learning_rate": LEARNING_RATE,
+        "use_cpu": work.device == "cpu",
+        "bf16": work.device == "cuda",
+        "activation_checkpointing": False,
+        "pad_to_multiple_of": None,
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
+
+
+def _train(trainer):
+    trainer.train()
+    step = trainer.state.log_history[0]
+    return {"loss": step["loss"], "grad_norm": step["grad_norm"]}
+
+
+def _labelled(chat_format, example):
+    prompt, target = chat_format.continuation(example.chat, example.reply, ends_turn=True)
+    return {"input_ids": [*prompt, *target], "labels": [-100] * len(prompt) + [*target]}
+
+
+def _text(tokenizer, chat):
+    return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+
+
+def _greedy(chat_format):
+    stop = chat_format.end_of_turn
+    return GenerationConfig(
+        max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=stop, pad_token_id=stop
+    )
+
+
+def _pad_left(chat_format, rows, device):
+    tokenizer = chat_format.tokenizer
+    tokenizer.pad_token = tokenizer.eos_token
+    inputs = {"input_ids": [list(row) for row in rows]}
+    return dict(tokenizer.pad(inputs, padding_side="left", return_tensors="pt").to(device))
