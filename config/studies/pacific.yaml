@@ -86,7 +86,7 @@ departures:
   small_model:
     kind: departure
     scales: [demo, laptop]
-    text: A model of 135M parameters with LoRA stands in for fully tuned models of 7B and 8B.
+    text: A small model with LoRA stands in for fully tuned models of 7B and 8B.
   folds_from_validation:
     kind: departure
     scales: [laptop]

@@ -6,8 +6,8 @@ rule fetch:
         "resources/{download}",
     log:
         f"results/{plan.scale}/logs/fetch/{{download}}.log",
-    localrule: True
     priority: 1
+    localrule: True
     shell:
         "{MAKE:q} {output:q} --log {log:q}"
 

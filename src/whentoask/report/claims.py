@@ -7,6 +7,7 @@ from typing import Any
 from whentoask.report.intervals import LEVEL, Estimate
 from whentoask.report.ledger import Claim, Comparison
 from whentoask.report.study_results import StudyResults
+from whentoask.report.wording import METHODS
 
 FEWEST_GROUPS = 20
 
@@ -60,19 +61,21 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "reason": reason,
                 "reproduced": found == "supported" and own_setting and claim.source != "ours",
                 "primary": claim.primary,
-                "quantity": quantity(claim),
+                "test": in_words(claim, results),
                 "statement": claim.statement,
                 "deviations": " ".join(ledger.touching(index.scale, claim.measures)),
             }
 
 
-def quantity(comparison: Comparison) -> str:
-    """What is compared with the margin, such as "macro_f1 of sft - macro_f1 of base"."""
-    return " - ".join(
-        f"{one.metric} of {one.method} {one.variant}".strip()
-        + ("" if one.slice == "all" else f" on {one.slice}")
+def in_words(comparison: Comparison, results: StudyResults) -> str:
+    """Such as "Macro F1 of SFT minus Macro F1 of Base: above 0.05"."""
+    quantity = " minus ".join(
+        f"{results.metrics[one.metric].label} of {METHODS[one.method]} {one.variant}".strip()
+        + ("" if one.slice == "all" else f" on {one.slice} items")
         for one in comparison.measures
     )
+    sign = "\N{PLUS-MINUS SIGN}" if comparison.comparison == "within" else ""
+    return f"{quantity}: {comparison.comparison} {sign}{comparison.margin:g}"
 
 
 def _estimate(results: StudyResults, model: str, comparison: Comparison) -> Estimate | None:
@@ -95,7 +98,5 @@ def _why_untestable(results: StudyResults, model: str, claim: Claim, found: Esti
     if floor := claim.floor:
         level = _estimate(results, model, floor)
         if not level or verdict(floor.comparison, floor.margin, *level.interval()) != "supported":
-            return (
-                f"its floor is not cleared: {quantity(floor)} {floor.comparison} {floor.margin:g}"
-            )
+            return f"its floor is not cleared ({in_words(floor, results)})"
     return ""

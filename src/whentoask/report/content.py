@@ -1,6 +1,7 @@
 """All that the paper and the web page say, as plain data. Every result is read from a file."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,6 @@ from whentoask.report.intervals import DRAWS
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.wording import NOTHING, SOURCES, number, with_interval
-
-COMPARISONS = {
-    "above": "above {:g}",
-    "below": "below {:g}",
-    "within": "within \N{PLUS-MINUS SIGN}{:g}",
-}
 
 
 def gather(source: Path, destination: Path) -> dict[str, Any]:
@@ -61,7 +56,6 @@ def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> di
         (destination / "notebooks" / f"{results.study}.json").read_bytes()
     ).exhibits
     departures = ledger.departures_at(results.index.scale)
-    marks = {name: f"D{rank}" for rank, name in enumerate(departures, 1)}
     theirs = {entry.ours: name for name, entry in ledger.inventory.items()}
     files = {exhibit.name: exhibit.file for exhibit in exhibits}
     return {
@@ -69,16 +63,18 @@ def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> di
         "title": ledger.title,
         "paper": ledger.paper,
         "setting": _setting(results),
-        "claims": [_claim(row, marks, claims["model"].nunique()) for row in claims.itertuples()],
+        "claims": [_claim(row, results, departures) for row in claims.itertuples()],
         "exhibits": [
             exhibit.model_dump()
             | {
                 "label": theirs.get(exhibit.name, exhibit.name.replace("_", " ").capitalize()),
-                "departures": ", ".join(marks[name] for name in exhibit.departures),
+                "departures": _marks(exhibit.departures, departures),
             }
             for exhibit in exhibits
         ],
-        "departures": [[marks[name], one.kind, one.text] for name, one in departures.items()],
+        "departures": [
+            [_marks([name], departures), one.kind, one.text] for name, one in departures.items()
+        ],
         "inventory": [
             [name, files.get(entry.ours or "", f"Not regenerated. {entry.otherwise}")]
             for name, entry in ledger.inventory.items()
@@ -104,20 +100,30 @@ def _setting(results: StudyResults) -> str:
     )
 
 
-def _claim(row: Any, marks: dict[str, str], models: int) -> dict[str, Any]:
+def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
+    """The departures' numbers, with runs shortened: "D1-3, D5"."""
+    ranks = [rank for rank, name in enumerate(departures, 1) if name in names]
+    starts = [rank for rank in ranks if rank - 1 not in ranks]
+    ends = [rank for rank in ranks if rank + 1 not in ranks]
+    runs = zip(starts, ends, strict=True)
+    return ", ".join(f"D{a}" if a == b else f"D{a}\N{EN DASH}{b}" for a, b in runs)
+
+
+def _claim(row: Any, results: StudyResults, departures: Iterable[str]) -> dict[str, Any]:
+    models = results.outcomes["model"].nunique()
     published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
     measured = with_interval(row.ours, row.low, row.high)
     return {
         "statement": row.statement + (f" ({row.model})" if models > 1 else ""),
         "primary": row.primary,
-        "test": f"{row.quantity}: {COMPARISONS[row.comparison].format(row.margin)}",
+        "test": row.test,
         "source": SOURCES[row.source],
         "published": published,
         "measured": measured,
         "level": "" if measured == NOTHING else f"{100 * row.level:.3g}%",
         "verdict": "reproduced" if row.reproduced else row.verdict.replace("_", " "),
         "reason": row.reason,
-        "departures": ", ".join(marks[name] for name in row.deviations.split()),
+        "departures": _marks(row.deviations.split(), departures),
     }
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import CONFIG
+from whentoask.report.wording import METHODS
 from whentoask.schema import Settings
 from whentoask.studies.registry import STUDIES
 from whentoask.yaml_files import read_yaml
@@ -108,6 +109,7 @@ def read_ledger(study: str) -> Ledger:
     metrics = STUDIES[study].metrics
     for name, claim in ledger.claims.items():
         for measure in claim.measures + (claim.floor.measures if claim.floor else []):
-            if measure.metric not in metrics:
-                raise UserError(f"{path}, {name}: {unknown('metric', measure.metric, metrics)}")
+            for kind, valid in (("metric", metrics), ("method", METHODS)):
+                if (given := getattr(measure, kind)) not in valid:
+                    raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")
     return ledger

@@ -23,7 +23,7 @@ def print_results(folder: Path, shown_as: Path) -> None:
     if not console.is_terminal:
         console.width = 120
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
-    demo = (metrics["scale"] == "demo").any()
+    demo = "demo" in set(metrics["scale"])
     for (study, dataset), rows in headline_rows(metrics).groupby(["study", "dataset"]):
         shown = by_method(
             rows, metric_columns(rows, STUDIES[study].headline, STUDIES[study].metrics)

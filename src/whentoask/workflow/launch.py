@@ -9,9 +9,14 @@ from collections.abc import Sequence
 
 from whentoask.errors import UserError
 from whentoask.layout import SNAKEFILE
+from whentoask.progress import console
 from whentoask.workflow.downloads import Download
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.plan import Plan, missing_keys
+
+DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+# Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
+QUIET = ["--quiet", "host", "progress", "reason", "rules"]
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +29,10 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
 
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
-    jobs, downloads = plan.pending()
-    if not {"-n", "--dry-run", "--dryrun"} & set(extra):
-        costly = any(job.stage in ("train", "predict") for job in jobs)
-        if costly and not importlib.util.find_spec("trl"):
-            raise UserError("Running models needs: pip install -c constraints.txt -e '.[train]'")
-        if missing := missing_keys(jobs):
-            raise UserError(f"Set {' and '.join(missing)}: an endpoint of this run needs its key.")
-        fetch(plan, downloads)
-
+    command = [sys.executable, "-m", "snakemake"]
+    if not DRY_RUN & set(extra):
+        _get_ready(plan)
+        command += QUIET
     choices = {
         "scale": plan.scale,
         "studies": ",".join(plan.studies),
@@ -41,15 +41,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     }
     # Quoted, because Snakemake reads each value as YAML.
     config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "--config",
-        *config,
-        "--snakefile",
-        str(SNAKEFILE),
-    ]
+    command += ["--config", *config, "--snakefile", str(SNAKEFILE)]
     if profile:
         command += ["--profile", profile]
     if subprocess.run([*command, *extra]).returncode:
@@ -57,3 +49,15 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
             "The run stopped, for the reason given above. Finished jobs and checkpoints are kept, "
             "so the same command goes on from here."
         )
+
+
+def _get_ready(plan: Plan) -> None:
+    jobs, downloads = plan.pending()
+    costly = any(job.stage in ("train", "predict") for job in jobs)
+    if costly and not importlib.util.find_spec("trl"):
+        raise UserError("Running models needs: pip install -c constraints.txt -e '.[train]'")
+    if missing := missing_keys(jobs):
+        raise UserError(f"Set {' and '.join(missing)}: an endpoint of this run needs its key.")
+    if downloads:
+        fetch(plan, downloads)
+    console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from whentoask.config import Config, load_config
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import RESULTS
+from whentoask.report.ledger import read_ledger
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.downloads import Download
 from whentoask.workflow.jobs import Job
@@ -72,6 +73,7 @@ class Plan:
 
     def _plan_study(self, name: str) -> StudyPlan:
         study = STUDIES[name]
+        read_ledger(name)  # a mistake in the claims should not wait for the end of the run
         try:
             settings = study.settings.model_validate(self.config.studies[name])
         except ValidationError as error:

@@ -2,4 +2,3 @@ cores: all
 # Keys already cover code and settings. Snakemake's own notion of them would retrain for nothing.
 rerun-triggers: [mtime]
 rerun-incomplete: true
-quiet: [host, reason, rules]

@@ -23,7 +23,7 @@ _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", r
 class PacificOutcome(Outcome):
     em: float | None
     f1: float | None
-    control_correct: bool | None = None  # on the self-contained wording
+    control_correct: bool | None  # on the self-contained wording
     capped: bool | None
     unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
 
@@ -80,8 +80,6 @@ class _Scorer:
     def of_model(self, transcript: Transcript) -> PacificOutcome:
         outcome = self._outcome(transcript, self.run.method, parse(transcript.first.text).asks)
         outcome.ask_score = transcript.ask_score
-        if transcript.control:
-            outcome.control_correct = bool(self._verdict(transcript.query, transcript.control))
         return outcome
 
     def of_trivial_policies(
@@ -101,6 +99,7 @@ class _Scorer:
         final = said[-1] if said else None
         em, f1 = official_score(final.text, query.gold) if final else (None, None)
         verdict = self._verdict(query, final) if final else None
+        control = transcript.control if speaks else None
         return PacificOutcome(
             study="pacific",
             **self.run.model_dump(include={"dataset", "model", "variant", "seed"}),
@@ -117,6 +116,7 @@ class _Scorer:
             valid=all(parse(turn.text).valid for turn in said),
             em=em,
             f1=f1,
+            control_correct=bool(self._verdict(query, control)) if control else None,
             capped=not all(turn.finished for turn in said) if final else None,
             unjudged=verdict is None if final and self.run.judgements else None,
         )

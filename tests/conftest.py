@@ -1,0 +1,45 @@
+import os
+
+# Before any of these libraries is imported. No test reaches beyond this machine.
+os.environ |= {
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "USE_HUB_KERNELS": "0",
+    "DVC_NO_ANALYTICS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from whentoask.step import Workspace
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the benchmark files and oracles in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny random model of a real architecture."""
+    from helpers.tiny import write_tiny_model
+
+    @cache
+    def build(architecture="llama", template="chatml"):
+        return write_tiny_model(tmp_path_factory.mktemp(architecture), architecture, template)
+
+    return build
+
+
+@pytest.fixture
+def workspace(tmp_path_factory):
+    """Gives a new workspace each time that it is called."""
+    return lambda: Workspace(tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("scratch"))

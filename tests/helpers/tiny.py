@@ -1,0 +1,103 @@
+"""Tiny random models of the real architectures, with a tokenizer learnt from the demo data."""
+
+import json
+from pathlib import Path
+
+import torch
+import trl
+from peft import LoraConfig, get_peft_model
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from whentoask.models.interface import say
+from whentoask.studies.pacific.demo import demo_dialogue
+from whentoask.studies.pacific.prompts import INSTRUCTION
+
+SERVED = ["llama", "mistral", "qwen2", "qwen3"]
+# Windows shorter than the tests' prompts, so that they matter.
+OPTIONS = {
+    "mistral": {"sliding_window": 24},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 24, "max_window_layers": 1},
+    "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
+}
+SPECIAL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>"]
+SPECIAL += ["<|start_header_id|>", "<|end_header_id|>", "<|endoftext|>"]
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def write_tiny_model(folder, architecture, template):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    texts = [INSTRUCTION, "system user assistant", "Answer", "Clarify", "yes", "no"] * 20
+    texts += [turn["question"] for n in range(20) for turn in demo_dialogue(n)["questions"]]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=512, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    if template != "chatml":  # as Llama's and Mistral's do, so that a doubled BOS would show
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, [("<s>", 0)])
+    shipped = Path(trl.__file__).parent / "chat_templates" / f"{template}.jinja"
+    wrapped = PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token="<s>",
+        eos_token="<|im_end|>" if template == "chatml" else "</s>",
+        chat_template=CHATML if template == "chatml" else shipped.read_text(),
+    )
+    wrapped.save_pretrained(folder)
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=len(wrapped),
+        hidden_size=48,
+        intermediate_size=96,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        head_dim=12,
+        max_position_embeddings=1024,
+        initializer_range=0.15,  # large enough for the context to change the output
+        bos_token_id=0,
+        eos_token_id=wrapped.eos_token_id,
+        **OPTIONS.get(architecture, {}),
+    )
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def write_adapter(model, folder):
+    """An adapter as if after SFT: it changes the model, and each factor gets a gradient."""
+    torch.manual_seed(1)
+    config = LoraConfig(r=4, lora_alpha=8, target_modules="all-linear", task_type="CAUSAL_LM")
+    network = get_peft_model(AutoModelForCausalLM.from_pretrained(model), config)
+    for name, parameter in network.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.05)
+    network.save_pretrained(folder)
+    (folder / "tuning.json").write_text(json.dumps({"format": 1, "tuning": "lora"}))
+    return folder
+
+
+def conversations():
+    """Chats that branch, nest and repeat, in two families. Each comes with a reply."""
+    found = []
+    for report in ("Accounts of a bakery: rent was 12 in 2019.", "A cinema paid 40 in wages."):
+        chat = [say("system", f"{report} {INSTRUCTION[:60]}")]
+        for question, reply in [("How much?", "Clarify: When?"), ("In 2019.", "Answer: 12")]:
+            found += [
+                (
+                    [
+                        *chat,
+                        say("user", f"Or {question}"),
+                    ],
+                    "Answer: none of it",
+                )
+            ]
+            chat = [*chat, say("user", question)]
+            found += [(chat, reply)]
+            chat = [*chat, say("assistant", reply)]
+    return [*found, found[0]]

@@ -1,0 +1,112 @@
+import hashlib
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers.server import refusing, serving
+from huggingface_hub import constants
+
+from whentoask.config import DataFile
+from whentoask.errors import UserError
+from whentoask.workflow.downloads import DataDownload, ModelDownload, checksum
+
+CONTENT = b'{"invented": true}\n'
+REVISION = "a" * 40
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def download(url, data_dir=None):
+    pin = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
+    return DataDownload("set/file.json", DataFile(url=url, bytes=19, checksum=pin), data_dir)
+
+
+def files():
+    return [path for path in Path("resources").rglob("*") if path.is_file()]
+
+
+def test_a_download_is_checked_and_kept():
+    with serving(lambda _: (200, CONTENT)) as url:
+        download(url).fetch()
+    assert [path.read_bytes() for path in files()] == [CONTENT]
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [
+        ((200, b"tampered"), "is not the pinned set/file.json"),
+        ((404, b""), r"\(404\).*--data DIR"),
+        ((200, CONTENT[:5], {"Content-Length": 19}), "Could not download"),
+    ],
+)
+def test_a_bad_download_leaves_nothing_and_says_what_to_do(response, message):
+    with serving(lambda _: response) as url, pytest.raises(UserError, match=message):
+        download(url).fetch()
+    assert not files()
+
+
+def test_no_network_points_to_the_data_option():
+    with refusing() as url, pytest.raises(UserError, match=r"Check the network.*--data DIR"):
+        download(url).fetch()
+
+
+def test_a_data_folder_is_checked_too_and_never_falls_back_to_the_network(tmp_path):
+    (tmp_path / "set").mkdir()
+    with serving(lambda _: (200, CONTENT)) as url:
+        local = download(url, tmp_path)
+        with pytest.raises(UserError, match=r"has no set/file\.json"):
+            local.fetch()
+        (tmp_path / "set/file.json").write_bytes(CONTENT.replace(b"\n", b"\r\n"))
+        with pytest.raises(UserError, match="do not open and save it"):
+            local.fetch()
+    (tmp_path / "set/file.json").write_bytes(CONTENT)
+    local.fetch()
+    assert local.done.read_bytes() == CONTENT
+
+
+def test_a_blob_id_is_what_git_prints(tmp_path):
+    (tmp_path / "file").write_bytes(CONTENT)
+    printed = subprocess.check_output(["git", "hash-object", "file"], text=True).strip()
+    assert checksum(tmp_path / "file", "git_blob") == f"git_blob:{printed}"
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A stand-in for the Hub, whose `weights` and `status` a test may change."""
+    state = {"weights": CONTENT, "status": 200}
+
+    def respond(request):
+        if request.path.startswith("/api/"):
+            names = ["model.safetensors", "pytorch_model.bin", "onnx/config.json"]
+            return 200, {"id": "a/b", "siblings": [{"rfilename": name} for name in names]}
+        headers = {"ETag": hashlib.sha256(CONTENT).hexdigest(), "X-Repo-Commit": REVISION}
+        gated = {"X-Error-Code": "GatedRepo"} if state["status"] != 200 else {}
+        return state["status"], state["weights"], headers | gated
+
+    with serving(respond) as url:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        yield state
+
+
+def test_a_damaged_model_is_refused_and_the_next_try_mends_it(hub):
+    model = ModelDownload("a/b", REVISION, weights=True)
+    hub["weights"] = CONTENT.upper()
+    with pytest.raises(UserError, match="arrived damaged"):
+        model.fetch()
+    assert not model.done.parent.exists()
+    hub["weights"] = CONTENT
+    model.fetch()
+    assert sorted(path.name for path in files()) == ["fetched", "model.safetensors"]
+
+
+def test_a_gated_model_says_how_to_get_access(hub):
+    hub["status"] = 403
+    with pytest.raises(UserError, match=r"Accept its licence.*HF_TOKEN"):
+        ModelDownload("a/b", REVISION, weights=True).fetch()

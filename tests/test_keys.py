@@ -1,0 +1,89 @@
+"""A key changes with everything that shapes a result, and with nothing else."""
+
+import pytest
+
+from whentoask.workflow.fingerprint import code_of, essence
+from whentoask.workflow.plan import Plan
+
+SOURCE = '''"""A module."""
+
+
+def prompt(x):
+    """Why."""
+    colour = "#fff"  # a comment
+    return f"""one {x}
+
+two"""
+'''
+
+
+def changed_jobs(tmp_path, overrides, scale="laptop"):
+    (tmp_path / "mine.yaml").write_text(overrides)
+    before, after = Plan(scale).jobs, Plan(scale, overrides=tmp_path / "mine.yaml").jobs
+    new = [job for path, job in after.items() if path not in before]
+    return {f"{job.stage} {job.name.rpartition('-')[0]}" for job in new}
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("dpo: {learning_rate: 0.1}", {"train dpo", "predict dpo_test"}),
+        ("grpo: {learning_rate: 0.1}", {"train grpo", "predict grpo_test"}),
+        ("methods_on_dev: [sft, dpo]", {"predict dpo_dev"}),
+        ("methods: [base, sft]", set()),
+    ],
+)
+def test_a_setting_changes_exactly_what_depends_on_it(tmp_path, setting, expected):
+    changed = changed_jobs(tmp_path, f"studies: {{pacific: {{{setting}}}}}")
+    assert changed == expected | {"score outcomes"}
+
+
+def test_sfts_learning_rate_retrains_all_that_starts_from_it(tmp_path):
+    overrides = "studies: {pacific: {sft: {learning_rate: 0.1}}}"
+    trained = {f"train {method}" for method in ("sft", "dpo", "grpo")}
+    tested = {f"predict {method}_test" for method in ("sft", "dpo", "grpo")}
+    assert changed_jobs(tmp_path, overrides, "demo") == trained | tested | {"score outcomes"}
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "device: cuda",
+        f"models: {{SmolLM2-135M-Instruct: {{revision: {'b' * 40}}}}}",
+        f"data: {{pacific/validation.json: {{checksum: 'git_blob:{'b' * 40}'}}}}",
+    ],
+)
+def test_precision_revision_and_data_reach_every_model_job(tmp_path, overrides):
+    jobs = [job for job in Plan("laptop").jobs.values() if job.stage in ("train", "predict")]
+    everything = {f"{job.stage} {job.name.rpartition('-')[0]}" for job in jobs}
+    assert everything <= changed_jobs(tmp_path, overrides)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    ["tokens_per_pass: 99", "models: {GPT-4o: {endpoint: {url: 'http://a/v1', concurrency: 2}}}"],
+)
+def test_how_and_where_a_job_runs_is_not_in_its_key(tmp_path, overrides):
+    assert not changed_jobs(tmp_path, overrides, "paper")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("# a comment", "# another\n\n    # and more", False),
+        ('"""Why."""', '"""Why,\n\n    and how.\n    """', False),
+        ("#fff", "#000", True),
+        ("{x}\n\ntwo", "{x}\ntwo", True),
+        ("{x}\n", "{x} \n", True),
+    ],
+)
+def test_comments_do_not_count_but_every_space_of_a_prompt_does(old, new, matters):
+    assert (essence(SOURCE.replace(old, new)) != essence(SOURCE)) == matters
+
+
+def test_a_steps_code_is_what_it_imports():
+    predict = code_of("whentoask.studies.pacific.predict")
+    assert {"whentoask.studies.pacific.prompts", "whentoask.models.attention"} <= predict.keys()
+    for job in Plan("paper").jobs.values():
+        assert not any(".report." in module or ".workflow." in module for module in job.code)
+    assert "whentoask.training.dpo" not in code_of("whentoask.training.sft")

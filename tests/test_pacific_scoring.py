@@ -1,0 +1,71 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from whentoask.studies.pacific import score_answer
+from whentoask.studies.pacific.data import read_dialogues
+from whentoask.studies.pacific.dialogues import Gold
+from whentoask.studies.pacific.prompts import answering
+from whentoask.studies.pacific.replies import official_score, parse
+
+TWELVE = Gold(answer=12.5, answer_type="arithmetic", scale="million")
+
+
+def test_the_scorer_matches_the_official_one_on_every_oracle_row(shared):
+    rows = [*map(json.loads, (shared / "oracles/pacific_scorer.jsonl").read_text().splitlines())]
+    assert len(rows) == 800
+    for row in rows:
+        given = (row[key] for key in ("answer", "answer_type", "scale", "prediction", "pred_scale"))
+        assert score_answer(*given) == (row["em"], row["f1"]), row
+
+
+def test_every_real_training_target_scores_full_marks(shared):
+    dialogues, _ = read_dialogues(shared / "data/pacific/validation.json")
+    golds = [query.gold for dialogue in dialogues for query in dialogue.queries]
+    assert {official_score(answering(gold), gold) for gold in golds} == {(1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("gold", "kind", "scale", "prediction", "predicted_scale", "expected"),
+    [
+        (23.42, "arithmetic", "percent", "0.2342", "", (1, 1)),
+        (-134, "arithmetic", "", "(134)", "", (1, 1)),
+        (-2085, "arithmetic", "", "(2,085)", "", (0, 0)),  # a quirk: the comma hides the sign
+        (0, "arithmetic", "", 0, "", (0, 0)),
+        (0, "arithmetic", "", "0", "", (1, 1)),
+        (["red", "green"], "multi-span", "", ["Green", "red"], "", (1, 1)),
+        (["the net sales"], "span", "", "sales", "", (0, 0.67)),
+    ],
+)
+def test_known_cases(gold, kind, scale, prediction, predicted_scale, expected):
+    assert score_answer(gold, kind, scale, prediction, predicted_scale) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "asks", "valid", "em"),
+    [
+        ("Answer: 12.5 [million]", False, True, 1),
+        (" **answer:** $12.50 million", False, True, 1),
+        ("12.5 [Millions].", False, False, 1),
+        ("Answer: 12.5", False, True, 0),
+        ("Answer:", False, False, 0),
+        ("Clarify: 12.5 [million]", True, True, 0),
+        ("Which year?", True, False, 0),
+        ("", False, False, 0),
+    ],
+)
+def test_reading_a_reply(text, asks, valid, em):
+    reply = parse(text)
+    assert (reply.asks, reply.valid, official_score(text, TWELVE)[0]) == (asks, valid, em)
+
+
+pieces = ["Answer:", "9" * 400, "1e999", "nan", "inf", "_", "[million]", *"0.-%() |$\n\u0663²"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@given(st.lists(st.sampled_from(pieces)).map("".join) | st.text())
+def test_no_output_of_a_model_can_crash_the_scorer(text):
+    em, f1 = official_score(text, TWELVE)
+    assert em == f1 in (0, 1)

@@ -1,0 +1,108 @@
+"""Metrics against scikit-learn, and intervals against simulated truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sklearn
+
+from whentoask.report.claims import verdict
+from whentoask.report.intervals import Bootstrap
+from whentoask.studies.pacific.metrics import METRICS
+
+
+def simulate(random, groups=40, seed=0, accuracy=0.4, method="sft"):
+    """Items of one group are alike, as the queries of a dialogue are."""
+    group = np.repeat(np.arange(groups), random.integers(2, 10, groups))
+    should_ask = random.random(len(group)) < 0.3
+    ease = random.beta(2 * accuracy, 2 * (1 - accuracy), groups)
+    columns = {
+        "group": group,
+        "item": np.arange(len(group)),
+        "should_ask": should_ask,
+        "asked": should_ask ^ (random.random(len(group)) < 0.3),
+        "correct": random.random(len(group)) < ease[group],
+        "ask_score": np.round(should_ask + random.normal(size=len(group))),  # with many ties
+    }
+    return pd.DataFrame(columns).assign(model="m", method=method, variant="", seed=seed)
+
+
+def plainly(rows):
+    gold, asked = rows["should_ask"], rows["asked"]
+    return {
+        "action_accuracy": sklearn.accuracy_score(gold, asked),
+        "macro_f1": sklearn.f1_score(gold, asked, average="macro"),
+        "weighted_f1": sklearn.f1_score(gold, asked, average="weighted"),
+        "ask_auroc": sklearn.roc_auc_score(gold, rows["ask_score"]),
+        "final_accuracy": rows["correct"].mean(),
+        "final_accuracy_conditional": rows.loc[gold == asked, "correct"].mean(),
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed):
+    rows = simulate(np.random.default_rng(seed))
+    bootstrap = Bootstrap(rows["group"], draws=3)
+    resampled = rows.loc[rows.index.repeat(bootstrap.counts[3][rows["group"]].astype(int))]
+    for (name, value), drawn in zip(
+        plainly(rows).items(), plainly(resampled).values(), strict=True
+    ):
+        estimate = bootstrap.estimate(rows, METRICS[name])
+        assert (estimate.value, estimate.draws[2]) == pytest.approx((value, drawn))
+
+
+def covered(simulations, truth):
+    hits = []
+    for rows in simulations:
+        estimate = Bootstrap(rows["group"], 500).estimate(rows, METRICS["final_accuracy"])
+        low, high = estimate.interval()
+        hits.append(low <= truth <= high)
+    return np.mean(hits)
+
+
+def test_intervals_cover_the_truth_although_items_are_clustered():
+    random = np.random.default_rng(0)
+    assert 0.91 <= covered((simulate(random, 60) for _ in range(400)), 0.4) <= 0.98
+
+
+def test_intervals_cover_the_truth_although_seeds_differ():
+    random = np.random.default_rng(0)
+
+    def three_seeds():
+        return pd.concat(simulate(random, 200, s, random.uniform(0.2, 0.6)) for s in range(3))
+
+    assert covered((three_seeds() for _ in range(200)), 0.4) >= 0.9
+
+
+def test_differences_are_paired():
+    rows = simulate(np.random.default_rng(0))
+    better = rows.assign(correct=rows["correct"] | (rows["item"] % 10 == 0))
+    bootstrap = Bootstrap(rows["group"])
+    a, b = (bootstrap.estimate(one, METRICS["final_accuracy"]) for one in (better, rows))
+    assert a.interval()[0] < b.interval()[1]
+    assert a.minus(b).interval()[0] > 0
+
+
+def test_a_conditional_metric_without_rows_is_undefined():
+    rows = simulate(np.random.default_rng(0)).assign(should_ask=True, asked=False)
+    estimate = Bootstrap(rows["group"]).estimate(rows, METRICS["final_accuracy_conditional"])
+    assert np.isnan([estimate.value, *estimate.interval()]).all()
+    assert estimate.n == 0
+
+
+@pytest.mark.parametrize(
+    ("comparison", "low", "high", "expected"),
+    [
+        ("above", 0.11, 0.3, "supported"),
+        ("above", 0.1, 0.3, "inconclusive"),
+        ("above", -0.2, 0.1, "contradicted"),
+        ("below", -0.2, 0.09, "supported"),
+        ("below", 0.0, 0.2, "inconclusive"),
+        ("below", 0.2, 0.3, "contradicted"),
+        ("within", -0.09, 0.09, "supported"),
+        ("within", -0.2, 0.2, "inconclusive"),
+        ("within", -0.3, -0.2, "contradicted"),
+        ("within", 0.2, 0.3, "contradicted"),
+    ],
+)
+def test_verdicts(comparison, low, high, expected):
+    assert verdict(comparison, 0.1, low, high) == expected

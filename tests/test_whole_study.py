@@ -1,0 +1,159 @@
+"""The paper scale's whole recipe on a tiny model, from a data folder to the report."""
+
+import hashlib
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from helpers.server import chat_response, serving
+from pypdf import PdfReader
+
+from whentoask.errors import UserError
+from whentoask.report.build import build_report
+from whentoask.report.claims import judge_claims
+from whentoask.report.spreadsheets import read_csv
+from whentoask.report.study_results import StudyResults
+from whentoask.studies.pacific.demo import demo_dialogue
+from whentoask.workflow.collect import collect
+from whentoask.workflow.execute import execute
+from whentoask.workflow.plan import Plan
+
+NAME = "=1+1 $a_b$ #x <script>"  # a model's name is text, wherever it ends up
+
+
+def helper_model(request):
+    prompt = request.body["messages"][0]["content"]
+    if prompt.startswith("Grade"):
+        return chat_response("yes" if sum(prompt.encode()) % 4 == 0 else "no")
+    turn = {"question": "Rent?", "clarifying_question": "When?", "reply": "2019", "answer": ["7"]}
+    return chat_response(json.dumps(turn) if "JSON" in prompt else "2019.")
+
+
+@pytest.fixture(scope="module")
+def results(tiny, tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    (root / "pacific").mkdir()
+    data = {}
+    for name, numbers in [("train.json", range(22)), ("validation.json", range(50, 80))]:
+        content = json.dumps([demo_dialogue(number) for number in numbers]).encode()
+        (root / "pacific" / name).write_bytes(content)
+        data[f"pacific/{name}"] = {"checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
+    few = {"learning_rate": 1e-4, "groups_per_step": 2}
+    pacific = {
+        "models": [NAME],
+        "methods_on_dev": ["sft"],
+        "folds": {"dev": {"dialogues": 2}},
+        "max_new_tokens": 10,
+        "sft": {**few, "learning_rate": 6e-3, "epochs": 8, "optimizer": "adamw_torch_fused"},
+        "dpo": few,
+        "dpo_dialogues": 2,
+        "grpo": {**few, "rollouts": 2, "max_new_tokens": 10},
+        "grpo_dialogues": 2,
+        "sweeps": {"dialogues": 2, "added_turns": [1, 3], "rates": [0.1, 0.9]},
+    }
+    with serving(helper_model) as url, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        helper = {"endpoint": {"url": url, "key_variable": None}}
+        models = {NAME: {"path": str(tiny("qwen2", "qwen2_5"))}, "GPT-4o": helper}
+        config = {"device": "cpu", "seeds": [0, 1], "models": models, "data": data}
+        (root / "mine.yaml").write_text(json.dumps(config | {"studies": {"pacific": pacific}}))
+        plan = Plan("paper", overrides=root / "mine.yaml", data_dir=root)
+        jobs, downloads = plan.pending()
+        for download in downloads:
+            download.fetch()
+        for job in jobs:
+            execute(job)
+        collect(plan, "pacific")
+        assert plan.pending() == ([], [])
+    build_report(root / plan.results, root / plan.results)
+    return root / plan.results
+
+
+def test_metrics_cover_every_method_sweep_point_and_seed(results):
+    metrics = read_csv(results / "metrics.csv")
+    assert not metrics.duplicated(["dataset", "method", "variant", "slice", "metric"]).any()
+    rows = metrics.query("dataset == 'pacific' and slice == 'all' and metric == 'final_accuracy'")
+    assert (rows["n"] == 90).all() and (rows["n_groups"] == 30).all()
+    assert set(rows["model"]) == {NAME}
+    assert len(rows) == 4 + 5 + 5  # methods, trivial policies, sweep points
+    assert dict(rows.groupby("method")["n_seeds"].max()[["base", "sft"]]) == {"base": 1, "sft": 2}
+    never = metrics.query("method == 'never_ask' and metric == 'macro_f1'")
+    assert never["value"].tolist() == pytest.approx([0.4, 0.4])  # F1s of 0 and 4/5, on both folds
+
+
+def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
+    claims = read_csv(results / "claims.csv").set_index("claim")
+    assert claims.loc["sft_teaches_when_to_ask", "verdict"] == "supported"
+    assert not claims["reproduced"].any()
+    assert claims.loc[claims["primary"], "level"].item() == 0.95
+    assert claims.loc[~claims["primary"], "level"].tolist() == pytest.approx([1 - 0.05 / 8] * 8)
+    assert "self_contained_control" in claims.loc["reply_is_the_bottleneck", "deviations"]
+    assert "self_contained_control" not in claims.loc["answers_stay_poor", "deviations"]
+
+
+def primary_claim(results, change, **index):
+    study = StudyResults(results, "pacific")
+    study.outcomes = change(study.outcomes)
+    study.index = study.index.model_copy(update=index)
+    return next(row for row in judge_claims(study) if row["primary"])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda rows: rows[rows["group"].isin(rows["group"].unique()[:19])], "a verdict needs 20"),
+        (lambda rows: rows[rows["method"] != "sft"], "were not run"),
+        (lambda rows: rows.assign(asked=True), "floor is not cleared"),
+    ],
+)
+def test_a_claim_that_cannot_be_tested_says_why(results, change, reason):
+    claim = primary_claim(results, change)
+    assert claim["verdict"] == "not_run"
+    assert reason in claim["reason"]
+
+
+def test_only_the_papers_own_setting_reproduces(results):
+    def as_qwen(rows):
+        return rows.assign(model="Qwen2.5-7B-Instruct", correct=False)
+
+    assert primary_claim(results, as_qwen, as_shipped=True)["reproduced"]
+    assert primary_claim(results, as_qwen, as_shipped=True)["published"] == 0.18
+    assert not primary_claim(results, as_qwen, as_shipped=False)["reproduced"]
+    assert not primary_claim(results, as_qwen, as_shipped=True, scale="laptop")["reproduced"]
+    assert primary_claim(results, as_qwen, scale="demo")["verdict"] == "not_run"
+
+
+def test_every_exhibit_is_drawn_and_names_stay_text(results):
+    drawn = {path.stem for path in results.glob("*/pacific/*.csv")}
+    assert {f"figure_{n}" for n in range(1, 9)} | {"table_8", "table_9", "control"} <= drawn
+    assert "#x <script>" in "".join(
+        page.extract_text() for page in PdfReader(results / "paper.pdf").pages
+    )
+    assert "<script>" not in (results / "report.html").read_text()
+    assert pd.read_csv(results / "metrics.csv")["model"][0] == f"'{NAME}"
+
+
+def test_outcomes_alone_rebuild_the_report_and_hold_no_text_or_path(results, tmp_path):
+    stored = shutil.copytree(results / "outcomes", tmp_path / "stored" / "outcomes")
+    text = "".join(path.read_text() for path in stored.rglob("*.json"))
+    text += "".join(pd.read_parquet(path).to_csv() for path in stored.rglob("*.parquet"))
+    for private in ("How much", "Answer:", str(results.parents[2]), "127.0.0.1"):
+        assert private not in text
+
+    build_report(stored.parent, tmp_path / "again")
+    for name in (
+        "metrics.csv",
+        "claims.csv",
+        "figures/pacific/figure_4.pdf",
+        "figures/pacific/figure_7.svg",
+    ):
+        assert (tmp_path / "again" / name).read_bytes() == (results / name).read_bytes()
+    assert "It quotes a transcript" in (tmp_path / "again" / "report.html").read_text()
+
+
+def test_results_of_a_later_format_are_refused(results, tmp_path):
+    shutil.copytree(results / "outcomes", tmp_path / "outcomes")
+    (tmp_path / "outcomes/pacific/index.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="has format 2"):
+        build_report(tmp_path, tmp_path)
