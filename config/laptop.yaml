@@ -19,11 +19,11 @@ studies:
     action_weight: 4
     ask_weight: 2.5
     dpo: {learning_rate: 2.0e-5}
-    dpo_dialogues: 40
+    dpo_dialogues: 30
     clear_per_ambiguous: 2
     grpo: {learning_rate: 5.0e-5, rollouts: 4, max_new_tokens: 24}
-    grpo_dialogues: 24
+    grpo_dialogues: 16
     sweeps:
-      dialogues: 40
-      added_turns: [1, 2, 3]
+      dialogues: 36
+      added_turns: [1, 3] # and none, which is plain SFT
       rates: [0.1, 0.5, 0.9]
