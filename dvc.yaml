@@ -2,6 +2,7 @@
 stages:
   experiments:
     cmd: whentoask run --scale ${scale} ${options} -- experiments
+    always_changed: true # DVC cannot see files that `options` names, and keys make this cheap
     deps:
       - src/whentoask
       - workflow

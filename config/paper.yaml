@@ -21,7 +21,7 @@ studies:
       learning_rate: 1.0e-5
       epochs: 2
       groups_per_step: 8
-      optimizer: paged_adamw_8bit # 10 bytes a parameter, not 16, so that one large GPU is enough
+      optimizer: paged_adamw_8bit # with it, an estimated 100 GB for 8B parameters, on one GPU
     dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
     clear_per_ambiguous: 2
     grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, max_new_tokens: 96}

@@ -165,10 +165,11 @@ show_table(
 # These quote the benchmark, so they appear only where the run's transcripts are at hand.
 
 # %%
-arm = {"dataset": "pacific", "model": models[0], "method": "sft", "variant": ""}
 outcomes = paper.results.outcomes
+seed = int(outcomes["seed"].min())
+arm = {"dataset": "pacific", "model": models[0], "method": "sft", "variant": "", "seed": seed}
 asked = outcomes[(outcomes[list(arm)] == list(arm.values())).all(axis="columns")]
-asked = asked[(asked["seed"] == asked["seed"].min()) & asked["should_ask"] & asked["asked"]]
+asked = asked[asked["should_ask"] & asked["asked"]]
 transcripts = paper.results.run_file("transcripts.jsonl", **arm)
 for name, correct, ending in [("figure_5", True, "rightly"), ("figure_6", False, "wrongly")]:
     if turns := first_example(transcripts, asked[asked["correct"] == correct]):
@@ -182,8 +183,8 @@ for name, correct, ending in [("figure_5", True, "rightly"), ("figure_6", False,
 # share of them is ambiguous.
 
 # %%
-if sweeps := paper.results.index.settings["sweeps"]:
-    swept = test.query("variant != ''")
+if len(swept := test.query("variant != ''")):
+    sweeps = paper.results.index.settings["sweeps"]
     grid = swept["variant"].str.extract(r"turns_(?P<turns>\d+)(?:_rate_(?P<rate>.+))?")
     swept = swept.assign(turns=grid["turns"].astype(int), rate=grid["rate"].astype(float))
     plain = swept.query("turns == 0")

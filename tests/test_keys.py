@@ -87,3 +87,27 @@ def test_a_steps_code_is_what_it_imports():
     for job in Plan("paper").jobs.values():
         assert not any(".report." in module or ".workflow." in module for module in job.code)
     assert "whentoask.training.dpo" not in code_of("whentoask.training.sft")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "as_shipped"),
+    [
+        ("studies: {pacific: {methods: [base, sft], models: [Qwen2.5-7B-Instruct]}}", True),
+        ("models: {GPT-4o: {endpoint: {url: 'http://proxy/v1'}}}", True),
+        ("models: {GPT-4o: {endpoint: {model: another}}}", False),
+        (f"models: {{Qwen2.5-7B-Instruct: {{revision: {'b' * 40}}}}}", False),
+        ("seeds: [0]", False),
+        ("studies: {pacific: {sweeps: {rates: [0.1, 0.3, 0.7, 0.9]}}}", False),
+    ],
+)
+def test_the_outcomes_know_whether_the_experiment_was_changed(tmp_path, overrides, as_shipped):
+    (tmp_path / "mine.yaml").write_text(overrides)
+    study = Plan("paper", overrides=tmp_path / "mine.yaml").studies["pacific"]
+    assert study.as_shipped == as_shipped
+    assert as_shipped or study.stamp != Plan("paper").studies["pacific"].stamp
+
+
+def test_the_sweeps_go_with_sft(tmp_path):
+    (tmp_path / "mine.yaml").write_text("studies: {pacific: {methods: [base]}}")
+    jobs = Plan("paper", overrides=tmp_path / "mine.yaml").jobs.values()
+    assert "train" not in {job.stage for job in jobs}

@@ -82,6 +82,21 @@ def test_differences_are_paired():
     assert a.minus(b).interval()[0] > 0
 
 
+def test_a_difference_within_one_method_has_the_variance_of_its_seeds():
+    rows = simulate(np.random.default_rng(0), groups=400).assign(correct=False)
+    steps = rows["item"] % 100
+    # Both accuracies vary alike between seeds, while their difference is 0.08, 0.10 and 0.12.
+    seeds = pd.concat(
+        rows.assign(seed=seed, correct=steps < 30 - seed, control_correct=steps < 38 + seed)
+        for seed in range(3)
+    )
+    bootstrap = Bootstrap(rows["group"])
+    control = bootstrap.estimate(seeds, METRICS["self_contained_accuracy"])
+    low, high = control.minus(bootstrap.estimate(seeds, METRICS["final_accuracy"])).interval()
+    students_half_width = 4.303 * 0.02 / np.sqrt(3)
+    assert students_half_width < (high - low) / 2 < 1.3 * students_half_width
+
+
 def test_a_conditional_metric_without_rows_is_undefined():
     rows = simulate(np.random.default_rng(0)).assign(should_ask=True, asked=False)
     estimate = Bootstrap(rows["group"]).estimate(rows, METRICS["final_accuracy_conditional"])
@@ -95,6 +110,7 @@ def test_a_conditional_metric_without_rows_is_undefined():
         ("above", 0.11, 0.3, "supported"),
         ("above", 0.1, 0.3, "inconclusive"),
         ("above", -0.2, 0.1, "contradicted"),
+        ("above", 0.1, 0.1, "inconclusive"),
         ("below", -0.2, 0.09, "supported"),
         ("below", 0.0, 0.2, "inconclusive"),
         ("below", 0.2, 0.3, "contradicted"),

@@ -1,5 +1,6 @@
 """The commands as a user types them, in a copy of the project, through Snakemake and DVC."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -25,6 +26,7 @@ class Project:
             shutil.copy(PROJECT / name, root)
         (root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
         self.edit("config/demo.yaml", "SmolLM2-135M-Instruct", "tiny")
+        self.edit("workflow/profiles/default/config.yaml", "cores: all", "cores: 1")
         self.edit("config/demo.yaml", "[base, sft, dpo, grpo]", "[sft, dpo]")
 
     def call(self, *command, succeeds=True):
@@ -129,11 +131,18 @@ def test_a_bad_config_stops_before_any_job(project):
     assert len(output.splitlines()) == 2
 
 
+def test_a_run_that_would_do_harm_is_refused(project):
+    assert "stale" in project.call("whentoask", "run", "--", "-R", "train", succeeds=False)
+    with (project.results / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "Another run" in project.call("whentoask", "run", succeeds=False)
+
+
 def test_dvc_versions_a_run_without_repeating_it(project):
     project.call("whentoask", "run")
     project.call("git", "init", "--quiet")
     assert project.jobs_run_by("dvc", "repro") == set()
-    assert "up to date" in project.call("dvc", "status")
+    assert "up to date" in project.call("dvc", "status", "report")
     assert "macro_f1" in project.call("dvc", "metrics", "show", "--json")
     assert "loss" in project.call("dvc", "plots", "show", "--json")
     assert "learning_rate" in (project.root / "dvc.lock").read_text()

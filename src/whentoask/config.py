@@ -31,6 +31,17 @@ class ModelEntry(Settings):
     thinking: bool = False
     share_prefixes: bool = True
 
+    @property
+    def weights(self) -> tuple:
+        """What makes it this model, wherever it runs."""
+        return (
+            self.repo,
+            self.revision,
+            self.path,
+            self.endpoint and self.endpoint.model,
+            self.thinking,
+        )
+
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if self.repo and self.path:

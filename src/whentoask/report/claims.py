@@ -19,6 +19,8 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
         "below": (-math.inf, margin),
         "within": (-margin, margin),
     }[comparison]
+    if low == high in (start, end):  # such as two methods that both get nothing right
+        return "inconclusive"
     if start < low and high < end:
         return "supported"
     return "contradicted" if high <= start or end <= low else "inconclusive"
@@ -32,7 +34,9 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
         for name, claim in ledger.claims.items():
             level = LEVEL if claim.primary else adjusted
             estimate = _estimate(results, model, claim)
-            low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
+            low, high = (
+                estimate.interval(level, -bool(claim.against)) if estimate else (math.nan, math.nan)
+            )
             reason = _why_untestable(results, model, claim, estimate)
             found = "not_run" if reason else verdict(claim.comparison, claim.margin, low, high)
             own_setting = (
@@ -97,6 +101,7 @@ def _why_untestable(results: StudyResults, model: str, claim: Claim, found: Esti
         return "its metric is undefined on these outcomes"
     if floor := claim.floor:
         level = _estimate(results, model, floor)
-        if not level or verdict(floor.comparison, floor.margin, *level.interval()) != "supported":
+        bounds = level and level.interval(lowest=-bool(floor.against))
+        if not bounds or verdict(floor.comparison, floor.margin, *bounds) != "supported":
             return f"its floor is not cleared ({in_words(floor, results)})"
     return ""

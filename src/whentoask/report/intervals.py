@@ -13,27 +13,44 @@ LEVEL = 0.95
 
 
 class Estimate(NamedTuple):
-    value: float
-    draws: Values  # aligned across estimates of one Bootstrap, so that their differences are paired
+    """A value with its draws. Those of one Bootstrap are aligned, so differences are paired."""
+
+    # For each trained system that enters it: (seeds, 1 + draws), the data as it is first.
+    terms: dict[str, Values]
     n: int  # items
     n_groups: int
-    n_seeds: int
 
-    def interval(self, level: float = LEVEL) -> tuple[float, float]:
-        defined = self.draws[~np.isnan(self.draws)]
+    @property
+    def value(self) -> float:
+        return float(sum(by_seed[:, 0].mean() for by_seed in self.terms.values()))
+
+    @property
+    def n_seeds(self) -> int:
+        return max(map(len, self.terms.values()))
+
+    @property
+    def draws(self) -> Values:
+        parts = [
+            by_seed[:, 1:].mean(0) + _seed_noise(system, by_seed[:, 0], by_seed.shape[1] - 1)
+            for system, by_seed in self.terms.items()
+        ]
+        return np.sum(parts, axis=0)
+
+    def interval(self, level: float = LEVEL, lowest: float = 0) -> tuple[float, float]:
+        """Within what is possible: `lowest` is 0 for a rate, and -1 for a difference of rates."""
+        draws = self.draws
+        defined = draws[~np.isnan(draws)].clip(lowest, 1)
         if not len(defined):
             return np.nan, np.nan
         low, high = np.quantile(defined, [(1 - level) / 2, (1 + level) / 2])
         return float(low), float(high)
 
     def minus(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.value - other.value,
-            self.draws - other.draws,
-            n=min(self.n, other.n),
-            n_groups=min(self.n_groups, other.n_groups),
-            n_seeds=max(self.n_seeds, other.n_seeds),
-        )
+        """Two measures of one system differ seed by seed. Between systems, seeds pair nothing."""
+        terms = dict(self.terms)
+        for system, by_seed in other.terms.items():
+            terms[system] = terms.get(system, 0) - by_seed
+        return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups))
 
 
 class Bootstrap:
@@ -46,27 +63,24 @@ class Bootstrap:
         self.counts = np.vstack([np.ones(size), drawn])  # the first row is the data as it is
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
-        """The mean over seeds of the metric on one method's rows. NaN where it is undefined."""
-        rows = rows[metric.applies(rows).to_numpy(bool)]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            by_seed = [
-                metric.compute(Resampled(one, self.groups.get_indexer(one["group"]), self.counts))
-                for _, one in rows.groupby("seed")
-            ]
-        values = np.mean(by_seed, axis=0) if by_seed else np.full(len(self.counts), np.nan)
-        draws = values[1:]
-        if len(by_seed) > 1:
-            draws = (draws + _seed_noise(rows, [one[0] for one in by_seed], len(draws))).clip(0, 1)
-        counts = rows["item"].nunique(), rows["group"].nunique(), len(by_seed)
-        return Estimate(float(values[0]), draws, *counts)
+        """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
+        system = "/".join(rows.iloc[0][["model", "method", "variant"]]) if len(rows) else ""
+        counted = rows[metric.applies(rows).to_numpy(bool)]
+        by_seed = []
+        for seed in sorted(rows["seed"].unique()) or [None]:
+            one = counted[counted["seed"] == seed]
+            with np.errstate(invalid="ignore", divide="ignore"):
+                sample = Resampled(one, self.groups.get_indexer(one["group"]), self.counts)
+                undefined = np.full(len(self.counts), np.nan)
+                by_seed.append(metric.compute(sample) if len(one) else undefined)
+        counts = counted["item"].nunique(), counted["group"].nunique()
+        return Estimate({system: np.array(by_seed)}, *counts)
 
 
-def _seed_noise(rows: pd.DataFrame, values: list[float], draws: int) -> Values:
-    """Student's t, since resampling three seeds would understate their spread.
-
-    Each method has its own noise: that two methods both ran with seed 0 pairs nothing.
-    """
-    method = "/".join(rows.iloc[0][["model", "method", "variant"]])
-    generator = np.random.default_rng(zlib.crc32(method.encode()))
+def _seed_noise(system: str, values: Values, draws: int) -> Values:
+    """Student's t, since resampling three seeds would understate their spread."""
+    if len(values) == 1:
+        return np.zeros(draws)
     standard_error = np.std(values, ddof=1) / np.sqrt(len(values))
+    generator = np.random.default_rng(zlib.crc32(system.encode()))
     return generator.standard_t(len(values) - 1, draws) * standard_error

@@ -57,7 +57,7 @@ class StudyResults:
     def manifest(self, run: Run) -> Manifest:
         return read_stored(self.folder / "manifests" / run.manifest, Manifest)
 
-    def run_file(self, name: str, **labels: str) -> Path | None:
+    def run_file(self, name: str, **labels: str | int) -> Path | None:
         """A file of the first run with these labels. Runs are not always at hand."""
         runs = (run for run in self.index.runs if labels.items() <= run.labels.items())
         paths = (self.source / run.folder / name for run in runs)

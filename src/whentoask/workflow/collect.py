@@ -5,7 +5,6 @@ import shutil
 
 import pandas as pd
 
-from whentoask.config import load_config
 from whentoask.files import atomic, write_text
 from whentoask.stored import Index, Run
 from whentoask.workflow.plan import Plan
@@ -48,14 +47,8 @@ def collect(plan: Plan, name: str) -> None:
             study=name,
             scale=plan.scale,
             settings=study.settings,
-            as_shipped=_experiment(plan.config.studies[name])
-            == _experiment(load_config(plan.scale).studies[name]),
+            as_shipped=study.as_shipped,
             runs=runs,
         )
         write_text(draft / "index.json", index.model_dump_json(indent=1) + "\n")
         write_text(draft / study.stamp.name, "")
-
-
-def _experiment(settings: dict) -> dict:
-    """Which models and methods take part does not change what happens to each."""
-    return {key: value for key, value in settings.items() if key not in ("models", "methods")}

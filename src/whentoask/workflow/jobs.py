@@ -43,8 +43,7 @@ class Job:
         self.values = _resolve(arguments, self._value)
         self.identity = _resolve(arguments, lambda given: given.identity)
         self.code = code_of(step.partition(":")[0])
-        recipe = json.dumps([step, self.identity, self.code], sort_keys=True)
-        self.key = hashlib.sha256(recipe.encode()).hexdigest()[:12]
+        self.key = key_of([step, self.identity, self.code])
 
         self.name = f"{name}-{self.key}"
         self.folder = results / "runs" / stage / study / self.name
@@ -65,6 +64,10 @@ class Job:
         if given.needs and given.needs not in self.needs:
             self.needs.append(given.needs)
         return given.value
+
+
+def key_of(recipe: Any) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _resolve(argument: Any, see: Callable[[Given], Any]) -> Any:

@@ -1,8 +1,10 @@
 """Hand a plan to Snakemake, once everything that could stop it early has been tried."""
 
+import fcntl
 import importlib.util
 import json
 import logging
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,7 +16,9 @@ from whentoask.workflow.downloads import Download
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.plan import Plan, missing_keys
 
-DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
+# These would redo a job under its old key, and leave all that was made from it looking current.
+FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
 # Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
 QUIET = ["--quiet", "host", "progress", "reason", "rules"]
 
@@ -30,7 +34,12 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     command = [sys.executable, "-m", "snakemake"]
-    if not DRY_RUN & set(extra):
+    if any(map(FORCES_ONE_STAGE.fullmatch, extra)):
+        raise UserError(
+            "Forcing single jobs would leave what follows them stale. Delete their folders, the "
+            f"later ones and {plan.results / 'outcomes'} instead, or use --forceall."
+        )
+    if not any(map(ONLY_LOOKS.fullmatch, extra)):
         _get_ready(plan)
         command += QUIET
     choices = {
@@ -44,7 +53,15 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     command += ["--config", *config, "--snakefile", str(SNAKEFILE)]
     if profile:
         command += ["--profile", profile]
-    if subprocess.run([*command, *extra]).returncode:
+    plan.results.mkdir(parents=True, exist_ok=True)
+    # Unlike Snakemake's own lock, this one ends with its processes, even if they are killed.
+    with (plan.results / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another run is writing to {plan.results}. Wait for it.") from None
+        finished = subprocess.run([*command, "--nolock", *extra], pass_fds=[lock.fileno()])
+    if finished.returncode:
         raise UserError(
             "The run stopped, for the reason given above. Finished jobs and checkpoints are kept, "
             "so the same command goes on from here."
@@ -56,6 +73,10 @@ def _get_ready(plan: Plan) -> None:
     costly = any(job.stage in ("train", "predict") for job in jobs)
     if costly and not importlib.util.find_spec("trl"):
         raise UserError("Running models needs: pip install -c constraints.txt -e '.[train]'")
+    settings = [job.values["settings"] for job in jobs if job.stage == "train"]
+    in_few_bits = any(one["tuning"] == "qlora" or "8bit" in one["optimizer"] for one in settings)
+    if in_few_bits and not importlib.util.find_spec("bitsandbytes"):
+        raise UserError("This run needs bitsandbytes: pip install -c constraints.txt -e '.[qlora]'")
     if missing := missing_keys(jobs):
         raise UserError(f"Set {' and '.join(missing)}: an endpoint of this run needs its key.")
     if downloads:

@@ -13,20 +13,22 @@ from whentoask.layout import RESULTS
 from whentoask.report.ledger import read_ledger
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.downloads import Download
-from whentoask.workflow.jobs import Job
+from whentoask.workflow.jobs import Job, key_of
 from whentoask.workflow.planner import Planner
 
 
 @dataclass(frozen=True)
 class StudyPlan:
     settings: dict
+    as_shipped: bool
     jobs: list[Job]  # the last one scores
     outcomes: Path
 
     @property
     def stamp(self) -> Path:
         """Exists while the study's outcomes are those of this very plan."""
-        return self.outcomes / f"{self.jobs[-1].key}.key"
+        collected = [self.jobs[-1].key, self.settings, self.as_shipped]
+        return self.outcomes / f"{key_of(collected)}.key"
 
 
 class Plan:
@@ -89,7 +91,21 @@ class Plan:
             if job.manifest in needed:
                 needed.update(job.needs)
         jobs = [job for job in planner.jobs.values() if job.manifest in needed]
-        return StudyPlan(settings.model_dump(mode="json"), jobs, self.results / "outcomes" / name)
+        dumped = settings.model_dump(mode="json")
+        return StudyPlan(dumped, self._is_as_shipped(name), jobs, self.results / "outcomes" / name)
+
+    def _is_as_shipped(self, name: str) -> bool:
+        """Adding a model, leaving out a method or moving a server changes no experiment."""
+        ours, shipped = self.config, load_config(self.scale)
+        settings = ours.studies[name] | {
+            key: shipped.studies[name][key] for key in ("models", "methods")
+        }
+        return (
+            (settings, ours.seeds, ours.device)
+            == (shipped.studies[name], shipped.seeds, shipped.device)
+            and all(ours.data[key].checksum == one.checksum for key, one in shipped.data.items())
+            and all(ours.models[key].weights == one.weights for key, one in shipped.models.items())
+        )
 
 
 def missing_keys(jobs: Sequence[Job]) -> list[str]:

@@ -73,7 +73,7 @@ class _Jobs:
     def sweep_points(self) -> dict[str, Given]:
         """The training dialogues of each point. One that both sweeps have is trained once."""
         sweeps = self.settings.sweeps
-        if not sweeps:
+        if not sweeps or "sft" not in self.settings.methods:
             return {}
         plain = self.fold("train", sweeps.dialogues)
         points = {variant(0, 0): plain}
