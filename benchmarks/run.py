@@ -28,6 +28,7 @@ from workload import SHAPES, Workload, write_adapter, write_random_model
 from whentoask.models.chat import ChatFormat
 from whentoask.models.tree import PrefixTree
 from whentoask.studies.pacific.data import read_dialogues
+from whentoask.workflow.execute import use_one_gpu
 
 TASKS = {
     "sft": (ours.sft, {"TRL SFTTrainer": peers.sft}),
@@ -46,6 +47,7 @@ SAME_TEXTS = {"cpu": 1.0, "cuda": 0.5}
 
 def main():
     options = parse_options()
+    use_one_gpu()
     multiprocessing.set_forkserver_preload(
         [f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")]
     )

@@ -41,6 +41,7 @@ def execute(job: Job) -> None:
         if not path.exists():
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
     os.environ.update(ENVIRONMENT)
+    use_one_gpu()
     log.info("Starting %s", job)
     commit, start = _commit(), time.monotonic()
     step = validate_call(pkgutil.resolve_name(job.step))
@@ -52,6 +53,12 @@ def execute(job: Job) -> None:
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
     shutil.rmtree(job.scratch)
     log.info("Finished %s in %.0f s", job, manifest.seconds)
+
+
+def use_one_gpu() -> None:
+    """Given several, transformers' Trainer would silently split each batch between them."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    os.environ["CUDA_VISIBLE_DEVICES"] = visible.partition(",")[0]
 
 
 def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statistics) -> Manifest:
