@@ -19,10 +19,10 @@ studies:
     action_weight: 4
     ask_weight: 2.5
     dpo: {learning_rate: 2.0e-5}
-    dpo_dialogues: 30
+    dpo_dialogues: 24
     clear_per_ambiguous: 2
     grpo: {learning_rate: 5.0e-5, rollouts: 4, max_new_tokens: 24}
-    grpo_dialogues: 16
+    grpo_dialogues: 12
     sweeps:
       dialogues: 36
       added_turns: [1, 3] # and none, which is plain SFT
