@@ -18,6 +18,7 @@ studies:
     # The action is one token in ten and one query in five asks, so unweighted SFT hardly ever does.
     action_weight: 4
     ask_weight: 2.5
+    calibrate: true # even so, it asks half as often as it should
     dpo: {learning_rate: 2.0e-5}
     dpo_dialogues: 24
     clear_per_ambiguous: 2

@@ -21,7 +21,11 @@ from whentoask.studies.pacific.metrics import METRICS
 from whentoask.studies.pacific.quotes import first_example
 
 paper = Exhibits("pacific", source, destination)
-test = paper.metrics.query("dataset == 'pacific'")
+metrics = paper.metrics.copy()
+if paper.results.index.settings["calibrate"]:  # then show the model's own choice as a method too
+    own_choice = metrics["variant"] == "uncalibrated"
+    metrics.loc[own_choice, ["method", "variant"]] = ["sft_uncalibrated", ""]
+test = metrics.query("dataset == 'pacific'")
 main = test.query("variant == ''")
 models = list(main["model"].unique())
 drawn = main[main["method"].isin(plots.COLOURS)]  # the models, and never asking as their floor
@@ -183,7 +187,7 @@ for name, correct, ending in [("figure_5", True, "rightly"), ("figure_6", False,
 # share of them is ambiguous.
 
 # %%
-if len(swept := test.query("variant != ''")):
+if len(swept := test[test["variant"].str.startswith("turns_")]):
     sweeps = paper.results.index.settings["sweeps"]
     grid = swept["variant"].str.extract(r"turns_(?P<turns>\d+)(?:_rate_(?P<rate>.+))?")
     swept = swept.assign(turns=grid["turns"].astype(int), rate=grid["rate"].astype(float))
@@ -238,7 +242,7 @@ if len(swept := test.query("variant != ''")):
 # are scored like any other, and counted here.
 
 # %%
-dev = paper.metrics.query("dataset == 'pacific_dev'")
+dev = metrics.query("dataset == 'pacific_dev' and variant == ''")
 columns = tables.metric_columns(dev, ["action_accuracy", "macro_f1", "ask_auroc", *ANSWER], METRICS)
 show_table("development_fold", dev, columns, "The fold on which settings may be chosen.")
 

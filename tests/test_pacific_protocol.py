@@ -64,12 +64,15 @@ class Scripted:
         return [Completion(text=SCRIPT[cue], finished=True, logprobs=[-1.0]) for cue in cues]
 
     def score(self, chats, replies):
-        return [[-1.0, -2.0] if reply == "Clarify:" else [-0.5] for reply in replies]
+        return [
+            [-1.0, -len(chat[-1]["content"])] if reply == "Clarify:" else [-0.5]
+            for chat, reply in zip(chats, replies, strict=True)
+        ]
 
 
 @pytest.fixture
 def outcomes_of(workspace, tmp_path):
-    def run(both_actions=True, grader=None):
+    def run(both_actions=True, grader=None, calibrate=False):
         protocol = TwoSteps(Scripted(), None, Sampling(8), True, both_actions)
         transcripts, judged, scored = tmp_path / "transcripts.jsonl", workspace(), workspace()
         write_records(transcripts, protocol.play([DIALOGUE]))
@@ -77,14 +80,15 @@ def outcomes_of(workspace, tmp_path):
         if grader:
             judge(judged, grader, transcripts)
         evaluation = Evaluation(
-            **{"dataset": "pacific", "model": "m", "method": "sft", "variant": "", "seed": 0},
+            **{"dataset": "pacific_dev", "model": "m", "method": "sft", "variant": "", "seed": 0},
             transcripts=transcripts,
             judgements=grader and judged.out / "judgements.jsonl",
             both_actions=both_actions,
         )
-        score(scored, [evaluation], tmp_path / "train.jsonl")
+        score(scored, [evaluation], tmp_path / "train.jsonl", calibrate)
         rows = read_outcomes(scored.out / "outcomes.parquet")
-        return {method: of_method.to_dict("list") for method, of_method in rows.groupby("method")}
+        names = rows["variant"].where(rows["variant"] != "", rows["method"])
+        return {name: of_name.to_dict("list") for name, of_name in rows.groupby(names)}
 
     return run
 
@@ -94,11 +98,22 @@ def test_outcomes_of_the_model_and_of_the_trivial_policies(outcomes_of):
     assert outcomes["sft"]["asked"] == [True, False, False]
     assert outcomes["sft"]["correct"] == [True, False, True]
     assert outcomes["sft"]["control_correct"] == [False, True, True]
-    assert outcomes["sft"]["ask_score"] == [-2.5] * 3
+    assert outcomes["sft"]["ask_score"] == [-5.5, -6.5, -7.5]
     assert outcomes["never_ask"]["correct"] == [False, False, True]
     assert outcomes["always_ask"]["correct"] == [True, False, True]
     assert outcomes["always_ask"]["questions"] == [1, 2, 1]
     assert outcomes["rule"]["asked"] == outcomes["oracle"]["asked"] == [True, True, False]
+
+
+def test_a_calibrated_model_asks_at_the_training_rate_on_its_highest_scores(outcomes_of):
+    outcomes = outcomes_of(calibrate=True)
+    assert outcomes["sft"]["asked"] == [True, True, False]
+    assert outcomes["sft"]["questions"] == [
+        1,
+        2,
+        0,
+    ]  # it follows the other branch of the transcript
+    assert outcomes["uncalibrated"]["asked"] == [True, False, False]
 
 
 def test_without_both_actions_the_trivial_policies_only_decide(outcomes_of):

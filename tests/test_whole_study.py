@@ -45,6 +45,7 @@ def results(tiny, tmp_path_factory):
         "methods_on_dev": ["sft"],
         "folds": {"dev": {"dialogues": 2}},
         "max_new_tokens": 10,
+        "calibrate": True,
         "sft": {**few, "learning_rate": 6e-3, "epochs": 8, "optimizer": "adamw_torch_fused"},
         "dpo": few,
         "dpo_dialogues": 2,
@@ -76,7 +77,7 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
     rows = metrics.query("dataset == 'pacific' and slice == 'all' and metric == 'final_accuracy'")
     assert (rows["n"] == 90).all() and (rows["n_groups"] == 30).all()
     assert set(rows["model"]) == {NAME}
-    assert len(rows) == 4 + 5 + 5  # methods, trivial policies, sweep points
+    assert len(rows) == 5 + 5 + 5  # methods with SFT twice, trivial policies, sweep points
     assert dict(rows.groupby("method")["n_seeds"].max()[["base", "sft"]]) == {"base": 1, "sft": 2}
     never = metrics.query("method == 'never_ask' and metric == 'macro_f1'")
     assert never["value"].tolist() == pytest.approx([0.4, 0.4])  # F1s of 0 and 4/5, on both folds

@@ -70,14 +70,14 @@ claims:
   dpo_improves_the_decision:
     statement: DPO on contrasting actions improves the decision to ask beyond SFT.
     measure: {method: dpo, metric: macro_f1}
-    against: {method: sft}
+    against: {method: sft, variant: uncalibrated}
     comparison: above
     margin: 0
     source: ours
   grpo_improves_the_answer:
     statement: GRPO improves final accuracy beyond SFT.
     measure: {method: grpo, metric: final_accuracy}
-    against: {method: sft}
+    against: {method: sft, variant: uncalibrated}
     comparison: above
     margin: 0
     source: ours
@@ -108,10 +108,19 @@ departures:
     text: >-
       In SFT, the token that decides between asking and answering has extra weight, and more still
       where it asks. Without that, the small model almost never asks.
+  calibrated_threshold:
+    kind: departure
+    scales: [laptop]
+    methods: [sft]
+    variants: ^$
+    text: >-
+      SFT asks when its log-odds of asking pass a threshold, set so that it asks as often on the
+      development fold as the training fold's labels do. The uncalibrated SFT, the sweeps, DPO and
+      GRPO take the action that they write.
   ruled_turns:
     kind: departure
     scales: [laptop]
-    variants: true
+    variants: ^turns_
     text: The sweeps train on part of the training fold, and their added turns are written from the tables by rule.
   model_labels:
     kind: guess

@@ -1,5 +1,6 @@
 """What config/studies/<study>.yaml says: claims, departures, published values and the inventory."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, Self
 
@@ -53,13 +54,13 @@ class Departure(Settings):
     scales: list[str] = Field(default_factory=list)
     methods: list[str] = Field(default_factory=list)
     metrics: list[str] = Field(default_factory=list)
-    variants: bool = False
+    variants: re.Pattern = re.compile("")
 
     def touches(self, measure: Measure) -> bool:
         return (
             (not self.methods or measure.method in self.methods)
             and (not self.metrics or measure.metric in self.metrics)
-            and (not self.variants or bool(measure.variant))
+            and bool(self.variants.search(measure.variant))
         )
 
 

@@ -13,8 +13,8 @@ from whentoask.report.wording import METHODS
 
 WIDTH = 6.5  # inches: the text width of the paper
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = {"base": "#E69F00", "sft": "#0072B2", "dpo": "#009E73", "grpo": "#CC79A7"}
-COLOURS |= {"never_ask": "#BBBBBB"}
+COLOURS = {"base": "#E69F00", "sft": "#0072B2", "sft_uncalibrated": "#56B4E9"}
+COLOURS |= {"dpo": "#009E73", "grpo": "#CC79A7", "never_ask": "#BBBBBB"}
 INK = "#333333"
 
 

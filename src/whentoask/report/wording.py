@@ -5,6 +5,7 @@ import math
 METHODS = {
     "base": "Base",
     "sft": "SFT",
+    "sft_uncalibrated": "SFT, uncalibrated",
     "dpo": "DPO",
     "grpo": "GRPO",
     "never_ask": "Never ask",

@@ -22,7 +22,12 @@ def plan(planner: Planner, settings: PacificSettings) -> Job:
     if not runs:
         raise UserError("studies.pacific: an endpoint cannot be trained. Add `base` to `methods`.")
     return planner.job(
-        "score", "outcomes", f"{HERE}.score:score", runs=runs, train=jobs.fold("train")
+        "score",
+        "outcomes",
+        f"{HERE}.score:score",
+        runs=runs,
+        train=jobs.fold("train"),
+        calibrate=settings.calibrate,
     )
 
 
@@ -130,7 +135,7 @@ class _Jobs:
             dialogues=self.fold(fold),
             max_new_tokens=settings.max_new_tokens,
             dialogues_per_batch=settings.dialogues_per_batch,
-            control=main,
+            control=main and labels["method"] in ("base", "sft"),
             both_actions=both_actions,
         ).output("transcripts.jsonl")
         judgements = None

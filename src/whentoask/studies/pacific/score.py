@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 from pydantic import BaseModel
 
 from whentoask.files import read_records
@@ -39,19 +40,36 @@ class Evaluation(BaseModel):
     both_actions: bool
 
 
-def score(workspace: Workspace, runs: list[Evaluation], train: Path) -> Statistics:
+def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: bool) -> Statistics:
     queries = [query for dialogue in read_records(train, Dialogue) for query in dialogue.queries]
     ask_rate = fmean(query.clarification is not None for query in queries)
+    thresholds = {
+        (run.model, run.seed): matching_threshold(run.transcripts, ask_rate)
+        for run in runs
+        if calibrate and run.both_actions and run.dataset == "pacific_dev"
+    }
     outcomes = []
     for run in runs:
         scorer = _Scorer(run)
         lends = run.both_actions or run is _lender(runs, run)
         for transcript in read_records(run.transcripts, Transcript):
-            outcomes.append(scorer.of_model(transcript))
+            own = scorer.of_model(transcript)
+            if run.both_actions:
+                # The other methods are not calibrated, so this is the SFT that they compare with.
+                outcomes.append(own.model_copy(update={"variant": "uncalibrated"}))
+                own = scorer.of_model(transcript, thresholds.get((run.model, run.seed)))
+            outcomes.append(own)
             if lends:
                 outcomes += scorer.of_trivial_policies(transcript, ask_rate)
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate}
+    chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
+    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen}
+
+
+def matching_threshold(transcripts: Path, ask_rate: float) -> float:
+    """The ask score above which lies this share of the queries. It reads none of their labels."""
+    scores = [one.ask_score for one in read_records(transcripts, Transcript)]
+    return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
 
 
 def trivial_decisions(query: Query, ask_rate: float, seed: int) -> dict[str, bool]:
@@ -77,8 +95,11 @@ class _Scorer:
         judgements = read_records(run.judgements, Judgement) if run.judgements else ()
         self.verdicts = {(one.query, one.answer): one.correct for one in judgements}
 
-    def of_model(self, transcript: Transcript) -> PacificOutcome:
-        outcome = self._outcome(transcript, self.run.method, parse(transcript.first.text).asks)
+    def of_model(self, transcript: Transcript, threshold: float | None = None) -> PacificOutcome:
+        asks = parse(transcript.first.text).asks
+        if threshold is not None and transcript.ask_score is not None:
+            asks = transcript.ask_score > threshold
+        outcome = self._outcome(transcript, self.run.method, asks)
         outcome.ask_score = transcript.ask_score
         return outcome
 

@@ -67,6 +67,7 @@ class PacificSettings(Settings):
     sft: Training
     action_weight: PositiveFloat = 1
     ask_weight: PositiveFloat = 1
+    calibrate: bool = False
     dpo: PreferenceTraining
     dpo_dialogues: PositiveInt | None = None
     clear_per_ambiguous: PositiveInt | None = None
@@ -79,6 +80,8 @@ class PacificSettings(Settings):
         for name, names in (("models", self.models), ("methods", self.methods)):
             if len(set(names)) < len(names):
                 raise ValueError(f"`{name}` names an entry twice")
+        if self.calibrate and "sft" not in self.methods_on_dev:
+            raise ValueError("`calibrate` needs `sft` in `methods_on_dev`")
         adapter = (self.sft.tuning, self.sft.lora_rank)
         for name, later in (("dpo", self.dpo), ("grpo", self.grpo)):
             continues = name in self.methods and self.sft.tuning != "full"
