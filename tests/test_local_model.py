@@ -145,6 +145,14 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
     assert len(set(texts([CHATS[0]] * 4, 0))) == 4
 
 
+def test_the_stock_path_draws_the_same_samples(tiny):
+    def texts(**options):
+        model = LocalModel.load(ModelSource(folder=tiny(), **options))
+        return [one.text for one in model.generate(CHATS, Sampling(6, temperature=1))]
+
+    assert texts() == texts(share_prefixes=False) == texts(share_prefixes=False, tokens_per_pass=8)
+
+
 def test_an_adapter_gives_what_stock_peft_gives(tiny, tmp_path):
     adapter = write_adapter(tiny(), tmp_path)
     model = LocalModel.load(ModelSource(folder=tiny(), tuned=(adapter,)))

@@ -50,7 +50,7 @@ def decode(
     live = np.arange(len(slots))
     for step in range(sampling.max_new_tokens):
         logits = encoded.logits(slots[live, step], step_block if step else None).float()
-        tokens = _choose(logits, noise[live, step], sampling.temperature)
+        tokens = choose(logits, noise[live, step], sampling.temperature)
         logprobs = logits.gather(1, tokens[:, None])[:, 0] - logits.logsumexp(1)
         chosen = np.array(tokens.tolist())
         for index, token, logprob in zip(live, chosen.tolist(), logprobs.tolist(), strict=True):
@@ -64,7 +64,7 @@ def decode(
     return replies
 
 
-def _choose(logits: Tensor, noise: NDArray[np.float64], temperature: float) -> Tensor:
+def choose(logits: Tensor, noise: NDArray[np.float64], temperature: float) -> Tensor:
     if temperature == 0:
         return logits.argmax(1)
     cumulative = (logits / temperature).softmax(1).cumsum(1, dtype=torch.float64)

@@ -1,6 +1,5 @@
 """A model in this process. Prefixes are shared within a call, and with the last generation."""
 
-import zlib
 from collections.abc import Sequence
 
 import torch
@@ -59,10 +58,10 @@ class LocalModel:
                 self._last = self._encoded([branches[index] for index in batch])
                 generated = decode(self._last, noise[batch], sampling, self.format.stops)
             else:
-                with torch.random.fork_rng():
-                    torch.manual_seed(zlib.crc32(noise[batch].data))
-                    rows = [prompts[index] for index in batch]
-                    generated = stock.generate(self.network, rows, sampling, self.format.stops)
+                rows = [prompts[index] for index in batch]
+                generated = stock.generate(
+                    self.network, rows, noise[batch], sampling, self.format.stops
+                )
             replies.update(zip(batch, generated, strict=True))
         return [replies[index] for index in range(len(prompts))]
 

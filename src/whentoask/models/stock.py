@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 
 from whentoask.models.chat import Continuation
-from whentoask.models.decoding import Generated
+from whentoask.models.decoding import Generated, choose
 from whentoask.models.interface import Sampling
 from whentoask.models.tree import Tokens
 
@@ -35,22 +37,33 @@ def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation
 
 
 def generate(
-    network: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling, stops: Collection[int]
+    network: PreTrainedModel,
+    prompts: Sequence[Tokens],
+    noise: NDArray[np.float64],
+    sampling: Sampling,
+    stops: Collection[int],
 ) -> list[Generated]:
     inputs = _pad_left(prompts, network.device)
-    sampled = {"do_sample": True, "temperature": sampling.temperature, "top_k": 0, "top_p": 1.0}
+    steps = iter(noise.T)
+
+    def only_the_chosen(_: Tensor, logits: Tensor) -> Tensor:
+        """Leave greedy decoding no choice but the token that the shared path would draw."""
+        chosen = choose(logits, next(steps), sampling.temperature)
+        return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0)
+
     config = GenerationConfig(
         max_new_tokens=sampling.max_new_tokens,
+        do_sample=False,
         eos_token_id=list(stops),
         pad_token_id=min(stops),
         output_logits=True,
         return_dict_in_generate=True,
-        **(sampled if sampling.temperature else {"do_sample": False}),
     )
-    output = network.generate(**inputs, generation_config=config)
+    processors = LogitsProcessorList([only_the_chosen])
+    output = network.generate(**inputs, generation_config=config, logits_processor=processors)
     tokens = output.sequences[:, inputs["input_ids"].shape[1] :]
-    steps = zip(output.logits, tokens.T, strict=True)
-    logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in steps], 1)
+    drawn = zip(output.logits, tokens.T, strict=True)
+    logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in drawn], 1)
     replies = []
     for row, row_logprobs in zip(tokens.tolist(), logprobs.tolist(), strict=True):
         end = next((at + 1 for at, token in enumerate(row) if token in stops), len(row))
