@@ -16,6 +16,7 @@ from whentoask.errors import UserError
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
+from whentoask.training.loop import Policy
 
 SEEN, UNSEEN = ITEMS[:6], ITEMS[6:]
 
@@ -81,6 +82,14 @@ def test_grpo_stops_when_no_group_has_any_signal(after_sft, workspace):
 
     with pytest.raises(UserError, match="For 3 steps, all rollouts"):
         train("grpo", workspace(), after_sft, game=Flat(), learning_rate=1e-2, patience=3)
+
+
+def test_a_qlora_adapter_stays_in_float32_under_mixed_precision(tiny, workspace, monkeypatch):
+    usual, run = Policy.arguments, workspace()
+    monkeypatch.setattr(Policy, "arguments", lambda *given: usual(*given) | {"bf16": True})
+    train("sft", run, ModelSource(folder=tiny()), ITEMS[:2], tuning="qlora", learning_rate=1e-5)
+    weights = load_file(run.out / "adapter_model.safetensors")
+    assert {one.dtype for one in weights.values()} == {torch.float32}
 
 
 def test_a_diverged_run_is_an_error_and_not_a_result(tiny, workspace):

@@ -46,6 +46,13 @@ class Policy:
                 task_type="CAUSAL_LM",
             )
             self.network = fuse_adapters(get_peft_model(self.network, adapter))
+        trained = [one for one in self.network.parameters() if one.requires_grad]
+        self._as_loaded = [(one, one.data) for one in trained if settings.tuning == "qlora"]
+
+    def keep_adapter_wide(self) -> None:
+        """Undo TRL's cast of a QLoRA adapter to bfloat16, in which small updates would vanish."""
+        for parameter, data in self._as_loaded:
+            parameter.data = data
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         """The part of a TRL config that is the same for every method."""
@@ -102,6 +109,7 @@ def by_group(examples: Iterable[tuple[str, Example]]) -> list[list[Example]]:
 
 def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
     """Train from the last complete checkpoint, then write the weights and the training curve."""
+    policy.keep_adapter_wide()
     checkpoints = Checkpoints(workspace.scratch)
     resumed = checkpoints.latest()
     if resumed:
