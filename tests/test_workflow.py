@@ -71,7 +71,7 @@ REPORT = {"collect", "summarise", "notebook", "paper"}
 
 
 def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
-    ending = project.first_output.partition("Starting")[0]
+    ending = project.first_output.partition("Starting")[0]  # what it wrote to stdout
     for expected in (
         "Macro F1",
         "Never ask",

@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
+from snakemake.logging import logger
 
 from whentoask import layout
 from whentoask.errors import UserError
@@ -21,6 +22,9 @@ try:
     )
 except UserError as error:
     raise WorkflowError(str(error)) from None
+
+# The scheduler says these around every job, and no --quiet setting short of "all" stops it.
+logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
 
 # Every rule runs this, which is also how to run one step by hand.
 MAKE = [sys.executable, "-m", "whentoask", "make", *plan.options()]
