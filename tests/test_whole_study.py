@@ -85,7 +85,8 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
 
 def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
     claims = read_csv(results / "claims.csv").set_index("claim")
-    assert claims.loc["sft_teaches_when_to_ask", "verdict"] == "supported"
+    assert claims.loc["sft_teaches_when_to_ask", "ours"] > 0.3
+    assert verdict_on(results, "sft_teaches_when_to_ask")["verdict"] == "supported"
     assert not claims["reproduced"].any()
     assert claims.loc[claims["primary"], "level"].item() == 0.95
     assert claims.loc[~claims["primary"], "level"].tolist() == pytest.approx([1 - 0.05 / 8] * 8)
@@ -93,11 +94,16 @@ def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
     assert "self_contained_control" not in claims.loc["answers_stay_poor", "deviations"]
 
 
-def primary_claim(results, change, **index):
+def verdict_on(results, claim, change=lambda rows: rows, **index):
+    """From one seed: Student's t makes the least difference between two a very wide interval."""
     study = StudyResults(results, "pacific")
-    study.outcomes = change(study.outcomes)
+    study.outcomes = change(study.outcomes.query("seed == 0"))
     study.index = study.index.model_copy(update=index)
-    return next(row for row in judge_claims(study) if row["primary"])
+    return next(row for row in judge_claims(study) if row["claim"] == claim)
+
+
+def primary_claim(results, change, **index):
+    return verdict_on(results, "answers_stay_poor", change, **index)
 
 
 @pytest.mark.parametrize(
