@@ -107,7 +107,7 @@ departures:
     methods: [sft, dpo, grpo]
     text: >-
       In SFT, the token that decides between asking and answering has extra weight, and more still
-      where it asks. Without that, the small model almost never asks.
+      where it asks.
   calibrated_threshold:
     kind: departure
     scales: [laptop]

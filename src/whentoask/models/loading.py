@@ -46,7 +46,8 @@ def load_network(source: ModelSource, tuning: str | None = None) -> PreTrainedMo
         enable_sharing(network)
     if adapter:
         network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
-        if tuning is None and dtype == torch.float32:  # in bfloat16, merging would round it away
+        # Merged into narrower weights, the adapter would be rounded away.
+        if tuning is None and dtype == torch.float32 and not quantised:
             network = network.merge_and_unload()
         else:
             fuse_adapters(network)

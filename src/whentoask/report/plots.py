@@ -54,9 +54,10 @@ def bar_panels(
     by_title: Mapping[str, pd.DataFrame], x: str, names: Mapping[str, str], y_label: str
 ) -> Figure:
     """A panel for each set of rows, with a bar for each method at each named value of `x`."""
-    figure, axes = panels(list(by_title))
     everything = pd.concat(by_title.values())
     methods = [method for method in COLOURS if method in set(everything["method"])]
+    crowded = len(methods) * len(names) > 15  # the bars' labels would touch, side by side
+    figure, axes = panels(list(by_title), columns=1 if crowded else 2)
     for panel, rows in zip(axes, by_title.values(), strict=True):
         _bars(panel, rows, x, list(names), methods)
         panel.set_xticks(range(len(names)), list(names.values()))
@@ -67,7 +68,8 @@ def bar_panels(
         )
     handles = [plt.Rectangle((0, 0), 1, 1, color=COLOURS[method]) for method in methods]
     labels = [METHODS[method] for method in methods]
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(methods), frameon=False)
+    place = {"loc": "outside lower center", "ncols": len(methods), "columnspacing": 1.2}
+    figure.legend(handles, labels, frameon=False, **place)
     return figure
 
 
