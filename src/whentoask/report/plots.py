@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -50,6 +51,14 @@ def panels(
     return figure, axes[: len(titles)]
 
 
+def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    lines = -(-sum(len(label) + 8 for label in labels) // 110)  # about the characters that fit
+    columns = -(-len(labels) // lines)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, frameon=False
+    )
+
+
 def bar_panels(
     by_title: Mapping[str, pd.DataFrame], x: str, names: Mapping[str, str], y_label: str
 ) -> Figure:
@@ -68,8 +77,7 @@ def bar_panels(
         )
     handles = [plt.Rectangle((0, 0), 1, 1, color=COLOURS[method]) for method in methods]
     labels = [METHODS[method] for method in methods]
-    place = {"loc": "outside lower center", "ncols": len(methods), "columnspacing": 1.2}
-    figure.legend(handles, labels, frameon=False, **place)
+    legend_below(figure, handles, labels)
     return figure
 
 
@@ -92,8 +100,7 @@ def sweep_panels(
         panel.set(xlabel=x_label, ylabel=y_label, xticks=points[x])
         panel.set_ylim(0, 1.15 * max(rows["high"].max(), baseline["high"].max(), 0.05))
         panel.legend().remove()
-    legend = axes[0].get_legend_handles_labels()
-    figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
+    legend_below(figure, *axes[0].get_legend_handles_labels())
     return figure
 
 
