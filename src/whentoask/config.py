@@ -1,7 +1,7 @@
 """A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
@@ -13,12 +13,22 @@ from whentoask.yaml_files import read_yaml
 
 SCALES = ("demo", "laptop", "paper")
 
+# `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
+Checksum = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")]
+
+
+class Repacked(Settings):
+    """Another form of a file, which a `--data` folder may hold in its place."""
+
+    name: str
+    checksum: Checksum
+
 
 class DataFile(Settings):
     url: str
-    bytes: PositiveInt
-    # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
-    checksum: str = Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")
+    bytes: PositiveInt | None = None
+    checksum: Checksum
+    repacked: Repacked | None = None
 
 
 class ModelEntry(Settings):
@@ -29,6 +39,7 @@ class ModelEntry(Settings):
     path: Path | None = None
     endpoint: Endpoint | None = None
     thinking: bool = False
+    plain: bool = False  # a base model, which continues text and has no chat template
     share_prefixes: bool = True
 
     @property
@@ -40,6 +51,7 @@ class ModelEntry(Settings):
             self.path,
             self.endpoint and self.endpoint.model,
             self.thinking,
+            self.plain,
         )
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """The one way from text to tokens, for training, generation and scoring alike."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from whentoask.errors import UserError
 from whentoask.models.interface import Chat, say, without_thoughts
+from whentoask.models.source import ModelSource
 from whentoask.models.tree import Tokens
 
 
@@ -24,13 +26,11 @@ class Continuation(NamedTuple):
 
 class ChatFormat:
     def __init__(self, folder: Path, thinking: bool = False) -> None:
+        self.folder, self.thinking = folder, thinking
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        if not self.tokenizer.chat_template:
-            raise UserError(
-                f"The model in {folder} has no chat template. Use its instruct version."
-            )
-        self.thinking = thinking
-        self.window: int = AutoConfig.from_pretrained(folder).max_position_embeddings
+        config = AutoConfig.from_pretrained(folder).get_text_config()
+        self.window: int = config.max_position_embeddings
+        self.start = self.tokenizer.bos_token or self.tokenizer.eos_token
         self.end_of_turn = self._find_end_of_turn()
         self.stops = {self.end_of_turn, self.tokenizer.eos_token_id}
 
@@ -39,7 +39,7 @@ class ChatFormat:
         opening = chat[-1]["content"] if chat[-1]["role"] == "assistant" else None
         asked = chat if opening is None else chat[:-1]
         tokens = self._encode(self._render(asked, add_generation_prompt=True))
-        tokens += self._encode(opening or "")
+        tokens += self._encode_reply(opening) if opening else ()
         if len(tokens) + room > self.window:
             raise UserError(
                 f"A prompt of {len(tokens)} tokens and a reply of {room} do not fit the model's "
@@ -49,16 +49,36 @@ class ChatFormat:
         return tokens
 
     def continuation(self, chat: Chat, reply: str, *, ends_turn: bool) -> Continuation:
-        target = self._encode(reply) + ((self.end_of_turn,) if ends_turn else ())
+        target = self._encode_reply(reply) + ((self.end_of_turn,) if ends_turn else ())
         if not target:
             raise ValueError("An empty reply has no tokens to score.")
         return Continuation(self.prompt(chat, room=len(target)), target)
+
+    def bare(self, text: str) -> Tokens:
+        """A text on its own, as if it began a document."""
+        return self._encode(self.start + text)
+
+    def ending_at(self, texts: tuple[str, ...]) -> set[int]:
+        """The tokens after which there is no use in going on, if a reply ends at these texts."""
+        if not texts:
+            return self.stops
+        pieces = enumerate(self._pieces)
+        return self.stops | {token for token, piece in pieces if any(t in piece for t in texts)}
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        return self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
 
     def decode(self, tokens: Sequence[int]) -> str:
         spoken = [token for token in tokens if token not in self.stops]
         return without_thoughts(self.tokenizer.decode(spoken, skip_special_tokens=True))
 
     def _render(self, chat: Chat, **options: bool) -> str:
+        if not self.tokenizer.chat_template:
+            raise UserError(
+                f"The model in {self.folder} has no chat template. Use its instruct version, or "
+                "give its entry `plain: true`."
+            )
         return self.tokenizer.apply_chat_template(
             chat, tokenize=False, enable_thinking=self.thinking, **options
         )
@@ -67,9 +87,33 @@ class ChatFormat:
         # The template writes the BOS token where the model wants one.
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
+    def _encode_reply(self, text: str) -> Tokens:
+        return self._encode(text)
+
     def _find_end_of_turn(self) -> int:
         """The token with which the template closes a reply. It is often not the EOS token."""
         closing = self._render([say("user", "ping"), say("assistant", "pong")]).rpartition("pong")
         added = self.tokenizer.added_tokens_decoder
         special = (token for token in self._encode(closing[2]) if token in added)
         return next(special, self.tokenizer.eos_token_id)
+
+
+class PlainFormat(ChatFormat):
+    """For a base model: messages are lines of one text, and a reply goes on from the last."""
+
+    def _render(self, chat: Chat, **options: bool) -> str:
+        joints = [" " if message["role"] == "assistant" else "\n" for message in chat[1:]]
+        lines = zip([self.start, *joints], chat, strict=True)
+        return "".join(joint + message["content"] for joint, message in lines)
+
+    def _encode_reply(self, text: str) -> Tokens:
+        # As it is split after a cue. On its own, SentencePiece would double the space.
+        return self._encode(f": {text}")[len(self._encode(":")) :]
+
+    def _find_end_of_turn(self) -> int:
+        return self.tokenizer.eos_token_id
+
+
+def format_of(source: ModelSource) -> ChatFormat:
+    assert source.folder is not None
+    return (PlainFormat if source.plain else ChatFormat)(source.folder, source.thinking)

@@ -17,6 +17,7 @@ from whentoask.models.source import ModelSource
 from whentoask.step import Statistics
 
 Request = dict[str, Any]
+MOST_STOPS = 4  # that OpenAI's API takes
 
 
 class EndpointModel:
@@ -35,11 +36,11 @@ class EndpointModel:
             max_retries=self.endpoint.retries,
             timeout=self.endpoint.timeout,
         )
-        self.can_steer = source.folder is not None
+        self.can_steer, self.plain = source.folder is not None, source.plain
         if source.folder:
-            from whentoask.models.chat import ChatFormat
+            from whentoask.models.chat import format_of
 
-            self.format = ChatFormat(source.folder, source.thinking)
+            self.format = format_of(source)
 
     def describe(self) -> Statistics:
         return {"served_as": self.endpoint.model}
@@ -56,13 +57,15 @@ class EndpointModel:
                 # Each sample of a chat has its own seed, and so its own entry in the cache.
                 "seed": (sampling.seed * 1009 + repeats[json.dumps(chat)]) % 2**31,
             }
-            if chat[-1]["role"] == "assistant":
+            if self.plain and sampling.stop:  # or it would always write up to the cap
+                request["stop"] = sampling.stop[:MOST_STOPS]
+            if self.plain or chat[-1]["role"] == "assistant":
                 self._require_steering()
                 request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
             else:
                 request["messages"] = chat
             requests.append(request)
-        return self._ask_all(requests, _completion)
+        return [one.cut_at(sampling.stop) for one in self._ask_all(requests, _completion)]
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         self._require_steering()

@@ -18,12 +18,19 @@ class Sampling:
     max_new_tokens: int
     temperature: float = 0.0  # 0 is greedy; above it, the full vocabulary is sampled
     seed: int = 0
+    stop: tuple[str, ...] = ()  # a reply ends before the first of these
 
 
 class Completion(BaseModel):
     text: str
     finished: bool  # False if it ran into max_new_tokens
     logprobs: list[float] | None = None  # per token, at temperature 1; endpoints may give none
+    prompt_tokens: int | None = None
+
+    def cut_at(self, stops: Sequence[str]) -> "Completion":
+        end = min((self.text.index(stop) for stop in stops if stop in self.text), default=None)
+        cut = {"text": self.text[:end], "finished": self.finished or end is not None}
+        return self.model_copy(update=cut)
 
 
 class LanguageModel(Protocol):
@@ -44,6 +51,20 @@ class LanguageModel(Protocol):
 
 def say(role: str, content: str) -> dict[str, str]:
     return {"role": role, "content": content}
+
+
+def continue_from(
+    model: LanguageModel, chats: Sequence[Chat], openings: Sequence[str], sampling: Sampling
+) -> list[Completion]:
+    """Replies that begin with the given words. An empty opening leaves the model free."""
+    steered = [
+        [*chat, say("assistant", opening)] if opening else chat
+        for chat, opening in zip(chats, openings, strict=True)
+    ]
+    said = model.generate(steered, sampling)
+    for opening, completion in zip(openings, said, strict=True):
+        completion.text = opening + completion.text
+    return said
 
 
 def without_thoughts(text: str) -> str:

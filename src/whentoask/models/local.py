@@ -1,24 +1,28 @@
 """A model in this process. Prefixes are shared within a call, and with the last generation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
+import numpy as np
 import torch
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from whentoask.models import stock
-from whentoask.models.attention import shares_prefixes
-from whentoask.models.chat import ChatFormat, Continuation
+from whentoask.models.attention import run_nodes, shares_prefixes
+from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.decoding import Generated, decode, draw_noise, with_room
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Chat, Completion, Sampling
-from whentoask.models.likelihood import plan_passes, predicting_nodes, score_pass
+from whentoask.models.likelihood import plan_passes, predicting_nodes
 from whentoask.models.loading import load_network, tokens_per_pass
 from whentoask.models.source import ModelSource
-from whentoask.models.tree import Tokens
+from whentoask.models.tree import PrefixTree, Tokens
 from whentoask.step import Statistics
 
 # A token's keys and values take a thirtieth or less of the room of its activations.
 PASSES_PER_GENERATION = 32
+UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
 
 
 class LocalModel:
@@ -30,62 +34,109 @@ class LocalModel:
 
     @classmethod
     def load(cls, source: ModelSource) -> "LocalModel":
-        assert source.folder is not None
         network = load_network(source)
-        chat_format = ChatFormat(source.folder, source.thinking)
-        return cls(network, chat_format, tokens_per_pass(network, source))
+        return cls(network, format_of(source), tokens_per_pass(network, source))
 
     def describe(self) -> Statistics:
         return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
-        return [self.completion(reply) for reply in self.generate_tokens(prompts, sampling)]
-
-    def completion(self, reply: Generated) -> Completion:
-        return Completion(
-            text=self.format.decode(reply.tokens),
-            finished=reply.tokens[-1] in self.format.stops,
-            logprobs=reply.logprobs,
-        )
+        replies = self.generate_tokens(prompts, sampling)
+        return [
+            Completion(
+                text=self.format.decode(reply.tokens),
+                finished=reply.tokens[-1] in self.format.stops,
+                logprobs=reply.logprobs,
+                prompt_tokens=len(prompt),
+            ).cut_at(sampling.stop)
+            for prompt, reply in zip(prompts, replies, strict=True)
+        ]
 
     @torch.no_grad()
     def generate_tokens(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Generated]:
         branches, noise = with_room(prompts, sampling), draw_noise(prompts, sampling)
+        stops = self.format.ending_at(sampling.stop)
         replies: dict[int, Generated] = {}
         for batch in plan_passes(self.network, branches, PASSES_PER_GENERATION * self.budget):
             if shares_prefixes(self.network):
                 self._last = self._encoded([branches[index] for index in batch])
-                generated = decode(self._last, noise[batch], sampling, self.format.stops)
+                generated = decode(self._last, noise[batch], sampling, stops)
             else:
                 rows = [prompts[index] for index in batch]
-                generated = stock.generate(
-                    self.network, rows, noise[batch], sampling, self.format.stops
-                )
+                generated = stock.generate(self.network, rows, noise[batch], sampling, stops)
             replies.update(zip(batch, generated, strict=True))
         return [replies[index] for index in range(len(prompts))]
 
-    @torch.no_grad()
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
-        continuations = [
-            self.format.continuation(chat, reply, ends_turn=False)
-            for chat, reply in zip(chats, replies, strict=True)
-        ]
-        scores: dict[int, list[float]] = {}
+        rows = self._in_passes(self._continuations(chats, replies), self._logprobs)
+        return [row.tolist() for row in rows]
+
+    def reply_entropies(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[float]:
+        """The mean entropy, in nats, of the distributions from which each reply's tokens come."""
+        rows = self._in_passes(self._continuations(chats, replies), self._entropies)
+        return [row.mean().item() for row in rows]
+
+    def text_entropies(self, texts: Sequence[str]) -> list[float]:
+        """The same for bare texts, at every position: the start token and the last one too."""
+        tokens = [self.format.bare(text) for text in texts]
+        whole = [Continuation(one[:1], one[1:] + UNREAD) for one in tokens]
+        return [row.mean().item() for row in self._in_passes(whole, self._entropies)]
+
+    def embed(self, chats: Sequence[Chat]) -> Tensor:
+        """The last hidden state of each chat, which may end with a reply or its opening words."""
+        last = [Continuation(self.format.prompt(chat), UNREAD) for chat in chats]
+        with _without_head(self.network):
+            return torch.stack(self._in_passes(last, self._outputs)).cpu()
+
+    def _continuations(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[Continuation]:
+        pairs = zip(chats, replies, strict=True)
+        return [self.format.continuation(chat, reply, ends_turn=False) for chat, reply in pairs]
+
+    @torch.no_grad()
+    def _in_passes(
+        self,
+        continuations: Sequence[Continuation],
+        read: Callable[[Sequence[Continuation]], Iterable[Tensor]],
+    ) -> list[Tensor]:
+        """What `read` finds for each. No more than one pass's logits are ever held."""
+        found: dict[int, Tensor] = {}
         sequences = [continuation.inputs for continuation in continuations]
         for batch in plan_passes(self.network, sequences, self.budget):
-            logprobs = self._score_pass([continuations[index] for index in batch])
-            scores.update(zip(batch, (row.tolist() for row in logprobs), strict=True))
-        return [scores[index] for index in range(len(continuations))]
+            found.update(zip(batch, read([continuations[index] for index in batch]), strict=True))
+        return [found[index] for index in range(len(continuations))]
 
-    def _score_pass(self, continuations: Sequence[Continuation]) -> Sequence[torch.Tensor]:
-        if self._last is None:
-            return score_pass(self.network, continuations, self.budget).logprobs
-        encoded = self._encoded([continuation.inputs for continuation in continuations])
-        logits = encoded.logits(predicting_nodes(encoded.tree, continuations)).float()
+    def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         targets = [token for continuation in continuations for token in continuation.target]
-        logprobs = logits.log_softmax(1)[range(len(targets)), targets]
+        logprobs = self._outputs(continuations).log_softmax(1)[range(len(targets)), targets]
         return logprobs.split([len(continuation.target) for continuation in continuations])
+
+    def _entropies(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
+        entropies = torch.special.entr(self._outputs(continuations).softmax(1)).sum(1)
+        return entropies.split([len(continuation.target) for continuation in continuations])
+
+    def _outputs(self, continuations: Sequence[Continuation]) -> Tensor:
+        """What the network puts out before each target token."""
+        if not shares_prefixes(self.network):
+            return stock.target_logits(self.network, continuations).float()
+        inputs = [continuation.inputs for continuation in continuations]
+        if self._last is None:  # nothing to start from, so no keys and values need be kept
+            tree = PrefixTree(inputs)
+            wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+            return run_nodes(self.network, tree, np.arange(len(tree)), wanted)[rows].float()
+        encoded = self._encoded(inputs)
+        return encoded.logits(predicting_nodes(encoded.tree, continuations)).float()
 
     def _encoded(self, sequences: Sequence[Tokens]) -> EncodedTree:
         return EncodedTree(self.network, sequences, self.budget, earlier=self._last)
+
+
+@contextmanager
+def _without_head(network: PreTrainedModel) -> Iterator[None]:
+    """Make the network put out its last hidden states in the place of logits."""
+    head = network.get_output_embeddings()
+    network.set_output_embeddings(torch.nn.Identity())
+    try:
+        yield
+    finally:
+        network.set_output_embeddings(head)

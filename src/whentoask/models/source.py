@@ -28,6 +28,7 @@ class ModelSource(Settings):
     tuned: tuple[Path, ...] = ()  # the outputs of training jobs, oldest first
     device: Device = "cpu"
     thinking: bool = False
+    plain: bool = False
     share_prefixes: bool = True
     tokens_per_pass: PositiveInt | None = None
     endpoint: Endpoint | None = None

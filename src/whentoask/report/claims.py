@@ -34,9 +34,7 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
         for name, claim in ledger.claims.items():
             level = LEVEL if claim.primary else adjusted
             estimate = _estimate(results, model, claim)
-            low, high = (
-                estimate.interval(level, -bool(claim.against)) if estimate else (math.nan, math.nan)
-            )
+            low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
             reason = _why_untestable(results, model, claim, estimate)
             found = "not_run" if reason else verdict(claim.comparison, claim.margin, low, high)
             own_setting = (
@@ -101,7 +99,7 @@ def _why_untestable(results: StudyResults, model: str, claim: Claim, found: Esti
         return "its metric is undefined on these outcomes"
     if floor := claim.floor:
         level = _estimate(results, model, floor)
-        bounds = level and level.interval(lowest=-bool(floor.against))
+        bounds = level and level.interval()
         if not bounds or verdict(floor.comparison, floor.margin, *bounds) != "supported":
             return f"its floor is not cleared ({in_words(floor, results)})"
     return ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from whentoask.report.metrics import Metric, Resampled, Values
+from whentoask.report.metrics import RATE, Bounds, Metric, Resampled, Values
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
 LEVEL = 0.95
@@ -19,6 +19,7 @@ class Estimate(NamedTuple):
     terms: dict[str, Values]
     n: int  # items
     n_groups: int
+    bounds: Bounds = RATE
 
     @property
     def value(self) -> float:
@@ -36,10 +37,9 @@ class Estimate(NamedTuple):
         ]
         return np.sum(parts, axis=0)
 
-    def interval(self, level: float = LEVEL, lowest: float = 0) -> tuple[float, float]:
-        """Within what is possible: `lowest` is 0 for a rate, and -1 for a difference of rates."""
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
         draws = self.draws
-        defined = draws[~np.isnan(draws)].clip(lowest, 1)
+        defined = draws[~np.isnan(draws)].clip(*self.bounds)  # the seeds' noise knows no bounds
         if not len(defined):
             return np.nan, np.nan
         low, high = np.quantile(defined, [(1 - level) / 2, (1 + level) / 2])
@@ -50,7 +50,8 @@ class Estimate(NamedTuple):
         terms = dict(self.terms)
         for system, by_seed in other.terms.items():
             terms[system] = terms.get(system, 0) - by_seed
-        return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups))
+        bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
+        return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups), bounds)
 
 
 class Bootstrap:
@@ -74,7 +75,7 @@ class Bootstrap:
                 undefined = np.full(len(self.counts), np.nan)
                 by_seed.append(metric.compute(sample) if len(one) else undefined)
         counts = counted["item"].nunique(), counted["group"].nunique()
-        return Estimate({system: np.array(by_seed)}, *counts)
+        return Estimate({system: np.array(by_seed)}, *counts, metric.bounds)
 
 
 def _seed_noise(system: str, values: Values, draws: int) -> Values:

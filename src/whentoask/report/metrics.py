@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:  # every job imports this module, and few need pandas
     import pandas as pd
 
+    Column = str | Callable[[pd.DataFrame], pd.Series]  # of the outcomes, or computed from them
+
 Values = NDArray[np.float64]
+Bounds = tuple[float, float]
+RATE, COUNT, ANY = (0, 1), (0, np.inf), (-np.inf, np.inf)
 DRAWS_AT_ONCE = 500
 
 
@@ -22,9 +26,9 @@ class Resampled:
     group: NDArray[np.intp]  # each row's column in `counts`
     counts: Values  # (draws, groups): how often each group was drawn
 
-    def total(self, values: pd.Series) -> Values:
-        by_group = np.bincount(self.group, values.to_numpy(float), self.counts.shape[1])
-        return self.counts @ by_group
+    def total(self, column: Column | pd.Series) -> Values:
+        values = _of(self.rows, column).to_numpy(float)
+        return self.counts @ np.bincount(self.group, values, self.counts.shape[1])
 
     def size(self) -> Values:
         return self.counts @ np.bincount(self.group, minlength=self.counts.shape[1])
@@ -32,25 +36,35 @@ class Resampled:
 
 @dataclass(frozen=True)
 class Metric:
-    """A rate between 0 and 1, or NaN where it is undefined."""
+    """A number within its bounds, or NaN where it is undefined."""
 
     label: str
     compute: Callable[[Resampled], Values]
     applies: Callable[[pd.DataFrame], pd.Series] = lambda rows: rows["item"].notna()
     by_slice: bool = True
+    bounds: Bounds = RATE
+
+    def overall(self) -> Metric:
+        return replace(self, by_slice=False)
 
 
-def mean(
-    label: str,
-    value: Callable[[pd.DataFrame], pd.Series],
-    among: Callable[[pd.DataFrame], pd.Series] | None = None,
-) -> Metric:
+def mean(label: str, value: Column, among: Column | None = None, bounds: Bounds = RATE) -> Metric:
     """The mean of a value over the rows that have one."""
     return Metric(
         label,
-        compute=lambda sample: sample.total(value(sample.rows)) / sample.size(),
-        applies=lambda rows: value(rows).notna() & (among(rows) if among else True),
+        compute=lambda sample: sample.total(value) / sample.size(),
+        applies=lambda rows: _of(rows, value).notna() & (_of(rows, among) if among else True),
+        bounds=bounds,
     )
+
+
+def ratio(label: str, part: Column, whole: Column, bounds: Bounds = RATE) -> Metric:
+    """One total over another."""
+    return Metric(label, lambda sample: sample.total(part) / sample.total(whole), bounds=bounds)
+
+
+def _of(rows: pd.DataFrame, column: Column | pd.Series) -> pd.Series:
+    return rows[column] if isinstance(column, str) else column(rows) if callable(column) else column
 
 
 def right_action(rows: pd.DataFrame) -> pd.Series:
@@ -98,6 +112,6 @@ DECISION_METRICS = {
     "macro_f1": Metric("Macro F1", _macro_f1, by_slice=False),
     "weighted_f1": Metric("Weighted F1", _weighted_f1, by_slice=False),
     "ask_auroc": Metric("AUROC", _auroc, lambda rows: rows["ask_score"].notna(), by_slice=False),
-    "ask_rate": mean("Ask rate", lambda rows: rows["asked"]),
+    "ask_rate": mean("Ask rate", "asked"),
     "invalid_rate": mean("Not in the format", lambda rows: ~rows["valid"]),
 }

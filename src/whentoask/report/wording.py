@@ -4,15 +4,24 @@ import math
 
 METHODS = {
     "base": "Base",
+    "no_instruction": "No instruction",
+    "answer_at_once": "Told to answer",
+    "one_question": "Told to ask once",
+    "ask_if_unsure": "Ask if unsure",
+    "procot": "ProCoT",
     "sft": "SFT",
     "sft_uncalibrated": "SFT, uncalibrated",
     "dpo": "DPO",
     "grpo": "GRPO",
+    "archer": "ArCHer",
+    "bace": "BACE",
     "never_ask": "Never ask",
+    "ask_once": "Ask once",
     "always_ask": "Always ask",
     "random_ask": "Ask at random",
     "rule": "Rule, no model",
     "oracle": "Ask when needed",
+    "optimal": "Reward-optimal",
 }
 TRIVIAL = ("never_ask", "always_ask", "random_ask", "rule", "oracle")
 SOURCES = {

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -14,14 +15,14 @@ from transformers import PreTrainedModel, PrinterCallback, TrainerCallback, set_
 from whentoask.errors import UserError
 from whentoask.files import write_text
 from whentoask.models.attention import shares_prefixes
-from whentoask.models.chat import ChatFormat
+from whentoask.models.chat import format_of
 from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.progress import progress
 from whentoask.step import Statistics, Workspace
 from whentoask.training.checkpoints import Checkpoints
-from whentoask.training.settings import Training
+from whentoask.training.settings import Adapter, Training
 
 Example = TypeVar("Example")
 
@@ -31,18 +32,18 @@ log = logging.getLogger(__name__)
 class Policy:
     """The model to be trained, with all that a trainer needs to know of it."""
 
-    def __init__(self, source: ModelSource, settings: Training, seed: int) -> None:
-        assert source.folder is not None
+    def __init__(self, source: ModelSource, settings: Adapter, seed: int) -> None:
         self.source, self.settings, self.seed = source, settings, seed
-        self.format = ChatFormat(source.folder, source.thinking)
+        self.format = format_of(source)
         self.network = load_network(source, settings.tuning)
         self.budget = tokens_per_pass(self.network, source)
         set_seed(seed)  # before the adapter's random start
         if settings.tuning != "full" and not isinstance(self.network, PeftModel):
             adapter = LoraConfig(
                 r=settings.lora_rank,
-                lora_alpha=2 * settings.lora_rank,
-                target_modules="all-linear",
+                lora_alpha=settings.lora_alpha or 2 * settings.lora_rank,
+                lora_dropout=settings.lora_dropout,
+                target_modules=list(settings.lora_modules) or "all-linear",
                 task_type="CAUSAL_LM",
             )
             self.network = fuse_adapters(get_peft_model(self.network, adapter))
@@ -54,8 +55,22 @@ class Policy:
         for parameter, data in self._as_loaded:
             parameter.data = data
 
+    def save(self, folder: Path, curve: list[dict[str, float]]) -> None:
+        network = self.network
+        if isinstance(network, PeftModel):
+            network.save_pretrained(folder, selected_adapters=["default"])  # not the reference
+            (folder / "README.md").unlink(missing_ok=True)  # a blank model card
+        else:  # in the precision in which it will run, which on a GPU halves its size
+            network.to(getattr(torch, PRECISION[self.source.device])).save_pretrained(folder)
+        write_text(folder / TUNING_FILE, json.dumps({"format": 1, "tuning": self.settings.tuning}))
+        write_text(folder / "curve.json", json.dumps(curve))
+
+    def describe(self) -> Statistics:
+        return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
+
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         """The part of a TRL config that is the same for every method."""
+        assert isinstance(self.settings, Training)
         return {
             "output_dir": str(workspace.scratch),
             "seed": self.seed,
@@ -63,6 +78,7 @@ class Policy:
             "num_train_epochs": self.settings.epochs,
             "per_device_train_batch_size": self.settings.groups_per_step,
             "warmup_steps": self.settings.warmup,
+            "lr_scheduler_type": self.settings.decay,
             "optim": self.settings.optimizer,
             "use_cpu": self.source.device == "cpu",
             "bf16": self.source.device == "cuda",
@@ -114,29 +130,15 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
     resumed = checkpoints.latest()
     if resumed:
         log.info("Resuming from %s", resumed.name)
-    steps = policy.settings.epochs * len(trainer.get_train_dataloader())
+    steps = trainer.args.num_train_epochs * len(trainer.get_train_dataloader())
     with progress("Training", steps) as reach:
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(checkpoints)
         trainer.add_callback(_Watch(reach))
         trainer.train(resume_from_checkpoint=resumed and str(resumed))
 
-    network = trainer.accelerator.unwrap_model(trainer.model)
-    if isinstance(network, PeftModel):
-        network.save_pretrained(workspace.out, selected_adapters=["default"])  # not the reference
-        (workspace.out / "README.md").unlink(missing_ok=True)  # a blank model card
-    else:  # in the precision in which it will run, which on a GPU halves its size
-        network.to(getattr(torch, PRECISION[policy.source.device])).save_pretrained(workspace.out)
-    tuning = {"format": 1, "tuning": policy.settings.tuning}
-    write_text(workspace.out / TUNING_FILE, json.dumps(tuning))
-    curve = [entry for entry in trainer.state.log_history if "loss" in entry]
-    write_text(workspace.out / "curve.json", json.dumps(curve))
-    return {
-        "steps": trainer.state.global_step,
-        "resumed": resumed is not None,
-        "shared_prefixes": shares_prefixes(network),
-        "tokens_per_pass": policy.budget,
-    }
+    policy.save(workspace.out, [entry for entry in trainer.state.log_history if "loss" in entry])
+    return {"steps": trainer.state.global_step, "resumed": resumed is not None, **policy.describe()}
 
 
 class _Watch(TrainerCallback):

@@ -7,13 +7,30 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from whentoask.schema import Settings
 
 
-class Training(Settings):
+class Adapter(Settings):
+    """Which weights are trained."""
+
     tuning: Literal["lora", "qlora", "full"] = "lora"
-    lora_rank: PositiveInt = 16  # on every linear layer, with alpha twice the rank and no dropout
+    lora_rank: PositiveInt = 16
+    lora_alpha: PositiveInt | None = None  # None is twice the rank
+    lora_dropout: float = Field(0, ge=0, lt=1)
+    lora_modules: tuple[str, ...] = ()  # by default, every linear layer
+
+    def check_follows(self, sft: "Adapter", name: str) -> None:
+        adapter = ("tuning", "lora_rank")
+        if sft.tuning != "full" and any(getattr(self, key) != getattr(sft, key) for key in adapter):
+            raise ValueError(
+                f"`{name}` goes on training the SFT adapter, so its `tuning` and `lora_rank` "
+                f"must be those of `sft`: {sft.tuning} and {sft.lora_rank}"
+            )
+
+
+class Training(Adapter):
     learning_rate: PositiveFloat
     epochs: PositiveInt = 1
     groups_per_step: PositiveInt = 1  # a group is whatever shares a prefix, such as a dialogue
-    warmup: float = Field(0.05, ge=0, lt=1)  # share of the steps; then linear decay to zero
+    warmup: float = Field(0.05, ge=0, lt=1)  # share of the steps
+    decay: Literal["linear", "cosine"] = "linear"  # to zero
     optimizer: Literal["adamw_torch_fused", "paged_adamw_8bit"] = "adamw_torch_fused"
 
 

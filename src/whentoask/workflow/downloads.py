@@ -35,8 +35,21 @@ class DataDownload:
     data_dir: Path | None
 
     def __str__(self) -> str:
-        origin = self.data_dir or self.file.url
-        return f"{self.name} ({self.file.bytes / 1e6:.1f} MB) from {origin}"
+        size = f" ({self.file.bytes / 1e6:.1f} MB)" if self.file.bytes else ""
+        return f"{self.name}{size} from {self.data_dir or self.file.url}"
+
+    def as_at_hand(self) -> "DataDownload":
+        """The repacked form, if that is the one that `--data` holds. Keys record which it was."""
+        other, folder = self.file.repacked, self.data_dir
+        if (
+            other
+            and folder
+            and (folder / other.name).is_file()
+            and not (folder / self.name).exists()
+        ):
+            pinned = DataFile(url=self.file.url, checksum=other.checksum)
+            return DataDownload(other.name, pinned, folder)
+        return self
 
     @property
     def done(self) -> Path:
@@ -53,7 +66,7 @@ class DataDownload:
             if found != self.file.checksum:
                 raise UserError(
                     f"{origin} is not the pinned {self.name}:\n"
-                    f"  expected {self.file.checksum} ({self.file.bytes:,} bytes)\n"
+                    f"  expected {self.file.checksum}\n"
                     f"  found    {found} ({draft.stat().st_size:,} bytes)\n"
                     f"Nothing was kept. Download it again from {self.file.url}, and do not open "
                     "and save it, which can change its bytes."

@@ -28,10 +28,21 @@ class Planner:
         job = Job(RESULTS / self.scale, self.study, stage, name, step, arguments, labels or {})
         return self.jobs.setdefault(job.key, job)
 
+    def cache(self, name: str, step: str, /, **arguments: Any) -> Given:
+        """A folder in which jobs share what `step` computes from these arguments."""
+        key = Job(RESULTS, self.study, "predict", name, step, arguments, {}).key
+        return Given(str(RESULTS / self.scale / "cache" / f"{name}-{key}"))
+
+    def demo(self, step: str) -> Job:
+        """The job that invents a study's data."""
+        if self.scale != "demo":
+            raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
+        return self.job("prepare", "demo", step)
+
     def data(self, name: str) -> Given:
         if name not in self.config.data:
             raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
-        download = DataDownload(name, self.config.data[name], self.data_dir)
+        download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
         self.downloads[download.done] = download
         return Given(str(download.done), download.file.checksum, needs=download.done)
 
@@ -40,7 +51,7 @@ class Planner:
         if name not in self.config.models:
             raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
         entry = self.config.models[name]
-        source: dict[str, Any] = {"thinking": entry.thinking}
+        source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
         if entry.path:
             folder = entry.path.expanduser()
             source["folder"] = Given(str(folder), _checksum_of_model(folder))
@@ -66,6 +77,10 @@ class Planner:
 
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)
+
+
+def job_name(labels: Labels) -> str:
+    return f"{labels['method']}_{labels['variant']}".rstrip("_")
 
 
 @cache

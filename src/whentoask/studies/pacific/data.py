@@ -1,12 +1,12 @@
 """Read PACIFIC's files, and cut them into folds by dialogue."""
 
-import hashlib
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from whentoask.errors import UserError, invalid
 from whentoask.files import write_records
+from whentoask.shuffling import shuffled
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
 
@@ -69,9 +69,7 @@ def read_dialogues(file: Path) -> tuple[list[Dialogue], int]:
     ]
     turns = sum(len(dialogue.questions) for dialogue in upstream)
     kept = sum(1 + bool(query.clarification) for one in dialogues for query in one.queries)
-    # By hash, which unlike `random.shuffle` is the same in every version of Python.
-    dialogues.sort(key=lambda dialogue: hashlib.sha256(dialogue.id.encode()).digest())
-    return dialogues, turns - kept
+    return shuffled(dialogues, lambda dialogue: dialogue.id), turns - kept
 
 
 def _queries(turns: list[_Turn]) -> list[Query]:

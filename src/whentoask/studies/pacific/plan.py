@@ -7,7 +7,7 @@ from whentoask.errors import UserError
 from whentoask.stored import Labels
 from whentoask.studies.pacific.settings import PacificSettings
 from whentoask.workflow.jobs import Given, Job
-from whentoask.workflow.planner import Planner
+from whentoask.workflow.planner import Planner, job_name
 
 HERE = "whentoask.studies.pacific"
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
@@ -59,17 +59,12 @@ class _Jobs:
                     yield swept, [self.sft(swept, dialogues)]
 
     def fold(self, name: str, at_most: int | None = None) -> Given:
-        folds = dict(self.settings.folds)
-        fold = folds[name]
-        earlier = list(folds.values())[: list(folds).index(name)]
-        skip = sum(other.dialogues for other in earlier if other.file == fold.file)
+        fold, skip = getattr(self.settings.folds, name), self.settings.folds.taken_before(name)
         take = min(filter(None, [fold.dialogues, at_most]), default=None)
-        if fold.file != "demo":
-            file = self.planner.data(fold.file)
-        elif self.planner.scale == "demo":
-            file = self.planner.job("prepare", "demo", f"{HERE}.demo:write").output("demo.json")
+        if fold.file == "demo":
+            file = self.planner.demo(f"{HERE}.demo:write").output("demo.json")
         else:
-            raise UserError("studies.pacific.folds: demo data is only for --scale demo.")
+            file = self.planner.data(fold.file)
         job = self.planner.job(
             "prepare", name, f"{HERE}.data:fold", file=file, skip=skip, take=take
         )
@@ -127,7 +122,7 @@ class _Jobs:
         both_actions = main and labels["method"] == "sft"
         transcripts = planner.job(
             "predict",
-            f"{_name(labels)}_{fold}",
+            f"{job_name(labels)}_{fold}",
             f"{HERE}.predict:predict",
             labels,
             model=planner.model(str(labels["model"]), tuned),
@@ -142,7 +137,7 @@ class _Jobs:
         if settings.judge:
             judgements = planner.job(
                 "predict",
-                f"judge_{_name(labels)}_{fold}",
+                f"judge_{job_name(labels)}_{fold}",
                 f"{HERE}.judge:judge",
                 model=planner.model(settings.judge),
                 transcripts=transcripts,
@@ -153,7 +148,7 @@ class _Jobs:
     def _train(self, labels: Labels, step: str, start: list[Job], **data: Given) -> Job:
         return self.planner.job(
             "train",
-            _name(labels),
+            job_name(labels),
             step,
             labels,
             model=self.planner.model(str(labels["model"]), start),
@@ -161,7 +156,3 @@ class _Jobs:
             seed=labels["seed"],
             **data,
         )
-
-
-def _name(labels: Labels) -> str:
-    return f"{labels['method']}_{labels['variant']}".rstrip("_")

@@ -6,7 +6,7 @@ from pathlib import Path
 from whentoask.batches import resumable
 from whentoask.files import read_records
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
+from whentoask.models.interface import Chat, LanguageModel, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.pacific import prompts
@@ -70,7 +70,7 @@ class TwoSteps:
         if self.control:
             chats += [[*history, say("user", query.self_contained)] for _, history, query in items]
             openings += [ANSWER if self.model.can_steer else ""] * len(items)
-        said = self._generate(chats, openings)
+        said = continue_from(self.model, chats, openings, self.sampling)
         transcripts = []
         for at, (dialogue, history, query) in enumerate(items):
             asks = parse(said[at].text).asks
@@ -95,7 +95,8 @@ class TwoSteps:
 
     def _take_other_action(self, transcripts: Sequence[Transcript]) -> None:
         openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
-        said = self._generate([_asked(transcript) for transcript in transcripts], openings)
+        chats = [_asked(transcript) for transcript in transcripts]
+        said = continue_from(self.model, chats, openings, self.sampling)
         for transcript, other in zip(transcripts, said, strict=True):
             transcript.direct = transcript.direct or other
             transcript.question = transcript.question or other
@@ -114,17 +115,6 @@ class TwoSteps:
         said = self.model.generate(chats, self.sampling)
         for transcript, reply, answer in zip(transcripts, replies, said, strict=True):
             transcript.reply, transcript.after_reply = reply, answer
-
-    def _generate(self, chats: Sequence[Chat], openings: Sequence[str]) -> list[Completion]:
-        """Replies that begin with the given words."""
-        steered = [
-            [*chat, say("assistant", opening)] if opening else chat
-            for chat, opening in zip(chats, openings, strict=True)
-        ]
-        said = self.model.generate(steered, self.sampling)
-        for opening, completion in zip(openings, said, strict=True):
-            completion.text = opening + completion.text
-        return said
 
 
 def _asked(transcript: Transcript) -> Chat:

@@ -2,47 +2,20 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from whentoask.errors import unknown
-from whentoask.schema import Settings
+from whentoask.schema import Settings, each_once
+from whentoask.studies.folds import Fold, Folds
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 
 METHODS = ("base", "sft", "dpo", "grpo")
 Rate = Annotated[float, Field(ge=0, le=1)]
+Methods = Annotated[list[str], each_once("method", METHODS)]
 
 
-def _known_method(name: str) -> str:
-    if name not in METHODS:
-        raise ValueError(unknown("method", name, METHODS))
-    return name
-
-
-Method = Annotated[str, AfterValidator(_known_method)]
-
-
-class Fold(Settings):
-    file: str  # a name in data.yaml, or "demo"
-    dialogues: PositiveInt | None = None  # None takes all that the earlier folds left
-
-
-class Folds(Settings):
-    """Cut in this order, so that more training data leaves the other two as they were."""
-
-    test: Fold
-    dev: Fold
-    train: Fold
-
-    @model_validator(mode="after")
-    def _leave_something(self) -> Self:
-        for earlier, later in (
-            (self.test, self.dev),
-            (self.test, self.train),
-            (self.dev, self.train),
-        ):
-            if earlier.file == later.file and earlier.dialogues is None:
-                raise ValueError(f"only the last fold cut from {earlier.file} may take all of it")
-        return self
+class Dialogues(Fold):
+    unit = "dialogues"
+    dialogues: PositiveInt | None = None
 
 
 class Sweeps(Settings):
@@ -55,10 +28,10 @@ class Sweeps(Settings):
 
 
 class PacificSettings(Settings):
-    models: list[str] = Field(min_length=1)
-    methods: list[Method] = Field(min_length=1)
-    methods_on_dev: list[Method]
-    folds: Folds
+    models: Annotated[list[str], each_once("model")] = Field(min_length=1)
+    methods: Methods = Field(min_length=1)
+    methods_on_dev: Methods
+    folds: Folds[Dialogues]
     user: str | None = None  # a model; None uses the data set's replies
     judge: str | None = None  # a model; None uses the official exact match
     max_new_tokens: PositiveInt
@@ -77,17 +50,8 @@ class PacificSettings(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        for name, names in (("models", self.models), ("methods", self.methods)):
-            if len(set(names)) < len(names):
-                raise ValueError(f"`{name}` names an entry twice")
         if self.calibrate and "sft" not in self.methods_on_dev:
             raise ValueError("`calibrate` needs `sft` in `methods_on_dev`")
-        adapter = (self.sft.tuning, self.sft.lora_rank)
-        for name, later in (("dpo", self.dpo), ("grpo", self.grpo)):
-            continues = name in self.methods and self.sft.tuning != "full"
-            if continues and (later.tuning, later.lora_rank) != adapter:
-                raise ValueError(
-                    f"`{name}` goes on training the SFT adapter, so its `tuning` and `lora_rank` "
-                    f"must be those of `sft`: {self.sft.tuning} and {self.sft.lora_rank}"
-                )
+        for name in {"dpo", "grpo"}.intersection(self.methods):
+            getattr(self, name).check_follows(self.sft, name)
         return self
