@@ -21,3 +21,34 @@ studies:
     dpo_dialogues: 4
     grpo: {learning_rate: 2.0e-5, rollouts: 4, max_new_tokens: 12}
     grpo_dialogues: 3
+
+  bace:
+    models: [SmolLM2-135M-Instruct]
+    methods: [sft, grpo, archer, bace]
+    methods_on_dev: []
+    ablations: []
+    folds:
+      test: {file: demo, scenes: 6}
+      dev: {file: demo, scenes: 6}
+      train: {file: demo}
+    view: {history: 0, described: 0, positions: false}
+    max_new_tokens: 8
+    reasoning_tokens: 16
+    episodes_per_batch: 12
+
+    episodes_per_depth: 8
+    later_episodes: 6
+    sft: {learning_rate: 2.0e-3, groups_per_step: 2}
+    dpo: {learning_rate: 2.0e-5}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 3, rollouts: 2, max_new_tokens: 8}
+    archer:
+      learning_rate: 5.0e-5
+      rounds: 2
+      warm_rounds: 1
+      episodes_per_round: 3
+      replayed: 3
+      steps_per_round: 50
+      actor_steps: 1
+      max_new_tokens: 8
+    bace: {warm_episodes: 6, warm_epochs: 30, rounds: 2, episodes_per_round: 6}
+    proposals: {samples: 1, max_new_tokens: 8}

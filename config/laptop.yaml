@@ -28,3 +28,36 @@ studies:
       dialogues: 36
       added_turns: [1, 3] # and none, which is plain SFT
       rates: [0.1, 0.5, 0.9]
+
+  bace:
+    models: [SmolLM2-135M-Instruct]
+    methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
+    methods_on_dev: [sft, bace]
+    ablations: [features_only, hidden_only, no_warm_start]
+    variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.3, 0.6]}
+    folds:
+      test: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 36}
+      dev: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 24}
+      train: {file: simmc/simmc2.1_dials_dstc11_dev.json}
+    view: {history: 0, described: 3, positions: false}
+    max_new_tokens: 10
+    reasoning_tokens: 16
+    episodes_per_batch: 48
+
+    episodes_per_depth: 60
+    later_episodes: 48
+    sft: {learning_rate: 1.0e-3, groups_per_step: 4}
+    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 10}
+    archer:
+      learning_rate: 5.0e-5
+      rounds: 4
+      warm_rounds: 1
+      episodes_per_round: 16
+      replayed: 32
+      steps_per_round: 100
+      batch: 16
+      polyak: 0.1
+      max_new_tokens: 10
+    bace: {warm_episodes: 48, episodes_per_round: 12}
+    proposals: {max_new_tokens: 10}

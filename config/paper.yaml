@@ -29,3 +29,23 @@ studies:
       generator: GPT-4o
       added_turns: [1, 2, 3, 4, 5]
       rates: [0.1, 0.3, 0.5, 0.7, 0.9]
+
+  bace:
+    models: [Qwen2.5-7B-Instruct]
+    methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
+    methods_on_dev: [sft, dpo, grpo, archer, bace]
+    ablations: [features_only, hidden_only, no_warm_start, critic_decides]
+    variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.02, 0.2, 0.4, 0.6]}
+    folds:
+      test: {file: simmc/simmc2.1_dials_dstc11_devtest.json}
+      dev: {file: simmc/simmc2.1_dials_dstc11_dev.json}
+      train: {file: simmc/simmc2.1_dials_dstc11_train.json}
+    max_new_tokens: 32
+    reasoning_tokens: 160
+    episodes_per_batch: 64
+
+    later_episodes: 11032 # as many as ArCHer plays
+    sft: {learning_rate: 1.0e-4, groups_per_step: 8}
+    dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 8, rollouts: 4, temperature: 0.8, max_new_tokens: 32}
+    archer: {learning_rate: 5.0e-5}

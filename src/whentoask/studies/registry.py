@@ -6,6 +6,9 @@ from typing import Any
 
 from whentoask.report.metrics import Metric
 from whentoask.schema import Settings
+from whentoask.studies.bace import metrics as bace_metrics
+from whentoask.studies.bace import plan as bace_plan
+from whentoask.studies.bace.settings import BaceSettings
 from whentoask.studies.pacific import metrics as pacific_metrics
 from whentoask.studies.pacific import plan as pacific_plan
 from whentoask.studies.pacific.settings import PacificSettings
@@ -25,4 +28,5 @@ STUDIES = {
     "pacific": Study(
         PacificSettings, pacific_plan.plan, pacific_metrics.METRICS, pacific_metrics.HEADLINE
     ),
+    "bace": Study(BaceSettings, bace_plan.plan, bace_metrics.METRICS, bace_metrics.HEADLINE),
 }

@@ -1,0 +1,144 @@
+# What the study claims, where we depart from it, and what became of each of its exhibits.
+# Claims are written before the run that tests them. docs/evidence.md has the rules.
+title: Learning when to stop asking, on SIMMC 2.1
+paper: Khebour and Krishnaswamy, "When to Ask, When to Answer", arXiv:2611.05517
+dataset: simmc
+paper_models: [Qwen2.5-7B-Instruct]
+
+claims:
+  bace_counts_better_than_grpo:
+    primary: true
+    statement: BACE asks the optimal number of questions more often than GRPO.
+    measure: {method: bace, metric: optimal_count_rate}
+    against: {method: grpo}
+    comparison: above
+    margin: 0
+    floor: &bace_plays
+      measure: {method: bace, metric: reward}
+      against: {method: never_ask}
+      comparison: above
+      margin: 0
+    source: verified
+  bace_counts_better_than_archer:
+    statement: BACE asks the optimal number of questions more often than ArCHer.
+    measure: {method: bace, metric: optimal_count_rate}
+    against: {method: archer}
+    comparison: above
+    margin: 0
+    floor: *bace_plays
+    source: verified
+  bace_is_better_in_deep_episodes:
+    statement: Where two or more questions are needed, BACE is both optimal and right more often than GRPO.
+    measure: {method: bace, metric: hit_and_correct_deep}
+    against: {method: grpo}
+    comparison: above
+    margin: 0
+    floor: *bace_plays
+    source: third_party
+  bace_earns_what_sft_does:
+    statement: BACE earns about the reward of the SFT model beneath it.
+    measure: {method: bace, metric: reward}
+    against: {method: sft}
+    comparison: within
+    margin: 0.05
+    floor: *bace_plays
+    source: third_party
+    published: {Qwen2.5-7B-Instruct: 0}
+  belief_features_matter:
+    statement: Without its belief features, BACE asks the optimal number of questions less often.
+    measure: {method: bace, metric: optimal_count_rate}
+    against: {variant: hidden_only}
+    comparison: above
+    margin: 0
+    source: ours
+  features_suffice:
+    statement: A critic that reads only the belief features earns as much as BACE, to within 0.02.
+    measure: {method: bace, variant: features_only, metric: reward}
+    against: {variant: ""}
+    comparison: above
+    margin: -0.02
+    floor: *bace_plays
+    source: ours
+  bace_helps_under_noise:
+    statement: When one reply in five is wrong, BACE earns more than SFT.
+    measure: {method: bace, variant: noise_0.2_cost_0.1, metric: reward}
+    against: {method: sft}
+    comparison: above
+    margin: 0
+    source: ours
+  bace_heeds_the_cost:
+    statement: When a question costs six times as much, BACE asks fewer.
+    measure: {method: bace, variant: noise_0_cost_0.6, metric: mean_depth}
+    against: {variant: ""}
+    comparison: below
+    margin: 0
+    source: ours
+
+departures:
+  small_model:
+    kind: departure
+    scales: [demo, laptop]
+    text: >-
+      A small model stands in for one of 7B. It trains on far fewer episodes, and its prompts have
+      no history or positions and describe only the first few candidates.
+  folds_from_dev:
+    kind: departure
+    scales: [laptop]
+    text: >-
+      The training, development and test folds are all cut, by scene, from the dev split, which has
+      no furniture.
+  three_seeds:
+    kind: departure
+    scales: [paper]
+    text: Each trained method has three seeds, where the authors have five runs.
+  own_wording:
+    kind: guess
+    text: >-
+      The prompts, the wording of questions and replies, and the parser are ours. Every method is
+      shown which candidates are still possible. The protocol comes from code that matches the
+      paper, of which we could read only the abstract.
+  no_critic_adapter:
+    kind: departure
+    methods: [bace, archer]
+    text: >-
+      The critics read stored hidden states of the frozen SFT model, with no adapter of their own.
+      Questions and answers have separate features, and a question past the limit is never picked.
+  one_pass:
+    kind: departure
+    methods: [grpo]
+    text: GRPO trains on each batch of rollouts once, not twice.
+  actor_decides:
+    kind: departure
+    methods: [archer]
+    text: >-
+      As in Zhou et al., ArCHer's actor decides, and there is no token-level baseline. Letting the
+      critic pick between a question and an answer, as the authors do, is the variant
+      "critic decides".
+  preference_pairs:
+    kind: extension
+    methods: [dpo]
+    text: DPO is not in the study. From SFT, it prefers the gold move to a move of the other kind.
+  ablations:
+    kind: extension
+    variants: _only$|^no_warm
+    text: The ablations are ours.
+  other_games:
+    kind: extension
+    variants: ^noise_
+    text: >-
+      Noisy replies and other costs are ours. BACE is trained anew for each game, on one SFT model.
+
+# From a third party's digest of the paper, which we could not check.
+published:
+  - {model: Qwen2.5-7B-Instruct, method: sft, metric: reward, value: 0.94, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: bace, metric: reward, value: 0.94, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: bace, slice: depth_2, metric: hit_and_correct, value: 0.562, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: bace, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: grpo, slice: depth_2, metric: hit_and_correct, value: 0.25, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: grpo, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: archer, slice: depth_2, metric: hit_and_correct, value: 0.25, source: third_party}
+  - {model: Qwen2.5-7B-Instruct, method: archer, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
+
+inventory:
+  Episodes by gold depth: {ours: depths}
+  All other tables and figures: {otherwise: Their numbering and contents are unknown to us.}
