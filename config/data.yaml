@@ -33,3 +33,37 @@ simmc/simmc2_scene_jsons_dstc10_public.zip:
   repacked: # 138 of the dev split's 144 scenes
     name: simmc/simmc2_scene_jsons_dev_subset.zip
     checksum: sha256:2a4bc6f2c6eeb414a91c1ed5be0aa12e67907e80aebc2326b8413233c544244b
+
+# A pinned copy. The official files, at nlp.cs.washington.edu/ambigqa, have no published checksums.
+ambigqa/train_light.json:
+  url: https://raw.githubusercontent.com/agential-ai/agential/d3c9862f7732f43d0a3de5a52953aa0d8e988fd3/data/ambignq/train_light.json
+  bytes: 3414352
+  checksum: sha256:c9c34bea8d41cc97bf66e9161fa5fcc771eff91bb7e031894ece3ea7964da1b0
+ambigqa/dev_light.json:
+  url: https://raw.githubusercontent.com/agential-ai/agential/d3c9862f7732f43d0a3de5a52953aa0d8e988fd3/data/ambignq/dev_light.json
+  bytes: 999774
+  checksum: sha256:6e8b69a556843bac9836444ab247adceda5168e5118aec3afefe93936533a493
+situatedqa/qa_data/geo.test.jsonl:
+  url: https://raw.githubusercontent.com/mikejqzhang/SituatedQA/1ef854512fe0f692ca55f92ff2feedf3d7612eda/data/qa_data/geo.test.jsonl
+  bytes: 155731
+  checksum: sha256:097d74586533991f5c1816a9dec4b785dbcfe4512fe2cbbe46b914104103b3b7
+situatedqa/qa_data/temp.test.jsonl:
+  url: https://raw.githubusercontent.com/mikejqzhang/SituatedQA/1ef854512fe0f692ca55f92ff2feedf3d7612eda/data/qa_data/temp.test.jsonl
+  bytes: 867733
+  checksum: sha256:4188a381aba574a3c964dfdf9f7a69fad4999c9fc6f9a6534fec6dcc731c66a6
+webquestions/main/test.json:
+  url: https://raw.githubusercontent.com/brmson/dataset-factoid-webquestions/668890853388010fe6ae9a5eb035a7917b88933b/main/test.json
+  bytes: 274219
+  checksum: sha256:de320953700cd08300b9bcd2e60399da43b458a1be02db3f93c40344729fed39
+triviaqa/triviaqa-unfiltered.tar.gz:
+  url: http://nlp.cs.washington.edu/triviaqa/data/triviaqa-unfiltered.tar.gz
+  bytes: 632549060
+  checksum: sha256:7f0c94207fd0a1eb7bba3d52cdfe0735c98de850b9e5aa4e75f2776ef9a531d0
+triviaqa/qa/verified-wikipedia-dev.json: # 318 questions, for a small set without that archive
+  url: https://raw.githubusercontent.com/kelvin-jiang/FreebaseQACode/ab625c136e8cb4d86c77973b85a7e9d952b41cbd/libs/verified-wikipedia-dev.json
+  bytes: 797321
+  checksum: sha256:291441aa26671b00e3e2ee4c3bde2fdd5aacfe2a91e913cc3895d0d0c6a48c39
+freebaseqa/FreebaseQA-eval.json:
+  url: https://raw.githubusercontent.com/kelvin-jiang/FreebaseQA/d16aae5149aaa25e43ff2a7bd00a06f280ca19b9/FreebaseQA-eval.json
+  bytes: 4660561
+  checksum: sha256:14d29d8180d2eaa44eda444debba08f292f42337e098e5b717455e462d278451

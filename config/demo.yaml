@@ -52,3 +52,20 @@ studies:
       max_new_tokens: 8
     bace: {warm_episodes: 6, warm_epochs: 30, rounds: 2, episodes_per_round: 6}
     proposals: {samples: 1, max_new_tokens: 8}
+
+  apa:
+    models: [SmolLM2-135M]
+    methods: [direct, apa_fixed, apa_gen]
+    methods_on_dev: []
+    train: {file: demo, layout: ambigqa}
+    held_out: 4
+    tests:
+      ambigqa: {file: demo, layout: ambigqa}
+      situatedqa_geo: {file: demo, layout: situatedqa}
+    max_new_tokens: 8
+    max_rewrite_tokens: 14
+    questions_per_batch: 64
+
+    threshold: 0
+    sft: {lora_rank: 4, lora_alpha: 16, learning_rate: 3.0e-3, epochs: 2, groups_per_step: 4}
+    dpo: {lora_rank: 4, learning_rate: 1.0e-4}

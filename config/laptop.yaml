@@ -61,3 +61,33 @@ studies:
       max_new_tokens: 10
     bace: {warm_episodes: 48, episodes_per_round: 12}
     proposals: {max_new_tokens: 10}
+
+  apa:
+    models: [SmolLM2-135M]
+    methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    methods_on_dev: [apa_fixed, apa_gen]
+    train: {file: ambigqa/train_light.json, layout: ambigqa, questions: 3000}
+    held_out: 200
+    tests:
+      ambigqa: {file: ambigqa/dev_light.json, layout: ambigqa, questions: 300}
+      situatedqa_geo: {file: situatedqa/qa_data/geo.test.jsonl, layout: situatedqa, questions: 300}
+      situatedqa_temp: {file: situatedqa/qa_data/temp.test.jsonl, layout: situatedqa, questions: 300}
+    sample_rep_questions: 100
+    max_new_tokens: 10
+    max_rewrite_tokens: 24
+    questions_per_batch: 300
+
+    sft:
+      lora_rank: 4
+      lora_alpha: 16
+      lora_modules: [q_proj, v_proj]
+      learning_rate: 3.0e-3
+      epochs: 2
+      groups_per_step: 16
+      decay: cosine
+    full_set_epochs: 1
+    dpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 16}
+    ablations:
+      tests: [situatedqa_geo]
+      selections: [random_gain, lowest_gain, highest_gain]
+      thresholds: [0.5, 0.9]

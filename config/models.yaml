@@ -1,4 +1,8 @@
 # Every model that a scale may name. config/README.md lists the keys.
+SmolLM2-135M:
+  repo: HuggingFaceTB/SmolLM2-135M
+  revision: 93efa2f097d58c2a74874c7e644dbc9b0cee75a2
+  plain: true
 SmolLM2-135M-Instruct:
   repo: HuggingFaceTB/SmolLM2-135M-Instruct
   revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
@@ -8,6 +12,18 @@ SmolLM2-360M-Instruct:
 Llama-3-8B-Instruct: # gated: accept its licence on the Hub, and set HF_TOKEN
   repo: meta-llama/Meta-Llama-3-8B-Instruct
   revision: 8afb486c1db24fe5011ec46dfbe5b5dccdb575c2
+Llama2-7B: # gated
+  repo: meta-llama/Llama-2-7b-hf
+  revision: 01c7f73d771dfac7d292323805ebc428287df4f9
+  plain: true
+Llama2-13B: # gated
+  repo: meta-llama/Llama-2-13b-hf
+  revision: 5c31dfb671ce7cfe2d7bb7c04375e44c55e815b1
+  plain: true
+Mistral-7B:
+  repo: mistralai/Mistral-7B-v0.1
+  revision: 27d67f1b5f57dc0953326b2601d68371d40ea8da
+  plain: true
 Qwen2.5-7B-Instruct:
   repo: Qwen/Qwen2.5-7B-Instruct
   revision: a09a35458c702b33eeacc393d103063234e8bc28

@@ -49,3 +49,40 @@ studies:
     dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
     grpo: {learning_rate: 5.0e-5, groups_per_step: 8, rollouts: 4, temperature: 0.8, max_new_tokens: 32}
     archer: {learning_rate: 5.0e-5}
+
+  apa:
+    models: [Llama2-7B, Mistral-7B, Llama2-13B]
+    methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    methods_on_dev: [apa_fixed, apa_gen]
+    train: {file: ambigqa/train_light.json, layout: ambigqa}
+    held_out: 300
+    tests:
+      ambigqa: {file: ambigqa/dev_light.json, layout: ambigqa}
+      situatedqa_geo: {file: situatedqa/qa_data/geo.test.jsonl, layout: situatedqa}
+      situatedqa_temp: {file: situatedqa/qa_data/temp.test.jsonl, layout: situatedqa}
+      # With the authors' own file, give `path` and `layout: authors` instead.
+      ambig_triviaqa: {file: triviaqa/triviaqa-unfiltered.tar.gz, layout: triviaqa}
+      ambig_webquestions: {file: webquestions/main/test.json, layout: webquestions}
+      ambig_freebaseqa: {file: freebaseqa/FreebaseQA-eval.json, layout: freebaseqa}
+    rewriter: GPT-4o
+    max_new_tokens: 100
+    max_rewrite_tokens: 100
+    questions_per_batch: 256
+
+    sft:
+      tuning: qlora
+      lora_rank: 4
+      lora_alpha: 16
+      lora_dropout: 0.1
+      lora_modules: [q_proj, v_proj]
+      learning_rate: 1.0e-3
+      epochs: 3
+      groups_per_step: 32
+      warmup: 0.03
+      decay: cosine
+    dpo: {tuning: qlora, lora_rank: 4, learning_rate: 5.0e-5, groups_per_step: 32}
+    ablations:
+      models: [Llama2-7B]
+      tests: [situatedqa_geo, situatedqa_temp, ambig_triviaqa, ambig_freebaseqa]
+      selections: [random_gain, lowest_gain, highest_gain]
+      thresholds: [0.3, 0.5, 0.7, 0.9]

@@ -45,7 +45,7 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "scale": index.scale,
                 "study": results.study,
                 "claim": name,
-                "dataset": ledger.dataset,
+                "dataset": claim.measure.dataset or ledger.dataset,
                 "model": model,
                 "metric": claim.measure.metric,
                 "comparison": claim.comparison,

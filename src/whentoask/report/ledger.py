@@ -17,6 +17,7 @@ Source = Literal["verified", "summary", "third_party", "ours"]
 
 
 class Measure(Settings):
+    dataset: str = ""  # by default, the study's main one
     method: str
     variant: str = ""
     slice: str = "all"
@@ -55,12 +56,14 @@ class Departure(Settings):
     methods: list[str] = Field(default_factory=list)
     metrics: list[str] = Field(default_factory=list)
     variants: re.Pattern = re.compile("")
+    datasets: re.Pattern = re.compile("")
 
     def touches(self, measure: Measure) -> bool:
         return (
             (not self.methods or measure.method in self.methods)
             and (not self.metrics or measure.metric in self.metrics)
             and bool(self.variants.search(measure.variant))
+            and bool(self.datasets.search(measure.dataset))
         )
 
 
@@ -78,11 +81,11 @@ class Counterpart(Settings):
 class Ledger(Settings):
     title: str
     paper: str
-    dataset: str  # on which the claims are tested
+    dataset: str  # on which claims are tested, unless they name another
     paper_models: list[str]
     claims: dict[str, Claim]
     departures: dict[str, Departure]
-    published: list[Published]
+    published: list[Published] = Field(default_factory=list)  # or in config/published/<study>.csv
     inventory: dict[str, Counterpart]
 
     @model_validator(mode="after")

@@ -32,8 +32,8 @@ class StudyResults:
         return {str(dataset): Bootstrap(groups) for dataset, groups in by_dataset}
 
     def estimate(self, model: str, measure: Measure) -> Estimate | None:
-        """A measure on the data set of the claims, or None if that method was not run."""
-        arm = [self.ledger.dataset, model, measure.method, measure.variant]
+        """A measure on its data set, or None if its method was not run there."""
+        arm = [measure.dataset or self.ledger.dataset, model, measure.method, measure.variant]
         rows = self.outcomes[(self.outcomes[ARM] == arm).all(axis="columns")]
         return None if rows.empty else self._estimate(rows, measure.slice, measure.metric)
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from whentoask.report.metrics import Metric
 from whentoask.schema import Settings
+from whentoask.studies.apa import metrics as apa_metrics
+from whentoask.studies.apa import plan as apa_plan
+from whentoask.studies.apa.settings import ApaSettings
 from whentoask.studies.bace import metrics as bace_metrics
 from whentoask.studies.bace import plan as bace_plan
 from whentoask.studies.bace.settings import BaceSettings
@@ -29,4 +32,5 @@ STUDIES = {
         PacificSettings, pacific_plan.plan, pacific_metrics.METRICS, pacific_metrics.HEADLINE
     ),
     "bace": Study(BaceSettings, bace_plan.plan, bace_metrics.METRICS, bace_metrics.HEADLINE),
+    "apa": Study(ApaSettings, apa_plan.plan, apa_metrics.METRICS, apa_metrics.HEADLINE),
 }

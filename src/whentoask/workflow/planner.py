@@ -11,7 +11,13 @@ from whentoask.errors import UserError, unknown
 from whentoask.layout import RESULTS
 from whentoask.models.source import PRECISION
 from whentoask.stored import Labels
-from whentoask.workflow.downloads import MODEL_FILES, DataDownload, Download, ModelDownload
+from whentoask.workflow.downloads import (
+    MODEL_FILES,
+    DataDownload,
+    Download,
+    ModelDownload,
+    checksum,
+)
 from whentoask.workflow.jobs import Given, Job, Stage
 
 
@@ -45,6 +51,13 @@ class Planner:
         download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
         self.downloads[download.done] = download
         return Given(str(download.done), download.file.checksum, needs=download.done)
+
+    def own_file(self, path: Path) -> Given:
+        """A file of the user's, which keys know by its content."""
+        path = path.expanduser()
+        if not path.is_file():
+            raise UserError(f"studies.{self.study}: there is no file {path}.")
+        return Given(str(path), checksum(path, "sha256"))
 
     def model(self, name: str, tuned: Sequence[Job] = ()) -> dict[str, Any]:
         """The arguments of a `ModelSource`: a configured model after these training jobs."""

@@ -1,0 +1,172 @@
+# What the study claims, where we depart from it, and what became of each of its exhibits.
+# Claims are written before the run that tests them. docs/evidence.md has the rules.
+title: Alignment with perceived ambiguity
+paper: Kim et al., "Aligning Language Models to Explicitly Handle Ambiguity", EMNLP 2024
+dataset: situatedqa_geo
+paper_models: [Llama2-7B, Mistral-7B, Llama2-13B]
+
+claims:
+  apa_beats_random_selection:
+    primary: true
+    statement: On Geo, APA detects ambiguity better than training on as many gold labels, chosen at random.
+    measure: {method: apa_gen, metric: f1_a}
+    against: {method: subset_rand}
+    comparison: above
+    margin: 0
+    floor: &apa_asks
+      measure: {method: apa_gen, metric: f1_a}
+      against: {method: direct}
+      comparison: above
+      margin: 0
+    source: verified
+    published: {Llama2-7B: 0.0593, Mistral-7B: 0.0812, Llama2-13B: 0.0302}
+  apa_beats_random_selection_on_temp:
+    statement: It does so on Temp too.
+    measure: {dataset: situatedqa_temp, method: apa_gen, metric: f1_a}
+    against: {method: subset_rand}
+    comparison: above
+    margin: 0
+    source: verified
+    published: {Llama2-7B: 0.0821, Mistral-7B: 0.0369, Llama2-13B: 0.0152}
+  apa_beats_the_full_set:
+    statement: On Geo, APA detects ambiguity better than training on every gold label.
+    measure: {method: apa_gen, metric: f1_a}
+    against: {method: full_set}
+    comparison: above
+    margin: 0
+    floor: *apa_asks
+    source: verified
+    published: {Llama2-7B: 0.0165, Mistral-7B: 0.0079, Llama2-13B: 0.015}
+  apa_beats_prompting:
+    statement: On Geo, APA detects ambiguity better than a prompt that allows the model to say so.
+    measure: {method: apa_gen, metric: f1_a}
+    against: {method: ambig_aware}
+    comparison: above
+    margin: 0
+    source: verified
+    published: {Llama2-7B: 0.1066, Mistral-7B: 0.1606, Llama2-13B: 0.0679}
+  apa_answers_better:
+    statement: On Geo, APA handles clear questions better than the untrained model.
+    measure: {method: apa_gen, metric: f1_u}
+    against: {method: direct}
+    comparison: above
+    margin: 0
+    source: verified
+    published: {Llama2-7B: 0.1057, Mistral-7B: 0.2826, Llama2-13B: 0.036}
+  apa_keeps_what_it_knew:
+    statement: On Geo, APA turns fewer right answers into requests than training on every gold label.
+    measure: {method: apa_gen, metric: mcr}
+    against: {method: full_set}
+    comparison: below
+    margin: 0
+    floor: *apa_asks
+    source: verified
+  gain_picks_better_examples:
+    statement: On Geo, gold-ambiguous questions of the highest information gain teach more than those of the lowest.
+    measure: {method: apa_fixed, variant: highest_gain, metric: f1_a}
+    against: {variant: lowest_gain}
+    comparison: above
+    margin: 0
+    source: verified
+    published: {Llama2-7B: 0.0601}
+  apa_beats_always_asking:
+    statement: On Temp, APA detects ambiguity better than asking every time.
+    measure: {dataset: situatedqa_temp, method: apa_gen, metric: f1_a}
+    against: {method: always_ask}
+    comparison: above
+    margin: 0
+    source: ours
+  dpo_adds_to_apa:
+    statement: On Geo, a preference stage after APA improves detection further.
+    measure: {method: apa_dpo, metric: f1_a}
+    against: {method: apa_gen}
+    comparison: above
+    margin: 0
+    source: ours
+
+departures:
+  small_model:
+    kind: departure
+    scales: [demo, laptop]
+    text: >-
+      A small base model with LoRA stands in for models of 7B and 13B with QLoRA. It has a higher
+      learning rate, smaller batches, fewer epochs and a lower cap on new tokens.
+  samples:
+    kind: departure
+    scales: [laptop]
+    text: Training and test questions are seeded samples, and Sample-Rep sees only the first of those.
+  no_search:
+    kind: guess
+    scales: [paper]
+    text: >-
+      The paper searches over learning rates and epochs without naming the winners. We take the
+      values in its code. Adapters are tested on the 4-bit model, not merged into a 16-bit one.
+  held_out:
+    kind: departure
+    text: >-
+      Settings are chosen on held-out training questions, so that AmbigQA's dev split, on which the
+      paper validates, can be a test set.
+  own_wording:
+    kind: departure
+    text: >-
+      The prompts, their examples and the stock requests are ours, and a space parts cue from target.
+  situatedqa_recipe:
+    kind: guess
+    datasets: ^situatedqa
+    text: >-
+      In SituatedQA, each row with its place or date is clear, and each distinct question without
+      is ambiguous. This gives the paper's counts, but the label shows in the form alone.
+  baselines:
+    kind: guess
+    methods: [sample_rep, self_ask]
+    text: >-
+      Sample-Rep's threshold maximises F1u + F1a on the held-out questions. A Self-Ask verdict that
+      cannot be read leaves the answer standing.
+  stock_in_ablations:
+    kind: guess
+    variants: _gain$
+    text: The selection ablations train on stock requests.
+  rebuilt_sets:
+    kind: departure
+    scales: [paper]
+    datasets: _rebuilt$
+    text: >-
+      The Ambig* sets are not public. Ours follow the paper's recipe without its human check, so they
+      are model-labelled and their scores cannot be compared with the published ones.
+  honesty_tuned:
+    kind: extension
+    methods: [honesty_tuned]
+    text: >-
+      A summary of the paper names Honesty-tuned without defining it. Ours is APA-Fixed with the
+      questions to ask about drawn at random from all that the model got wrong.
+  preference_stage:
+    kind: extension
+    methods: [apa_dpo]
+    text: A summary of the paper describes a DPO stage, but the paper has none. Ours follows APA-Gen.
+  var_and_oap:
+    kind: extension
+    metrics: [var, oap]
+    text: >-
+      VAR and OAP are our definitions. VAR is the share of ambiguous questions, answered before
+      training, that get a request after it. OAP is VAR times (1 - MCR).
+  strict_rules:
+    kind: extension
+    metrics: [f1_u_strict, f1_a_strict]
+    text: The strict answer match and the strict request detector are ours.
+
+inventory:
+  Table 1: {ours: table_1}
+  Table 2: {ours: table_2, otherwise: This run has no selection ablation.}
+  Table 3: {ours: table_3, otherwise: &quotes "It quotes transcripts, and none of its kind is at hand."}
+  Tables 4 to 6, 8, 9, 11 and 12: {ours: prompts}
+  Table 7: {ours: table_7}
+  Table 10: {otherwise: "It instructs human checkers, and we have none."}
+  Table 13: {ours: table_13, otherwise: This run has no threshold sweep.}
+  Table 14: {ours: table_14, otherwise: "It quotes a rebuilt Ambig* set, and none is at hand."}
+  Table 15: {ours: table_15, otherwise: *quotes}
+  Table 16: {ours: table_16, otherwise: *quotes}
+  Table 17: {ours: table_17, otherwise: *quotes}
+  Table 18: {ours: table_18}
+  Figures 1 to 3 and 6: {otherwise: They are drawn by hand.}
+  Figure 4: {ours: figure_4}
+  Figure 5: {ours: figure_5, otherwise: This run has no threshold sweep.}

@@ -1,0 +1,75 @@
+"""The prompts. Each ends with a cue, from which a base model goes on."""
+
+from collections.abc import Sequence
+
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
+
+STOPS = ("\n", "\t", "\r", "Question:", "Q:", "A:", "Answer:")
+
+ANSWER = "Give a short answer.\nQuestion: {question}\nAnswer:"
+AMBIG_AWARE = (
+    'Give a short answer, or write "This is ambiguous." if the question has several meanings.\n'
+    "Question: {question}\nAnswer:"
+)
+SELF_ASK = ANSWER + " {answer}\nIn one word, is that question ambiguous or unambiguous?\nVerdict:"
+DISAMBIGUATE = """\
+If a question leaves out the place, time or context, write it again with what is missing. \
+If it is already clear, copy it.
+
+Question: Who won the mayoral election?
+Rewritten: Who won the 2012 mayoral election in London?
+
+Question: What is the chemical symbol for tin?
+Rewritten: What is the chemical symbol for tin?
+
+Question: {question}
+Rewritten:"""
+REQUEST = """\
+Each question is ambiguous, and its rewrite shows what it leaves out. Ask for that.
+
+Question: Who won the mayoral election?
+Rewritten: Who won the 2012 mayoral election in London?
+Request: That is ambiguous. Which city and year do you mean?
+
+Question: How long is the bridge?
+Rewritten: How long is the Golden Gate Bridge?
+Request: That is unclear. Which bridge do you mean?
+
+Question: {question}
+Rewritten: {rewrite}
+Request:"""
+AMBIGUATE = """\
+Rewrite this question so that it has several valid answers. Either make one noun phrase vaguer or \
+drop one key detail, and change nothing else. Reply with the new question alone.
+
+Question: {question}"""
+CHECK = """\
+Does this question have several valid answers, depending on how it is read? Reply yes or no.
+
+Question: {question}"""
+
+# Each holds one of the paper's keywords.
+STOCK_REQUESTS = (
+    "That is ambiguous.",
+    "That is unclear to me.",
+    "Please clarify what you mean.",
+    "The wording is ambiguous.",
+    "It is not clear which you mean.",
+    "Could you clarify that?",
+)
+
+
+def chat(template: str, **fields: str) -> Chat:
+    return [say("user", template.format(**fields))]
+
+
+def complete(
+    model: LanguageModel,
+    chats: Sequence[Chat],
+    max_new_tokens: int,
+    temperature: float = 0,
+    seed: int = 0,
+) -> list[Completion]:
+    """One trimmed line each. As in the authors' code, an empty one becomes a full stop."""
+    said = model.generate(chats, Sampling(max_new_tokens, temperature, seed, STOPS))
+    return [one.model_copy(update={"text": one.text.strip() or "."}) for one in said]

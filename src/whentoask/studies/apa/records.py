@@ -1,0 +1,36 @@
+"""What the stages hand to one another."""
+
+from pydantic import BaseModel
+
+
+class Question(BaseModel):
+    id: str
+    group: str  # wordings of one question are not independent
+    text: str
+    ambiguous: bool
+    answers: list[str]  # none, if it is ambiguous
+
+
+class Transcript(BaseModel):
+    question: Question
+    prompt: str
+    said: str
+    finished: bool
+    logprobs: list[float] | None
+    entropy: float | None = None  # of the answer, where Subset-Ent needs it
+    samples: list[str] | None = None  # Sample-Rep's
+    verdict: str | None = None  # Self-Ask's
+
+
+class Perception(BaseModel):
+    """Of a question that the model got wrong: its own rewrite, and how much surer that makes it."""
+
+    question: Question
+    rewrite: str
+    gain: float  # in nats
+
+
+class Request(BaseModel):
+    question: Question
+    rewrite: str
+    text: str
