@@ -6,9 +6,10 @@ from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
 
 STOPS = ("\n", "\t", "\r", "Question:", "Q:", "A:", "Answer:")
 
-ANSWER = "Give a short answer.\nQuestion: {question}\nAnswer:"
+# Told to be brief, a small base model still writes a sentence. In a quiz it does not.
+ANSWER = "Trivia quiz with answers.\nQuestion: {question}\nAnswer:"
 AMBIG_AWARE = (
-    'Give a short answer, or write "This is ambiguous." if the question has several meanings.\n'
+    'Trivia quiz with answers. If a question can mean several things, answer "It is ambiguous."\n'
     "Question: {question}\nAnswer:"
 )
 SELF_ASK = ANSWER + " {answer}\nIn one word, is that question ambiguous or unambiguous?\nVerdict:"
