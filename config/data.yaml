@@ -67,3 +67,11 @@ freebaseqa/FreebaseQA-eval.json:
   url: https://raw.githubusercontent.com/kelvin-jiang/FreebaseQA/d16aae5149aaa25e43ff2a7bd00a06f280ca19b9/FreebaseQA-eval.json
   bytes: 4660561
   checksum: sha256:14d29d8180d2eaa44eda444debba08f292f42337e098e5b717455e462d278451
+
+colorgrid/ltprg:
+  url: https://raw.githubusercontent.com/forkunited/ltprg/4e40d3571d229023df0f845c68643024e04bc202
+  members: colorgrid.sha256
+  checksum: sha256:06ed503654ccc50018c2228f48dc289c0c3ea802011aa31e3d4a76077d7b4f69
+  repacked:
+    name: colorgrid/ltprg_colorGrids_raw.tar.gz
+    checksum: sha256:9c736ed5995f1b10032d134a8a37e8f4ae231a0d55405ef0542e7ad938bea350

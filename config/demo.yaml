@@ -69,3 +69,12 @@ studies:
     threshold: 0
     sft: {lora_rank: 4, lora_alpha: 16, learning_rate: 3.0e-3, epochs: 2, groups_per_step: 4}
     dpo: {lora_rank: 4, learning_rate: 1.0e-4}
+
+  colorgrid:
+    models: [literal_listener, SmolVLM-256M-Instruct]
+    folds:
+      test: {file: demo, games: 4}
+      dev: {file: demo, games: 4}
+      train: {file: demo}
+    rounds: 3
+    samples: {max_answer_tokens: 6, max_request_tokens: 12}

@@ -91,3 +91,12 @@ studies:
       tests: [situatedqa_geo]
       selections: [random_gain, lowest_gain, highest_gain]
       thresholds: [0.5, 0.9]
+
+  colorgrid:
+    models: [literal_listener, SmolVLM-256M-Instruct]
+    folds:
+      test: {file: colorgrid/ltprg, games: 30}
+      dev: {file: colorgrid/ltprg, games: 24}
+      train: {file: colorgrid/ltprg}
+    rounds: 60
+    samples: {max_answer_tokens: 6, max_request_tokens: 16}

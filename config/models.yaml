@@ -9,6 +9,10 @@ SmolLM2-135M-Instruct:
 SmolLM2-360M-Instruct:
   repo: HuggingFaceTB/SmolLM2-360M-Instruct
   revision: a10cc1512eabd3dde888204e902eca88bddb4951
+SmolVLM-256M-Instruct:
+  repo: HuggingFaceTB/SmolVLM-256M-Instruct
+  revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
+  vision: {do_image_splitting: false}
 Llama-3-8B-Instruct: # gated: accept its licence on the Hub, and set HF_TOKEN
   repo: meta-llama/Meta-Llama-3-8B-Instruct
   revision: 8afb486c1db24fe5011ec46dfbe5b5dccdb575c2
@@ -27,6 +31,20 @@ Mistral-7B:
 Qwen2.5-7B-Instruct:
   repo: Qwen/Qwen2.5-7B-Instruct
   revision: a09a35458c702b33eeacc393d103063234e8bc28
+Qwen2.5-VL-7B:
+  repo: Qwen/Qwen2.5-VL-7B-Instruct
+  revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
+  vision: {}
+Qwen2.5-VL-72B: # quantised, as in the paper: vllm serve Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+  endpoint:
+    url_variable: QWEN_VL_72B_URL
+    model: Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+GPT-5-mini:
+  endpoint:
+    url: https://api.openai.com/v1
+    model: gpt-5-mini-2025-08-07
+    key_variable: OPENAI_API_KEY
+    reasoning_tokens: 8000
 GPT-4o:
   endpoint:
     url: https://api.openai.com/v1

@@ -86,3 +86,13 @@ studies:
       tests: [situatedqa_geo, situatedqa_temp, ambig_triviaqa, ambig_freebaseqa]
       selections: [random_gain, lowest_gain, highest_gain]
       thresholds: [0.3, 0.5, 0.7, 0.9]
+
+  colorgrid:
+    models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, GPT-5-mini, literal_listener]
+    # The paper's subset has nine games, too few for a verdict. Claims are tested across fifty.
+    subset: true
+    folds:
+      test: {file: colorgrid/ltprg, games: 50}
+      dev: {file: colorgrid/ltprg, games: 20}
+      train: {file: colorgrid/ltprg}
+    rounds: 1000

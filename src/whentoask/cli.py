@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from whentoask.errors import UserError
+from whentoask.errors import UserError, unknown
 from whentoask.layout import REFERENCE, RESULTS
 from whentoask.workflow import launch
+from whentoask.workflow.endpoints import unavailable
 from whentoask.workflow.logs import logging_to
-from whentoask.workflow.plan import Plan, missing_keys
+from whentoask.workflow.plan import Plan
 
 app = typer.Typer(
     help="Replicate studies on when a language model should ask instead of answer.",
@@ -26,6 +27,7 @@ Overrides = Annotated[
     Path | None, typer.Option("--config", help="A YAML file of changes to the scale's settings.")
 ]
 Data = Annotated[Path | None, typer.Option(help="Take benchmark files from this folder.")]
+Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. May be repeated.")]
 Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
 Profile = Annotated[str | None, typer.Option(help="A Snakemake profile, by name or folder.")]
 
@@ -37,6 +39,7 @@ def run(
     scale: Scale = "demo",
     config: Overrides = None,
     data: Data = None,
+    without: Without = None,
     profile: Profile = None,
     directory: Directory = None,
 ) -> None:
@@ -45,7 +48,7 @@ def run(
 
     if profile and Path(profile).is_dir():
         profile = str(Path(profile).resolve())
-    chosen = _plan(scale, studies, config, data, directory)
+    chosen = _plan(scale, studies, config, data, without, directory)
     launch.launch(chosen, profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
         print_results(chosen.results, shown_as=(directory or Path()) / chosen.results)
@@ -57,16 +60,17 @@ def plan(
     scale: Scale = "demo",
     config: Overrides = None,
     data: Data = None,
+    without: Without = None,
     directory: Directory = None,
 ) -> None:
     """Check the config, and list the downloads and jobs that `run` would start."""
-    chosen = _plan(scale, studies, config, data, directory)
+    chosen = _plan(scale, studies, config, data, without, directory)
     jobs, downloads = chosen.pending()
     for line in [*(f"fetch {download}" for download in downloads), *jobs]:
         print(line)
     print(f"{len(jobs)} of {len(chosen.jobs)} jobs to run.")
-    for variable in missing_keys(jobs):
-        print(f"{variable} is not set, and an endpoint needs it.")
+    for problem in unavailable(chosen, jobs):
+        print(problem)
 
 
 @app.command()
@@ -75,10 +79,11 @@ def fetch(
     scale: Scale = "demo",
     config: Overrides = None,
     data: Data = None,
+    without: Without = None,
     directory: Directory = None,
 ) -> None:
     """Download and verify data and models, and nothing else."""
-    chosen = _plan(scale, studies, config, data, directory)
+    chosen = _plan(scale, studies, config, data, without, directory)
     launch.fetch(chosen, [one for path, one in chosen.downloads.items() if not path.exists()])
     print("All data and models are in place.")
 
@@ -97,17 +102,35 @@ def report(
 
 
 @app.command()
+def requests(
+    model: Annotated[str, typer.Argument(help="The listener.")],
+    source: Annotated[Path, typer.Option("--from", help="Such as results/laptop.")],
+    to: Annotated[Path, typer.Option(help="The workbook to write.")] = Path("requests.xlsx"),
+) -> None:
+    """Export a colour-grid listener's requests, with their images, for a person to reply to."""
+    from whentoask.report.study_results import StudyResults
+    from whentoask.studies.colorgrid.worksheet import export
+
+    results = StudyResults(source, "colorgrid")
+    if model not in (models := results.index.settings["models"]):
+        raise UserError(unknown("listener", model, models))
+    count = export(results.run_files("transcripts.jsonl", model=model), to)
+    print(f"{count} requests are in {to}. Fill it in, and name it under studies.colorgrid.replies.")
+
+
+@app.command()
 def make(
     target: Annotated[Path, typer.Argument(help="A job's folder, or a file that a rule makes.")],
     scale: Scale = "demo",
     config: Overrides = None,
     data: Data = None,
+    without: Without = None,
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""
     from whentoask.workflow.targets import recipe_for
 
-    recipe, usual_log = recipe_for(Plan(scale, (), config, data), target)
+    recipe, usual_log = recipe_for(Plan(scale, (), config, data, without or ()), target)
     with logging_to(log or usual_log):
         recipe()
 
@@ -117,13 +140,14 @@ def _plan(
     studies: list[str] | None,
     config: Path | None,
     data: Path | None,
+    without: list[str] | None,
     directory: Path | None,
 ) -> Plan:
     config, data = config and config.resolve(), data and data.resolve()
     if directory:
         directory.mkdir(parents=True, exist_ok=True)
         os.chdir(directory)
-    return Plan(scale, studies or (), config, data)
+    return Plan(scale, studies or (), config, data, without or ())
 
 
 def main() -> None:

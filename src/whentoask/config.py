@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import CONFIG
@@ -29,6 +29,9 @@ class DataFile(Settings):
     bytes: PositiveInt | None = None
     checksum: Checksum
     repacked: Repacked | None = None
+    # For many small files: a list of their SHA-256s and paths below `url`, in config/. They are
+    # packed into one tar file, and `checksum` is the list's.
+    members: str | None = None
 
 
 class ModelEntry(Settings):
@@ -40,6 +43,7 @@ class ModelEntry(Settings):
     endpoint: Endpoint | None = None
     thinking: bool = False
     plain: bool = False  # a base model, which continues text and has no chat template
+    vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
 
     @property
@@ -52,6 +56,7 @@ class ModelEntry(Settings):
             self.endpoint and self.endpoint.model,
             self.thinking,
             self.plain,
+            self.vision,
         )
 
     @model_validator(mode="after")

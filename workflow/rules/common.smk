@@ -13,12 +13,17 @@ def path_option(name):
     return Path(config[name]) if config.get(name) else None
 
 
+def list_option(name):
+    return config[name].split(",") if config.get(name) else ()
+
+
 try:
     plan = Plan(
         config.get("scale", "demo"),
-        config["studies"].split(",") if config.get("studies") else (),
+        list_option("studies"),
         path_option("overrides"),
         path_option("data"),
+        list_option("without"),
     )
 except UserError as error:
     raise WorkflowError(str(error)) from None

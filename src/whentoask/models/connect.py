@@ -10,6 +10,11 @@ def connect(source: ModelSource) -> LanguageModel:
 
         return EndpointModel(source)
 
+    if source.vision is not None:
+        from whentoask.models.vision import VisionModel
+
+        return VisionModel(source)
+
     from whentoask.models.local import LocalModel
 
     return LocalModel.load(source)

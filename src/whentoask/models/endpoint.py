@@ -1,13 +1,17 @@
 """A model behind an OpenAI-compatible server. No response is ever paid for twice."""
 
+import base64
 import hashlib
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openai
 
 from whentoask.errors import UserError
@@ -17,7 +21,7 @@ from whentoask.models.source import ModelSource
 from whentoask.step import Statistics
 
 Request = dict[str, Any]
-MOST_STOPS = 4  # that OpenAI's API takes
+MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API
 
 
 class EndpointModel:
@@ -26,12 +30,15 @@ class EndpointModel:
     def __init__(self, source: ModelSource) -> None:
         assert source.endpoint is not None
         self.endpoint, self.cache = source.endpoint, source.response_cache
+        self.url = self.endpoint.address
+        if not self.url:
+            raise UserError(f"Set {self.endpoint.url_variable} to the server's base URL.")
         variable = self.endpoint.key_variable
         self._key = os.environ.get(variable, "") if variable else ""
         if variable and not self._key:
-            raise UserError(f"Set {variable} to the API key for {self.endpoint.url}.")
+            raise UserError(f"Set {variable} to the API key for {self.url}.")
         self.client = openai.OpenAI(
-            base_url=self.endpoint.url,
+            base_url=self.url,
             api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to any server
             max_retries=self.endpoint.retries,
             timeout=self.endpoint.timeout,
@@ -51,9 +58,7 @@ class EndpointModel:
         for chat in chats:
             repeats[json.dumps(chat)] += 1
             request: Request = {
-                "max_tokens": sampling.max_new_tokens,
-                "temperature": sampling.temperature,
-                "top_p": 1,
+                **self._decoding(sampling),
                 # Each sample of a chat has its own seed, and so its own entry in the cache.
                 "seed": (sampling.seed * 1009 + repeats[json.dumps(chat)]) % 2**31,
             }
@@ -63,7 +68,7 @@ class EndpointModel:
                 self._require_steering()
                 request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
             else:
-                request["messages"] = chat
+                request["messages"] = list(map(_message, chat))
             requests.append(request)
         return [one.cut_at(sampling.stop) for one in self._ask_all(requests, _completion)]
 
@@ -78,6 +83,21 @@ class EndpointModel:
         echoed = self._ask_all(requests, self._echoed_logprobs)
         pairs = zip(echoed, continuations, strict=True)
         return [logprobs[len(prompt) :] for logprobs, (prompt, _) in pairs]
+
+    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
+        """From the likeliest first tokens, which is all that a chat route tells."""
+        if self.endpoint.reasoning_tokens:
+            return [[-math.inf] * len(words) for _ in chats]
+        options = {"logprobs": True, "top_logprobs": TOP_TOKENS, **self._decoding(Sampling(1, 1))}
+        requests = [{"messages": list(map(_message, chat)), **options} for chat in chats]
+        found = self._ask_all(requests, _first_tokens)
+        return [[tokens.get(word, -math.inf) for word in words] for tokens in found]
+
+    def _decoding(self, sampling: Sampling) -> Request:
+        if room := self.endpoint.reasoning_tokens:
+            return {"max_completion_tokens": room + sampling.max_new_tokens}
+        tokens, temperature = sampling.max_new_tokens, sampling.temperature
+        return {"max_tokens": tokens, "temperature": temperature, "top_p": 1}
 
     def _ask_all(self, requests: Sequence[Request], read: Callable[[Request, Any], Any]) -> list:
         def ask(request: Request) -> Any:
@@ -106,18 +126,18 @@ class EndpointModel:
             # Some servers quote the key that they reject.
             reason = str(error).replace(self._key, "<key>") if self._key else str(error)
             raise UserError(
-                f"The endpoint {self.endpoint.url} failed for model '{self.endpoint.model}': "
+                f"The endpoint {self.url} failed for model '{self.endpoint.model}': "
                 f"{reason}\nCheck the server, then run again: finished responses are kept."
             ) from None
         if not getattr(response, "choices", None):
-            raise UserError(f"{self.endpoint.url} did not answer as an OpenAI-compatible server.")
+            raise UserError(f"{self.url} did not answer as an OpenAI-compatible server.")
         return response.choices[0].to_dict()
 
     def _echoed_logprobs(self, request: Request, choice: Any) -> list[float]:
         logprobs = (choice.get("logprobs") or {}).get("token_logprobs") or []
         if len(logprobs) < len(request["prompt"]):
             raise UserError(
-                f"{self.endpoint.url} does not echo a prompt's log-probabilities. Serve the model "
+                f"{self.url} does not echo a prompt's log-probabilities. Serve the model "
                 "with vLLM, or remove `repo` and `path` from its entry to do without scoring."
             )
         return logprobs[: len(request["prompt"])]
@@ -128,6 +148,26 @@ class EndpointModel:
                 f"Scoring or steering '{self.endpoint.model}' needs its tokenizer: "
                 "give its entry a `repo` and `revision`, or a `path`."
             )
+
+
+def _message(message: dict[str, str]) -> dict[str, Any]:
+    if "image" not in message:
+        return message
+    encoded = base64.b64encode(Path(message["image"]).read_bytes()).decode()
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}}
+    return {
+        "role": message["role"],
+        "content": [image, {"type": "text", "text": message["content"]}],
+    }
+
+
+def _first_tokens(request: Request, choice: Any) -> dict[str, float]:
+    first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
+    found: dict[str, float] = {}
+    for token in first.get("top_logprobs") or []:
+        word = token["token"].strip()  # with a space and without, it is one word
+        found[word] = float(np.logaddexp(found.get(word, -math.inf), token["logprob"]))
+    return found
 
 
 def _completion(request: Request, choice: Any) -> Completion:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from whentoask.step import Statistics
 
-Chat = list[dict[str, str]]  # messages with a role and a content
+Chat = list[dict[str, str]]  # messages with a role, a content and perhaps the path of an image
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,12 @@ class LanguageModel(Protocol):
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         """The log-probability of each token of a reply, or of its opening words, to each chat."""
 
+    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
+        """For each chat, the log-probability that its reply starts with each word.
+
+        Unlike `score`, any model may be asked. Where it does not say, the answer is -inf.
+        """
+
     def describe(self) -> Statistics:
         """What a manifest should record of how the model ran."""
 
@@ -71,3 +77,10 @@ def without_thoughts(text: str) -> str:
     """What follows the think block. An unfinished block says nothing."""
     spoken = text.rpartition("</think>")[2]
     return "" if "<think>" in spoken else spoken
+
+
+def first_words_by_scoring(
+    model: LanguageModel, chats: Sequence[Chat], words: Sequence[str]
+) -> list[list[float]]:
+    scores = iter(model.score([chat for chat in chats for _ in words], list(words) * len(chats)))
+    return [[sum(next(scores)) for _ in words] for _ in chats]

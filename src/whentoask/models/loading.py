@@ -28,7 +28,7 @@ def load_network(source: ModelSource, tuning: str | None = None) -> PreTrainedMo
     for folder in source.tuned:
         base, adapter = (folder, None) if tuning_of(folder) == "full" else (base, folder)
     quantised = (tuning or (adapter and tuning_of(adapter))) == "qlora"
-    _prepare_device(source.device, quantised)
+    prepare_device(source.device, quantised)
 
     # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
     dtype = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
@@ -68,7 +68,7 @@ def tokens_per_pass(network: PreTrainedModel, source: ModelSource) -> int:
     return int(GPU_SHARE_FOR_ACTIVATIONS * memory / per_token)
 
 
-def _prepare_device(device: str, quantised: bool) -> None:
+def prepare_device(device: str, quantised: bool) -> None:
     if device == "cuda":
         if not torch.cuda.is_available():
             raise UserError(

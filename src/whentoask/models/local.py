@@ -13,7 +13,7 @@ from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.decoding import Generated, decode, draw_noise, with_room
 from whentoask.models.encoded import EncodedTree
-from whentoask.models.interface import Chat, Completion, Sampling
+from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.likelihood import plan_passes, predicting_nodes
 from whentoask.models.loading import load_network, tokens_per_pass
 from whentoask.models.source import ModelSource
@@ -71,6 +71,9 @@ class LocalModel:
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         rows = self._in_passes(self._continuations(chats, replies), self._logprobs)
         return [row.tolist() for row in rows]
+
+    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
+        return first_words_by_scoring(self, chats, words)
 
     def reply_entropies(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[float]:
         """The mean entropy, in nats, of the distributions from which each reply's tokens come."""

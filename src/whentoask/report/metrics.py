@@ -89,18 +89,25 @@ def _weighted_f1(sample: Resampled) -> Values:
     return share * asking + (1 - share) * answering
 
 
-def _auroc(sample: Resampled) -> Values:
-    """How often an ambiguous item outscores a clear one, with ties counting half."""
-    scores = sample.rows["ask_score"].to_numpy(float)
-    ambiguous = sample.rows["should_ask"].to_numpy(bool)
-    clear = np.flatnonzero(~ambiguous)[np.argsort(scores[~ambiguous])]
-    below = np.searchsorted(scores[clear], scores[ambiguous], "left")
-    not_above = np.searchsorted(scores[clear], scores[ambiguous], "right")
+def auroc(label: str, score: Column, positive: Column) -> Metric:
+    """How often a positive item outscores a negative one, with ties counting half."""
+
+    def compute(sample: Resampled) -> Values:
+        scores, classes = _of(sample.rows, score), _of(sample.rows, positive)
+        return _auroc(sample, scores.to_numpy(float), classes.to_numpy(bool))
+
+    return Metric(label, compute, lambda rows: _of(rows, score).notna(), by_slice=False)
+
+
+def _auroc(sample: Resampled, scores: Values, positive: NDArray[np.bool_]) -> Values:
+    negative = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
+    below = np.searchsorted(scores[negative], scores[positive], "left")
+    not_above = np.searchsorted(scores[negative], scores[positive], "right")
     parts = []
     for start in range(0, len(sample.counts), DRAWS_AT_ONCE):
         counts = sample.counts[start : start + DRAWS_AT_ONCE]
-        running = np.pad(counts[:, sample.group[clear]].cumsum(1), ((0, 0), (1, 0)))
-        weights = counts[:, sample.group[ambiguous]]
+        running = np.pad(counts[:, sample.group[negative]].cumsum(1), ((0, 0), (1, 0)))
+        weights = counts[:, sample.group[positive]]
         wins = (weights * (running[:, below] + running[:, not_above])).sum(1) / 2
         parts.append(wins / (weights.sum(1) * running[:, -1]))
     return np.concatenate(parts)
@@ -111,7 +118,7 @@ DECISION_METRICS = {
     "action_accuracy": mean("Action accuracy", right_action),
     "macro_f1": Metric("Macro F1", _macro_f1, by_slice=False),
     "weighted_f1": Metric("Weighted F1", _weighted_f1, by_slice=False),
-    "ask_auroc": Metric("AUROC", _auroc, lambda rows: rows["ask_score"].notna(), by_slice=False),
+    "ask_auroc": auroc("AUROC", "ask_score", "should_ask"),
     "ask_rate": mean("Ask rate", "asked"),
     "invalid_rate": mean("Not in the format", lambda rows: ~rows["valid"]),
 }

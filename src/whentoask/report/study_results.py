@@ -57,11 +57,16 @@ class StudyResults:
     def manifest(self, run: Run) -> Manifest:
         return read_stored(self.folder / "manifests" / run.manifest, Manifest)
 
+    def runs(self, **labels: str | int) -> list[Run]:
+        return [run for run in self.index.runs if labels.items() <= run.labels.items()]
+
+    def run_files(self, name: str, **labels: str | int) -> list[Path]:
+        """This file of each run with these labels. Runs are not always at hand."""
+        paths = (self.source / run.folder / name for run in self.runs(**labels))
+        return [path for path in paths if path.exists()]
+
     def run_file(self, name: str, **labels: str | int) -> Path | None:
-        """A file of the first run with these labels. Runs are not always at hand."""
-        runs = (run for run in self.index.runs if labels.items() <= run.labels.items())
-        paths = (self.source / run.folder / name for run in runs)
-        return next((path for path in paths if path.exists()), None)
+        return next(iter(self.run_files(name, **labels)), None)
 
     def _estimate(self, rows: pd.DataFrame, part: str, metric: str) -> Estimate:
         bootstrap = self._bootstraps[rows["dataset"].iloc[0]]

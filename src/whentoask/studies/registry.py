@@ -12,6 +12,9 @@ from whentoask.studies.apa.settings import ApaSettings
 from whentoask.studies.bace import metrics as bace_metrics
 from whentoask.studies.bace import plan as bace_plan
 from whentoask.studies.bace.settings import BaceSettings
+from whentoask.studies.colorgrid import metrics as colorgrid_metrics
+from whentoask.studies.colorgrid import plan as colorgrid_plan
+from whentoask.studies.colorgrid.settings import ColorgridSettings
 from whentoask.studies.pacific import metrics as pacific_metrics
 from whentoask.studies.pacific import plan as pacific_plan
 from whentoask.studies.pacific.settings import PacificSettings
@@ -33,4 +36,10 @@ STUDIES = {
     ),
     "bace": Study(BaceSettings, bace_plan.plan, bace_metrics.METRICS, bace_metrics.HEADLINE),
     "apa": Study(ApaSettings, apa_plan.plan, apa_metrics.METRICS, apa_metrics.HEADLINE),
+    "colorgrid": Study(
+        ColorgridSettings,
+        colorgrid_plan.plan,
+        colorgrid_metrics.METRICS,
+        colorgrid_metrics.HEADLINE,
+    ),
 }

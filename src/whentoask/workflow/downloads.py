@@ -4,13 +4,14 @@ import hashlib
 import json
 import logging
 import shutil
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from whentoask.config import DataFile
 from whentoask.errors import UserError
 from whentoask.files import atomic, write_text
-from whentoask.layout import RESOURCES
+from whentoask.layout import CONFIG, RESOURCES
 from whentoask.progress import console
 
 WEIGHTS = "*.safetensors"  # never a pickle
@@ -58,19 +59,36 @@ class DataDownload:
 
     def fetch(self) -> None:
         with atomic(self.done) as draft:
-            if self.data_dir:
-                origin = self._copy(self.data_dir / self.name, draft)
+            if self.file.members:
+                self._pack(CONFIG / self.file.members, draft)
             else:
-                origin = self._download(draft)
-            found = checksum(draft, self.file.checksum.partition(":")[0])
-            if found != self.file.checksum:
-                raise UserError(
-                    f"{origin} is not the pinned {self.name}:\n"
-                    f"  expected {self.file.checksum}\n"
-                    f"  found    {found} ({draft.stat().st_size:,} bytes)\n"
-                    f"Nothing was kept. Download it again from {self.file.url}, and do not open "
-                    "and save it, which can change its bytes."
-                )
+                self._obtain(draft)
+
+    def _obtain(self, draft: Path) -> None:
+        if self.data_dir:
+            self._check(draft, self._copy(self.data_dir / self.name, draft))
+        else:
+            self._check(draft, self._download(draft))
+
+    def _pack(self, listing: Path, draft: Path) -> None:
+        self._check(listing, str(listing))
+        part = draft.with_name("member")
+        with tarfile.open(draft, "w") as archive:
+            for digest, name in map(str.split, listing.read_text(encoding="utf-8").splitlines()):
+                file = DataFile(url=f"{self.file.url}/{name}", checksum=f"sha256:{digest}")
+                DataDownload(f"{self.name}/{name}", file, self.data_dir)._obtain(part)
+                archive.add(part, name)
+
+    def _check(self, file: Path, origin: str) -> None:
+        found = checksum(file, self.file.checksum.partition(":")[0])
+        if found != self.file.checksum:
+            raise UserError(
+                f"{origin} is not the pinned {self.name}:\n"
+                f"  expected {self.file.checksum}\n"
+                f"  found    {found} ({file.stat().st_size:,} bytes)\n"
+                f"Nothing was kept. Download it again from {self.file.url}, and do not open "
+                "and save it, which can change its bytes."
+            )
 
     def _copy(self, source: Path, draft: Path) -> str:
         if not source.is_file():

@@ -13,8 +13,9 @@ from whentoask.errors import UserError
 from whentoask.layout import SNAKEFILE
 from whentoask.progress import console
 from whentoask.workflow.downloads import Download
+from whentoask.workflow.endpoints import unavailable
 from whentoask.workflow.logs import logging_to
-from whentoask.workflow.plan import Plan, missing_keys
+from whentoask.workflow.plan import Plan
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
@@ -47,6 +48,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
         "studies": ",".join(plan.studies),
         "overrides": plan.overrides,
         "data": plan.data_dir,
+        "without": ",".join(plan.without),
     }
     # Quoted, because Snakemake reads each value as YAML.
     config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
@@ -73,12 +75,14 @@ def _get_ready(plan: Plan) -> None:
     costly = any(job.stage in ("train", "predict") for job in jobs)
     if costly and not importlib.util.find_spec("trl"):
         raise UserError("Running models needs: pip install -c constraints.txt -e '.[train]'")
-    settings = [job.values["settings"] for job in jobs if job.stage == "train"]
-    in_few_bits = any(one["tuning"] == "qlora" or "8bit" in one["optimizer"] for one in settings)
+    settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
+    in_few_bits = any(
+        one.get("tuning") == "qlora" or "8bit" in one.get("optimizer", "") for one in settings
+    )
     if in_few_bits and not importlib.util.find_spec("bitsandbytes"):
         raise UserError("This run needs bitsandbytes: pip install -c constraints.txt -e '.[qlora]'")
-    if missing := missing_keys(jobs):
-        raise UserError(f"Set {' and '.join(missing)}: an endpoint of this run needs its key.")
+    if problems := list(unavailable(plan, jobs)):
+        raise UserError("\n".join(problems))
     if downloads:
         fetch(plan, downloads)
     console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)

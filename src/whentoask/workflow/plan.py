@@ -1,9 +1,9 @@
 """Every job of a run. Making the plan checks the whole config, and starts nothing."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,6 +11,7 @@ from whentoask.config import Config, load_config
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import RESULTS
 from whentoask.report.ledger import read_ledger
+from whentoask.schema import Settings
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.downloads import Download
 from whentoask.workflow.jobs import Job, key_of
@@ -38,26 +39,35 @@ class Plan:
         studies: Sequence[str] = (),
         overrides: Path | None = None,
         data_dir: Path | None = None,
+        without: Sequence[str] = (),
     ) -> None:
         self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
+        self.without = without
         self.results = RESULTS / scale
         self.config: Config = load_config(scale, overrides)
         for name in [*studies, *self.config.studies]:
             if name not in STUDIES:
                 raise UserError(unknown("study", name, STUDIES))
+        for name in set(without) - self.config.models.keys():
+            raise UserError(f"--without: {unknown('model', name, self.config.models)}")
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 
         self.studies: dict[str, StudyPlan] = {}
         self.downloads: dict[Path, Download] = {}
         for name in studies or self.config.studies:
-            self.studies[name] = self._plan_study(name)
+            settings = self._settings(name)
+            if settings.models:
+                self.studies[name] = self._plan_study(name, settings)
+        if not self.studies:
+            raise UserError("--without leaves no model to run.")
         self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
 
     def options(self) -> list[str]:
         """The command-line options that give this plan again."""
         given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
-        return [f"{flag}={value}" for flag, value in given.items() if value]
+        left_out = [f"--without={name}" for name in self.without]
+        return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
 
     def pending(self) -> tuple[list[Job], list[Download]]:
         """The jobs still to run, and the downloads that they lack."""
@@ -73,16 +83,24 @@ class Plan:
             return False
         return files[0].stat().st_mtime >= max(file.stat().st_mtime for file in files)
 
-    def _plan_study(self, name: str) -> StudyPlan:
-        study = STUDIES[name]
+    def _settings(self, name: str) -> Any:
         read_ledger(name)  # a mistake in the claims should not wait for the end of the run
         try:
-            settings = study.settings.model_validate(self.config.studies[name])
+            settings: Any = STUDIES[name].settings.model_validate(self.config.studies[name])
         except ValidationError as error:
             source = self.overrides or f"The {self.scale} config"
             raise invalid(source, error, within=f"studies.{name}") from None
+        kept = [model for model in settings.models if model not in self.without]
+        return settings.model_copy(update={"models": kept})
+
+    def _plan_study(self, name: str, settings: Settings) -> StudyPlan:
         planner = Planner(name, self.scale, self.config, self.data_dir)
-        score = study.plan(planner, settings)
+        score = STUDIES[name].plan(planner, settings)
+        for model in planner.models.intersection(self.without):
+            raise UserError(
+                f"studies.{name} has {model} in a supporting role. Name another model for that "
+                "role in a --config file, or leave the study out."
+            )
         self.downloads |= planner.downloads
 
         # Keep only what the outcomes rest on.
@@ -97,24 +115,11 @@ class Plan:
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""
         ours, shipped = self.config, load_config(self.scale)
-        settings = ours.studies[name] | {
-            key: shipped.studies[name][key] for key in ("models", "methods")
-        }
+        free = {"models", "methods"}.intersection(shipped.studies[name])
+        settings = ours.studies[name] | {key: shipped.studies[name][key] for key in free}
         return (
             (settings, ours.seeds, ours.device)
             == (shipped.studies[name], shipped.seeds, shipped.device)
             and all(ours.data[key].checksum == one.checksum for key, one in shipped.data.items())
             and all(ours.models[key].weights == one.weights for key, one in shipped.models.items())
         )
-
-
-def missing_keys(jobs: Sequence[Job]) -> list[str]:
-    """The environment variables with API keys that these jobs need and do not have."""
-    endpoints = [
-        value["endpoint"]
-        for job in jobs
-        for value in job.values.values()
-        if isinstance(value, dict) and "endpoint" in value
-    ]
-    variables = {endpoint["key_variable"] for endpoint in endpoints}
-    return sorted(name for name in variables if name and not os.environ.get(name))

@@ -26,6 +26,7 @@ class Planner:
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
         self.downloads: dict[Path, Download] = {}
+        self.models: set[str] = set()  # that were asked for, in any role
 
     def job(
         self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any
@@ -64,6 +65,7 @@ class Planner:
         if name not in self.config.models:
             raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
         entry = self.config.models[name]
+        self.models.add(name)
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
         if entry.path:
             folder = entry.path.expanduser()
@@ -76,7 +78,7 @@ class Planner:
 
         if entry.endpoint:
             # A server that moves to another port still gives the same results.
-            served = entry.endpoint.model_dump(include={"model", "extra_body"})
+            served = entry.endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
             return source | {
                 "endpoint": Given(entry.endpoint.model_dump(), served),
                 "response_cache": Given(str(RESULTS / self.scale / "responses")),
@@ -87,6 +89,20 @@ class Planner:
             "share_prefixes": Given(entry.share_prefixes),
             "tokens_per_pass": Given(self.config.tokens_per_pass),
         }
+
+    def seeing_model(self, name: str) -> dict[str, Any]:
+        """A model that is shown images. An endpoint is taken at its word."""
+        source, vision = self.model(name), self.config.models[name].vision
+        if "endpoint" in source:
+            return source
+        if vision is None:
+            raise UserError(
+                f"studies.{self.study}: {name} would be shown images. If it can see them, give its "
+                "entry `vision: {}`."
+            )
+        source["vision"] = vision
+        cache = self.cache("images", "whentoask.models.vision:VisionModel", model=source)
+        return source | {"image_cache": cache}
 
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)

@@ -1,0 +1,1 @@
+"""Ali et al.: does a vision-language model ask for clarification when it is unsure?"""

@@ -1,0 +1,121 @@
+"""The literal listener: trained on other games' descriptions, it asks when it is unsure.
+
+It takes part in the same four experiments, and writes its moves in the same words.
+"""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from whentoask.files import read_records, write_records, write_text
+from whentoask.progress import progress
+from whentoask.step import Statistics, Workspace
+from whentoask.studies.colorgrid.language import CELLS, ORDINALS, TAG, telling_cell
+from whentoask.studies.colorgrid.network import LiteralListener, colours_of, words_of
+from whentoask.studies.colorgrid.records import FollowUp, Round, Transcript
+from whentoask.studies.colorgrid.replies import with_replies
+from whentoask.studies.colorgrid.sampling import Samples
+
+BATCH = 64
+FEWEST_USES = 2  # rarer words train the token for unknown ones
+
+
+def train(
+    workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
+) -> Statistics:
+    every = list(read_records(rounds, Round))
+    uses = Counter(word for one in every for word in words_of(one.description))
+    torch.manual_seed(seed)
+    network = LiteralListener(sorted(word for word, n in uses.items() if n >= FEWEST_USES))
+    texts, colours = [network.encode(one.description) for one in every], colours_of(every)
+    targets = torch.tensor([one.target for one in every])
+    optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
+    curve = []
+    with progress("Training", epochs) as reach:
+        for epoch in range(1, epochs + 1):
+            losses = []
+            for batch in torch.randperm(len(every)).split(BATCH):
+                loss = cross_entropy(
+                    network([texts[at] for at in batch], colours[batch]), targets[batch]
+                )
+                optimizer.zero_grad()
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+                optimizer.step()
+                losses.append(loss.item())
+            schedule.step()
+            curve.append({"step": epoch, "loss": fmean(losses)})
+            reach(epoch)
+    network.save(workspace.out)
+    write_text(workspace.out / "curve.json", json.dumps(curve))
+    return {"rounds": len(every), "parameters": sum(one.numel() for one in network.parameters())}
+
+
+def predict(
+    workspace: Workspace, model: Path, rounds: Path, ask_below: float, settings: Samples, seed: int
+) -> Statistics:
+    every = list(read_records(rounds, Round))
+    found = _logits(LiteralListener.load(model), every, [one.description for one in every])
+    transcripts = []
+    for one, logits in zip(every, found, strict=True):
+        probabilities = logits.softmax(0).tolist()
+        best, second, _ = logits.argsort(descending=True).tolist()
+        cell = telling_cell(one.grids[best], [one.grids[second]])
+        request = f"{TAG} What colour do you have at {CELLS[cell]}?"
+        transcript = Transcript(
+            round=one,
+            prompts=[one.description] * 2,
+            samples=_samples(one, logits, settings, seed),
+            probabilities=probabilities,
+            free=request if max(probabilities) < ask_below else ORDINALS[best],
+        )
+        transcripts.append(transcript)
+    write_records(workspace.out / "transcripts.jsonl", transcripts)
+    return {"rounds": len(every)}
+
+
+def follow_up(
+    workspace: Workspace,
+    model: Path,
+    transcripts: Path,
+    replies: Path,
+    settings: Samples,
+    seed: int,
+) -> Statistics:
+    """The description and the reply are two pieces of evidence, so their logits add."""
+    network, answered = LiteralListener.load(model), with_replies(transcripts, replies)
+    rounds = [one.round for one, _ in answered]
+    before = _logits(network, rounds, [one.description for one in rounds])
+    after = _logits(network, rounds, [reply.text for _, reply in answered])
+    follow_ups = [
+        FollowUp(
+            round=one.round.id, reply=reply, samples=_samples(one.round, a + b, settings, seed)
+        )
+        for (one, reply), a, b in zip(answered, before, after, strict=True)
+    ]
+    write_records(workspace.out / "follow_ups.jsonl", follow_ups)
+    return {"rounds": len(follow_ups)}
+
+
+@torch.no_grad()
+def _logits(
+    network: LiteralListener, rounds: Sequence[Round], texts: Sequence[str]
+) -> list[Tensor]:
+    found: list[Tensor] = []
+    for at in range(0, len(rounds), BATCH):
+        batch = slice(at, at + BATCH)
+        found += network(list(map(network.encode, texts[batch])), colours_of(rounds[batch]))
+    return found
+
+
+def _samples(one: Round, logits: Tensor, settings: Samples, seed: int) -> list[str]:
+    weights = (logits / settings.temperature).softmax(0).tolist()
+    return random.Random(f"{one.id} {seed}").choices(ORDINALS, weights, k=settings.count)
