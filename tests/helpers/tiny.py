@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import torch
+import transformers
 import trl
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from whentoask.models.interface import say
 from whentoask.studies.pacific.demo import demo_dialogue
@@ -101,3 +102,50 @@ def conversations():
             found += [(chat, reply)]
             chat = [*chat, say("assistant", reply)]
     return [*found, found[0]]
+
+
+VISION_CHAT = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% for c in m.content %}"
+    "{{ 'IMAGE' if c.type == 'image' else c.text }}{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def write_tiny_vision_model(folder, architecture, text_model):
+    """SmolVLM's architecture or Qwen2.5-VL's, on the tokenizer of a tiny text model."""
+    tokenizer = AutoTokenizer.from_pretrained(text_model)
+    marks = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
+    tokenizer.add_special_tokens({"extra_special_tokens": [*marks, "<global-img>"]})
+    text = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 2}
+    text |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.15}
+    text |= {"bos_token_id": 0, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": 0}
+    if architecture == "idefics3":
+        sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 64}}
+        processor = transformers.Idefics3Processor(
+            transformers.Idefics3ImageProcessorPil(**sizes),
+            tokenizer,
+            image_seq_len=4,
+            chat_template=VISION_CHAT.replace("IMAGE", "<image>"),
+        )
+        vision = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+        vision |= {"num_attention_heads": 2, "image_size": 64, "patch_size": 16}
+        options = {"scale_factor": 2, "image_token_id": processor.image_token_id, "pad_token_id": 0}
+    else:
+        processor = transformers.Qwen2_5_VLProcessor(
+            transformers.Qwen2VLImageProcessorPil(min_pixels=784, max_pixels=784 * 16),
+            tokenizer,
+            transformers.Qwen2VLVideoProcessor(),
+            chat_template=VISION_CHAT.replace("IMAGE", "".join(marks[:3])),
+        )
+        vision = {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2}
+        vision |= {"out_hidden_size": 48, "fullatt_block_indexes": [0]}
+        text["rope_parameters"] = {"rope_type": "default", "mrope_section": [2, 2, 2]}
+        roles = ("vision_start", "image", "vision_end", "video")
+        ids = tokenizer.convert_tokens_to_ids(marks)
+        options = {f"{role}_token_id": token for role, token in zip(roles, ids, strict=True)}
+    processor.save_pretrained(folder)
+    text["vocab_size"] = len(processor.tokenizer)
+    config = AutoConfig.for_model(architecture, text_config=text, vision_config=vision, **options)
+    torch.manual_seed(0)
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    return folder

@@ -1,0 +1,138 @@
+"""The recorded games, their images, and the reading of a listener's words."""
+
+import json
+import tarfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import ImageColor
+
+from whentoask.errors import UserError
+from whentoask.files import read_records
+from whentoask.studies.colorgrid import games
+from whentoask.studies.colorgrid.demo import write_games
+from whentoask.studies.colorgrid.language import CELLS, cell_in, choice_in, is_request
+from whentoask.studies.colorgrid.records import Round
+from whentoask.studies.colorgrid.render import render
+from whentoask.studies.colorgrid.sampling import majority
+
+
+@pytest.fixture(scope="module")
+def archive(shared):
+    return shared / "data/colorgrid/ltprg_colorGrids_raw.tar.gz"
+
+
+@pytest.fixture(scope="module")
+def rounds(archive):
+    return [one for game in games.read_games(archive).values() for one in game]
+
+
+@pytest.fixture(scope="module")
+def earlier_study(shared):
+    with tarfile.open(shared / "data/colorgrid/mllm_listeners_results.tar.gz") as files:
+        results = [json.load(files.extractfile(m)) for m in files if m.name.endswith(".json")]
+    assert len(results) == 3
+    return [
+        {f"{row['gameid']}:{row['roundNum']}": row["target_position"] for row in file["results"]}
+        for file in results
+    ]
+
+
+def test_the_real_games_give_the_published_human_accuracy(rounds):
+    assert len(rounds) == 10_925
+    for condition, accuracy in {"far": 0.9598, "split": 0.9238, "close": 0.8985}.items():
+        right = [one.human_choice == one.target for one in rounds if one.condition == condition]
+        assert round(sum(right) / len(right), 4) == accuracy
+
+
+def test_targets_are_where_the_earlier_study_had_them(rounds, earlier_study):
+    for theirs in earlier_study:
+        assert {one.id: one.target for one in rounds} == theirs
+
+
+def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
+    archive, earlier_study, workspace
+):
+    subset, rest = workspace(), workspace()
+    statistics = games.subset(subset, archive)
+    chosen = list(read_records(subset.out / "rounds.jsonl", Round))
+    assert [one.id for one in chosen] == list(earlier_study[0])[:500]
+    assert (statistics["games"], sum(one.human_choice == one.target for one in chosen)) == (9, 466)
+    assert games.fold(rest, archive, 0, None, 189)["games"] == 198 - 9
+    others = {one.game for one in read_records(rest.out / "rounds.jsonl", Round)}
+    assert not others & {one.game for one in chosen}
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 359), st.sampled_from([0, 1, 2, 50, 99]), st.integers(0, 2), st.integers(0, 8))
+def test_each_cell_is_drawn_in_its_place_and_colour(hue, saturation, position, cell):
+    grids = [[(0, 0, 0)] * 9 for _ in range(3)]
+    grids[position][cell] = (hue, saturation, 50)
+    one = Round(
+        id="", game="", condition="", grids=grids, target=0, description="", human_choice=0
+    )
+    pixel = render(one).getpixel((365 * position + 105 * (cell % 3) + 50, 105 * (cell // 3) + 50))
+    assert pixel == pytest.approx(ImageColor.getrgb(f"hsl({hue},{saturation}%,50%)"), abs=1)
+
+
+def test_a_malformed_game_is_named_with_its_record(tmp_path):
+    write_games(tmp_path / "games.tar", 2, 2)
+    content = (tmp_path / "games.tar").read_bytes()
+    (tmp_path / "games.tar").write_bytes(content.replace(b'"target": 0', b'"target": 7', 1))
+    with pytest.raises(UserError, match=r"(?s)demo-0 in .*games.tar.*records.0.events.1.state"):
+        games.read_games(tmp_path / "games.tar")
+
+
+@pytest.mark.parametrize(
+    ("said", "choice"),
+    [
+        ("Second.", 1),
+        ("**third**", 2),
+        ("left", 0),
+        ("Answer: 2", 1),
+        ("Grid 3", 2),
+        ("The right one.", 2),
+        ("The speaker is referring to the left grid.", 0),
+        ("It is the grid on the right.", 2),
+        ("The third grid has pink at the bottom left.", 2),
+        ("The first row of the second grid is green.", 1),
+        ("Not the first. The answer is third.", 2),
+        ("The second from the left", 1),
+        ("bottom left", None),
+        ("The bottom left is bright pink.", None),
+        ("middle right is blue", None),
+        ("the top-left grid cell", None),
+        ("A grid in the middle row", None),
+        ("The second column is grey.", None),
+        ("The first and second rows match.", None),
+        ("First or second.", None),
+        ("first from the right", None),
+        ("Is it the first?", None),
+        ("QUESTION: the left grid", None),
+        ("", None),
+    ],
+)
+def test_only_a_grid_is_read_as_a_choice(said, choice):
+    assert choice_in(said) == choice
+
+
+def test_no_real_description_of_a_cell_is_read_as_a_choice(rounds):
+    about_cells = [
+        one.description
+        for one in rounds
+        if cell_in(one.description) is not None
+        and not any(word in one.description.lower() for word in ("grid", "first", "1st"))
+        and not any(word in one.description.lower() for word in ("second", "2nd", "third", "3rd"))
+        and len(one.description.split()) > 1
+    ]
+    assert len(about_cells) > 5000
+    assert [text for text in about_cells if choice_in(text) is not None] == []
+
+
+def test_requests_cells_and_votes():
+    assert is_request("question: which green") and is_request("Which?") and not is_request("first")
+    assert [cell_in(f"What is at {cell}?") for cell in CELLS] == list(range(9))
+    assert (cell_in("the upper-centre one"), cell_in("Can you say more?")) == (1, None)
+    assert majority(["third", "first", "first", "third", "hm"]) == (2, 0.4)
+    assert majority(["hm", "eh"]) == (None, 0)
