@@ -59,5 +59,6 @@ studies:
       batch: 16
       polyak: 0.1
       max_new_tokens: 10
-    bace: {warm_episodes: 48, episodes_per_round: 12}
+    # With the authors' rate and batch, the critic is too noisy to see what a question costs.
+    bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 48, episodes_per_round: 12}
     proposals: {max_new_tokens: 10}
