@@ -65,13 +65,13 @@ def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 359), st.sampled_from([0, 1, 2, 50, 99]), st.integers(0, 2), st.integers(0, 8))
+@given(
+    st.integers(0, 359), st.sampled_from([0, 1, 2, 50, 99]), st.integers(0, 2), st.integers(0, 8)
+)
 def test_each_cell_is_drawn_in_its_place_and_colour(hue, saturation, position, cell):
     grids = [[(0, 0, 0)] * 9 for _ in range(3)]
     grids[position][cell] = (hue, saturation, 50)
-    one = Round(
-        id="", game="", condition="", grids=grids, target=0, description="", human_choice=0
-    )
+    one = Round(id="", game="", condition="", grids=grids, target=0, description="", human_choice=0)
     pixel = render(one).getpixel((365 * position + 105 * (cell % 3) + 50, 105 * (cell // 3) + 50))
     assert pixel == pytest.approx(ImageColor.getrgb(f"hsl({hue},{saturation}%,50%)"), abs=1)
 

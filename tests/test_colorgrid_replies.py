@@ -100,7 +100,9 @@ def test_problems_are_reported_by_row(book, transcripts, tmp_path, workspace):
         ("a.xlsx", b"id,relevant,reply\n", "not an .xlsx workbook"),
     ],
 )
-def test_an_unreadable_sheet_names_the_cause(name, content, cause, transcripts, tmp_path, workspace):
+def test_an_unreadable_sheet_names_the_cause(
+    name, content, cause, transcripts, tmp_path, workspace
+):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=cause):
         read_back(tmp_path / name, transcripts, workspace)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers.server import chat_response, serving
-from helpers.tiny import write_tiny_vision_model
+from helpers.tiny import QwenWithoutVideo, write_tiny_vision_model
 from PIL import Image
 
 from whentoask.models.connect import connect
@@ -25,7 +25,10 @@ def chats(tmp_path):
 
 @pytest.fixture(scope="module", params=["idefics3", "qwen2_5_vl"])
 def folder(request, tiny, tmp_path_factory):
-    return write_tiny_vision_model(tmp_path_factory.mktemp("vision"), request.param, tiny())
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "qwen2_5_vl":
+            patch.setattr("whentoask.models.vision.AutoProcessor", QwenWithoutVideo)
+        yield write_tiny_vision_model(tmp_path_factory.mktemp("vision"), request.param, tiny())
 
 
 def stock_inputs(model, chat, reply=""):

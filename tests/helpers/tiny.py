@@ -111,6 +111,17 @@ VISION_CHAT = (
 )
 
 
+class QwenWithoutVideo(transformers.Qwen2_5_VLProcessor):
+    """Qwen's own processor needs torchvision, if only for videos."""
+
+    def __init__(self, image_processor=None, tokenizer=None, chat_template=None, **_):
+        self.image_token, self.video_token = "<|image_pad|>", "<|video_pad|>"
+        self.image_token_id = tokenizer.convert_tokens_to_ids(self.image_token)
+        self.video_token_id = tokenizer.convert_tokens_to_ids(self.video_token)
+        options = {"chat_template": chat_template}
+        transformers.ProcessorMixin.__init__(self, image_processor, tokenizer, **options)
+
+
 def write_tiny_vision_model(folder, architecture, text_model):
     """SmolVLM's architecture or Qwen2.5-VL's, on the tokenizer of a tiny text model."""
     tokenizer = AutoTokenizer.from_pretrained(text_model)
@@ -131,10 +142,9 @@ def write_tiny_vision_model(folder, architecture, text_model):
         vision |= {"num_attention_heads": 2, "image_size": 64, "patch_size": 16}
         options = {"scale_factor": 2, "image_token_id": processor.image_token_id, "pad_token_id": 0}
     else:
-        processor = transformers.Qwen2_5_VLProcessor(
+        processor = QwenWithoutVideo(
             transformers.Qwen2VLImageProcessorPil(min_pixels=784, max_pixels=784 * 16),
             tokenizer,
-            transformers.Qwen2VLVideoProcessor(),
             chat_template=VISION_CHAT.replace("IMAGE", "".join(marks[:3])),
         )
         vision = {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2}

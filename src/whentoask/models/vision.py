@@ -48,7 +48,14 @@ class VisionModel:
 
     def __init__(self, source: ModelSource) -> None:
         prepare_device(source.device, quantised=False)
-        self.source, self.processor = source, AutoProcessor.from_pretrained(source.folder)
+        self.source = source
+        try:
+            self.processor = AutoProcessor.from_pretrained(source.folder)
+        except ImportError:
+            raise UserError(
+                "This model's processor needs torchvision: pip install -c constraints.txt -e "
+                "'.[vision]'"
+            ) from None
         self.network = AutoModelForImageTextToText.from_pretrained(
             source.folder,
             dtype=getattr(torch, PRECISION[source.device]),
