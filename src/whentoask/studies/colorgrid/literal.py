@@ -25,13 +25,18 @@ from whentoask.studies.colorgrid.sampling import Samples
 
 BATCH = 64
 FEWEST_USES = 2  # rarer words train the token for unknown ones
+# A round in a mirror is as good as a new one: the cells' new order, and the words that swap.
+SIDEWAYS = (2, 1, 0, 5, 4, 3, 8, 7, 6), {"left": "right"}
+UPSIDE_DOWN = (6, 7, 8, 3, 4, 5, 0, 1, 2), {"top": "bottom", "upper": "lower", "above": "below"}
 
 
 def train(
     workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
 ) -> Statistics:
-    every = list(read_records(rounds, Round))
-    uses = Counter(word for one in every for word in words_of(one.description))
+    recorded = list(read_records(rounds, Round))
+    uses = Counter(word for one in recorded for word in words_of(one.description))
+    upright = recorded + [_mirrored(one, SIDEWAYS) for one in recorded]
+    every = upright + [_mirrored(one, UPSIDE_DOWN) for one in upright]
     torch.manual_seed(seed)
     network = LiteralListener(sorted(word for word, n in uses.items() if n >= FEWEST_USES))
     texts, colours = [network.encode(one.description) for one in every], colours_of(every)
@@ -42,7 +47,8 @@ def train(
     with progress("Training", epochs) as reach:
         for epoch in range(1, epochs + 1):
             losses = []
-            for batch in torch.randperm(len(every)).split(BATCH):
+            views = torch.randint(len(every) // len(recorded), [len(recorded)])
+            for batch in (torch.randperm(len(recorded)) + views * len(recorded)).split(BATCH):
                 loss = cross_entropy(
                     network([texts[at] for at in batch], colours[batch]), targets[batch]
                 )
@@ -56,7 +62,7 @@ def train(
             reach(epoch)
     network.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
-    return {"rounds": len(every), "parameters": sum(one.numel() for one in network.parameters())}
+    return {"rounds": len(recorded), "parameters": sum(one.numel() for one in network.parameters())}
 
 
 def predict(
@@ -103,6 +109,14 @@ def follow_up(
     ]
     write_records(workspace.out / "follow_ups.jsonl", follow_ups)
     return {"rounds": len(follow_ups)}
+
+
+def _mirrored(one: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Round:
+    order, pairs = mirror
+    swaps = pairs | {second: first for first, second in pairs.items()}
+    words = (swaps.get(word, word) for word in words_of(one.description))
+    grids = [[grid[cell] for cell in order] for grid in one.grids]
+    return one.model_copy(update={"description": " ".join(words), "grids": grids})
 
 
 @torch.no_grad()

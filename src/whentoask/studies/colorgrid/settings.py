@@ -19,7 +19,7 @@ class Games(Fold):
 
 
 class LiteralTraining(Settings):
-    epochs: PositiveInt = 12
+    epochs: PositiveInt = 20
     learning_rate: PositiveFloat = 5e-3
     ask_below: float = Field(0.7, gt=0, le=1)
 
