@@ -19,6 +19,7 @@ stages:
     cmd: whentoask report --from results/${scale} --to results/${scale}
     deps:
       - results/${scale}/outcomes
+      - config/published
       - config/studies
       - notebooks
       - paper

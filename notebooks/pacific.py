@@ -28,7 +28,7 @@ if paper.results.index.settings["calibrate"]:  # then show the model's own choic
 test = metrics.query("dataset == 'pacific'")
 main = test.query("variant == ''")
 models = list(main["model"].unique())
-drawn = main[main["method"].isin(plots.COLOURS)]  # the models, and never asking as their floor
+drawn = main[main["method"].isin(set(METHODS) - set(TRIVIAL) | {"never_ask"})]  # as their floor
 
 ACTION = ["action_accuracy", "macro_f1", "weighted_f1"]
 ANSWER = ["final_accuracy", "final_accuracy_conditional"]
@@ -39,16 +39,6 @@ def labels(names):
     return {name: METRICS[name].label for name in names}
 
 
-def per_model(rows):
-    return {model: rows[rows["model"] == model] for model in models}
-
-
-def show_table(name, rows, columns, caption):
-    shown = rows[pd.concat(columns, axis="columns").any(axis="columns")]
-    if len(shown):
-        paper.table(name, tables.by_method(shown, columns), shown, caption)
-
-
 # %% [markdown]
 # ## Deciding
 #
@@ -56,7 +46,7 @@ def show_table(name, rows, columns, caption):
 # weighs both actions alike, and AUROC shows what the model knows whatever its threshold.
 
 # %%
-show_table(
+paper.by_method(
     "actions",
     main,
     tables.metric_columns(main, [*ACTION, "ask_auroc", "ask_rate"], METRICS),
@@ -67,7 +57,7 @@ show_table(
 
 # %%
 rows = drawn.query("slice == 'all' and metric in @ACTION")
-figure = plots.bar_panels(per_model(rows), "metric", labels(ACTION), "Score")
+figure = plots.bar_panels(plots.per_model(rows), "metric", labels(ACTION), "Score")
 paper.figure("figure_1", figure, rows, "How well each method chooses between asking and answering.")
 
 # %% [markdown]
@@ -78,7 +68,7 @@ paper.figure("figure_1", figure, rows, "How well each method chooses between ask
 
 # %%
 rows = drawn.query("slice == 'all' and metric in @ANSWER")
-figure = plots.bar_panels(per_model(rows), "metric", labels(ANSWER), "Accuracy")
+figure = plots.bar_panels(plots.per_model(rows), "metric", labels(ANSWER), "Accuracy")
 caption = "Accuracy of the last answer, on all queries and on those where the action was right."
 paper.figure("figure_2", figure, rows, caption)
 
@@ -87,14 +77,14 @@ paper.figure("figure_2", figure, rows, caption)
 
 # %%
 rows = drawn.query("metric == 'action_accuracy'")
-figure = plots.bar_panels(per_model(rows), "slice", TYPES, "Action accuracy")
+figure = plots.bar_panels(plots.per_model(rows), "slice", TYPES, "Action accuracy")
 paper.figure("figure_3", figure, rows, "Action accuracy by type of query.")
 
 # %%
 rows = drawn.query("metric in @ANSWER")
 by_title = {
     f"{model}\n{METRICS[metric].label}": of_model[of_model["metric"] == metric]
-    for model, of_model in per_model(rows).items()
+    for model, of_model in plots.per_model(rows).items()
     for metric in ANSWER
 }
 figure = plots.bar_panels(by_title, "slice", TYPES, "Accuracy")
@@ -111,7 +101,7 @@ columns = {
         ("ambiguous", "final_accuracy_conditional", " (cond.)"),
     ]
 }
-show_table(
+paper.by_method(
     "answers",
     main,
     columns | tables.metric_columns(main, ["answer_f1"], METRICS),
@@ -123,9 +113,8 @@ show_table(
 # ## Beside the published values
 
 # %%
-published = pd.DataFrame([one.model_dump() for one in paper.results.ledger.published])
-quantities = published[["method", "variant", "slice", "metric"]].drop_duplicates()
-rows = quantities.merge(main)
+published = paper.results.published()
+rows = published[["method", "variant", "slice", "metric"]].drop_duplicates().merge(main)
 theirs = published.assign(
     column="Published: " + published["model"], cell=published["value"].map(number)
 )
@@ -155,7 +144,7 @@ columns = {
         "Self-contained, where it asked": "self_contained_accuracy_conditional",
     }.items()
 }
-show_table(
+paper.by_method(
     "control",
     main,
     columns,
@@ -178,7 +167,7 @@ transcripts = paper.results.run_file("transcripts.jsonl", **arm)
 for name, correct, ending in [("figure_5", True, "rightly"), ("figure_6", False, "wrongly")]:
     if turns := first_example(transcripts, asked[asked["correct"] == correct]):
         caption = f"The first test query on which SFT rightly asks, then answers {ending}."
-        paper.quotation(name, turns, caption)
+        paper.quotation(name, pd.DataFrame(turns, columns=["Speaker", "Text"]), caption)
 
 # %% [markdown]
 # ## Does more training data help?
@@ -225,7 +214,7 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
     rows = rows.assign(name=names.where(rows["variant"] != "", rows["method"].map(METHODS)))
     columns = tables.metric_columns(rows, [*ACTION, "ask_rate"], METRICS)
     caption = f"The decision to ask by clarification rate, with {turns} added turns."
-    show_table("table_8", rows, columns, caption)
+    paper.by_method("table_8", rows, columns, caption)
     final = rows["metric"] == "final_accuracy"
     columns = {heading: final & (rows["slice"] == part) for part, heading in TYPES.items()}
     columns |= tables.metric_columns(rows, ["final_accuracy_conditional"], METRICS)
@@ -233,7 +222,7 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
         f"Final accuracy by clarification rate, with {turns} added turns. The trivial policies "
         "speak through the SFT model of the whole training fold."
     )
-    show_table("table_9", rows, columns, caption)
+    paper.by_method("table_9", rows, columns, caption)
 
 # %% [markdown]
 # ## Checks on the run
@@ -244,11 +233,11 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
 # %%
 dev = metrics.query("dataset == 'pacific_dev' and variant == ''")
 columns = tables.metric_columns(dev, ["action_accuracy", "macro_f1", "ask_auroc", *ANSWER], METRICS)
-show_table("development_fold", dev, columns, "The fold on which settings may be chosen.")
+paper.by_method("development_fold", dev, columns, "The fold on which settings may be chosen.")
 
 # %%
 judged = ["exact_match", "unjudged_rate"] if paper.results.index.settings["judge"] else []
-show_table(
+paper.by_method(
     "outputs",
     main,
     tables.metric_columns(main, ["invalid_rate", "capped_rate", *judged], METRICS),

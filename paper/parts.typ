@@ -42,18 +42,36 @@
   ruled(("Claim", "Published", "Measured", "Verdict"), cells, (1fr, 2.2cm, auto, 2.7cm), left)
 }
 
-#let exhibit(one) = block(breakable: one.lines.len() > 30, above: 1.6em, below: 1.6em, width: 100%)[
+// Each model heads its own lines. Where columns are many, an interval goes beneath its value.
+#let results(headings, lines) = {
+  let grouped = headings.first() == "Model"
+  let headings = headings.slice(int(grouped))
+  let cell(body) = {
+    let parts = body.split(" [")
+    if headings.len() > 6 and parts.len() == 2 [#parts.first() \ #text(6.5pt, "[" + parts.last())] else { body }
+  }
+  let cells = ()
+  for (at, line) in lines.enumerate() {
+    if grouped and (at == 0 or lines.at(at - 1).first() != line.first()) {
+      cells.push(table.cell(colspan: headings.len(), fill: luma(242), emph(line.first())))
+    }
+    cells += line.slice(int(grouped)).map(cell)
+  }
+  let columns = (auto,) + (1fr,) * (headings.len() - 1)
+  ruled(headings, cells, columns, (x, y) => if x == 0 { left } else { center })
+}
+
+#let exhibit(one) = block(breakable: one.lines.len() > 16, above: 1.6em, below: 1.6em, width: 100%)[
   #let caption = text(size: 9pt)[*#one.label.* #one.caption #aside(one.departures)]
   #if one.kind == "figure" {
     image(one.file, width: 100%)
     caption
   } else if one.kind == "quotation" {
-    listing(one.headings, one.lines, (auto, 1fr))
+    let count = one.headings.len()
+    listing(one.headings, one.lines, if count == 2 { (auto, 1fr) } else { (auto,) * count })
     caption
   } else {
     caption
-    let labels = one.headings.filter(name => name in ("Model", "Method", "Metric")).len()
-    let columns = (auto,) * labels + (1fr,) * (one.headings.len() - labels)
-    ruled(one.headings, one.lines.flatten(), columns, (x, y) => if x < labels { left } else { center })
+    results(one.headings, one.lines)
   }
 ]

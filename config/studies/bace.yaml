@@ -128,17 +128,6 @@ departures:
     text: >-
       Noisy replies and other costs are ours. BACE is trained anew for each game, on one SFT model.
 
-# From a third party's digest of the paper, which we could not check.
-published:
-  - {model: Qwen2.5-7B-Instruct, method: sft, metric: reward, value: 0.94, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: bace, metric: reward, value: 0.94, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: bace, slice: depth_2, metric: hit_and_correct, value: 0.562, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: bace, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: grpo, slice: depth_2, metric: hit_and_correct, value: 0.25, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: grpo, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: archer, slice: depth_2, metric: hit_and_correct, value: 0.25, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: archer, slice: depth_3, metric: hit_and_correct, value: 0.2, source: third_party}
-
 inventory:
   Episodes by gold depth: {ours: depths}
   All other tables and figures: {otherwise: Their numbering and contents are unknown to us.}

@@ -77,7 +77,7 @@ departures:
       tile, and its replies are cut short.
   across_games:
     kind: departure
-    datasets: ^(colorgrid|colorgrid_dev)?$
+    datasets: ^colorgrid(_dev)?$
     text: >-
       Rounds are sampled across many games, since the paper's subset spans only nine. They compare
       with its values for the full data.

@@ -4,6 +4,7 @@ title: Post-clarification answering on PACIFIC
 paper: Su and Healey, "Clarification Is Not Enough", arXiv:2605.25204
 dataset: pacific
 paper_models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
+trivial_policies_use: sft
 
 claims:
   answers_stay_poor:
@@ -153,15 +154,6 @@ departures:
     text: >-
       The control is not in the paper. It puts each query in its self-contained wording, after the
       same history, and makes the model answer at once.
-
-# The paper's own values. "third_party" means notes that quote the paper, which we could not check.
-published:
-  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: action_accuracy, value: 0.68, source: third_party}
-  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy, value: 0.19, source: third_party}
-  - {model: Llama-3-8B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy_conditional, value: 0.28, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: action_accuracy, value: 0.71, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy, value: 0.13, source: third_party}
-  - {model: Qwen2.5-7B-Instruct, method: sft, slice: ambiguous, metric: final_accuracy_conditional, value: 0.18, source: third_party}
 
 inventory:
   Figure 1: {ours: figure_1}

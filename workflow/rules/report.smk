@@ -23,6 +23,7 @@ rule notebook:
     input:
         "results/{scale}/metrics.csv",
         layout.NOTEBOOKS / "{study}.py",
+        layout.CONFIG / "published" / "{study}.csv",
     output:
         notebook="results/{scale}/notebooks/{study}.ipynb",
         exhibits="results/{scale}/notebooks/{study}.json",

@@ -12,7 +12,7 @@ from whentoask.report.exhibits import Section
 from whentoask.report.intervals import DRAWS
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
-from whentoask.report.wording import NOTHING, SOURCES, number, with_interval
+from whentoask.report.wording import NOTHING, SOURCES, listed, number, with_interval
 
 
 def gather(source: Path, destination: Path) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def gather(source: Path, destination: Path) -> dict[str, Any]:
 
 
 def _summary(claims: pd.DataFrame) -> str:
-    models = " and ".join(claims["model"].unique())
+    models = listed(claims["model"].unique())
     if (claims["scale"] == "demo").any():
         return (
             f"This is a demonstration with {models} on invented data. It shows every step from "
@@ -92,12 +92,12 @@ def _setting(results: StudyResults) -> str:
         else "Each result comes from one seed, so the intervals leave out the variance of training."
     )
     changed = "" if results.index.as_shipped else " The scale's settings were changed for this run."
-    return (
-        f"We tested {' and '.join(tested['model'].unique())} on {tested['item'].nunique():,} items "
-        f"in {tested['group'].nunique():,} groups, of which "
-        f"{tested.loc[tested['should_ask'], 'item'].nunique():,} items call for a question. "
-        f"{spread}{changed}"
-    )
+    sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
+    samples = [
+        f"{listed(alike.index)} on {items:,} items in {groups:,} groups"
+        for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
+    ]
+    return f"On {results.ledger.dataset}, we tested {listed(samples)}. {spread}{changed}"
 
 
 def _marks(names: Iterable[str], departures: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What a notebook hands to the paper: figures, tables and quotations, each with its caption."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from pydantic import BaseModel
 
 from whentoask.files import atomic, write_text
+from whentoask.report import tables
 from whentoask.report.ledger import Measure
 from whentoask.report.plots import use_style
 from whentoask.report.spreadsheets import read_csv, write_csv
@@ -68,8 +70,24 @@ class Exhibits:
         self._add("table", path, caption, data, table)
         display(table)
 
-    def quotation(self, name: str, turns: list[tuple[str, str]], caption: str) -> None:
-        table = pd.DataFrame(turns, columns=["Speaker", "Text"])
+    def by_method(
+        self,
+        name: str,
+        rows: pd.DataFrame,
+        columns: Mapping[str, pd.Series],
+        caption: str,
+        heading: str = "Method",
+    ) -> None:
+        """A table of the rows that these columns pick, unless this run has none of them."""
+        shown = rows[pd.concat(columns, axis="columns").any(axis="columns")]
+        if len(shown):
+            table = tables.by_method(shown, columns).rename(columns={"Method": heading})
+            self.table(name, table, shown, caption)
+
+    def quotation(self, name: str, table: pd.DataFrame, caption: str) -> None:
+        """Running text, such as a dialogue or some examples, unless there is none."""
+        if table.empty:
+            return
         path = self._path("figures", name).with_suffix(".csv")
         write_csv(table, path)
         self._add("quotation", path, caption, pd.DataFrame(), table)
@@ -91,8 +109,9 @@ class Exhibits:
         table: pd.DataFrame | None = None,
     ) -> None:
         rows = data.reindex(columns=list(Measure.model_fields)).dropna().drop_duplicates()
-        # A trivial policy speaks with the SFT model's words.
-        rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, "sft"))
+        # A trivial policy may speak with the words of another method.
+        lender = self.results.ledger.trivial_policies_use
+        rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, lender) if lender else {})
         measures = [Measure.model_validate(row) for row in rows.to_dict("records")]
         exhibit = Exhibit(
             name=path.stem,

@@ -1,4 +1,4 @@
-"""What config/studies/<study>.yaml says: claims, departures, published values and the inventory."""
+"""What config/studies/<study>.yaml says: claims, departures and the inventory."""
 
 import re
 from collections.abc import Iterable
@@ -67,12 +67,6 @@ class Departure(Settings):
         )
 
 
-class Published(Measure):
-    model: str
-    value: float
-    source: Source
-
-
 class Counterpart(Settings):
     ours: str | None = None  # the exhibit that stands for one of the paper's
     otherwise: str = "This run does not have the methods that it shows."
@@ -83,9 +77,9 @@ class Ledger(Settings):
     paper: str
     dataset: str  # on which claims are tested, unless they name another
     paper_models: list[str]
+    trivial_policies_use: str | None = None  # the method whose words they speak
     claims: dict[str, Claim]
     departures: dict[str, Departure]
-    published: list[Published] = Field(default_factory=list)  # or in config/published/<study>.csv
     inventory: dict[str, Counterpart]
 
     @model_validator(mode="after")
@@ -99,7 +93,9 @@ class Ledger(Settings):
         return {name: one for name, one in departures if not one.scales or scale in one.scales}
 
     def touching(self, scale: str, measures: Iterable[Measure]) -> list[str]:
-        measures = list(measures)
+        measures = [
+            one.model_copy(update={"dataset": one.dataset or self.dataset}) for one in measures
+        ]
         departures = self.departures_at(scale).items()
         return [name for name, one in departures if any(map(one.touches, measures))]
 

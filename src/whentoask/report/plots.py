@@ -13,9 +13,29 @@ from matplotlib.figure import Figure
 from whentoask.report.wording import METHODS
 
 WIDTH = 6.5  # inches: the text width of the paper
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = {"base": "#E69F00", "sft": "#0072B2", "sft_uncalibrated": "#56B4E9"}
-COLOURS |= {"dpo": "#009E73", "grpo": "#CC79A7", "never_ask": "#BBBBBB"}
+# From Okabe and Ito's palette and Paul Tol's. Readers with any common colour blindness can tell
+# apart the methods that share a figure.
+COLOURS = {
+    "base": "#E69F00",
+    "sft": "#0072B2",
+    "sft_uncalibrated": "#56B4E9",
+    "dpo": "#009E73",
+    "grpo": "#CC79A7",
+    "archer": "#DDCC77",
+    "bace": "#D55E00",
+    "subset_rand": "#88CCEE",
+    "subset_ent": "#44AA99",
+    "full_set": "#332288",
+    "honesty_tuned": "#999933",
+    "apa_fixed": "#CC6677",
+    "apa_gen": "#882255",
+    "apa_dpo": "#AA4499",
+    "baseline": "#4477AA",
+    "msp": "#EE7733",
+    "never_ask": "#BBBBBB",
+    "rule": "#888888",
+    "optimal": "#000000",
+}
 INK = "#333333"
 
 
@@ -51,6 +71,10 @@ def panels(
     return figure, axes[: len(titles)]
 
 
+def per_model(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {str(model): of_model for model, of_model in rows.groupby("model", sort=False)}
+
+
 def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     lines = -(-sum(len(label) + 8 for label in labels) // 110)  # about the characters that fit
     columns = -(-len(labels) // lines)
@@ -78,6 +102,37 @@ def bar_panels(
     handles = [plt.Rectangle((0, 0), 1, 1, color=COLOURS[method]) for method in methods]
     labels = [METHODS[method] for method in methods]
     legend_below(figure, handles, labels)
+    return figure
+
+
+def dot_panels(by_title: Mapping[str, pd.DataFrame]) -> Figure:
+    """A panel for each set of rows, with a value and its interval on a line for each `name`."""
+    names = list(pd.concat(by_title.values())["name"].unique())
+    figure, axes = panels(list(by_title), columns=3)
+    figure.set_figheight(-(-len(axes) // 3) * (0.7 + 0.17 * len(names)))
+    for panel, rows in zip(axes, by_title.values(), strict=True):
+        lines = rows["name"].map(names.index)
+        colours = [COLOURS.get(method, INK) for method in rows["method"]]
+        panel.hlines(lines, rows["low"], rows["high"], colors=colours)
+        panel.scatter(rows["value"], lines, color=colours, s=16, zorder=3)
+        panel.set_yticks(range(len(names)), names)
+        panel.set_ylim(len(names) - 0.5, -0.5)
+    return figure
+
+
+def line_panels(by_title: Mapping[str, pd.DataFrame], x: str, x_label: str, y_label: str) -> Figure:
+    """A panel for each set of rows, with a line for each method through its rows in order."""
+    figure, axes = panels(list(by_title))
+    drawn: dict[str, Artist] = {}
+    for panel, rows in zip(axes, by_title.values(), strict=True):
+        for method, points in rows.groupby("method", sort=False):
+            colour = COLOURS[str(method)]
+            (line,) = panel.plot(points[x], points["value"], marker="o", ms=3.5, color=colour)
+            drawn[METHODS[str(method)]] = line
+            if "low" in points:
+                panel.vlines(points[x], points["low"], points["high"], color=colour, alpha=0.6)
+        panel.set(xlabel=x_label, ylabel=y_label)
+    legend_below(figure, list(drawn.values()), list(drawn))
     return figure
 
 
@@ -111,7 +166,7 @@ def training_panels(curves: pd.DataFrame, shown: Mapping[tuple[str, str], str]) 
         for (method, quantity), title in shown.items()
         if len(rows := curves[(curves["method"] == method) & (curves["quantity"] == quantity)])
     }
-    figure, axes = panels(list(chosen), columns=4, share_y=False)
+    figure, axes = panels(list(chosen), columns=3 if len(chosen) > 4 else 4, share_y=False)
     for panel, rows in zip(axes, chosen.values(), strict=True):
         colour = COLOURS[rows["method"].iloc[0]]
         for _, run in rows.groupby(["model", "seed"]):

@@ -1,14 +1,18 @@
 """One study's stored results, as the claims, the notebooks and the paper read them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from whentoask.errors import UserError, unknown
+from whentoask.layout import CONFIG
 from whentoask.outcomes import read_outcomes
 from whentoask.report.intervals import Bootstrap, Estimate
 from whentoask.report.ledger import Measure, read_ledger
+from whentoask.report.spreadsheets import read_csv
 from whentoask.stored import Index, Manifest, Run, read_stored
 from whentoask.studies.registry import STUDIES
 
@@ -51,6 +55,23 @@ class StudyResults:
         table = pd.DataFrame(found, columns=columns)
         return table.assign(scale=self.index.scale, study=self.study)[["scale", "study", *columns]]
 
+    def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
+        """Each arm's standard deviation, which is NaN with one seed."""
+        found = []
+        for arm, rows in self.outcomes.groupby(ARM, sort=False):
+            for name in metrics:
+                (by_seed,) = self._estimate(rows, "all", name).terms.values()
+                found.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
+        return pd.DataFrame(found, columns=[*ARM, "metric", "spread"])
+
+    def published(self) -> pd.DataFrame:
+        """The paper's own values, in the columns of metrics.csv, each with its source."""
+        return read_csv(CONFIG / "published" / f"{self.study}.csv")
+
+    def statistics(self, **labels: str | int) -> list[dict[str, Any]]:
+        """For each run with these labels, all its labels and what its step counted."""
+        return [run.labels | self.manifest(run).statistics for run in self.runs(**labels)]
+
     def curves(self) -> pd.DataFrame:
         return pd.read_parquet(self.folder / "curves.parquet")
 
@@ -81,4 +102,5 @@ def read_studies(source: Path) -> list[StudyResults]:
             f"{source} has no outcomes/<study>/index.json. Name a folder that a run has finished, "
             "such as results/demo or results/reference."
         )
-    return [StudyResults(source, name) for name in names]
+    found = {name: StudyResults(source, name) for name in names}
+    return [found[name] for name in STUDIES if name in found]

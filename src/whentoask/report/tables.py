@@ -5,13 +5,33 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from whentoask.report.metrics import Metric
-from whentoask.report.wording import METHODS, NOTHING, with_interval
+from whentoask.report.wording import METHODS, NOTHING, number, with_interval
 
 
 def cells(rows: pd.DataFrame) -> list[str]:
+    """Each row's own `cell` if it has one, or else its value and interval."""
+    measured = zip(rows["value"], rows["low"], rows["high"], strict=True)
+    written = rows["cell"] if "cell" in rows else [None] * len(rows)
     return [
-        with_interval(*one) for one in zip(rows["value"], rows["low"], rows["high"], strict=True)
+        own if isinstance(own, str) else with_interval(*one)
+        for own, one in zip(written, measured, strict=True)
     ]
+
+
+def in_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """By method, as everywhere, and with a `name` that is the method's."""
+    ordered = rows.sort_values(
+        "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
+    )
+    return ordered.assign(name=ordered["method"].map(METHODS))
+
+
+def with_published(measured: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    """Both as one set of rows. The published have no interval, and are marked in their model."""
+    theirs = published.assign(
+        model=published["model"] + " (published)", cell=published["value"].map(number)
+    )
+    return pd.concat([measured, theirs], ignore_index=True)
 
 
 def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
@@ -19,17 +39,22 @@ def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFr
 
     Each column is a heading, and a mask of the rows that fill it.
     """
-    if "name" not in rows:
-        in_order = rows.sort_values("method", key=lambda names: names.map(list(METHODS).index))
-        rows = in_order.assign(name=in_order["method"].map(METHODS))
+    rows = rows if "name" in rows else in_order(rows)
     lines = []
-    for model, of_model in rows.groupby("model"):
+    # Measured models first, and then published ones.
+    for _, of_model in rows.groupby([rows["n"].isna(), "model"]):
+        model = of_model["model"].iloc[0]
         for name, of_line in of_model.groupby("name", sort=False):
             found = {heading: of_line[mask[of_line.index]] for heading, mask in columns.items()}
             filled = {heading: next(iter(cells(one)), NOTHING) for heading, one in found.items()}
             lines.append({"Model": model, "Method": name, **filled})
     table = pd.DataFrame(lines)
     return table.drop(columns="Model") if rows["model"].nunique() == 1 else table
+
+
+def columns_by(rows: pd.DataFrame, field: str, headings: Mapping[str, str]) -> dict[str, pd.Series]:
+    """A column for each of these values of a field."""
+    return {heading: rows[field] == value for value, heading in headings.items()}
 
 
 def metric_columns(

@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from whentoask.report.ledger import read_ledger
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.summary import headline_rows
 from whentoask.report.tables import by_method, metric_columns
@@ -14,7 +15,7 @@ from whentoask.studies.registry import STUDIES
 
 REAL_BENCHMARKS = """\
 These numbers come from demo data, and say nothing about the papers. For the real benchmarks:
-  ./reproduce --scale laptop    a small model: about two hours on two cores
+  ./reproduce --scale laptop    small models: a night on two cores
   ./reproduce --scale paper     the papers' own models: needs GPUs and an API key"""
 
 
@@ -24,12 +25,16 @@ def print_results(folder: Path, shown_as: Path) -> None:
         console.width = 120
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     demo = "demo" in set(metrics["scale"])
-    for (study, dataset), rows in headline_rows(metrics).groupby(["study", "dataset"]):
+    for study, every in headline_rows(metrics).groupby("study", sort=False):
+        dataset = read_ledger(str(study)).dataset
+        rows = every[every["dataset"] == dataset]
+        if rows.empty:
+            continue
         shown = by_method(
             rows, metric_columns(rows, STUDIES[study].headline, STUDIES[study].metrics)
         )
         models = ", ".join(rows["model"].unique())
-        console.print(f"\n{dataset}, {models}{', demo data' * demo} (95% intervals)", style="bold")
+        console.print(f"\n{study}: {dataset}, {models}{', demo data' * demo}", style="bold")
         console.print(_table(list(shown.columns), shown.to_numpy().tolist()))
     if not demo:
         lines = [
@@ -37,6 +42,7 @@ def print_results(folder: Path, shown_as: Path) -> None:
             for row in claims.itertuples()
         ]
         console.print(_table(["Claim", "Model", "Measured", "Verdict"], lines))
+    console.print("Brackets are 95% intervals, or wider for a claim that is not primary.")
     console.print(f"The paper: {shown_as / 'paper.pdf'}", soft_wrap=True)
     if demo:
         console.print(REAL_BENCHMARKS, soft_wrap=True)

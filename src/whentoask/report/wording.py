@@ -1,6 +1,7 @@
 """How methods and numbers are written, wherever they appear."""
 
 import math
+from collections.abc import Iterable
 
 METHODS = {
     "base": "Base",
@@ -39,7 +40,7 @@ METHODS = {
     "oracle": "Ask when needed",
     "optimal": "Reward-optimal",
 }
-TRIVIAL = ("never_ask", "always_ask", "random_ask", "rule", "oracle")
+TRIVIAL = ("never_ask", "ask_once", "always_ask", "random_ask", "rule", "oracle", "optimal")
 SOURCES = {
     "verified": "checked against the authors' own material",
     "summary": "from a summary of the paper",
@@ -55,3 +56,8 @@ def number(value: float) -> str:
 
 def with_interval(value: float, low: float, high: float) -> str:
     return NOTHING if math.isnan(value) else f"{number(value)} [{number(low)}, {number(high)}]"
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

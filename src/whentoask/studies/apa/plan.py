@@ -166,7 +166,7 @@ class _Jobs:
             "predict",
             name,
             f"{HERE}.rebuilding:rebuild",
-            {"dataset": name},
+            {"dataset": name, "step": "rebuild"},
             model=self.planner.model(self.settings.rewriter),
             questions=self._sample(source.layout, source, None),
             pairs=((source.questions or REBUILT_QUESTIONS) + 1) // 2,

@@ -1,0 +1,257 @@
+# %% [markdown]
+# # Alignment with perceived ambiguity
+#
+# Kim et al. train a model to ask about the questions that *it* finds ambiguous: those whose entropy
+# falls when it rewrites them. This notebook redraws their exhibits from stored outcomes, beside
+# the published values. Values and intervals come from `metrics.csv`.
+#
+# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
+
+# %% tags=["parameters"]
+source = "../results/reference"
+destination = "../results/report"
+
+# %%
+import pandas as pd
+
+from whentoask.report import plots, tables
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.wording import METHODS, NOTHING, TRIVIAL
+from whentoask.studies.apa import quotes
+from whentoask.studies.apa.metrics import METRICS
+from whentoask.studies.apa.settings import PROMPTED
+
+paper = Exhibits("apa", source, destination)
+results, settings = paper.results, paper.results.index.settings
+published = results.published()
+overall = paper.metrics.query("slice == 'all'")
+test = overall.query("dataset != 'held_out'")
+main = test.query("variant == ''")
+trained = main[~main["method"].isin([*PROMPTED, *TRIVIAL])]
+
+NAMES = {
+    "train": "AmbigQA train",
+    "ambigqa": "AmbigQA dev",
+    "situatedqa_geo": "Geo",
+    "situatedqa_temp": "Temp",
+    "ambig_triviaqa": "TriviaQA",
+    "ambig_webquestions": "WebQ.",
+    "ambig_freebaseqa": "Freebase",
+}
+NAMES |= {f"{name}_rebuilt": f"{label}, rebuilt" for name, label in NAMES.items()}
+NAMES |= {name: name for name in test["dataset"] if name not in NAMES}
+
+
+def sets_in(rows):
+    return {name: label for name, label in NAMES.items() if name in set(rows["dataset"])}
+
+
+def per_set(rows, metrics):
+    """A column for each test set and metric."""
+    return {
+        f"{label} {METRICS[metric].label}": (rows["dataset"] == name) & (rows["metric"] == metric)
+        for name, label in sets_in(rows).items()
+        for metric in metrics
+    }
+
+
+def beside(ours, exhibit):
+    """With the paper's values for the same test sets, which a rebuilt set never has."""
+    theirs = published[
+        (published["exhibit"] == exhibit) & published["dataset"].isin(ours["dataset"])
+    ]
+    return tables.in_order(tables.with_published(ours, theirs))
+
+
+def in_threes(rows):
+    """The rows of three test sets at a time, which is what fits a page."""
+    names = list(sets_in(rows))
+    for part, start in enumerate(range(0, len(names), 3)):
+        yield f"_part_{part + 1}" * bool(part), rows[rows["dataset"].isin(names[start : start + 3])]
+
+
+# %% [markdown]
+# ## The data
+
+# %%
+counted = pd.DataFrame(results.statistics()).dropna(subset="ambiguous")
+theirs = published.query("exhibit == 'Table 7'").pivot(
+    index="dataset", columns="metric", values="value"
+)
+
+
+def counts(row, suffix=""):
+    clear, ambiguous = (row.get(f"{kind}{suffix}") for kind in ("unambiguous", "ambiguous"))
+    return NOTHING if pd.isna(clear) else f"{clear:,.0f} / {ambiguous:,.0f}"
+
+
+lines = [
+    {
+        "Data set": NAMES[row["dataset"]],
+        "Published": counts(theirs.reindex([row["dataset"]]).iloc[0]),
+        "In the file": counts(row, "_in_file"),
+        "Used here": counts(row),
+    }
+    for row in counted[counted["dataset"].isin(NAMES)].to_dict("records")
+]
+caption = "Unambiguous / ambiguous questions."
+paper.table("table_7", pd.DataFrame(lines), pd.DataFrame(), caption)
+
+# %% [markdown]
+# ## Main results
+#
+# F1a rewards asking about ambiguous questions, and always asking already scores well on it. F1u
+# rewards answering clear ones rightly. A method is good only if it has both.
+
+# %%
+for part, ours in in_threes(main.query("metric in ['f1_u', 'f1_a']")):
+    rows = beside(ours, "Table 1")
+    caption = (
+        "F1 on unambiguous (u) and ambiguous (a) questions, by the paper's keyword and ROUGE-L "
+        "rules. Where a trivial policy does not ask, it answers as Direct does, which is itself "
+        "the policy of never asking. Asking at random is a fair coin."
+    )
+    paper.by_method(f"table_1{part}", rows, per_set(rows, ["f1_u", "f1_a"]), caption)
+
+# %%
+rows = tables.in_order(main.query("metric == 'f1_a'"))
+by_title = {
+    f"{model}\n{label}": of_model[of_model["dataset"] == name]
+    for model, of_model in plots.per_model(rows).items()
+    for name, label in sets_in(rows).items()
+}
+paper.figure("detection", plots.dot_panels(by_title), rows, "F1a of every method.")
+
+# %%
+spread = results.spread_over_seeds(["f1_u", "f1_a"]).query("variant == ''")
+for part, ours in in_threes(trained.query("metric in ['f1_u', 'f1_a']").merge(spread)):
+    rows = beside(ours.assign(value=ours["spread"]), "Table 18")
+    rows["metric"] = rows["metric"].str.removesuffix("_std")
+    rows["cell"] = rows["value"].map("{:.3f}".format).replace("nan", NOTHING)
+    caption = "Standard deviations over seeds, of which a single seed has none."
+    paper.by_method(f"table_18{part}", rows, per_set(rows, ["f1_u", "f1_a"]), caption)
+
+# %% [markdown]
+# ## What training costs
+#
+# MCR is the share of questions, answered rightly before training, that get a request after it.
+
+# %%
+if len(rows := trained.query("metric == 'mcr'")):
+    figure = plots.bar_panels(plots.per_model(rows), "dataset", sets_in(rows), "MCR")
+    caption = (
+        "Right answers that training turned into requests. In the paper APA is lowest, but no "
+        "value could be read from its figure. n/a: the untrained model got none right."
+    )
+    paper.figure("figure_4", figure, rows, caption)
+
+# %%
+primary = main[main["dataset"] == next(iter(sets_in(main)))]
+on = NAMES[primary["dataset"].iloc[0]]
+columns = tables.metric_columns(primary, [f"case_{case}" for case in range(1, 6)], METRICS)
+paper.by_method("five_cases", primary, columns, f"The share of each case, on {on}.")
+columns = tables.metric_columns(primary, ["unambiguous_accuracy", "mcr", "var", "oap"], METRICS)
+paper.by_method("alignment", primary, columns, f"What training keeps and what it adds, on {on}.")
+
+# %% [markdown]
+# ## Which questions to train on
+
+# %%
+if len(varied := test[test["variant"].str.endswith("_gain")]):
+    ours = pd.concat([varied, main.query("method in ['apa_fixed', 'apa_gen', 'always_ask']")])
+    ours = ours[ours["dataset"].isin(varied["dataset"]) & ours["model"].isin(varied["model"])]
+    rows = beside(ours, "Table 2")
+    rules = "Gold-ambiguous, " + rows["variant"].str.replace("_", " ")
+    rows["name"] = rows["name"].where(rows["variant"] == "", rules)
+    caption = "F1a when the questions to ask about are chosen among the gold-ambiguous instead."
+    paper.by_method("table_2", rows, per_set(rows, ["f1_a"]), caption)
+
+
+# %%
+def with_threshold(rows):
+    swept = rows[rows["variant"].str.match("threshold_|$")]
+    named = swept["variant"].str.removeprefix("threshold_").replace("", settings["threshold"])
+    return swept.assign(threshold=named.astype(float)).sort_values("threshold", kind="stable")
+
+
+if len(varied := test[test["variant"].str.startswith("threshold_")]):
+    sizes = pd.DataFrame(results.statistics(method="apa_gen")).dropna(subset="samples")
+    theirs = published.query("exhibit == 'Table 13'").assign(samples=lambda rows: rows["value"])
+    both = with_threshold(tables.with_published(sizes, theirs))
+    table = both.pivot_table("samples", "model", "threshold", "first", sort=False)
+    table = table.map(lambda size: NOTHING if pd.isna(size) else f"{size:,.0f}")
+    table = table.rename(columns="Threshold {:g}".format).rename_axis("Trained", columns=None)
+    caption = "APA's training samples. Half of them are requests."
+    paper.table("table_13", table.reset_index(), pd.DataFrame(), caption)
+
+    rows = with_threshold(test.query("metric == 'f1_a' and method in @SWEPT"))
+    rows = rows[rows["dataset"].isin(varied["dataset"]) & rows["model"].isin(varied["model"])]
+    by_title = {f"{m}\n{NAMES[name]}": one for (m, name), one in rows.groupby(["model", "dataset"])}
+    figure = plots.line_panels(by_title, "threshold", "Threshold on the information gain", "F1a")
+    caption = (
+        "F1a as the threshold rises and the training set shrinks. In the paper APA is highest, "
+        "but no value could be read from its figure."
+    )
+    paper.figure("figure_5", figure, rows, caption)
+
+# %% [markdown]
+# ## How much do the scoring rules matter?
+#
+# The paper's ROUGE-L rule takes "March 3, 1990" for "April 19, 1990", and its keywords take
+# "unambiguous" for a request.
+
+# %%
+for name, label in sets_in(main).items():
+    rows = main[(main["dataset"] == name) & ~main["method"].isin(["random_ask", "oracle"])]
+    names = ["f1_u", "f1_u_strict", "f1_a", "f1_a_strict", "capped_rate", "invalid_rate"]
+    caption = (
+        f"{label} under stricter rules. A strict match needs a whole gold answer. A strict request "
+        "needs whole words, and may be a question such as “Which do you mean?”. The last "
+        "column counts empty outputs and unreadable verdicts."
+    )
+    paper.by_method(f"strict_{name}", rows, tables.metric_columns(rows, names, METRICS), caption)
+
+# %% [markdown]
+# ## Examples
+#
+# These quote the benchmarks, so they appear only where the run's transcripts are at hand.
+
+# %%
+model, dataset = main["model"].iloc[0], primary["dataset"].iloc[0]
+outcomes = results.outcomes.query("model == @model and dataset == @dataset and variant == ''")
+
+table = quotes.requests(results.run_file("requests.jsonl", model=model))
+paper.quotation("table_3", table, f"The rewrites with the highest gain, and requests, by {model}.")
+table = quotes.blurred(results.run_file("questions.jsonl", step="rebuild"))
+paper.quotation("table_14", table, "The first questions of a rebuilt set, which is model-labelled.")
+table = quotes.rewrites(results.run_file("perceptions.jsonl", model=model), settings["threshold"])
+paper.quotation("table_16", table, "The first rewrite with each gold and perceived label.")
+for name, method, case, caption in [
+    ("table_15", "direct", 2, "What the untrained model says to ambiguous questions."),
+    ("table_17", "apa_gen", 5, f"Requests that {METHODS['apa_gen']} makes about clear questions."),
+]:
+    file = results.run_file(f"{dataset}.jsonl", model=model, method=method, variant="")
+    rows = outcomes[(outcomes["method"] == method) & (outcomes["case"] == case)]
+    items = rows.loc[rows["seed"] == rows["seed"].min(), "item"]
+    paper.quotation(name, quotes.outputs(file, items), caption)
+
+# %%
+paper.quotation("prompts", quotes.prompt_texts(), "Our prompts.")
+
+# %% [markdown]
+# ## Checks on the run
+
+# %%
+dev = overall.query("dataset == 'held_out'")
+columns = tables.metric_columns(dev, ["f1_u", "f1_a", "ask_rate"], METRICS)
+paper.by_method("held_out", dev, columns, "The training questions on which settings may be chosen.")
+
+# %%
+curves = results.curves().query("variant == ''")
+if len(curves):
+    shown = {(method, "loss"): f"{METHODS[method]} loss" for method in curves["method"].unique()}
+    caption = "Every training step, and a running mean."
+    paper.figure("training", plots.training_panels(curves, shown), curves, caption)
+
+# %%
+paper.save()

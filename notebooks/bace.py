@@ -1,0 +1,228 @@
+# %% [markdown]
+# # Learning when to stop asking, on SIMMC 2.1
+#
+# Khebour and Krishnaswamy report that a light critic on a frozen model, BACE, asks the right number
+# of questions more often than GRPO or ArCHer. This notebook draws our test of that from stored
+# outcomes. Values and intervals come from `metrics.csv`.
+#
+# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
+
+# %% tags=["parameters"]
+source = "../results/reference"
+destination = "../results/report"
+
+# %%
+import pandas as pd
+
+from whentoask.report import plots, tables
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.wording import SOURCES, TRIVIAL
+from whentoask.studies.bace.metrics import METRICS
+from whentoask.studies.bace.settings import TRAINED
+
+paper = Exhibits("bace", source, destination)
+test = tables.in_order(paper.metrics.query("dataset == 'simmc'"))
+main = test.query("variant == ''")
+game = paper.results.index.settings["game"]
+
+DEPTHS = {"depth_0": "Depth 0", "depth_1": "Depth 1", "depth_2": "Depth 2", "depth_3": "Depth 3+"}
+HEADLINE = ["accuracy", "reward", "optimal_count_rate", "mean_depth", "regret"]
+
+
+def show(name, rows, metrics, caption):
+    paper.by_method(name, rows, tables.metric_columns(rows, metrics, METRICS), caption)
+
+
+# %% [markdown]
+# ## The game
+#
+# The authors call a count of questions optimal if it equals the *gold depth*: what a greedy choice
+# by information gain needs. That is not a minimum, so two true bounds stand beside it.
+
+# %%
+episodes = paper.results.outcomes.query("dataset == 'simmc'").drop_duplicates("item")
+COUNTS = {
+    "gold_depth": "Gold depth (greedy)",
+    "hindsight_depth": "Fewest, knowing the target",
+    "worst_case_depth": "Fewest that are sure to do",
+}
+headings = ["0", "1", "2", "3", "4 or more", "Unresolvable"]
+counted = {
+    label: episodes[column].clip(upper=4).fillna(5).value_counts().reindex(range(6), fill_value=0)
+    for column, label in COUNTS.items()
+}
+table = pd.DataFrame(counted).T.set_axis(headings, axis="columns")
+caption = "The test fold's episodes, by three counts of the questions that each needs."
+paper.table("depths", table.rename_axis("Questions").reset_index(), pd.DataFrame(), caption)
+
+# %% [markdown]
+# ## All methods
+#
+# The rule asks the gold question until one candidate is left, so its count is optimal by
+# construction. It needs no model, and is the bar to clear.
+
+# %%
+show(
+    "methods",
+    main,
+    HEADLINE,
+    f"Every method on the test fold. A right choice earns 1, a wrong one -1, and a question costs "
+    f"{game['question_cost']:g}. Regret is the best expected reward less the one earned, so luck "
+    "can make it negative.",
+)
+
+# %%
+rows = main.query("slice == 'all' and metric in ['reward', 'optimal_count_rate', 'mean_depth']")
+by_title = {
+    f"{model}\n{METRICS[metric].label}": of_metric
+    for model, of_model in plots.per_model(rows).items()
+    for metric, of_metric in of_model.groupby("metric", sort=False)
+}
+caption = "Reward, the share of episodes with the optimal count, and questions per episode."
+paper.figure("overview", plots.dot_panels(by_title), rows, caption)
+
+# %% [markdown]
+# ## By depth
+#
+# Two episodes in three list one candidate, which gives the decision away. Methods can differ only
+# in the others, and deep ones are few.
+
+# %%
+tuned = main[main["method"].isin([*TRAINED, "never_ask", "rule"])]
+rows = tuned.query("metric == 'hit_and_correct' and slice != 'all'")
+figure = plots.bar_panels(plots.per_model(rows), "slice", DEPTHS, "Optimal and right")
+caption = "The share of episodes with both the optimal count and the right choice, by gold depth."
+paper.figure("by_depth", figure, rows, caption)
+
+# %%
+for metric in ("reward", "optimal_count_rate"):
+    rows = main[main["metric"] == metric]
+    caption = f"{METRICS[metric].label} by gold depth."
+    paper.by_method(f"{metric}_by_depth", rows, tables.columns_by(rows, "slice", DEPTHS), caption)
+
+# %%
+show(
+    "ambiguous_episodes",
+    main,
+    ["reward_ambiguous", "reward_real_referent", "hit_and_correct_deep"],
+    "Episodes with several candidates. In those with a real referent, a later turn of the dialogue "
+    "names the target. In the rest, it is one of a pair or was drawn.",
+)
+
+# %%
+published = paper.results.published()
+quantities = ["method", "slice", "metric"]
+ours = main.merge(published[quantities[1:]].drop_duplicates())
+rows = tables.in_order(tables.with_published(ours[ours["method"].isin(TRAINED)], published))
+columns = tables.metric_columns(rows, ["reward"], METRICS) | {
+    f"Optimal and right, {DEPTHS[part].lower()}": rows["slice"] == part
+    for part in ("depth_2", "depth_3")
+}
+caption = f"The published values are {SOURCES['third_party']}, and are for the devtest split."
+paper.by_method("published_and_measured", rows, columns, caption)
+
+# %% [markdown]
+# ## What the questions do, and what they cost
+
+# %%
+show(
+    "questions",
+    main,
+    [
+        "unnecessary_question_rate",
+        "missed_question_rate",
+        "candidates_removed",
+        "idle_question_share",
+        "invalid_rate",
+    ],
+    "Unnecessary: episodes that need no question, but get one. Missed: episodes that need one, but "
+    "get none. The last column counts episodes with a move that the game could not read.",
+)
+
+# %%
+show(
+    "costs",
+    main[~main["method"].isin(TRIVIAL)],
+    ["latency", "model_calls", "tokens", "tokens_written"],
+    "For each episode, on the device named under Provenance. Seconds are an episode's share of its "
+    "batch, with stored states charged at what they took to compute. Tokens count each turn's "
+    "whole prompt and all that was written, proposals included.",
+)
+
+# %% [markdown]
+# ## Ablations
+#
+# One of BACE's features says outright that a single candidate is left. Does it need the model's
+# hidden state at all?
+
+# %%
+varied = test[(test["variant"] != "") & ~test["variant"].str.startswith("noise_")]
+if len(varied):
+    rows = tables.in_order(pd.concat([main[main["method"].isin(varied["method"])], varied]))
+    rows["name"] += (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
+    rows = pd.concat([rows, main[main["method"].isin(["never_ask", "rule"])]])
+    show("ablations", rows, HEADLINE, "What the critic needs.")
+
+# %% [markdown]
+# ## When stopping is a real decision
+#
+# If replies can be wrong, no candidate is ever ruled out. If questions cost more, a guess can be
+# the better move. BACE is trained for each game, whereas SFT and the rule play as before.
+
+# %%
+if test["variant"].str.startswith("noise_").any():
+    stakes = test["variant"].str.extract(r"noise_(?P<noise>.+)_cost_(?P<cost>.+)").astype(float)
+    stakes = stakes.fillna({"noise": game["noise"], "cost": game["question_cost"]})
+    games = test.join(stakes)[test["variant"].str.match("noise_|$")]
+    games = games[games["method"].isin(games.query("variant != ''")["method"])]
+    games = games.sort_values(["noise", "cost"], kind="stable").query("slice == 'all'")
+
+    rows = tables.in_order(games.query("metric == 'reward'"))
+    columns = {
+        f"Noise {noise:g}, cost {cost:g}": rows.index.to_series().isin(one.index)
+        for (noise, cost), one in rows.groupby(["noise", "cost"])
+    }
+    caption = "Reward in each game. Noise is the chance that a reply is wrong."
+    paper.by_method("other_games", rows, columns, caption)
+
+    point = ["model", "method", "noise", "cost"]
+    asked = games.query("metric == 'mean_depth_ambiguous'")[[*point, "value"]]
+    rows = games.query("metric == 'accuracy_ambiguous' and method in @plots.COLOURS")
+    rows = rows.merge(asked.rename(columns={"value": "questions"}))
+    by_title = {
+        f"{model}\nNoise {noise:g}": one for (model, noise), one in rows.groupby(point[::2])
+    }
+    figure = plots.line_panels(by_title, "questions", "Questions asked", "Accuracy")
+    costs = ", ".join(f"{cost:g}" for cost in sorted(rows["cost"].unique()))
+    caption = (
+        f"Accuracy against questions asked in ambiguous episodes, at question costs of {costs}. "
+        "A policy that ignores the cost is a single point."
+    )
+    paper.figure("cost_sweep", figure, rows, caption)
+
+# %% [markdown]
+# ## Checks on the run
+
+# %%
+dev = paper.metrics.query("dataset == 'simmc_dev'")
+show("development_fold", dev, HEADLINE, "The fold on which settings may be chosen.")
+
+# %%
+curves = paper.results.curves().query("variant == ''")
+shown = {
+    ("sft", "loss"): "SFT loss",
+    ("dpo", "loss"): "DPO loss",
+    ("grpo", "reward"): "GRPO reward",
+    ("grpo", "groups_without_signal"): "GRPO groups without signal",
+    ("archer", "reward"): "ArCHer reward",
+    ("bace", "reward"): "BACE reward",
+}
+if len(curves):
+    caption = (
+        "Every step, or round for ArCHer and BACE, and a running mean. Rewards are those of "
+        "exploring play, on training episodes balanced by depth."
+    )
+    paper.figure("training", plots.training_panels(curves, shown), curves, caption)
+
+# %%
+paper.save()

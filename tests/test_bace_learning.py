@@ -1,0 +1,168 @@
+"""On a game whose optimum is known, each learner finds it, from a model that plays at random.
+
+With one candidate, answering is worth 1 and asking first 0.9. With three, answering is worth -1/3
+and asking for the brand 0.9.
+"""
+
+from statistics import fmean
+
+import pytest
+import torch
+from helpers.shop import episode
+
+from whentoask.files import write_records
+from whentoask.models.connect import connect
+from whentoask.models.interface import Sampling
+from whentoask.models.source import ModelSource
+from whentoask.step import Workspace
+from whentoask.studies.bace import archer, bace, grpo, prompts
+from whentoask.studies.bace.backbone import Backbone
+from whentoask.studies.bace.chooser import Chooser, Reader, branch_values
+from whentoask.studies.bace.critic import Critic
+from whentoask.studies.bace.game import State
+from whentoask.studies.bace.learning import ActorCriticTraining, CriticTraining, Proposals
+from whentoask.studies.bace.moves import answer, ask
+from whentoask.studies.bace.play import play
+from whentoask.studies.bace.rules import Stakes, View
+from whentoask.studies.bace.speakers import Speaker
+from whentoask.training import sft
+from whentoask.training.examples import Demonstration
+from whentoask.training.settings import RewardTraining, Training
+
+STAKES, VIEW = Stakes(max_questions=1), View(history=0, described=0)
+PROPOSALS = Proposals(samples=1, temperature=0.1, max_new_tokens=16)
+GAMES = [episode("a", name="one"), *(episode("abc", at, f"three {at}") for at in range(3))]
+STARTS = [State.of(game, STAKES) for game in GAMES]
+
+
+@pytest.fixture(scope="module")
+def task(tiny, tmp_path_factory):
+    """The arguments that all three trainers take. The model asks or answers by chance."""
+    root = tmp_path_factory.mktemp("game")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(prompts, "INSTRUCTION", "")
+        patch.setattr(prompts.chat, "__defaults__", ("",))
+        moves = [(state, said) for state in STARTS for said in (ask("brand"), answer(1))]
+        # Its odds differ between the two states, or nothing in it would need to tell them apart.
+        moves += [(STARTS[0], ask("brand")), *((state, answer(1)) for state in STARTS[1:])]
+        moves += [
+            (later, answer(later.guess())) for later in (s.after(ask("brand")) for s in STARTS)
+        ]
+        examples = [Demonstration(group="", chat=prompts.chat(s, VIEW), reply=r) for s, r in moves]
+        write_records(root / "examples.jsonl", examples)
+        write_records(root / "episodes.jsonl", GAMES)
+        space = Workspace(tmp_path_factory.mktemp("sft"), tmp_path_factory.mktemp("scratch"))
+        settings = Training(tuning="full", learning_rate=6e-3, epochs=150)
+        sft.train(space, ModelSource(folder=tiny()), root / "examples.jsonl", settings, 0)
+        model = ModelSource(folder=tiny(), tuned=(space.out,))
+        game = {
+            "episodes": root / "episodes.jsonl",
+            "at_most": None,
+            "stakes": STAKES,
+            "view": VIEW,
+        }
+        yield {"model": model, "seed": 0, **game}
+
+
+def mean_reward(player, starts=STARTS):
+    return fmean(path[-1][0].after(path[-1][1].said).reward(0.1) for path in play(player, starts))
+
+
+def speaker(model, *tuned, temperature=0):
+    model = model.model_copy(update={"tuned": (*model.tuned, *tuned)})
+    return Speaker(connect(model), VIEW, Sampling(16, temperature))
+
+
+OPTIMUM = (1 + 3 * 0.9) / 4
+
+
+def test_baces_critic_converges_to_the_optimal_values(task, workspace, tmp_path):
+    steady = {"learning_rate": 1e-4, "batch": 128, "steps_per_round": 15, "target_every": 10}
+    settings = CriticTraining(rounds=60, explore=0.8, warm_epochs=30, **steady)
+    space = workspace()
+    bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+    critic, reader = (
+        Critic.load(space.out),
+        Reader(Backbone(task["model"], PROPOSALS, 0, None), VIEW),
+    )
+    one, two = branch_values(critic, reader.forks(STARTS[:2])).tolist()
+    assert [*one, two[0]] == pytest.approx([0.9, 1, 0.9], abs=0.04)
+    assert two[1] == pytest.approx(-1 / 3, abs=0.25)  # the mean of some 70 guesses
+    assert mean_reward(Chooser(critic, reader)) == pytest.approx(OPTIMUM)
+
+
+def test_a_state_is_computed_once_for_all_jobs(task, workspace, tmp_path):
+    first, second = (
+        bace.train(workspace(), proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        for settings in (
+            CriticTraining(steps_per_round=1),
+            CriticTraining(rounds=1, inputs="hidden"),
+        )
+    )
+    assert first["hidden_states_computed"] == 6 * 3  # six prompts, bare and with either move
+    assert second["hidden_states_computed"] == 0
+
+
+def archer_settings(**changes):
+    usual = {"learning_rate": 1e-3, "critic_learning_rate": 3e-4, "rounds": 24, "warm_rounds": 4}
+    usual |= {"episodes_per_round": 24, "replayed": 64, "steps_per_round": 25, "actor_steps": 1}
+    usual |= {"batch": 64, "polyak": 0.2, "beta": 0.001, "temperature": 1, "max_new_tokens": 16}
+    return ActorCriticTraining(**usual | {"explore": 0.4} | changes)
+
+
+def test_archers_actor_learns_and_its_critic_converges_to_the_optimal_values(
+    task, workspace, tmp_path
+):
+    space = workspace()
+    archer.train(space, proposals=PROPOSALS, cache=tmp_path, settings=archer_settings(), **task)
+    assert mean_reward(speaker(task["model"])) < 0.1
+    assert mean_reward(speaker(task["model"], space.out)) > 0.89  # right every time
+
+    critic, reader = (
+        Critic.load(space.out),
+        Reader(Backbone(task["model"], PROPOSALS, 0, None), VIEW),
+    )
+    forks = reader.forks(STARTS[:2])
+    one, two = branch_values(critic, forks).tolist()
+    assert [*one, two[0]] == pytest.approx([0.9, 1, 0.9], abs=0.08)
+    assert two[1] == pytest.approx(-1 / 3, abs=0.4)
+    assert critic.v(forks[1].row).tolist() == pytest.approx([0.9, 0.9], abs=0.08)
+    assert mean_reward(Chooser(critic, reader)) == pytest.approx(OPTIMUM)
+
+
+def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path):
+    def train(space, rounds):
+        settings = archer_settings(rounds=rounds, warm_rounds=1, steps_per_round=3, replayed=8)
+        found = archer.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        files = ("adapter_model.safetensors", "critic.safetensors")
+        return found["resumed"], [(space.out / name).read_bytes() for name in files]
+
+    _, whole = train(workspace(), 3)
+    interrupted = workspace()
+    _, partway = train(interrupted, 2)
+    assert partway[0] != whole[0]
+    assert train(interrupted, 3) == (True, whole)
+
+
+def test_grpo_raises_the_return(task, workspace, tmp_path):
+    """With three candidates only: GRPO weighs a saved question like a right answer."""
+    write_records(tmp_path / "episodes.jsonl", GAMES[1:])
+    settings = RewardTraining(learning_rate=5e-4, epochs=20, groups_per_step=3, max_new_tokens=16)
+    space = workspace()
+    grpo.train(space, settings=settings, **task | {"episodes": tmp_path / "episodes.jsonl"})
+    before, after = (
+        mean_reward(speaker(task["model"], *tuned, temperature=1), STARTS[1:] * 40)
+        for tuned in ((), (space.out,))
+    )
+    assert after > before + 0.3
+
+
+def test_hidden_states_are_those_of_stock_transformers(task):
+    backbone = Backbone(task["model"], PROPOSALS, 0, None)
+    chats = [prompts.chat(state, VIEW) for state in STARTS[:2]]
+    backbone.proposals(chats)  # so that they come partly from stored keys and values
+    said = [ask("brand"), ""]
+    for chat, text, ours in zip(chats, said, backbone.hidden(chats, said), strict=True):
+        tokens = backbone.model.format.prompt([*chat, {"role": "assistant", "content": text}])
+        theirs = backbone.model.network.model(torch.tensor([tokens])).last_hidden_state[0, -1]
+        assert torch.allclose(ours, theirs, atol=1e-4)
