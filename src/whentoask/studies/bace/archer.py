@@ -78,7 +78,7 @@ class ArcherTrainer:
     ) -> None:
         self.policy, self.reader, self.episodes = policy, reader, episodes
         self.stakes, self.settings = stakes, settings
-        self.learner = Learner(reader.backbone.hidden_size, "hidden", settings.critic_learning_rate)
+        self.learner = Learner(reader.backbone.hidden_size, "joined", settings.critic_learning_rate)
         named = policy.network.named_parameters()
         self.weights = {name: weight for name, weight in named if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate)

@@ -59,9 +59,10 @@ class Reader:
     def rows(self, pairs: Sequence[tuple[State, str | None]]) -> Tensor:
         """A row for each move in its state, where None stands for the state itself."""
         chats = [self.chat(state) for state, _ in pairs]
-        hidden = self.backbone.hidden(chats, [text or "" for _, text in pairs])
+        said = [""] * len(pairs) + [text or "" for _, text in pairs]
+        before, after = self.backbone.hidden(chats * 2, said).chunk(2)
         beliefs = [features(state, None if text is None else parse(text)) for state, text in pairs]
-        return torch.cat([hidden, torch.tensor(beliefs)], dim=1)
+        return torch.cat([before, after, torch.tensor(beliefs)], dim=1)
 
     def forks(self, states: Sequence[State], generator: random.Random | None = None) -> list[Fork]:
         """Each branch is its likeliest proposal or, given a generator, a random one."""

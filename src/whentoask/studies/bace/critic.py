@@ -1,13 +1,14 @@
 """Twin utterance-level Q and V with target networks, which BACE and ArCHer share.
 
-A head reads rows: a hidden state and then the belief features, of a state for V or a move for Q.
+A head reads rows: the hidden state before a move, the one after it, and the belief features. In a
+state's row, for V, the two hidden states are the same.
 """
 
 import copy
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -20,31 +21,34 @@ from whentoask.studies.bace.learning import Inputs
 
 FEATURE_WIDTH, INNER_WIDTH = 64, 512
 GRADIENT_CLIP = 10
+# Which of a row's two a head reads. BACE's reads the last, and ArCHer's joins state and action.
+HIDDEN_STATES = {"both": [1], "hidden": [1], "features": [], "joined": [0, 1]}
 
+Reads = Inputs | Literal["joined"]
 Record = TypeVar("Record", bound=tuple)
 
 
 class Head(nn.Module):
-    def __init__(self, hidden_size: int, inputs: Inputs) -> None:
+    def __init__(self, hidden_size: int, inputs: Reads) -> None:
         super().__init__()
-        self.hidden_size = 0 if inputs == "features" else hidden_size
-        self.project = None if inputs == "hidden" else nn.Linear(features.WIDTH, FEATURE_WIDTH)
-        width = self.hidden_size + (FEATURE_WIDTH if self.project else 0)
+        self.hidden_size, self.vectors = hidden_size, HIDDEN_STATES[inputs]
+        with_features = inputs in ("both", "features")
+        self.project = nn.Linear(features.WIDTH, FEATURE_WIDTH) if with_features else None
+        width = len(self.vectors) * hidden_size + with_features * FEATURE_WIDTH
         self.layers = nn.Sequential(
             nn.Linear(width, INNER_WIDTH), nn.ReLU(), nn.Linear(INNER_WIDTH, 1)
         )
 
     def forward(self, rows: Tensor) -> Tensor:
-        parts = []
-        if self.hidden_size:
-            parts.append(layer_norm(rows[..., : self.hidden_size], [self.hidden_size]))
+        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, features.WIDTH], dim=-1)
+        parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.vectors]
         if self.project:
-            parts.append(self.project(rows[..., -features.WIDTH :]).relu())
+            parts.append(self.project(belief).relu())
         return self.layers(torch.cat(parts, dim=-1))[..., 0]
 
 
 class Critic(nn.Module):
-    def __init__(self, hidden_size: int, inputs: Inputs) -> None:
+    def __init__(self, hidden_size: int, inputs: Reads) -> None:
         super().__init__()
         self.shape = {"hidden_size": hidden_size, "inputs": inputs}
         self.q_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
@@ -88,7 +92,7 @@ def stacked(records: Sequence[Record]) -> Record:
 class Learner:
     """A critic with its target network and optimiser."""
 
-    def __init__(self, hidden_size: int, inputs: Inputs, learning_rate: float) -> None:
+    def __init__(self, hidden_size: int, inputs: Reads, learning_rate: float) -> None:
         self.critic = Critic(hidden_size, inputs)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.optimizer = torch.optim.AdamW(self.critic.parameters(), learning_rate, fused=True)
