@@ -90,4 +90,4 @@ studies:
     ablations:
       tests: [situatedqa_geo]
       selections: [random_gain, lowest_gain, highest_gain]
-      thresholds: [0.5, 0.9]
+      thresholds: [0.5]
