@@ -19,7 +19,7 @@ from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, NOTHING, TRIVIAL
 from whentoask.studies.apa import quotes
 from whentoask.studies.apa.metrics import METRICS
-from whentoask.studies.apa.settings import PROMPTED
+from whentoask.studies.apa.settings import PROMPTED, SWEPT
 
 paper = Exhibits("apa", source, destination)
 results, settings = paper.results, paper.results.index.settings
@@ -184,7 +184,7 @@ if len(varied := test[test["variant"].str.startswith("threshold_")]):
     caption = "APA's training samples. Half of them are requests."
     paper.table("table_13", table.reset_index(), pd.DataFrame(), caption)
 
-    rows = with_threshold(test.query("metric == 'f1_a' and method in @SWEPT"))
+    rows = with_threshold(test[(test["metric"] == "f1_a") & test["method"].isin(SWEPT)])
     rows = rows[rows["dataset"].isin(varied["dataset"]) & rows["model"].isin(varied["model"])]
     by_title = {f"{m}\n{NAMES[name]}": one for (m, name), one in rows.groupby(["model", "dataset"])}
     figure = plots.line_panels(by_title, "threshold", "Threshold on the information gain", "F1a")

@@ -77,7 +77,7 @@ def test_each_cell_is_drawn_in_its_place_and_colour(hue, saturation, position, c
 
 
 def test_a_malformed_game_is_named_with_its_record(tmp_path):
-    write_games(tmp_path / "games.tar", 2, 2)
+    write_games(tmp_path / "games.tar", ["demo-0", "demo-1"], 2)
     content = (tmp_path / "games.tar").read_bytes()
     (tmp_path / "games.tar").write_bytes(content.replace(b'"target": 0', b'"target": 7', 1))
     with pytest.raises(UserError, match=r"(?s)demo-0 in .*games.tar.*records.0.events.1.state"):

@@ -1,12 +1,12 @@
 """The paper scale's whole recipe on a tiny model, from a data folder to the report."""
 
-import hashlib
 import json
 import shutil
 
 import pandas as pd
 import pytest
 from helpers.server import chat_response, serving
+from helpers.whole import exhibits, run_study, stored_text, supply
 from pypdf import PdfReader
 
 from whentoask.errors import UserError
@@ -15,9 +15,6 @@ from whentoask.report.claims import judge_claims
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
 from whentoask.studies.pacific.demo import demo_dialogue
-from whentoask.workflow.collect import collect
-from whentoask.workflow.execute import execute
-from whentoask.workflow.plan import Plan
 
 NAME = "=1+1 $a_b$ #x <script>"  # a model's name is text, wherever it ends up
 
@@ -33,12 +30,10 @@ def helper_model(request):
 @pytest.fixture(scope="module")
 def results(tiny, tmp_path_factory):
     root = tmp_path_factory.mktemp("study")
-    (root / "pacific").mkdir()
-    data = {}
-    for name, numbers in [("train.json", range(22)), ("validation.json", range(50, 80))]:
-        content = json.dumps([demo_dialogue(number) for number in numbers]).encode()
-        (root / "pacific" / name).write_bytes(content)
-        data[f"pacific/{name}"] = {"checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
+    splits = {"pacific/train.json": range(22), "pacific/validation.json": range(50, 80)}
+    files = {
+        name: json.dumps(list(map(demo_dialogue, ids))).encode() for name, ids in splits.items()
+    }
     few = {"learning_rate": 1e-4, "groups_per_step": 2}
     pacific = {
         "models": [NAME],
@@ -53,22 +48,12 @@ def results(tiny, tmp_path_factory):
         "grpo_dialogues": 2,
         "sweeps": {"dialogues": 2, "added_turns": [1, 3], "rates": [0.1, 0.9]},
     }
-    with serving(helper_model) as url, pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root)
+    with serving(helper_model) as url:
         helper = {"endpoint": {"url": url, "key_variable": None}}
         models = {NAME: {"path": str(tiny("qwen2", "qwen2_5"))}, "GPT-4o": helper}
-        config = {"device": "cpu", "seeds": [0, 1], "models": models, "data": data}
-        (root / "mine.yaml").write_text(json.dumps(config | {"studies": {"pacific": pacific}}))
-        plan = Plan("paper", overrides=root / "mine.yaml", data_dir=root)
-        jobs, downloads = plan.pending()
-        for download in downloads:
-            download.fetch()
-        for job in jobs:
-            execute(job)
-        collect(plan, "pacific")
-        assert plan.pending() == ([], [])
-    build_report(root / plan.results, root / plan.results)
-    return root / plan.results
+        return run_study(
+            root, "pacific", pacific, seeds=[0, 1], models=models, data=supply(root, files)
+        )
 
 
 def test_metrics_cover_every_method_sweep_point_and_seed(results):
@@ -132,7 +117,7 @@ def test_only_the_papers_own_setting_reproduces(results):
 
 
 def test_every_exhibit_is_drawn_and_names_stay_text(results):
-    drawn = {path.stem for path in results.glob("*/pacific/*.csv")}
+    drawn = exhibits(results, "pacific")
     assert {f"figure_{n}" for n in range(1, 9)} | {"table_8", "table_9", "control"} <= drawn
     assert "#x <script>" in "".join(
         page.extract_text() for page in PdfReader(results / "paper.pdf").pages
@@ -143,8 +128,7 @@ def test_every_exhibit_is_drawn_and_names_stay_text(results):
 
 def test_outcomes_alone_rebuild_the_report_and_hold_no_text_or_path(results, tmp_path):
     stored = shutil.copytree(results / "outcomes", tmp_path / "stored" / "outcomes")
-    text = "".join(path.read_text() for path in stored.rglob("*.json"))
-    text += "".join(pd.read_parquet(path).to_csv() for path in stored.rglob("*.parquet"))
+    text = stored_text(results)
     for private in ("How much", "Answer:", str(results.parents[2]), "127.0.0.1"):
         assert private not in text
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from whentoask.layout import PROJECT
+from whentoask.studies.registry import STUDIES
 
 COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", ".dvc"]
 
@@ -25,6 +26,8 @@ class Project:
         for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"):
             shutil.copy(PROJECT / name, root)
         (root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
+        demo = root / "config/demo.yaml"  # one study is enough to try the workflow
+        demo.write_text(demo.read_text().partition("\n  bace:")[0])
         self.edit("config/demo.yaml", "SmolLM2-135M-Instruct", "tiny")
         self.edit("workflow/profiles/default/config.yaml", "cores: all", "cores: 1")
         self.edit("config/demo.yaml", "[base, sft, dpo, grpo]", "[sft, dpo]")
@@ -149,7 +152,9 @@ def test_dvc_versions_a_run_without_repeating_it(project):
 
 
 def test_scoring_and_reporting_import_no_torch(project):
-    modules = "whentoask.cli, whentoask.studies.pacific.score, whentoask.report.build"
+    scoring = ", ".join(f"whentoask.studies.{study}.score" for study in STUDIES)
+    quoting = "whentoask.studies.apa.quotes, whentoask.studies.colorgrid.quotes"
+    modules = f"whentoask.cli, whentoask.report.build, {scoring}, {quoting}"
     project.call("python", "-c", f"import sys, {modules}; assert 'torch' not in sys.modules")
 
 

@@ -15,17 +15,17 @@ SPREAD = {"FAR": (180, 180), "SPLIT": (180, 25), "CLOSE": (25, 25)}  # of two di
 
 
 def write(workspace: Workspace) -> Statistics:
-    write_games(workspace.out / "games.tar", GAMES, ROUNDS)
+    write_games(workspace.out / "games.tar", [f"demo-{game}" for game in range(GAMES)], ROUNDS)
     return {"games": GAMES}
 
 
-def write_games(path: Path, games: int, rounds: int) -> None:
+def write_games(path: Path, games: list[str], rounds: int) -> None:
     with tarfile.open(path, "w") as archive:
-        for game in range(games):
+        for game in games:
             draw = random.Random(game)
             records = [_record(number + 1, draw) for number in range(rounds)]
-            content = json.dumps({"gameid": f"demo-{game}", "records": records}).encode()
-            member = tarfile.TarInfo(f"raw/1/demo-{game}")
+            content = json.dumps({"gameid": game, "records": records}).encode()
+            member = tarfile.TarInfo(f"raw/1/{game}")
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
 

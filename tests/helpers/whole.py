@@ -1,0 +1,52 @@
+"""Run a study's paper-scale recipe in this process, from a data folder to the report."""
+
+import hashlib
+import json
+
+import pandas as pd
+import pytest
+
+from whentoask.report.build import build_report
+from whentoask.workflow.collect import collect
+from whentoask.workflow.execute import execute
+from whentoask.workflow.plan import Plan
+
+
+def supply(root, files):
+    """Put these contents in a data folder, and return the config that pins them."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+    return {
+        name: {"checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
+        for name, content in files.items()
+    }
+
+
+def run_study(root, study, settings, report=True, **config):
+    config = {"device": "cpu", "seeds": [0], "studies": {study: settings}} | config
+    (root / "mine.yaml").write_text(json.dumps(config))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        plan = Plan("paper", [study], root / "mine.yaml", data_dir=root)
+        jobs, downloads = plan.pending()
+        for download in downloads:
+            download.fetch()
+        for job in jobs:
+            execute(job)
+        collect(plan, study)
+        assert plan.pending() == ([], [])
+    if report:
+        build_report(root / plan.results, root / plan.results)
+    return root / plan.results
+
+
+def exhibits(results, study):
+    return {path.stem for path in results.glob(f"*/{study}/*.csv")}
+
+
+def stored_text(results):
+    """All that would be published with the outcomes."""
+    stored = results / "outcomes"
+    text = "".join(path.read_text() for path in stored.rglob("*.json"))
+    return text + "".join(pd.read_parquet(path).to_csv() for path in stored.rglob("*.parquet"))

@@ -1,0 +1,98 @@
+"""APA's paper-scale recipe on a tiny base model, with every method and ablation."""
+
+import json
+
+import pytest
+from helpers.server import chat_response, serving
+from helpers.whole import exhibits, run_study, stored_text, supply
+
+from whentoask.files import write_records
+from whentoask.models.source import ModelSource
+from whentoask.report.spreadsheets import read_csv
+from whentoask.step import Workspace
+from whentoask.studies.apa import demo, prompts
+from whentoask.studies.apa.settings import PROMPTED, TRAINED
+from whentoask.training import sft
+from whentoask.training.examples import Demonstration
+from whentoask.training.settings import Training
+
+
+def rewriter(request):
+    return chat_response("yes" if "yes or no" in request.body["messages"][0]["content"] else "Eh?")
+
+
+def model_that_knows_paris(folder, root):
+    """Stage 1 needs a model that gets something right."""
+    examples = [
+        Demonstration(group="", chat=prompts.chat(prompts.ANSWER, question=text), reply="Paris")
+        for text in (form.format(name) for form in demo.CLEAR for name in ("Peru", "Chad"))
+    ]
+    write_records(root / "examples.jsonl", examples)
+    space = Workspace(root / "model", root / "scratch")
+    space.out.mkdir()
+    settings = Training(tuning="full", learning_rate=6e-3, epochs=30)
+    sft.train(space, ModelSource(folder=folder, plain=True), root / "examples.jsonl", settings, 0)
+    for file in folder.glob("tokenizer*"):
+        (space.out / file.name).write_bytes(file.read_bytes())
+    return space.out
+
+
+@pytest.fixture(scope="module")
+def results(tiny, tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    rows = list(demo.ambigqa(list(demo.COUNTRIES)[:5], demo.EVENTS[:5]))
+    for row in rows[:5]:
+        row["annotations"][0]["answer"] = ["Paris"]
+    web = [{"qId": name, "qText": f"where is {name}?", "answers": ["Paris"]} for name in "abc"]
+    theirs = [
+        {"id": n, "question": "Why?" * n, "is_ambiguous": n > 1, "answers": ["Paris"]}
+        for n in (1, 2)
+    ]
+    (root / "theirs.jsonl").write_text(json.dumps(theirs))
+    geo = "\n".join(map(json.dumps, demo.situatedqa(["France", "Italy"])))
+    files = {f"ambigqa/{split}_light.json": json.dumps(rows) for split in ("train", "dev")}
+    files |= {
+        "situatedqa/qa_data/geo.test.jsonl": geo,
+        "webquestions/main/test.json": json.dumps(web),
+    }
+    tests = dict.fromkeys(["situatedqa_temp", "ambig_freebaseqa"])
+    tests["ambig_triviaqa"] = {"path": str(root / "theirs.jsonl"), "layout": "authors"}
+    settings = {
+        "models": ["tiny"],
+        "held_out": 4,
+        "tests": tests,
+        "max_new_tokens": 6,
+        "max_rewrite_tokens": 6,
+        "threshold": -9,
+        "sft": {"tuning": "lora", "epochs": 1},
+        "dpo": {"tuning": "lora"},
+        "ablations": {"models": None, "thresholds": [-8]},
+    }
+    with serving(rewriter) as url:
+        base = {"path": str(model_that_knows_paris(tiny("mistral", "llama3"), root)), "plain": True}
+        models = {"tiny": base, "GPT-4o": {"endpoint": {"url": url, "key_variable": None}}}
+        data = supply(root, {name: text.encode() for name, text in files.items()})
+        return run_study(root, "apa", settings, models=models, data=data)
+
+
+def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
+    rows = read_csv(results / "metrics.csv").query("metric == 'f1_a' and dataset != 'held_out'")
+    main = rows.query("variant == ''").groupby("dataset")["method"].agg(set).to_dict()
+    methods = {*PROMPTED, *TRAINED, "apa_dpo", "always_ask", "random_ask", "oracle"}
+    tests = ("ambigqa", "situatedqa_geo", "ambig_triviaqa", "ambig_webquestions_rebuilt")
+    assert main == dict.fromkeys(tests, methods)
+    assert rows.query("variant != ''")["dataset"].value_counts().to_dict() == {
+        "situatedqa_geo": 3 + 3,
+        "ambig_triviaqa": 3 + 3,
+    }
+    always = rows.query("method == 'always_ask' and dataset == 'ambig_webquestions_rebuilt'")
+    assert always["value"].item() == pytest.approx(2 / 3)
+
+
+def test_every_exhibit_is_drawn_and_rebuilt_sets_stand_apart(results):
+    tables = {f"table_{number}" for number in (1, 2, 3, 7, 13, 14, 15, 16, 18)}
+    assert tables | {"figure_4", "figure_5", "prompts"} <= exhibits(results, "apa")
+    assert "Llama2-7B (published)" in (results / "tables/apa/table_1.csv").read_text()
+    rebuilt = (results / "tables/apa/table_1_part_2.csv").read_text()
+    assert "rebuilt" in rebuilt and "published" not in rebuilt
+    assert "Who won" not in stored_text(results)
