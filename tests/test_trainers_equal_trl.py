@@ -104,8 +104,10 @@ def test_dpo(source, workspace):
     assert_same(one_step(SharedDPOTrainer(policy, pairs, 0.1, workspace())), theirs)
 
 
-def test_grpo_on_the_same_rollouts(source, workspace):
-    policy = Policy(source, SETTINGS.model_copy(update={"max_turns": 1}), seed=0)
+@pytest.mark.parametrize("loss_type", ["grpo", "dapo"])
+def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
+    changes = {"max_turns": 1, "token_level": loss_type == "dapo"}
+    policy = Policy(source, SETTINGS.model_copy(update=changes), seed=0)
     chats = [chat for chat, _ in EXAMPLES]
     rollouts = {}
 
@@ -121,7 +123,7 @@ def test_grpo_on_the_same_rollouts(source, workspace):
     def replay(self, prompts, sampling):
         return [Generated(rollouts[prompt].pop(), []) for prompt in prompts]
 
-    plain = {"loss_type": "grpo", "beta": 0.5, "use_bias_correction_kl": False}
+    plain = {"loss_type": loss_type, "beta": 0.5, "use_bias_correction_kl": False}
     plain |= {"num_generations": 4, "max_completion_length": 6, "temperature": 0.8}
     rows = [{"prompt": chat} for chat in chats]
     theirs = one_step(

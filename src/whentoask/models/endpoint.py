@@ -16,7 +16,7 @@ import openai
 
 from whentoask.errors import UserError
 from whentoask.files import write_text
-from whentoask.models.interface import Chat, Completion, Sampling, without_thoughts
+from whentoask.models.interface import Chat, Completion, Sampling, ToolCall, without_thoughts
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics
 
@@ -62,6 +62,8 @@ class EndpointModel:
                 # Each sample of a chat has its own seed, and so its own entry in the cache.
                 "seed": (sampling.seed * 1009 + repeats[json.dumps(chat)]) % 2**31,
             }
+            if sampling.tools:
+                request["tools"] = sampling.tools
             if self.plain and sampling.stop:  # or it would always write up to the cap
                 request["stop"] = sampling.stop[:MOST_STOPS]
             if self.plain or chat[-1]["role"] == "assistant":
@@ -173,4 +175,6 @@ def _first_tokens(request: Request, choice: Any) -> dict[str, float]:
 def _completion(request: Request, choice: Any) -> Completion:
     text = choice["message"].get("content") if "messages" in request else choice["text"]
     finished = choice.get("finish_reason") != "length"
-    return Completion(text=without_thoughts(text or ""), finished=finished)
+    calls = choice.get("message", {}).get("tool_calls")
+    call = ToolCall.model_validate(calls[0]["function"]) if calls else None
+    return Completion(text=without_thoughts(text or ""), finished=finished, call=call)

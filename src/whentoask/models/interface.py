@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
 from whentoask.step import Statistics
 
-Chat = list[dict[str, str]]  # messages with a role, a content and perhaps the path of an image
+# Messages with a role and a content, and perhaps the path of an image or OpenAI's fields for tools.
+Chat = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class Sampling:
     temperature: float = 0.0  # 0 is greedy; above it, the full vocabulary is sampled
     seed: int = 0
     stop: tuple[str, ...] = ()  # a reply ends before the first of these
+    tools: Sequence[dict[str, Any]] = ()  # that the model may call, in OpenAI's format
+
+
+class ToolCall(BaseModel):
+    name: str
+    arguments: str  # meant to be a JSON object
 
 
 class Completion(BaseModel):
@@ -26,6 +33,7 @@ class Completion(BaseModel):
     finished: bool  # False if it ran into max_new_tokens
     logprobs: list[float] | None = None  # per token, at temperature 1; endpoints may give none
     prompt_tokens: int | None = None
+    call: ToolCall | None = None  # the first, if it made any
 
     def cut_at(self, stops: Sequence[str]) -> "Completion":
         end = min((self.text.index(stop) for stop in stops if stop in self.text), default=None)
@@ -55,7 +63,7 @@ class LanguageModel(Protocol):
         """What a manifest should record of how the model ran."""
 
 
-def say(role: str, content: str) -> dict[str, str]:
+def say(role: str, content: str) -> dict[str, Any]:
     return {"role": role, "content": content}
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from whentoask.models import stock
+from whentoask.models import stock, tool_calls
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.decoding import Generated, decode, draw_noise, with_room
@@ -41,6 +42,11 @@ class LocalModel:
         return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
+        if sampling.tools:
+            plain = [tool_calls.in_words(chat, sampling.tools) for chat in chats]
+            return list(
+                map(tool_calls.with_call, self.generate(plain, replace(sampling, tools=())))
+            )
         prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
         replies = self.generate_tokens(prompts, sampling)
         return [

@@ -7,7 +7,8 @@ after the very tokens that it was sampled from.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -19,12 +20,12 @@ from trl import GRPOConfig, GRPOTrainer
 
 from whentoask.errors import UserError
 from whentoask.models.chat import Continuation
-from whentoask.models.interface import Sampling
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.local import LocalModel
 from whentoask.step import Workspace
 from whentoask.training.examples import Game
 from whentoask.training.loop import InPasses, Policy, by_group
+from whentoask.training.rollouts import Rollout, roll_out
 from whentoask.training.settings import RewardTraining
 
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
@@ -40,8 +41,9 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         problems: Iterable[tuple[str, Any]],  # each with its group
         settings: RewardTraining,
         workspace: Workspace,
+        asks: Callable[[str], bool] | None = None,  # reads a first reply, for the curve of asking
     ):
-        self.policy, self.game, self.settings = policy, game, settings
+        self.policy, self.game, self.settings, self.asks = policy, game, settings, asks
         self.groups = by_group(problems)
         self.episodes: list[list[Continuation]] = []
         arguments = policy.arguments(workspace) | {
@@ -50,9 +52,11 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             "temperature": settings.temperature,
             "max_completion_length": settings.max_new_tokens,
             "epsilon": settings.clip,
+            "epsilon_high": settings.clip_high,
+            "delta": settings.dual_clip,
             "beta": settings.beta,
-            # Plain GRPO, where TRL's defaults are those of later papers.
-            "loss_type": "grpo",
+            # Plain GRPO unless told otherwise, where TRL's defaults are those of later papers.
+            "loss_type": "dapo" if settings.token_level else "grpo",
             "scale_rewards": "group",
             "use_bias_correction_kl": False,
             "pad_to_multiple_of": None,
@@ -78,7 +82,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         )
 
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
-        """Play every problem of these groups several times. Each batch is trained on once."""
+        """Play every problem of these groups several times."""
         self.playing = [
             problem
             for row in batch
@@ -86,49 +90,73 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             for _ in range(self.settings.rollouts)
         ]
         self._stop_without_signal()
-        return self._generate_and_score_completions([{"prompt": ""} for _ in self.playing])
+        inputs = self._generate_and_score_completions([{"prompt": ""} for _ in self.playing])
+        if self.settings.updates_per_batch > 1:
+            with torch.no_grad():
+                inputs["old_per_token_logps"], *_ = self._get_per_token_logps_and_entropies(
+                    self.model, inputs["prompt_ids"], None, inputs["completion_ids"].shape[1]
+                )
+        return inputs
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+        """All updates but the last are made here, so that no checkpoint falls inside a batch."""
+        for _ in range(self.settings.updates_per_batch - 1):
+            for loss in self._shares(network, batch):
+                self.accelerator.backward(loss)
+            self.accelerator.clip_grad_norm_(network.parameters(), self.args.max_grad_norm)
+            self.optimizer.step()
+            network.zero_grad()
+        yield from self._shares(network, batch)
+
+    def _shares(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
         for rows in self._passes(network, self.episodes):
             part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
-            yield self._compute_loss(network, part) * len(rows) / len(self.episodes)
+            # The token-level loss is already over the whole batch's tokens.
+            share = 1 if self.settings.token_level else len(rows) / len(self.episodes)
+            yield self._compute_loss(network, part) * share
 
     def _play(self, *_: Any) -> dict[str, Any]:
-        model = LocalModel(self.model, self.policy.format, self.policy.budget)
-        replies: list[list[str]] = [[] for _ in self.playing]
-        self.episodes = [[] for _ in self.playing]
-        live: Sequence[int] = range(len(self.playing))
-        for turn in range(self.settings.max_turns):
-            chats = self.game.next_chats(
-                [self.playing[i] for i in live], [replies[i] for i in live]
-            )
-            live = [index for index, chat in zip(live, chats, strict=True) if chat]
-            if not live:
+        groups = self._roll_out(self.playing, attempt=0)
+        # DAPO's dynamic sampling. Groups that are still without signal at the end stay in.
+        draw = random.Random(f"{self.policy.seed} {self.state.global_step}")
+        for attempt in range(1, self.settings.resamples + 1):
+            flat = [at for at, group in enumerate(groups) if len({e.reward for e in group}) == 1]
+            if not flat:
                 break
-            # From the step, not from a running generator, so that a resumed run samples alike.
-            seed = hash((self.policy.seed, self.state.global_step, turn)) % 2**32
-            sampling = Sampling(self.settings.max_new_tokens, self.settings.temperature, seed)
-            prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats if chat]
-            generated = model.generate_tokens(prompts, sampling)
-            for index, prompt, reply in zip(live, prompts, generated, strict=True):
-                self.episodes[index].append(Continuation(prompt, tuple(reply.tokens)))
-                replies[index].append(model.format.decode(reply.tokens))
+            others = [draw.choice(draw.choice(self.groups)) for _ in flat]
+            problems = [problem for problem in others for _ in range(self.settings.rollouts)]
+            for at, group in zip(flat, self._roll_out(problems, attempt), strict=True):
+                groups[at] = group
 
+        played = [episode for group in groups for episode in group]
+        self.episodes = [episode.turns for episode in played]
         self._metrics["train"]["turns"] += map(len, self.episodes)
+        if self.asks:
+            self._metrics["train"]["ask_rate"] += [self.asks(one.replies[0]) for one in played]
         return {
             "prompt_ids": [[number] for number in range(len(self.episodes))],
             "completion_ids": [
                 [token for turn in episode for token in turn.target] for episode in self.episodes
             ],
             "logprobs": None,
-            "reward": list(self.game.rewards(self.playing, replies)),
+            "reward": [episode.reward for episode in played],
         }
+
+    def _roll_out(self, problems: Sequence[Any], attempt: int) -> list[list[Rollout]]:
+        model = LocalModel(self.model, self.policy.format, self.policy.budget)
+        # From the step, not from a running generator, so that a resumed run samples alike.
+        seed = (self.policy.seed, self.state.global_step, *[attempt] * bool(attempt))
+        played, size = (
+            roll_out(model, self.game, problems, self.settings, seed),
+            self.settings.rollouts,
+        )
+        return [played[at : at + size] for at in range(0, len(played), size)]
 
     def _get_per_token_logps_and_entropies(
         self,
         model: PreTrainedModel,
         input_ids: Tensor,
-        attention_mask: Tensor,
+        attention_mask: Tensor | None,
         logits_to_keep: int,
         compute_entropy: bool = False,
         **_: Any,

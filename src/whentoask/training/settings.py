@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from whentoask.schema import Settings
 
@@ -45,4 +45,11 @@ class RewardTraining(Training):
     max_turns: PositiveInt = 4
     beta: NonNegativeFloat = 0.04  # weight of the KL penalty; TRL's default is 0
     clip: PositiveFloat = 0.2
+    updates_per_batch: PositiveInt = 1  # the clip can bind only from the second on
+    # DAPO's parts.
+    clip_high: PositiveFloat | None = None  # None is `clip`
+    dual_clip: float | None = Field(None, gt=1)  # caps the ratio where the advantage is negative
+    token_level: bool = False  # average over the batch's tokens, not over each episode's
+    overlong_tokens: NonNegativeInt = 0  # the reward falls by up to 1 over so many last tokens
+    resamples: NonNegativeInt = 0  # how often a step may replace its groups without signal
     patience: PositiveInt = 20  # stop after this many steps in a row without any signal

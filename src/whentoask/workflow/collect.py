@@ -21,6 +21,7 @@ CURVES = {
     "frac_reward_zero_std": "groups_without_signal",
     "kl": "kl",
     "turns": "turns",
+    "ask_rate": "ask_rate",
 }
 
 
