@@ -70,8 +70,84 @@ freebaseqa/FreebaseQA-eval.json:
 
 colorgrid/ltprg:
   url: https://raw.githubusercontent.com/forkunited/ltprg/4e40d3571d229023df0f845c68643024e04bc202
-  members: colorgrid.sha256
+  members: checksums/colorgrid.sha256
   checksum: sha256:06ed503654ccc50018c2228f48dc289c0c3ea802011aa31e3d4a76077d7b4f69
   repacked:
     name: colorgrid/ltprg_colorGrids_raw.tar.gz
     checksum: sha256:9c736ed5995f1b10032d134a8a37e8f4ae231a0d55405ef0542e7ad938bea350
+
+# Very likely a third party's copy of the study's review release.
+infogain/train.parquet:
+  url: https://raw.githubusercontent.com/Trailblazerss/Information-Gain-Clarifier/f9001ffa06bdb3b4b28e9fa5d9f810a4c1f01e16/data/train.parquet
+  bytes: 1125897
+  checksum: sha256:a79ebbc973de27bdc4e17897f8649e0dba7d0ed8ad9a09eae8d5f4ba9a2c8977
+infogain/val.parquet:
+  url: https://raw.githubusercontent.com/Trailblazerss/Information-Gain-Clarifier/f9001ffa06bdb3b4b28e9fa5d9f810a4c1f01e16/data/val.parquet
+  bytes: 294002
+  checksum: sha256:791fa020d8af6dd433a2d528e735874fab059fb50a2ed7d07b4826007267c3f4
+
+taubench/retail/orders.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/data/orders.json
+  bytes: 1810945
+  checksum: sha256:2598a12586d28f2d6bd16bc86f4c800029b6af18e0abb5c475ef5c869c11ced1
+taubench/retail/products.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/data/products.json
+  bytes: 172258
+  checksum: sha256:a9eabcc1a9742c5f5288c2779acce52b9308423383ed24706bbaf0889f762a0f
+taubench/retail/users.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/data/users.json
+  bytes: 322932
+  checksum: sha256:6f4fd104cc5e80b92166c4035315c31532c6cea52a90dcdf18425ee7f87c2b82
+taubench/retail/wiki.md:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/wiki.md
+  bytes: 5718
+  checksum: sha256:d539fd2a46a8b8dd2e934ff9ed92f43e9f6b56bc7a718db8d2803ba8ad8f6bf7
+taubench/retail/tasks_train.py:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/tasks_train.py
+  checksum: sha256:30880ce4e8d524dd0fdd18c1d3a5713551fc8638e82673de3e0fd1ab70046c6f
+  repacked:
+    name: taubench/retail/tasks_train.json
+    checksum: sha256:8d71c440a7c646a55ee918fc2ce1c29f0b7197b7a32dfd86eb0d34e70640ac61
+taubench/retail/tasks_test.py:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/retail/tasks_test.py
+  checksum: sha256:6f09468923c6cfb6162e94fe659264d6aee70816c18d51278fb4a581db7765a4
+  repacked:
+    name: taubench/retail/tasks_test.json
+    checksum: sha256:048c7b103dd09e833ef504f36176b0000bfe8fe4433a27c62104e8cbdeb11563
+taubench/retail/tools.tar:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b
+  members: checksums/retail_tools.sha256
+  checksum: sha256:d8e5512f7ffd04ada695bca1312aa101d95881630f61b4812e8a3bc738175bcc
+  repacked:
+    name: taubench/retail/tools.json
+    checksum: sha256:da43b49f4783a9aa82f97f125b2f4c9b56d053cc27e09903ad0ae075026d72ac
+
+taubench/airline/flights.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/airline/data/flights.json
+  bytes: 2114218
+  checksum: sha256:444d7565c68434a3e3fb72efd717f9f9cd5c56dce227f6f56e078f1cb0ed233a
+taubench/airline/reservations.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/airline/data/reservations.json
+  bytes: 2325594
+  checksum: sha256:1cf0bbc58ad984be9de7c24dba6dd27393f94cdbd482d8524f6a54db1f561a8c
+taubench/airline/users.json:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/airline/data/users.json
+  bytes: 595947
+  checksum: sha256:bd264e2a31e0fa35cdfef8987e70a0dd3776828b582fe90e7a44823a12eb4cea
+taubench/airline/wiki.md:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/airline/wiki.md
+  bytes: 6155
+  checksum: sha256:56c335801c16e26b54f600f9db99eb04d31db477e86eb160341d5c66b796c5c8
+taubench/airline/tasks_test.py:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b/tau_bench/envs/airline/tasks_test.py
+  checksum: sha256:14cdb6b4fe810faac9a0cc8395d3c7b32c883a979d1cde8c8003ae25a93d2ff3
+  repacked:
+    name: taubench/airline/tasks_test.json
+    checksum: sha256:e29592b0b04f71c230455d690f5e34f6073c997e3c8db8cc2623068ae73cff3c
+taubench/airline/tools.tar:
+  url: https://raw.githubusercontent.com/sierra-research/tau-bench/59a200c6d575d595120f1cb70fea53cef0632f6b
+  members: checksums/airline_tools.sha256
+  checksum: sha256:ca238bd52e29b41b97de92184db7af2dbde866e3513fe3f9972e7283fb35aff7
+  repacked:
+    name: taubench/airline/tools.json
+    checksum: sha256:d8cfd82569349eb7518f92db41545c58b9a20864b9582c450bedec0257382b7b

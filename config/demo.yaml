@@ -78,3 +78,26 @@ studies:
       train: {file: demo}
     rounds: 3
     samples: {max_answer_tokens: 6, max_request_tokens: 12}
+
+  infogain:
+    models: [SmolLM2-135M-Instruct]
+    methods: [untrained, infogain]
+    contexts: {source: demo, train: 4, held_out: 3}
+    lessons: 20
+    sft: {learning_rate: 2.0e-3}
+    dapo:
+      learning_rate: 2.0e-4
+      groups_per_step: 2
+      rollouts: 3
+      max_new_tokens: 26
+      beta: 0
+      clip_high: 0.28
+      token_level: true
+    samples: 1
+    episodes:
+      methods: [infogain]
+      agents: [SmolLM2-135M-Instruct]
+      user: SmolLM2-135M-Instruct
+      tasks: {retail: 2}
+      trials: 1
+      play: {max_steps: 2, max_new_tokens: 12, consult_after_replies: true}

@@ -101,3 +101,27 @@ studies:
       train: {file: colorgrid/ltprg}
     rounds: 60
     samples: {max_answer_tokens: 6, max_request_tokens: 16}
+
+  infogain:
+    models: [SmolLM2-135M-Instruct]
+    methods: [no_clarifier, untrained, infogain]
+    contexts: {source: logged, train: 36, held_out: 36, characters: 240, longest_goal: 200}
+    lessons: 48
+    sft: {learning_rate: 1.0e-3, groups_per_step: 2}
+    dapo:
+      learning_rate: 2.0e-4
+      groups_per_step: 2
+      rollouts: 4
+      temperature: 0.8
+      max_new_tokens: 26
+      beta: 0
+      clip_high: 0.28
+      token_level: true
+    samples: 2
+    episodes:
+      methods: [no_clarifier, infogain]
+      agents: [SmolLM2-135M-Instruct]
+      user: SmolLM2-135M-Instruct
+      tasks: {retail: 2, airline: 1}
+      trials: 1
+      play: {max_steps: 3, max_new_tokens: 24, consult_after_replies: true}

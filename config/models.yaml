@@ -39,6 +39,16 @@ Qwen2.5-VL-72B: # quantised, as in the paper: vllm serve Qwen/Qwen2.5-VL-72B-Ins
   endpoint:
     url_variable: QWEN_VL_72B_URL
     model: Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+Qwen3-1.7B:
+  repo: Qwen/Qwen3-1.7B
+  revision: 70d244cc86ccca08cf5af4e1e306ecf908b1ad5e
+  thinking: true
+Qwen3-8B: # vllm serve Qwen/Qwen3-8B --enable-auto-tool-choice --tool-call-parser hermes
+  endpoint:
+    url_variable: QWEN3_8B_URL
+    model: Qwen/Qwen3-8B
+    concurrency: 32
+    extra_body: {chat_template_kwargs: {enable_thinking: false}}
 GPT-5-mini:
   endpoint:
     url: https://api.openai.com/v1

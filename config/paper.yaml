@@ -96,3 +96,29 @@ studies:
       dev: {file: colorgrid/ltprg, games: 20}
       train: {file: colorgrid/ltprg}
     rounds: 1000
+
+  infogain:
+    models: [Qwen3-1.7B]
+    methods: [no_clarifier, untrained, likelihood_only, llm_judge, infogain, full_intent]
+    contexts: {source: logged}
+    strict_user: Qwen3-8B
+    judge: Qwen3-8B
+    dapo:
+      tuning: full
+      learning_rate: 5.0e-7
+      groups_per_step: 16
+      rollouts: 8
+      temperature: 0.8
+      max_new_tokens: 1760
+      beta: 0
+      updates_per_batch: 4
+      clip_high: 0.28
+      dual_clip: 10
+      token_level: true
+    episodes:
+      agents: [Qwen3-8B, GPT-4o] # the first is the main one
+      user: Qwen3-8B
+      tasks: {retail: null, airline: null}
+      trials: 3
+      other_clarifiers: [Qwen3-8B]
+      budgets: [1, 2, 6, 16]

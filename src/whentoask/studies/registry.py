@@ -15,6 +15,9 @@ from whentoask.studies.bace.settings import BaceSettings
 from whentoask.studies.colorgrid import metrics as colorgrid_metrics
 from whentoask.studies.colorgrid import plan as colorgrid_plan
 from whentoask.studies.colorgrid.settings import ColorgridSettings
+from whentoask.studies.infogain import metrics as infogain_metrics
+from whentoask.studies.infogain import plan as infogain_plan
+from whentoask.studies.infogain.settings import InfogainSettings
 from whentoask.studies.pacific import metrics as pacific_metrics
 from whentoask.studies.pacific import plan as pacific_plan
 from whentoask.studies.pacific.settings import PacificSettings
@@ -41,5 +44,8 @@ STUDIES = {
         colorgrid_plan.plan,
         colorgrid_metrics.METRICS,
         colorgrid_metrics.HEADLINE,
+    ),
+    "infogain": Study(
+        InfogainSettings, infogain_plan.plan, infogain_metrics.METRICS, infogain_metrics.HEADLINE
     ),
 }

@@ -1,6 +1,7 @@
 """What a study builds its jobs with."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -109,7 +110,8 @@ class Planner:
 
 
 def job_name(labels: Labels) -> str:
-    return f"{labels['method']}_{labels['variant']}".rstrip("_")
+    """Fit for a folder, though a variant may hold a model's name."""
+    return re.sub(r"[^\w.]", "_", f"{labels['method']}_{labels['variant']}").rstrip("_")
 
 
 @cache

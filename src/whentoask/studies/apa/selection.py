@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from whentoask.files import read_records, write_records
+from whentoask.models.interface import Chat
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.apa import prompts
 from whentoask.studies.apa.assessment import Assessment
@@ -107,5 +108,5 @@ def _requests(transcripts: Sequence[Transcript], generated: Path | None, seed: i
     return random.Random(seed).choices(prompts.STOCK_REQUESTS, k=len(transcripts))
 
 
-def _chat(question: Question) -> list[dict[str, str]]:
+def _chat(question: Question) -> Chat:
     return prompts.chat(prompts.ANSWER, question=question.text)

@@ -4,6 +4,7 @@ Tasks and schemas come in two forms, told apart by suffix: the original's `.py` 
 """
 
 import json
+import tarfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,10 +52,12 @@ def read_tasks(file: Path) -> list[Task]:
 
 
 def read_tool_schemas(files: Iterable[Path]) -> list[dict[str, Any]]:
-    """In OpenAI's format and the order given. A Python file has one schema, a JSON file a list."""
+    """In OpenAI's format and the order given.
+
+    A Python file has one schema, a JSON file a list of them, and a tar file such files.
+    """
     schemas: list[dict[str, Any]] = []
-    for file in files:
-        source = _contents(file)
+    for file, source in (one for given in files for one in _unpacked(given)):
         found = [tool_schema(source, file)] if file.suffix == ".py" else _json(source, file)
         checked(found, list[_Schema], file, "tools")
         schemas += found  # as they were written, since even the order of keys reaches the prompt
@@ -76,6 +79,14 @@ def checked(value: object, shape: type[Shape], source: object, within: str = "")
         return TypeAdapter(shape).validate_python(value)
     except ValidationError as error:
         raise invalid(source, error, within) from None
+
+
+def _unpacked(file: Path) -> list[tuple[Path, bytes]]:
+    if file.suffix != ".tar":
+        return [(file, _contents(file))]
+    with tarfile.open(file) as archive:
+        members = ((member.name, archive.extractfile(member)) for member in archive)
+        return [(file / name, content.read()) for name, content in members if content]
 
 
 def _contents(file: Path) -> bytes:

@@ -1,0 +1,146 @@
+# What the study claims, where we depart from it, and what became of each of its exhibits.
+# Claims are written before the run that tests them. docs/evidence.md has the rules.
+title: A clarifier rewarded for information gain, on τ-bench
+paper: Deng et al., "Uncertainty-Aware Clarification in LLM Agents with Information Gain", ICML 2026
+dataset: contexts
+paper_models: [Qwen3-1.7B]
+
+claims:
+  clarifier_raises_success:
+    primary: true
+    statement: The trained clarifier raises the agent's success.
+    measure: {dataset: taubench, method: infogain, metric: success_by_domain}
+    against: {method: no_clarifier}
+    comparison: above
+    margin: 0
+    floor: &agent_solves_something
+      measure: {dataset: taubench, method: no_clarifier, metric: success_with_change}
+      comparison: above
+      margin: 0
+    source: summary
+    published: {Qwen3-1.7B: 0.024}
+  helps_every_agent:
+    statement: It does so on average over several agents.
+    measure: {dataset: taubench, method: infogain, variant: all_agents, metric: success}
+    against: {method: no_clarifier}
+    comparison: above
+    margin: 0
+    floor: *agent_solves_something
+    source: verified
+    published: {Qwen3-1.7B: 0.037}
+  costs_few_steps:
+    statement: It adds less than one step to an episode.
+    measure: {dataset: taubench, method: infogain, variant: all_agents, metric: steps}
+    against: {method: no_clarifier}
+    comparison: below
+    margin: 1
+    floor: *agent_solves_something
+    source: verified
+    published: {Qwen3-1.7B: 0.3}
+  training_cuts_questions:
+    statement: Training makes the clarifier ask fewer questions in an episode.
+    measure: {dataset: taubench, method: infogain, metric: questions}
+    against: {method: untrained}
+    comparison: below
+    margin: 0
+    source: summary
+    published: {Qwen3-1.7B: -2.9}
+  gain_beats_likelihood:
+    statement: On airline, rewarding the gain gives more success than rewarding the likelihood.
+    measure: {dataset: taubench, method: infogain, slice: airline, metric: success}
+    against: {method: likelihood_only}
+    comparison: above
+    margin: 0
+    floor: *agent_solves_something
+    source: summary
+    published: {Qwen3-1.7B: 0.073}
+  gain_beats_a_judge:
+    statement: On airline, rewarding the gain gives more success than a model's rating does.
+    measure: {dataset: taubench, method: infogain, slice: airline, metric: success}
+    against: {method: llm_judge}
+    comparison: above
+    margin: 0
+    floor: *agent_solves_something
+    source: summary
+    published: {Qwen3-1.7B: 0.093}
+  training_raises_the_gain:
+    statement: Training raises the information gain on held-out contexts, under a frozen scorer.
+    measure: {method: infogain, metric: information_gain}
+    against: {method: untrained}
+    comparison: above
+    margin: 0
+    source: ours
+  facts_beat_catch_alls:
+    statement: A question that draws out a missing fact earns more than a catch-all one.
+    measure: {method: missing_fact, metric: information_gain}
+    against: {method: catch_all}
+    comparison: above
+    margin: 0
+    source: ours
+  the_fact_must_be_right:
+    statement: It also earns more than when the answer is another goal's fact.
+    measure: {method: missing_fact, metric: information_gain}
+    against: {method: other_goals_fact}
+    comparison: above
+    margin: 0
+    source: ours
+
+departures:
+  small_model:
+    kind: departure
+    scales: [demo, laptop]
+    text: >-
+      A small model with LoRA stands in for a fully tuned one of 1.7B. Before DAPO it is taught the
+      reply format on random replies, and that model is the untrained clarifier. It trains on a few
+      shortened contexts with short goals, once on each batch, so the clip does not bind.
+  ruled_user:
+    kind: departure
+    scales: [demo, laptop]
+    text: >-
+      The strict user is a rule. It gives one kind of fact, in the goal's own words, to a question
+      that names it.
+  few_episodes:
+    kind: departure
+    scales: [demo, laptop]
+    datasets: taubench
+    text: >-
+      A few short episodes only prove the loop. The small model is agent and user, and the clarifier
+      is consulted after replies too, since that agent hardly calls a tool.
+  copied_release:
+    kind: guess
+    text: >-
+      We could read only the paper's abstract. The method and the logged contexts come from what is
+      very likely a third party's copy of its review release. All prompts are ours.
+  real_strict_user:
+    kind: departure
+    methods: [infogain, likelihood_only]
+    text: >-
+      The strict user answers the question, where the released one returns the goal's first 100
+      characters. Every rollout is scored, not six of eight.
+  dapo_schedule:
+    kind: departure
+    scales: [paper]
+    methods: [infogain, likelihood_only, llm_judge]
+    text: >-
+      One pass over the contexts, with four updates on each whole batch of 16, a decaying learning
+      rate, and neither an entropy bonus nor weight decay.
+  when_it_runs:
+    kind: guess
+    datasets: taubench
+    text: >-
+      The clarifier is consulted after each tool result, and τ-bench's ordinary user answers. Its
+      turns use no step. The agents, and the definitions of the baselines, are ours.
+  probes:
+    kind: extension
+    datasets: contexts
+    text: >-
+      Held-out gain and the four fixed probes are ours. The scorer is the clarifier's model as it
+      came, and the probes always use the rule's answers.
+
+inventory:
+  Main results: {ours: success, otherwise: This run has no episodes.}
+  Five agents: {ours: agents, otherwise: This run has one agent.}
+  Reward ablation and oracle: {ours: success_by_domain, otherwise: This run has no episodes.}
+  Question budget: {ours: budget, otherwise: This run has no sweep of the budget.}
+  Failure cases: {ours: failures, otherwise: This run has no episodes.}
+  All other tables and figures: {otherwise: Their numbering and contents are unknown to us.}
