@@ -174,7 +174,8 @@ def with_threshold(rows):
     return swept.assign(threshold=named.astype(float)).sort_values("threshold", kind="stable")
 
 
-if len(varied := test[test["variant"].str.startswith("threshold_")]):
+varied = test[test["variant"].str.startswith("threshold_")]
+if "apa_gen" in set(varied["method"]):
     sizes = pd.DataFrame(results.statistics(method="apa_gen")).dropna(subset="samples")
     theirs = published.query("exhibit == 'Table 13'").assign(samples=lambda rows: rows["value"])
     both = with_threshold(tables.with_published(sizes, theirs))
@@ -184,6 +185,7 @@ if len(varied := test[test["variant"].str.startswith("threshold_")]):
     caption = "APA's training samples. Half of them are requests."
     paper.table("table_13", table.reset_index(), pd.DataFrame(), caption)
 
+if len(varied):
     rows = with_threshold(test[(test["metric"] == "f1_a") & test["method"].isin(SWEPT)])
     rows = rows[rows["dataset"].isin(varied["dataset"]) & rows["model"].isin(varied["model"])]
     by_title = {f"{m}\n{NAMES[name]}": one for (m, name), one in rows.groupby(["model", "dataset"])}

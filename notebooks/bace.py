@@ -143,10 +143,11 @@ show(
 show(
     "costs",
     main[~main["method"].isin(TRIVIAL)],
-    ["latency", "model_calls", "tokens", "tokens_written"],
+    ["latency", "turns", "tokens", "tokens_written"],
     "For each episode, on the device named under Provenance. Seconds are an episode's share of its "
     "batch, with stored states charged at what they took to compute. Tokens count each turn's "
-    "whole prompt and all that was written, proposals included.",
+    "whole prompt and all that was written, proposals included. Asking if unsure writes its "
+    "question before it scores the candidates, needed or not.",
 )
 
 # %% [markdown]

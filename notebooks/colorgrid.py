@@ -26,7 +26,7 @@ results = paper.results
 published = results.published()
 test = paper.metrics.query("dataset == 'colorgrid'")
 outcomes = results.outcomes.query("dataset == 'colorgrid'")
-outcomes = outcomes[outcomes["seed"] == outcomes["seed"].min()]
+outcomes = outcomes[outcomes["seed"] == outcomes.groupby("model")["seed"].transform("min")]
 
 CONDITIONS = {"close": "Close", "split": "Split", "far": "Far", "all": "All"}
 
@@ -181,7 +181,7 @@ rows = rows.reset_index()
 figure = plots.line_panels(plots.per_model(rows), "confidence", "Confidence", "Accuracy")
 for panel in figure.axes:
     panel.plot([0, 1], [0, 1], color=plots.INK, linestyle=":", linewidth=0.8)
-caption = "Calibration, in five bins of confidence. Points below the diagonal are overconfident."
+caption = "Accuracy in five bins of confidence. Points below the diagonal are overconfident."
 paper.figure("calibration", figure, rows, caption)
 
 # %%
@@ -194,7 +194,7 @@ for (model, method), one in confident.groupby(["model", "method"]):
         curves.append({"model": model, "method": method, "coverage": coverage, "value": risk})
 rows = pd.DataFrame(curves)
 figure = plots.line_panels(plots.per_model(rows), "coverage", "Share answered", "Error rate")
-caption = "Risk and coverage: the errors left if a listener answered only its surest rounds."
+caption = "The errors left if a listener answered only its surest rounds."
 paper.figure("risk_and_coverage", figure, rows, caption)
 
 # %% [markdown]

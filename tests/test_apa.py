@@ -3,15 +3,20 @@
 import json
 import math
 import random
+import shutil
 
 import pandas as pd
 import pytest
 import torch
 from helpers.server import chat_response, serving
-from transformers import AutoModelForCausalLM
+from tokenizers import Tokenizer
+from tokenizers.models import Unigram
+from tokenizers.pre_tokenizers import Metaspace
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from whentoask.errors import UserError
 from whentoask.files import read_records, write_records
+from whentoask.models.chat import PlainFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local import LocalModel
 from whentoask.models.source import Endpoint, ModelSource
@@ -232,9 +237,9 @@ def test_an_empty_set_names_its_stage_and_a_remedy(stages):
 def test_a_rebuilt_set_keeps_only_rewrites_that_pass_the_check(tmp_path, workspace):
     def writer(request):
         prompt = request.body["messages"][0]["content"]
-        asked = prompt.rpartition(" ")[2]
+        asked = prompt.split()[-2]
         if prompt.startswith("Rewrite"):
-            return chat_response(asked if asked == "a?" else f"vague-{asked}")
+            return chat_response(asked if asked == "a?" else f"Rewritten: vague-{asked}")
         return chat_response("No." if asked == "vague-b?" else "**Yes**")
 
     write_records(tmp_path / "source", [question(name, "gold") for name in "abcde"])
@@ -251,3 +256,15 @@ def test_a_rebuilt_set_keeps_only_rewrites_that_pass_the_check(tmp_path, workspa
         ("d?", "d", False),
         ("vague-d?", "d", True),
     ]
+
+
+def test_plain_text_is_split_as_sentencepiece_splits_it(tiny, tmp_path):
+    words = ["<unk>", "<s>", "</s>", "\u2581who", "who", "\u2581:", ":", "\u2581", "\u2581won"]
+    pieces = Tokenizer(Unigram([(word, -1) for word in words], unk_id=0))
+    pieces.pre_tokenizer = Metaspace(prepend_scheme="first")
+    special = {"bos_token": "<s>", "eos_token": "</s>"}
+    PreTrainedTokenizerFast(tokenizer_object=pieces, **special).save_pretrained(tmp_path)
+    shutil.copy(tiny() / "config.json", tmp_path)
+    plain = PlainFormat(tmp_path)
+    assert plain.bare("who won") == (1, 3, 8)
+    assert plain.continuation([say("user", "who:")], "won", ends_turn=True) == ((1, 3, 6), (8, 2))

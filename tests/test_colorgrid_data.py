@@ -134,5 +134,8 @@ def test_requests_cells_and_votes():
     assert is_request("question: which green") and is_request("Which?") and not is_request("first")
     assert [cell_in(f"What is at {cell}?") for cell in CELLS] == list(range(9))
     assert (cell_in("the upper-centre one"), cell_in("Can you say more?")) == (1, None)
+    assert [cell_in(text) for text in ("left middle", "middle top")] == [3, 1]
+    for text in ("The middle grid?", "Left, middle or right?", "In the center row?"):
+        assert cell_in(text) is None
     assert majority(["third", "first", "first", "third", "hm"]) == (2, 0.4)
     assert majority(["hm", "eh"]) == (None, 0)

@@ -81,6 +81,26 @@ departures:
     text: >-
       A small model stands in for one of 7B. It trains on far fewer episodes, and its prompts have
       no history or positions and describe only the first few candidates.
+  short_replies:
+    kind: departure
+    scales: [demo, laptop]
+    methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot]
+    text: >-
+      Replies are cut at about ten tokens, with a few more for ProCoT. That suits the tuned models,
+      but often stops a prompted one before its move, so these baselines are weaker than they need be.
+  lenient_parser:
+    kind: guess
+    methods: [no_instruction, procot]
+    text: >-
+      A reply that chooses no item counts as a question. The shopper answers it if it mentions one of
+      the game's topics, with or without a question mark.
+  steadier_critic:
+    kind: departure
+    scales: [laptop]
+    methods: [bace]
+    text: >-
+      BACE's critic has a lower learning rate and larger batches than the authors', chosen on the
+      development fold. GRPO, DPO and ArCHer were not tuned at all.
   folds_from_dev:
     kind: departure
     scales: [laptop]
@@ -113,7 +133,8 @@ departures:
     text: >-
       As in Zhou et al., ArCHer's actor decides, and there is no token-level baseline. Letting the
       critic pick between a question and an answer, as the authors do, is the variant
-      "critic decides".
+      "critic decides". The discount is 1, some opening words are drawn by a coin, and each round's
+      updates use one sample of the buffer.
   preference_pairs:
     kind: extension
     methods: [dpo]

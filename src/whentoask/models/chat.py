@@ -30,7 +30,6 @@ class ChatFormat:
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         config = AutoConfig.from_pretrained(folder).get_text_config()
         self.window: int = config.max_position_embeddings
-        self.start = self.tokenizer.bos_token or self.tokenizer.eos_token
         self.end_of_turn = self._find_end_of_turn()
         self.stops = {self.end_of_turn, self.tokenizer.eos_token_id}
 
@@ -38,7 +37,7 @@ class ChatFormat:
         """The tokens that a reply follows, checked to leave `room` for that reply."""
         opening = chat[-1]["content"] if chat[-1]["role"] == "assistant" else None
         asked = chat if opening is None else chat[:-1]
-        tokens = self._encode(self._render(asked, add_generation_prompt=True))
+        tokens = self._encode_messages(asked)
         tokens += self._encode_reply(opening) if opening else ()
         if len(tokens) + room > self.window:
             raise UserError(
@@ -56,7 +55,9 @@ class ChatFormat:
 
     def bare(self, text: str) -> Tokens:
         """A text on its own, as if it began a document."""
-        return self._encode(self.start + text)
+        start = self.tokenizer.bos_token or self.tokenizer.eos_token
+        # Apart, or SentencePiece would leave out the mark with which a first word begins.
+        return self._encode(start) + self._encode(text)
 
     def ending_at(self, texts: tuple[str, ...]) -> set[int]:
         """The tokens after which there is no use in going on, if a reply ends at these texts."""
@@ -87,6 +88,9 @@ class ChatFormat:
         # The template writes the BOS token where the model wants one.
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
+    def _encode_messages(self, chat: Chat) -> Tokens:
+        return self._encode(self._render(chat, add_generation_prompt=True))
+
     def _encode_reply(self, text: str) -> Tokens:
         return self._encode(text)
 
@@ -101,10 +105,10 @@ class ChatFormat:
 class PlainFormat(ChatFormat):
     """For a base model: messages are lines of one text, and a reply goes on from the last."""
 
-    def _render(self, chat: Chat, **options: bool) -> str:
+    def _encode_messages(self, chat: Chat) -> Tokens:
         joints = [" " if message["role"] == "assistant" else "\n" for message in chat[1:]]
-        lines = zip([self.start, *joints], chat, strict=True)
-        return "".join(joint + message["content"] for joint, message in lines)
+        lines = zip(["", *joints], chat, strict=True)
+        return self.bare("".join(joint + message["content"] for joint, message in lines))
 
     def _encode_reply(self, text: str) -> Tokens:
         # As it is split after a cue. On its own, SentencePiece would double the space.

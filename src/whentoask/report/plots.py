@@ -99,7 +99,7 @@ def bar_panels(
         _bars(panel, rows, x, list(names), methods)
         panel.set_xticks(range(len(names)), list(names.values()))
         panel.set(xlabel="", ylabel=y_label, xlim=(-0.5, len(names) - 0.5))
-        panel.set_ylim(0, 1.15 * max(everything["high"].max(), 0.1))
+        panel.set_ylim(0, 1.15 * max(0.1, everything["high"].max()))
         panel.set_yticks(
             [tick for tick in panel.get_yticks() if tick <= min(1, panel.get_ylim()[1])]
         )

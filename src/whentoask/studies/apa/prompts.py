@@ -43,11 +43,13 @@ AMBIGUATE = """\
 Rewrite this question so that it has several valid answers. Either make one noun phrase vaguer or \
 drop one key detail, and change nothing else. Reply with the new question alone.
 
-Question: {question}"""
+Question: {question}
+Rewritten:"""
 CHECK = """\
 Does this question have several valid answers, depending on how it is read? Reply yes or no.
 
-Question: {question}"""
+Question: {question}
+Verdict:"""
 
 # Each holds one of the paper's keywords.
 STOCK_REQUESTS = (
@@ -72,5 +74,12 @@ def complete(
     seed: int = 0,
 ) -> list[Completion]:
     """One trimmed line each. As in the authors' code, an empty one becomes a full stop."""
-    said = model.generate(chats, Sampling(max_new_tokens, temperature, seed, STOPS))
-    return [one.model_copy(update={"text": one.text.strip() or "."}) for one in said]
+    if not chats:
+        return []
+    # A chat model may begin by repeating the cue, which then must not end its reply.
+    cue = chats[0][0]["content"].rpartition("\n")[2]
+    stops = tuple(stop for stop in STOPS if stop != cue)
+    said = model.generate(chats, Sampling(max_new_tokens, temperature, seed, stops))
+    for one in said:
+        one.text = one.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
+    return said

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, StringConstraints, model_validator
 
+from whentoask.errors import unknown
 from whentoask.schema import Settings, each_once
 from whentoask.training.settings import PreferenceTraining, Training
 
@@ -69,6 +70,13 @@ class ApaSettings(Settings):
         for name in self.ablations.tests if self.ablations else ():
             if name not in self.tests:
                 raise ValueError(f"`ablations.tests` names {name}, which is not among `tests`")
+        if self.ablations and not tests.keys() & set(self.ablations.tests):
+            raise ValueError("`ablations.tests` names only sets that are left out")
+        for name in (self.ablations.models or ()) if self.ablations else ():
+            if name not in self.models:
+                raise ValueError(
+                    f"`ablations.models` names an {unknown('model', name, self.models)}"
+                )
         if "apa_dpo" in self.methods:
             self.dpo.check_follows(self.sft, "dpo")
         return self

@@ -24,7 +24,8 @@ def propose(
     model: LanguageModel, chats: Sequence[Chat], settings: Proposals, seed: int
 ) -> list[Branches]:
     openings = [ASK] * settings.samples + [ANSWER] * settings.samples
-    sampling = Sampling(settings.max_new_tokens, settings.temperature, seed)
+    # A second move after the first would turn a question into an answer, or the reverse.
+    sampling = Sampling(settings.max_new_tokens, settings.temperature, seed, ("\n", ASK, ANSWER))
     repeated = [chat for chat in chats for _ in openings]
     said = continue_from(model, repeated, openings * len(chats), sampling)
     halves = [said[at : at + settings.samples] for at in range(0, len(said), settings.samples)]

@@ -35,6 +35,12 @@ _CHOICE = re.compile(
     rf"|\bgrid (?:is )?(?:on|in|to) the ({_SIDE})\b(?![ -](?:{_OF_A_CELL}|{_SIDE}))"
     rf"|^\W*(?:answer\W+)?(?:the )?({_SIDE}|[123])(?:most)?(?: one)?\W*$"
 )
+# "Middle" alone is the centre, unless it is of a grid or a line, or one of a list of places.
+_CELL = re.compile(
+    r"\b(?:(?:top|bottom) (?:left|middle|right)|middle (?:top|bottom|left|right)"
+    r"|(?:left|right) (?:top|middle|bottom)"
+    r"|(?<!, )(?<!or )middle(?! (?:grid|one|row|column|or)\b|,))\b"
+)
 
 
 def is_request(said: str) -> bool:
@@ -51,11 +57,15 @@ def choice_in(said: str) -> int | None:
 
 
 def cell_in(said: str) -> int | None:
-    text = said.lower().replace("-", " ").replace("centre", "center")
-    for usual, ours in (("upper", "top"), ("lower", "bottom"), ("center", "middle")):
-        text = text.replace(usual, ours)
-    named = (at for at, cell in enumerate(CELLS) if cell in text)
-    return next(named, CELLS.index("center") if "middle" in text else None)
+    """The first cell that is named, by its row and column in either order."""
+    text = said.lower().replace("-", " ")
+    for usual, ours in (("upper", "top"), ("lower", "bottom"), ("cent(er|re)", "middle")):
+        text = re.sub(usual, ours, text)
+    if not (found := _CELL.search(text)):
+        return None
+    words = found[0].split()
+    row = next((at for at, word in enumerate(("top", "", "bottom")) if word in words), 1)
+    return 3 * row + next((at for at, word in enumerate(("left", "", "right")) if word in words), 1)
 
 
 def describe(grid: Grid, cell: int) -> str:

@@ -40,6 +40,7 @@ def score(workspace: Workspace, runs: list[Run]) -> Statistics:
 def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
     transcripts = list(read_records(run.transcripts, Transcript))
     later = {f.round: f for f in read_records(run.follow_ups, FollowUp)} if run.follow_ups else {}
+    gives_probabilities = any(one.probabilities for one in transcripts)
     # The model's own requests, dealt out to other rounds: the very same rate.
     dealt = [is_request(one.free) for one in transcripts]
     random.Random(run.seed).shuffle(dealt)
@@ -52,6 +53,8 @@ def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
         if chances := transcript.probabilities:
             best = max(chances)
             rows["msp"] = {"correct": chances.index(best) == one.target, "confidence": best}
+        elif gives_probabilities:  # but here none of its likeliest tokens was an answer
+            rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
         if run.follow_ups:
             rows["follow_up"] = _followed_up(later[one.id], one.target) if requested else baseline
         for policy, asks in (("never_ask", False), ("always_ask", True), ("random_ask", by_chance)):
