@@ -45,7 +45,7 @@ _OVERALL = {
     "settled_question_share": ratio("Asked when settled", "settled_questions", "questions"),
     "gave_up_early_rate": mean("Guessed early", "gave_up_early"),
     "tokens_written": mean("Tokens written", "tokens_written", bounds=COUNT),
-    "model_calls": mean("Model calls", "model_calls", bounds=COUNT),
+    "turns": mean("Turns", "turns", bounds=COUNT),
     "invalid_rate": DECISION_METRICS["invalid_rate"],
     # Two episodes in three list one candidate, and so give the decision away.
     "accuracy_ambiguous": mean("Accuracy, ambiguous", "correct", _ambiguous),

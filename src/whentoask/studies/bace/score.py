@@ -32,7 +32,7 @@ class BaceOutcome(Outcome):
     settled_questions: int  # put when one candidate led alone
     gave_up_early: bool  # answered with several leaders, and questions to spare
     seconds: float | None
-    model_calls: int
+    turns: int
     tokens_read: int | None
     tokens_written: int | None
 
@@ -115,7 +115,7 @@ class _Scorer:
             settled_questions=sum(len(belief.leaders) == 1 for belief in beliefs[:-1]),
             gave_up_early=len(end.belief.leaders) > 1 and end.may_ask,
             seconds=sum(turn.seconds for turn in turns) if has_model else None,
-            model_calls=len(turns) * has_model,
+            turns=len(turns),
             tokens_read=_total([turn.tokens_read for turn in turns]),
             tokens_written=_total([turn.tokens_written for turn in turns]),
         )
