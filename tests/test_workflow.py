@@ -154,6 +154,7 @@ def test_dvc_versions_a_run_without_repeating_it(project):
 def test_scoring_and_reporting_import_no_torch(project):
     scoring = ", ".join(f"whentoask.studies.{study}.score" for study in STUDIES)
     quoting = "whentoask.studies.apa.quotes, whentoask.studies.colorgrid.quotes"
+    quoting += ", whentoask.studies.infogain.quotes"
     modules = f"whentoask.cli, whentoask.report.build, {scoring}, {quoting}"
     project.call("python", "-c", f"import sys, {modules}; assert 'torch' not in sys.modules")
 

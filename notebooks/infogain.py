@@ -1,0 +1,180 @@
+# %% [markdown]
+# # A clarifier rewarded for information gain
+#
+# Deng et al. train a small model to ask the questions that make a user's goal likelier, and report
+# that it helps a tool-calling agent. This notebook tests the reward first, and then the episodes.
+# Values and intervals come from `metrics.csv`.
+#
+# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
+
+# %% tags=["parameters"]
+source = "../results/reference"
+destination = "../results/report"
+
+# %%
+import pandas as pd
+
+from whentoask.report import plots, tables
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.wording import METHODS, SOURCES
+from whentoask.studies.infogain import quotes
+from whentoask.studies.infogain.metrics import FAILURES, METRICS
+from whentoask.studies.infogain.records import PROBES
+from whentoask.studies.infogain.settings import TRAINED
+
+paper = Exhibits("infogain", source, destination)
+results = paper.results
+published = results.published()
+held_out = paper.metrics.query("dataset == 'contexts'")
+played = paper.metrics.query("dataset == 'taubench'")
+main = played.query("variant == ''")
+SECOND_HAND = f"Published values are {SOURCES['summary']}, or {SOURCES['third_party']}."
+
+
+def show(name, rows, metrics, caption):
+    paper.by_method(name, rows, tables.metric_columns(rows, metrics, METRICS), caption)
+
+
+def beside(rows, exhibit):
+    return tables.in_order(tables.with_published(rows, published[published["exhibit"] == exhibit]))
+
+
+# %% [markdown]
+# ## Does the reward measure information?
+#
+# Four fixed exchanges, in held-out contexts that lack a fact of the goal. A reward that tracks
+# information pays for the first. What the other three earn is what it pays for mere wording.
+
+# %%
+show(
+    "probes",
+    held_out[held_out["method"].isin(PROBES)],
+    ["information_gain"],
+    "Gain, in nats for each token of the goal. The first three put the same specific question. It "
+    "is answered with the missing fact, with that fact from another goal, or not at all.",
+)
+
+# %% [markdown]
+# ## What does training change?
+
+# %%
+show(
+    "held_out_gain",
+    held_out[~held_out["method"].isin(PROBES)],
+    ["information_gain", "ask_rate", "gain_per_question", "brushed_off_rate", "invalid_rate"],
+    "Each clarifier on tasks that it never trained on, under one frozen scorer. Silence and "
+    "unreadable replies gain 0. A question costs nothing, so this reward alone favours asking.",
+)
+
+# %%
+if len(rows := tables.in_order(held_out.query("slice == 'all' and metric == 'information_gain'"))):
+    caption = "Held-out gain, in nats for each token of the goal: clarifiers, and the fixed probes."
+    paper.figure("gain", plots.dot_panels(plots.per_model(rows)), rows, caption)
+
+# %%
+curves = results.curves()
+shown = {
+    (method, quantity): f"{METHODS[method]}\n{title}"
+    for method in reversed(TRAINED)
+    for quantity, title in [
+        ("reward", "Reward"),
+        ("ask_rate", "Ask rate"),
+        ("groups_without_signal", "Groups without signal"),
+    ]
+}
+if curves["method"].isin(TRAINED).any():
+    caption = "Every step of DAPO, and a running mean. Each step sees other contexts."
+    paper.figure("training", plots.training_panels(curves, shown), curves, caption)
+
+# %%
+model = results.index.settings["models"][0]
+for method, when in [("untrained", "before"), ("infogain", "after")]:
+    table = quotes.commonest_questions(results.run_file("asked.jsonl", model=model, method=method))
+    paper.quotation(f"questions_{when}", table, f"What {model} most often asks {when} DAPO.")
+
+# %% [markdown]
+# ## Episodes
+#
+# Many tasks are solved by doing nothing, so success on those that need a change to the database
+# stands beside the overall rate.
+
+# %%
+for counted in results.statistics(step="survey"):
+    headings = {
+        "tasks": "Tasks",
+        "need_change": "Need a change",
+        "solved_by_nothing": "Solved by doing nothing",
+    }
+    lines = [
+        {"Domain": domain}
+        | {label: int(counted[f"{domain}_{key}"]) for key, label in headings.items()}
+        for domain in ("retail", "airline")
+        if f"{domain}_tasks" in counted
+    ]
+    paper.table("floor", pd.DataFrame(lines), pd.DataFrame(), "All test tasks of each domain.")
+
+# %%
+if len(main):
+    rows = beside(main, "Main")
+    tasks = main.query("slice == 'all'")["n_groups"].max()
+    caption = f"On {tasks} tasks. Steps and questions are for each episode. {SECOND_HAND}"
+    show(
+        "success", rows, ["success_by_domain", "success_with_change", "steps", "questions"], caption
+    )
+
+    columns = {
+        domain.capitalize(): (rows["slice"] == domain) & (rows["metric"] == "success")
+        for domain in ("retail", "airline")
+    }
+    caption = f"Success under each reward, and with the whole intent given. {SECOND_HAND}"
+    paper.by_method("success_by_domain", rows, columns, caption)
+
+    if "pass_2" in set(main["metric"]):
+        caption = "The chance that k trials of a task all succeed."
+        show("reliability", main, [f"pass_{k}" for k in range(1, 5)], caption)
+
+
+# %%
+def with_variants(rows):
+    suffix = rows["variant"].str.replace("_", " ", n=1)
+    return rows.assign(name=rows["name"] + (", " + suffix).where(suffix != "", ""))
+
+
+NAMES = ["success", "success_with_change", "steps", "questions"]
+if len(varied := played[played["variant"].str.match("agent_|all_agents")]):
+    ours = pd.concat([main[main["method"].isin([*varied["method"], "do_nothing"])], varied])
+    caption = f"The same clarifier with other agents. {SECOND_HAND}"
+    show("agents", with_variants(beside(ours, "Agents")), NAMES, caption)
+if len(varied := played[played["variant"].str.startswith("clarifier_")]):
+    rows = with_variants(tables.in_order(pd.concat([main, varied])))
+    show("other_clarifiers", rows, NAMES, "With other models as untrained clarifiers.")
+
+# %%
+success = played.query("slice == 'all' and metric == 'success'")
+if len(rows := success[success["variant"].str.startswith("budget_")]):
+    rows = rows.assign(budget=rows["variant"].str.removeprefix("budget_").astype(int))
+    by_model = plots.per_model(rows.sort_values("budget"))
+    figure = plots.line_panels(by_model, "budget", "Questions allowed in an episode", "Success")
+    alone = success.query("method == 'no_clarifier' and variant == ''")
+    for panel, name in zip(figure.axes, by_model, strict=True):
+        for value in alone.loc[alone["model"] == name, "value"]:
+            panel.axhline(value, color=plots.INK, linestyle="--", linewidth=1)
+    caption = "Success against the budget of questions. A dashed line is the agent on its own."
+    paper.figure("budget", figure, rows, caption)
+
+# %% [markdown]
+# ## How episodes fail
+
+# %%
+show(
+    "failures",
+    main,
+    [f"{kind}_rate" for kind in FAILURES],
+    "The share of episodes that fail in each way.",
+)
+file = results.run_file("episodes.jsonl", model=model, method="infogain", variant="")
+caption = "The end of the first episode that failed although the clarifier had asked."
+paper.quotation("a_failure", quotes.failed_episode(file), caption)
+
+# %%
+paper.save()
