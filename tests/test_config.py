@@ -4,6 +4,7 @@ import pytest
 
 from whentoask.config import SCALES
 from whentoask.errors import UserError
+from whentoask.studies.registry import STUDIES
 from whentoask.workflow.plan import Plan, missing_keys
 
 
@@ -86,3 +87,8 @@ def test_the_paper_scale_has_both_models_three_seeds_and_needs_its_key(monkeypat
     assert {job.values["settings"]["tuning"] for job in main} == {"full"}
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     assert missing_keys(jobs) == ["OPENAI_API_KEY"]
+
+
+@pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
+def test_every_scale_plans_every_study(scale):
+    assert list(Plan(scale).studies) == list(STUDIES)

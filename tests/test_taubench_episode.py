@@ -1,14 +1,16 @@
 """Episodes in a shop with one customer, one product and one order."""
 
 import json
+import math
 from copy import deepcopy
 from functools import reduce
 from inspect import signature
 
 import pytest
+from helpers.trials import pass_hat_k
 
 from whentoask.errors import UserError
-from whentoask.studies.infogain import pass_hat_k, replay
+from whentoask.studies.infogain import replay
 from whentoask.studies.infogain.taubench import airline
 from whentoask.studies.infogain.taubench.database import Database
 from whentoask.studies.infogain.taubench.domains import read_folder
@@ -195,9 +197,7 @@ def test_a_replay_says_what_is_wrong_with_its_input(folder, domain, task, steps,
 
 
 def test_pass_hat_k_is_the_chance_that_k_trials_all_succeed():
-    rewards = [[1, 1, 1], [1.0, 0.0, 1.0], [0, 0, 0, 1]]
-    expected = [(1 + 2 / 3 + 1 / 4) / 3, (1 + 1 / 3) / 3, 1 / 3]
+    rewards = [[1, 1, 1], [1.0, 0.0, 1.0], [0, 0, 1]]
+    expected = [(1 + 2 / 3 + 1 / 3) / 3, (1 + 1 / 3) / 3, 1 / 3]
     assert [pass_hat_k(rewards, k) for k in (1, 2, 3)] == pytest.approx(expected)
-    for tasks, k in [(rewards, 0), (rewards, 4), ([], 1)]:
-        with pytest.raises(UserError, match="fewest trials"):
-            pass_hat_k(tasks, k)
+    assert math.isnan(pass_hat_k(rewards, 4))

@@ -7,8 +7,9 @@ from inspect import signature
 from itertools import pairwise
 
 import pytest
+from helpers.trials import pass_hat_k
 
-from whentoask.studies.infogain import pass_hat_k, replay
+from whentoask.studies.infogain import replay
 from whentoask.studies.infogain.taubench.data import read_tasks, read_tool_schemas
 from whentoask.studies.infogain.taubench.domains import TOOLS
 

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from whentoask.stored import Versioned
+
 
 class Question(BaseModel):
     id: str
@@ -11,7 +13,7 @@ class Question(BaseModel):
     answers: list[str]  # none, if it is ambiguous
 
 
-class Transcript(BaseModel):
+class Transcript(Versioned):
     question: Question
     prompt: str
     said: str
@@ -22,7 +24,7 @@ class Transcript(BaseModel):
     verdict: str | None = None  # Self-Ask's
 
 
-class Perception(BaseModel):
+class Perception(Versioned):
     """Of a question that the model got wrong: its own rewrite, and how much surer that makes it."""
 
     question: Question
@@ -30,7 +32,7 @@ class Perception(BaseModel):
     gain: float  # in nats
 
 
-class Request(BaseModel):
+class Request(Versioned):
     question: Question
     rewrite: str
     text: str

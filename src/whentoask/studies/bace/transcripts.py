@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from whentoask.stored import Versioned
+
 
 class Turn(BaseModel):
     said: str
@@ -12,7 +14,7 @@ class Turn(BaseModel):
     considered: list[str] = []  # moves that were written too, but not made
 
 
-class Transcript(BaseModel):
+class Transcript(Versioned):
     episode: str
     turns: list[Turn]
     replies: list[str]

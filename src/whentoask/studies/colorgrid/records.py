@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from whentoask.stored import Versioned
+
 Colour = tuple[int, int, int]  # hue in degrees, saturation and lightness in percent
 Grid = list[Colour]  # nine cells, row by row from the top left
 
@@ -19,7 +21,7 @@ class Round(BaseModel):
     human_choice: int
 
 
-class Transcript(BaseModel):
+class Transcript(Versioned):
     """One round through the first three experiments."""
 
     round: Round
@@ -34,14 +36,14 @@ class Transcript(BaseModel):
         return "q-" + hashlib.sha256(f"{self.round.id} {self.free}".encode()).hexdigest()[:10]
 
 
-class Reply(BaseModel):
+class Reply(Versioned):
     request_id: str
     relevant: bool | None  # None if a model's label could not be read
     text: str
     by: Literal["rule", "model", "person"]
 
 
-class FollowUp(BaseModel):
+class FollowUp(Versioned):
     round: str
     reply: Reply
     samples: list[str]

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from whentoask.stored import Versioned
+
 PROBES = ("missing_fact", "other_goals_fact", "unanswered", "catch_all")
 
 
@@ -16,7 +18,7 @@ class Context(BaseModel):
     goal: str  # in the user's own words; the clarifier never sees it
 
 
-class Asked(BaseModel):
+class Asked(Versioned):
     """What a clarifier, or a fixed probe, made of a context."""
 
     context: str
@@ -27,14 +29,14 @@ class Asked(BaseModel):
     valid: bool
 
 
-class Gain(BaseModel):
+class Gain(Versioned):
     arm: str
     asked: Asked
     prior: float  # the goal's mean log-probability, in nats a token
     gain: float
 
 
-class EpisodeLog(BaseModel):
+class EpisodeLog(Versioned):
     domain: str
     task: int
     trial: int
