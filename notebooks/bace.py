@@ -55,8 +55,8 @@ table = pd.DataFrame(counted).T.set_axis(headings, axis="columns")
 file = next(run for run in paper.results.statistics() if "episodes_in_file" in run)
 caption = (
     "The test fold's episodes, by three counts of the questions that each needs. Its file gives "
-    f"{file['episodes_in_file']:,.0f} episodes. It has {file['scene_missing_in_file']:.0f} more turns "
-    f"whose scene is missing, and {file['object_missing_in_file']:.0f} whose object is."
+    f"{file['episodes_in_file']:,.0f} episodes. It has {file['scene_missing_in_file']:.0f} more "
+    f"turns whose scene is missing, and {file['object_missing_in_file']:.0f} whose object is."
 )
 paper.table("depths", table.rename_axis("Questions").reset_index(), pd.DataFrame(), caption)
 

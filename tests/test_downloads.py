@@ -1,5 +1,6 @@
 import hashlib
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,35 @@ def test_a_download_is_checked_and_kept():
     with serving(lambda _: (200, CONTENT)) as url:
         download(url).fetch()
     assert [path.read_bytes() for path in files()] == [CONTENT]
+
+
+def test_many_small_files_are_each_checked_and_packed(tmp_path):
+    digest = hashlib.sha256(CONTENT).hexdigest()
+    listing = tmp_path / "listing"
+    listing.write_text(f"{digest}  raw/b\n{digest}  raw/a\n")
+
+    def fetch(respond):
+        with serving(respond) as url:
+            file = DataFile(url=url, members=str(listing), checksum=checksum(listing, "sha256"))
+            DataDownload("set/all.tar", file, None).fetch()
+
+    with pytest.raises(UserError, match=r"is not the pinned set/all\.tar/raw/a"):
+        fetch(lambda request: (200, b"tampered" if request.path == "/raw/a" else CONTENT))
+    assert not files()
+    fetch(lambda _: (200, CONTENT))
+    with tarfile.open(*files()) as archive:
+        found = [(member.name, archive.extractfile(member).read()) for member in archive]
+    assert found == [("raw/b", CONTENT), ("raw/a", CONTENT)]
+
+
+def test_a_repacked_form_serves_only_where_the_official_one_is_absent(tmp_path):
+    other = {"name": "other.zip", "checksum": f"sha256:{'0' * 64}"}
+    file = DataFile(url="", checksum=f"sha256:{'1' * 64}", repacked=other)
+    (tmp_path / "other.zip").write_bytes(CONTENT)
+    with pytest.raises(UserError, match=r"is not the pinned other\.zip"):
+        DataDownload("official.zip", file, tmp_path).as_at_hand().fetch()
+    (tmp_path / "official.zip").touch()
+    assert DataDownload("official.zip", file, tmp_path).as_at_hand().file == file
 
 
 @pytest.mark.parametrize(
