@@ -102,7 +102,7 @@ paper.figure("by_depth", figure, rows, caption)
 # %%
 for metric in ("reward", "optimal_count_rate"):
     rows = main[main["metric"] == metric]
-    caption = f"{METRICS[metric].label} by gold depth."
+    caption = "On the test fold, where depth is the gold depth."
     paper.by_method(f"{metric}_by_depth", rows, tables.columns_by(rows, "slice", DEPTHS), caption)
 
 # %%

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from whentoask.report.metrics import RATE, Bounds, Metric, Resampled, Values
 
@@ -65,17 +66,22 @@ class Bootstrap:
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
         """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
-        system = "/".join(rows.iloc[0][["model", "method", "variant"]]) if len(rows) else ""
-        counted = rows[metric.applies(rows).to_numpy(bool)]
+        names = ("model", "method", "variant") if len(rows) else ()
+        system = "/".join(rows[name].iat[0] for name in names)
+        counted = _where(rows, metric.applies(rows).to_numpy(bool))
         by_seed = []
         for seed in sorted(rows["seed"].unique()) or [None]:
-            one = counted[counted["seed"] == seed]
+            one = _where(counted, counted["seed"].to_numpy() == seed)
             with np.errstate(invalid="ignore", divide="ignore"):
                 sample = Resampled(one, self.groups.get_indexer(one["group"]), self.counts)
                 undefined = np.full(len(self.counts), np.nan)
                 by_seed.append(metric.compute(sample) if len(one) else undefined)
         counts = counted["item"].nunique(), counted["group"].nunique()
         return Estimate({system: np.array(by_seed)}, *counts, metric.bounds)
+
+
+def _where(rows: pd.DataFrame, mask: NDArray[np.bool_]) -> pd.DataFrame:
+    return rows if mask.all() else rows[mask]  # copying every column is most of an estimate's time
 
 
 def _seed_noise(system: str, values: Values, draws: int) -> Values:

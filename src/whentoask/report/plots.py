@@ -203,7 +203,7 @@ def _bars(panel: Axes, rows: pd.DataFrame, x: str, order: list[str], methods: li
         defined = not np.isnan(row["value"])
         panel.vlines(at, row["low"], row["high"], color=INK, linewidth=0.8)
         panel.annotate(
-            f"{row['value']:.2f}".removeprefix("0") if defined else "n/a",
+            f"{row['value']:.2f}".removeprefix("0").replace("1.00", "1") if defined else "n/a",
             (at, row["high"] if defined else 0),
             xytext=(0, 1.5),
             textcoords="offset points",

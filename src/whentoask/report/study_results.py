@@ -45,10 +45,12 @@ class StudyResults:
         """Every metric of every arm and slice, except where no row has a value for it."""
         found = []
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
-            for part in ["all", *sorted(rows["slice"].unique())]:
-                for name, metric in self.metrics.items():
-                    if (part == "all" or metric.by_slice) and metric.applies(rows).any():
-                        estimate = self._estimate(rows, part, name)
+            bootstrap = self._bootstraps[str(arm[0])]
+            defined = {name: one for name, one in self.metrics.items() if one.applies(rows).any()}
+            for part, of_part in [("all", rows), *rows.groupby("slice")]:
+                for name, metric in defined.items():
+                    if part == "all" or metric.by_slice:
+                        estimate = bootstrap.estimate(of_part, metric)
                         found.append([*arm, part, name, estimate.value, *estimate.interval()])
                         found[-1] += [estimate.n, estimate.n_groups, estimate.n_seeds]
         columns = [*ARM, "slice", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
