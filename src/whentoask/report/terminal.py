@@ -25,17 +25,13 @@ def print_results(folder: Path, shown_as: Path) -> None:
         console.width = 120
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     demo = "demo" in set(metrics["scale"])
-    for study, every in headline_rows(metrics).groupby("study", sort=False):
-        dataset = read_ledger(str(study)).dataset
-        rows = every[every["dataset"] == dataset]
-        if rows.empty:
-            continue
-        shown = by_method(
-            rows, metric_columns(rows, STUDIES[study].headline, STUDIES[study].metrics)
-        )
-        models = ", ".join(rows["model"].unique())
-        console.print(f"\n{study}: {dataset}, {models}{', demo data' * demo}", style="bold")
-        console.print(_table(list(shown.columns), shown.to_numpy().tolist()))
+    for (study, model), every in headline_rows(metrics).groupby(["study", "model"], sort=False):
+        dataset, known = read_ledger(str(study)).dataset, STUDIES[str(study)]
+        if len(rows := every[every["dataset"] == dataset]):
+            names = [name for name in known.headline if name in set(rows["metric"])]
+            shown = by_method(rows, metric_columns(rows, names, known.metrics))
+            console.print(f"\n{study}: {dataset}, {model}{', demo data' * demo}", style="bold")
+            console.print(_table(list(shown.columns), shown.to_numpy().tolist()))
     if not demo:
         lines = [
             [row.claim, row.model, with_interval(row.ours, row.low, row.high), row.verdict]
