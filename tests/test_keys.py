@@ -19,7 +19,7 @@ two"""
 
 def changed_jobs(tmp_path, overrides, scale="laptop"):
     (tmp_path / "mine.yaml").write_text(overrides)
-    before, after = Plan(scale).jobs, Plan(scale, overrides=tmp_path / "mine.yaml").jobs
+    before, after = (Plan(scale, ["pacific"], file).jobs for file in (None, tmp_path / "mine.yaml"))
     new = [job for path, job in after.items() if path not in before]
     return {f"{job.stage} {job.name.rpartition('-')[0]}" for job in new}
 
@@ -54,7 +54,11 @@ def test_sfts_learning_rate_retrains_all_that_starts_from_it(tmp_path):
     ],
 )
 def test_precision_revision_and_data_reach_every_model_job(tmp_path, overrides):
-    jobs = [job for job in Plan("laptop").jobs.values() if job.stage in ("train", "predict")]
+    jobs = [
+        job
+        for job in Plan("laptop", ["pacific"]).jobs.values()
+        if job.stage in ("train", "predict")
+    ]
     everything = {f"{job.stage} {job.name.rpartition('-')[0]}" for job in jobs}
     assert everything <= changed_jobs(tmp_path, overrides)
 
@@ -109,5 +113,5 @@ def test_the_outcomes_know_whether_the_experiment_was_changed(tmp_path, override
 
 def test_the_sweeps_go_with_sft(tmp_path):
     (tmp_path / "mine.yaml").write_text("studies: {pacific: {methods: [base]}}")
-    jobs = Plan("paper", overrides=tmp_path / "mine.yaml").jobs.values()
+    jobs = Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values()
     assert "train" not in {job.stage for job in jobs}
