@@ -5,7 +5,8 @@ import pytest
 from whentoask.config import SCALES
 from whentoask.errors import UserError
 from whentoask.studies.registry import STUDIES
-from whentoask.workflow.plan import Plan, missing_keys
+from whentoask.workflow.endpoints import unavailable
+from whentoask.workflow.plan import Plan
 
 
 @pytest.fixture
@@ -81,12 +82,15 @@ def test_each_scale_plans_with_every_job_after_its_inputs(scale):
 
 
 def test_the_paper_scale_has_both_models_three_seeds_and_needs_its_key(monkeypatch):
-    jobs = list(Plan("paper").jobs.values())
+    plan = Plan("paper", ["pacific"])
+    jobs = list(plan.jobs.values())
     main = [j for j in jobs if j.stage == "train" and j.name.startswith("sft-")]
     assert len({(job.labels["model"], job.labels["seed"]) for job in main}) == 6
     assert {job.values["settings"]["tuning"] for job in main} == {"full"}
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    assert missing_keys(jobs) == ["OPENAI_API_KEY"]
+    assert list(unavailable(plan, jobs)) == [
+        "GPT-4o is not available: set OPENAI_API_KEY to its API key."
+    ]
 
 
 @pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])

@@ -15,7 +15,9 @@ class UserError(Exception):
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Word the complaint about a misspelt name, with the nearest valid one."""
     choices = sorted(valid)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+    typed = str(name).lower()
+    completions = [choice for choice in choices if choice.lower().startswith(typed)]
+    nearest = difflib.get_close_matches(typed, completions or choices, n=1, cutoff=0)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return f"unknown {kind} '{name}'.{hint} Valid: {', '.join(choices)}"
 
