@@ -3,15 +3,15 @@
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from whentoask.errors import UserError, invalid
+from whentoask.errors import UserError
+from whentoask.parsing import parse_json
 
 LARGEST_SCENE = 10_000_000  # bytes; real ones have under a tenth of that
 
-Shape = TypeVar("Shape")
 Value = str | float | list[str]
 
 
@@ -71,11 +71,11 @@ class _Scenes(BaseModel):
 
 
 def read_dialogues(file: Path) -> list[Dialogue]:
-    return _parse(file, file.read_bytes(), _Dialogues).dialogue_data
+    return parse_json(file, file.read_bytes(), _Dialogues).dialogue_data
 
 
 def read_catalogue(files: Sequence[Path]) -> dict[str, dict[str, Value]]:
-    parts = (_parse(file, file.read_bytes(), dict[str, dict[str, Value]]) for file in files)
+    parts = (parse_json(file, file.read_bytes(), dict[str, dict[str, Value]]) for file in files)
     return {prefab: values for part in parts for prefab, values in part.items()}
 
 
@@ -90,14 +90,7 @@ def read_scenes(file: Path, wanted: set[str]) -> dict[str, Scene]:
                     source = f"{member.filename} in {file}"
                     if member.file_size > LARGEST_SCENE:
                         raise UserError(f"{source} has over {LARGEST_SCENE:,} bytes.")
-                    scenes[name] = _parse(source, archive.read(member), _Scenes).scenes[0]
+                    scenes[name] = parse_json(source, archive.read(member), _Scenes).scenes[0]
     except zipfile.BadZipFile as error:
         raise UserError(f"{file} is not a sound zip archive: {error}.") from None
     return scenes
-
-
-def _parse(source: object, content: bytes, shape: type[Shape]) -> Shape:
-    try:
-        return TypeAdapter(shape).validate_json(content)
-    except ValidationError as error:
-        raise invalid(source, error) from None

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from whentoask.errors import UserError, invalid
+from whentoask.errors import UserError
 from whentoask.files import write_records
+from whentoask.parsing import parse_json
 from whentoask.shuffling import shuffled
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
@@ -54,10 +55,7 @@ def fold(workspace: Workspace, file: Path, skip: int, take: int | None) -> Stati
 
 def read_dialogues(file: Path) -> tuple[list[Dialogue], int]:
     """The shuffled dialogues, and how many clarifying turns were left out as unanswered."""
-    try:
-        upstream = TypeAdapter(list[_Dialogue]).validate_json(file.read_bytes())
-    except ValidationError as error:
-        raise invalid(file, error) from None
+    upstream = parse_json(file, file.read_bytes(), list[_Dialogue])
     dialogues = [
         Dialogue(
             id=dialogue.table.uid,
