@@ -4,11 +4,13 @@ With one candidate, answering is worth 1 and asking first 0.9. With three, answe
 and asking for the brand 0.9.
 """
 
+import os
 from statistics import fmean
 
 import pytest
 import torch
 from helpers.shop import episode
+from safetensors.torch import load_file
 
 from whentoask.files import write_records
 from whentoask.models.connect import connect
@@ -26,6 +28,7 @@ from whentoask.studies.bace.play import play
 from whentoask.studies.bace.rules import Stakes, View
 from whentoask.studies.bace.speakers import Speaker
 from whentoask.training import sft
+from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.examples import Demonstration
 from whentoask.training.loop import Policy
 from whentoask.training.settings import RewardTraining, Training
@@ -120,11 +123,11 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_optimal_values(
     settings = archer_settings()
     policy = Policy(task["model"], settings, seed=1)
     trainer = archer.ArcherTrainer(policy, reader, GAMES, STAKES, settings)
-    trainer.fit(tmp_path / "learning")
+    trainer.fit(Checkpoints(tmp_path / "learning"))
     # At a constant rate the critic never settles, so it ends slowly, with the actor at rest.
     trainer.settings = archer_settings(rounds=15, warm_rounds=15, replayed=400, steps_per_round=300)
     trainer.learner.optimizer.param_groups[0]["lr"] = 3e-5
-    trainer.fit(tmp_path / "settling")
+    trainer.fit(Checkpoints(tmp_path / "settling"))
     space, critic = workspace(), trainer.learner.critic
     policy.save(space.out, trainer.curve)
     assert mean_reward(speaker(task["model"])) < 0.1
@@ -150,6 +153,20 @@ def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path):
     _, partway = train(interrupted, 2)
     assert partway[0] != whole[0]
     assert train(interrupted, 3) == (True, whole)
+
+
+def test_bace_resumes_from_its_stored_states_even_if_some_are_cut_short(task, workspace, tmp_path):
+    def train():
+        settings, space = CriticTraining(rounds=2, steps_per_round=3), workspace()
+        found = bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        return found["hidden_states_computed"], load_file(space.out / "critic.safetensors")
+
+    computed, whole = train()
+    for file in [min(folder.glob("*.npz"), key=os.path.getsize) for folder in tmp_path.iterdir()]:
+        os.truncate(file, 100)
+    again, resumed = train()
+    assert 0 < again < computed
+    torch.testing.assert_close(resumed, whole, atol=1e-3, rtol=0)
 
 
 def test_grpo_raises_the_return(task, workspace, tmp_path):

@@ -5,23 +5,29 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
 Record = TypeVar("Record", bound=BaseModel)
+PARTIAL = ".partial-"
 
 
 @contextmanager
-def atomic(destination: Path) -> Iterator[Path]:
-    """Yield a path at which to build a file or folder; it is renamed into place on success."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    workshop = destination.with_name(f".partial-{uuid.uuid4().hex}")
-    workshop.mkdir()
+def atomic(destination: Path, workshop_name: str = "") -> Iterator[Path]:
+    """Yield a path at which to build a file or folder; it is renamed into place on success.
+
+    A sole writer may name its workshop, and so clear what a killed attempt left there.
+    """
+    workshop = destination.with_name(PARTIAL + (workshop_name or uuid.uuid4().hex))
+    shutil.rmtree(workshop, ignore_errors=True)
+    workshop.mkdir(parents=True)
     try:
         draft = workshop / destination.name
         yield draft
+        flush(draft)
         if draft.is_dir() and destination.is_dir():
             destination.rename(workshop / ".replaced")
         draft.replace(destination)
@@ -29,18 +35,49 @@ def atomic(destination: Path) -> Iterator[Path]:
         shutil.rmtree(workshop)
 
 
+def flush(path: Path) -> dict[str, int]:
+    """Force a file, or all of a folder's, onto the disk, and return their sizes.
+
+    A network file system may say only now that it is full.
+    """
+    sizes = {}
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb") as opened:
+            os.fsync(opened.fileno())
+        sizes[file.relative_to(path).as_posix()] = file.stat().st_size
+    return sizes
+
+
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_records(path: Path, records: Iterable[BaseModel]) -> None:
-    write_text(path, "".join(record.model_dump_json() + "\n" for record in records))
+    with atomic(path) as draft, draft.open("wb") as file:
+        file.writelines(map(as_line, records))
+
+
+def as_line(record: BaseModel) -> bytes:
+    return record.model_dump_json().encode() + b"\n"
 
 
 def read_records(path: Path, kind: type[Record]) -> Iterator[Record]:
     with path.open("rb") as lines:
         for line in lines:
             yield kind.model_validate_json(line)
+
+
+class Records(Generic[Record]):
+    """A file's records, or its first few, which can be counted without all being in memory."""
+
+    def __init__(self, path: Path, kind: type[Record], at_most: int | None = None) -> None:
+        self.path, self.kind = path, kind
+        with path.open("rb") as lines:
+            self.count = sum(1 for _ in islice(lines, at_most))
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Record]:
+        return islice(read_records(self.path, self.kind), self.count)

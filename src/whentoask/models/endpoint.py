@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -109,8 +110,9 @@ class EndpointModel:
             } | request
             digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
             entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
-            if entry and entry.exists():
-                return read(request, json.loads(entry.read_bytes()))
+            with suppress(FileNotFoundError, json.JSONDecodeError):  # not kept, or not whole
+                if entry:
+                    return read(request, json.loads(entry.read_bytes()))
             choice = self._send(request)
             result = read(request, choice)  # first, so that an unusable response is not kept
             if entry:

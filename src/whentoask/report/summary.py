@@ -17,7 +17,6 @@ def summarise(source: Path, destination: Path) -> None:
     metrics = pd.concat([results.all_metrics() for results in studies])
     claims = pd.DataFrame([row for results in studies for row in judge_claims(results)])
     curves = pd.concat([results.curves().assign(study=results.study) for results in studies])
-    write_csv(metrics, destination / "metrics.csv")
     write_csv(claims, destination / "claims.csv")
 
     # The next two are for `dvc metrics` and `dvc plots`.
@@ -29,6 +28,7 @@ def summarise(source: Path, destination: Path) -> None:
     losses = curves[(curves["quantity"] == "loss") & (curves["variant"] == "")]
     columns = ["study", "model", "method", "seed", "step", "value"]
     write_csv(losses[columns].rename(columns={"value": "loss"}), destination / "curves.csv")
+    write_csv(metrics, destination / "metrics.csv")  # last, since what follows looks only for this
 
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records
+from whentoask.files import Records
 from whentoask.models.connect import connect
 from whentoask.models.interface import LanguageModel
 from whentoask.models.source import ModelSource
@@ -45,7 +45,7 @@ def predict(
     )
     answered = 0
     for name, file in sets.items():
-        questions = list(islice(read_records(file, Question), at_most))
+        questions = Records(file, Question, at_most)
         scratch, out = workspace.scratch / name, workspace.out / f"{name}.jsonl"
         answered += resumable(f"Answering {name}", questions, size, transcripts, scratch, out)
     return {"questions": answered, **speaker.describe()}

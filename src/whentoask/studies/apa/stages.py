@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records
+from whentoask.files import Records
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
@@ -36,7 +36,7 @@ def assess(
             transcript.entropy = entropy
         return found
 
-    every, out = list(read_records(questions, Question)), workspace.out / "transcripts.jsonl"
+    every, out = Records(questions, Question), workspace.out / "transcripts.jsonl"
     resumable("Assessing", every, questions_per_batch, transcripts, workspace.scratch, out)
     return {"questions": len(every), **speaker.describe()}
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from whentoask.files import atomic, read_records
+from whentoask.files import read_records
 from whentoask.models.chat import Continuation
 from whentoask.models.interface import Sampling, continue_from
 from whentoask.models.likelihood import plan_passes, score_pass
@@ -32,6 +32,7 @@ from whentoask.studies.bace.moves import ANSWER, ASK
 from whentoask.studies.bace.play import play
 from whentoask.studies.bace.rules import Stakes, View
 from whentoask.studies.bace.transcripts import Turn
+from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.loop import Policy
 
 ACTOR_GRADIENT_CLIP = 1
@@ -61,7 +62,7 @@ def train(
     reader = Reader(Backbone(model, proposals, seed, cache), view)
     chosen = list(islice(read_records(episodes, Episode), at_most))
     trainer = ArcherTrainer(Policy(model, settings, seed), reader, chosen, stakes, settings)
-    resumed = trainer.fit(workspace.scratch / "checkpoint.pt")
+    resumed = trainer.fit(Checkpoints(workspace.scratch))
     trainer.policy.save(workspace.out, trainer.curve)
     trainer.learner.critic.save(workspace.out)
     return {"rounds": len(trainer.curve), "resumed": resumed, **trainer.policy.describe()}
@@ -85,17 +86,16 @@ class ArcherTrainer:
         self.buffer: list[Step] = []
         self.curve: list[dict[str, float]] = []
 
-    def fit(self, checkpoint: Path) -> bool:
+    def fit(self, checkpoints: Checkpoints) -> bool:
         """Go on from the last finished round, and say whether there was one."""
-        if resumed := checkpoint.exists():
-            self._restore(torch.load(checkpoint, weights_only=True))
+        if snapshot := checkpoints.load():
+            self._restore(snapshot)
         with progress("ArCHer", self.settings.rounds) as reach:
             for step in range(len(self.curve) + 1, self.settings.rounds + 1):
                 self.curve.append({"step": step, **self._round(step)})
-                with atomic(checkpoint) as draft:
-                    torch.save(self._snapshot(), draft)
+                checkpoints.save(step, self._snapshot())
                 reach(step)
-        return resumed
+        return snapshot is not None
 
     def _round(self, step: int) -> dict[str, float]:
         settings, learner = self.settings, self.learner

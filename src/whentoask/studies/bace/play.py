@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records
+from whentoask.files import Records
 from whentoask.models.interface import Chat
 from whentoask.step import Workspace
 from whentoask.studies.bace.episodes import Episode
@@ -40,7 +40,7 @@ def evaluate(
 
     return resumable(
         "Playing",
-        list(read_records(episodes, Episode)),
+        Records(episodes, Episode),
         episodes_per_batch,
         transcripts,
         workspace.scratch,

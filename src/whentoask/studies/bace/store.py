@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 import uuid
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ class Store:
         self.computed = 0  # by this job
         self.seconds_saved = 0.0  # what the values that it found had cost, for honest latencies
         for path in sorted(folder.glob("*.npz")) if folder else ():
+            if not zipfile.is_zipfile(path):  # cut short, so its values are computed again
+                continue
             with np.load(path) as batch:
                 self._keep(batch["keys"].tolist(), batch["values"], float(batch["seconds"]))
 

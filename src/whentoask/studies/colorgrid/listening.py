@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records
+from whentoask.files import Records
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling
 from whentoask.models.source import ModelSource
@@ -49,7 +49,7 @@ def predict(
         # A server is kept busy. A local model still has a round's prompt encoded when it scores.
         return together(batch) if model.endpoint else [together([one])[0] for one in batch]
 
-    every, out = list(read_records(rounds, Round)), workspace.out / "transcripts.jsonl"
+    every, out = Records(rounds, Round), workspace.out / "transcripts.jsonl"
     resumable("Listening", every, ROUNDS_PER_BATCH, transcripts, workspace.scratch, out)
     return {"rounds": len(every), **listener.describe()}
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,6 +23,7 @@ from whentoask.studies.colorgrid.network import LiteralListener, colours_of, wor
 from whentoask.studies.colorgrid.records import FollowUp, Round, Transcript
 from whentoask.studies.colorgrid.replies import with_replies
 from whentoask.studies.colorgrid.sampling import Samples
+from whentoask.training.checkpoints import Checkpoints
 
 BATCH = 64
 FEWEST_USES = 2  # rarer words train the token for unknown ones
@@ -43,9 +45,15 @@ def train(
     targets = torch.tensor([one.target for one in every])
     optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
-    curve = []
+    parts: list[Any] = [network, optimizer, schedule]
+    checkpoints, curve = Checkpoints(workspace.scratch), []
+    if snapshot := checkpoints.load():
+        for part, state in zip(parts, snapshot["parts"], strict=True):
+            part.load_state_dict(state)
+        torch.set_rng_state(snapshot["random"])
+        curve = snapshot["curve"]
     with progress("Training", epochs) as reach:
-        for epoch in range(1, epochs + 1):
+        for epoch in range(len(curve) + 1, epochs + 1):
             losses = []
             views = torch.randint(len(every) // len(recorded), [len(recorded)])
             for batch in (torch.randperm(len(recorded)) + views * len(recorded)).split(BATCH):
@@ -59,6 +67,10 @@ def train(
                 losses.append(loss.item())
             schedule.step()
             curve.append({"step": epoch, "loss": fmean(losses)})
+            states = [part.state_dict() for part in parts]
+            checkpoints.save(
+                epoch, {"parts": states, "random": torch.get_rng_state(), "curve": curve}
+            )
             reach(epoch)
     network.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))

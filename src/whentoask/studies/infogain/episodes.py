@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from whentoask.files import read_records, write_records
+from whentoask.batches import END, keep, kept
 from whentoask.models.connect import connect
 from whentoask.models.interface import LanguageModel, Sampling
 from whentoask.models.source import ModelSource
@@ -53,14 +53,14 @@ def play_all(
         domain, tasks = read_domain(world.domain, world.tables), world.chosen_tasks()
         policy, tools = world.policy.read_text(encoding="utf-8"), read_tool_schemas([world.tools])
         for trial in range(trials):
-            paths = {at: workspace.scratch / f"{world.domain}-{at}-{trial}.jsonl" for at in tasks}
+            paths = {at: workspace.scratch / f"{world.domain}-{at}-{trial}" for at in tasks}
             files += paths.values()
             waiting = {
                 at: Conversation(
                     Episode(domain, task, play.max_steps), policy, play, characters, full_intent
                 )
                 for at, task in tasks.items()
-                if not paths[at].exists()
+                if kept(paths[at]) is None
             }
             seeded: Cast = {
                 role: (model, replace(sampling, seed=trial, tools=tools * (role == "agent")))
@@ -68,10 +68,10 @@ def play_all(
             }
             with progress(f"{world.domain}, trial {trial + 1}", len(waiting)) as reach:
                 for done, at in enumerate(side_by_side(waiting, seeded), 1):
-                    write_records(paths[at], [_log(waiting[at], at, trial)])
+                    keep(paths[at], [_log(waiting[at], at, trial)])
                     reach(done)
-    logs = (log for file in files for log in read_records(file, EpisodeLog))
-    write_records(workspace.out / "episodes.jsonl", logs)
+    with (workspace.out / "episodes.jsonl").open("wb") as out:
+        out.writelines(file.read_bytes().removesuffix(END) for file in files)
     return {"episodes": len(files)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records, write_records
+from whentoask.files import Records, read_records, write_records
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
@@ -46,7 +46,7 @@ def ask(
         exchanges = answered(user, list(map(Exchange, repeated, map(prompts.question_in, said))))
         return [_asked(one, said[at], at % samples) for at, one in enumerate(exchanges)]
 
-    every, out = list(read_records(contexts, Context)), workspace.out / "asked.jsonl"
+    every, out = Records(contexts, Context), workspace.out / "asked.jsonl"
     resumable("Asking", every, CONTEXTS_PER_BATCH, questions, workspace.scratch, out)
     return {"contexts": len(every), **clarifier.describe()}
 
@@ -81,7 +81,7 @@ def measure(
             for (_, arm, asked), (before, after) in zip(rows, found, strict=True)
         ]
 
-    every, out = list(read_records(contexts, Context)), workspace.out / "gains.jsonl"
+    every, out = Records(contexts, Context), workspace.out / "gains.jsonl"
     count = resumable("Scoring", every, CONTEXTS_PER_BATCH, gains, workspace.scratch, out)
     return {"exchanges": count, **reader.describe()}
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import read_records
+from whentoask.files import Records
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
@@ -32,7 +32,7 @@ def predict(
     protocol = TwoSteps(connect(model), simulator, Sampling(max_new_tokens), control, both_actions)
     queries = resumable(
         "Predicting",
-        list(read_records(dialogues, Dialogue)),
+        Records(dialogues, Dialogue),
         dialogues_per_batch,
         protocol.play,
         workspace.scratch,
