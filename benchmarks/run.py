@@ -28,7 +28,6 @@ from workload import SHAPES, Workload, write_adapter, write_random_model
 from whentoask.models.chat import ChatFormat
 from whentoask.models.tree import PrefixTree
 from whentoask.studies.pacific.data import read_dialogues
-from whentoask.workflow.execute import use_one_gpu
 
 TASKS = {
     "sft": (ours.sft, {"TRL SFTTrainer": peers.sft}),
@@ -47,7 +46,8 @@ SAME_TEXTS = {"cpu": 1.0, "cuda": 0.5}
 
 def main():
     options = parse_options()
-    use_one_gpu()
+    # Given several, a peer would split each batch between them.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     multiprocessing.set_forkserver_preload(
         [f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")]
     )

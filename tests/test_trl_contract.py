@@ -7,16 +7,24 @@ import pytest
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import InPasses
+from whentoask.training.parallel import Shards
 from whentoask.training.sft import SharedSFTTrainer
 
-STEP = {"training_step": []}
+STEP = {
+    "training_step": [],
+    "get_train_dataloader": [],
+    "save_model": [],
+    "_load_from_checkpoint": [],
+    "_save_optimizer_and_scheduler": ["output_dir"],
+    "_load_optimizer_and_scheduler": ["checkpoint"],
+}
 # What each trainer overrides, with the leading parameters that it counts on.
 OVERRIDDEN = {
     SharedSFTTrainer: STEP,
     SharedDPOTrainer: STEP | {"_prepare_dataset": ["dataset"]},
-    SharedGRPOTrainer: {
+    SharedGRPOTrainer: STEP
+    | {
         "training_step": ["model", "inputs", "num_items_in_batch"],
-        "get_train_dataloader": [],
         "_prepare_inputs": ["generation_batch"],
         "_get_per_token_logps_and_entropies": [
             "model",
@@ -32,7 +40,10 @@ OVERRIDDEN = {
 def test_every_override_still_has_its_original(ours):
     theirs = ours.__bases__[-1]
     defined = {
-        name for kind in (ours, InPasses) for name, one in vars(kind).items() if callable(one)
+        name
+        for kind in (ours, InPasses, Shards)
+        for name, one in vars(kind).items()
+        if callable(one)
     }
     assert {name for name in defined if hasattr(theirs, name)} == {"__init__", *OVERRIDDEN[ours]}
     for name, expected in OVERRIDDEN[ours].items():

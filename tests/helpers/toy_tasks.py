@@ -1,12 +1,17 @@
 """Things small enough for a tiny model to learn, and a way to train on them."""
 
+import json
 import os
 import signal
+from contextlib import suppress
 from unittest import mock
 
-from whentoask.files import write_records
+from whentoask.cluster.processes import helpers
+from whentoask.files import write_records, write_text
 from whentoask.models.interface import say
-from whentoask.training import checkpoints, dpo, sft
+from whentoask.models.source import ModelSource
+from whentoask.step import Workspace
+from whentoask.training import checkpoints, dpo, loop, parallel, sft
 from whentoask.training.examples import Demonstration, Preference
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import Policy, fit
@@ -63,15 +68,48 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
 
 def train_until_killed(step, *arguments, **settings):
     """Checkpoint every step, and die by SIGKILL before the checkpoint of `step` is complete."""
-    on_save = checkpoints.Checkpoints.on_save
+    seal = checkpoints.Checkpoints.seal
 
-    def save_or_die(self, args, state, *rest, **named):
-        if state.global_step == step:
-            (self.folder / f"checkpoint-{step}" / "optimizer.pt").write_bytes(b"torn")
+    def seal_or_die(self, reached):
+        if reached == step:
+            (self.path(step) / "optimizer.pt").write_bytes(b"torn")
             os.kill(os.getpid(), signal.SIGKILL)
-        on_save(self, args, state, *rest, **named)
-        self.due = 0
+        seal(self, reached)
 
-    checkpoints.SECONDS_BETWEEN_CHECKPOINTS = 0
-    with mock.patch.object(checkpoints.Checkpoints, "on_save", save_or_die):
+    with every_step_kept(), mock.patch.object(checkpoints.Checkpoints, "seal", seal_or_die):
         train(*arguments, **settings)
+
+
+def every_step_kept():
+    return mock.patch.object(checkpoints.Checkpoints, "is_due", lambda self: True)
+
+
+class PreemptedError(Exception):
+    pass
+
+
+def train_each(workspace, model, cases):
+    """A step that takes all these cases in turn. Each is interrupted once, and resumes."""
+    on_save = loop._Keep.on_save
+
+    def save_and_stop(self, args, state, control, **named):
+        on_save(self, args, state, control, **named)
+        if state.global_step == 2:
+            raise PreemptedError
+
+    for name, (method, settings) in cases.items():
+        source = ModelSource(**model | settings.pop("source", {}))
+        own = Workspace(workspace.out / name, workspace.scratch / name)
+        stopping = mock.patch.object(loop._Keep, "on_save", save_and_stop)
+        with every_step_kept(), stopping, suppress(PreemptedError):
+            train(method, own, source, **settings)
+        statistics = train(method, own, source, **settings)
+        if parallel.rank() == 0:
+            write_text(own.out / "statistics.json", json.dumps(statistics))
+
+
+def train_in_processes(count, workspace, model, cases):
+    values, step = {"model": model, "cases": cases}, f"{__name__}:train_each"
+    log = workspace.scratch / "job.log"
+    with helpers(count, step, values, workspace.scratch, log, lambda _: os._exit(1)):
+        train_each(workspace, **values)

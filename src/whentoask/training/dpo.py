@@ -19,6 +19,7 @@ from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
 from whentoask.training.examples import Preference
 from whentoask.training.loop import InPasses, Policy, by_group, fit
+from whentoask.training.parallel import gathered, own_passes
 from whentoask.training.settings import PreferenceTraining
 
 Pair = Sequence[Continuation]  # chosen, rejected
@@ -57,13 +58,16 @@ class SharedDPOTrainer(InPasses, DPOTrainer):
         """The mean over pairs of the sigmoid loss."""
         pairs = [pair for row in batch for pair in self.groups[row["group"]]]
         sequences = [chosen.inputs for chosen, _ in pairs]
-        for indices in plan_passes(network, sequences, self.policy.budget):
+        seen: list[float] = []
+        for indices, factor in own_passes(plan_passes(network, sequences, self.policy.budget)):
             together = [pairs[index] for index in indices]
             reference = self._reference_preference(together)
             margins = self.beta * (self._preference(network, together) - reference)
-            self._metrics["train"]["rewards/margins"] += margins.tolist()
-            self._metrics["train"]["rewards/accuracies"] += (margins > 0).tolist()
-            yield -logsigmoid(margins).sum() / len(pairs)
+            seen += margins.tolist() if factor else []
+            yield -factor * logsigmoid(margins).sum() / len(pairs)
+        seen = gathered(seen)
+        self._metrics["train"]["rewards/margins"] += seen
+        self._metrics["train"]["rewards/accuracies"] += [margin > 0 for margin in seen]
 
     def _encode(self, pair: Preference) -> Pair:
         sides = (pair.chosen, pair.rejected)

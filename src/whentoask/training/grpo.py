@@ -25,6 +25,7 @@ from whentoask.models.local import LocalModel
 from whentoask.step import Workspace
 from whentoask.training.examples import Game
 from whentoask.training.loop import InPasses, Policy, by_group
+from whentoask.training.parallel import divided, own_passes
 from whentoask.training.rollouts import Rollout, roll_out
 from whentoask.training.settings import RewardTraining
 
@@ -71,26 +72,12 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             rollout_func=self._play,
         )
 
-    def get_train_dataloader(self) -> Any:
-        """Batches of whole groups. TRL's own would scatter the problems that share a prefix."""
-        return self._get_dataloader(
-            Dataset.from_dict({"group": range(len(self.groups))}),
-            "Training",
-            self.settings.groups_per_step,
-            sampler_fn=torch.utils.data.RandomSampler,
-            is_training=True,
-        )
-
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
         """Play every problem of these groups several times."""
-        self.playing = [
-            problem
-            for row in batch
-            for problem in self.groups[row["group"]]
-            for _ in range(self.settings.rollouts)
-        ]
+        self.playing = [problem for row in batch for problem in self.groups[row["group"]]]
         self._stop_without_signal()
-        inputs = self._generate_and_score_completions([{"prompt": ""} for _ in self.playing])
+        rows = [{"prompt": ""} for _ in range(len(self.playing) * self.settings.rollouts)]
+        inputs = self._generate_and_score_completions(rows)
         if self.settings.updates_per_batch > 1:
             with torch.no_grad():
                 inputs["old_per_token_logps"], *_ = self._get_per_token_logps_and_entropies(
@@ -109,11 +96,11 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         yield from self._shares(network, batch)
 
     def _shares(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        for rows in self._passes(network, self.episodes):
+        for rows, factor in own_passes(self._passes(network, self.episodes)):
             part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
             # The token-level loss is already over the whole batch's tokens.
             share = 1 if self.settings.token_level else len(rows) / len(self.episodes)
-            yield self._compute_loss(network, part) * share
+            yield self._compute_loss(network, part) * share * factor
 
     def _play(self, *_: Any) -> dict[str, Any]:
         groups = self._roll_out(self.playing, attempt=0)
@@ -124,8 +111,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             if not flat:
                 break
             others = [draw.choice(draw.choice(self.groups)) for _ in flat]
-            problems = [problem for problem in others for _ in range(self.settings.rollouts)]
-            for at, group in zip(flat, self._roll_out(problems, attempt), strict=True):
+            for at, group in zip(flat, self._roll_out(others, attempt), strict=True):
                 groups[at] = group
 
         played = [episode for group in groups for episode in group]
@@ -146,11 +132,14 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         model = LocalModel(self.model, self.policy.format, self.policy.budget)
         # From the step, not from a running generator, so that a resumed run samples alike.
         seed = (self.policy.seed, self.state.global_step, *[attempt] * bool(attempt))
-        played, size = (
-            roll_out(model, self.game, problems, self.settings, seed),
-            self.settings.rollouts,
-        )
-        return [played[at : at + size] for at in range(0, len(played), size)]
+        size = self.settings.rollouts
+
+        def play(own: Sequence[Any]) -> list[list[Rollout]]:
+            repeated = [problem for problem in own for _ in range(size)]
+            played = roll_out(model, self.game, repeated, self.settings, seed)
+            return [played[at : at + size] for at in range(0, len(played), size)]
+
+        return divided(play, problems)
 
     def _get_per_token_logps_and_entropies(
         self,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from datasets import Dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
 from transformers import PreTrainedModel, PrinterCallback, TrainerCallback, set_seed
@@ -21,8 +22,9 @@ from whentoask.models.lora import fuse_adapters
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.progress import progress
 from whentoask.step import Statistics, Workspace
+from whentoask.training import parallel
 from whentoask.training.checkpoints import Checkpoints
-from whentoask.training.settings import Adapter, Training
+from whentoask.training.settings import Adapter, Training, is_sharded
 
 Example = TypeVar("Example")
 
@@ -35,7 +37,10 @@ class Policy:
     def __init__(self, source: ModelSource, settings: Adapter, seed: int) -> None:
         self.source, self.settings, self.seed = source, settings, seed
         self.format = format_of(source)
-        self.network = load_network(source, settings.tuning)
+        self.sharded = parallel.processes() > 1 and is_sharded(settings)
+        self.network = load_network(source, settings.tuning, to_be_sharded=self.sharded)
+        if self.sharded:
+            parallel.shard(self.network, source.device)
         self.budget = tokens_per_pass(self.network, source)
         set_seed(seed)  # before the adapter's random start
         if settings.tuning != "full" and not isinstance(self.network, PeftModel):
@@ -56,23 +61,34 @@ class Policy:
             parameter.data = data
 
     def save(self, folder: Path, curve: list[dict[str, float]]) -> None:
-        network = self.network
+        network, precision = self.network, getattr(torch, PRECISION[self.source.device])
+        if self.sharded:
+            network = parallel.reassembled(network)
+        if parallel.rank():
+            return
         if isinstance(network, PeftModel):
             network.save_pretrained(folder, selected_adapters=["default"])  # not the reference
             (folder / "README.md").unlink(missing_ok=True)  # a blank model card
         else:  # in the precision in which it will run, which on a GPU halves its size
-            network.to(getattr(torch, PRECISION[self.source.device])).save_pretrained(folder)
+            network.to(precision).save_pretrained(folder)
         write_text(folder / TUNING_FILE, json.dumps({"format": 1, "tuning": self.settings.tuning}))
-        write_text(folder / "curve.json", json.dumps(curve))
+        write_text(folder / "curve.json", json.dumps(curve, sort_keys=True))
 
     def describe(self) -> Statistics:
-        return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
+        return {
+            "shared_prefixes": shares_prefixes(self.network),
+            "tokens_per_pass": self.budget,
+            "processes": parallel.processes(),
+            "sharded": self.sharded,
+        }
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         """The part of a TRL config that is the same for every method."""
         assert isinstance(self.settings, Training)
+        # Shards fit only the number of processes that wrote them.
+        shards = f"{parallel.processes()}-shards" if self.sharded else ""
         return {
-            "output_dir": str(workspace.scratch),
+            "output_dir": str(workspace.scratch / shards),
             "seed": self.seed,
             "learning_rate": self.settings.learning_rate,
             "num_train_epochs": self.settings.epochs,
@@ -83,6 +99,8 @@ class Policy:
             "use_cpu": self.source.device == "cpu",
             "bf16": self.source.device == "cuda",
             "activation_checkpointing": False,  # decided pass by pass instead
+            "ddp_find_unused_parameters": False,
+            "ddp_broadcast_buffers": False,
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
             "save_strategy": "no",  # Checkpoints decides
@@ -93,20 +111,37 @@ class Policy:
         }
 
 
-class InPasses:
+class InPasses(parallel.Shards):
     """Makes a TRL trainer take each step in as many passes as its token budget asks for."""
 
     accelerator: Any
+    groups: list[Any]
+    _get_dataloader: Callable[..., Any]
     _prepare_inputs: Callable[[Any], Any]
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        """Each pass's share of the step's loss."""
+        """The share of the step's loss of each pass that this process takes."""
         raise NotImplementedError
+
+    def get_train_dataloader(self) -> Any:
+        """Batches of whole groups, which keeps together what shares a prefix."""
+        loader = self._get_dataloader(
+            Dataset.from_dict({"group": range(len(self.groups))}),
+            "Training",
+            self.policy.settings.groups_per_step,
+            sampler_fn=torch.utils.data.RandomSampler,
+            is_training=True,
+        )
+        if parallel.processes() > 1:  # each gets every batch, and none is filled up
+            batches = loader.batch_sampler
+            batches.num_processes, batches.process_index, batches.even_batches = 1, 0, False
+        return loader
 
     def training_step(
         self, model: PreTrainedModel, inputs: Any, num_items_in_batch: Any = None
     ) -> Tensor:
         model.train()
+        model.config = self.model.config  # which DDP's wrapper would hide
         shares = []
         for loss in self.losses(model, self._prepare_inputs(inputs)):
             self.accelerator.backward(loss)  # at once, which frees the pass's activations
@@ -126,19 +161,31 @@ def by_group(examples: Iterable[tuple[str, Example]]) -> list[list[Example]]:
 def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
     """Train from the last complete checkpoint, then write the weights and the training curve."""
     policy.keep_adapter_wide()
-    checkpoints = Checkpoints(workspace.scratch)
-    resumed = checkpoints.latest()
-    if resumed:
-        log.info("Resuming from %s", resumed.name)
+    trainer.is_distributed_loading_by_transformers = policy.sharded  # or it would wrap it in DDP
+    checkpoints = Checkpoints(Path(trainer.args.output_dir))
+    resumed = parallel.as_the_first_finds(checkpoints.latest)
     steps = trainer.args.num_train_epochs * len(trainer.get_train_dataloader())
     with progress("Training", steps) as reach:
         trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(checkpoints)
+        trainer.add_callback(_Keep(checkpoints))
         trainer.add_callback(_Watch(reach))
         trainer.train(resume_from_checkpoint=resumed and str(resumed))
 
     policy.save(workspace.out, [entry for entry in trainer.state.log_history if "loss" in entry])
     return {"steps": trainer.state.global_step, "resumed": resumed is not None, **policy.describe()}
+
+
+class _Keep(TrainerCallback):
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        due = parallel.as_the_first_finds(self.checkpoints.is_due)
+        control.should_save = due and state.global_step < state.max_steps
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        parallel.gathered([])  # until every process has written its part
+        parallel.as_the_first_finds(lambda: self.checkpoints.seal(state.global_step))
 
 
 class _Watch(TrainerCallback):

@@ -53,3 +53,13 @@ class RewardTraining(Training):
     overlong_tokens: NonNegativeInt = 0  # the reward falls by up to 1 over so many last tokens
     resamples: NonNegativeInt = 0  # how often a step may replace its groups without signal
     patience: PositiveInt = 20  # stop after this many steps in a row without any signal
+
+
+def is_sharded(settings: Adapter) -> bool:
+    """Whether several processes would share out the weights (FSDP), or each hold a copy (DDP).
+
+    Rollouts take a number of passes that differs between processes, which shards cannot follow.
+    bitsandbytes' optimiser cannot hold a shard.
+    """
+    plain = isinstance(settings, Training) and settings.optimizer == "adamw_torch_fused"
+    return settings.tuning == "full" and plain and not isinstance(settings, RewardTraining)

@@ -16,6 +16,7 @@ from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
 from whentoask.training.examples import Demonstration
 from whentoask.training.loop import InPasses, Policy, by_group, fit
+from whentoask.training.parallel import own_passes
 from whentoask.training.settings import Training
 
 
@@ -48,7 +49,7 @@ class SharedSFTTrainer(InPasses, SFTTrainer):
         examples = [example for row in batch for example in self.groups[row["group"]]]
         total_weight = sum(len(reply.target) - 1 + first for reply, first in examples)
         sequences = [reply.inputs for reply, _ in examples]
-        for indices in plan_passes(network, sequences, self.policy.budget):
+        for indices, factor in own_passes(plan_passes(network, sequences, self.policy.budget)):
             replies, firsts = zip(*(examples[index] for index in indices), strict=True)
             logprobs = torch.cat(list(score_pass(network, replies, self.policy.budget).logprobs))
             weights = [
@@ -56,4 +57,4 @@ class SharedSFTTrainer(InPasses, SFTTrainer):
                 for reply, first in zip(replies, firsts, strict=True)
                 for weight in [first] + [1.0] * (len(reply.target) - 1)
             ]
-            yield -(logprobs * logprobs.new_tensor(weights)).sum() / total_weight
+            yield -factor * (logprobs * logprobs.new_tensor(weights)).sum() / total_weight

@@ -1,0 +1,119 @@
+"""Several processes on one step. Each sees the whole batch and takes a share of its passes.
+
+So the step is the one that a single process would take, and their number is in no key.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+from transformers import AutoModelForCausalLM, GradientCheckpointingLayer, PreTrainedModel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def processes() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def gathered(own: list[Item]) -> list[Item]:
+    """Every process's list, one after another."""
+    if processes() == 1:
+        return own
+    parts: list[Any] = [None] * processes()
+    distributed.all_gather_object(parts, own)
+    return [item for part in parts for item in part]
+
+
+def as_the_first_finds(find: Callable[[], Item]) -> Item:
+    """Only the first process calls this. The others wait for its result."""
+    return gathered([find()] if rank() == 0 else [])[0]
+
+
+def divided(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+    """Each process works on a run of the items, and all get the results in order."""
+    start, end = (len(items) * at // processes() for at in (rank(), rank() + 1))
+    return gathered(work(items[start:end]) if start < end else [])
+
+
+def own_passes(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
+    """This process's passes, each with the factor that undoes the averaging of gradients.
+
+    All must make equally many, so one that has run out repeats a pass, with a factor of 0.
+    """
+    for start in range(0, len(passes), processes()):
+        at = start + rank()
+        yield (passes[at], processes()) if at < len(passes) else (passes[-1], 0)
+
+
+def shard(network: PreTrainedModel, device: str) -> None:
+    """Spread weights, gradients and the optimiser's state over the processes, layer by layer.
+
+    By torch's FSDP2 directly: accelerate's plugin for it cannot run, or be tested, on a CPU.
+    """
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    mesh = distributed.init_device_mesh(device, (processes(),))
+    narrow = MixedPrecisionPolicy(torch.bfloat16 if device == "cuda" else None, torch.float32)
+    layers = [part for part in network.modules() if isinstance(part, GradientCheckpointingLayer)]
+    for part in [*layers, network]:
+        fully_shard(part, mesh=mesh, mp_policy=narrow)
+
+
+def reassembled(network: PreTrainedModel) -> PreTrainedModel:
+    """A sharded network as a plain one, on the first process's CPU. The others get an empty one."""
+    from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
+
+    options = StateDictOptions(full_state_dict=True, cpu_offload=True)
+    weights = get_model_state_dict(network, options=options)
+    with torch.device("meta"):
+        plain = AutoModelForCausalLM.from_config(network.config)
+    if weights:
+        plain.load_state_dict(weights, assign=True)
+        plain.tie_weights()
+    return plain
+
+
+class Shards:
+    """Makes a Trainer keep a sharded network's checkpoint as one file for each process."""
+
+    policy: Any
+    model: PreTrainedModel
+    optimizer: Any
+    lr_scheduler: Any
+
+    def save_model(self, *arguments: Any, **options: Any) -> None:
+        if not self.policy.sharded:
+            super().save_model(*arguments, **options)  # type: ignore[misc]
+
+    def _load_from_checkpoint(self, *arguments: Any) -> None:
+        if not self.policy.sharded:
+            super()._load_from_checkpoint(*arguments)  # type: ignore[misc]
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        if not self.policy.sharded:
+            return super()._save_optimizer_and_scheduler(output_dir)  # type: ignore[misc]
+        Path(output_dir).mkdir(parents=True, exist_ok=True)
+        return torch.save([part.state_dict() for part in self._parts()], _shard_in(output_dir))
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str) -> None:
+        if not self.policy.sharded:
+            return super()._load_optimizer_and_scheduler(checkpoint)  # type: ignore[misc]
+        states = torch.load(_shard_in(checkpoint), weights_only=True)
+        for part, state in zip(self._parts(), states, strict=True):
+            part.load_state_dict(state)
+        return None
+
+    def _parts(self) -> list[Any]:
+        return [self.model, self.optimizer, self.lr_scheduler]
+
+
+def _shard_in(checkpoint: str) -> Path:
+    return Path(checkpoint) / f"shard-{rank()}.pt"
