@@ -2,53 +2,76 @@
 SmolLM2-135M:
   repo: HuggingFaceTB/SmolLM2-135M
   revision: 93efa2f097d58c2a74874c7e644dbc9b0cee75a2
+  parameters: 135e6
   plain: true
 SmolLM2-135M-Instruct:
   repo: HuggingFaceTB/SmolLM2-135M-Instruct
   revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  parameters: 135e6
 SmolLM2-360M-Instruct:
   repo: HuggingFaceTB/SmolLM2-360M-Instruct
   revision: a10cc1512eabd3dde888204e902eca88bddb4951
+  parameters: 362e6
 SmolVLM-256M-Instruct:
   repo: HuggingFaceTB/SmolVLM-256M-Instruct
   revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
+  parameters: 256e6
   vision: {do_image_splitting: false}
 Llama-3-8B-Instruct: # gated: accept its licence on the Hub, and set HF_TOKEN
   repo: meta-llama/Meta-Llama-3-8B-Instruct
   revision: 8afb486c1db24fe5011ec46dfbe5b5dccdb575c2
+  parameters: 8.0e9
 Llama2-7B: # gated
   repo: meta-llama/Llama-2-7b-hf
   revision: 01c7f73d771dfac7d292323805ebc428287df4f9
+  parameters: 6.7e9
   plain: true
 Llama2-13B: # gated
   repo: meta-llama/Llama-2-13b-hf
   revision: 5c31dfb671ce7cfe2d7bb7c04375e44c55e815b1
+  parameters: 13.0e9
   plain: true
 Mistral-7B:
   repo: mistralai/Mistral-7B-v0.1
   revision: 27d67f1b5f57dc0953326b2601d68371d40ea8da
+  parameters: 7.2e9
   plain: true
 Qwen2.5-7B-Instruct:
   repo: Qwen/Qwen2.5-7B-Instruct
   revision: a09a35458c702b33eeacc393d103063234e8bc28
+  parameters: 7.6e9
 Qwen2.5-VL-7B:
   repo: Qwen/Qwen2.5-VL-7B-Instruct
   revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
+  parameters: 8.3e9
   vision: {}
-Qwen2.5-VL-72B: # quantised, as in the paper: vllm serve Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+Qwen2.5-VL-72B: # quantised, as in the paper
   endpoint:
     url_variable: QWEN_VL_72B_URL
     model: Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+  server:
+    repo: Qwen/Qwen2.5-VL-72B-Instruct-AWQ
+    revision: c8b87d4b81f34b6a147577a310d7e75f0698f6c2
+    parameters: 22e9 # as many as would fill its files at 16 bits each
+    memory_gb: 70
+    arguments: [--max-model-len, 8192]
 Qwen3-1.7B:
   repo: Qwen/Qwen3-1.7B
   revision: 70d244cc86ccca08cf5af4e1e306ecf908b1ad5e
+  parameters: 1.7e9
   thinking: true
-Qwen3-8B: # vllm serve Qwen/Qwen3-8B --enable-auto-tool-choice --tool-call-parser hermes
+Qwen3-8B:
   endpoint:
     url_variable: QWEN3_8B_URL
     model: Qwen/Qwen3-8B
     concurrency: 32
     extra_body: {chat_template_kwargs: {enable_thinking: false}}
+  server:
+    repo: Qwen/Qwen3-8B
+    revision: b968826d9c46dd6066d109eabc6255188de91218
+    parameters: 8.2e9
+    memory_gb: 32
+    arguments: [--enable-auto-tool-choice, --tool-call-parser, hermes]
 GPT-5-mini:
   endpoint:
     url: https://api.openai.com/v1

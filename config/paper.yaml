@@ -16,12 +16,7 @@ studies:
     max_new_tokens: 128
     dialogues_per_batch: 16
 
-    sft:
-      tuning: full
-      learning_rate: 1.0e-5
-      epochs: 2
-      groups_per_step: 8
-      optimizer: paged_adamw_8bit # with it, an estimated 100 GB for 8B parameters, on one GPU
+    sft: {tuning: full, learning_rate: 1.0e-5, epochs: 2, groups_per_step: 8}
     dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
     clear_per_ambiguous: 2
     grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, max_new_tokens: 96}

@@ -133,7 +133,7 @@ departures:
     kind: departure
     scales: [paper]
     methods: [sft, dpo, grpo]
-    text: A development fold is held out of the training split, and SFT uses an 8-bit optimiser.
+    text: A development fold is held out of the training split.
   unknown_settings:
     kind: guess
     text: >-

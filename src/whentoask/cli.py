@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from whentoask.errors import UserError, unknown
-from whentoask.layout import REFERENCE, RESULTS
-from whentoask.workflow import launch
-from whentoask.workflow.endpoints import unavailable
+from whentoask.layout import CONFIG, REFERENCE, RESULTS
+from whentoask.studies.registry import STUDIES
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.plan import Plan
 
@@ -29,7 +28,8 @@ Overrides = Annotated[
 Data = Annotated[Path | None, typer.Option(help="Take benchmark files from this folder.")]
 Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. May be repeated.")]
 Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
-Profile = Annotated[str | None, typer.Option(help="A Snakemake profile, by name or folder.")]
+Profile = Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile of your own.")]
+SiteFile = Annotated[Path | None, typer.Option(help="Your cluster's settings, to run on Slurm.")]
 
 
 @app.command()
@@ -42,13 +42,23 @@ def run(
     without: Without = None,
     profile: Profile = None,
     directory: Directory = None,
+    site: SiteFile = None,
+    submit: Annotated[bool, typer.Option("--submit", help="Queue the controller too.")] = False,
 ) -> None:
     """Run whatever is missing, up to the paper. Arguments after `--` go to Snakemake."""
     from whentoask.report.terminal import print_results
+    from whentoask.workflow import launch
 
-    if profile and Path(profile).is_dir():
+    if profile and profile != launch.SLURM and Path(profile).is_dir():
         profile = str(Path(profile).resolve())
-    chosen = _plan(scale, studies, config, data, without, directory)
+    profile = profile or (launch.SLURM if site or submit else None)
+    chosen = _plan(scale, studies, config, data, without, profile, directory, site)
+    if submit:
+        if profile != launch.SLURM:
+            raise UserError("--submit is for Slurm. Leave out --profile.")
+        number = launch.submit(chosen, context.obj)
+        print(f"The controller is job {number}. You can log out. To follow it: whentoask status")
+        return
     launch.launch(chosen, profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
         print_results(chosen.results, shown_as=(directory or Path()) / chosen.results)
@@ -61,16 +71,53 @@ def plan(
     config: Overrides = None,
     data: Data = None,
     without: Without = None,
+    profile: Profile = None,
     directory: Directory = None,
+    site: SiteFile = None,
 ) -> None:
-    """Check the config, and list the downloads and jobs that `run` would start."""
-    chosen = _plan(scale, studies, config, data, without, directory)
-    jobs, downloads = chosen.pending()
-    for line in [*(f"fetch {download}" for download in downloads), *jobs]:
-        print(line)
-    print(f"{len(jobs)} of {len(chosen.jobs)} jobs to run.")
-    for problem in unavailable(chosen, jobs):
-        print(problem)
+    """Check the config. Say which jobs would run and why, and what they would cost."""
+    from whentoask.commands.planning import print_plan
+
+    print_plan(_plan(scale, studies, config, data, without, profile, directory, site))
+
+
+@app.command()
+def status(
+    studies: Studies = None,
+    scale: Scale = "demo",
+    config: Overrides = None,
+    data: Data = None,
+    without: Without = None,
+    profile: Profile = None,
+    directory: Directory = None,
+    site: SiteFile = None,
+) -> None:
+    """Say what is done, what runs, what failed and where its log is, and what to do next."""
+    from whentoask.commands.status import print_status
+
+    chosen = _plan(scale, studies, config, data, without, profile, directory, site)
+    print_status(chosen, sys.argv[2:])
+
+
+@app.command()
+def prune(
+    studies: Studies = None,
+    scale: Scale = "demo",
+    config: Overrides = None,
+    data: Data = None,
+    without: Without = None,
+    profile: Profile = None,
+    directory: Directory = None,
+    site: SiteFile = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
+) -> None:
+    """List the runs that neither these options nor the stored outcomes use."""
+    from whentoask.commands import pruning
+
+    chosen = _plan(scale, None, config, data, without, profile, directory, site)
+    for name in set(studies or ()) - STUDIES.keys():
+        raise UserError(unknown("study", name, STUDIES))
+    pruning.prune(chosen, studies or (), delete)
 
 
 @app.command()
@@ -80,12 +127,18 @@ def fetch(
     config: Overrides = None,
     data: Data = None,
     without: Without = None,
+    profile: Profile = None,
     directory: Directory = None,
+    site: SiteFile = None,
 ) -> None:
     """Download and verify data and models, and nothing else."""
-    chosen = _plan(scale, studies, config, data, without, directory)
-    launch.fetch(chosen, [one for path, one in chosen.downloads.items() if not path.exists()])
+    from whentoask.workflow import readiness
+
+    chosen = _plan(scale, studies, config, data, without, profile, directory, site)
+    readiness.fetch(chosen, [one for path, one in chosen.downloads.items() if not path.exists()])
     print("All data and models are in place.")
+    for problem in readiness.obstacles(chosen, chosen.pending()[0]):
+        print(f"Before you run: {problem}")
 
 
 @app.command()
@@ -126,11 +179,13 @@ def make(
     data: Data = None,
     without: Without = None,
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
+    site: SiteFile = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""
-    from whentoask.workflow.targets import recipe_for
+    from whentoask.workflow.targets import recipe_for, studies_behind
 
-    recipe, usual_log = recipe_for(Plan(scale, (), config, data, without or ()), target)
+    chosen = Plan(scale, studies_behind(target), config, data, without or (), site)
+    recipe, usual_log = recipe_for(chosen, target)
     with logging_to(log or usual_log):
         recipe()
 
@@ -141,13 +196,16 @@ def _plan(
     config: Path | None,
     data: Path | None,
     without: list[str] | None,
+    profile: str | None,
     directory: Path | None,
+    site: Path | None,
 ) -> Plan:
-    config, data = config and config.resolve(), data and data.resolve()
+    site = site or (CONFIG / "site.yaml" if profile == "slurm" else None)  # which has the defaults
+    config, data, site = (path and path.resolve() for path in (config, data, site))
     if directory:
         directory.mkdir(parents=True, exist_ok=True)
         os.chdir(directory)
-    return Plan(scale, studies or (), config, data, without or ())
+    return Plan(scale, studies or (), config, data, without or (), site)
 
 
 def main() -> None:

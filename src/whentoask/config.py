@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import CONFIG
@@ -15,6 +23,7 @@ SCALES = ("demo", "laptop", "paper")
 
 # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
 Checksum = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")]
+Word = Annotated[str, Field(coerce_numbers_to_str=True)]  # of a command
 
 
 class Repacked(Settings):
@@ -34,13 +43,46 @@ class DataFile(Settings):
     members: str | None = None
 
 
-class ModelEntry(Settings):
-    """Weights from the Hub or a folder, or an endpoint, for which those supply the tokenizer."""
+class Weights(Settings):
+    """From the Hub, or from a folder."""
 
     repo: str | None = None
     revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")  # a commit, which cannot move
     path: Path | None = None
+    parameters: PositiveFloat | None = None  # for estimates, until the weights are here
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.repo and self.path:
+            raise ValueError("give `repo` or `path`, not both")
+        if self.repo and not self.revision:
+            raise ValueError(
+                "`repo` needs a `revision`: the 40 characters of a commit on the Hub. They are "
+                f"listed at https://huggingface.co/{self.repo}/commits"
+            )
+        return self
+
+
+class Server(Weights):
+    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
+
+    memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
+    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's
+    arguments: list[Word] = Field(default_factory=list)
+    startup_minutes: PositiveFloat = 20
+
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if not (self.repo or self.path):
+            raise ValueError("give `repo` and `revision`, or `path`")
+        return self
+
+
+class ModelEntry(Weights):
+    """Weights, or an endpoint, for which they supply the tokenizer."""
+
     endpoint: Endpoint | None = None
+    server: Server | None = None
     thinking: bool = False
     plain: bool = False  # a base model, which continues text and has no chat template
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
@@ -60,13 +102,13 @@ class ModelEntry(Settings):
         )
 
     @model_validator(mode="after")
-    def _has_one_origin(self) -> Self:
-        if self.repo and self.path:
-            raise ValueError("give `repo` or `path`, not both")
+    def _can_be_found(self) -> Self:
         if not (self.repo or self.path or self.endpoint):
             raise ValueError("give `repo` and `revision`, `path`, or `endpoint`")
-        if self.repo and not self.revision:
-            raise ValueError("`repo` needs a `revision`: the 40 characters of a commit on the Hub")
+        if self.endpoint and not (self.endpoint.url or self.endpoint.url_variable or self.server):
+            raise ValueError("give `url` or `url_variable` in `endpoint`, or a `server` beside it")
+        if self.server and not self.endpoint:
+            raise ValueError("a `server` needs an `endpoint` with the name of its `model`")
         return self
 
 

@@ -31,3 +31,10 @@ def invalid(source: object, error: ValidationError, within: str = "") -> UserErr
     if error.error_count() > PROBLEMS_SHOWN:
         lines.append(f"  and {error.error_count() - PROBLEMS_SHOWN} more")
     return UserError("\n".join(lines))
+
+
+def install(extra: str) -> str:
+    return (
+        f"Install whentoask again with its `{extra}` extra, such as by `pip install '.[{extra}]'` "
+        f"in a clone, or with `[{extra}]` after the wheel's name."
+    )

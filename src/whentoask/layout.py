@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).resolve().parent
 PROJECT = PACKAGE.parents[1]
 CONFIG = PROJECT / "config"
+ENVS = PROJECT / "envs"
 NOTEBOOKS = PROJECT / "notebooks"
 PAPER = PROJECT / "paper"
 SNAKEFILE = PROJECT / "workflow" / "Snakefile"
+PROFILES = PROJECT / "workflow" / "profiles"
 REFERENCE = PROJECT / "results" / "reference"
 
 # Relative to the working directory.

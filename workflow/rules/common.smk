@@ -1,12 +1,15 @@
-import sys
+import re
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
 from whentoask import layout
+from whentoask.cluster.needs import Estimates
+from whentoask.cluster.requests import load_modules, request, request_for
 from whentoask.errors import UserError
 from whentoask.workflow.plan import Plan
+from whentoask.workflow.targets import interpreter
 
 
 def path_option(name):
@@ -24,6 +27,7 @@ try:
         path_option("overrides"),
         path_option("data"),
         list_option("without"),
+        path_option("site"),
     )
 except UserError as error:
     raise WorkflowError(str(error)) from None
@@ -32,7 +36,11 @@ except UserError as error:
 logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
 
 # Every rule runs this, which is also how to run one step by hand.
-MAKE = [sys.executable, "-m", "whentoask", "make", *plan.options()]
+IN_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
+MAKE = [*interpreter(IN_CONDA), "-m", "whentoask", "make", *plan.options()]
+MODULES = load_modules(plan.site)
+TRAINING, REPORT = (str(layout.ENVS / f"{name}.yaml") for name in ("training", "report"))
+CALLERS = [re.escape(job.name) for job in plan.jobs.values() if job.only_calls]
 STAMPS = [study.stamp for study in plan.studies.values()]
 # A study that an earlier call finished stays in the report.
 EARLIER = {
@@ -51,14 +59,33 @@ wildcard_constraints:
     job="[^/]+",
 
 
+estimates = Estimates(plan)
+
+
+def job_of(stage, wildcards):
+    folder = plan.results / "runs" / stage / wildcards.study / wildcards.job
+    return plan.jobs[folder / "manifest.json"]
+
+
 def needs(stage):
     """A job's inputs. Its key covers their content, so their age must not count."""
+    return lambda wildcards: [ancient(str(path)) for path in job_of(stage, wildcards).needs]
 
-    def inputs(wildcards):
-        folder = plan.results / "runs" / stage / wildcards.study / wildcards.job
-        return [ancient(str(path)) for path in plan.jobs[folder / "manifest.json"].needs]
 
-    return inputs
+def asked(stage, name):
+    return lambda wildcards, attempt: request_for(job_of(stage, wildcards), estimates)[name]
+
+
+def asks(stage):
+    """A job's GPUs, memory, time and queue, from its models' sizes and the site file."""
+    return {name: asked(stage, name) for name in request(plan.site, 1) if name != "threads"}
+
+
+def cores(stage):
+    if plan.site_file:
+        return asked(stage, "threads")
+    # Much of a demo job is its start, which uses one core. So two run side by side.
+    return max(workflow.cores // 2, 1) if plan.scale == "demo" else workflow.cores
 
 
 def all_runs(wildcards):

@@ -1,4 +1,10 @@
 # The costly half. Each study's plan.py says which jobs there are; these rules only schedule them.
+#
+# A job logs to results/<scale>/logs/<stage>/<study>/<job>.log. That file is not declared here,
+# since Snakemake would delete it before each retry.
+
+
+ruleorder: call > predict
 
 
 rule fetch:
@@ -8,6 +14,8 @@ rule fetch:
         f"results/{plan.scale}/logs/fetch/{{download}}.log",
     priority: 1
     localrule: True
+    conda:
+        TRAINING
     shell:
         "{MAKE:q} {output:q} --log {log:q}"
 
@@ -17,9 +25,9 @@ rule prepare:
         needs("prepare"),
     output:
         "results/{scale}/runs/prepare/{study}/{job}/manifest.json",
-    log:
-        "results/{scale}/logs/prepare/{study}/{job}.log",
     localrule: True
+    conda:
+        TRAINING
     shell:
         "{MAKE:q} {output:q}"
 
@@ -29,11 +37,13 @@ rule train:
         needs("train"),
     output:
         "results/{scale}/runs/train/{study}/{job}/manifest.json",
-    log:
-        "results/{scale}/logs/train/{study}/{job}.log",
-    threads: workflow.cores
+    conda:
+        TRAINING
+    threads: cores("train")
+    resources:
+        **asks("train"),
     shell:
-        "{MAKE:q} {output:q}"
+        "{MODULES}{MAKE:q} {output:q}"
 
 
 rule predict:
@@ -41,9 +51,26 @@ rule predict:
         needs("predict"),
     output:
         "results/{scale}/runs/predict/{study}/{job}/manifest.json",
-    log:
-        "results/{scale}/logs/predict/{study}/{job}.log",
-    threads: workflow.cores
+    conda:
+        TRAINING
+    threads: cores("predict")
+    resources:
+        **asks("predict"),
+    shell:
+        "{MODULES}{MAKE:q} {output:q}"
+
+
+rule call:
+    """A prediction that only calls endpoints needs no node, but does need the network."""
+    input:
+        needs("predict"),
+    output:
+        "results/{scale}/runs/predict/{study}/{job}/manifest.json",
+    wildcard_constraints:
+        job="|".join(CALLERS) or "none",
+    localrule: True
+    conda:
+        TRAINING
     shell:
         "{MAKE:q} {output:q}"
 
@@ -53,9 +80,9 @@ rule score:
         needs("score"),
     output:
         "results/{scale}/runs/score/{study}/{job}/manifest.json",
-    log:
-        "results/{scale}/logs/score/{study}/{job}.log",
     localrule: True
+    conda:
+        TRAINING
     shell:
         "{MAKE:q} {output:q}"
 
@@ -69,5 +96,7 @@ rule collect:
     log:
         "results/{scale}/logs/collect/{study}/{key}.log",
     localrule: True
+    conda:
+        REPORT
     shell:
         "{MAKE:q} {output:q} --log {log:q}"

@@ -15,6 +15,8 @@ rule summarise:
     log:
         "results/{scale}/logs/summarise.log",
     localrule: True
+    conda:
+        REPORT
     shell:
         "{MAKE:q} {output.metrics:q} --log {log:q}"
 
@@ -32,6 +34,8 @@ rule notebook:
     log:
         "results/{scale}/logs/notebook/{study}.log",
     localrule: True
+    conda:
+        REPORT
     shell:
         "{MAKE:q} {output.notebook:q} --log {log:q}"
 
@@ -46,5 +50,7 @@ rule paper:
     log:
         "results/{scale}/logs/paper.log",
     localrule: True
+    conda:
+        REPORT
     shell:
         "{MAKE:q} {output.pdf:q} --log {log:q}"

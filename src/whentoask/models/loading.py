@@ -8,7 +8,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig, PreTrainedModel
 
-from whentoask.errors import UserError
+from whentoask.errors import UserError, install
 from whentoask.models.attention import enable_sharing
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.source import PRECISION, ModelSource
@@ -22,7 +22,9 @@ def tuning_of(folder: Path) -> str:
     return json.loads((folder / TUNING_FILE).read_bytes())["tuning"]
 
 
-def load_network(source: ModelSource, tuning: str | None = None) -> PreTrainedModel:
+def load_network(
+    source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
+) -> PreTrainedModel:
     """The base model as training left it, ready to run or, given a `tuning`, to train further."""
     base, adapter = source.folder, None
     for folder in source.tuned:
@@ -33,10 +35,11 @@ def load_network(source: ModelSource, tuning: str | None = None) -> PreTrainedMo
     # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
     dtype = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
     options = {"quantization_config": _four_bits(dtype)} if quantised else {}
+    on_gpu = source.device == "cuda" and not to_be_sharded  # whole, it might not fit on one
     network = AutoModelForCausalLM.from_pretrained(
         base,
         dtype=dtype,
-        device_map=source.device,
+        device_map={"": torch.cuda.current_device() if on_gpu else "cpu"},
         use_safetensors=True,
         use_kernels=False,
         **options,
@@ -78,7 +81,7 @@ def prepare_device(device: str, quantised: bool) -> None:
         # cuDNN plans anew for every shape, and here no two calls have the same one.
         torch.backends.cuda.enable_cudnn_sdp(False)
     if quantised and not importlib.util.find_spec("bitsandbytes"):
-        raise UserError("QLoRA needs bitsandbytes: pip install -c constraints.txt -e '.[qlora]'")
+        raise UserError(f"QLoRA needs bitsandbytes. {install('qlora')}")
 
 
 def _four_bits(dtype: torch.dtype) -> BitsAndBytesConfig:

@@ -3,9 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from whentoask.schema import Settings
 
@@ -27,12 +27,6 @@ class Endpoint(Settings):
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     # Room to think, for a model such as GPT-5 that takes no temperature and gives no logprobs.
     reasoning_tokens: PositiveInt | None = None
-
-    @model_validator(mode="after")
-    def _has_an_address(self) -> Self:
-        if not (self.url or self.url_variable):
-            raise ValueError("give `url` or `url_variable`")
-        return self
 
     @property
     def address(self) -> str | None:

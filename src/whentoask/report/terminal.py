@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from whentoask.printing import say, show_table
 from whentoask.report.ledger import read_ledger
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.summary import headline_rows
@@ -20,9 +17,6 @@ These numbers come from demo data, and say nothing about the papers. For the rea
 
 
 def print_results(folder: Path, shown_as: Path) -> None:
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 120
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     demo = "demo" in set(metrics["scale"])
     for (study, model), every in headline_rows(metrics).groupby(["study", "model"], sort=False):
@@ -30,24 +24,15 @@ def print_results(folder: Path, shown_as: Path) -> None:
         if len(rows := every[every["dataset"] == dataset]):
             names = [name for name in known.headline if name in set(rows["metric"])]
             shown = by_method(rows, metric_columns(rows, names, known.metrics))
-            console.print(f"\n{study}: {dataset}, {model}{', demo data' * demo}", style="bold")
-            console.print(_table(list(shown.columns), shown.to_numpy().tolist()))
+            say(f"\n{study}: {dataset}, {model}{', demo data' * demo}", style="bold")
+            show_table(list(shown.columns), shown.to_numpy().tolist())
     if not demo:
         lines = [
             [row.claim, row.model, with_interval(row.ours, row.low, row.high), row.verdict]
             for row in claims.itertuples()
         ]
-        console.print(_table(["Claim", "Model", "Measured", "Verdict"], lines))
-    console.print("Brackets are 95% intervals, or wider for a claim that is not primary.")
-    console.print(f"The paper: {shown_as / 'paper.pdf'}", soft_wrap=True)
+        show_table(["Claim", "Model", "Measured", "Verdict"], lines)
+    say("Brackets are 95% intervals, or wider for a claim that is not primary.")
+    say(f"The paper: {shown_as / 'paper.pdf'}")
     if demo:
-        console.print(REAL_BENCHMARKS, soft_wrap=True)
-
-
-def _table(headings: list[str], lines: list[list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for line in lines:
-        table.add_row(*line)
-    return table
+        say(REAL_BENCHMARKS)

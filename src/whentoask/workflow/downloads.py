@@ -1,24 +1,35 @@
-"""Pinned data and models. Each is checked before it gets its name, so what exists is right."""
+"""Pinned data. Each file is checked before it gets its name, so what exists is right."""
 
 import hashlib
-import json
 import logging
 import shutil
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from whentoask.config import DataFile
 from whentoask.errors import UserError
-from whentoask.files import atomic, write_text
+from whentoask.files import atomic
 from whentoask.layout import CONFIG, RESOURCES
 from whentoask.progress import console
 
-WEIGHTS = "*.safetensors"  # never a pickle
-MODEL_FILES = (WEIGHTS, "*.json", "*.jinja", "*.model", "merges.txt")
 TIMEOUT_SECONDS = 60
 
 log = logging.getLogger(__name__)
+
+
+class Download(Protocol):
+    """Something in resources/ that jobs need, and that is got before any of them starts."""
+
+    @property
+    def done(self) -> Path:
+        """The file that exists once it is all there."""
+
+    @property
+    def gigabytes(self) -> float: ...
+
+    def fetch(self) -> None: ...
 
 
 def checksum(path: Path, kind: str) -> str:
@@ -56,6 +67,10 @@ class DataDownload:
     def done(self) -> Path:
         # Under its checksum, so that a changed pin can never find the old file.
         return RESOURCES / "data" / self.file.checksum[-12:] / Path(self.name).name
+
+    @property
+    def gigabytes(self) -> float:
+        return (self.file.bytes or 0) / 1e9
 
     def fetch(self) -> None:
         with atomic(self.done) as draft:
@@ -114,67 +129,3 @@ class DataDownload:
                 "and pass --data DIR."
             ) from None
         return self.file.url
-
-
-@dataclass(frozen=True)
-class ModelDownload:
-    repo: str
-    revision: str
-    weights: bool  # an endpoint needs only the tokenizer
-
-    def __str__(self) -> str:
-        return f"{self.repo}{'' if self.weights else ' (tokenizer only)'} from the Hugging Face Hub"
-
-    @property
-    def done(self) -> Path:
-        name = f"{self.repo.replace('/', '--')}-{self.revision[:12]}"
-        return RESOURCES / "models" / (name if self.weights else f"{name}-tokenizer") / "fetched"
-
-    def fetch(self) -> None:
-        from huggingface_hub.errors import GatedRepoError
-
-        folder = self.done.parent
-        # Under a fixed name, so that an interrupted download of many gigabytes goes on.
-        draft = folder.with_name(f".partial-{folder.name}")
-        try:
-            checksums = self._download(draft)
-        except UserError:
-            raise
-        except Exception as error:  # the Hub's client has no one base class for its failures
-            log.debug("The download failed", exc_info=True)
-            advice = (
-                f"Accept its licence at https://huggingface.co/{self.repo}, then set HF_TOKEN."
-                if isinstance(error, GatedRepoError)
-                else "Check the network and the model's `repo` and `revision`, then run again. For "
-                f"an offline machine, run `whentoask fetch` elsewhere and copy {RESOURCES}/ over."
-            )
-            raise UserError(
-                f"Could not download {self.repo} ({type(error).__name__}). {advice}"
-            ) from None
-        write_text(draft / self.done.name, json.dumps(checksums, indent=1))
-        with atomic(folder) as finished:
-            draft.rename(finished)
-
-    def _download(self, draft: Path) -> dict[str, str]:
-        from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
-
-        patterns = [pattern for pattern in MODEL_FILES if self.weights or pattern != WEIGHTS]
-        listed = HfApi().model_info(self.repo, revision=self.revision).siblings or []
-        checksums = {}
-        for name in (file.rfilename for file in listed):
-            if "/" in name or not any(Path(name).match(pattern) for pattern in patterns):
-                continue
-            path = Path(hf_hub_download(self.repo, name, revision=self.revision, local_dir=draft))
-            # The Hub tags a large file with its SHA-256, and a small one with its git blob id.
-            tag = get_hf_file_metadata(hf_hub_url(self.repo, name, revision=self.revision)).etag
-            checksums[name] = checksum(path, "sha256" if len(tag or "") == 64 else "git_blob")
-            if checksums[name].partition(":")[2] != tag:
-                path.unlink()
-                raise UserError(f"{name} of {self.repo} arrived damaged. Run again to refetch it.")
-        if self.weights and not any(Path(name).match(WEIGHTS) for name in checksums):
-            raise UserError(f"{self.repo} has no safetensors weights, and pickles are not loaded.")
-        shutil.rmtree(draft / ".cache")
-        return checksums
-
-
-Download = DataDownload | ModelDownload

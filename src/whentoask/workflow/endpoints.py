@@ -14,8 +14,8 @@ SECONDS_TO_CONNECT = 3
 
 def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
     """A sentence for each model that these jobs call, and whose key or server is missing."""
-    arguments = (value for job in jobs for value in job.values.values())
-    called = [one["endpoint"] for one in arguments if isinstance(one, dict) and "endpoint" in one]
+    # One that a job starts for itself has a `server` too, and so equals no entry's.
+    called = [one["endpoint"] for job in jobs for one in job.models.values() if "endpoint" in one]
     tested = {model for study in plan.studies.values() for model in study.settings["models"]}
     for name, entry in plan.config.models.items():
         needed = entry.endpoint and entry.endpoint.model_dump() in called

@@ -10,14 +10,21 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import islice
 
 from pydantic import validate_call
 
+from whentoask import __version__
+from whentoask.cluster.gpus import claim
+from whentoask.cluster.needs import Needs
+from whentoask.cluster.processes import helpers
+from whentoask.cluster.servers import serving
 from whentoask.errors import UserError
 from whentoask.files import atomic, write_text
 from whentoask.layout import PROJECT
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Manifest
+from whentoask.workflow import attempts
 from whentoask.workflow.jobs import Job
 
 # Set before transformers is imported. A job reads what was fetched, and reports to nobody.
@@ -28,12 +35,12 @@ ENVIRONMENT = {
     "USE_HUB_KERNELS": "0",
     "TRANSFORMERS_VERBOSITY": "error",
 }
-RECORDED = ("whentoask", "pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai")
+RECORDED = ("pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai")
 
 log = logging.getLogger(__name__)
 
 
-def execute(job: Job) -> None:
+def execute(job: Job, needs: Needs) -> None:
     if job.manifest.exists():
         log.info("Already finished: %s", job)
         return
@@ -41,24 +48,33 @@ def execute(job: Job) -> None:
         if not path.exists():
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
     os.environ.update(ENVIRONMENT)
-    use_one_gpu()
+    gpus = iter(claim(needs.all_gpus))
+    # No more than its own: transformers' Trainer would silently split each batch between them.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(islice(gpus, needs.gpus))
+    for_servers = {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+
+    def give_up(reason: str) -> None:
+        log.error("%s", reason)
+        attempts.note(job.log, reason)
+        os._exit(1)
+
     log.info("Starting %s", job)
     commit, start = _commit(), time.monotonic()
-    step = validate_call(pkgutil.resolve_name(job.step))
     job.scratch.mkdir(parents=True, exist_ok=True)
-    with atomic(job.folder) as draft:
+    resumed = any(job.scratch.iterdir())
+    with atomic(job.folder, workshop_name=job.name) as draft:
         draft.mkdir()
-        statistics = step(Workspace(out=draft, scratch=job.scratch), **job.values)
+        with (
+            serving(job, for_servers) as values,
+            helpers(needs.processes, job.step, values, job.scratch, job.log, give_up),
+        ):
+            step = validate_call(pkgutil.resolve_name(job.step))
+            statistics: Statistics = {"resumed": True} if resumed else {}
+            statistics |= step(Workspace(out=draft, scratch=job.scratch), **values)
         manifest = _manifest(job, commit, time.monotonic() - start, statistics)
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
     shutil.rmtree(job.scratch)
     log.info("Finished %s in %.0f s", job, manifest.seconds)
-
-
-def use_one_gpu() -> None:
-    """Given several, transformers' Trainer would silently split each batch between them."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-    os.environ["CUDA_VISIBLE_DEVICES"] = visible.partition(",")[0]
 
 
 def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statistics) -> Manifest:
@@ -72,7 +88,7 @@ def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statisti
         arguments=job.identity,
         code=job.code,
         commit=commit,
-        packages={"python": platform.python_version(), **versions},
+        packages={"python": platform.python_version(), "whentoask": __version__, **versions},
         device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",
         threads=torch.get_num_threads() if torch else 1,
         seconds=round(seconds, 1),

@@ -24,7 +24,7 @@ class Given:
 
     value: Any
     identity: Any = None  # None for what cannot change a result
-    needs: Path | None = None  # the file that must exist first
+    needs: tuple[Path, ...] = ()  # the files that must exist first
 
 
 class Job:
@@ -56,13 +56,30 @@ class Job:
         model = f" ({self.labels['model']})" if "model" in self.labels else ""
         return f"{self.stage} {self.study}/{self.name}{model}"
 
+    @property
+    def models(self) -> dict[str, dict[str, Any]]:
+        """The arguments that are a `ModelSource`."""
+        values = self.values.items()
+        return {role: one for role, one in values if isinstance(one, dict) and "thinking" in one}
+
+    @property
+    def servers(self) -> dict[str, dict[str, Any]]:
+        """Those that the job starts for itself, by the model that each serves."""
+        endpoints = [one["endpoint"] for one in self.models.values() if "endpoint" in one]
+        return {one["model"]: one["server"] for one in endpoints if "server" in one}
+
+    @property
+    def only_calls(self) -> bool:
+        """Whether it does nothing but wait for others' servers, so that queueing would be waste."""
+        remote = ["endpoint" in one for one in self.models.values()]
+        return bool(remote) and all(remote) and not self.servers
+
     def output(self, file: str = "") -> Given:
         """One of this job's files, or its folder, as an argument for another job."""
-        return Given(str(self.folder / file), f"{self.key}/{file}", needs=self.manifest)
+        return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
 
     def _value(self, given: Given) -> Any:
-        if given.needs and given.needs not in self.needs:
-            self.needs.append(given.needs)
+        self.needs += [path for path in given.needs if path not in self.needs]
         return given.value
 
 

@@ -1,88 +1,113 @@
 """Hand a plan to Snakemake, once everything that could stop it early has been tried."""
 
 import fcntl
-import importlib.util
 import json
-import logging
+import os
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from whentoask.cluster import slurm
 from whentoask.errors import UserError
-from whentoask.layout import SNAKEFILE
+from whentoask.layout import PROFILES, SNAKEFILE
 from whentoask.progress import console
-from whentoask.workflow.downloads import Download
-from whentoask.workflow.endpoints import unavailable
+from whentoask.workflow.attempts import RUN
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.plan import Plan
+from whentoask.workflow.readiness import fetch, obstacles
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
 FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
 # Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
 QUIET = ["--quiet", "host", "progress", "reason", "rules"]
-
-log = logging.getLogger(__name__)
-
-
-def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
-    with logging_to(plan.results / "logs" / "fetch.log"):
-        for download in downloads:
-            log.info("Fetching %s", download)
-            download.fetch()
+SLURM = "slurm"
 
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
-    command = [sys.executable, "-m", "snakemake"]
+    command = _snakemake(plan, profile, extra)
+    with locked(plan) as lock:
+        if not any(map(ONLY_LOOKS.fullmatch, extra)):
+            command[3:3] = [*QUIET, *_get_ready(plan, profile)]
+        environment = slurm.without_job_variables() if profile == SLURM else dict(os.environ)
+        environment[RUN] = uuid.uuid4().hex
+        finished = subprocess.run(command, env=environment, pass_fds=[lock])
+    if finished.returncode:
+        raise UserError(
+            "The run stopped. `whentoask status`, with the same options, says why. Finished jobs "
+            "and checkpoints are kept, so the same command goes on from here."
+        )
+
+
+def submit(plan: Plan, extra: Sequence[str]) -> str:
+    """Fetch and check here, where there is a network and a person, then queue the controller."""
+    if "DVC_STAGE" in os.environ:
+        raise UserError("With --submit, DVC would record a run that has not ended. Leave it out.")
+    _snakemake(plan, SLURM, extra)
+    with locked(plan):
+        _get_ready(plan, SLURM)
+    return slurm.submit_controller(plan, [*plan.studies, *plan.options(), "--", *extra])
+
+
+@contextmanager
+def locked(plan: Plan) -> Iterator[int]:
+    """Unlike Snakemake's own lock, this one ends with its processes, even if they are killed."""
+    plan.results.mkdir(parents=True, exist_ok=True)
+    with (plan.results / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another run is writing to {plan.results}. Wait for it.") from None
+        except OSError:  # Lustre may be mounted without locks, and there the queue is asked
+            if not plan.site_file:
+                raise
+        yield lock.fileno()
+
+
+def is_locked(plan: Plan) -> bool:
+    try:
+        with locked(plan):
+            return False
+    except UserError:
+        return True
+
+
+def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:
     if any(map(FORCES_ONE_STAGE.fullmatch, extra)):
         raise UserError(
             "Forcing single jobs would leave what follows them stale. Delete their folders, the "
             f"later ones and {plan.results / 'outcomes'} instead, or use --forceall."
         )
-    if not any(map(ONLY_LOOKS.fullmatch, extra)):
-        _get_ready(plan)
-        command += QUIET
     choices = {
         "scale": plan.scale,
         "studies": ",".join(plan.studies),
         "overrides": plan.overrides,
         "data": plan.data_dir,
         "without": ",".join(plan.without),
+        "site": plan.site_file,
     }
     # Quoted, because Snakemake reads each value as YAML.
     config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
-    command += ["--config", *config, "--snakefile", str(SNAKEFILE)]
-    if profile:
+    command = [sys.executable, "-m", "snakemake", "--config", *config, f"--snakefile={SNAKEFILE}"]
+    if profile in (SLURM, "default"):
+        command += ["--workflow-profile", str(PROFILES / str(profile))]
+    elif profile:
         command += ["--profile", profile]
-    plan.results.mkdir(parents=True, exist_ok=True)
-    # Unlike Snakemake's own lock, this one ends with its processes, even if they are killed.
-    with (plan.results / ".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"Another run is writing to {plan.results}. Wait for it.") from None
-        finished = subprocess.run([*command, "--nolock", *extra], pass_fds=[lock.fileno()])
-    if finished.returncode:
-        raise UserError(
-            "The run stopped, for the reason given above. Finished jobs and checkpoints are kept, "
-            "so the same command goes on from here."
-        )
+    return [*command, "--nolock", *extra]
 
 
-def _get_ready(plan: Plan) -> None:
+def _get_ready(plan: Plan, profile: str | None) -> list[str]:
     jobs, downloads = plan.pending()
-    costly = any(job.stage in ("train", "predict") for job in jobs)
-    if costly and not importlib.util.find_spec("trl"):
-        raise UserError("Running models needs: pip install -c constraints.txt -e '.[train]'")
-    settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
-    in_few_bits = any(
-        one.get("tuning") == "qlora" or "8bit" in one.get("optimizer", "") for one in settings
-    )
-    if in_few_bits and not importlib.util.find_spec("bitsandbytes"):
-        raise UserError("This run needs bitsandbytes: pip install -c constraints.txt -e '.[qlora]'")
-    if problems := list(unavailable(plan, jobs)):
+    if problems := obstacles(plan, jobs):
         raise UserError("\n".join(problems))
     if downloads:
         fetch(plan, downloads)
+    arguments = []
+    if profile == SLURM:
+        with logging_to(plan.results / "logs" / "slurm.log"):
+            arguments = slurm.get_ready(plan, jobs)
     console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)
+    return arguments

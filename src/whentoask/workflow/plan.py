@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from whentoask.cluster.gpus import cards_here
+from whentoask.cluster.site import Site, read_site
 from whentoask.config import Config, load_config
 from whentoask.errors import UserError, invalid, unknown
 from whentoask.layout import RESULTS
@@ -20,12 +23,16 @@ from whentoask.workflow.planner import Planner
 
 @dataclass(frozen=True)
 class StudyPlan:
-    settings: dict
+    checked: Any  # the study's settings
     as_shipped: bool
     jobs: list[Job]  # the last one scores
     outcomes: Path
 
     @property
+    def settings(self) -> dict:
+        return self.checked.model_dump(mode="json")
+
+    @cached_property
     def stamp(self) -> Path:
         """Exists while the study's outcomes are those of this very plan."""
         collected = [self.jobs[-1].key, self.settings, self.as_shipped]
@@ -40,11 +47,13 @@ class Plan:
         overrides: Path | None = None,
         data_dir: Path | None = None,
         without: Sequence[str] = (),
+        site_file: Path | None = None,
     ) -> None:
         self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
-        self.without = without
+        self.without, self.site_file = without, site_file
         self.results = RESULTS / scale
         self.config: Config = load_config(scale, overrides)
+        self.site = read_site(site_file) if site_file else self._this_machine()
         for name in [*studies, *self.config.studies]:
             if name not in STUDIES:
                 raise UserError(unknown("study", name, STUDIES))
@@ -55,6 +64,8 @@ class Plan:
 
         self.studies: dict[str, StudyPlan] = {}
         self.downloads: dict[Path, Download] = {}
+        self.caches: set[Path] = set()
+        self.model_names: dict[str, str] = {}  # by folder
         for name in studies or self.config.studies:
             settings = self._settings(name)
             if settings.models:
@@ -66,6 +77,7 @@ class Plan:
     def options(self) -> list[str]:
         """The command-line options that give this plan again."""
         given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
+        given["--site"] = self.site_file
         left_out = [f"--without={name}" for name in self.without]
         return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
 
@@ -82,6 +94,14 @@ class Plan:
         if not all(file.exists() for file in files):
             return False
         return files[0].stat().st_mtime >= max(file.stat().st_mtime for file in files)
+
+    def _this_machine(self) -> Site:
+        cards = cards_here() if self.config.device == "cuda" else []
+        return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
+
+    @cached_property
+    def _shipped(self) -> Config:
+        return load_config(self.scale) if self.overrides else self.config
 
     def _settings(self, name: str) -> Any:
         read_ledger(name)  # a mistake in the claims should not wait for the end of the run
@@ -102,6 +122,8 @@ class Plan:
                 "role in a --config file, or leave the study out."
             )
         self.downloads |= planner.downloads
+        self.caches |= planner.caches
+        self.model_names |= planner.model_names
 
         # Keep only what the outcomes rest on.
         needed = {score.manifest}
@@ -109,12 +131,13 @@ class Plan:
             if job.manifest in needed:
                 needed.update(job.needs)
         jobs = [job for job in planner.jobs.values() if job.manifest in needed]
-        dumped = settings.model_dump(mode="json")
-        return StudyPlan(dumped, self._is_as_shipped(name), jobs, self.results / "outcomes" / name)
+        return StudyPlan(
+            settings, self._is_as_shipped(name), jobs, self.results / "outcomes" / name
+        )
 
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""
-        ours, shipped = self.config, load_config(self.scale)
+        ours, shipped = self.config, self._shipped
         free = {"models", "methods"}.intersection(shipped.studies[name])
         settings = ours.studies[name] | {key: shipped.studies[name][key] for key in free}
         return (

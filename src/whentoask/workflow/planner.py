@@ -1,25 +1,21 @@
 """What a study builds its jobs with."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from whentoask.config import Config
+from whentoask.config import Config, Server, Weights
 from whentoask.errors import UserError, unknown
 from whentoask.layout import RESULTS
-from whentoask.models.source import PRECISION
+from whentoask.models.source import PRECISION, Endpoint
 from whentoask.stored import Labels
-from whentoask.workflow.downloads import (
-    MODEL_FILES,
-    DataDownload,
-    Download,
-    ModelDownload,
-    checksum,
-)
+from whentoask.workflow.downloads import DataDownload, Download, checksum
 from whentoask.workflow.jobs import Given, Job, Stage
+from whentoask.workflow.model_downloads import MODEL_FILES, ModelDownload, ServingEnvironment
 
 
 class Planner:
@@ -27,7 +23,9 @@ class Planner:
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
         self.downloads: dict[Path, Download] = {}
+        self.caches: set[Path] = set()
         self.models: set[str] = set()  # that were asked for, in any role
+        self.model_names: dict[str, str] = {}  # by folder
 
     def job(
         self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any
@@ -39,7 +37,8 @@ class Planner:
     def cache(self, name: str, step: str, /, **arguments: Any) -> Given:
         """A folder in which jobs share what `step` computes from these arguments."""
         key = Job(RESULTS, self.study, "predict", name, step, arguments, {}).key
-        return Given(str(RESULTS / self.scale / "cache" / f"{name}-{key}"))
+        self.caches.add(folder := RESULTS / self.scale / "cache" / f"{name}-{key}")
+        return Given(str(folder))
 
     def demo(self, step: str) -> Job:
         """The job that invents a study's data."""
@@ -51,8 +50,7 @@ class Planner:
         if name not in self.config.data:
             raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
         download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
-        self.downloads[download.done] = download
-        return Given(str(download.done), download.file.checksum, needs=download.done)
+        return Given(str(download.done), download.file.checksum, self._get(download))
 
     def own_file(self, path: Path) -> Given:
         """A file of the user's, which keys know by its content."""
@@ -68,20 +66,12 @@ class Planner:
         entry = self.config.models[name]
         self.models.add(name)
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
-        if entry.path:
-            folder = entry.path.expanduser()
-            source["folder"] = Given(str(folder), _checksum_of_model(folder))
-        elif entry.repo and entry.revision:
-            download = ModelDownload(entry.repo, entry.revision, weights=not entry.endpoint)
-            self.downloads[download.done] = download
-            pinned = f"{entry.repo}@{entry.revision}"
-            source["folder"] = Given(str(download.done.parent), pinned, needs=download.done)
-
+        if entry.path or entry.repo:
+            source["folder"] = self._folder(entry, weights=not entry.endpoint)
+            self.model_names[source["folder"].value] = name
         if entry.endpoint:
-            # A server that moves to another port still gives the same results.
-            served = entry.endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
             return source | {
-                "endpoint": Given(entry.endpoint.model_dump(), served),
+                "endpoint": self._endpoint(entry.endpoint, entry.server),
                 "response_cache": Given(str(RESULTS / self.scale / "responses")),
             }
         return source | {
@@ -107,6 +97,33 @@ class Planner:
 
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)
+
+    def _folder(self, origin: Weights, weights: bool = True) -> Given:
+        if origin.path:
+            folder = origin.path.expanduser()
+            return Given(str(folder), _checksum_of_model(folder))
+        assert origin.repo and origin.revision
+        download = ModelDownload(origin.repo, origin.revision, weights, origin.parameters)
+        return Given(
+            str(download.done.parent), f"{origin.repo}@{origin.revision}", self._get(download)
+        )
+
+    def _endpoint(self, endpoint: Endpoint, server: Server | None) -> Given:
+        # Whoever serves it, and on whichever port, a model gives the same results.
+        identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
+        if not server or endpoint.url or os.environ.get(endpoint.url_variable or ""):
+            return Given(endpoint.model_dump(), identity)
+        folder, vllm = self._folder(server), ServingEnvironment()
+        started = server.model_dump(include={"memory_gb", "startup_minutes"}) | {
+            "folder": folder.value,
+            "command": [*(server.command or vllm.command), *server.arguments],
+        }
+        needs = folder.needs + (() if server.command else self._get(vllm))
+        return Given(endpoint.model_dump() | {"server": started}, identity, needs)
+
+    def _get(self, download: Download) -> tuple[Path]:
+        self.downloads[download.done] = download
+        return (download.done,)
 
 
 def job_name(labels: Labels) -> str:

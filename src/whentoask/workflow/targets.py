@@ -1,12 +1,32 @@
 """From the path that a rule makes to the function that makes it."""
 
 import pkgutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from whentoask.cluster.needs import Estimates
 from whentoask.errors import UserError
+from whentoask.layout import PACKAGE
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.plan import Plan
+
+
+def interpreter(in_conda: bool) -> list[str]:
+    """How a rule starts Python. A conda environment holds the pins, and is lent this package."""
+    if not in_conda:
+        return [sys.executable]
+    link = Path(".snakemake", "lent", PACKAGE.name).absolute()
+    if link.resolve() != PACKAGE:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(PACKAGE)
+    return ["env", f"PYTHONPATH={link.parent}", "python"]
+
+
+def studies_behind(target: Path) -> list[str]:
+    """The study that a job's path names, since planning all of them would slow every job."""
+    return [name for name in target.parts[4:5] if name in STUDIES and "runs" in target.parts]
 
 
 def recipe_for(plan: Plan, target: Path) -> tuple[Callable[[], None], Path]:
@@ -14,7 +34,7 @@ def recipe_for(plan: Plan, target: Path) -> tuple[Callable[[], None], Path]:
     results = plan.results
     logs = results / "logs"
     if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
-        return _late("workflow.execute:execute", job), job.log
+        return _late("workflow.execute:execute", job, Estimates(plan).of(job)), job.log
     if target in plan.downloads:
         return plan.downloads[target].fetch, logs / "fetch.log"
 
@@ -38,3 +58,12 @@ def recipe_for(plan: Plan, target: Path) -> tuple[Callable[[], None], Path]:
 def _late(function: str, *arguments: object) -> Callable[[], None]:
     """Import only the recipe that is called: a training job has no use for seaborn."""
     return lambda: pkgutil.resolve_name(f"whentoask.{function}")(*arguments)
+
+
+def other_logs(plan: Plan) -> list[Path]:
+    """Where the steps that are not jobs log, as the rules have it."""
+    logs = plan.results / "logs"
+    collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
+    drawn = [f"notebook/{name}" for name in plan.studies]
+    names = ["fetch", "slurm", *collected, "summarise", *drawn, "paper"]
+    return [logs / f"{name}.log" for name in names]

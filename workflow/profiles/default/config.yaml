@@ -1,4 +1,6 @@
 cores: all
 # Keys already cover code and settings. Snakemake's own notion of them would retrain for nothing.
 rerun-triggers: [mtime]
-rerun-incomplete: true
+# A job's output appears whole or not at all. After a kill, Snakemake would delete finished ones.
+ignore-incomplete: true
+keep-incomplete: true

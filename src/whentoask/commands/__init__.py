@@ -1,0 +1,1 @@
+"""What the commands that only look, or only tidy, have to say."""

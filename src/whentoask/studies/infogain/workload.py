@@ -1,0 +1,44 @@
+"""Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
+
+from whentoask.studies.infogain.settings import InfogainSettings
+from whentoask.workflow.jobs import Job
+from whentoask.workflow.workload import Usage, Workload
+
+CONTEXTS = {"train": 2_140, "held_out": 536}
+TASKS = {"retail": 115, "airline": 50}
+STEPS, POLICY_TOKENS = 16, 5_000  # of an episode; the agent's policy and tools
+
+
+def workload(job: Job, settings: InfogainSettings) -> Workload:
+    fold = "train" if job.stage == "train" else "held_out"
+    contexts = getattr(settings.contexts, fold) or CONTEXTS[fold]
+    tokens = 60 + settings.contexts.characters / 6  # few contexts are of the full length
+    question = min(settings.dapo.max_new_tokens, 400)  # with its thoughts
+    step = job.step.partition(":")[2]
+
+    if step == "play_all":
+        tasks = sum(world["take"] or TASKS[world["domain"]] for world in job.values["worlds"])
+        steps = tasks * job.values["trials"] * min(job.values["play"]["max_steps"], STEPS)
+        said = min(job.values["play"]["max_new_tokens"], 80)
+        return {
+            "agent": Usage(steps, 2 * POLICY_TOKENS + 200 * steps, steps * said),
+            "user": Usage(steps / 2, 100 * steps, steps * said / 2),
+            "clarifier": Usage(steps / 2, steps * tokens / 2, steps * question / 2, at_once=8),
+        }
+    if step == "measure":
+        exchanges = contexts * len(job.values["arms"]) * settings.samples
+        return {"scorer": Usage(exchanges, contexts * tokens + exchanges * 80)}
+    if job.labels["method"] == "sft":
+        return {"model": Usage(learnt=(settings.lessons or 0) * tokens)}
+
+    dapo, trains = settings.dapo, step == "train"
+    contexts *= dapo.epochs if trains else 1
+    questions = contexts * (dapo.rollouts if trains else settings.samples)
+    passed = contexts * tokens + questions * question
+    helper = Usage(questions, contexts * tokens, questions * 20)
+    at_once = dapo.groups_per_step * dapo.rollouts / 4  # the longest holds up the rest
+    learnt = passed * dapo.updates_per_batch * trains
+    return {
+        "model": Usage(questions, passed * (1 + trains), questions * question, learnt, at_once),
+        **dict.fromkeys(["scorer", "strict_user", "judge"], helper),
+    }

@@ -1,0 +1,65 @@
+"""All that could stop a run later, tried before it starts; and the downloads."""
+
+import importlib.util
+import logging
+from collections.abc import Iterator, Sequence
+
+from whentoask.cluster.needs import Estimates
+from whentoask.errors import UserError, install
+from whentoask.workflow.downloads import Download
+from whentoask.workflow.endpoints import unavailable
+from whentoask.workflow.jobs import Job
+from whentoask.workflow.logs import logging_to
+from whentoask.workflow.model_downloads import ModelDownload
+from whentoask.workflow.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def obstacles(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+    return [*_missing_packages(jobs), *unavailable(plan, jobs), *_too_large(plan, jobs)]
+
+
+def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
+    with logging_to(plan.results / "logs" / "fetch.log"):
+        refusals = []
+        for model in (one for one in downloads if isinstance(one, ModelDownload)):
+            try:
+                model.check_access()
+            except UserError as error:
+                refusals.append(str(error))
+        if refusals:
+            raise UserError("\n".join(refusals))
+        for download in downloads:
+            log.info("Fetching %s", download)
+            download.fetch()
+
+
+def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
+    costly = any(job.stage in ("train", "predict") for job in jobs)
+    if costly and not importlib.util.find_spec("trl"):
+        yield f"Running models needs torch and TRL. {install('train')}"
+    settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
+    in_few_bits = any(
+        one.get("tuning") == "qlora" or "8bit" in one.get("optimizer", "") for one in settings
+    )
+    if in_few_bits and not importlib.util.find_spec("bitsandbytes"):
+        yield f"This run needs bitsandbytes. {install('qlora')}"
+
+
+def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+    """Only what cannot fit even without activations, since these are estimates."""
+    estimates, site, found = Estimates(plan), plan.site, {}
+    for job in jobs if plan.config.device == "cuda" else ():
+        needs, kind = estimates.of(job), (job.study, job.step, job.labels.get("model"))
+        if needs.weights_gb > site.gpu_memory_gb:
+            found[kind] = (
+                f"{job} would put {needs.weights_gb:.0f} GB on a card of {site.gpu_memory_gb:.0f}. "
+                "Use more or larger cards, or `tuning: qlora`; or give the model a `server`."
+            )
+        elif needs.all_gpus > site.gpus_per_node:
+            found[kind] = (
+                f"{job} needs {needs.all_gpus} GPUs with its servers, and a node has "
+                f"{site.gpus_per_node}. Serve a model elsewhere, and set its `url_variable`."
+            )
+    yield from found.values()
