@@ -7,6 +7,7 @@ os.environ |= {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "USE_HUB_KERNELS": "0",
     "DVC_NO_ANALYTICS": "1",
+    "SLURM_CONF": os.devnull,  # or Snakemake's plugin would look for a cluster at every start
     "OMP_NUM_THREADS": "1",
 }
 

@@ -9,7 +9,11 @@ from huggingface_hub import constants
 
 from whentoask.config import DataFile
 from whentoask.errors import UserError
-from whentoask.workflow.downloads import DataDownload, ModelDownload, checksum
+from whentoask.layout import RESOURCES
+from whentoask.workflow.downloads import DataDownload, checksum
+from whentoask.workflow.model_downloads import ModelDownload
+from whentoask.workflow.plan import Plan
+from whentoask.workflow.readiness import fetch
 
 CONTENT = b'{"invented": true}\n'
 REVISION = "a" * 40
@@ -140,3 +144,12 @@ def test_a_gated_model_says_how_to_get_access(hub):
     hub["status"] = 403
     with pytest.raises(UserError, match=r"Accept its licence.*HF_TOKEN"):
         ModelDownload("a/b", REVISION, weights=True).fetch()
+
+
+def test_fetch_names_every_gated_model_before_it_downloads_anything(hub):
+    hub["status"] = 403
+    models = [ModelDownload(repo, REVISION, weights=True) for repo in ("a/b", "c/d")]
+    with serving(lambda _: (200, CONTENT)) as url, pytest.raises(UserError) as refusal:
+        fetch(Plan("demo", ["pacific"]), [download(url), *models])
+    assert str(refusal.value).count("Accept its licence") == 2
+    assert not RESOURCES.exists()

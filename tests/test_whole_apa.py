@@ -4,7 +4,7 @@ import json
 
 import pytest
 from helpers.server import chat_response, serving
-from helpers.whole import exhibits, run_study, stored_text, supply
+from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
 
 from whentoask.files import write_records
 from whentoask.models.source import ModelSource
@@ -39,7 +39,10 @@ def model_that_knows_paris(folder, root):
 
 @pytest.fixture(scope="module")
 def results(tiny, tmp_path_factory):
-    root = tmp_path_factory.mktemp("study")
+    return run(tmp_path_factory.mktemp("study"), tiny("mistral", "llama3"))
+
+
+def run(root, model, report=True, **changes):
     rows = list(demo.ambigqa(list(demo.COUNTRIES)[:5], demo.EVENTS[:5]))
     for row in rows[:5]:
         row["annotations"][0]["answer"] = ["Paris"]
@@ -69,10 +72,10 @@ def results(tiny, tmp_path_factory):
         "ablations": {"models": None, "thresholds": [-8]},
     }
     with serving(rewriter) as url:
-        base = {"path": str(model_that_knows_paris(tiny("mistral", "llama3"), root)), "plain": True}
+        base = {"path": str(model_that_knows_paris(model, root)), "plain": True}
         models = {"tiny": base, "GPT-4o": {"endpoint": {"url": url, "key_variable": None}}}
         data = supply(root, {name: text.encode() for name, text in files.items()})
-        return run_study(root, "apa", settings, models=models, data=data)
+        return run_study(root, "apa", settings | changes, report, models=models, data=data)
 
 
 def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
@@ -96,3 +99,9 @@ def test_every_exhibit_is_drawn_and_rebuilt_sets_stand_apart(results):
     rebuilt = (results / "tables/apa/table_1_part_2.csv").read_text()
     assert "rebuilt" in rebuilt and "published" not in rebuilt
     assert "Who won" not in stored_text(results)
+
+
+def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
+    as_shipped = {"sft": {"epochs": 1}, "dpo": {}}  # QLoRA, which bitsandbytes can run on a CPU
+    run(tmp_path, tiny("llama", "llama3"), False, methods=["apa_dpo"], ablations=None, **as_shipped)
+    assert not recipes_not_run("apa")

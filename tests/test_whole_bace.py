@@ -1,7 +1,7 @@
 """BACE's paper-scale recipe on a tiny model, with every method, ablation and game."""
 
 import pytest
-from helpers.whole import exhibits, run_study, stored_text, supply
+from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
 
 from whentoask.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
@@ -79,3 +79,7 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
     wanted = {"depths", "methods", "by_depth", "ablations", "other_games", "cost_sweep", "training"}
     assert wanted <= exhibits(results, "bace")
     assert "Who makes that" not in stored_text(results)
+
+
+def test_every_recipe_of_the_paper_scale_has_run(results):
+    assert not recipes_not_run("bace")

@@ -3,18 +3,22 @@
 import hashlib
 import json
 import re
+import shutil
+from unittest.mock import Mock
 
 import openpyxl
 import pytest
 from helpers.server import chat_response, refusing, serving
-from helpers.tiny import write_tiny_vision_model
-from helpers.whole import exhibits, run_study, stored_text
+from helpers.tiny import QwenWithoutVideo, write_tiny_vision_model
+from helpers.whole import exhibits, recipes_not_run, run_study, stored_text
 from typer.testing import CliRunner
 
 from whentoask.cli import app
 from whentoask.errors import UserError
 from whentoask.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
+from whentoask.step import Workspace
+from whentoask.studies.colorgrid import literal
 from whentoask.studies.colorgrid.demo import write_games
 from whentoask.studies.colorgrid.games import SUBSET
 from whentoask.workflow.plan import Plan
@@ -51,6 +55,8 @@ def run(tiny, tmp_path_factory):
     with serving(served) as url:
         endpoint = {"endpoint": {"url": url, "key_variable": None}}
         models = {"tiny": {"path": str(folder), "vision": {}}, "GPT-5-mini": endpoint}
+        qwen = write_tiny_vision_model(tmp_path_factory.mktemp("qwen"), "qwen2_5_vl", tiny())
+        models["tiny Qwen"] = {"path": str(qwen), "vision": {}}
         config = {"models": models, "data": {"colorgrid/ltprg": {"repacked": repacked}}}
         yield lambda report, **changes: run_study(
             root, "colorgrid", usual | changes, report, **config
@@ -137,3 +143,21 @@ def test_plan_names_what_is_missing_and_it_can_be_left_out(monkeypatch, tmp_path
     )
     with pytest.raises(UserError, match="GPT-4o in a supporting role"):
         Plan("paper", ["colorgrid"], tmp_path / "mine.yaml", without=["GPT-4o"])
+
+
+def test_every_recipe_of_the_paper_scale_has_run(run, results, monkeypatch):
+    monkeypatch.setattr("whentoask.models.vision.AutoProcessor", QwenWithoutVideo)
+    run(report=False, models=["tiny Qwen"], rounds=4, subset=False, speaker=None)
+    assert not recipes_not_run("colorgrid")
+
+
+def test_the_literal_listener_resumes_to_the_same_weights(results, workspace, monkeypatch):
+    rounds = next(results.glob("runs/prepare/colorgrid/dev-*/rounds.jsonl"))
+    unbroken, broken = workspace(), workspace()
+    literal.train(unbroken, rounds, 3, 5e-3, seed=0)
+    shutil.rmtree(unbroken.scratch / "checkpoint-3")
+    monkeypatch.setattr(literal, "fmean", Mock(wraps=literal.fmean))
+    literal.train(Workspace(broken.out, unbroken.scratch), rounds, 3, 5e-3, seed=0)
+    assert literal.fmean.call_count == 1  # of the last epoch's losses
+    for path in unbroken.out.iterdir():
+        assert (broken.out / path.name).read_bytes() == path.read_bytes()

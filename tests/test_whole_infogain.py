@@ -3,7 +3,7 @@
 import pytest
 from helpers.server import serving
 from helpers.shoppers import cast
-from helpers.whole import exhibits, run_study, stored_text, supply
+from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
 
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
@@ -68,3 +68,7 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
     wanted = {"probes", "held_out_gain", "training", "success", "agents", "budget", "failures"}
     assert wanted | {"reliability", "other_clarifiers", "floor"} <= exhibits(results, "infogain")
     assert "#W" not in stored_text(results)
+
+
+def test_every_recipe_of_the_paper_scale_has_run(results):
+    assert not recipes_not_run("infogain")

@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from helpers.server import chat_response, serving
-from helpers.whole import exhibits, run_study, stored_text, supply
+from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
 from pypdf import PdfReader
 
 from whentoask.errors import UserError
@@ -29,7 +29,10 @@ def helper_model(request):
 
 @pytest.fixture(scope="module")
 def results(tiny, tmp_path_factory):
-    root = tmp_path_factory.mktemp("study")
+    return run(tmp_path_factory.mktemp("study"), tiny("qwen2", "qwen2_5"), seeds=[0, 1])
+
+
+def run(root, model, seeds, report=True, **changes):
     splits = {"pacific/train.json": range(22), "pacific/validation.json": range(50, 80)}
     files = {
         name: json.dumps(list(map(demo_dialogue, ids))).encode() for name, ids in splits.items()
@@ -41,7 +44,7 @@ def results(tiny, tmp_path_factory):
         "folds": {"dev": {"dialogues": 2}},
         "max_new_tokens": 10,
         "calibrate": True,
-        "sft": {**few, "learning_rate": 6e-3, "epochs": 8, "optimizer": "adamw_torch_fused"},
+        "sft": {**few, "learning_rate": 6e-3, "epochs": 8},
         "dpo": few,
         "dpo_dialogues": 2,
         "grpo": {**few, "rollouts": 2, "max_new_tokens": 10},
@@ -50,10 +53,9 @@ def results(tiny, tmp_path_factory):
     }
     with serving(helper_model) as url:
         helper = {"endpoint": {"url": url, "key_variable": None}}
-        models = {NAME: {"path": str(tiny("qwen2", "qwen2_5"))}, "GPT-4o": helper}
-        return run_study(
-            root, "pacific", pacific, seeds=[0, 1], models=models, data=supply(root, files)
-        )
+        models = {NAME: {"path": str(model)}, "GPT-4o": helper}
+        config = {"seeds": seeds, "models": models, "data": supply(root, files)}
+        return run_study(root, "pacific", pacific | changes, report, **config)
 
 
 def test_metrics_cover_every_method_sweep_point_and_seed(results):
@@ -148,3 +150,10 @@ def test_results_of_a_later_format_are_refused(results, tmp_path):
     (tmp_path / "outcomes/pacific/index.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="has format 2"):
         build_report(tmp_path, tmp_path)
+
+
+def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
+    assert recipes_not_run("pacific")
+    folds = {name: {"dialogues": 2} for name in ("train", "dev", "test")}
+    run(tmp_path, tiny("llama", "llama3"), [0], report=False, sweeps=None, folds=folds)
+    assert not recipes_not_run("pacific")

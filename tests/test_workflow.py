@@ -1,66 +1,14 @@
-"""The commands as a user types them, in a copy of the project, through Snakemake and DVC."""
+"""The commands as a user types them, in a copy of the project, through Snakemake."""
 
 import fcntl
-import json
-import os
+import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from helpers.project import Project
 
 from whentoask.layout import PROJECT
 from whentoask.studies.registry import STUDIES
-
-COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", ".dvc"]
-
-
-class Project:
-    def __init__(self, root, model):
-        self.root, self.results = root, root / "results" / "demo"
-        for name in COPIED:
-            shutil.copytree(
-                PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp")
-            )
-        for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"):
-            shutil.copy(PROJECT / name, root)
-        (root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
-        demo = root / "config/demo.yaml"  # one study is enough to try the workflow
-        demo.write_text(demo.read_text().partition("\n  bace:")[0])
-        self.edit("config/demo.yaml", "SmolLM2-135M-Instruct", "tiny")
-        self.edit("workflow/profiles/default/config.yaml", "cores: all", "cores: 1")
-        self.edit("config/demo.yaml", "[base, sft, dpo, grpo]", "[sft, dpo]")
-
-    def call(self, *command, succeeds=True):
-        tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PYTHONPATH": str(self.root / "src"), "PATH": tools}
-        environment["DVC_SITE_CACHE_DIR"] = str(self.root / ".dvc/tmp/site")
-        done = subprocess.run(
-            command, cwd=self.root, env=environment, capture_output=True, text=True
-        )
-        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    def jobs_run_by(self, *command):
-        """Every job writes a log, so these are the logs that the command touched."""
-
-        def logs():
-            return {path: path.stat().st_mtime_ns for path in self.results.glob("logs/**/*.log")}
-
-        before = logs()
-        self.call(*command)
-        touched = [path for path, time in logs().items() if before.get(path) != time]
-        names = [path.relative_to(self.results / "logs").with_suffix("").parts for path in touched]
-        return {
-            f"{name[0]} {name[-1].partition('-')[0]}" if "-" in name[-1] else name[0]
-            for name in names
-        }
-
-    def edit(self, file, old, new):
-        text = (self.root / file).read_text()
-        assert old in text
-        (self.root / file).write_text(text.replace(old, new))
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +22,7 @@ REPORT = {"collect", "summarise", "notebook", "paper"}
 
 
 def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
-    ending = project.first_output.partition("Starting")[0]  # what it wrote to stdout
+    ending = project.first_output.rpartition("Finished")[2]
     for expected in (
         "Macro F1",
         "Never ask",
@@ -125,6 +73,10 @@ def test_a_failing_job_says_why_and_is_not_marked_finished(project):
     assert "The folds need" in output
     assert "Traceback" not in output
     assert set(project.results.glob("runs/*/*/*/manifest.json")) == finished
+    status = project.call("whentoask", "status", "--config", "big.yaml")
+    log = re.search(r"Failed: prepare pacific/.*\n  The folds need.*\n  Log: (.*)", status)[1]
+    assert "The folds need" in (project.root / log).read_text()
+    assert "put right what failed, then: whentoask run --config big.yaml" in status
 
 
 def test_a_bad_config_stops_before_any_job(project):
@@ -141,14 +93,29 @@ def test_a_run_that_would_do_harm_is_refused(project):
         assert "Another run" in project.call("whentoask", "run", succeeds=False)
 
 
-def test_dvc_versions_a_run_without_repeating_it(project):
+def test_plan_status_and_prune_follow_a_change(project):
     project.call("whentoask", "run")
-    project.call("git", "init", "--quiet")
-    assert project.jobs_run_by("dvc", "repro") == set()
-    assert "up to date" in project.call("dvc", "status", "report")
-    assert "macro_f1" in project.call("dvc", "metrics", "show", "--json")
-    assert "loss" in project.call("dvc", "plots", "show", "--json")
-    assert "learning_rate" in (project.root / "dvc.lock").read_text()
+    assert "nothing is left to run" in project.call("whentoask", "status")
+    project.call("whentoask", "prune", "--delete")
+    (project.root / "slow.yaml").write_text("studies: {pacific: {dpo: {learning_rate: 1e-6}}}")
+    changed = ("--config", "slow.yaml")
+    planned = project.call("whentoask", "plan", *changed)
+    assert "settings.learning_rate was 2e-05, and is 1e-06" in planned
+    assert re.search(r"predict pacific/dpo_test-\w+ \(tiny\): its input dpo-\w+ is new", planned)
+    assert "3 of " in planned
+    assert "the times of finished jobs" in planned
+    assert "Next: whentoask run --config slow.yaml" in project.call("whentoask", "status", *changed)
+    # The stored outcomes still rest on the first three.
+    assert "Nothing is superseded" in project.call("whentoask", "prune", *changed)
+
+    project.call("whentoask", "run", *changed, "--", "experiments")
+    before = set(project.results.glob("runs/*/*/*"))
+    assert "3 folders" in project.call("whentoask", "prune", *changed)
+    assert set(project.results.glob("runs/*/*/*")) == before
+    project.call("whentoask", "prune", *changed, "--delete")
+    gone = {path.name.partition("-")[0] for path in before if not path.exists()}
+    assert gone == {"dpo", "dpo_test", "outcomes"}
+    assert project.jobs_run_by("whentoask", "run", *changed, "--", "experiments") == set()
 
 
 def test_scoring_and_reporting_import_no_torch(project):

@@ -2,14 +2,52 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from whentoask.cluster.needs import Estimates
 from whentoask.report.build import build_report
 from whentoask.workflow.collect import collect
 from whentoask.workflow.execute import execute
 from whentoask.workflow.plan import Plan
+
+RUN = set()  # the recipes that this process has run
+ARCHITECTURES = {
+    "Llama-3-8B-Instruct": "llama",
+    "Llama2-7B": "llama",
+    "Llama2-13B": "llama",
+    "Mistral-7B": "mistral",
+    "Qwen2.5-7B-Instruct": "qwen2",
+    "Qwen2.5-VL-7B": "qwen2_5_vl",
+    "Qwen3-1.7B": "qwen3",
+}
+
+
+def recipes(plan):
+    """Each distinct step, tuning, and kind of model in each role. QLoRA counts as LoRA."""
+
+    def kind(source):
+        if "endpoint" in source:
+            return "endpoint"
+        known = ARCHITECTURES.get(plan.model_names[source["folder"]])
+        return known or json.loads(Path(source["folder"], "config.json").read_text())["model_type"]
+
+    return {
+        (
+            job.study,
+            job.step,
+            job.values.get("settings", {}).get("tuning", "").replace("qlora", "lora"),
+            *(f"{role}: {kind(source)}" for role, source in job.models.items()),
+        )
+        for job in plan.jobs.values()
+        if job.stage in ("train", "predict")
+    }
+
+
+def recipes_not_run(study):
+    return recipes(Plan("paper", [study])) - RUN
 
 
 def supply(root, files):
@@ -33,7 +71,8 @@ def run_study(root, study, settings, report=True, **config):
         for download in downloads:
             download.fetch()
         for job in jobs:
-            execute(job)
+            execute(job, Estimates(plan).of(job))
+        RUN.update(recipes(plan))
         collect(plan, study)
         assert plan.pending() == ([], [])
     if report:

@@ -1,0 +1,148 @@
+"""Kills, a full disk and damaged files cost one interval at most, and never a wrong result."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from helpers.project import Project, wait_for
+from pydantic import BaseModel
+
+from whentoask.batches import resumable
+from whentoask.training.checkpoints import Checkpoints
+
+RUN = ("whentoask", "run", "--", "experiments")
+
+
+@pytest.fixture(scope="module")
+def unbroken(tiny, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("unbroken"), tiny())
+    project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
+    project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 3}")
+    project.edit("config/demo.yaml", "dialogues_per_batch: 6", "dialogues_per_batch: 1")
+    project.keep_every_step()
+    project.call(*RUN)
+    return project
+
+
+@pytest.fixture
+def project(unbroken, tmp_path):
+    fresh = shutil.ignore_patterns("results", ".snakemake")
+    return Project(shutil.copytree(unbroken.root, tmp_path / "project", ignore=fresh))
+
+
+def finished(project):
+    """The content of every folder that is marked finished."""
+    folders = (path.parent for path in project.results.glob("runs/*/*/[!.]*/manifest.json"))
+    files = (path for folder in folders for path in folder.iterdir())
+    timed = ("manifest.json", "adapter_config.json")  # the second lists a set, in any order
+    return {f.relative_to(project.root): f.read_bytes() for f in files if f.name not in timed}
+
+
+def training_log(project):
+    return "".join(path.read_text() for path in project.results.glob("logs/train/*/*.log"))
+
+
+def sealed(project):
+    marks = project.results.glob("checkpoints/sft-*/checkpoint-*/complete")
+    return sorted(int(re.findall(r"\d+", mark.parent.name)[0]) for mark in marks)
+
+
+def kill_after(project, moment, delay):
+    with project.start(*RUN, start_new_session=True) as run:
+        wait_for(moment, run)
+        time.sleep(delay)
+        os.killpg(run.pid, signal.SIGKILL)
+
+
+def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
+    draw, expected = random.Random(0), []
+
+    def there_is(pattern):
+        return lambda: list(project.results.glob(pattern))
+
+    def beyond(step):
+        return lambda: max(sealed(project), default=0) > step
+
+    moments = [there_is("logs/prepare/*/*"), *(beyond(draw.randint(a, a + 9)) for a in (3, 20, 40))]
+    moments += [there_is("runs/train/*/sft-*/manifest.json"), there_is("checkpoints/*/batch-*")]
+    for number, moment in enumerate(moments):
+        kill_after(project, moment, draw.uniform(0, 0.2))
+        assert finished(project).items() <= finished(unbroken).items()
+        if number == 2:
+            (newest,) = project.results.glob(f"checkpoints/*/checkpoint-{sealed(project)[-1]}")
+            os.truncate(newest / "optimizer.pt", 1000)
+            expected.append(sealed(project)[-2])
+        elif number in (1, 3):
+            expected.append(sealed(project)[-1])
+
+    project.call(*RUN)
+    assert finished(project) == finished(unbroken)
+    log = training_log(project)
+    assert list(map(int, re.findall(r"Resuming from checkpoint-(\d+)", log))) == expected
+    assert log.count("Starting train") == 4  # not again, once it had finished
+    assert not list(project.results.glob("runs/*/*/.partial-*"))
+
+
+def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unbroken):
+    project.results.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", project.results]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("making a small disk needs root")
+    try:
+        with project.start(*RUN) as run, (project.results / "filler").open("wb", 0) as filler:
+            wait_for(lambda: max(sealed(project), default=0) > 5, run)
+            while run.poll() is None:
+                free = shutil.disk_usage(project.results).free - 50_000  # logs still fit
+                with suppress(OSError):
+                    filler.write(bytes(max(free, 0)))
+                time.sleep(0.02)
+            assert run.returncode
+            assert "The disk is full" in run.stdout.read()
+        assert finished(project).items() < finished(unbroken).items()
+        last = sealed(project)[-1]
+        (project.results / "filler").unlink()
+        project.call(*RUN)
+        assert f"Resuming from checkpoint-{last}\n" in training_log(project)
+        assert finished(project) == finished(unbroken)
+    finally:
+        subprocess.run(["umount", project.results], check=True)
+
+
+class Number(BaseModel):
+    value: int
+
+
+def test_a_batch_cut_short_anywhere_is_made_again(tmp_path):
+    asked = []
+
+    def work(batch):
+        asked.append(batch)
+        return [Number(value=value) for value in batch]
+
+    def run():
+        resumable("Counting", range(5), 2, work, tmp_path, tmp_path / "all")
+        return (tmp_path / "all").read_bytes()
+
+    whole = run()
+    for size in range((tmp_path / "batch-2").stat().st_size):
+        asked.clear()
+        os.truncate(tmp_path / "batch-2", size)
+        assert (run(), asked) == (whole, [[2, 3]])
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 7)])
+@pytest.mark.parametrize("file", ["state.pt", "complete"])
+def test_damage_to_the_newest_checkpoint_falls_back_by_one(tmp_path, damage, file):
+    checkpoints = Checkpoints(tmp_path)
+    for step in (8, 9, 10):
+        checkpoints.save(step, {"step": step})
+    assert checkpoints.load() == {"step": 10}
+    damage(checkpoints.path(10) / file)
+    assert checkpoints.load() == {"step": 9}

@@ -1,0 +1,144 @@
+"""Estimates, what each job asks of Slurm, and the environments' pins."""
+
+import json
+import runpy
+import socket
+
+import pytest
+from helpers.server import refusing, serving
+
+from whentoask.cluster.needs import Estimates
+from whentoask.cluster.probe import problem_with
+from whentoask.cluster.requests import as_flags, load_modules, request_for
+from whentoask.cluster.site import Site, read_site
+from whentoask.commands.planning import print_plan
+from whentoask.errors import UserError
+from whentoask.layout import CONFIG, ENVS, PROJECT, REFERENCE
+from whentoask.report.study_results import read_studies
+from whentoask.workflow.plan import Plan
+from whentoask.workflow.readiness import obstacles
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("OPENAI_API_KEY", "QWEN3_8B_URL", "QWEN_VL_72B_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def on_site(tmp_path):
+    def plan(study, **site):
+        (tmp_path / "site.yaml").write_text(json.dumps(site))
+        return Plan("paper", [study], site_file=tmp_path / "site.yaml")
+
+    return plan
+
+
+def first(plan, start):
+    return next(job for job in plan.jobs.values() if f"{job.stage} {job.name}".startswith(start))
+
+
+def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch):
+    monkeypatch.delattr(socket, "socket")
+    plan = Plan("paper")
+    print_plan(plan)
+    printed = capsys.readouterr().out
+    assert printed.count(": it has not run yet") == len(plan.jobs)
+    for expected in ("GPU-hours", "Disk, GB", "calls to gpt-4o", "rests on", "set OPENAI_API_KEY"):
+        assert expected in printed
+
+    for name, study in plan.studies.items():
+        labels = [job.labels for job in study.jobs]
+        assert {one.get("model") for one in labels} >= set(study.settings["models"]), name
+        for model in study.settings["models"]:
+            methods = {one.get("method") for one in labels if one.get("model") == model}
+            assert methods >= set(study.settings.get("methods", ()))
+        trained = {}
+        for one in (job.labels for job in study.jobs if job.stage == "train"):
+            trained.setdefault((one["model"], one["method"], one["variant"]), set()).add(
+                one["seed"]
+            )
+        assert all(seeds == {0, 1, 2} for seeds in trained.values())
+    variants = {
+        name: len({job.labels.get("variant", "") for job in study.jobs} - {""})
+        for name, study in plan.studies.items()
+    }
+    # The sweeps and ablations of config/paper.yaml, counted there.
+    assert variants == {"pacific": 10, "bace": 4 + 9, "apa": 3 + 4, "colorgrid": 0, "infogain": 6}
+
+
+def test_each_study_is_estimated_within_three_times_of_the_reference_run():
+    plan = Plan("laptop")
+    for results in read_studies(REFERENCE):
+        manifests = map(results.manifest, results.index.runs)
+        taken = sum(one.seconds * one.threads for one in manifests)
+        expected = sum(map(Estimates(plan).seconds, plan.studies[results.study].jobs))
+        assert taken / 3 < expected < taken * 3, results.study
+
+
+@pytest.mark.parametrize(
+    ("site", "flag"),
+    [
+        ({}, "--gpus=3"),  # 16 bytes for each of 8B parameters, in two thirds of 80 GB
+        ({"gpu_syntax": "gres", "gpu_memory_gb": 141}, "--gres=gpu:2"),
+        ({"gpu_syntax": "gres", "gpu_model": "a100", "gpu_memory_gb": 40}, "--gres=gpu:a100:4"),
+        ({"gpu_model": "h100", "training_processes": 4}, "--gpus=h100:4"),
+    ],
+)
+def test_full_tuning_gets_the_cards_that_its_model_needs(on_site, site, flag):
+    plan = on_site("pacific", account=4711, gpu_partition="cards", longest_job_hours=0.3, **site)
+    flags = as_flags(request_for(first(plan, "train sft-"), Estimates(plan)))
+    assert {flag, "--account=4711", "--partition=cards", "--time=18"} <= set(flags)
+    assert sum("gpu" in one for one in flags) == 1
+
+
+def test_only_jobs_that_need_a_gpu_ask_for_one(on_site):
+    plan = on_site("colorgrid", cpu_partition="cores")
+    asked = request_for(first(plan, "train literal"), Estimates(plan))
+    assert (asked["gpu"], asked["gres"], asked["slurm_partition"]) == (None, None, "cores")
+    callers = {job.labels["model"] for job in plan.jobs.values() if job.only_calls}
+    assert callers == {"GPT-5-mini"}
+    plan = on_site("infogain")
+    needs = Estimates(plan).of(first(plan, "train infogain"))
+    assert (needs.gpus, needs.server_gpus) == (1, {"Qwen/Qwen3-8B": 1})
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ("pacific", "would put 128 GB on a card of 80"),
+        ("infogain", "needs 2 GPUs with its servers"),
+    ],
+)
+def test_a_job_that_cannot_fit_is_named_before_any_runs(on_site, study, message):
+    plan = on_site(study, gpus_per_node=1)
+    assert any(message in problem for problem in obstacles(plan, list(plan.jobs.values())))
+
+
+def test_the_shipped_site_file_shows_every_default():
+    site = read_site(CONFIG / "site.yaml")
+    assert site.model_fields_set == set(Site.model_fields)
+    assert site.model_dump() == Site().model_dump()
+    assert load_modules(Site(modules=["gcc/12", "cuda"])) == "module load gcc/12 cuda && "
+
+
+@pytest.mark.parametrize("site", [{"acount": "a"}, {"qos": "$(true)"}, {"gpu_syntax": "--gres"}])
+def test_a_mistake_in_a_site_file_is_named(on_site, site):
+    with pytest.raises(UserError, match=rf"(?s)site\.yaml is not valid.*{next(iter(site))}"):
+        on_site("pacific", **site)
+
+
+def test_the_probe_takes_any_answer_for_a_network(tmp_path):
+    with serving(lambda _: (401, b"")) as url, refusing() as dead:
+        assert problem_with(url) is None
+        assert "cannot reach" in problem_with(dead)
+    assert "cannot write" in problem_with(str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize("name", ["report", "training"])
+def test_an_environment_has_the_pins_of_the_package(name):
+    environment = runpy.run_path(PROJECT / "scripts" / "write_envs.py")["environment"]
+    written = (ENVS / f"{name}.yaml").read_text()
+    assert written == environment(name), "Run scripts/write_envs.py"
+    assert ("- torch==" in written) == (name == "training")

@@ -1,0 +1,86 @@
+"""A job starts the servers that it needs, and none outlives it."""
+
+import json
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from helpers.project import Project, wait_for
+
+from whentoask.cluster.needs import Estimates
+from whentoask.cluster.servers import command_of
+from whentoask.workflow.plan import Plan
+
+SERVE = [sys.executable, "-m", "transformers.cli.transformers", "serve", "{folder}"]
+SERVE += ["--host", "127.0.0.1", "--port", "{port}", "--device", "cpu", "--dtype", "float32"]
+# Like vLLM, it has a worker. This one is deaf to SIGTERM, and leaves its group.
+WITH_A_WORKER = ["bash", "-c", '(trap "" TERM; exec setsid sleep 3000) & exec "$@"', "start"]
+
+
+@pytest.fixture
+def project(tiny, tmp_path):
+    project = Project(tmp_path, tiny())
+    project.edit("config/demo.yaml", "[sft, dpo]", "[base]")
+    project.edit("config/demo.yaml", "max_new_tokens: 12\n", "max_new_tokens: 3\n")
+    project.edit("src/whentoask/cluster/guard.py", "SECONDS_TO_STOP = 10", "SECONDS_TO_STOP = 1")
+
+    def serve_with(command):
+        server = {"path": str(tiny()), "memory_gb": 1, "command": command}
+        entry = {"endpoint": {"model": str(tiny()), "concurrency": 1}, "server": server}
+        (tmp_path / "config/models.yaml").write_text(json.dumps({"tiny": entry}))
+
+    project.serve_with = serve_with
+    return project
+
+
+def processes_of(project):
+    """All that work in the project's folder, whoever their parent now is."""
+    found = psutil.process_iter(["cwd", "cmdline"])
+    return [one for one in found if one.info["cwd"] == str(project.root) and one.info["cmdline"]]
+
+
+def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
+    project.serve_with(WITH_A_WORKER + SERVE)
+    with project.start("whentoask", "run", "--", "experiments", start_new_session=True) as run:
+        wait_for(lambda: list(project.results.glob("responses/*/*.json")), run)
+        commands = [one.info["cmdline"] for one in processes_of(project)]
+        assert ["sleep", "3000"] in commands
+        assert SERVE[:4] in [command[:4] for command in commands]
+        os.killpg(run.pid, signal.SIGKILL)
+    wait_for(lambda: not processes_of(project))
+    assert "Interrupted: predict" in project.call("whentoask", "status")
+
+    project.call("whentoask", "run", "--", "experiments")
+    assert len(project.outcomes().query("method == 'base'")) == 18
+    assert not processes_of(project)
+
+
+def test_a_server_that_does_not_start_names_its_log(project):
+    project.serve_with(["bash", "-c", "echo no such card; exit 3"])
+    output = project.call("whentoask", "run", succeeds=False)
+    log = output.partition("stopped before it was ready. See ")[2].splitlines()[0]
+    assert (project.root / log).read_text() == "no such card\n"
+
+
+def test_vllm_gets_cards_of_its_own_and_an_address_changes_no_key(tmp_path, monkeypatch):
+    monkeypatch.delenv("QWEN_VL_72B_URL", raising=False)
+    (tmp_path / "site.yaml").write_text("gpu_memory_gb: 24")
+    plan = Plan("paper", ["colorgrid"], site_file=tmp_path / "site.yaml")
+    job = next(job for job in plan.jobs.values() if job.servers)
+    ((model, gpus),) = Estimates(plan).of(job).server_gpus.items()
+    program, *words = command_of(job.servers[model], model, 8123, gpus)
+    assert program.endswith("/bin/vllm")
+    assert " ".join(words) == (
+        "serve resources/models/Qwen--Qwen2.5-VL-72B-Instruct-AWQ-c8b87d4b81f3 --served-model-name "
+        "Qwen/Qwen2.5-VL-72B-Instruct-AWQ --host 127.0.0.1 --port 8123 --tensor-parallel-size 4 "
+        "--generation-config vllm --max-model-len 8192"
+    )
+    assert sum("vllm==" in str(download) for download in plan.downloads.values()) == 1
+
+    monkeypatch.setenv("QWEN_VL_72B_URL", "http://127.0.0.1:1/v1")
+    served = Plan("paper", ["colorgrid"])
+    assert served.jobs.keys() == plan.jobs.keys()
+    assert served.jobs[job.manifest].only_calls
+    assert not any("vllm" in str(download) for download in served.downloads.values())
