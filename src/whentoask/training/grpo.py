@@ -25,7 +25,7 @@ from whentoask.models.local import LocalModel
 from whentoask.step import Workspace
 from whentoask.training.examples import Game
 from whentoask.training.loop import InPasses, Policy, by_group
-from whentoask.training.parallel import divided, own_passes
+from whentoask.training.parallel import concatenated, divided, own_passes, processes
 from whentoask.training.rollouts import Rollout, roll_out
 from whentoask.training.settings import RewardTraining
 
@@ -71,6 +71,8 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             processing_class=policy.format.tokenizer,
             rollout_func=self._play,
         )
+        if processes() > 1:  # TRL gathers a statistic of each row, and passes differ in their rows
+            self.accelerator.gather = concatenated
 
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
         """Play every problem of these groups several times."""

@@ -32,6 +32,11 @@ def gathered(own: list[Item]) -> list[Item]:
     return [item for part in parts for item in part]
 
 
+def concatenated(own: torch.Tensor) -> torch.Tensor:
+    """Like accelerate's `gather`, but the processes' tensors may differ in length."""
+    return torch.cat(gathered([torch.atleast_1d(own.detach()).cpu()])).to(own.device)
+
+
 def as_the_first_finds(find: Callable[[], Item]) -> Item:
     """Only the first process calls this. The others wait for its result."""
     return gathered([find()] if rank() == 0 else [])[0]
