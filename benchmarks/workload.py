@@ -11,9 +11,8 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Con
 
 from whentoask.models.interface import say
 from whentoask.models.loading import TUNING_FILE
-from whentoask.studies.pacific import prompts
-from whentoask.studies.pacific.demonstrations import demonstrations
-from whentoask.studies.pacific.preferences import preferences
+from whentoask.studies.common.lessons import demonstrations, preferences
+from whentoask.studies.pacific.prompts import posed
 
 NEW_TOKENS = 24
 ROLLOUTS = 8
@@ -57,10 +56,10 @@ class Workload:
     peer_batch: int | None
 
     def demonstrations(self):
-        return [example for dialogue in self.dialogues for example in demonstrations(dialogue)]
+        return list(demonstrations(posed(self.dialogues)))
 
     def preferences(self):
-        return preferences(self.dialogues, clear_per_ambiguous=1)
+        return preferences(posed(self.dialogues), clear_per_ambiguous=1)
 
     def long_chats(self, chat_format):
         """The problems of one GRPO step: from each of a few dialogues, the first long prompt."""
@@ -73,7 +72,7 @@ class Workload:
     def reward_groups(self):
         """For each dialogue: a context alone and with 8 continuations, and the goal to score."""
         for dialogue in self.dialogues:
-            context, _ = next(prompts.histories(dialogue))
+            context = posed([dialogue])[0].history
             queries = dialogue.queries
             tails = [
                 [
@@ -98,7 +97,9 @@ def write_random_model(shape, dialogues, folder):
         [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(False)]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    texts = [turn["content"] for one in dialogues for turn in [*demonstrations(one)][-1].chat]
+    texts = [
+        turn["content"] for one in dialogues for turn in [*demonstrations(posed([one]))][-1].chat
+    ]
     trainer = trainers.BpeTrainer(
         vocab_size=8192,
         special_tokens=["<|im_start|>", "<|im_end|>"],

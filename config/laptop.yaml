@@ -125,3 +125,15 @@ studies:
       tasks: {retail: 2, airline: 1}
       trials: 1
       play: {max_steps: 3, max_new_tokens: 24, consult_after_replies: true}
+
+  own: # idle until a --config file names `datasets`: see examples/own.yaml
+    models: [SmolLM2-135M-Instruct]
+    methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]
+    max_new_tokens: 32
+    items_per_batch: 32
+
+    sft: {learning_rate: 5.0e-4, epochs: 2, groups_per_step: 4}
+    action_weight: 4
+    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, max_new_tokens: 32}
+    later_items: 200

@@ -117,3 +117,13 @@ studies:
       trials: 3
       other_clarifiers: [Qwen3-8B]
       budgets: [1, 2, 6, 16]
+
+  own: # idle until a --config file names `datasets`: see examples/own.yaml
+    models: [Qwen2.5-7B-Instruct]
+    methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]
+    max_new_tokens: 128
+    items_per_batch: 128
+
+    sft: {learning_rate: 1.0e-4, epochs: 2, groups_per_step: 16}
+    dpo: {learning_rate: 1.0e-5, groups_per_step: 16}
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 8, rollouts: 8, max_new_tokens: 96}

@@ -27,7 +27,8 @@ from whentoask.studies.apa.assessment import Assessment
 from whentoask.studies.apa.metrics import METRICS
 from whentoask.studies.apa.rebuilding import rebuild
 from whentoask.studies.apa.records import Perception, Question, Transcript
-from whentoask.studies.apa.stages import information_gains
+from whentoask.studies.common import cues
+from whentoask.studies.common.perception import information_gains
 from whentoask.training.examples import Demonstration, Preference
 
 
@@ -173,7 +174,7 @@ def test_batched_entropy_equals_one_sequence_at_a_time(
 
 def test_a_base_model_continues_plain_text_and_stops_at_a_stop(tiny):
     model = LocalModel.load(ModelSource(folder=tiny("llama", "llama3"), plain=True))
-    chat, decode = prompts.chat(prompts.ANSWER, question="Who?"), model.format.tokenizer.decode
+    chat, decode = cues.chat(prompts.ANSWER, question="Who?"), model.format.tokenizer.decode
     prompt, target = model.format.continuation(chat, "Ada", ends_turn=True)
     assert (decode(prompt), decode(target)) == (f"<s>{chat[0]['content']}", " Ada</s>")
     (whole,) = model.generate([chat], Sampling(12))

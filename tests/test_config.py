@@ -95,4 +95,4 @@ def test_the_paper_scale_has_both_models_three_seeds_and_needs_its_key(monkeypat
 
 @pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
 def test_every_scale_plans_every_study(scale):
-    assert list(Plan(scale).studies) == list(STUDIES)
+    assert list(Plan(scale).studies) == [name for name in STUDIES if name != "own"]

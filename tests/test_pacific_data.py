@@ -9,12 +9,12 @@ from helpers.server import chat_response, serving
 from whentoask.errors import UserError
 from whentoask.files import read_records, write_records
 from whentoask.models.source import Endpoint, ModelSource
+from whentoask.studies.common.lessons import demonstrations, preferences
 from whentoask.studies.pacific.augment import augment
 from whentoask.studies.pacific.data import fold, read_dialogues
 from whentoask.studies.pacific.demo import demo_dialogue
-from whentoask.studies.pacific.demonstrations import demonstrations
 from whentoask.studies.pacific.dialogues import Dialogue
-from whentoask.studies.pacific.preferences import preferences
+from whentoask.studies.pacific.prompts import posed
 from whentoask.studies.pacific.tables import read_lines, ruled_query
 from whentoask.workflow.plan import Plan
 
@@ -86,7 +86,7 @@ def test_folds_that_do_not_fit_and_malformed_files_are_errors(file, workspace):
 def test_a_prompt_holds_neither_its_answer_nor_the_self_contained_wording(dialogues):
     dialogue = dialogues[0]
     vague = next(query for query in dialogue.queries if query.clarification)
-    examples = list(demonstrations(dialogue, action_weight=4, ask_weight=2))
+    examples = list(demonstrations(posed([dialogue]), action_weight=4, ask_weight=2))
     assert sorted(example.first_token_weight for example in examples) == [1, 4, 4, 8]
     for example in examples:
         assert example.chat[-1]["role"] == "user"
@@ -97,7 +97,7 @@ def test_a_prompt_holds_neither_its_answer_nor_the_self_contained_wording(dialog
 
 
 def test_pairs_contrast_the_two_actions(dialogues):
-    pairs = preferences(dialogues, clear_per_ambiguous=1)
+    pairs = preferences(posed(dialogues), clear_per_ambiguous=1)
     assert len(pairs) == 2 * len(dialogues)
     for pair in pairs:
         has_year = bool(re.search(r"\d", pair.chat[-1]["content"]))

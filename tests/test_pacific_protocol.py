@@ -1,5 +1,7 @@
 """From dialogues to outcomes, with a scripted model whose right scores are known."""
 
+from functools import partial
+
 import pytest
 from helpers.server import chat_response, serving
 
@@ -8,12 +10,15 @@ from whentoask.files import read_records, write_records
 from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.outcomes import read_outcomes
-from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
-from whentoask.studies.pacific.game import AskThenAnswer
+from whentoask.studies.common.queries import Clarification
+from whentoask.studies.common.two_steps import TwoSteps
+from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
+from whentoask.studies.pacific.game import GAME
 from whentoask.studies.pacific.judge import judge
-from whentoask.studies.pacific.predict import TwoSteps
-from whentoask.studies.pacific.prompts import histories
+from whentoask.studies.pacific.prompts import posed
 from whentoask.studies.pacific.score import Evaluation, score
+from whentoask.studies.pacific.transcripts import Transcript
+from whentoask.studies.pacific.user import simulated_replies
 
 
 def query(name, answer, reply=None):
@@ -73,9 +78,9 @@ class Scripted:
 @pytest.fixture
 def outcomes_of(workspace, tmp_path):
     def run(both_actions=True, grader=None, calibrate=False):
-        protocol = TwoSteps(Scripted(), None, Sampling(8), True, both_actions)
+        protocol = TwoSteps(Transcript, Scripted(), Sampling(8), None, True, both_actions)
         transcripts, judged, scored = tmp_path / "transcripts.jsonl", workspace(), workspace()
-        write_records(transcripts, protocol.play([DIALOGUE]))
+        write_records(transcripts, protocol.play(posed([DIALOGUE])))
         write_records(tmp_path / "train.jsonl", [DIALOGUE])
         if grader:
             judge(judged, grader, transcripts)
@@ -138,7 +143,9 @@ def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
             return [Completion(text=" 2018 ", finished=True) for _ in chats]
 
     model, user = Scripted(), User()
-    TwoSteps(model, user, Sampling(8)).play([DIALOGUE])
+    TwoSteps(Transcript, model, Sampling(8), partial(simulated_replies, user)).play(
+        posed([DIALOGUE])
+    )
     assert "vague in full" in str(user.chats)
     assert "in full" not in str(model.chats)
     assert [turn["content"] for turn in model.chats[-1][1:]] == ["vague", "Clarify: When?", "2018"]
@@ -156,7 +163,7 @@ def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
     ],
 )
 def test_the_game_pays_for_the_action_and_for_the_answer(index, said, reward):
-    game, problem = AskThenAnswer(), [list(histories(DIALOGUE))[index]]
+    game, problem = GAME, [posed([DIALOGUE])[index]]
     assert all(game.next_chats(problem, [said[:turn]])[0] for turn in range(len(said)))
     assert game.next_chats(problem, [said]) == [None]
     assert game.rewards(problem, [said]) == [reward]
@@ -166,7 +173,7 @@ def test_an_interrupted_evaluation_repeats_only_its_unfinished_batch(tmp_path):
     seen = []
 
     def work(batch):
-        seen.append(batch)
+        seen.append("".join(batch))
         if len(seen) == 2:
             raise KeyboardInterrupt
         return [Completion(text=letter, finished=True) for letter in batch]

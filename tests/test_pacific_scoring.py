@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whentoask.studies.common.queries import parse
 from whentoask.studies.pacific import score_answer
 from whentoask.studies.pacific.data import read_dialogues
 from whentoask.studies.pacific.dialogues import Gold
 from whentoask.studies.pacific.prompts import answering
-from whentoask.studies.pacific.replies import official_score, parse
+from whentoask.studies.pacific.replies import official_score
 
 TWELVE = Gold(answer=12.5, answer_type="arithmetic", scale="million")
 

@@ -12,6 +12,7 @@ from whentoask.report.spreadsheets import read_csv
 from whentoask.step import Workspace
 from whentoask.studies.apa import demo, prompts
 from whentoask.studies.apa.settings import PROMPTED, TRAINED
+from whentoask.studies.common.cues import chat
 from whentoask.training import sft
 from whentoask.training.examples import Demonstration
 from whentoask.training.settings import Training
@@ -24,7 +25,7 @@ def rewriter(request):
 def model_that_knows_paris(folder, root):
     """Stage 1 needs a model that gets something right."""
     examples = [
-        Demonstration(group="", chat=prompts.chat(prompts.ANSWER, question=text), reply="Paris")
+        Demonstration(group="", chat=chat(prompts.ANSWER, question=text), reply="Paris")
         for text in (form.format(name) for form in demo.CLEAR for name in ("Peru", "Chad"))
     ]
     write_records(root / "examples.jsonl", examples)

@@ -4,6 +4,7 @@ title: Alignment with perceived ambiguity
 paper: Kim et al., "Aligning Language Models to Explicitly Handle Ambiguity", EMNLP 2024
 dataset: situatedqa_geo
 paper_models: [Llama2-7B, Mistral-7B, Llama2-13B]
+trivial_policies_use: direct
 
 claims:
   apa_beats_random_selection:

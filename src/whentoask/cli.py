@@ -137,8 +137,11 @@ def fetch(
     chosen = _plan(scale, studies, config, data, without, profile, directory, site)
     readiness.fetch(chosen, [one for path, one in chosen.downloads.items() if not path.exists()])
     print("All data and models are in place.")
-    for problem in readiness.obstacles(chosen, chosen.pending()[0]):
+    jobs, _ = chosen.pending()
+    for problem in readiness.obstacles(chosen, jobs):
         print(f"Before you run: {problem}")
+    if readiness.can_run_models():
+        readiness.try_models(chosen, jobs)
 
 
 @app.command()
@@ -152,6 +155,49 @@ def report(
 
     build_report(source, to)
     print_results(to, shown_as=to)
+
+
+@app.command()
+def show(
+    study: Annotated[str, typer.Argument(help="Such as pacific.")],
+    method: Annotated[str | None, typer.Option(help="Leave it out to list the choices.")] = None,
+    part: Annotated[str, typer.Option("--slice", help="Such as ambiguous.")] = "all",
+    failures: Annotated[bool, typer.Option("--failures", help="Only what went wrong.")] = False,
+    model: Annotated[str | None, typer.Option(help="By default, the first.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="By default, the main one.")] = None,
+    variant: Annotated[str, typer.Option(help="A sweep point or ablation.")] = "",
+    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
+    item: Annotated[str | None, typer.Option(help="Only the item with this id.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many items. 0 shows all.")] = 5,
+    scale: Scale = "demo",
+    directory: Annotated[Path, typer.Option(help="Where results/ is.")] = Path(),
+    source: Annotated[Path | None, typer.Option("--from", help="Or any results folder.")] = None,
+) -> None:
+    """Show the transcripts behind a number, with their prompts, settings and log."""
+    from whentoask.commands import showing
+    from whentoask.report.study_results import StudyResults
+
+    results = StudyResults(source or directory / RESULTS / scale, study)
+    if method is None:
+        showing.print_choices(results)
+        return
+    arm = {"method": method, "variant": variant, "dataset": dataset, "model": model, "seed": seed}
+    wanted = arm | {"slice": None if part == "all" else part, "item": item}
+    showing.print_items(results, showing.select(results, wanted), failures, limit)
+
+
+@app.command()
+def validate(
+    file: Annotated[Path, typer.Argument(help="A data set, as CSV or JSONL.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS", help="Such as question=Prompt. May be repeated."),
+    ] = None,
+) -> None:
+    """Check a data set of your own, and say which methods it allows."""
+    from whentoask.commands.validating import print_validation
+
+    print_validation(file, column or [])
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -10,6 +11,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -63,14 +65,7 @@ class Weights(Settings):
         return self
 
 
-class Server(Weights):
-    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
-
-    memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
-    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's
-    arguments: list[Word] = Field(default_factory=list)
-    startup_minutes: PositiveFloat = 20
-
+class GivenWeights(Weights):
     @model_validator(mode="after")
     def _has_weights(self) -> Self:
         if not (self.repo or self.path):
@@ -78,9 +73,29 @@ class Server(Weights):
         return self
 
 
+class Server(GivenWeights):
+    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
+
+    memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
+    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's
+    arguments: list[Word] = Field(default_factory=list)
+    startup_minutes: PositiveFloat = 20
+
+
+class Adapter(GivenWeights):
+    """A PEFT adapter. A bare text is its folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_folder(cls, values: Any) -> Any:
+        return {"path": values} if isinstance(values, str) else values
+
+
 class ModelEntry(Weights):
     """Weights, or an endpoint, for which they supply the tokenizer."""
 
+    adapter: Adapter | None = None
+    studies: Literal["all"] | list[str] | None = None  # that it joins, besides those that name it
     endpoint: Endpoint | None = None
     server: Server | None = None
     thinking: bool = False
@@ -95,16 +110,29 @@ class ModelEntry(Weights):
             self.repo,
             self.revision,
             self.path,
+            self.adapter,
             self.endpoint and self.endpoint.model,
             self.thinking,
             self.plain,
             self.vision,
         )
 
+    def suits(self, shows_images: bool) -> bool:
+        sees = self.vision is not None
+        return sees if shows_images else not sees or self.endpoint is not None
+
+    @field_validator("studies", mode="before")
+    @classmethod
+    def _one_study_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) and given != "all" else given
+
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:
         if not (self.repo or self.path or self.endpoint):
-            raise ValueError("give `repo` and `revision`, `path`, or `endpoint`")
+            base = " of the model that it adapts" * bool(self.adapter)
+            raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
+        if self.adapter and (self.endpoint or self.vision is not None):
+            raise ValueError("an `adapter` is only for a local model of text")
         if self.endpoint and not (self.endpoint.url or self.endpoint.url_variable or self.server):
             raise ValueError("give `url` or `url_variable` in `endpoint`, or a `server` beside it")
         if self.server and not self.endpoint:
@@ -132,12 +160,26 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
         raise UserError(unknown("scale", scale, SCALES))
     values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
     values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
+    shipped = set(values["models"])
     if overrides:
         values = _merge(values, read_yaml(overrides))
     try:
-        return Config.model_validate(values)
+        config = Config.model_validate(values)
     except ValidationError as error:
         raise invalid(overrides or f"The {scale} config", error) from None
+    # A model that the user has added, and has given no part, is there to be compared.
+    for name in config.models.keys() - shipped - set(_texts(config.studies)):
+        if config.models[name].studies is None:
+            config.models[name] = config.models[name].model_copy(update={"studies": "all"})
+    return config
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
+    elif isinstance(value, str):
+        yield value
 
 
 def _merge(base: Any, change: Any) -> Any:

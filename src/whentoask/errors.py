@@ -1,7 +1,7 @@
 """The one kind of error that is shown as a message instead of a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import ValidationError
 
@@ -22,15 +22,18 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {kind} '{name}'.{hint} Valid: {', '.join(choices)}"
 
 
+def listing(heading: str, problems: Sequence[str], shown: int = PROBLEMS_SHOWN) -> UserError:
+    more = [f"and {len(problems) - shown:,} more"] * (len(problems) > shown)
+    return UserError("\n  ".join([heading, *problems[:shown], *more]))
+
+
 def invalid(source: object, error: ValidationError, within: str = "") -> UserError:
     """List pydantic's findings one to a line, each with its place in the file."""
-    lines = [f"{source} is not valid:"]
-    for problem in error.errors()[:PROBLEMS_SHOWN]:
+    lines = []
+    for problem in error.errors(include_url=False):
         place = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
-        lines.append(f"  {place or 'top level'}: {problem['msg'].removeprefix('Value error, ')}")
-    if error.error_count() > PROBLEMS_SHOWN:
-        lines.append(f"  and {error.error_count() - PROBLEMS_SHOWN} more")
-    return UserError("\n".join(lines))
+        lines.append(f"{place or 'top level'}: {problem['msg'].removeprefix('Value error, ')}")
+    return listing(f"{source} is not valid:", lines)
 
 
 def install(extra: str) -> str:

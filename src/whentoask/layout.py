@@ -3,9 +3,11 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-PROJECT = PACKAGE.parents[1]
+INSTALLED = (PACKAGE / "project").is_dir()  # a wheel carries there what a clone has at its top
+PROJECT = PACKAGE / "project" if INSTALLED else PACKAGE.parents[1]
 CONFIG = PROJECT / "config"
 ENVS = PROJECT / "envs"
+EXAMPLES = PROJECT / "examples"
 NOTEBOOKS = PROJECT / "notebooks"
 PAPER = PROJECT / "paper"
 SNAKEFILE = PROJECT / "workflow" / "Snakefile"

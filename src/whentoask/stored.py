@@ -1,7 +1,7 @@
 """How results are stored. Each format carries a version, and none holds benchmark text."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,6 +15,22 @@ Labels = dict[str, str | int]  # model, method, variant, seed and dataset, where
 
 class Versioned(BaseModel):
     format: int = FORMAT
+
+
+class Arm(BaseModel):
+    """One model, as one method and seed have made it."""
+
+    model: str
+    method: str
+    variant: str  # a sweep point or ablation; empty for the main setting
+    seed: int
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Arm.model_fields))
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Manifest(Versioned):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from whentoask.layout import PROJECT
 
-COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", ".dvc"]
+COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
 
 
 class Project:

@@ -90,3 +90,9 @@ def cores(stage):
 
 def all_runs(wildcards):
     return [ancient(str(job.manifest)) for job in plan.studies[wildcards.study].jobs]
+
+
+def parts_of_download(wildcards):
+    """A merged adapter has some."""
+    download = plan.downloads.get(layout.RESOURCES / wildcards.download)
+    return [ancient(str(path)) for path in getattr(download, "parts", ())]

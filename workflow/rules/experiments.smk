@@ -8,6 +8,8 @@ ruleorder: call > predict
 
 
 rule fetch:
+    input:
+        parts_of_download,
     output:
         "resources/{download}",
     log:

@@ -1,1 +1,1 @@
-"""What the commands that only look, or only tidy, have to say."""
+"""What the commands that look, check or tidy have to say."""

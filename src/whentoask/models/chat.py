@@ -1,11 +1,12 @@
 """The one way from text to tokens, for training, generation and scoring alike."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
 
 from whentoask.errors import UserError
 from whentoask.models.interface import Chat, say, without_thoughts
@@ -28,8 +29,7 @@ class ChatFormat:
     def __init__(self, folder: Path, thinking: bool = False) -> None:
         self.folder, self.thinking = folder, thinking
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        config = AutoConfig.from_pretrained(folder).get_text_config()
-        self.window: int = config.max_position_embeddings
+        self.window = window_of(AutoConfig.from_pretrained(folder))
         self.end_of_turn = self._find_end_of_turn()
         self.stops = {self.end_of_turn, self.tokenizer.eos_token_id}
 
@@ -121,3 +121,8 @@ class PlainFormat(ChatFormat):
 def format_of(source: ModelSource) -> ChatFormat:
     assert source.folder is not None
     return (PlainFormat if source.plain else ChatFormat)(source.folder, source.thinking)
+
+
+def window_of(config: PreTrainedConfig) -> int:
+    """A model without position embeddings, such as Mamba, has no limit."""
+    return getattr(config.get_text_config(), "max_position_embeddings", sys.maxsize)

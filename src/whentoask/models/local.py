@@ -60,8 +60,14 @@ class LocalModel:
         ]
 
     @torch.no_grad()
-    def generate_tokens(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Generated]:
-        branches, noise = with_room(prompts, sampling), draw_noise(prompts, sampling)
+    def generate_tokens(
+        self, prompts: Sequence[Tokens], sampling: Sampling, only: Sequence[int] | None = None
+    ) -> list[Generated]:
+        """With `only`, just those prompts' replies: the same as if all had been generated."""
+        noise = draw_noise(prompts, sampling)
+        if only is not None:
+            prompts, noise = [prompts[index] for index in only], noise[list(only)]
+        branches = with_room(prompts, sampling)
         stops = self.format.ending_at(sampling.stop)
         replies: dict[int, Generated] = {}
         for batch in plan_passes(self.network, branches, PASSES_PER_GENERATION * self.budget):

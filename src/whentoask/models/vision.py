@@ -19,7 +19,7 @@ from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from whentoask.errors import UserError
+from whentoask.errors import UserError, install
 from whentoask.files import atomic
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
@@ -49,13 +49,7 @@ class VisionModel:
     def __init__(self, source: ModelSource) -> None:
         prepare_device(source.device, quantised=False)
         self.source = source
-        try:
-            self.processor = AutoProcessor.from_pretrained(source.folder)
-        except ImportError:
-            raise UserError(
-                "This model's processor needs torchvision: pip install -c constraints.txt -e "
-                "'.[vision]'"
-            ) from None
+        self.processor = processor_of(source)
         self.network = AutoModelForImageTextToText.from_pretrained(
             source.folder,
             dtype=getattr(torch, PRECISION[source.device]),
@@ -175,3 +169,10 @@ class VisionModel:
         whole = self._render([*ping, {"role": "assistant", "content": "pong"}])
         gap = whole.removeprefix(cue).partition("pong")[0] if whole.startswith(cue) else ""
         return self.tokenizer.encode(gap + reply, add_special_tokens=False)
+
+
+def processor_of(source: ModelSource) -> Any:
+    try:
+        return AutoProcessor.from_pretrained(source.folder)
+    except ImportError:
+        raise UserError(f"This model's processor needs torchvision. {install('vision')}") from None

@@ -74,19 +74,24 @@ class Counterpart(Settings):
 
 class Ledger(Settings):
     title: str
-    paper: str
-    dataset: str  # on which claims are tested, unless they name another
-    paper_models: list[str]
+    paper: str = ""
+    dataset: str = ""  # on which claims are tested, unless they name another
+    paper_models: list[str] = Field(default_factory=list)
     trivial_policies_use: str | None = None  # the method whose words they speak
-    claims: dict[str, Claim]
+    claims: dict[str, Claim] = Field(default_factory=dict)
     departures: dict[str, Departure]
-    inventory: dict[str, Counterpart]
+    inventory: dict[str, Counterpart] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_one_primary_claim(self) -> Self:
-        if sum(claim.primary for claim in self.claims.values()) != 1:
+        if self.claims and sum(claim.primary for claim in self.claims.values()) != 1:
             raise ValueError("exactly one claim must be `primary`")
         return self
+
+    def main_among(self, datasets: Iterable[str]) -> list[str]:
+        """Its own data set or, if the user brings them, all but their development splits."""
+        tested = [name for name in dict.fromkeys(datasets) if not name.endswith("_dev")]
+        return [self.dataset] if self.dataset in tested else tested
 
     def departures_at(self, scale: str) -> dict[str, Departure]:
         departures = self.departures.items()

@@ -122,3 +122,10 @@ DECISION_METRICS = {
     "ask_rate": mean("Ask rate", "asked"),
     "invalid_rate": mean("Not in the format", lambda rows: ~rows["valid"]),
 }
+# Together they are all that ended wrongly. A lucky answer after the wrong action is neither.
+ERROR_METRICS = {
+    "deciding_error": mean("Wrong action", lambda rows: ~rows["correct"] & ~right_action(rows)),
+    "answering_error": mean(
+        "Right action, wrong answer", lambda rows: ~rows["correct"] & right_action(rows)
+    ),
+}

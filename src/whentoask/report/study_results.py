@@ -25,10 +25,13 @@ class StudyResults:
             raise UserError(f"{source}: {unknown('study', study, STUDIES)}")
         self.source, self.study = source, study
         self.folder = source / "outcomes" / study
+        if not self.folder.is_dir():
+            raise UserError(f"{source} has no outcomes of {study}. Run it, or name another folder.")
         self.index = read_stored(self.folder / "index.json", Index)
         self.ledger = read_ledger(study)
         self.outcomes = read_outcomes(self.folder / "outcomes.parquet")
         self.metrics = STUDIES[study].metrics
+        self.main_datasets = self.ledger.main_among(self.outcomes["dataset"].unique())
 
     @cached_property
     def _bootstraps(self) -> dict[str, Bootstrap]:

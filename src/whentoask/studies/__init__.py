@@ -1,1 +1,1 @@
-"""One package for each study. None imports another."""
+"""One package for each study. None imports another: what several need is in `common`."""

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from whentoask.models.interface import Chat
 from whentoask.report.metrics import Metric
 from whentoask.schema import Settings
+from whentoask.studies.common.found import Found
 from whentoask.workflow.jobs import Job
 from whentoask.workflow.planner import Planner
-from whentoask.workflow.workload import Workload
+from whentoask.workflow.workload import Trial, Workload
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Study:
     """A package in this folder. Each has the same few modules, which are imported as needed."""
 
     name: str
+    shows_images: bool = False
 
     @property
     def settings(self) -> type[Settings]:
@@ -32,15 +35,30 @@ class Study:
         """The metrics that a finished run prints."""
         return self._part("metrics:HEADLINE")
 
-    def plan(self, planner: Planner, settings: Settings) -> Job:
-        """Add its jobs, and return the one that scores."""
+    def plan(self, planner: Planner, settings: Settings) -> Job | None:
+        """Add its jobs, and return the one that scores. None if it has been given no data."""
         return self._part("plan:plan")(planner, settings)
 
     def workload(self, job: Job, settings: Settings) -> Workload:
         return self._part("workload:workload")(job, settings)
 
+    def trial(self, settings: Settings) -> Trial:
+        return self._part("workload:trial")(settings)
+
+    def chats(self, found: Found) -> dict[str, Chat]:
+        """By item, what was said in a run."""
+        return self._part("quotes:chats")(found)
+
     def _part(self, name: str) -> Any:
         return pkgutil.resolve_name(f"{__package__}.{self.name}.{name}")
 
 
-STUDIES = {name: Study(name) for name in ("pacific", "bace", "apa", "colorgrid", "infogain")}
+_STUDIES = (
+    Study("pacific"),
+    Study("bace"),
+    Study("apa"),
+    Study("colorgrid", shows_images=True),
+    Study("infogain"),
+    Study("own"),
+)
+STUDIES = {study.name: study for study in _STUDIES}

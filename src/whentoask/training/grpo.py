@@ -25,7 +25,7 @@ from whentoask.models.local import LocalModel
 from whentoask.step import Workspace
 from whentoask.training.examples import Game
 from whentoask.training.loop import InPasses, Policy, by_group
-from whentoask.training.parallel import concatenated, divided, own_passes, processes
+from whentoask.training.parallel import concatenated, own_passes, processes
 from whentoask.training.rollouts import Rollout, roll_out
 from whentoask.training.settings import RewardTraining
 
@@ -135,13 +135,9 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         # From the step, not from a running generator, so that a resumed run samples alike.
         seed = (self.policy.seed, self.state.global_step, *[attempt] * bool(attempt))
         size = self.settings.rollouts
-
-        def play(own: Sequence[Any]) -> list[list[Rollout]]:
-            repeated = [problem for problem in own for _ in range(size)]
-            played = roll_out(model, self.game, repeated, self.settings, seed)
-            return [played[at : at + size] for at in range(0, len(played), size)]
-
-        return divided(play, problems)
+        repeated = [problem for problem in problems for _ in range(size)]
+        played = roll_out(model, self.game, repeated, self.settings, seed)
+        return [played[at : at + size] for at in range(0, len(played), size)]
 
     def _get_per_token_logps_and_entropies(
         self,

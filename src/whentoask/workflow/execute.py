@@ -1,6 +1,7 @@
 """Run one job: its step, then its manifest, then the rename that marks it finished."""
 
 import importlib.metadata
+import json
 import logging
 import os
 import pkgutil
@@ -21,7 +22,7 @@ from whentoask.cluster.processes import helpers
 from whentoask.cluster.servers import serving
 from whentoask.errors import UserError
 from whentoask.files import atomic, write_text
-from whentoask.layout import PROJECT
+from whentoask.layout import INSTALLED, PROJECT
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Manifest
 from whentoask.workflow import attempts
@@ -99,6 +100,9 @@ def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statisti
 
 
 def _commit() -> str | None:
+    if INSTALLED:  # pip records the commit of a git URL. A wheel has only its version.
+        origin = importlib.metadata.distribution("whentoask").read_text("direct_url.json")
+        return json.loads(origin or "{}").get("vcs_info", {}).get("commit_id")
     if not (PROJECT / ".git").exists() or not shutil.which("git"):
         return None
     describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

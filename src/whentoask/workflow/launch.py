@@ -17,7 +17,7 @@ from whentoask.progress import console
 from whentoask.workflow.attempts import RUN
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.plan import Plan
-from whentoask.workflow.readiness import fetch, obstacles
+from whentoask.workflow.readiness import fetch, obstacles, try_models
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
@@ -105,6 +105,7 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
         raise UserError("\n".join(problems))
     if downloads:
         fetch(plan, downloads)
+    try_models(plan, jobs)
     arguments = []
     if profile == SLURM:
         with logging_to(plan.results / "logs" / "slurm.log"):

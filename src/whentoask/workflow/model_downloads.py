@@ -20,8 +20,20 @@ from whentoask.yaml_files import read_yaml
 
 WEIGHTS = "*.safetensors"  # never a pickle
 MODEL_FILES = (WEIGHTS, "*.json", "*.jinja", "*.model", "merges.txt")
+MODEL_CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+AS_ADAPTER = "Give it as `adapter`, beside the `repo` or `path` of the model that it adapts."
 
 log = logging.getLogger(__name__)
+
+
+def check_folder(folder: Path, marker: str, weights: bool) -> None:
+    if marker == MODEL_CONFIG and (folder / ADAPTER_CONFIG).is_file():
+        raise UserError(f"{folder} holds a PEFT adapter. {AS_ADAPTER}")
+    if not (folder / marker).is_file():
+        kind = "a model's" if marker == MODEL_CONFIG else "an adapter's"
+        raise UserError(f"{folder} is not {kind} folder: it has no {marker}.")
+    if weights and not any(folder.glob(WEIGHTS)):
+        raise UserError(f"{folder} has no safetensors weights, and pickles are not loaded.")
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class ModelDownload:
     revision: str
     weights: bool  # an endpoint needs only the tokenizer
     parameters: float | None = None
+    marker: str = MODEL_CONFIG  # a file that it must have
 
     def __str__(self) -> str:
         return f"{self.repo}{'' if self.weights else ' (tokenizer only)'} from the Hugging Face Hub"
@@ -48,7 +61,7 @@ class ModelDownload:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         with self._explained():
-            get_hf_file_metadata(hf_hub_url(self.repo, "config.json", revision=self.revision))
+            get_hf_file_metadata(hf_hub_url(self.repo, self.marker, revision=self.revision))
 
     def fetch(self) -> None:
         folder = self.done.parent
@@ -62,12 +75,15 @@ class ModelDownload:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from huggingface_hub.errors import GatedRepoError
+        from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
 
         try:
             yield
         except UserError:
             raise
+        except RemoteEntryNotFoundError:
+            advice = f" Is it an adapter? {AS_ADAPTER}" * (self.marker == MODEL_CONFIG)
+            raise UserError(f"{self.repo} has no {self.marker} at that revision.{advice}") from None
         except Exception as error:  # the Hub's client has no one base class for its failures
             log.debug("The download failed", exc_info=True)
             advice = (

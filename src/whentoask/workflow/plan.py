@@ -1,8 +1,9 @@
 """Every job of a run. Making the plan checks the whole config, and starts nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from whentoask.cluster.gpus import cards_here
 from whentoask.cluster.site import Site, read_site
 from whentoask.config import Config, load_config
 from whentoask.errors import UserError, invalid, unknown
-from whentoask.layout import RESULTS
+from whentoask.layout import EXAMPLES, RESULTS
 from whentoask.report.ledger import read_ledger
 from whentoask.schema import Settings
 from whentoask.studies.registry import STUDIES
@@ -54,7 +55,8 @@ class Plan:
         self.results = RESULTS / scale
         self.config: Config = load_config(scale, overrides)
         self.site = read_site(site_file) if site_file else self._this_machine()
-        for name in [*studies, *self.config.studies]:
+        joined = [one.studies for one in self.config.models.values() if one.studies != "all"]
+        for name in chain(studies, self.config.studies, *filter(None, joined)):
             if name not in STUDIES:
                 raise UserError(unknown("study", name, STUDIES))
         for name in set(without) - self.config.models.keys():
@@ -68,8 +70,13 @@ class Plan:
         self.model_names: dict[str, str] = {}  # by folder
         for name in studies or self.config.studies:
             settings = self._settings(name)
-            if settings.models:
-                self.studies[name] = self._plan_study(name, settings)
+            if settings.models and (planned := self._plan_study(name, settings)):
+                self.studies[name] = planned
+            elif settings.models and studies:
+                raise UserError(
+                    f"studies.{name} has no `datasets`. Name your file there, in a --config file. "
+                    f"{EXAMPLES / 'own.yaml'} shows how."
+                )
         if not self.studies:
             raise UserError("--without leaves no model to run.")
         self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
@@ -110,12 +117,25 @@ class Plan:
         except ValidationError as error:
             source = self.overrides or f"The {self.scale} config"
             raise invalid(source, error, within=f"studies.{name}") from None
-        kept = [model for model in settings.models if model not in self.without]
+        models = dict.fromkeys([*settings.models, *self._joining(name)])
+        kept = [model for model in models if model not in self.without]
         return settings.model_copy(update={"models": kept})
 
-    def _plan_study(self, name: str, settings: Settings) -> StudyPlan:
+    def _joining(self, study: str) -> Iterator[str]:
+        for name, entry in self.config.models.items():
+            suits = entry.suits(STUDIES[study].shows_images)
+            if isinstance(entry.studies, list) and study in entry.studies:
+                if not suits:
+                    needs = "with" if STUDIES[study].shows_images else "without"
+                    raise UserError(f"models.{name}: {study} needs a model {needs} `vision`.")
+                yield name
+            elif entry.studies == "all" and suits:
+                yield name
+
+    def _plan_study(self, name: str, settings: Settings) -> StudyPlan | None:
         planner = Planner(name, self.scale, self.config, self.data_dir)
-        score = STUDIES[name].plan(planner, settings)
+        if not (score := STUDIES[name].plan(planner, settings)):
+            return None
         for model in planner.models.intersection(self.without):
             raise UserError(
                 f"studies.{name} has {model} in a supporting role. Name another model for that "
@@ -138,11 +158,10 @@ class Plan:
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""
         ours, shipped = self.config, self._shipped
-        free = {"models", "methods"}.intersection(shipped.studies[name])
-        settings = ours.studies[name] | {key: shipped.studies[name][key] for key in free}
+        free = dict.fromkeys(["models", "methods", "datasets"])
         return (
-            (settings, ours.seeds, ours.device)
-            == (shipped.studies[name], shipped.seeds, shipped.device)
+            (ours.studies[name] | free, ours.seeds, ours.device)
+            == (shipped.studies[name] | free, shipped.seeds, shipped.device)
             and all(ours.data[key].checksum == one.checksum for key, one in shipped.data.items())
             and all(ours.models[key].weights == one.weights for key, one in shipped.models.items())
         )

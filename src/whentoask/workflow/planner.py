@@ -8,14 +8,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from whentoask.config import Config, Server, Weights
+from whentoask.config import Adapter, Config, Server, Weights
 from whentoask.errors import UserError, unknown
 from whentoask.layout import RESULTS
 from whentoask.models.source import PRECISION, Endpoint
 from whentoask.stored import Labels
 from whentoask.workflow.downloads import DataDownload, Download, checksum
-from whentoask.workflow.jobs import Given, Job, Stage
-from whentoask.workflow.model_downloads import MODEL_FILES, ModelDownload, ServingEnvironment
+from whentoask.workflow.jobs import Given, Job, Stage, key_of
+from whentoask.workflow.merging import Merge
+from whentoask.workflow.model_downloads import (
+    ADAPTER_CONFIG,
+    MODEL_CONFIG,
+    MODEL_FILES,
+    ModelDownload,
+    ServingEnvironment,
+    check_folder,
+)
 
 
 class Planner:
@@ -33,6 +41,13 @@ class Planner:
         """Asking twice for the same work gives the same job."""
         job = Job(RESULTS / self.scale, self.study, stage, name, step, arguments, labels or {})
         return self.jobs.setdefault(job.key, job)
+
+    def train(self, labels: Labels, step: str, start: Sequence[Job], /, **arguments: Any) -> Job:
+        """Train the labels' model with their seed, from where these jobs left it."""
+        model, seed = self.model(str(labels["model"]), start), labels["seed"]
+        return self.job(
+            "train", job_name(labels), step, labels, model=model, seed=seed, **arguments
+        )
 
     def cache(self, name: str, step: str, /, **arguments: Any) -> Given:
         """A folder in which jobs share what `step` computes from these arguments."""
@@ -68,6 +83,8 @@ class Planner:
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
         if entry.path or entry.repo:
             source["folder"] = self._folder(entry, weights=not entry.endpoint)
+            if entry.adapter:
+                source["folder"] = self._merged(source["folder"], entry.adapter, entry.parameters)
             self.model_names[source["folder"].value] = name
         if entry.endpoint:
             return source | {
@@ -98,12 +115,20 @@ class Planner:
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)
 
-    def _folder(self, origin: Weights, weights: bool = True) -> Given:
+    def _merged(self, base: Given, origin: Adapter, parameters: float | None) -> Given:
+        adapter = self._folder(origin, marker=ADAPTER_CONFIG)
+        identity = [base.identity, adapter.identity]
+        parts = base.needs + adapter.needs
+        merge = Merge(Path(base.value), Path(adapter.value), key_of(identity), parts, parameters)
+        return Given(str(merge.done.parent), identity, parts + self._get(merge))
+
+    def _folder(self, origin: Weights, weights: bool = True, marker: str = MODEL_CONFIG) -> Given:
         if origin.path:
             folder = origin.path.expanduser()
-            return Given(str(folder), _checksum_of_model(folder))
+            check_folder(folder, marker, weights)
+            return Given(str(folder), _checksum_of_model(folder.absolute()))
         assert origin.repo and origin.revision
-        download = ModelDownload(origin.repo, origin.revision, weights, origin.parameters)
+        download = ModelDownload(origin.repo, origin.revision, weights, origin.parameters, marker)
         return Given(
             str(download.done.parent), f"{origin.repo}@{origin.revision}", self._get(download)
         )
@@ -133,8 +158,6 @@ def job_name(labels: Labels) -> str:
 
 @cache
 def _checksum_of_model(folder: Path) -> str:
-    if not (folder / "config.json").is_file():
-        raise UserError(f"{folder} is not a model's folder: it has no config.json.")
     digest = hashlib.sha256()
     for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):
         with path.open("rb") as file:

@@ -5,10 +5,13 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from whentoask.cluster.needs import Estimates
-from whentoask.errors import UserError, install
+from whentoask.errors import UserError, install, listing
+from whentoask.files import write_text
+from whentoask.models.source import ModelSource
+from whentoask.studies.registry import STUDIES
 from whentoask.workflow.downloads import Download
 from whentoask.workflow.endpoints import unavailable
-from whentoask.workflow.jobs import Job
+from whentoask.workflow.jobs import Job, key_of
 from whentoask.workflow.logs import logging_to
 from whentoask.workflow.model_downloads import ModelDownload
 from whentoask.workflow.plan import Plan
@@ -18,6 +21,10 @@ log = logging.getLogger(__name__)
 
 def obstacles(plan: Plan, jobs: Sequence[Job]) -> list[str]:
     return [*_missing_packages(jobs), *unavailable(plan, jobs), *_too_large(plan, jobs)]
+
+
+def can_run_models() -> bool:
+    return importlib.util.find_spec("trl") is not None
 
 
 def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
@@ -35,9 +42,35 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
             download.fetch()
 
 
+def try_models(plan: Plan, jobs: Sequence[Job]) -> None:
+    """Each model's template, stop token and window, once for each study that will run it."""
+    sources = {
+        (job.study, plan.model_names[source["folder"]]): (source, job.identity[role])
+        for job in jobs
+        for role, source in job.models.items()
+        if "folder" in source
+    }
+    problems = []
+    for (study, name), (source, identity) in sources.items():
+        settings = plan.studies[study].checked
+        chats, room = STUDIES[study].trial(settings)
+        room *= name in settings.models  # the prompts of a supporting role are others
+        tried = [identity["folder"], *map(source.get, ("plain", "thinking", "vision")), chats, room]
+        passed = plan.results / "logs" / "tried" / key_of(tried)
+        if not passed.exists():  # which saves importing transformers
+            from whentoask.models.trying import faults
+
+            endpoint = plan.config.models[name].endpoint  # without any server of the job's
+            found = list(faults(ModelSource(**source | {"endpoint": endpoint}), chats, room))
+            problems += [f"{name} in {study}: {fault}" for fault in found]
+            if not found:
+                write_text(passed, "")
+    if problems:
+        raise listing("No job was started. A model's `studies` can leave a study out.", problems)
+
+
 def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
-    costly = any(job.stage in ("train", "predict") for job in jobs)
-    if costly and not importlib.util.find_spec("trl"):
+    if jobs and not can_run_models():
         yield f"Running models needs torch and TRL. {install('train')}"
     settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
     in_few_bits = any(

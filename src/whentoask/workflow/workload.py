@@ -2,6 +2,12 @@
 
 from typing import NamedTuple
 
+from whentoask.models.interface import Chat, say
+
+CHARACTERS_PER_TOKEN = 4
+EXCHANGE = [say("user", "How much?"), say("assistant", "When?"), say("user", "In May.")]
+INSTRUCTED = [say("system", "Be brief."), *EXCHANGE]
+
 
 class Usage(NamedTuple):
     calls: float = 0  # requests, if the model is an endpoint
@@ -12,3 +18,10 @@ class Usage(NamedTuple):
 
 
 Workload = dict[str, Usage]  # by the name of the step's argument that holds the model
+
+
+class Trial(NamedTuple):
+    """What a study's models must be able to take, which is tried before the first job."""
+
+    chats: list[Chat]
+    room: int  # tokens beyond those: for the reply, and for any longer prompt that they stand for

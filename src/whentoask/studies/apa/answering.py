@@ -11,11 +11,8 @@ from whentoask.models.interface import LanguageModel
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.apa import prompts
-from whentoask.studies.apa.prompts import chat, complete
 from whentoask.studies.apa.records import Question, Transcript
-
-SAMPLES = 10  # of Sample-Rep, at temperature 1
-VERDICT_TOKENS = 5
+from whentoask.studies.common.cues import SAMPLES, VERDICT_TOKENS, chat, complete
 
 
 def predict(

@@ -1,28 +1,20 @@
 """The study's jobs: the four stages, the baselines and ablations, and one job that scores."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from whentoask.stored import Labels
+from whentoask import stored
+from whentoask.studies.apa.records import HELD_OUT
 from whentoask.studies.apa.settings import PROMPTED, SOURCES, SWEPT, ApaSettings, QuestionSet
 from whentoask.workflow.jobs import Given, Job
 from whentoask.workflow.planner import Planner, job_name
 
 HERE = "whentoask.studies.apa"
-HELD_OUT = "held_out"
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
 
 
-class Arm(NamedTuple):
-    model: str
-    method: str
-    variant: str
-    seed: int
+class Arm(stored.Arm):
     threshold: float
-
-    @property
-    def labels(self) -> Labels:
-        return {name: getattr(self, name) for name in ("model", "method", "variant", "seed")}
 
 
 def plan(planner: Planner, settings: ApaSettings) -> Job:
@@ -45,11 +37,17 @@ class _Jobs:
         for model in settings.models:
             # MCR and the trivial policies need the untrained model, so `direct` always runs.
             for method in dict.fromkeys(["direct", *settings.methods]):
+                first = Arm(
+                    model=model,
+                    method=method,
+                    variant="",
+                    seed=seeds[0],
+                    threshold=settings.threshold,
+                )
                 if method in PROMPTED:
-                    yield Arm(model, method, "", seeds[0], settings.threshold)
+                    yield first
                 elif self.planner.trainable(model):
-                    for seed in seeds:
-                        main = Arm(model, method, "", seed, settings.threshold)
+                    for main in (first.but(seed=seed) for seed in seeds):
                         yield from (main, *self._ablations(main))
 
     def evaluation(self, arm: Arm) -> dict[str, Given]:
@@ -84,21 +82,21 @@ class _Jobs:
         if arm.method in PROMPTED:
             return []
         if arm.method == "apa_dpo":
-            start = self.tuned(arm._replace(method="apa_gen"))
-            return [*start, self._train(arm, "dpo", settings.dpo, start, self._examples(arm))]
+            start = self.tuned(arm.but(method="apa_gen"))
+            return [*start, self._train(arm, "dpo", settings.dpo, start)]
         epochs = settings.full_set_epochs if arm.method == "full_set" else None
         training = settings.sft.model_copy(update={"epochs": epochs or settings.sft.epochs})
-        return [self._train(arm, "sft", training, [], self._examples(arm))]
+        return [self._train(arm, "sft", training, [])]
 
     def _ablations(self, main: Arm) -> Iterator[Arm]:
         ablations = self.settings.ablations
         if not ablations or main.model not in (ablations.models or self.settings.models):
             return
         if main.method == "apa_fixed":  # they have its stock requests, but select otherwise
-            yield from (main._replace(variant=rule) for rule in ablations.selections)
+            yield from (main.but(variant=rule) for rule in ablations.selections)
         for threshold in ablations.thresholds if main.method in SWEPT else ():
             if threshold != main.threshold:
-                yield main._replace(variant=f"threshold_{threshold:g}", threshold=threshold)
+                yield main.but(variant=f"threshold_{threshold:g}", threshold=threshold)
 
     def _examples(self, arm: Arm) -> Given:
         settings = self.settings
@@ -142,19 +140,9 @@ class _Jobs:
             **arguments,
         ).output(f"{output}.jsonl")
 
-    def _train(
-        self, arm: Arm, trainer: str, settings: Any, start: list[Job], examples: Given
-    ) -> Job:
-        return self.planner.job(
-            "train",
-            job_name(arm.labels),
-            f"whentoask.training.{trainer}:train",
-            arm.labels,
-            model=self.planner.model(arm.model, start),
-            examples=examples,
-            settings=settings,
-            seed=arm.seed,
-        )
+    def _train(self, arm: Arm, trainer: str, settings: Any, start: list[Job]) -> Job:
+        step, examples = f"whentoask.training.{trainer}:train", self._examples(arm)
+        return self.planner.train(arm.labels, step, start, examples=examples, settings=settings)
 
     def _test(self, name: str, source: QuestionSet) -> tuple[str, Given]:
         """Its name in the outcomes, and its questions."""

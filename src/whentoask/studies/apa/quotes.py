@@ -9,17 +9,34 @@ import pandas as pd
 from pydantic import BaseModel
 
 from whentoask.files import read_records
+from whentoask.models.interface import Chat, say
 from whentoask.studies.apa import prompts
 from whentoask.studies.apa.records import Perception, Question, Request, Transcript
+from whentoask.studies.common.cues import DISAMBIGUATE
+from whentoask.studies.common.found import Found
 
 Record = TypeVar("Record", bound=BaseModel)
 SHOWN = 4
 
 
+def chats(found: Found) -> dict[str, Chat]:
+    return {
+        one.question.id: [
+            say("prompt", one.prompt),
+            say("assistant", one.said),
+            *(say("sample", sample) for sample in one.samples or ()),
+            *(say("verdict", verdict) for verdict in filter(None, [one.verdict])),
+            say("reference", " | ".join(one.question.answers) or "a request to clarify"),
+        ]
+        for one in found.read(f"{found.dataset}.jsonl", Transcript)
+        if one.question.id in found.asked
+    }
+
+
 def prompt_texts() -> pd.DataFrame:
     uses = {
         "Answering": prompts.ANSWER,
-        "Rewriting": prompts.DISAMBIGUATE,
+        "Rewriting": DISAMBIGUATE,
         "Requesting": prompts.REQUEST,
         "Blurring": prompts.AMBIGUATE,
         "Checking": prompts.CHECK,

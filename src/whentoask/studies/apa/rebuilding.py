@@ -13,8 +13,8 @@ from whentoask.models.source import ModelSource
 from whentoask.progress import progress
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.apa import prompts
-from whentoask.studies.apa.prompts import chat, complete
 from whentoask.studies.apa.records import Question
+from whentoask.studies.common.cues import chat, complete
 
 BATCH = 64
 REWRITE_TOKENS, CHECK_TOKENS = 96, 5

@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 from whentoask.stored import Versioned
 
+HELD_OUT = "held_out"  # the set of training questions on which settings are chosen
+
 
 class Question(BaseModel):
     id: str

@@ -2,23 +2,19 @@
 
 import math
 import random
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel
-
 from whentoask.files import read_records
 from whentoask.outcomes import Outcome, write_outcomes
 from whentoask.step import Statistics, Workspace
+from whentoask.stored import Arm
 from whentoask.studies.apa.cases import RIGHT, Case, case_of, contains, is_request
 from whentoask.studies.apa.prompts import STOCK_REQUESTS
-from whentoask.studies.apa.records import Transcript
-
-HELD_OUT = "held_out"
-_VERDICT = re.compile(r"\b(?:(un|not )?ambiguous|yes|(no))\b", re.IGNORECASE)
+from whentoask.studies.apa.records import HELD_OUT, Transcript
+from whentoask.studies.common.cues import calls_it_ambiguous
 
 
 class ApaOutcome(Outcome):
@@ -29,11 +25,7 @@ class ApaOutcome(Outcome):
     capped: bool
 
 
-class Run(BaseModel):
-    model: str
-    method: str
-    variant: str
-    seed: int
+class Run(Arm):
     sets: dict[str, Path]
 
 
@@ -89,8 +81,7 @@ def _decides(transcript: Transcript, threshold: float) -> bool:
     """Whether a baseline that decides apart from answering puts a request in its answer's place."""
     if (agreement := _agreement(transcript)) is not None:
         return agreement < threshold
-    verdict = _VERDICT.search(transcript.verdict or "")
-    return verdict is not None and not any(verdict.groups())
+    return bool(calls_it_ambiguous(transcript.verdict or ""))
 
 
 def _trivial(transcript: Transcript, seed: int) -> dict[str, bool]:
@@ -127,7 +118,7 @@ def _outcome(
         confidence=math.exp(fmean(transcript.logprobs)) if transcript.logprobs else None,
         ask_score=None if agreement is None else 1 - agreement,
         valid=said != "."
-        and (transcript.verdict is None or bool(_VERDICT.search(transcript.verdict))),
+        and (transcript.verdict is None or calls_it_ambiguous(transcript.verdict) is not None),
         case=case,
         case_before=before,
         case_by_strict_match=case_of(question, said, matches=contains),

@@ -12,6 +12,7 @@ from whentoask.studies.apa import prompts
 from whentoask.studies.apa.assessment import Assessment
 from whentoask.studies.apa.cases import has_keyword
 from whentoask.studies.apa.records import Perception, Question, Request, Transcript
+from whentoask.studies.common.cues import chat
 from whentoask.training.examples import Demonstration, Preference
 
 Item = TypeVar("Item")
@@ -109,4 +110,4 @@ def _requests(transcripts: Sequence[Transcript], generated: Path | None, seed: i
 
 
 def _chat(question: Question) -> Chat:
-    return prompts.chat(prompts.ANSWER, question=question.text)
+    return chat(prompts.ANSWER, question=question.text)

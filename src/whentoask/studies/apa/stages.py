@@ -11,10 +11,9 @@ from whentoask.step import Statistics, Workspace
 from whentoask.studies.apa import prompts
 from whentoask.studies.apa.answering import answer
 from whentoask.studies.apa.assessment import Assessment
-from whentoask.studies.apa.prompts import chat, complete
 from whentoask.studies.apa.records import Perception, Question, Request, Transcript
-
-_PUNCTUATION = str.maketrans("", "", ".,!?~-_")
+from whentoask.studies.common.cues import chat, complete
+from whentoask.studies.common.perception import rewrites_and_gains
 
 
 def assess(
@@ -53,12 +52,10 @@ def perceive(
     speaker = LocalModel.load(model)
 
     def perceptions(batch: Sequence[Question]) -> list[Perception]:
-        chats = [chat(prompts.DISAMBIGUATE, question=question.text) for question in batch]
-        rewrites = [one.text for one in complete(speaker, chats, max_new_tokens)]
-        gains = information_gains(speaker, [question.text for question in batch], rewrites)
+        found = rewrites_and_gains(speaker, [question.text for question in batch], max_new_tokens)
         return [
             Perception(question=question, rewrite=rewrite, gain=gain)
-            for question, rewrite, gain in zip(batch, rewrites, gains, strict=True)
+            for question, (rewrite, gain) in zip(batch, found, strict=True)
         ]
 
     wrong, out = [one.question for one in assessment.wrong], workspace.out / "perceptions.jsonl"
@@ -90,17 +87,3 @@ def label(
     out = workspace.out / "requests.jsonl"
     resumable("Labelling", chosen, questions_per_batch, requests, workspace.scratch, out)
     return {"requests": len(chosen), **speaker.describe()}
-
-
-def information_gains(
-    model: LocalModel, questions: Sequence[str], rewrites: Sequence[str]
-) -> list[float]:
-    pairs = [(bare(one), bare(other)) for one, other in zip(questions, rewrites, strict=True)]
-    # A question that was copied gains exactly nothing, and needs no pass.
-    texts = sorted({text for pair in pairs if pair[0] != pair[1] for text in pair})
-    entropy = dict(zip(texts, model.text_entropies(texts), strict=True))
-    return [entropy[before] - entropy[after] if before != after else 0 for before, after in pairs]
-
-
-def bare(text: str) -> str:
-    return text.strip().lower().translate(_PUNCTUATION)

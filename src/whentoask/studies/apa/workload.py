@@ -2,7 +2,7 @@
 
 from whentoask.studies.apa.settings import ApaSettings, QuestionSet
 from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import Usage, Workload
+from whentoask.workflow.workload import EXCHANGE, Trial, Usage, Workload
 
 TRAINING_QUESTIONS = 10_036
 TEST_QUESTIONS = {"ambigqa": 2_002, "situatedqa": 1_700}  # the mean of its two; others have 1,000
@@ -37,3 +37,7 @@ def workload(job: Job, settings: ApaSettings) -> Workload:
     count = sum(min(one, job.values["at_most"] or one) for one in sizes)
     replies = {"sample_rep": 11, "self_ask": 2}.get(job.values["baseline"], 1)
     return asked(count * replies, ANSWER_TOKENS)
+
+
+def trial(settings: ApaSettings) -> Trial:
+    return Trial([EXCHANGE[:1]], 150 + settings.max_new_tokens + 2 * settings.max_rewrite_tokens)

@@ -1,10 +1,10 @@
 """The study's jobs: folds, SFT, four ways on from it, every game, and one job that scores."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from whentoask import stored
 from whentoask.errors import UserError
-from whentoask.stored import Labels
 from whentoask.studies.bace.rules import Stakes
 from whentoask.studies.bace.settings import BACE_ABLATIONS, CRITIC_DECIDES, PROMPTED, BaceSettings
 from whentoask.workflow.jobs import Given, Job
@@ -16,16 +16,8 @@ SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
 CATALOGUES = ("fashion_prefab_metadata_all.json", "furniture_prefab_metadata_all.json")
 
 
-class Arm(NamedTuple):
-    model: str
-    method: str
-    variant: str
-    seed: int
+class Arm(stored.Arm):
     stakes: Stakes
-
-    @property
-    def labels(self) -> Labels:
-        return {name: getattr(self, name) for name in ("model", "method", "variant", "seed")}
 
 
 def plan(planner: Planner, settings: BaceSettings) -> Job:
@@ -70,7 +62,10 @@ class _Jobs:
                 variants = [*(self.games if varied else [""]), *ablations.get(method, ())]
                 for seed in seeds[:1] if method in PROMPTED else seeds:  # decoding is greedy
                     for name in variants:
-                        yield Arm(model, method, name, seed, self.games.get(name, settings.game))
+                        stakes = self.games.get(name, settings.game)
+                        yield Arm(
+                            model=model, method=method, variant=name, seed=seed, stakes=stakes
+                        )
 
     def contest(self, fold: str, game: str) -> dict[str, Any]:
         """A fold under some stakes, with what can be achieved there."""
@@ -124,7 +119,7 @@ class _Jobs:
 
     def sft(self, arm: Arm) -> Job:
         """The same model for every game: the gold questions depend on neither cost nor noise."""
-        arm = arm._replace(method="sft", variant="")
+        arm = arm.but(method="sft", variant="")
         examples = self._imitation("demonstrations")
         return self._train(arm, "whentoask.training.sft:train", [], examples=examples)
 
@@ -146,7 +141,7 @@ class _Jobs:
         settings = self.settings
         tuned = [] if arm.method in PROMPTED else [self.sft(arm)]
         if tuned and arm.method != "sft":
-            trained = arm._replace(variant="") if arm.variant == CRITIC_DECIDES else arm
+            trained = arm.but(variant="") if arm.variant == CRITIC_DECIDES else arm
             tuned.append(self.after_sft(trained))
         speaker = self.planner.model(arm.model, tuned)
         if arm.method == "bace" or arm.variant == CRITIC_DECIDES:
@@ -195,13 +190,5 @@ class _Jobs:
 
     def _train(self, arm: Arm, step: str, start: list[Job], **data: Any) -> Job:
         training = getattr(self.settings, arm.method)
-        return self.planner.job(
-            "train",
-            job_name(arm.labels),
-            step,
-            arm.labels,
-            model=self.planner.model(arm.model, start),
-            settings=training.model_copy(update=BACE_ABLATIONS.get(arm.variant)),
-            seed=arm.seed,
-            **data,
-        )
+        ablated = training.model_copy(update=BACE_ABLATIONS.get(arm.variant))
+        return self.planner.train(arm.labels, step, start, settings=ablated, **data)

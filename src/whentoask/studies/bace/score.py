@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from whentoask.files import read_records
 from whentoask.outcomes import Outcome, write_outcomes
 from whentoask.step import Statistics, Workspace
+from whentoask.stored import Arm
 from whentoask.studies.bace.episodes import DEEPEST, Episode
 from whentoask.studies.bace.game import State
 from whentoask.studies.bace.references import POLICIES, Depths, Reference
@@ -37,11 +38,7 @@ class BaceOutcome(Outcome):
     tokens_written: int | None
 
 
-class Run(BaseModel):
-    model: str
-    method: str
-    variant: str
-    seed: int
+class Run(Arm):
     transcripts: Path
 
 

@@ -1,21 +1,16 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
+from whentoask.studies.bace.rules import View
 from whentoask.studies.bace.settings import BaceSettings
 from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import Usage, Workload
+from whentoask.workflow.workload import INSTRUCTED, Trial, Usage, Workload
 
 EPISODES = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
 EPISODES_PER_SCENE, TURNS, MOVE_TOKENS = 7.5, 2.5, 8
 
 
 def workload(job: Job, settings: BaceSettings) -> Workload:
-    view = settings.view
-    history, described = (4 if view.history is None else view.history), view.described
-    tokens = (
-        50
-        + 40 * history
-        + (35 if view.positions else 15) * (12 if described is None else described)
-    )
+    tokens = _prompt_tokens(settings.view)
 
     def episodes(name: str) -> float:
         fold = getattr(settings.folds, name)
@@ -50,3 +45,14 @@ def workload(job: Job, settings: BaceSettings) -> Workload:
         return played(training["epochs"] * later, training["rollouts"], learnt=True)
     learnt = training["epochs"] * (count if method == "sft" else later) * (tokens + 60)
     return {"model": Usage(read=learnt * (method == "dpo"), learnt=learnt)}
+
+
+def trial(settings: BaceSettings) -> Trial:
+    replies = settings.max_new_tokens * (settings.game.max_questions + 1)
+    return Trial([INSTRUCTED], 2 * _prompt_tokens(settings.view) + replies)
+
+
+def _prompt_tokens(view: View) -> int:
+    history = 4 if view.history is None else view.history
+    described = 12 if view.described is None else view.described
+    return 50 + 40 * history + (35 if view.positions else 15) * described

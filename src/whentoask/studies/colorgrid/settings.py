@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from whentoask.errors import unknown
 from whentoask.schema import Settings, each_once
 from whentoask.studies.colorgrid.sampling import Samples
-from whentoask.studies.folds import Fold, Folds
+from whentoask.studies.common.folds import Fold, Folds
 
 LITERAL = "literal_listener"  # among `models`, though it is trained here from nothing
 

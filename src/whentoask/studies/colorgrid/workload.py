@@ -2,7 +2,7 @@
 
 from whentoask.studies.colorgrid.settings import ColorgridSettings
 from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import Usage, Workload
+from whentoask.workflow.workload import EXCHANGE, Trial, Usage, Workload
 
 ROUNDS_PER_GAME, GAMES, SUBSET = 55, 197, 500
 PROMPT_TOKENS = 400  # with the image
@@ -20,3 +20,7 @@ def workload(job: Job, settings: ColorgridSettings) -> Workload:
     calls = 1 if job.name.startswith("replies") else samples.count + 2
     read = 2 * PROMPT_TOKENS  # to choose, and to choose or ask
     return {"model": Usage(rounds * calls, rounds * read, rounds * written, at_once=3)}
+
+
+def trial(settings: ColorgridSettings) -> Trial:
+    return Trial([EXCHANGE], PROMPT_TOKENS + 2 * settings.samples.max_request_tokens)

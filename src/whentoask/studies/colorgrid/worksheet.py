@@ -8,9 +8,9 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Font
 
-from whentoask.errors import PROBLEMS_SHOWN, UserError
+from whentoask.errors import UserError, listing
 from whentoask.files import atomic, write_records
-from whentoask.sheets import Rows, read_sheet, yes_or_no
+from whentoask.sheets import TOO_WIDE, Row, read_sheet, yes_or_no
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.colorgrid.language import ORDINALS
 from whentoask.studies.colorgrid.records import Reply, Transcript
@@ -19,6 +19,7 @@ from whentoask.studies.colorgrid.replies import requests_in
 
 WIDTHS = {"id": 15, "image": 52, "target": 9, "description": 36, "request": 36}
 WIDTHS |= {"relevant": 10, "reply": 44}
+READ = ("id", "relevant", "reply")
 INSTRUCTION = (
     "You are the speaker, and meant the target grid. Under relevant, put yes if the request would "
     "help to tell the grids apart, and no otherwise. Under reply, answer a relevant request, or "
@@ -57,11 +58,9 @@ def export(transcripts: list[Path], destination: Path) -> int:
 
 
 def by_person(workspace: Workspace, sheet: Path, transcripts: list[Path]) -> Statistics:
-    rows = read_sheet(sheet, ("id", "relevant", "reply"))
+    rows = [row for row in read_sheet(sheet, READ) if any(row.cells[name] for name in READ)]
     if problems := list(_problems(rows, requests_in(transcripts))):
-        more = len(problems) - PROBLEMS_SHOWN
-        lines = [*problems[:PROBLEMS_SHOWN], *[f"and {more} more"] * (more > 0)]
-        raise UserError("\n  ".join([f"{sheet} cannot be used yet:", *lines]))
+        raise listing(f"{sheet} cannot be used yet:", problems)
     replies = [
         Reply(
             request_id=row["id"].lower(),
@@ -69,21 +68,23 @@ def by_person(workspace: Workspace, sheet: Path, transcripts: list[Path]) -> Sta
             text=row["reply"],
             by="person",
         )
-        for row in rows.values()
+        for row in (one.cells for one in rows)
     ]
     write_records(workspace.out / "replies.jsonl", replies)
     return {"replies": len(replies)}
 
 
-def _problems(rows: Rows, requests: dict[str, Transcript]) -> Iterator[str]:
+def _problems(rows: list[Row], requests: dict[str, Transcript]) -> Iterator[str]:
     seen: dict[str, int] = {}
-    for number, row in rows.items():
+    for number, _, row, too_wide in rows:
+        if too_wide:
+            yield f"row {number}: {TOO_WIDE}"
         name = row["id"].lower()
         if name and name not in requests:
             yield f"row {number}: {row['id']} is the id of no request that this model made"
         elif name and seen.setdefault(name, number) != number:
             yield f"row {number}: {row['id']} is in row {seen[name]} too"
-        for column in (column for column, cell in row.items() if not cell):
+        for column in (column for column in READ if not row[column]):
             yield f"row {number}: `{column}` is empty"
         if row["relevant"] and yes_or_no(row["relevant"]) is None:
             yield f"row {number}: `relevant` must be yes or no, not {row['relevant']!r}"

@@ -60,7 +60,7 @@ class _Jobs:
             ).output("examples.jsonl")
             step = "whentoask.training.sft:train"
             tuned.append(
-                self._train(
+                self.planner.train(
                     arm | {"method": "sft"}, step, [], examples=lessons, settings=settings.sft
                 )
             )
@@ -72,7 +72,9 @@ class _Jobs:
                 "judge": self._helper(settings.judge) if judged else None,
             }
             data = {"method": method, "contexts": self.contexts("train"), "settings": settings.dapo}
-            tuned.append(self._train(arm, f"{HERE}.training:train", tuned, **data, **helpers))
+            tuned.append(
+                self.planner.train(arm, f"{HERE}.training:train", tuned, **data, **helpers)
+            )
         return self.planner.model(model, tuned)
 
     def probed(self, model: str) -> dict[str, Any]:
@@ -219,9 +221,3 @@ class _Jobs:
 
     def _helper(self, name: str | None) -> dict[str, Any] | None:
         return self.planner.model(name) if name else None
-
-    def _train(self, arm: Labels, step: str, start: list[Job], **arguments: Any) -> Job:
-        model = self.planner.model(str(arm["model"]), start)
-        return self.planner.job(
-            "train", job_name(arm), step, arm, model=model, seed=arm["seed"], **arguments
-        )

@@ -7,9 +7,44 @@ from pathlib import Path
 import pandas as pd
 
 from whentoask.files import read_records
-from whentoask.studies.infogain.records import Asked, EpisodeLog
+from whentoask.models.interface import Chat, say
+from whentoask.studies.common.found import Found
+from whentoask.studies.infogain import prompts
+from whentoask.studies.infogain.records import PROBES, Asked, Context, EpisodeLog, Gain
 
 SHOWN, LONGEST_LINE = 8, 240
+
+
+def chats(found: Found) -> dict[str, Chat]:
+    return _of_contexts(found) if found.dataset == "contexts" else _of_episodes(found)
+
+
+def _of_contexts(found: Found) -> dict[str, Chat]:
+    arm = found.arm.method if found.arm.method in PROBES else f"{found.arm.method} {found.arm.seed}"
+    gains = [one for one in found.read("gains.jsonl", Gain) if one.arm == arm]
+    contexts = (
+        {one.id: one for one in read_records(found.inputs["contexts"], Context)} if gains else {}
+    )
+    return {
+        item: [
+            *prompts.clarifier(contexts[one.asked.context].dialogue),
+            say("assistant", one.asked.said),
+            *(say("user", answer) for answer in filter(None, [one.asked.answer])),
+            say("goal", contexts[one.asked.context].goal),
+            say("gain", f"{one.gain:.3f}"),
+        ]
+        for one in gains
+        if (item := f"{one.asked.context}:{one.asked.sample}") in found.asked
+    }
+
+
+def _of_episodes(found: Found) -> dict[str, Chat]:
+    """Of pooled agents, only the first's. The others are variants of their own."""
+    return {
+        item: [say("goal", log.instruction), *log.messages]
+        for log in found.read("episodes.jsonl", EpisodeLog)
+        if (item := f"{log.domain}:{log.task}:{log.trial}:0") in found.asked
+    }
 
 
 def commonest_questions(file: Path | None) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from whentoask.files import read_records
 from whentoask.outcomes import Outcome, write_outcomes
 from whentoask.step import Statistics, Workspace
+from whentoask.stored import Arm
 from whentoask.studies.infogain.facts import missing_topics
 from whentoask.studies.infogain.prompts import BRUSH_OFF, is_valid
 from whentoask.studies.infogain.records import Context, EpisodeLog, Gain, TaskFacts
@@ -24,13 +25,6 @@ class InfogainOutcome(Outcome):
     failure: str | None = None  # empty for a success
     trials: int | None = None  # of its task
     successes: int | None = None
-
-
-class Arm(BaseModel):
-    model: str
-    method: str
-    variant: str
-    seed: int
 
 
 class Probed(BaseModel):

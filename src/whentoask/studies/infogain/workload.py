@@ -2,7 +2,7 @@
 
 from whentoask.studies.infogain.settings import InfogainSettings
 from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import Usage, Workload
+from whentoask.workflow.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage, Workload
 
 CONTEXTS = {"train": 2_140, "held_out": 536}
 TASKS = {"retail": 115, "airline": 50}
@@ -42,3 +42,8 @@ def workload(job: Job, settings: InfogainSettings) -> Workload:
         "model": Usage(questions, passed * (1 + trains), questions * question, learnt, at_once),
         **dict.fromkeys(["scorer", "strict_user", "judge"], helper),
     }
+
+
+def trial(settings: InfogainSettings) -> Trial:
+    context = settings.contexts.characters // CHARACTERS_PER_TOKEN
+    return Trial([INSTRUCTED], 60 + context + settings.dapo.max_new_tokens)

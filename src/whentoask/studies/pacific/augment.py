@@ -14,8 +14,9 @@ from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, say
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
+from whentoask.studies.common.queries import Clarification
 from whentoask.studies.pacific import prompts
-from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
+from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.studies.pacific.tables import ruled_query
 
 ATTEMPTS = 3

@@ -9,7 +9,8 @@ from whentoask.files import write_records
 from whentoask.parsing import parse_json
 from whentoask.shuffling import shuffled
 from whentoask.step import Statistics, Workspace
-from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
+from whentoask.studies.common.queries import Clarification
+from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
 
 
 class _Table(BaseModel):

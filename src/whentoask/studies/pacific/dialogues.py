@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from whentoask.studies.common.queries import BareQuery
+
 
 class Gold(BaseModel):
     answer: list[str] | int | float | str
@@ -9,18 +11,9 @@ class Gold(BaseModel):
     scale: str
 
 
-class Clarification(BaseModel):
-    question: str
-    reply: str
+class Query(BareQuery):
+    """An ambiguous one spans two turns of the data set."""
 
-
-class Query(BaseModel):
-    """One thing that the user wants to know. An ambiguous one spans two turns of the data set."""
-
-    id: str
-    question: str
-    self_contained: str  # gives the intent away: only for the control, the user and the judge
-    clarification: Clarification | None = None
     gold: Gold
 
 

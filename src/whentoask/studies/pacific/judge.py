@@ -10,9 +10,9 @@ from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Sampling, say
 from whentoask.models.source import ModelSource
 from whentoask.step import Statistics, Workspace
+from whentoask.studies.common.queries import parse
 from whentoask.studies.pacific import prompts
 from whentoask.studies.pacific.dialogues import Query
-from whentoask.studies.pacific.replies import parse
 from whentoask.studies.pacific.transcripts import Judgement, Transcript
 
 ANSWERS_PER_BATCH = 256

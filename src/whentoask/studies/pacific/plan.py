@@ -94,7 +94,7 @@ class _Jobs:
         examples = self.planner.job(
             "prepare",
             "demonstrations",
-            f"{HERE}.demonstrations:write",
+            f"{HERE}.examples:demonstrations",
             dialogues=dialogues,
             action_weight=float(self.settings.action_weight),
             ask_weight=float(self.settings.ask_weight),
@@ -105,7 +105,7 @@ class _Jobs:
         examples = self.planner.job(
             "prepare",
             "preferences",
-            f"{HERE}.preferences:write",
+            f"{HERE}.examples:preferences",
             dialogues=self.fold("train", self.settings.dpo_dialogues),
             clear_per_ambiguous=self.settings.clear_per_ambiguous,
         ).output("examples.jsonl")
@@ -146,13 +146,5 @@ class _Jobs:
         return {**labels, **files, "both_actions": both_actions}
 
     def _train(self, labels: Labels, step: str, start: list[Job], **data: Given) -> Job:
-        return self.planner.job(
-            "train",
-            job_name(labels),
-            step,
-            labels,
-            model=self.planner.model(str(labels["model"]), start),
-            settings=getattr(self.settings, str(labels["method"])),
-            seed=labels["seed"],
-            **data,
-        )
+        training = getattr(self.settings, str(labels["method"]))
+        return self.planner.train(labels, step, start, settings=training, **data)

@@ -1,11 +1,11 @@
 """How a dialogue is put to a model, and how the model's replies are written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from whentoask.models.interface import Chat, say
-from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
+from whentoask.models.interface import say
+from whentoask.studies.common.queries import ANSWER, ASK, Posed
+from whentoask.studies.pacific.dialogues import Dialogue, Gold
 
-ASK, ANSWER = "Clarify:", "Answer:"
 BETWEEN_SPANS = " | "
 
 INSTRUCTION = (
@@ -21,25 +21,15 @@ def report(dialogue: Dialogue) -> str:
     return "\n".join([*dialogue.paragraphs, "", *rows])
 
 
-def histories(dialogue: Dialogue) -> Iterator[tuple[Chat, Query]]:
+def posed(dialogues: Iterable[Dialogue]) -> list[Posed]:
     """Each query with what came before it, which is always the data set's own turns."""
-    history = [say("system", f"{INSTRUCTION}\n\n{report(dialogue)}")]
-    for query in dialogue.queries:
-        yield history, query
-        history = [*history, *exchange(query)]
-
-
-def exchange(query: Query) -> Chat:
-    """The data set's turns for one query."""
-    detour = []
-    if query.clarification:
-        asked = say("assistant", asking(query.clarification.question))
-        detour = [asked, say("user", query.clarification.reply)]
-    return [say("user", query.question), *detour, say("assistant", answering(query.gold))]
-
-
-def asking(question: str) -> str:
-    return f"{ASK} {question.strip()}"
+    found = []
+    for dialogue in dialogues:
+        history = [say("system", f"{INSTRUCTION}\n\n{report(dialogue)}")]
+        for query in dialogue.queries:
+            found.append(Posed(dialogue.id, history, query, answering(query.gold)))
+            history = history + found[-1].exchange
+    return found
 
 
 def answering(gold: Gold) -> str:

@@ -1,12 +1,22 @@
-"""Choose example dialogues for the paper, by a rule that no one can steer."""
+"""Dialogues for `whentoask show`, and for the paper by a rule that no one can steer."""
 
 from pathlib import Path
 
 import pandas as pd
 
 from whentoask.files import read_records
+from whentoask.models.interface import Chat
+from whentoask.studies.common.found import Found
 from whentoask.studies.pacific.prompts import answering
 from whentoask.studies.pacific.transcripts import Transcript
+
+
+def chats(found: Found) -> dict[str, Chat]:
+    return {
+        one.query.id: one.shown(found.asked[one.query.id], answering(one.query.gold))
+        for one in found.read("transcripts.jsonl", Transcript)
+        if one.query.id in found.asked
+    }
 
 
 def first_example(transcripts: Path | None, outcomes: pd.DataFrame) -> list[tuple[str, str]]:

@@ -1,27 +1,12 @@
-"""Read what a model wrote."""
+"""Score what a model wrote."""
 
 import re
-from typing import NamedTuple
 
+from whentoask.studies.common.queries import parse
 from whentoask.studies.pacific.dialogues import Gold
 from whentoask.studies.pacific.scorer import FACTORS, score_answer
 
-_LABEL = re.compile(r"[\s*\"]*(clarify|answer)\**\s*:\**", re.IGNORECASE)
 _UNIT = re.compile(rf"\[({'|'.join(FACTORS)})s?\]\.?$", re.IGNORECASE)
-
-
-class Reply(NamedTuple):
-    asks: bool
-    body: str
-    valid: bool  # labelled as the instruction says, and not empty
-
-
-def parse(text: str) -> Reply:
-    """A reply without a label is not valid, but is read: as a question if it ends like one."""
-    label = _LABEL.match(text)
-    body = text[label.end() if label else 0 :].strip()
-    asks = label[1].lower() == "clarify" if label else body.endswith("?")
-    return Reply(asks, body, valid=bool(label and body))
 
 
 def official_score(text: str, gold: Gold) -> tuple[float, float]:

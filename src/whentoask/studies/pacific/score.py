@@ -8,14 +8,15 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from pydantic import BaseModel
 
 from whentoask.files import read_records
 from whentoask.models.interface import Completion
 from whentoask.outcomes import Outcome, write_outcomes
 from whentoask.step import Statistics, Workspace
+from whentoask.stored import Arm
+from whentoask.studies.common.queries import parse
 from whentoask.studies.pacific.dialogues import Dialogue, Query
-from whentoask.studies.pacific.replies import official_score, parse
+from whentoask.studies.pacific.replies import official_score
 from whentoask.studies.pacific.transcripts import Judgement, Transcript
 
 _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", re.IGNORECASE)
@@ -29,12 +30,8 @@ class PacificOutcome(Outcome):
     unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
 
 
-class Evaluation(BaseModel):
+class Evaluation(Arm):
     dataset: str
-    model: str
-    method: str
-    variant: str
-    seed: int
     transcripts: Path
     judgements: Path | None
     both_actions: bool
@@ -115,8 +112,7 @@ class _Scorer:
         self, transcript: Transcript, method: str, asks: bool, speaks: bool = True
     ) -> PacificOutcome:
         query = transcript.query
-        path = [transcript.question, transcript.after_reply] if asks else [transcript.direct]
-        said = [turn for turn in path if turn and speaks]
+        said = transcript.said(asks) if speaks else []
         final = said[-1] if said else None
         em, f1 = official_score(final.text, query.gold) if final else (None, None)
         verdict = self._verdict(query, final) if final else None

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from whentoask.schema import Settings, each_once
-from whentoask.studies.folds import Fold, Folds
+from whentoask.studies.common.folds import Fold, Folds
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 
 METHODS = ("base", "sft", "dpo", "grpo")

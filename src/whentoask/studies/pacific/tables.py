@@ -5,7 +5,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from whentoask.studies.pacific.dialogues import Clarification, Dialogue, Gold, Query
+from whentoask.studies.common.queries import Clarification
+from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
 
 HEADER_ROWS = 4
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")

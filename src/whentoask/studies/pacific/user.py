@@ -1,10 +1,9 @@
-"""The user, who replies when the model asks."""
+"""A model as the user, who replies when it is asked."""
 
 from collections.abc import Sequence
 
 from whentoask.models.interface import LanguageModel, Sampling, say
-from whentoask.studies.pacific.dialogues import Query
-from whentoask.studies.pacific.replies import parse
+from whentoask.studies.common.queries import BareQuery, parse
 
 _ROLE = (
     "You asked an assistant about a financial report, and it has asked you something back. Reply "
@@ -12,13 +11,8 @@ _ROLE = (
 )
 
 
-def recorded_reply(query: Query) -> str:
-    """The data set's reply. It has none for a clear query, so there the user just asks again."""
-    return query.clarification.reply if query.clarification else query.question
-
-
 def simulated_replies(
-    user: LanguageModel, queries: Sequence[Query], questions: Sequence[str]
+    user: LanguageModel, queries: Sequence[BareQuery], questions: Sequence[str]
 ) -> list[str]:
     chats = [
         [

@@ -2,10 +2,10 @@
 
 from whentoask.studies.pacific.settings import PacificSettings
 from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import Usage, Workload
+from whentoask.workflow.workload import INSTRUCTED, Trial, Usage, Workload
 
 DIALOGUES = {"pacific/train.json": 2201, "pacific/validation.json": 277}
-REPLY_TOKENS = 14
+REPLY_TOKENS, LONGEST_DIALOGUE = 14, 2_500
 
 
 def workload(job: Job, settings: PacificSettings) -> Workload:
@@ -41,3 +41,8 @@ def workload(job: Job, settings: PacificSettings) -> Workload:
     passes = {"sft": 0, "dpo": 1, "grpo": 2}[method]  # the reference's, and the rollouts'
     at_once = max(training["groups_per_step"] * rollouts / 4, 1)  # the longest holds up the rest
     return {"model": Usage(0, passes * learnt, written, learnt, at_once)}
+
+
+def trial(settings: PacificSettings) -> Trial:
+    longest = 400 if settings.folds.test.file == "demo" else LONGEST_DIALOGUE
+    return Trial([INSTRUCTED], longest + 2 * settings.max_new_tokens)

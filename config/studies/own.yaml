@@ -1,0 +1,24 @@
+# A data set of the user's own has no paper, and so no claims and no inventory.
+title: Your own data
+trivial_policies_use: direct
+
+departures:
+  untuned:
+    kind: guess
+    methods: [sft, dpo, grpo, apa_fixed]
+    text: Unless the config says otherwise, the trainers' settings were not chosen for this data.
+  recorded_user:
+    kind: guess
+    text: >-
+      The user gives the data's reply whatever is asked, and repeats a question that needed no
+      clarifying. Where an ambiguous item has no reply or no answer, asking is all that is scored.
+  contained_answers:
+    kind: guess
+    metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error]
+    text: An output is right if it holds a whole answer, whatever its case and spacing.
+  stock_question:
+    kind: guess
+    methods: [sample_rep, self_ask, apa_fixed]
+    text: >-
+      These ask one stock question. Sample-Rep's threshold is chosen on the dev split, or else on
+      training items. APA measures its gain on the question alone, without its context.

@@ -1,0 +1,73 @@
+"""A query that a model may answer or ask about, and how its reply is written and read."""
+
+import re
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from whentoask.models.interface import Chat, say
+
+ASK, ANSWER = "Clarify:", "Answer:"
+_LABEL = re.compile(r"[\s*\"]*(clarify|answer)\**\s*:\**", re.IGNORECASE)
+
+
+class Clarification(BaseModel):
+    question: str
+    reply: str | None  # None if the data has none, so that asking ends the exchange
+
+
+class BareQuery(BaseModel):
+    """One thing that the user wants to know. A study adds what counts as its answer."""
+
+    id: str
+    question: str
+    self_contained: str  # gives the intent away: only for the control, the user and the judge
+    clarification: Clarification | None = None
+
+    @property
+    def recorded_reply(self) -> str | None:
+        """There is none for a clear query, so there the user just asks again."""
+        return self.clarification.reply if self.clarification else self.question
+
+
+class Posed(NamedTuple):
+    """A query in its place."""
+
+    group: str
+    history: Chat
+    query: BareQuery
+    answer: str | None  # the data's own, with its label
+
+    @property
+    def chat(self) -> Chat:
+        return [*self.history, say("user", self.query.question)]
+
+    @property
+    def exchange(self) -> Chat:
+        """The data's own turns, as far as it has them."""
+        turns, clarification = [say("user", self.query.question)], self.query.clarification
+        if clarification:
+            turns.append(say("assistant", asking(clarification.question)))
+            if clarification.reply is None or self.answer is None:
+                return turns
+            turns.append(say("user", clarification.reply))
+        assert self.answer is not None
+        return [*turns, say("assistant", self.answer)]
+
+
+class Reply(NamedTuple):
+    asks: bool
+    body: str
+    valid: bool  # labelled as the instruction says, and not empty
+
+
+def asking(question: str) -> str:
+    return f"{ASK} {question.strip()}"
+
+
+def parse(text: str) -> Reply:
+    """A reply without a label is not valid, but is read: as a question if it ends like one."""
+    label = _LABEL.match(text)
+    body = text[label.end() if label else 0 :].strip()
+    asks = label[1].lower() == "clarify" if label else body.endswith("?")
+    return Reply(asks, body, valid=bool(label and body))

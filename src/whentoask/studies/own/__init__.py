@@ -1,0 +1,1 @@
+"""The studies' methods on a data set of the user's own."""

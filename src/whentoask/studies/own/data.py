@@ -1,0 +1,23 @@
+"""Write one split of the user's file."""
+
+from pathlib import Path
+
+from whentoask.files import write_records
+from whentoask.step import Statistics, Workspace
+from whentoask.studies.own.items import STOCK_QUESTION
+from whentoask.studies.own.reading import read_dataset
+
+
+def split(
+    workspace: Workspace, file: Path, columns: dict[str, str], name: str, take: int | None
+) -> Statistics:
+    items = read_dataset(file, columns).splits[name][:take]
+    write_records(workspace.out / "items.jsonl", items)
+    asked = [item.clarification for item in items if item.clarification]
+    return {
+        "items": len(items),
+        "groups": len({item.group for item in items}),
+        "ambiguous": len(asked),
+        "with_a_question": sum(one.question != STOCK_QUESTION for one in asked),
+        "with_a_reply": sum(one.reply is not None for one in asked),
+    }
