@@ -36,8 +36,8 @@ def grpo(work):
 def grpo_replayed(work, rollouts):
     """Two samplers draw different rollouts, so the gradients are compared on the peer's."""
 
-    def replay(self, prompts, sampling):
-        return [Generated(rollouts[prompt].pop(), []) for prompt in prompts]
+    def replay(self, prompts, sampling, only):
+        return [Generated(rollouts[prompts[at]].pop(), []) for at in only]
 
     return mock.patch.object(LocalModel, "generate_tokens", replay)(grpo(work))
 

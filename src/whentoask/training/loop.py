@@ -90,6 +90,7 @@ class Policy:
         return {
             "output_dir": str(workspace.scratch / shards),
             "seed": self.seed,
+            "data_seed": self.seed,  # GRPO seeds each process apart, and all need the same batches
             "learning_rate": self.settings.learning_rate,
             "num_train_epochs": self.settings.epochs,
             "per_device_train_batch_size": self.settings.groups_per_step,
