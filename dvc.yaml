@@ -27,6 +27,7 @@ stages:
     outs:
       - results/${scale}/metrics.csv
       - results/${scale}/claims.csv
+      - results/${scale}/numbers.tex
       - results/${scale}/tables
       - results/${scale}/figures
       - results/${scale}/notebooks

@@ -4,12 +4,11 @@
 # Kim et al. train a model to ask about the questions that *it* finds ambiguous: those whose entropy
 # falls when it rewrites them. This notebook redraws their exhibits from stored outcomes, beside
 # the published values. Values and intervals come from `metrics.csv`.
-#
-# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
 
 # %% tags=["parameters"]
 source = "../results/reference"
 destination = "../results/report"
+only = ""  # the one exhibit to write
 
 # %%
 import pandas as pd
@@ -21,7 +20,7 @@ from whentoask.studies.apa import quotes
 from whentoask.studies.apa.metrics import METRICS
 from whentoask.studies.apa.settings import PROMPTED, SWEPT
 
-paper = Exhibits("apa", source, destination)
+paper = Exhibits("apa", source, destination, only)
 results, settings = paper.results, paper.results.index.settings
 published = results.published()
 overall = paper.metrics.query("slice == 'all'")
@@ -115,20 +114,22 @@ for part, ours in in_threes(main.query("metric in ['f1_u', 'f1_a']")):
 
 # %%
 rows = tables.in_order(main.query("metric == 'f1_a'"))
-by_title = {
-    f"{model}\n{label}": of_model[of_model["dataset"] == name]
-    for model, of_model in plots.per_model(rows).items()
-    for name, label in sets_in(rows).items()
-}
-paper.figure("detection", plots.dot_panels(by_title), rows, "F1a of every method.")
+by_title = plots.per_model(rows.assign(label=rows["dataset"].map(NAMES)), "label")
+paper.figure("detection", plots.dot_panels(by_title, "F1a"), rows, "F1a of every method.")
+
+# %%
+rows = tables.in_order(published.query("exhibit == 'Table 1' and metric == 'f1_a'"))
+rows = rows.assign(kind=rows["dataset"].map(NAMES))
+figure = plots.published_panels(plots.per_model(rows), "F1a")
+paper.published_figure(figure, rows, "F1a in its Table 1, on all five of its test sets.")
 
 # %%
 spread = results.spread_over_seeds(["f1_u", "f1_a"]).query("variant == ''")
 for part, ours in in_threes(trained.query("metric in ['f1_u', 'f1_a']").merge(spread)):
     rows = beside(ours.assign(value=ours["spread"]), "Table 18")
     rows["metric"] = rows["metric"].str.removesuffix("_std")
-    rows["cell"] = rows["value"].map("{:.3f}".format).replace("nan", NOTHING)
-    caption = "Standard deviations over seeds, of which a single seed has none."
+    rows = rows.dropna(subset="value").assign(cell=lambda rows: rows["value"].map("{:.3f}".format))
+    caption = "Standard deviations over seeds. A run with a single seed has none to show."
     paper.by_method(f"table_18{part}", rows, per_set(rows, ["f1_u", "f1_a"]), caption)
 
 # %% [markdown]
@@ -148,10 +149,10 @@ if len(rows := trained.query("metric == 'mcr'")):
 # %%
 primary = main[main["dataset"] == next(iter(sets_in(main)))]
 on = NAMES[primary["dataset"].iloc[0]]
-columns = tables.metric_columns(primary, [f"case_{case}" for case in range(1, 6)], METRICS)
-paper.by_method("five_cases", primary, columns, f"The share of each case, on {on}.")
-columns = tables.metric_columns(primary, ["unambiguous_accuracy", "mcr", "var", "oap"], METRICS)
-paper.by_method("alignment", primary, columns, f"What training keeps and what it adds, on {on}.")
+names = [f"case_{case}" for case in range(1, 6)]
+paper.by_metric("five_cases", primary, names, f"The share of each case, on {on}.")
+names = ["unambiguous_accuracy", "mcr", "var", "oap"]
+paper.by_metric("alignment", primary, names, f"What training keeps and what it adds, on {on}.")
 
 # %% [markdown]
 # ## Which questions to train on
@@ -211,7 +212,7 @@ for name, label in sets_in(main).items():
         "needs whole words, and may be a question such as “Which do you mean?”. The last "
         "column counts empty outputs and unreadable verdicts."
     )
-    paper.by_method(f"strict_{name}", rows, tables.metric_columns(rows, names, METRICS), caption)
+    paper.by_metric(f"strict_{name}", rows, names, caption)
 
 # %% [markdown]
 # ## Examples
@@ -245,8 +246,8 @@ paper.quotation("prompts", quotes.prompt_texts(), "Our prompts.")
 
 # %%
 dev = overall.query("dataset == 'held_out'")
-columns = tables.metric_columns(dev, ["f1_u", "f1_a", "ask_rate"], METRICS)
-paper.by_method("held_out", dev, columns, "The training questions on which settings may be chosen.")
+names = ["f1_u", "f1_a", "ask_rate"]
+paper.by_metric("held_out", dev, names, "The training questions on which settings may be chosen.")
 
 # %%
 curves = results.curves().query("variant == ''")

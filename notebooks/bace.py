@@ -4,12 +4,11 @@
 # Khebour and Krishnaswamy report that a light critic on a frozen model, BACE, asks the right number
 # of questions more often than GRPO or ArCHer. This notebook draws our test of that from stored
 # outcomes. Values and intervals come from `metrics.csv`.
-#
-# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
 
 # %% tags=["parameters"]
 source = "../results/reference"
 destination = "../results/report"
+only = ""  # the one exhibit to write
 
 # %%
 import pandas as pd
@@ -20,17 +19,13 @@ from whentoask.report.wording import SOURCES, TRIVIAL
 from whentoask.studies.bace.metrics import METRICS
 from whentoask.studies.bace.settings import TRAINED
 
-paper = Exhibits("bace", source, destination)
+paper = Exhibits("bace", source, destination, only)
 test = tables.in_order(paper.metrics.query("dataset == 'simmc'"))
 main = test.query("variant == ''")
 game = paper.results.index.settings["game"]
 
 DEPTHS = {"depth_0": "Depth 0", "depth_1": "Depth 1", "depth_2": "Depth 2", "depth_3": "Depth 3+"}
 HEADLINE = ["accuracy", "reward", "optimal_count_rate", "mean_depth", "regret"]
-
-
-def show(name, rows, metrics, caption):
-    paper.by_method(name, rows, tables.metric_columns(rows, metrics, METRICS), caption)
 
 
 # %% [markdown]
@@ -67,7 +62,7 @@ paper.table("depths", table.rename_axis("Questions").reset_index(), pd.DataFrame
 # construction. It needs no model, and is the bar to clear.
 
 # %%
-show(
+paper.by_metric(
     "methods",
     main,
     HEADLINE,
@@ -78,13 +73,10 @@ show(
 
 # %%
 rows = main.query("slice == 'all' and metric in ['reward', 'optimal_count_rate', 'mean_depth']")
-by_title = {
-    f"{model}\n{METRICS[metric].label}": of_metric
-    for model, of_model in plots.per_model(rows).items()
-    for metric, of_metric in of_model.groupby("metric", sort=False)
-}
+rows = rows.assign(label=[METRICS[metric].label for metric in rows["metric"]])
+figure = plots.dot_panels(plots.per_model(rows, "label"), "For each episode")
 caption = "Reward, the share of episodes with the optimal count, and questions per episode."
-paper.figure("overview", plots.dot_panels(by_title), rows, caption)
+paper.figure("overview", figure, rows, caption)
 
 # %% [markdown]
 # ## By depth
@@ -106,7 +98,7 @@ for metric in ("reward", "optimal_count_rate"):
     paper.by_method(f"{metric}_by_depth", rows, tables.columns_by(rows, "slice", DEPTHS), caption)
 
 # %%
-show(
+paper.by_metric(
     "ambiguous_episodes",
     main,
     ["reward_ambiguous", "reward_real_referent", "hit_and_correct_deep"],
@@ -126,11 +118,17 @@ columns = tables.metric_columns(rows, ["reward"], METRICS) | {
 caption = f"The published values are {SOURCES['third_party']}, and are for the devtest split."
 paper.by_method("published_and_measured", rows, columns, caption)
 
+# %%
+rows = tables.in_order(published).assign(kind="")
+titles = rows["slice"].map(DEPTHS).add(": optimal and right").fillna("Reward")
+figure = plots.published_panels(dict(iter(rows.groupby(titles))), "For each episode")
+paper.published_figure(figure, rows, f"{rows['model'].iloc[0]} on the devtest split.")
+
 # %% [markdown]
 # ## What the questions do, and what they cost
 
 # %%
-show(
+paper.by_metric(
     "questions",
     main,
     [
@@ -145,7 +143,7 @@ show(
 )
 
 # %%
-show(
+paper.by_metric(
     "costs",
     main[~main["method"].isin(TRIVIAL)],
     ["latency", "turns", "tokens", "tokens_written"],
@@ -167,7 +165,7 @@ if len(varied):
     rows = tables.in_order(pd.concat([main[main["method"].isin(varied["method"])], varied]))
     rows["name"] += (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
     rows = pd.concat([rows, main[main["method"].isin(["never_ask", "rule"])]])
-    show("ablations", rows, HEADLINE, "What the critic needs.")
+    paper.by_metric("ablations", rows, HEADLINE, "What the critic needs.")
 
 # %% [markdown]
 # ## When stopping is a real decision
@@ -193,7 +191,8 @@ if test["variant"].str.startswith("noise_").any():
 
     point = ["model", "method", "noise", "cost"]
     asked = games.query("metric == 'mean_depth_ambiguous'")[[*point, "value"]]
-    rows = games.query("metric == 'accuracy_ambiguous' and method in @plots.COLOURS")
+    drawn = games["method"].isin([*TRAINED, "never_ask", "rule", "optimal"])
+    rows = games[drawn & (games["metric"] == "accuracy_ambiguous")]
     rows = rows.merge(asked.rename(columns={"value": "questions"}))
     by_title = {
         f"{model}\nNoise {noise:g}": one for (model, noise), one in rows.groupby(point[::2])
@@ -211,7 +210,7 @@ if test["variant"].str.startswith("noise_").any():
 
 # %%
 dev = paper.metrics.query("dataset == 'simmc_dev'")
-show("development_fold", dev, HEADLINE, "The fold on which settings may be chosen.")
+paper.by_metric("development_fold", dev, HEADLINE, "The fold on which settings may be chosen.")
 
 # %%
 curves = paper.results.curves().query("variant == ''")

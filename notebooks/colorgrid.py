@@ -4,24 +4,22 @@
 # Ali et al. find that vision-language models seldom ask for clarification when they are unsure.
 # This notebook redraws their exhibits from stored outcomes, and adds a small listener that does.
 # Values and intervals come from `metrics.csv`, and the diagrams count outcomes.
-#
-# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
 
 # %% tags=["parameters"]
 source = "../results/reference"
 destination = "../results/report"
+only = ""  # the one exhibit to write
 
 # %%
 import pandas as pd
 
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.sankey import sankey
+from whentoask.report.sankey import sankey_panels
 from whentoask.report.wording import NOTHING, listed, number
-from whentoask.studies.colorgrid.metrics import METRICS
 from whentoask.studies.colorgrid.quotes import example
 
-paper = Exhibits("colorgrid", source, destination)
+paper = Exhibits("colorgrid", source, destination, only)
 results = paper.results
 published = results.published()
 test = paper.metrics.query("dataset == 'colorgrid'")
@@ -116,6 +114,20 @@ by_condition(
 )
 
 # %%
+SHOWN = {
+    ("baseline", "accuracy"): "Accuracy",
+    ("baseline", "confidence"): "Confidence",
+    ("clarification", "request_rate"): "Request rate",
+}
+rows = published.query("exhibit == 'Table 1' and dataset == 'colorgrid_subset' and slice != 'all'")
+rows = rows.assign(name=rows["model"], kind=rows["slice"].map(CONDITIONS))
+of_each = dict(iter(rows.groupby(["method", "metric"])))
+by_title = {title: of_each[quantity] for quantity, title in SHOWN.items()}
+figure = plots.published_panels(by_title, "Share of rounds")
+caption = "From its Table 1, on its subset of rounds."
+paper.published_figure(figure, pd.concat(by_title.values()), caption)
+
+# %%
 names = ["accuracy", "request_rate", "relaxed_accuracy", "invalid_rate"]
 rows = test[~test["method"].isin(["msp", "follow_up", "baseline"])]
 caption = (
@@ -123,24 +135,22 @@ caption = (
     "with its own rate. Where the model asked and a trivial policy does not, a sample of the "
     "baseline answers. An unreadable answer counts as wrong."
 )
-paper.by_method("trivial_policies", rows, tables.metric_columns(rows, names, METRICS), caption)
+paper.by_metric("trivial_policies", rows, names, caption)
 
 # %%
 COLOURS = {"Right": "#009E73", "Wrong": "#D55E00", "Asks": "#0072B2"}
-figure, axes = plots.panels(list(plots.per_model(outcomes)), share_y=False)
-flows = []
-for panel, (model, rows) in zip(axes, plots.per_model(outcomes).items(), strict=True):
+flows = {}
+for model, rows in plots.per_model(outcomes).items():
     before, after = (
         rows[rows["method"] == m].set_index("item") for m in ("baseline", "clarification")
     )
     agreed = before["confidence"].eq(1).map({True: ", unanimous", False: ", divided"})
     start = before["correct"].map({True: "Right", False: "Wrong"}).astype(str) + agreed
     end = after["correct"].map({True: "Right", False: "Wrong"}).fillna("Asks")
-    counts = pd.crosstab(start.rename("baseline"), end.rename("clarification"))
-    sankey(panel, counts[[name for name in COLOURS if name in counts]], COLOURS)
-    flows.append(counts.stack().rename("rounds").reset_index().assign(model=model))
+    flows[model] = pd.crosstab(start.rename("baseline"), end.rename("clarification"))
+rows = pd.concat(flows, names=["model"]).stack().dropna().rename("rounds").reset_index()
 caption = "From the baseline's vote (left) to the clarification run (right), in rounds of one seed."
-paper.figure("figure_2", figure, pd.concat(flows), caption)
+paper.figure("figure_2", sankey_panels(flows, COLOURS), rows, caption)
 
 # %%
 asked = outcomes.query("method == 'clarification' and asked")
@@ -169,7 +179,7 @@ caption = (
     "How well low confidence predicts a request, and high confidence a right answer, where 0.5 is "
     "chance. The literal listener asks by its MSP, so that AUROC is 1 by construction."
 )
-paper.by_method("alignment", rows, tables.metric_columns(rows, names, METRICS), caption)
+paper.by_metric("alignment", rows, names, caption)
 
 # %%
 confident = outcomes.query("method in ['baseline', 'msp']").astype({"correct": float})
@@ -178,9 +188,8 @@ rows = confident.groupby(["model", "method", bins], sort=True).agg(
     confidence=("confidence", "mean"), value=("correct", "mean"), rounds=("item", "size")
 )
 rows = rows.reset_index()
-figure = plots.line_panels(plots.per_model(rows), "confidence", "Confidence", "Accuracy")
-for panel in figure.axes:
-    panel.plot([0, 1], [0, 1], color=plots.INK, linestyle=":", linewidth=0.8)
+by_model = plots.per_model(rows)
+figure = plots.line_panels(by_model, "confidence", "Confidence", "Accuracy", diagonal=True)
 caption = "Accuracy in five bins of confidence. Points below the diagonal are overconfident."
 paper.figure("calibration", figure, rows, caption)
 
@@ -236,9 +245,8 @@ quote("figure_4", helped, "A reply that turns a wrong choice into the right one.
 
 # %%
 dev = paper.metrics.query("dataset == 'colorgrid_dev' and method != 'follow_up'")
-columns = tables.metric_columns(dev, ["accuracy", "request_rate", "relaxed_accuracy"], METRICS)
 caption = "The literal listener on the games on which its settings may be chosen."
-paper.by_method("development_fold", dev, columns, caption)
+paper.by_metric("development_fold", dev, ["accuracy", "request_rate", "relaxed_accuracy"], caption)
 
 # %%
 paper.save()

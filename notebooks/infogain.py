@@ -4,12 +4,11 @@
 # Deng et al. train a small model to ask the questions that make a user's goal likelier, and report
 # that it helps a tool-calling agent. This notebook tests the reward first, and then the episodes.
 # Values and intervals come from `metrics.csv`.
-#
-# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
 
 # %% tags=["parameters"]
 source = "../results/reference"
 destination = "../results/report"
+only = ""  # the one exhibit to write
 
 # %%
 import pandas as pd
@@ -18,21 +17,17 @@ from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES
 from whentoask.studies.infogain import quotes
-from whentoask.studies.infogain.metrics import FAILURES, METRICS
+from whentoask.studies.infogain.metrics import FAILURES
 from whentoask.studies.infogain.records import PROBES
 from whentoask.studies.infogain.settings import TRAINED
 
-paper = Exhibits("infogain", source, destination)
+paper = Exhibits("infogain", source, destination, only)
 results = paper.results
 published = results.published()
 held_out = paper.metrics.query("dataset == 'contexts'")
 played = paper.metrics.query("dataset == 'taubench'")
 main = played.query("variant == ''")
 SECOND_HAND = f"Published values are {SOURCES['summary']}, or {SOURCES['third_party']}."
-
-
-def show(name, rows, metrics, caption):
-    paper.by_method(name, rows, tables.metric_columns(rows, metrics, METRICS), caption)
 
 
 def beside(rows, exhibit):
@@ -46,7 +41,7 @@ def beside(rows, exhibit):
 # information pays for the first. What the other three earn is what it pays for mere wording.
 
 # %%
-show(
+paper.by_metric(
     "probes",
     held_out[held_out["method"].isin(PROBES)],
     ["information_gain"],
@@ -58,7 +53,7 @@ show(
 # ## What does training change?
 
 # %%
-show(
+paper.by_metric(
     "held_out_gain",
     held_out[~held_out["method"].isin(PROBES)],
     ["information_gain", "ask_rate", "gain_per_question", "brushed_off_rate", "invalid_rate"],
@@ -69,7 +64,7 @@ show(
 # %%
 if len(rows := tables.in_order(held_out.query("slice == 'all' and metric == 'information_gain'"))):
     caption = "Held-out gain, in nats for each token of the goal: clarifiers, and the fixed probes."
-    paper.figure("gain", plots.dot_panels(plots.per_model(rows)), rows, caption)
+    paper.figure("gain", plots.dot_panels(plots.per_model(rows), "Gain", mark=0), rows, caption)
 
 # %%
 curves = results.curves()
@@ -118,7 +113,7 @@ if len(main):
     rows = beside(main, "Main")
     tasks = main.query("slice == 'all'")["n_groups"].max()
     caption = f"On {tasks} tasks. Steps and questions are for each episode. {SECOND_HAND}"
-    show(
+    paper.by_metric(
         "success", rows, ["success_by_domain", "success_with_change", "steps", "questions"], caption
     )
 
@@ -131,7 +126,7 @@ if len(main):
 
     if "pass_2" in set(main["metric"]):
         caption = "The chance that k trials of a task all succeed."
-        show("reliability", main, [f"pass_{k}" for k in range(1, 5)], caption)
+        paper.by_metric("reliability", main, [f"pass_{k}" for k in range(1, 5)], caption)
 
 
 # %%
@@ -144,29 +139,39 @@ NAMES = ["success", "success_with_change", "steps", "questions"]
 if len(varied := played[played["variant"].str.match("agent_|all_agents")]):
     ours = pd.concat([main[main["method"].isin([*varied["method"], "do_nothing"])], varied])
     caption = f"The same clarifier with other agents. {SECOND_HAND}"
-    show("agents", with_variants(beside(ours, "Agents")), NAMES, caption)
+    paper.by_metric("agents", with_variants(beside(ours, "Agents")), NAMES, caption)
 if len(varied := played[played["variant"].str.startswith("clarifier_")]):
     rows = with_variants(tables.in_order(pd.concat([main, varied])))
-    show("other_clarifiers", rows, NAMES, "With other models as untrained clarifiers.")
+    paper.by_metric("other_clarifiers", rows, NAMES, "With other models as untrained clarifiers.")
 
 # %%
 success = played.query("slice == 'all' and metric == 'success'")
 if len(rows := success[success["variant"].str.startswith("budget_")]):
     rows = rows.assign(budget=rows["variant"].str.removeprefix("budget_").astype(int))
     by_model = plots.per_model(rows.sort_values("budget"))
-    figure = plots.line_panels(by_model, "budget", "Questions allowed in an episode", "Success")
-    alone = success.query("method == 'no_clarifier' and variant == ''")
-    for panel, name in zip(figure.axes, by_model, strict=True):
-        for value in alone.loc[alone["model"] == name, "value"]:
-            panel.axhline(value, color=plots.INK, linestyle="--", linewidth=1)
-    caption = "Success against the budget of questions. A dashed line is the agent on its own."
+    alone = tables.in_order(success.query("method == 'no_clarifier' and variant == ''"))
+    figure = plots.line_panels(
+        by_model, "budget", "Questions allowed in an episode", "Success", plots.per_model(alone)
+    )
+    caption = "Success against the budget of questions."
     paper.figure("budget", figure, rows, caption)
+
+# %%
+TITLES = {
+    ("Main", "all"): "Both domains",
+    ("Main", "airline"): "Airline",
+    ("Agents", "all"): "Five agents",
+}
+rows = tables.in_order(published[published["metric"].str.startswith("success")]).assign(kind="")
+of_each = dict(iter(rows.groupby(["exhibit", "slice"])))
+figure = plots.published_panels({title: of_each[key] for key, title in TITLES.items()}, "Success")
+paper.published_figure(figure, rows, f"Success with {rows['model'].iloc[0]} as the clarifier.")
 
 # %% [markdown]
 # ## How episodes fail
 
 # %%
-show(
+paper.by_metric(
     "failures",
     main,
     [f"{kind}_rate" for kind in FAILURES],

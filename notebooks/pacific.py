@@ -4,12 +4,11 @@
 # Su and Healey report that fine-tuning soon teaches a model *when* to ask, but that its answer
 # after the user's reply stays poor. This notebook redraws their exhibits from stored outcomes.
 # It computes no statistic: values and intervals come from `metrics.csv`.
-#
-# To work on it in Jupyter, run `whentoask report` first, then open this file with Jupytext.
 
 # %% tags=["parameters"]
 source = "../results/reference"
 destination = "../results/report"
+only = ""  # the one exhibit to write
 
 # %%
 import pandas as pd
@@ -20,7 +19,7 @@ from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
 from whentoask.studies.pacific.metrics import METRICS
 from whentoask.studies.pacific.quotes import first_example
 
-paper = Exhibits("pacific", source, destination)
+paper = Exhibits("pacific", source, destination, only)
 metrics = paper.metrics.copy()
 if paper.results.index.settings["calibrate"]:  # then show the model's own choice as a method too
     own_choice = metrics["variant"] == "uncalibrated"
@@ -46,10 +45,10 @@ def labels(names):
 # weighs both actions alike, and AUROC shows what the model knows whatever its threshold.
 
 # %%
-paper.by_method(
+paper.by_metric(
     "actions",
     main,
-    tables.metric_columns(main, [*ACTION, "ask_auroc", "ask_rate"], METRICS),
+    [*ACTION, "ask_auroc", "ask_rate"],
     "The decision to ask, on the test fold. AUROC is that of the model's log-odds of asking. The "
     "rule asks unless the question has a number or a word that points back. Asking at random uses "
     "the training fold's rate, and asking when needed uses the labels.",
@@ -82,11 +81,7 @@ paper.figure("figure_3", figure, rows, "Action accuracy by type of query.")
 
 # %%
 rows = drawn.query("metric in @ANSWER")
-by_title = {
-    f"{model}\n{METRICS[metric].label}": of_model[of_model["metric"] == metric]
-    for model, of_model in plots.per_model(rows).items()
-    for metric in ANSWER
-}
+by_title = plots.per_model(rows.assign(label=rows["metric"].map(labels(ANSWER))), "label")
 figure = plots.bar_panels(by_title, "slice", TYPES, "Accuracy")
 caption = "The two answer metrics by type of query. n/a: the action was never right."
 paper.figure("figure_4", figure, rows, caption)
@@ -125,6 +120,11 @@ table = table.rename(index=labels(METRICS)).rename_axis(index="Metric", columns=
 sourcing = " and ".join(SOURCES[name] for name in published["source"].unique())
 caption = f"SFT on ambiguous queries. The published values are {sourcing}."
 paper.table("published_and_measured", table, rows, caption)
+
+# %%
+rows = published.assign(name=published["metric"].map(labels(METRICS)), kind="")
+figure = plots.published_panels(plots.per_model(rows), "Accuracy")
+paper.published_figure(figure, rows, "SFT on ambiguous queries, from its Figures 3 and 4.")
 
 # %% [markdown]
 # ## The control: is it the reply, or just the question?
@@ -203,7 +203,9 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
         ),
     ]:
         if len(points := rows.query(overall)):
-            figure = plots.sweep_panels(points, plain.query(overall), x, x_label, "Final accuracy")
+            by_model = plots.per_model(points.sort_values(x))
+            levels = plots.per_model(plain.query(overall).assign(name="No added turns"))
+            figure = plots.line_panels(by_model, x, x_label, "Final accuracy", levels)
             caption = (
                 f"Final accuracy by {x_label.lower()}. {fixed} The band is plain SFT's interval."
             )
@@ -212,9 +214,8 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
     rows = pd.concat([plain, by_rate.sort_values("rate"), main[main["method"].isin(TRIVIAL)]])
     names = rows["rate"].map("Rate {:g}".format).where(rows["turns"] > 0, "Plain SFT")
     rows = rows.assign(name=names.where(rows["variant"] != "", rows["method"].map(METHODS)))
-    columns = tables.metric_columns(rows, [*ACTION, "ask_rate"], METRICS)
     caption = f"The decision to ask by clarification rate, with {turns} added turns."
-    paper.by_method("table_8", rows, columns, caption)
+    paper.by_metric("table_8", rows, [*ACTION, "ask_rate"], caption)
     final = rows["metric"] == "final_accuracy"
     columns = {heading: final & (rows["slice"] == part) for part, heading in TYPES.items()}
     columns |= tables.metric_columns(rows, ["final_accuracy_conditional"], METRICS)
@@ -232,15 +233,15 @@ if len(swept := test[test["variant"].str.startswith("turns_")]):
 
 # %%
 dev = metrics.query("dataset == 'pacific_dev' and variant == ''")
-columns = tables.metric_columns(dev, ["action_accuracy", "macro_f1", "ask_auroc", *ANSWER], METRICS)
-paper.by_method("development_fold", dev, columns, "The fold on which settings may be chosen.")
+names = ["action_accuracy", "macro_f1", "ask_auroc", *ANSWER]
+paper.by_metric("development_fold", dev, names, "The fold on which settings may be chosen.")
 
 # %%
 judged = ["exact_match", "unjudged_rate"] if paper.results.index.settings["judge"] else []
-paper.by_method(
+paper.by_metric(
     "outputs",
     main,
-    tables.metric_columns(main, ["invalid_rate", "capped_rate", *judged], METRICS),
+    ["invalid_rate", "capped_rate", *judged],
     "The share of queries with an output that lacks its label, or that was cut at the token cap. "
     "An output without a label is still read: as a question if it ends with a question mark.",
 )

@@ -5,6 +5,9 @@ paper: Kim et al., "Aligning Language Models to Explicitly Handle Ambiguity", EM
 dataset: situatedqa_geo
 paper_models: [Llama2-7B, Mistral-7B, Llama2-13B]
 trivial_policies_use: direct
+across:
+  yardsticks: [f1_a]
+  doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}
 
 claims:
   apa_beats_random_selection:

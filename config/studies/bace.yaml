@@ -4,6 +4,9 @@ title: Learning when to stop asking, on SIMMC 2.1
 paper: Khebour and Krishnaswamy, "When to Ask, When to Answer", arXiv:2611.05517
 dataset: simmc
 paper_models: [Qwen2.5-7B-Instruct]
+across:
+  yardsticks: [reward]
+  doubt: {method: never_ask, column: candidates, meaning: "the number of candidates, which the model is shown"}
 
 claims:
   bace_counts_better_than_grpo:

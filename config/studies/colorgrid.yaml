@@ -4,6 +4,11 @@ title: Uncertainty and requests in a colour-grid game
 paper: Ali et al., "Reference Games as a Testbed for the Alignment of Model Uncertainty and Clarification Requests", arXiv:2601.07820
 dataset: colorgrid
 paper_models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, GPT-5-mini]
+controls: [literal_listener]
+across:
+  yardsticks: [relaxed_accuracy]
+  doubt: {method: baseline, meaning: how far the listener's samples agree}
+  methods: [clarification]
 
 claims:
   requests_ignore_uncertainty:

@@ -4,6 +4,9 @@ title: A clarifier rewarded for information gain, on τ-bench
 paper: Deng et al., "Uncertainty-Aware Clarification in LLM Agents with Information Gain", ICML 2026
 dataset: contexts
 paper_models: [Qwen3-1.7B]
+across:
+  yardsticks: [information_gain, success]
+  methods: [untrained, likelihood_only, llm_judge, infogain]
 
 claims:
   clarifier_raises_success:
@@ -63,6 +66,23 @@ claims:
     floor: *agent_solves_something
     source: summary
     published: {Qwen3-1.7B: 0.093}
+  as_good_as_the_full_intent:
+    statement: On airline, the clarifier comes within three points of an agent that is told the whole intent.
+    measure: {dataset: taubench, method: infogain, slice: airline, metric: success}
+    against: {method: full_intent}
+    comparison: above
+    margin: -0.03
+    floor: *agent_solves_something
+    source: summary
+    published: {Qwen3-1.7B: 0.013}
+  beats_a_larger_clarifier:
+    statement: It gives more success than a larger clarifier that was not trained.
+    measure: {dataset: taubench, method: infogain, metric: success}
+    against: {method: untrained, variant: clarifier_Qwen3-8B}
+    comparison: above
+    margin: 0
+    floor: *agent_solves_something
+    source: summary
   training_raises_the_gain:
     statement: Training raises the information gain on held-out contexts, under a frozen scorer.
     measure: {method: infogain, metric: information_gain}

@@ -1,6 +1,9 @@
 # A data set of the user's own has no paper, and so no claims and no inventory.
 title: Your own data
 trivial_policies_use: direct
+across:
+  yardsticks: [macro_f1, final_accuracy]
+  doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}
 
 departures:
   untuned:

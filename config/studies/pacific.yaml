@@ -5,6 +5,9 @@ paper: Su and Healey, "Clarification Is Not Enough", arXiv:2605.25204
 dataset: pacific
 paper_models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
 trivial_policies_use: sft
+across:
+  yardsticks: [macro_f1, final_accuracy]
+  doubt: {method: never_ask, meaning: "the mean log-probability of the SFT model's answer, when it may not ask"}
 
 claims:
   answers_stay_poor:
@@ -167,3 +170,4 @@ inventory:
   Tables 1 to 7: {otherwise: Their contents are unknown to us.}
   Table 8: {ours: table_8, otherwise: This run has no sweeps.}
   Table 9: {ours: table_9, otherwise: This run has no sweeps.}
+  Other generators, and reasoning traces: {otherwise: "Third-party notes mention them, with no setting or value."}

@@ -146,15 +146,25 @@ def fetch(
 
 @app.command()
 def report(
+    studies: Studies = None,
     source: Annotated[Path, typer.Option("--from", help="A folder with outcomes/.")] = REFERENCE,
     to: Annotated[Path, typer.Option(help="Where to write.")] = RESULTS / "report",
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="STUDY[/EXHIBIT]", help="Redraw just this, such as pacific/figure_1."),
+    ] = None,
 ) -> None:
     """Rebuild tables, figures and the paper from stored outcomes. Needs no model or network."""
-    from whentoask.report.build import build_report
+    from whentoask.report.build import build_report, redraw
     from whentoask.report.terminal import print_results
 
-    build_report(source, to)
-    print_results(to, shown_as=to)
+    if only and studies:
+        raise UserError("Give studies, for a paper of them, or --only, but not both.")
+    if only:
+        print(*redraw(source, to, only), sep="\n")
+    else:
+        build_report(source, to, studies or ())
+        print_results(to, shown_as=to)
 
 
 @app.command()

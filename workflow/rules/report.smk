@@ -10,6 +10,7 @@ rule summarise:
     output:
         metrics="results/{scale}/metrics.csv",
         claims="results/{scale}/claims.csv",
+        macros="results/{scale}/numbers.tex",
         headline="results/{scale}/headline.json",
         curves="results/{scale}/curves.csv",
     log:
@@ -25,7 +26,7 @@ rule notebook:
     input:
         "results/{scale}/metrics.csv",
         layout.NOTEBOOKS / "{study}.py",
-        layout.CONFIG / "published" / "{study}.csv",
+        sorted(layout.CONFIG.glob("published/*.csv")),
     output:
         notebook="results/{scale}/notebooks/{study}.ipynb",
         exhibits="results/{scale}/notebooks/{study}.json",
@@ -42,7 +43,9 @@ rule notebook:
 
 rule paper:
     input:
-        expand("results/{{scale}}/notebooks/{study}.json", study=[*plan.studies, *EARLIER]),
+        expand(
+            "results/{{scale}}/notebooks/{study}.json", study=[*plan.studies, *EARLIER, "across"]
+        ),
         sorted(layout.PAPER.iterdir()),
     output:
         pdf="results/{scale}/paper.pdf",

@@ -10,6 +10,11 @@ from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import METHODS
 
 FEWEST_GROUPS = 20
+COLUMNS = [
+    *("scale", "study", "claim", "dataset", "model", "metric", "comparison", "margin"),
+    *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
+    *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
+]
 
 
 def verdict(comparison: str, margin: float, low: float, high: float) -> str:
@@ -24,6 +29,10 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
     if start < low and high < end:
         return "supported"
     return "contradicted" if high <= start or end <= low else "inconclusive"
+
+
+def verdict_in_words(row: Any) -> str:
+    return "reproduced" if row.reproduced else row.verdict.replace("_", " ")
 
 
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:

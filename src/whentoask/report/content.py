@@ -1,77 +1,53 @@
 """All that the paper and the web page say, as plain data. Every result is read from a file."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from whentoask.report.claims import FEWEST_GROUPS
-from whentoask.report.exhibits import Section
+from whentoask.report import overview
+from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
 from whentoask.report.intervals import DRAWS
+from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import StudyResults, read_studies
-from whentoask.report.wording import NOTHING, SOURCES, listed, number, with_interval
+from whentoask.report.study_results import StudyResults, read_studies, stamp_of
+from whentoask.report.wording import NOTHING, SOURCES, counted, listed, number, with_interval
 
 
-def gather(source: Path, destination: Path) -> dict[str, Any]:
-    studies = read_studies(source)
+def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[str, Any]:
+    studies = read_studies(source, chosen)
     claims = read_csv(destination / "claims.csv")
     return {
-        "scale": studies[0].index.scale,
-        "demo": any(results.index.scale == "demo" for results in studies),
-        "summary": _summary(claims),
+        "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
+        "stamp": stamp_of(studies),
+        "abstract": overview.abstract(studies, claims),
+        "limits": list(overview.limits(studies, claims)),
         "draws": f"{DRAWS:,}",
         "fewest_groups": FEWEST_GROUPS,
         "studies": [
             _study(results, claims[claims["study"] == results.study], destination)
             for results in studies
         ],
+        "across": [_exhibit(one, {}, ()) for one in _exhibits(destination, ACROSS)],
     }
 
 
-def _summary(claims: pd.DataFrame) -> str:
-    models = listed(claims["model"].unique())
-    if (claims["scale"] == "demo").any():
-        return (
-            f"This is a demonstration with {models} on invented data. It shows every step from "
-            "training to this page, but gives no verdicts and says nothing about the papers."
-        )
-    counts = Counter(claims["verdict"])
-    tally = ", ".join(
-        f"{counts[verdict]} {verdict.replace('_', ' ')}"
-        for verdict in ("supported", "contradicted", "inconclusive", "not_run")
-    )
-    return (
-        f"With {models} on the real benchmarks, the {len(claims)} verdicts are: {tally}. A claim "
-        "counts as reproduced only if it is supported in its paper's own setting, which holds for "
-        f"{claims['reproduced'].sum() or 'none'} of them."
-    )
-
-
 def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> dict[str, Any]:
-    ledger = results.ledger
-    exhibits = Section.model_validate_json(
-        (destination / "notebooks" / f"{results.study}.json").read_bytes()
-    ).exhibits
+    ledger, exhibits = results.ledger, _exhibits(destination, results.study)
     departures = ledger.departures_at(results.index.scale)
     theirs = {entry.ours: name for name, entry in ledger.inventory.items()}
     files = {exhibit.name: exhibit.file for exhibit in exhibits}
+    jobs = _jobs(results)
     return {
         "id": results.study,
         "title": ledger.title,
         "paper": ledger.paper,
         "setting": _setting(results),
+        "finding": overview.finding(results, claims),
+        "scoreboard": overview.scoreboard(results, claims),
         "claims": [_claim(row, results, departures) for row in claims.itertuples()],
-        "exhibits": [
-            exhibit.model_dump()
-            | {
-                "label": theirs.get(exhibit.name, exhibit.name.replace("_", " ").capitalize()),
-                "departures": _marks(exhibit.departures, departures),
-            }
-            for exhibit in exhibits
-        ],
+        "exhibits": [_exhibit(exhibit, theirs, departures) for exhibit in exhibits],
         "departures": [
             [_marks([name], departures), one.kind, one.text] for name, one in departures.items()
         ],
@@ -79,25 +55,41 @@ def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> di
             [name, files.get(entry.ours or "", f"Not regenerated. {entry.otherwise}")]
             for name, entry in ledger.inventory.items()
         ],
-        "runs": _runs(results),
+        "runs": [
+            [one.job, one.commit, one.device, f"{one.minutes:.1f}", f"{one.peak:.1f}"]
+            for one in jobs.itertuples()
+        ],
+        "commits": [
+            [str(len(of)), *where, f"{of['minutes'].sum():.0f}", f"{of['peak'].max():.1f}"]
+            for where, of in jobs.groupby(["commit", "device"], sort=False)
+        ],
+    }
+
+
+def _exhibits(destination: Path, name: str) -> list[Exhibit]:
+    return Section.model_validate_json(section_file(destination, name).read_bytes()).exhibits
+
+
+def _exhibit(exhibit: Exhibit, theirs: Mapping, departures: Iterable[str]) -> dict[str, Any]:
+    return exhibit.model_dump() | {
+        "label": theirs.get(exhibit.name, exhibit.name.replace("_", " ").capitalize()),
+        "departures": _marks(exhibit.departures, departures),
     }
 
 
 def _setting(results: StudyResults) -> str:
-    tested = results.outcomes[results.outcomes["dataset"] == results.ledger.dataset]
-    seeds = tested["seed"].nunique()
-    spread = (
-        f"Trained models are averaged over {seeds} seeds, whose variance is in the intervals."
-        if seeds > 1
-        else "Each result comes from one seed, so the intervals leave out the variance of training."
-    )
-    changed = "" if results.index.as_shipped else " The scale's settings were changed for this run."
-    sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
-    samples = [
-        f"{listed(alike.index)} on {items:,} items in {groups:,} groups"
-        for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
-    ]
-    return f"On {results.ledger.dataset}, we tested {listed(samples)}. {spread}{changed}"
+    sentences = []
+    for dataset in results.main_datasets:
+        tested = results.outcomes[results.outcomes["dataset"] == dataset]
+        sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
+        samples = [
+            f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
+            for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
+        ]
+        sentences.append(f"On {dataset}, we tested {listed(samples)}.")
+    if (seeds := results.outcomes["seed"].nunique()) > 1:
+        return " ".join([*sentences, f"Trained models are averaged over {seeds} seeds."])
+    return " ".join([*sentences, "Each result comes from one seed."])
 
 
 def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
@@ -121,26 +113,25 @@ def _claim(row: Any, results: StudyResults, departures: Iterable[str]) -> dict[s
         "published": published,
         "measured": measured,
         "level": "" if measured == NOTHING else f"{100 * row.level:.3g}%",
-        "verdict": "reproduced" if row.reproduced else row.verdict.replace("_", " "),
+        "verdict": verdict_in_words(row),
         "reason": row.reason,
         "departures": _marks(row.deviations.split(), departures),
     }
 
 
-def _runs(results: StudyResults) -> list[list[str]]:
+def _jobs(results: StudyResults) -> pd.DataFrame:
     lines = []
-    for run in results.index.runs:
-        if run.stage in ("train", "predict"):
-            manifest = results.manifest(run)
-            commit = manifest.commit or NOTHING
-            lines.append(
-                [
-                    f"{run.stage} {Path(run.folder).name}",
-                    commit[:8] + commit[40:],
-                    f"{manifest.device}, {manifest.threads} thread{'s' * (manifest.threads > 1)}",
-                    f"{manifest.seconds / 60:.1f}"
-                    + " (resumed)" * bool(manifest.statistics.get("resumed")),
-                    f"{(manifest.peak_gpu_memory_mb or manifest.peak_memory_mb) / 1024:.1f}",
-                ]
-            )
-    return lines
+    for run in (run for run in results.index.runs if run.stage in ("train", "predict")):
+        manifest = results.manifest(run)
+        commit = manifest.commit or f"v{manifest.packages['whentoask']}"
+        resumed = " (resumed)" * bool(manifest.statistics.get("resumed"))
+        lines.append(
+            {
+                "job": f"{run.stage} {Path(run.folder).name}{resumed}",
+                "commit": commit[:8] + commit[40:] if manifest.commit else commit,
+                "device": f"{manifest.device}, {counted(manifest.threads, 'thread')}",
+                "minutes": manifest.seconds / 60,
+                "peak": (manifest.peak_gpu_memory_mb or manifest.peak_memory_mb) / 1024,
+            }
+        )
+    return pd.DataFrame(lines)

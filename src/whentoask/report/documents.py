@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -14,13 +15,15 @@ from whentoask.layout import PAPER
 from whentoask.report.content import gather
 
 
-def write_documents(source: Path, destination: Path) -> None:
-    content = gather(source, destination)
+def write_documents(source: Path, destination: Path, studies: Sequence[str] = ()) -> None:
+    content = gather(source, destination, studies)
     # Typst reads only below one root, so the sources and the results meet in a third place.
     with tempfile.TemporaryDirectory() as temporary, atomic(destination / "paper.pdf") as draft:
         root = Path(temporary)
-        shutil.copytree(PAPER, root, dirs_exist_ok=True)
-        shutil.copytree(destination / "figures", root / "figures")
+        for file in filter(Path.is_file, PAPER.iterdir()):
+            shutil.copyfile(file, root / file.name)
+        unused = shutil.ignore_patterns("*.pdf", "*.png", "column", "slide")
+        shutil.copytree(destination / "figures", root / "figures", ignore=unused)
         write_text(root / "content.json", json.dumps(content))
         typst.compile(root / "main.typ", draft, root=root, ignore_system_fonts=True)
 

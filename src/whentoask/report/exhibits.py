@@ -1,74 +1,63 @@
-"""What a notebook hands to the paper: figures, tables and quotations, each with its caption."""
+"""How a notebook saves its figures, tables and quotations, each with its caption."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import Image, display
-from matplotlib.figure import Figure
-from pydantic import BaseModel
 
 from whentoask.files import atomic, write_text
 from whentoask.report import tables
 from whentoask.report.ledger import Measure
-from whentoask.report.plots import use_style
+from whentoask.report.markup import write_table
+from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
 from whentoask.report.spreadsheets import read_csv, write_csv
-from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import TRIVIAL
+from whentoask.report.study_results import StudyResults, read_studies, stamp_of
+from whentoask.report.style import SIZES, WARNING, Drawing, heighten, use_style
+from whentoask.report.summary import summarise
+from whentoask.report.wording import SOURCES, TRIVIAL, listed
 
 # Without its date, the same figure is the same bytes.
 FORMATS: dict[str, dict] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
-class Exhibit(BaseModel):
-    name: str
-    kind: Literal["figure", "table", "quotation"]
-    file: str  # relative to the report's folder
-    caption: str
-    departures: list[str]
-    headings: list[str] = []
-    lines: list[list[str]] = []
-
-
-class Section(BaseModel):
-    """A study's exhibits, in the order in which the paper shows them."""
-
-    exhibits: list[Exhibit] = []
-
-
 class Exhibits:
-    def __init__(self, study: str, source: str, destination: str) -> None:
+    def __init__(self, name: str, source: str, destination: str, only: str = "") -> None:
+        """`name` is a study's, or "across". With `only`, no other exhibit is written."""
         use_style()
-        self.results = StudyResults(Path(source), study)
-        self.destination = Path(destination)
-        metrics = read_csv(self.destination / "metrics.csv")
-        self.metrics = metrics[metrics["study"] == study]
+        self.name, self.destination, self.only = name, Path(destination), only
+        self.metrics = _metrics(name, Path(source), self.destination)
+        self.studies = read_studies(Path(source), list(self.metrics["study"].unique()))
+        self.stamp = stamp_of(self.studies)
         self.section = Section()
-        self.demo = self.results.index.scale == "demo"
 
-    def figure(self, name: str, figure: Figure, data: pd.DataFrame, caption: str) -> None:
-        """Save a figure in each format, beside the rows that it draws."""
-        if self.demo:
-            figure.suptitle("demo data", x=0.995, ha="right", color="#D55E00", fontsize=8)
-        path = self._path("figures", name)
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # or each format would be laid out a little differently
-        for suffix, metadata in FORMATS.items():
-            with atomic(path.with_suffix(f".{suffix}")) as draft:
-                figure.savefig(draft, dpi=200, metadata=metadata)
-        plt.close(figure)
-        write_csv(data, path.with_suffix(".csv"))
-        self._add("figure", path.with_suffix(".svg"), caption, data)
-        display(Image(path.with_suffix(".png"), width=700))
+    @property
+    def results(self) -> StudyResults:
+        (results,) = self.studies
+        return results
+
+    def figure(
+        self, name: str, drawing: Drawing, data: pd.DataFrame, caption: str, finding: str = ""
+    ) -> None:
+        """Save a figure in each size and format, beside its caption and the rows that it draws."""
+        exhibit = self._add("figure", f"figures/{self.name}/{name}.svg", caption, data)
+        exhibit.finding = finding
+        self._draw(exhibit, drawing, data, self.stamp)
+
+    def published_figure(self, drawing: Drawing, data: pd.DataFrame, caption: str) -> None:
+        sources = listed(SOURCES[source] for source in data["source"].unique())
+        caption = f"{caption} These are the paper's values, not ours. They are {sources}."
+        exhibit = self._add("figure", f"figures/{self.name}/published.svg", caption, data[:0])
+        self._draw(exhibit, drawing, data, "published values")
 
     def table(self, name: str, table: pd.DataFrame, data: pd.DataFrame, caption: str) -> None:
         """Save a table as it is to be read. `data` holds the rows of metrics.csv behind it."""
-        path = self._path("tables", name).with_suffix(".csv")
-        write_csv(table, path)
-        self._add("table", path, caption, data, table)
-        display(table)
+        exhibit = self._add("table", f"tables/{self.name}/{name}.csv", caption, data, table)
+        if self._is_wanted(exhibit):
+            path, caption = self.destination / exhibit.file, self._caption(exhibit, self.stamp)
+            write_table(table, path, caption)
+            display(table)
 
     def by_method(
         self,
@@ -79,49 +68,96 @@ class Exhibits:
         heading: str = "Method",
     ) -> None:
         """A table of the rows that these columns pick, unless this run has none of them."""
-        shown = rows[pd.concat(columns, axis="columns").any(axis="columns")]
-        if len(shown):
+        if len(shown := rows[pd.DataFrame(columns, rows.index).any(axis="columns")]):
             table = tables.by_method(shown, columns).rename(columns={"Method": heading})
             self.table(name, table, shown, caption)
 
+    def by_metric(
+        self, name: str, rows: pd.DataFrame, metrics: Sequence[str], caption: str
+    ) -> None:
+        """The same, with a column for each of these metrics over all items."""
+        columns = tables.metric_columns(rows, metrics, self.results.metrics)
+        self.by_method(name, rows, columns, caption)
+
     def quotation(self, name: str, table: pd.DataFrame, caption: str) -> None:
         """Running text, such as a dialogue or some examples, unless there is none."""
-        if table.empty:
-            return
-        path = self._path("figures", name).with_suffix(".csv")
-        write_csv(table, path)
-        self._add("quotation", path, caption, pd.DataFrame(), table)
-        display(table)
+        if len(table):
+            file = f"figures/{self.name}/{name}.csv"
+            if self._is_wanted(self._add("quotation", file, caption, table[:0], table)):
+                write_csv(table, self.destination / file)
+                display(table)
 
     def save(self) -> None:
-        path = self.destination / "notebooks" / f"{self.results.study}.json"
-        write_text(path, self.section.model_dump_json(indent=1))
+        write_text(
+            section_file(self.destination, self.name), self.section.model_dump_json(indent=1)
+        )
 
-    def _path(self, folder: str, name: str) -> Path:
-        return self.destination / folder / self.results.study / name
+    def _is_wanted(self, exhibit: Exhibit) -> bool:
+        return self.only in ("", exhibit.name)
+
+    def _draw(self, exhibit: Exhibit, drawing: Drawing, data: pd.DataFrame, stamp: str) -> None:
+        if not self._is_wanted(exhibit):
+            return
+        path = self.destination / exhibit.file
+        for size in SIZES:
+            figure = drawing(size)
+            if stamp:
+                heighten(size, figure, 1)
+                figure.suptitle(stamp, x=0.995, ha="right", color=WARNING, fontsize=8)
+            # Once and for all, or each format would be laid out a little differently.
+            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            figure.set_layout_engine("none")
+            for suffix, metadata in FORMATS.items():
+                with atomic(path.parent / size.folder / f"{exhibit.name}.{suffix}") as draft:
+                    figure.savefig(
+                        draft, dpi=size.pixels / figure.get_figwidth(), metadata=metadata
+                    )
+        write_csv(data, path.with_suffix(".csv"))
+        write_text(path.with_suffix(".txt"), self._caption(exhibit, stamp) + "\n")
+        display(Image(path.with_suffix(".png"), width=700))
+
+    def _caption(self, exhibit: Exhibit, stamp: str) -> str:
+        """For an exhibit that has left the paper."""
+        names = ", ".join(name.replace("_", " ") for name in exhibit.departures)
+        departures = f" Departures and guesses: {names}." * bool(names)
+        return f"{stamp.capitalize()}. " * bool(stamp) + exhibit.caption + departures
 
     def _add(
         self,
-        kind: Literal["figure", "table", "quotation"],
-        path: Path,
+        kind: Kind,
+        file: str,
         caption: str,
         data: pd.DataFrame,
         table: pd.DataFrame | None = None,
-    ) -> None:
-        rows = data.reindex(columns=list(Measure.model_fields)).dropna().drop_duplicates()
-        # A trivial policy may speak with the words of another method.
-        lender = self.results.ledger.trivial_policies_use
-        rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, lender) if lender else {})
-        measures = [Measure.model_validate(row) for row in rows.to_dict("records")]
+    ) -> Exhibit:
+        departures = [] if self.name == ACROSS else _departures(self.results, data)
         exhibit = Exhibit(
-            name=path.stem,
-            kind=kind,
-            file=path.relative_to(self.destination).as_posix(),
-            caption=caption,
-            departures=self.results.ledger.touching(self.results.index.scale, measures),
+            name=Path(file).stem, kind=kind, file=file, caption=caption, departures=departures
         )
         if table is not None:
             exhibit.headings, exhibit.lines = list(table.columns), table.astype(str).values.tolist()
         # By name, so that running a cell again replaces its exhibit.
         by_name = {one.name: one for one in [*self.section.exhibits, exhibit]}
         self.section.exhibits = list(by_name.values())
+        return exhibit
+
+
+def _metrics(name: str, source: Path, destination: Path) -> pd.DataFrame:
+    """The report's rows for this notebook. Without a report, as in Jupyter, they are computed."""
+    chosen = [] if name == ACROSS else [name]
+    if (destination / "metrics.csv").exists():
+        metrics = read_csv(destination / "metrics.csv")
+        if len(rows := metrics[metrics["study"].isin(chosen or metrics["study"])]):
+            return rows
+    with tempfile.TemporaryDirectory() as folder:
+        summarise(source, Path(folder), chosen)
+        return read_csv(Path(folder, "metrics.csv"))
+
+
+def _departures(results: StudyResults, data: pd.DataFrame) -> list[str]:
+    rows = data.reindex(columns=list(Measure.model_fields)).dropna().drop_duplicates()
+    # A trivial policy may speak with the words of another method.
+    if lender := results.ledger.trivial_policies_use:
+        rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, lender))
+    measures = [Measure.model_validate(row) for row in rows.to_dict("records")]
+    return results.ledger.touching(results.index.scale, measures)

@@ -1,13 +1,14 @@
 """Intervals by the bootstrap over groups, with the variance between seeds added."""
 
 import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whentoask.report.metrics import RATE, Bounds, Metric, Resampled, Values
+from whentoask.report.metrics import RATE, Bounds, Metric, Resampled, Values, in_blocks
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
 LEVEL = 0.95
@@ -31,6 +32,10 @@ class Estimate(NamedTuple):
         return max(map(len, self.terms.values()))
 
     @property
+    def sizes(self) -> tuple[int, int, int]:
+        return self.n, self.n_groups, self.n_seeds
+
+    @property
     def draws(self) -> Values:
         parts = [
             by_seed[:, 1:].mean(0) + _seed_noise(system, by_seed[:, 0], by_seed.shape[1] - 1)
@@ -40,10 +45,11 @@ class Estimate(NamedTuple):
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
         draws = self.draws
-        defined = draws[~np.isnan(draws)].clip(*self.bounds)  # the seeds' noise knows no bounds
+        defined = np.sort(draws[~np.isnan(draws)].clip(*self.bounds))  # seeds' noise has no bounds
         if not len(defined):
             return np.nan, np.nan
-        low, high = np.quantile(defined, [(1 - level) / 2, (1 + level) / 2])
+        ranks = np.array([1 - level, 1 + level]) / 2 * (len(defined) - 1)
+        low, high = np.interp(ranks, np.arange(len(defined)), defined)  # faster than np.quantile
         return float(low), float(high)
 
     def minus(self, other: "Estimate") -> "Estimate":
@@ -55,33 +61,48 @@ class Estimate(NamedTuple):
         return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups), bounds)
 
 
+def best_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Chosen anew in each draw, so that an interval allows for the choice."""
+    best = np.fmax.reduce([np.append(one.value, one.draws) for one in estimates])
+    return estimates[0]._replace(terms={"the best": best[None]})
+
+
 class Bootstrap:
     """One set of resamplings of a data set's groups, which every method and metric shares."""
 
     def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
         self.groups = pd.Index(groups.unique()).sort_values()
-        size = len(self.groups)
-        drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), draws)
-        self.counts = np.vstack([np.ones(size), drawn])  # the first row is the data as it is
+        size, generator = len(self.groups), np.random.default_rng(0)
+        self.counts = np.ones((1 + draws, size), np.uint8)  # the first row is the data as it is
+        for block in in_blocks(draws, size):
+            drawn = self.counts[1:][block]
+            drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
         """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
+        return next(self.estimates(rows, [metric]))
+
+    def estimates(self, rows: pd.DataFrame, metrics: Iterable[Metric]) -> Iterator[Estimate]:
         names = ("model", "method", "variant") if len(rows) else ()
         system = "/".join(rows[name].iat[0] for name in names)
-        counted = _where(rows, metric.applies(rows).to_numpy(bool))
-        by_seed = []
-        for seed in sorted(rows["seed"].unique()) or [None]:
-            one = _where(counted, counted["seed"].to_numpy() == seed)
+        group, seeds = self.groups.get_indexer(rows["group"]), rows["seed"].to_numpy()
+        items, undefined = rows["item"].factorize()[0], np.full(len(self.counts), np.nan)
+        samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
+
+        def computed(metric: Metric, mask: NDArray[np.bool_]) -> Values:
+            if not mask.any():
+                return undefined
+            if (key := mask.tobytes()) not in samples:
+                chosen = rows if mask.all() else rows[mask]
+                samples[key] = Resampled(chosen, group[mask], self.counts)
             with np.errstate(invalid="ignore", divide="ignore"):
-                sample = Resampled(one, self.groups.get_indexer(one["group"]), self.counts)
-                undefined = np.full(len(self.counts), np.nan)
-                by_seed.append(metric.compute(sample) if len(one) else undefined)
-        counts = counted["item"].nunique(), counted["group"].nunique()
-        return Estimate({system: np.array(by_seed)}, *counts, metric.bounds)
+                return metric.compute(samples[key])
 
-
-def _where(rows: pd.DataFrame, mask: NDArray[np.bool_]) -> pd.DataFrame:
-    return rows if mask.all() else rows[mask]  # copying every column is most of an estimate's time
+        for metric in metrics:
+            counted = metric.applies(rows).to_numpy(bool)
+            by_seed = [computed(metric, counted & (seeds == seed)) for seed in np.unique(seeds)]
+            n, n_groups = (len(pd.unique(column[counted])) for column in (items, group))
+            yield Estimate({system: np.array(by_seed or [undefined])}, n, n_groups, metric.bounds)
 
 
 def _seed_noise(system: str, values: Values, draws: int) -> Values:

@@ -72,11 +72,29 @@ class Counterpart(Settings):
     otherwise: str = "This run does not have the methods that it shows."
 
 
+class Doubt(Settings):
+    """Where the outcomes say how unsure a model is of an item."""
+
+    method: str
+    column: str = "confidence"  # of any other column, more means less sure
+    meaning: str
+
+
+class Across(Settings):
+    """How the study enters the comparison of all."""
+
+    yardsticks: list[str] = Field(default_factory=list)  # metrics, of which more is better
+    doubt: Doubt | None = None
+    methods: list[str] = Field(default_factory=list)  # by default, all but the trivial
+
+
 class Ledger(Settings):
     title: str
     paper: str = ""
     dataset: str = ""  # on which claims are tested, unless they name another
     paper_models: list[str] = Field(default_factory=list)
+    controls: list[str] = Field(default_factory=list)  # models whose verdicts are not counted
+    across: Across = Across()
     trivial_policies_use: str | None = None  # the method whose words they speak
     claims: dict[str, Claim] = Field(default_factory=dict)
     departures: dict[str, Departure]
@@ -92,6 +110,10 @@ class Ledger(Settings):
         """Its own data set or, if the user brings them, all but their development splits."""
         tested = [name for name in dict.fromkeys(datasets) if not name.endswith("_dev")]
         return [self.dataset] if self.dataset in tested else tested
+
+    def stamp_at(self, scale: str) -> str:
+        """What every page and figure says of a demonstration. A user's data is not invented."""
+        return "" if scale != "demo" else "demo data" if self.dataset else "demo scale"
 
     def departures_at(self, scale: str) -> dict[str, Departure]:
         departures = self.departures.items()
@@ -117,4 +139,6 @@ def read_ledger(study: str) -> Ledger:
             for kind, valid in (("metric", metrics), ("method", METHODS)):
                 if (given := getattr(measure, kind)) not in valid:
                     raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")
+    for name in set(ledger.across.yardsticks) - metrics.keys():
+        raise UserError(f"{path}, across: {unknown('metric', name, metrics)}")
     return ledger

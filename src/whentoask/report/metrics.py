@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,21 +18,32 @@ if TYPE_CHECKING:  # every job imports this module, and few need pandas
 Values = NDArray[np.float64]
 Bounds = tuple[float, float]
 RATE, COUNT, ANY = (0, 1), (0, np.inf), (-np.inf, np.inf)
-DRAWS_AT_ONCE = 500
+NUMBERS_AT_ONCE = 2**16  # which stay in the processor's cache
+
+
+def in_blocks(draws: int, width: int) -> list[slice]:
+    """Runs of draws, so that no array of floats has an entry for each draw and item."""
+    size = max(NUMBERS_AT_ONCE // max(width, 1), 1)
+    return [slice(start, min(start + size, draws)) for start in range(0, draws, size)]
 
 
 @dataclass(frozen=True)
 class Resampled:
     rows: pd.DataFrame
     group: NDArray[np.intp]  # each row's column in `counts`
-    counts: Values  # (draws, groups): how often each group was drawn
+    counts: NDArray[np.uint8]  # (draws, groups): how often each group was drawn
 
     def total(self, column: Column | pd.Series) -> Values:
-        values = _of(self.rows, column).to_numpy(float)
-        return self.counts @ np.bincount(self.group, values, self.counts.shape[1])
+        return self._summed(_of(self.rows, column).to_numpy(float))
 
+    @cached_property
     def size(self) -> Values:
-        return self.counts @ np.bincount(self.group, minlength=self.counts.shape[1])
+        return self._summed(np.ones(len(self.group)))
+
+    def _summed(self, values: Values) -> Values:
+        by_group = np.bincount(self.group, values, self.counts.shape[1])
+        blocks = in_blocks(*self.counts.shape)
+        return np.concatenate([self.counts[block].astype(float) @ by_group for block in blocks])
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ def mean(label: str, value: Column, among: Column | None = None, bounds: Bounds 
     """The mean of a value over the rows that have one."""
     return Metric(
         label,
-        compute=lambda sample: sample.total(value) / sample.size(),
+        compute=lambda sample: sample.total(value) / sample.size,
         applies=lambda rows: _of(rows, value).notna() & (_of(rows, among) if among else True),
         bounds=bounds,
     )
@@ -85,7 +97,7 @@ def _macro_f1(sample: Resampled) -> Values:
 
 def _weighted_f1(sample: Resampled) -> Values:
     asking, answering = _f1_by_class(sample)
-    share = sample.total(sample.rows["should_ask"]) / sample.size()
+    share = sample.total(sample.rows["should_ask"]) / sample.size
     return share * asking + (1 - share) * answering
 
 
@@ -104,13 +116,19 @@ def _auroc(sample: Resampled, scores: Values, positive: NDArray[np.bool_]) -> Va
     below = np.searchsorted(scores[negative], scores[positive], "left")
     not_above = np.searchsorted(scores[negative], scores[positive], "right")
     parts = []
-    for start in range(0, len(sample.counts), DRAWS_AT_ONCE):
-        counts = sample.counts[start : start + DRAWS_AT_ONCE]
-        running = np.pad(counts[:, sample.group[negative]].cumsum(1), ((0, 0), (1, 0)))
-        weights = counts[:, sample.group[positive]]
-        wins = (weights * (running[:, below] + running[:, not_above])).sum(1) / 2
-        parts.append(wins / (weights.sum(1) * running[:, -1]))
+    for block in in_blocks(len(sample.counts), len(scores) // 4):
+        counts = sample.counts[block].T.astype(np.int32, order="C")  # (groups, draws)
+        running = np.zeros((len(negative) + 1, counts.shape[1]), np.int32)
+        counts[sample.group[negative]].cumsum(0, out=running[1:])
+        weights = counts[sample.group[positive]]
+        wins = (weights * (running[below] + running[not_above])).sum(0) / 2
+        parts.append(wins / (weights.sum(0) * running[-1]))
     return np.concatenate(parts)
+
+
+def _wrong(rows: pd.DataFrame, after_right_action: bool) -> pd.Series:
+    found = ~rows["correct"] & (right_action(rows) == after_right_action)
+    return found.where(rows["correct"].notna())
 
 
 # For any study in which a model decides whether to ask.
@@ -124,8 +142,6 @@ DECISION_METRICS = {
 }
 # Together they are all that ended wrongly. A lucky answer after the wrong action is neither.
 ERROR_METRICS = {
-    "deciding_error": mean("Wrong action", lambda rows: ~rows["correct"] & ~right_action(rows)),
-    "answering_error": mean(
-        "Right action, wrong answer", lambda rows: ~rows["correct"] & right_action(rows)
-    ),
+    "deciding_error": mean("Error in deciding", lambda rows: _wrong(rows, False)).overall(),
+    "answering_error": mean("Error in answering", lambda rows: _wrong(rows, True)).overall(),
 }

@@ -1,5 +1,6 @@
-"""Run a study's notebook with papermill."""
+"""Run a notebook with papermill."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,16 +16,16 @@ from whentoask.errors import UserError
 from whentoask.layout import NOTEBOOKS
 
 
-def run_notebook(study: str, source: Path, destination: Path) -> None:
-    notebook = jupytext.read(NOTEBOOKS / f"{study}.py")
+def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> None:
+    notebook = jupytext.read(NOTEBOOKS / f"{name}.py")
     notebook.metadata.kernelspec = {
         "name": "python3",
         "language": "python",
         "display_name": "Python",
     }
-    executed = destination / "notebooks" / f"{study}.ipynb"
+    executed = destination.resolve() / "notebooks" / f"{name}.ipynb"
     executed.parent.mkdir(parents=True, exist_ok=True)
-    for folder in (destination / "figures" / study, destination / "tables" / study):
+    for folder in (destination / "figures" / name, destination / "tables" / name):
         shutil.rmtree(folder, ignore_errors=True)  # so that no exhibit of an earlier run lingers
         folder.mkdir(parents=True)
 
@@ -34,19 +35,22 @@ def run_notebook(study: str, source: Path, destination: Path) -> None:
         config = Config()
         config.KernelManager.transport = "ipc"
         config.KernelManager.ip = f"{sockets}/kernel"
-        parameters = {"source": str(source), "destination": str(destination)}
+        # From its own folder, so that the executed notebook runs again in Jupyter.
+        start = os.path.relpath(source.resolve(), executed.parent)
+        parameters = {"source": start, "destination": "..", "only": only}
         try:
             papermill.execute_notebook(
                 notebook,
                 executed,
                 parameters,
+                cwd=executed.parent,
                 progress_bar=False,
                 config=config,
                 kernel_manager_class="whentoask.report.notebooks.ThisInterpreter",
             )
         except papermill.PapermillExecutionError as error:
             raise UserError(
-                f"notebooks/{study}.py failed in cell {error.exec_count}: "
+                f"notebooks/{name}.py failed in cell {error.exec_count}: "
                 f"{error.ename}: {error.evalue}\n{error.source}"
             ) from None
 

@@ -1,188 +1,224 @@
-"""The look of every figure: one colour for each method, and intervals from metrics.csv."""
+"""The kinds of figure. Each takes rows of metrics.csv, by the title of their panel."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Mapping
+from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from whentoask.report.wording import METHODS
+from whentoask.report.style import (
+    CHARACTERS_PER_INCH,
+    COLOURS,
+    INK,
+    Size,
+    drawing,
+    legend_below,
+    panels,
+)
+from whentoask.report.wording import METHODS, number
 
-WIDTH = 6.5  # inches: the text width of the paper
-# From Okabe and Ito's palette and Paul Tol's. Readers with any common colour blindness can tell
-# apart the methods that share a figure.
-COLOURS = {
-    "base": "#E69F00",
-    "sft": "#0072B2",
-    "sft_uncalibrated": "#56B4E9",
-    "dpo": "#009E73",
-    "grpo": "#CC79A7",
-    "archer": "#DDCC77",
-    "bace": "#D55E00",
-    "subset_rand": "#88CCEE",
-    "subset_ent": "#44AA99",
-    "full_set": "#332288",
-    "honesty_tuned": "#999933",
-    "apa_fixed": "#CC6677",
-    "apa_gen": "#882255",
-    "apa_dpo": "#AA4499",
-    "baseline": "#4477AA",
-    "msp": "#EE7733",
-    "untrained": "#66CCEE",
-    "likelihood_only": "#CCBB44",
-    "llm_judge": "#AA3377",
-    "infogain": "#117733",
-    "never_ask": "#BBBBBB",
-    "rule": "#888888",
-    "optimal": "#000000",
-}
-INK = "#333333"
+Panels = Mapping[str, pd.DataFrame]
+BAR_WIDTH = 0.19  # inches, for its label to fit
+LINE_HEIGHT = 0.16
+MARKS = "os^Dv"
+FILLS: dict[str, Any] = {"verified": "full", "summary": "left", "third_party": "none"}
+SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "From others' notes"}
 
 
-def use_style() -> None:
-    sns.set_theme(
-        context="paper",
-        style="whitegrid",
-        font="DejaVu Sans",  # matplotlib ships it, so every machine draws the same
-        font_scale=0.9,
-        rc={
-            "svg.hashsalt": "whentoask",
-            "text.parse_math": False,  # a "$" in a model's name is just that
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "grid.color": "#E8E8E8",
-        },
-    )
+def per_model(rows: pd.DataFrame, *more: str) -> dict[str, pd.DataFrame]:
+    """A panel for each model, and each value of any more columns."""
+    return {"\n".join(key): one for key, one in rows.groupby(["model", *more], sort=False)}
 
 
-def panels(
-    titles: Sequence[str], columns: int = 2, share_y: bool = True
-) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, len(titles))
-    rows = -(-len(titles) // columns)
-    figure, grid = plt.subplots(
-        rows, columns, figsize=(WIDTH, 0.4 + 2 * rows), sharey=share_y, layout="constrained"
-    )
-    axes = list(np.ravel(grid))
-    for title, panel in zip(titles, axes, strict=False):
-        panel.set_title(title)
-    for spare in axes[len(titles) :]:
-        spare.remove()
-    return figure, axes[: len(titles)]
-
-
-def per_model(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return {str(model): of_model for model, of_model in rows.groupby("model", sort=False)}
-
-
-def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    lines = -(-sum(len(label) + 8 for label in labels) // 110)  # about the characters that fit
-    columns = -(-len(labels) // lines)
-    figure.legend(
-        handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, frameon=False
-    )
-
-
+@drawing
 def bar_panels(
-    by_title: Mapping[str, pd.DataFrame], x: str, names: Mapping[str, str], y_label: str
+    size: Size, by_title: Panels, x: str, names: Mapping[str, str], y_label: str
 ) -> Figure:
-    """A panel for each set of rows, with a bar for each method at each named value of `x`."""
+    """A bar for each method at each named value of `x`."""
     everything = pd.concat(by_title.values())
-    methods = [method for method in COLOURS if method in set(everything["method"])]
-    crowded = len(methods) * len(names) > 15  # the bars' labels would touch, side by side
-    figure, axes = panels(list(by_title), columns=1 if crowded else 2)
+    methods = [method for method in METHODS if method in set(everything["method"])]
+    needed = BAR_WIDTH * len(methods) * len(names)
+    figure, axes = panels(size, list(by_title), narrowest=max(needed, 3))
+    across = len({panel.get_position().x0 for panel in axes})
+    per_name = CHARACTERS_PER_INCH * (figure.get_figwidth() - 0.6) / across / len(names)
     for panel, rows in zip(axes, by_title.values(), strict=True):
-        _bars(panel, rows, x, list(names), methods)
-        panel.set_xticks(range(len(names)), list(names.values()))
+        _bars(panel, rows, x, list(names), methods, upright=needed > size.width - 0.4)
+        labels = [
+            textwrap.fill(one, int(per_name), break_long_words=False) for one in names.values()
+        ]
+        panel.set_xticks(range(len(names)), labels)
         panel.set(xlabel="", ylabel=y_label, xlim=(-0.5, len(names) - 0.5))
-        panel.set_ylim(0, 1.15 * max(0.1, everything["high"].max()))
-        panel.set_yticks(
-            [tick for tick in panel.get_yticks() if tick <= min(1, panel.get_ylim()[1])]
-        )
-    handles = [plt.Rectangle((0, 0), 1, 1, color=COLOURS[method]) for method in methods]
-    labels = [METHODS[method] for method in methods]
-    legend_below(figure, handles, labels)
+        panel.set_ylim(0, top := 1.18 * max(0.1, everything["high"].max()))
+        panel.set_yticks([tick for tick in panel.get_yticks() if tick <= min(1, top)])
+    legend_below(
+        size, figure, {METHODS[method]: Patch(color=COLOURS[method]) for method in methods}
+    )
     return figure
 
 
-def dot_panels(by_title: Mapping[str, pd.DataFrame]) -> Figure:
-    """A panel for each set of rows, with a value and its interval on a line for each `name`."""
-    names = list(pd.concat(by_title.values())["name"].unique())
-    figure, axes = panels(list(by_title), columns=3)
-    figure.set_figheight(-(-len(axes) // 3) * (0.7 + 0.17 * len(names)))
-    for panel, rows in zip(axes, by_title.values(), strict=True):
-        lines = rows["name"].map(names.index)
-        colours = [COLOURS.get(method, INK) for method in rows["method"]]
+@drawing
+def dot_panels(
+    size: Size, by_title: Panels, x_label: str, mark: float | None = None, apart: bool = False
+) -> Figure:
+    """A value and its interval on a line for each `name`, and perhaps a rule at `mark`."""
+    figure, lined = _lined(size, by_title, x_label, apart)
+    for panel, rows in lined:
+        lines, colours = rows["line"], rows["method"].map(COLOURS)
         panel.hlines(lines, rows["low"], rows["high"], colors=colours)
         panel.scatter(rows["value"], lines, color=colours, s=16, zorder=3)
-        panel.set_yticks(range(len(names)), names)
-        panel.set_ylim(len(names) - 0.5, -0.5)
+        if mark is not None:
+            panel.axvline(mark, color=INK, linestyle=":", linewidth=0.8)
     return figure
 
 
-def line_panels(by_title: Mapping[str, pd.DataFrame], x: str, x_label: str, y_label: str) -> Figure:
-    """A panel for each set of rows, with a line for each method through its rows in order."""
-    figure, axes = panels(list(by_title))
+@drawing
+def stacked_panels(
+    size: Size, by_title: Panels, parts: Mapping[str, str], x_label: str, apart: bool = False
+) -> Figure:
+    """Two metrics end to end on a line for each `name`: the first filled, the second hollow."""
+    figure, lined = _lined(size, by_title, x_label, apart)
+    for panel, rows in lined:
+        values = rows.pivot(
+            index=["line", "method"], columns="metric", values="value"
+        ).reset_index()
+        lines, colours = values["line"], values["method"].map(COLOURS)
+        first, second = (values[metric] for metric in parts)
+        panel.barh(lines, first, 0.65, color=colours, edgecolor=colours)
+        whole = panel.barh(lines, second, 0.65, left=first, color="white", edgecolor=colours)
+        panel.bar_label(
+            whole, list(map(number, first + second)), padding=2, size=6, in_layout=False
+        )
+        panel.set(xlim=(0, 1.2), xticks=[0, 0.5, 1])
+    shades = (Patch(facecolor=fill, edgecolor=INK) for fill in (INK, "white"))
+    legend_below(size, figure, dict(zip(parts.values(), shades, strict=True)))
+    return figure
+
+
+@drawing
+def published_panels(size: Size, by_title: Panels, x_label: str) -> Figure:
+    """A paper's own values. A point's shape is its `kind`, and its filling is its source."""
+    figure, lined = _lined(size, by_title, x_label, spacing=1.3)
+    everything = pd.concat(by_title.values())
+    top = everything["value"].max()
+    shapes = dict(zip(everything["kind"].unique(), MARKS, strict=False))
+    point: dict[str, Any] = {"linestyle": "", "markersize": 4.5, "markeredgewidth": 0.7}
+    for panel, rows in lined:
+        for (kind, source, method), one in rows.groupby(["kind", "source", "method"]):
+            shift = 0.5 * (list(shapes).index(kind) + 0.5) / len(shapes) - 0.25
+            look: dict[str, Any] = {
+                "marker": shapes[kind],
+                "fillstyle": FILLS[source],
+                "color": COLOURS[method],
+            }
+            panel.plot(one["value"], one["line"] + shift, **look, **point)
+        panel.set_xlim(-0.04 * top, 1.08 * top)
+    looks = {kind: (shape, "none") for kind, shape in shapes.items() if len(shapes) > 1}
+    looks |= {SOURCES[source]: ("o", FILLS[source]) for source in everything["source"].unique()}
+    entries = {
+        label: Line2D([], [], marker=shape, fillstyle=fill, color=INK, **point)
+        for label, (shape, fill) in looks.items()
+    }
+    legend_below(size, figure, entries)
+    return figure
+
+
+@drawing
+def line_panels(
+    size: Size,
+    by_title: Panels,
+    x: str,
+    x_label: str,
+    y_label: str,
+    levels: Panels | None = None,
+    diagonal: bool = False,
+) -> Figure:
+    """A line for each method, through its rows in order. `levels` are dashed, on their interval."""
+    figure, axes = panels(size, list(by_title))
     drawn: dict[str, Artist] = {}
-    for panel, rows in zip(axes, by_title.values(), strict=True):
+    for panel, (title, rows) in zip(axes, by_title.items(), strict=True):
+        for level in levels[title].itertuples() if levels and title in levels else ():
+            panel.axhspan(level.low, level.high, color=INK, alpha=0.08, linewidth=0)
+            drawn[level.name] = panel.axhline(level.value, color=INK, linestyle="--", linewidth=1)
         for method, points in rows.groupby("method", sort=False):
             colour = COLOURS[str(method)]
             (line,) = panel.plot(points[x], points["value"], marker="o", ms=3.5, color=colour)
             drawn[METHODS[str(method)]] = line
             if "low" in points:
                 panel.vlines(points[x], points["low"], points["high"], color=colour, alpha=0.6)
+        if diagonal:
+            panel.plot([0, 1], [0, 1], color=INK, linestyle=":", linewidth=0.8)
+        if rows[x].dtype == int:
+            panel.set_xticks(rows[x].unique())
         panel.set(xlabel=x_label, ylabel=y_label)
-    legend_below(figure, list(drawn.values()), list(drawn))
+    legend_below(size, figure, drawn)
     return figure
 
 
-def sweep_panels(
-    rows: pd.DataFrame, baseline: pd.DataFrame, x: str, x_label: str, y_label: str
+@drawing
+def training_panels(
+    size: Size, curves: pd.DataFrame, shown: Mapping[tuple[str, str], str]
 ) -> Figure:
-    """A panel for each model: the points of a sweep, over the band of its baseline."""
-    models = list(rows["model"].unique())
-    figure, axes = panels(models)
-    for panel, model in zip(axes, models, strict=True):
-        points = rows[rows["model"] == model].sort_values(x)
-        plain = baseline[baseline["model"] == model].iloc[0]
-        colour = COLOURS[plain["method"]]
-        panel.axhspan(plain["low"], plain["high"], color=INK, alpha=0.08, linewidth=0)
-        panel.axhline(plain["value"], color=INK, linestyle="--", linewidth=1, label="Plain SFT")
-        sns.lineplot(
-            points, x=x, y="value", marker="o", color=colour, label="With added turns", ax=panel
-        )
-        panel.vlines(points[x], points["low"], points["high"], color=colour)
-        panel.set(xlabel=x_label, ylabel=y_label, xticks=points[x])
-        panel.set_ylim(0, 1.15 * max(rows["high"].max(), baseline["high"].max(), 0.05))
-        panel.legend().remove()
-    legend_below(figure, *axes[0].get_legend_handles_labels())
-    return figure
-
-
-def training_panels(curves: pd.DataFrame, shown: Mapping[tuple[str, str], str]) -> Figure:
     """A panel for each (method, quantity) that was trained: every step, and a running mean."""
     chosen = {
         title: rows
         for (method, quantity), title in shown.items()
         if len(rows := curves[(curves["method"] == method) & (curves["quantity"] == quantity)])
     }
-    figure, axes = panels(list(chosen), columns=3 if len(chosen) > 4 else 4, share_y=False)
+    figure, axes = panels(
+        size, list(chosen), narrowest=1.6, heights=[1] * len(chosen), share_y=False
+    )
     for panel, rows in zip(axes, chosen.values(), strict=True):
         colour = COLOURS[rows["method"].iloc[0]]
         for _, run in rows.groupby(["model", "seed"]):
             smooth = run["value"].rolling(max(len(run) // 6, 1), center=True, min_periods=1).mean()
-            sns.lineplot(x=run["step"], y=run["value"], color=colour, alpha=0.25, lw=0.7, ax=panel)
-            sns.lineplot(x=run["step"], y=smooth, color=colour, ax=panel)
-        panel.set(xlabel="Step", ylabel="")
-        panel.locator_params(axis="x", integer=True, nbins=4)
+            panel.plot(run["step"], run["value"], color=colour, alpha=0.25, linewidth=0.7)
+            panel.plot(run["step"], smooth, color=colour, marker="o" * (len(run) == 1))
+        panel.locator_params(axis="x", integer=True, nbins=3)
+        panel.locator_params(axis="y", nbins=3)
+    figure.supxlabel("Step", size="medium")
     return figure
 
 
-def _bars(panel: Axes, rows: pd.DataFrame, x: str, order: list[str], methods: list[str]) -> None:
+def _lined(
+    size: Size, by_title: Panels, x_label: str, apart: bool = False, spacing: float = 1
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """Panels with a labelled line for each `name`, and their rows with its number as `line`.
+
+    All panels have the same lines, unless they are `apart`.
+    """
+    every = list(pd.concat(by_title.values())["name"].unique())
+    each = [list(rows["name"].unique()) if apart else every for rows in by_title.values()]
+    labels = min(max(map(len, every)) / CHARACTERS_PER_INCH, size.width / 2)
+    figure, axes = panels(
+        size,
+        list(by_title),
+        narrowest=1.5 + labels * apart,
+        heights=[spacing * LINE_HEIGHT * max(len(names), 3) for names in each],
+        share_y=not apart,
+        labels_width=labels * (not apart),
+    )
+    lined = []
+    for panel, names, rows in zip(axes, each, by_title.values(), strict=True):
+        if apart or panel is axes[0]:
+            panel.set_yticks(range(len(names)), names)
+            panel.set_ylim(len(names) - 0.5, -0.5)
+        panel.set_xlabel(x_label)
+        panel.locator_params(axis="x", nbins=4)
+        lined.append((panel, rows.assign(line=rows["name"].map(names.index))))
+    return figure, lined
+
+
+def _bars(
+    panel: Axes, rows: pd.DataFrame, x: str, order: list[str], methods: list[str], upright: bool
+) -> None:
+    rows = rows[rows[x].isin(order)]
     sns.barplot(
         rows,
         x=x,
@@ -198,15 +234,18 @@ def _bars(panel: Axes, rows: pd.DataFrame, x: str, order: list[str], methods: li
         ax=panel,
     )
     width = 0.8 / len(methods)  # as seaborn lays them out
-    for row in rows[rows[x].isin(order)].to_dict("records"):
-        at = order.index(row[x]) - 0.4 + width * (methods.index(row["method"]) + 0.5)
-        defined = not np.isnan(row["value"])
-        panel.vlines(at, row["low"], row["high"], color=INK, linewidth=0.8)
+    places = rows[x].map(order.index) - 0.4 + width * (rows["method"].map(methods.index) + 0.5)
+    panel.vlines(places, rows["low"], rows["high"], color=INK, linewidth=0.8)
+    for at, value, high in zip(places, rows["value"], rows["high"], strict=True):
+        defined = not np.isnan(value)
         panel.annotate(
-            f"{row['value']:.2f}".removeprefix("0").replace("1.00", "1") if defined else "n/a",
-            (at, row["high"] if defined else 0),
+            f"{value:.2f}".removeprefix("0").replace("1.00", "1") if defined else "n/a",
+            (at, high if defined else 0),
             xytext=(0, 1.5),
             textcoords="offset points",
             ha="center",
+            va="bottom",
+            rotation=90 * upright,
             fontsize=5.5,
+            in_layout=False,
         )

@@ -5,14 +5,25 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from whentoask.report.plots import INK
+from whentoask.report.style import INK, Size, drawing, panels
 
 GAP = 0.07  # between nodes, as a share of all items: enough for a label
 
 
-def sankey(panel: Axes, flows: pd.DataFrame, colours: Mapping[str, str]) -> None:
-    """`flows` counts the items that go from each row to each column, which gives the colour."""
+@drawing
+def sankey_panels(
+    size: Size, by_title: Mapping[str, pd.DataFrame], colours: Mapping[str, str]
+) -> Figure:
+    """Each table counts the items that go from a row to a column, which gives the colour."""
+    figure, axes = panels(size, list(by_title), share_y=False)
+    for panel, flows in zip(axes, by_title.values(), strict=True):
+        _sankey(panel, flows[[name for name in colours if name in flows]], colours)
+    return figure
+
+
+def _sankey(panel: Axes, flows: pd.DataFrame, colours: Mapping[str, str]) -> None:
     total = flows.to_numpy().sum()
     sides = (flows.sum(axis="columns"), flows.sum())
     left, right = (
@@ -36,5 +47,5 @@ def sankey(panel: Axes, flows: pd.DataFrame, colours: Mapping[str, str]) -> None
             )
             left[start] += width
             right[end] += width
-    panel.set(xlim=(-0.9, 1.6), ylim=(max(left.max(), right.max()) + 0.03, -0.03))
+    panel.set(xlim=(-1.5, 1.9), ylim=(max(left.max(), right.max()) + 0.03, -0.03))
     panel.set_axis_off()

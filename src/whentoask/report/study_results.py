@@ -1,6 +1,6 @@
 """One study's stored results, as the claims, the notebooks and the paper read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,9 @@ ARM = ["dataset", "model", "method", "variant"]
 
 class StudyResults:
     def __init__(self, source: Path, study: str) -> None:
-        if study not in STUDIES:
-            raise UserError(f"{source}: {unknown('study', study, STUDIES)}")
+        _check_stored(source, study)
         self.source, self.study = source, study
         self.folder = source / "outcomes" / study
-        if not self.folder.is_dir():
-            raise UserError(f"{source} has no outcomes of {study}. Run it, or name another folder.")
         self.index = read_stored(self.folder / "index.json", Index)
         self.ledger = read_ledger(study)
         self.outcomes = read_outcomes(self.folder / "outcomes.parquet")
@@ -34,7 +31,7 @@ class StudyResults:
         self.main_datasets = self.ledger.main_among(self.outcomes["dataset"].unique())
 
     @cached_property
-    def _bootstraps(self) -> dict[str, Bootstrap]:
+    def bootstraps(self) -> dict[str, Bootstrap]:
         by_dataset = self.outcomes.groupby("dataset")["group"]
         return {str(dataset): Bootstrap(groups) for dataset, groups in by_dataset}
 
@@ -44,21 +41,15 @@ class StudyResults:
         rows = self.outcomes[(self.outcomes[ARM] == arm).all(axis="columns")]
         return None if rows.empty else self._estimate(rows, measure.slice, measure.metric)
 
-    def all_metrics(self) -> pd.DataFrame:
+    def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
         """Every metric of every arm and slice, except where no row has a value for it."""
-        found = []
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
-            bootstrap = self._bootstraps[str(arm[0])]
             defined = {name: one for name, one in self.metrics.items() if one.applies(rows).any()}
+            by_slice = {name: one for name, one in defined.items() if one.by_slice}
             for part, of_part in [("all", rows), *rows.groupby("slice")]:
-                for name, metric in defined.items():
-                    if part == "all" or metric.by_slice:
-                        estimate = bootstrap.estimate(of_part, metric)
-                        found.append([*arm, part, name, estimate.value, *estimate.interval()])
-                        found[-1] += [estimate.n, estimate.n_groups, estimate.n_seeds]
-        columns = [*ARM, "slice", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
-        table = pd.DataFrame(found, columns=columns)
-        return table.assign(scale=self.index.scale, study=self.study)[["scale", "study", *columns]]
+                chosen = defined if part == "all" else by_slice
+                found = self.bootstraps[str(arm[0])].estimates(of_part, chosen.values())
+                yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
 
     def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
         """Each arm's standard deviation, which is NaN with one seed."""
@@ -95,17 +86,35 @@ class StudyResults:
         return next(iter(self.run_files(name, **labels)), None)
 
     def _estimate(self, rows: pd.DataFrame, part: str, metric: str) -> Estimate:
-        bootstrap = self._bootstraps[rows["dataset"].iloc[0]]
+        bootstrap = self.bootstraps[rows["dataset"].iloc[0]]
         chosen = rows if part == "all" else rows[rows["slice"] == part]
         return bootstrap.estimate(chosen, self.metrics[metric])
 
 
-def read_studies(source: Path) -> list[StudyResults]:
-    names = [index.parent.name for index in sorted(source.glob("outcomes/*/index.json"))]
+def study_names(source: Path, chosen: Sequence[str] = ()) -> list[str]:
+    """Those chosen or else all that are stored, in the order of the paper."""
+    names = chosen or [index.parent.name for index in source.glob("outcomes/*/index.json")]
     if not names:
         raise UserError(
             f"{source} has no outcomes/<study>/index.json. Name a folder that a run has finished, "
             "such as results/demo or results/reference."
         )
-    found = {name: StudyResults(source, name) for name in names}
-    return [found[name] for name in STUDIES if name in found]
+    for name in names:
+        _check_stored(source, name)
+    return [name for name in STUDIES if name in names]
+
+
+def read_studies(source: Path, chosen: Sequence[str] = ()) -> list[StudyResults]:
+    return [StudyResults(source, name) for name in study_names(source, chosen)]
+
+
+def stamp_of(studies: Sequence[StudyResults]) -> str:
+    stamps = (results.ledger.stamp_at(results.index.scale) for results in studies)
+    return next(filter(None, stamps), "")
+
+
+def _check_stored(source: Path, study: str) -> None:
+    if study not in STUDIES:
+        raise UserError(unknown("study", study, STUDIES))
+    if not (source / "outcomes" / study).is_dir():
+        raise UserError(f"{source} has no outcomes of {study}. Run it, or name another folder.")

@@ -1,28 +1,46 @@
 """metrics.csv and claims.csv, from which every table, figure and sentence is then made."""
 
 import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 
 import pandas as pd
 
 from whentoask.files import write_text
-from whentoask.report.claims import judge_claims
+from whentoask.report import across
+from whentoask.report.claims import COLUMNS, judge_claims
+from whentoask.report.macros import write_macros
+from whentoask.report.markup import write_table
+from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.study_results import read_studies
+from whentoask.report.study_results import ARM, StudyResults, read_studies
 from whentoask.studies.registry import STUDIES
 
+METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]
+METRIC_COLUMNS += ["n", "n_groups", "n_seeds"]
 
-def summarise(source: Path, destination: Path) -> None:
-    studies = read_studies(source)
-    metrics = pd.concat([results.all_metrics() for results in studies])
-    claims = pd.DataFrame([row for results in studies for row in judge_claims(results)])
+
+def summarise(
+    source: Path, destination: Path, chosen: Sequence[str] = (), each: Callable[..., Iterable] = map
+) -> None:
+    """`each` may be the `map` of a pool."""
+    studies = read_studies(source, chosen)
+    tables = list(each(_tables, repeat(source), [results.study for results in studies]))
+    metrics = pd.concat([table for table, _ in tables])
+    claims = pd.DataFrame([row for _, rows in tables for row in rows], columns=COLUMNS)
     curves = pd.concat([results.curves().assign(study=results.study) for results in studies])
     write_csv(claims, destination / "claims.csv")
+    caption = "Verdicts on each paper's main claim, and how many of its claims have each."
+    write_table(scoreboard_table(studies, claims), destination / "tables" / "scoreboard", caption)
+    write_macros(metrics, claims, destination / "numbers.tex")
 
     # The next two are for `dvc metrics` and `dvc plots`.
     headline: dict = {}
+    brought = {results.study for results in studies if not results.ledger.dataset}
     for row in headline_rows(metrics).dropna(subset="value").itertuples():
-        by_model = headline.setdefault(row.dataset, {}).setdefault(row.model, {})
+        dataset = f"{row.study}_{row.dataset}" if row.study in brought else row.dataset
+        by_model = headline.setdefault(dataset, {}).setdefault(row.model, {})
         by_model.setdefault(row.method, {})[row.metric] = round(row.value, 4)
     write_text(destination / "headline.json", json.dumps(headline, indent=1) + "\n")
     losses = curves[(curves["quantity"] == "loss") & (curves["variant"] == "")]
@@ -33,6 +51,16 @@ def summarise(source: Path, destination: Path) -> None:
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     """The main setting's headline metrics, over all items."""
+    headlines = {study: STUDIES[study].headline for study in metrics["study"].unique()}
     pairs = zip(metrics["study"], metrics["metric"], strict=True)
-    chosen = [metric in STUDIES[study].headline for study, metric in pairs]
+    chosen = [metric in headlines[study] for study, metric in pairs]
     return metrics[(metrics["variant"] == "") & (metrics["slice"] == "all") & pd.array(chosen)]
+
+
+def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:
+    results = StudyResults(source, study)
+    lines = [
+        [results.index.scale, study, *names, one.value, *one.interval(), *one.sizes]
+        for names, one in chain(results.estimates(), across.estimates(results))
+    ]
+    return pd.DataFrame(lines, columns=METRIC_COLUMNS), list(judge_claims(results))

@@ -52,6 +52,17 @@ METHODS = {
     "optimal": "Reward-optimal",
 }
 TRIVIAL = ("never_ask", "ask_once", "always_ask", "random_ask", "rule", "oracle", "optimal")
+# What a method must beat: policies that need no label and no training. Direct never asks.
+BARS_TO_CLEAR = (
+    "do_nothing",
+    "never_ask",
+    "direct",
+    "ask_once",
+    "always_ask",
+    "random_ask",
+    "rule",
+)
+VERDICTS = ("reproduced", "supported", "contradicted", "inconclusive", "not run")
 SOURCES = {
     "verified": "checked against the authors' own material",
     "summary": "from a summary of the paper",
@@ -72,3 +83,7 @@ def with_interval(value: float, low: float, high: float) -> str:
 def listed(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

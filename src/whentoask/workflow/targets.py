@@ -8,6 +8,7 @@ from pathlib import Path
 from whentoask.cluster.needs import Estimates
 from whentoask.errors import UserError
 from whentoask.layout import PACKAGE
+from whentoask.report.sections import ACROSS
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.plan import Plan
 
@@ -44,7 +45,7 @@ def recipe_for(plan: Plan, target: Path) -> tuple[Callable[[], None], Path]:
     }
     for name, study in plan.studies.items():
         recipes[study.stamp] = _late("workflow.collect:collect", plan, name)
-    for name in STUDIES:
+    for name in (*STUDIES, ACROSS):
         notebook = results / "notebooks" / f"{name}.ipynb"
         recipes[notebook] = _late("report.notebooks:run_notebook", name, results, results)
     if target not in recipes:
@@ -64,6 +65,6 @@ def other_logs(plan: Plan) -> list[Path]:
     """Where the steps that are not jobs log, as the rules have it."""
     logs = plan.results / "logs"
     collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
-    drawn = [f"notebook/{name}" for name in plan.studies]
+    drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
     names = ["fetch", "slurm", *collected, "summarise", *drawn, "paper"]
     return [logs / f"{name}.log" for name in names]

@@ -5,7 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from whentoask.report.metrics import DECISION_METRICS, Metric, Resampled, Values, mean
+from whentoask.report.metrics import (
+    DECISION_METRICS,
+    ERROR_METRICS,
+    Metric,
+    Resampled,
+    Values,
+    mean,
+)
 
 
 def _counts(sample: Resampled, column: str) -> list[Values]:
@@ -53,6 +60,7 @@ _METRICS = {
     "f1_a_strict": Metric("F1a, strict request", partial(_f1_a, column="case_by_strict_request")),
     "capped_rate": mean("Hit the token cap", "capped"),
     **{name: DECISION_METRICS[name] for name in ("ask_rate", "ask_auroc", "invalid_rate")},
+    **ERROR_METRICS,
 }
 METRICS = {name: metric.overall() for name, metric in _METRICS.items()}
 HEADLINE = ("f1_u", "f1_a", "mcr")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whentoask.report.metrics import ANY, COUNT, DECISION_METRICS, mean, ratio
+from whentoask.report.metrics import ANY, COUNT, DECISION_METRICS, ERROR_METRICS, mean, ratio
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,5 +61,5 @@ _OVERALL = {
         "Optimal and right, depth 2+", lambda rows: _hit(rows) & rows["correct"], _deep
     ),
 }
-METRICS |= {name: metric.overall() for name, metric in _OVERALL.items()}
+METRICS |= {name: metric.overall() for name, metric in _OVERALL.items()} | ERROR_METRICS
 HEADLINE = ("accuracy", "reward", "optimal_count_rate", "mean_depth")

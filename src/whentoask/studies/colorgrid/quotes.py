@@ -3,12 +3,11 @@
 import textwrap
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from whentoask.files import read_records
 from whentoask.models.interface import Chat, say
-from whentoask.report.plots import WIDTH
+from whentoask.report.style import COLUMN, Size, drawing
 from whentoask.studies.colorgrid.language import ORDINALS
 from whentoask.studies.colorgrid.records import FollowUp, Transcript
 from whentoask.studies.colorgrid.render import render
@@ -50,7 +49,8 @@ def _turns(one: Transcript, method: str, later: FollowUp | None) -> Chat:
     return voted if method in ("baseline", "follow_up") else freely
 
 
-def example(transcripts: Path, item: str, follow_ups: Path | None = None) -> Figure:
+@drawing
+def example(size: Size, transcripts: Path, item: str, follow_ups: Path | None = None) -> Figure:
     """A round's image over its dialogue, which goes on to the reply if `follow_ups` is given."""
     one = next(one for one in read_records(transcripts, Transcript) if one.round.id == item)
     lines = [f"Speaker, meaning the {ORDINALS[one.round.target]}: {one.round.description}"]
@@ -61,11 +61,13 @@ def example(transcripts: Path, item: str, follow_ups: Path | None = None) -> Fig
             lines.append(f"Speaker (a {later.reply.by}): {later.reply.text}")
             lines.append(f"Listener: {'no choice' if choice is None else ORDINALS[choice]}")
 
-    figure, (picture, words) = plt.subplots(1, 2, figsize=(WIDTH, 1.3), layout="constrained")
+    stacked = size == COLUMN
+    figure = Figure((size.width, size.height or 1.4 * (1 + stacked)), layout="constrained")
+    picture, words = figure.subplots(1 + stacked, 2 - stacked)
     picture.imshow(render(one.round))
     # The one font has no glyph for much that a model may write.
     plain = (line.encode("ascii", "replace").decode() for line in lines)
-    wrapped = (textwrap.fill(textwrap.shorten(line, LONGEST_LINE), 60) for line in plain)
+    wrapped = (textwrap.fill(textwrap.shorten(line, LONGEST_LINE), 56) for line in plain)
     words.text(0, 0.5, "\n".join(wrapped), va="center", size=7, in_layout=False)
     for panel in (picture, words):
         panel.set_axis_off()

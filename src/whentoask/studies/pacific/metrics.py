@@ -1,6 +1,6 @@
 """The study's metrics. "Conditional" means over the queries on which the action was right."""
 
-from whentoask.report.metrics import DECISION_METRICS, mean, right_action
+from whentoask.report.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
 
 METRICS = DECISION_METRICS | {
     "final_accuracy": mean("Final accuracy", "correct"),
@@ -13,5 +13,6 @@ METRICS = DECISION_METRICS | {
     ),
     "capped_rate": mean("Hit the token cap", "capped"),
     "unjudged_rate": mean("Verdict not readable", "unjudged"),
+    **ERROR_METRICS,
 }
 HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy")

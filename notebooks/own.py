@@ -1,0 +1,98 @@
+# %% [markdown]
+# # Your own data
+#
+# The studies' methods on each data set that the config names. Values and intervals come from
+# `metrics.csv`. To see the items behind one, use `whentoask show own`.
+
+# %% tags=["parameters"]
+source = "../results/demo"
+destination = "../results/demo"
+only = ""  # the one exhibit to write
+
+# %%
+import pandas as pd
+
+from whentoask.report import plots, tables
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.metrics import ERROR_METRICS
+from whentoask.report.wording import METHODS
+from whentoask.studies.own.metrics import HEADLINE, METRICS
+
+paper = Exhibits("own", source, destination, only)
+results = paper.results
+metrics = tables.in_order(paper.metrics)
+tested = {name: metrics[metrics["dataset"] == name] for name in results.main_datasets}
+statistics = results.statistics()
+
+
+def labelled(rows, names):
+    chosen = rows[(rows["slice"] == "all") & rows["metric"].isin(names)]
+    return chosen.assign(label=[METRICS[name].label for name in chosen["metric"]])
+
+
+# %% [markdown]
+# ## The data
+
+# %%
+COUNTS = {
+    "items": "Items",
+    "groups": "Groups",
+    "ambiguous": "Ambiguous",
+    "with_a_question": "With their own question",
+    "with_a_reply": "With a reply",
+}
+lines = [
+    {"Split": f"{one['source']}, {one['split']}"} | {COUNTS[key]: int(one[key]) for key in COUNTS}
+    for one in statistics
+    if "split" in one
+]
+left_out = [
+    f" On {key.split()[1]}, {METHODS[key.split()[2]]} was left out: it needs {what}."
+    for one in statistics
+    for key, what in one.items()
+    if key.startswith("needs ")
+]
+caption = "The splits that this run used." + "".join(left_out)
+paper.table("splits", pd.DataFrame(lines), pd.DataFrame(), caption)
+
+# %% [markdown]
+# ## Deciding and answering
+#
+# Most questions are usually clear, so never asking has a high action accuracy. Macro F1 weighs both
+# actions alike. An item that ends wrongly is an error in deciding if the action was wrong too, and
+# otherwise an error in answering.
+
+# %%
+for name, rows in tested.items():
+    shown = labelled(rows, HEADLINE)
+    figure = plots.dot_panels(plots.per_model(shown, "label"), "Score")
+    paper.figure(f"{name}_overview", figure, shown, f"Every method on the test split of {name}.")
+    paper.by_metric(
+        f"{name}_deciding",
+        rows,
+        ["action_accuracy", "macro_f1", "ask_auroc", "ask_rate", "invalid_rate"],
+        "The decision to ask. Direct is the policy of never asking, and the trivial policies "
+        "answer as it does. Asking at random uses the training split's rate.",
+    )
+    paper.by_metric(
+        f"{name}_answering",
+        rows,
+        ["final_accuracy", "final_accuracy_conditional", "exact_match", *ERROR_METRICS],
+        "The last thing said. The conditional accuracy is over items with the right action.",
+    )
+    shown = labelled(rows, ERROR_METRICS)
+    parts = {metric: METRICS[metric].label for metric in ERROR_METRICS}
+    figure = plots.stacked_panels(plots.per_model(shown), parts, "Share of items")
+    paper.figure(f"{name}_errors", figure, shown, "Where the items that ended wrongly went wrong.")
+
+# %% [markdown]
+# ## Checks on the run
+
+# %%
+for name in tested:
+    dev = metrics[metrics["dataset"] == f"{name}_dev"]
+    caption = f"The split of {name} on which settings may be chosen."
+    paper.by_metric(f"{name}_development_split", dev, [*HEADLINE, "capped_rate"], caption)
+
+# %%
+paper.save()

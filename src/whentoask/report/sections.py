@@ -1,0 +1,30 @@
+"""What a notebook hands to the paper, as it is stored beside the executed notebook."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+ACROSS = "across"  # the notebook and the section that are of no one study
+Kind = Literal["figure", "table", "quotation"]
+
+
+class Exhibit(BaseModel):
+    name: str
+    kind: Kind
+    file: str  # relative to the report's folder
+    caption: str
+    departures: list[str]
+    headings: list[str] = []
+    lines: list[list[str]] = []
+    finding: str = ""  # a sentence that the notebook has computed, and that goes before it
+
+
+class Section(BaseModel):
+    """In the order in which the paper shows them."""
+
+    exhibits: list[Exhibit] = []
+
+
+def section_file(destination: Path, name: str) -> Path:
+    return destination / "notebooks" / f"{name}.json"
