@@ -17,6 +17,7 @@ from whentoask.report.exhibits import Exhibits
 from whentoask.report.metrics import ERROR_METRICS
 from whentoask.report.wording import METHODS
 from whentoask.studies.own.metrics import HEADLINE, METRICS
+from whentoask.studies.own.quotes import examples
 
 paper = Exhibits("own", source, destination, only)
 results = paper.results
@@ -84,6 +85,21 @@ for name, rows in tested.items():
     parts = {metric: METRICS[metric].label for metric in ERROR_METRICS}
     figure = plots.stacked_panels(plots.per_model(shown), parts, "Share of items")
     paper.figure(f"{name}_errors", figure, shown, "Where the items that ended wrongly went wrong.")
+
+# %% [markdown]
+# ## Some failures
+#
+# These quote the data, so they appear only where the run's transcripts are at hand.
+
+# %%
+for name in tested:
+    rows = results.outcomes[results.outcomes["dataset"] == name]
+    rows = rows[rows["method"] == ("sft" if "sft" in set(rows["method"]) else "direct")]
+    arm = rows[["model", "method", "seed"]].head(1).to_dict("records")[0]
+    rows = rows.merge(pd.DataFrame([arm]))
+    table = examples(results.run_file(f"{name}.jsonl", **arm), rows[~rows["correct"]])
+    caption = f"The first items that {arm['model']} ({METHODS[arm['method']]}) gets wrong."
+    paper.quotation(f"{name}_failures", table, caption)
 
 # %% [markdown]
 # ## Checks on the run

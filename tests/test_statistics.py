@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn
 
-from whentoask.report.claims import verdict
-from whentoask.report.intervals import Bootstrap
+from whentoask.layout import REFERENCE
+from whentoask.report.claims import judge_claims, verdict
+from whentoask.report.intervals import Bootstrap, best_of
+from whentoask.report.study_results import StudyResults
 from whentoask.studies.pacific.metrics import METRICS
 
 
@@ -122,3 +124,42 @@ def test_a_conditional_metric_without_rows_is_undefined():
 )
 def test_verdicts(comparison, low, high, expected):
     assert verdict(comparison, 0.1, low, high) == expected
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "groups", "expected"),
+    [
+        (0.2, 80, "supported"),
+        (0.8, 80, "contradicted"),
+        (0.5, 80, "inconclusive"),
+        (0.2, 19, "not_run"),
+    ],
+)
+def test_simulated_outcomes_reach_every_verdict(accuracy, groups, expected):
+    """The claim is that the accuracy after a right question is below one half."""
+    random = np.random.default_rng(0)
+    found = []
+    for _ in range(10):
+        sft = simulate(random, groups, accuracy=accuracy).assign(dataset="pacific")
+        sft["slice"] = np.where(sft["should_ask"], "ambiguous", "unambiguous")
+        results = StudyResults(REFERENCE, "pacific")
+        results.outcomes = pd.concat([sft, sft.assign(method="never_ask", asked=False)])
+        found.append(next(judge_claims(results))["verdict"])
+    assert found.count(expected) >= 8
+
+
+def test_the_gain_over_the_best_of_equal_rivals_is_seldom_called_real():
+    random, wins = np.random.default_rng(0), 0
+    for _ in range(200):
+        rows = simulate(random)
+        bootstrap = Bootstrap(rows["group"], 300)
+        ours, *rivals = (
+            bootstrap.estimate(
+                rows.assign(correct=random.random(len(rows)) < 0.4), METRICS["final_accuracy"]
+            )
+            for _ in range(4)
+        )
+        gain = ours.minus(best_of(rivals))
+        assert gain.value == pytest.approx(ours.value - max(one.value for one in rivals))
+        wins += gain.interval()[0] > 0
+    assert wins <= 5

@@ -4,18 +4,20 @@ import json
 
 import pytest
 from helpers.server import chat_response, serving
-from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
+from helpers.tiny import taught
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+    supply,
+)
 
-from whentoask.files import write_records
-from whentoask.models.source import ModelSource
 from whentoask.report.spreadsheets import read_csv
-from whentoask.step import Workspace
 from whentoask.studies.apa import demo, prompts
 from whentoask.studies.apa.settings import PROMPTED, TRAINED
 from whentoask.studies.common.cues import chat
-from whentoask.training import sft
-from whentoask.training.examples import Demonstration
-from whentoask.training.settings import Training
 
 
 def rewriter(request):
@@ -24,18 +26,9 @@ def rewriter(request):
 
 def model_that_knows_paris(folder, root):
     """Stage 1 needs a model that gets something right."""
-    examples = [
-        Demonstration(group="", chat=chat(prompts.ANSWER, question=text), reply="Paris")
-        for text in (form.format(name) for form in demo.CLEAR for name in ("Peru", "Chad"))
-    ]
-    write_records(root / "examples.jsonl", examples)
-    space = Workspace(root / "model", root / "scratch")
-    space.out.mkdir()
-    settings = Training(tuning="full", learning_rate=6e-3, epochs=30)
-    sft.train(space, ModelSource(folder=folder, plain=True), root / "examples.jsonl", settings, 0)
-    for file in folder.glob("tokenizer*"):
-        (space.out / file.name).write_bytes(file.read_bytes())
-    return space.out
+    questions = (form.format(name) for form in demo.CLEAR for name in ("Peru", "Chad"))
+    lessons = [(chat(prompts.ANSWER, question=text), "Paris") for text in questions]
+    return taught(folder, root, lessons, epochs=30, plain=True)
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +99,7 @@ def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
     as_shipped = {"sft": {"epochs": 1}, "dpo": {}}  # QLoRA, which bitsandbytes can run on a CPU
     run(tmp_path, tiny("llama", "llama3"), False, methods=["apa_dpo"], ablations=None, **as_shipped)
     assert not recipes_not_run("apa")
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "apa") == set()

@@ -1,7 +1,14 @@
 """BACE's paper-scale recipe on a tiny model, with every method, ablation and game."""
 
 import pytest
-from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+    supply,
+)
 
 from whentoask.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
@@ -83,3 +90,12 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
 
 def test_every_recipe_of_the_paper_scale_has_run(results):
     assert not recipes_not_run("bace")
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "bace") == {
+        "never_ask",
+        "ask_once",
+        "rule",
+        "optimal",
+    }

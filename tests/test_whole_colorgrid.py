@@ -10,7 +10,13 @@ import openpyxl
 import pytest
 from helpers.server import chat_response, refusing, serving
 from helpers.tiny import QwenWithoutVideo, write_tiny_vision_model
-from helpers.whole import exhibits, recipes_not_run, run_study, stored_text
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+)
 from typer.testing import CliRunner
 
 from whentoask.cli import app
@@ -161,3 +167,7 @@ def test_the_literal_listener_resumes_to_the_same_weights(results, workspace, mo
     assert literal.fmean.call_count == 1  # of the last epoch's losses
     for path in unbroken.out.iterdir():
         assert (broken.out / path.name).read_bytes() == path.read_bytes()
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "colorgrid") == set()

@@ -3,7 +3,14 @@
 import pytest
 from helpers.server import serving
 from helpers.shoppers import cast
-from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+    supply,
+)
 
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
@@ -72,3 +79,7 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
 
 def test_every_recipe_of_the_paper_scale_has_run(results):
     assert not recipes_not_run("infogain")
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "infogain") == {"never_ask", "do_nothing"}

@@ -6,7 +6,14 @@ import shutil
 import pandas as pd
 import pytest
 from helpers.server import chat_response, serving
-from helpers.whole import exhibits, recipes_not_run, run_study, stored_text, supply
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+    supply,
+)
 from pypdf import PdfReader
 
 from whentoask.errors import UserError
@@ -157,3 +164,7 @@ def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
     folds = {name: {"dialogues": 2} for name in ("train", "dev", "test")}
     run(tmp_path, tiny("llama", "llama3"), [0], report=False, sweeps=None, folds=folds)
     assert not recipes_not_run("pacific")
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "pacific") == set()

@@ -120,9 +120,10 @@ def test_plan_status_and_prune_follow_a_change(project):
 
 def test_scoring_and_reporting_import_no_torch(project):
     scoring = ", ".join(f"whentoask.studies.{study}.score" for study in STUDIES)
-    quoting = "whentoask.studies.apa.quotes, whentoask.studies.colorgrid.quotes"
-    quoting += ", whentoask.studies.infogain.quotes"
-    modules = f"whentoask.cli, whentoask.report.build, {scoring}, {quoting}"
+    quoting = scoring.replace(".score", ".quotes")
+    modules = (
+        f"whentoask.cli, whentoask.report.build, whentoask.report.exhibits, {scoring}, {quoting}"
+    )
     project.call("python", "-c", f"import sys, {modules}; assert 'torch' not in sys.modules")
 
 

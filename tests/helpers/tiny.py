@@ -10,9 +10,15 @@ from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
+from whentoask.files import write_records
 from whentoask.models.interface import say
+from whentoask.models.source import ModelSource
+from whentoask.step import Workspace
 from whentoask.studies.pacific.demo import demo_dialogue
 from whentoask.studies.pacific.prompts import INSTRUCTION
+from whentoask.training import sft
+from whentoask.training.examples import Demonstration
+from whentoask.training.settings import Training
 
 SERVED = ["llama", "mistral", "qwen2", "qwen3"]
 # Windows shorter than the tests' prompts, so that they matter.
@@ -81,6 +87,19 @@ def write_adapter(model, folder):
     network.save_pretrained(folder)
     (folder / "tuning.json").write_text(json.dumps({"format": 1, "tuning": "lora"}))
     return folder
+
+
+def taught(model, root, lessons, epochs, plain=False):
+    """The folder of this model, fully tuned to give each chat its reply."""
+    examples = [Demonstration(group="", chat=chat, reply=reply) for chat, reply in lessons]
+    write_records(root / "examples.jsonl", examples)
+    space = Workspace(root / "model", root / "scratch")
+    space.out.mkdir()
+    settings = Training(tuning="full", learning_rate=6e-3, epochs=epochs)
+    sft.train(space, ModelSource(folder=model, plain=plain), root / "examples.jsonl", settings, 0)
+    for file in [*model.glob("tokenizer*"), *model.glob("*.jinja")]:
+        (space.out / file.name).write_bytes(file.read_bytes())
+    return space.out
 
 
 def conversations():

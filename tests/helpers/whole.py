@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from whentoask.cli import app
 from whentoask.cluster.needs import Estimates
+from whentoask.outcomes import read_outcomes
 from whentoask.report.build import build_report
 from whentoask.workflow.collect import collect
 from whentoask.workflow.execute import execute
@@ -78,6 +81,23 @@ def run_study(root, study, settings, report=True, **config):
     if report:
         build_report(root / plan.results, root / plan.results)
     return root / plan.results
+
+
+def shown(results, study, *options):
+    arguments = ["show", study, "--from", str(results), *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).output
+
+
+def methods_without_transcripts(results, study):
+    outcomes = read_outcomes(results / "outcomes" / study / "outcomes.parquet")
+    arms = outcomes[["dataset", "model", "method", "variant"]].drop_duplicates(
+        ["dataset", "method"]
+    )
+    return {
+        arm["method"]
+        for arm in arms.to_dict("records")
+        if "Written in" not in shown(results, study, *(f"--{k}={v}" for k, v in arm.items()))
+    }
 
 
 def exhibits(results, study):

@@ -130,8 +130,8 @@ def _print_settings(results: StudyResults, run: Run, verb: str) -> None:
     plain = [
         f"{name}={value}"
         for name, value in own.items()
-        if name not in inputs and value not in (None, []) and not isinstance(value, dict)
+        if name not in inputs and isinstance(value, str | int | float)
     ]
     say(f"\n{verb} {results.source / run.folder}")
-    say(f"  Settings: {' '.join(plain)} (all are in its manifest.json)")
+    say(f"  Settings, all of which are in its manifest.json: {' '.join(plain)}".rstrip(": "))
     say(f"  Log: {results.source / 'logs' / run.folder.removeprefix('runs/')}.log")

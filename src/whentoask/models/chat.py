@@ -26,6 +26,8 @@ class Continuation(NamedTuple):
 
 
 class ChatFormat:
+    plain = False
+
     def __init__(self, folder: Path, thinking: bool = False) -> None:
         self.folder, self.thinking = folder, thinking
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -104,6 +106,8 @@ class ChatFormat:
 
 class PlainFormat(ChatFormat):
     """For a base model: messages are lines of one text, and a reply goes on from the last."""
+
+    plain = True
 
     def _encode_messages(self, chat: Chat) -> Tokens:
         joints = [" " if message["role"] == "assistant" else "\n" for message in chat[1:]]

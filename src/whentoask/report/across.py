@@ -32,11 +32,12 @@ def _of(
         doubt = _doubt(rows, by_method[across.doubt.method], across.doubt.column)
         if doubt.notna().any():
             yield ASKS_WHEN_UNSURE, bootstrap.estimate(rows.assign(doubt=doubt), _AUROC)
+    items = set(rows["item"])
     for name in across.yardsticks:
         metric = results.metrics[name]
         rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
         # On the same items, since a costly method may have been given only some.
-        alike = (one[one["item"].isin(rows["item"])] for one in rivals)
+        alike = (one[one["item"].astype(object).isin(items)] for one in rivals)
         trivial = [bootstrap.estimate(one, metric) for one in alike if metric.applies(one).any()]
         if trivial and metric.applies(rows).any():
             yield name + OVER_TRIVIAL, bootstrap.estimate(rows, metric).minus(best_of(trivial))

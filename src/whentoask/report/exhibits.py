@@ -7,19 +7,17 @@ from pathlib import Path
 import pandas as pd
 from IPython.display import Image, display
 
-from whentoask.files import atomic, write_text
+from whentoask.files import write_text
 from whentoask.report import tables
 from whentoask.report.ledger import Measure
 from whentoask.report.markup import write_table
+from whentoask.report.saving import save_drawing
 from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of
-from whentoask.report.style import SIZES, WARNING, Drawing, heighten, use_style
+from whentoask.report.style import Drawing, use_style
 from whentoask.report.summary import summarise
 from whentoask.report.wording import SOURCES, TRIVIAL, listed
-
-# Without its date, the same figure is the same bytes.
-FORMATS: dict[str, dict] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
 class Exhibits:
@@ -53,11 +51,9 @@ class Exhibits:
 
     def table(self, name: str, table: pd.DataFrame, data: pd.DataFrame, caption: str) -> None:
         """Save a table as it is to be read. `data` holds the rows of metrics.csv behind it."""
-        exhibit = self._add("table", f"tables/{self.name}/{name}.csv", caption, data, table)
-        if self._is_wanted(exhibit):
-            path, caption = self.destination / exhibit.file, self._caption(exhibit, self.stamp)
-            write_table(table, path, caption)
-            display(table)
+        self._write(
+            self._add("table", f"tables/{self.name}/{name}.csv", caption, data, table), table
+        )
 
     def by_method(
         self,
@@ -83,35 +79,23 @@ class Exhibits:
         """Running text, such as a dialogue or some examples, unless there is none."""
         if len(table):
             file = f"figures/{self.name}/{name}.csv"
-            if self._is_wanted(self._add("quotation", file, caption, table[:0], table)):
-                write_csv(table, self.destination / file)
-                display(table)
+            self._write(self._add("quotation", file, caption, table[:0], table), table)
 
     def save(self) -> None:
         write_text(
             section_file(self.destination, self.name), self.section.model_dump_json(indent=1)
         )
 
-    def _is_wanted(self, exhibit: Exhibit) -> bool:
-        return self.only in ("", exhibit.name)
+    def _write(self, exhibit: Exhibit, table: pd.DataFrame) -> None:
+        if self.only in ("", exhibit.name):
+            write_table(table, self.destination / exhibit.file, self._caption(exhibit, self.stamp))
+            display(table)
 
     def _draw(self, exhibit: Exhibit, drawing: Drawing, data: pd.DataFrame, stamp: str) -> None:
-        if not self._is_wanted(exhibit):
+        if self.only not in ("", exhibit.name):
             return
         path = self.destination / exhibit.file
-        for size in SIZES:
-            figure = drawing(size)
-            if stamp:
-                heighten(size, figure, 1)
-                figure.suptitle(stamp, x=0.995, ha="right", color=WARNING, fontsize=8)
-            # Once and for all, or each format would be laid out a little differently.
-            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-            figure.set_layout_engine("none")
-            for suffix, metadata in FORMATS.items():
-                with atomic(path.parent / size.folder / f"{exhibit.name}.{suffix}") as draft:
-                    figure.savefig(
-                        draft, dpi=size.pixels / figure.get_figwidth(), metadata=metadata
-                    )
+        save_drawing(drawing, path, stamp)
         write_csv(data, path.with_suffix(".csv"))
         write_text(path.with_suffix(".txt"), self._caption(exhibit, stamp) + "\n")
         display(Image(path.with_suffix(".png"), width=700))

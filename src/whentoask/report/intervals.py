@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whentoask.report.metrics import RATE, Bounds, Metric, Resampled, Values, in_blocks
+from whentoask.report.metrics import RATE, Bounds, Columns, Metric, Resampled, Values, in_blocks
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
 LEVEL = 0.95
+MOST_GROUPS_AS_FLOATS = 500  # which are faster, and take eight times the memory
 
 
 class Estimate(NamedTuple):
@@ -73,35 +74,48 @@ class Bootstrap:
     def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
         self.groups = pd.Index(groups.unique()).sort_values()
         size, generator = len(self.groups), np.random.default_rng(0)
-        self.counts = np.ones((1 + draws, size), np.uint8)  # the first row is the data as it is
+        kind = np.uint8 if size > MOST_GROUPS_AS_FLOATS else np.float64
+        self.counts = np.ones((1 + draws, size), kind)  # the first row is the data as it is
         for block in in_blocks(draws, size):
             drawn = self.counts[1:][block]
             drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
         """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
-        return next(self.estimates(rows, [metric]))
+        return next(Estimator(self, rows).estimates(np.arange(len(rows)), [metric]))
 
-    def estimates(self, rows: pd.DataFrame, metrics: Iterable[Metric]) -> Iterator[Estimate]:
-        names = ("model", "method", "variant") if len(rows) else ()
-        system = "/".join(rows[name].iat[0] for name in names)
-        group, seeds = self.groups.get_indexer(rows["group"]), rows["seed"].to_numpy()
-        items, undefined = rows["item"].factorize()[0], np.full(len(self.counts), np.nan)
+
+class Estimator:
+    """Many estimates from one table of outcomes, with no more copying of it."""
+
+    def __init__(self, bootstrap: Bootstrap, rows: pd.DataFrame) -> None:
+        self.rows, self.counts, self.columns = rows, bootstrap.counts, Columns(rows)
+        self.group = bootstrap.groups.get_indexer(rows["group"])
+        self.item, self.seed = rows["item"].factorize()[0], rows["seed"].to_numpy()
+
+    def applies(self, chosen: NDArray[np.intp], metric: Metric) -> NDArray[np.intp]:
+        return chosen[self.columns[metric.applies][chosen] == 1]
+
+    def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
+        """Each metric on the rows at these positions, which are of one system."""
+        names = ("model", "method", "variant") if len(chosen) else ()
+        system = "/".join(self.rows[name].iat[chosen[0]] for name in names)
+        undefined, seeds = np.full(len(self.counts), np.nan), np.unique(self.seed[chosen])
         samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
 
-        def computed(metric: Metric, mask: NDArray[np.bool_]) -> Values:
-            if not mask.any():
-                return undefined
-            if (key := mask.tobytes()) not in samples:
-                chosen = rows if mask.all() else rows[mask]
-                samples[key] = Resampled(chosen, group[mask], self.counts)
+        def computed(metric: Metric, at: NDArray[np.intp]) -> Values:
+            sample = Resampled(self.columns, at, self.group[at], self.counts)
             with np.errstate(invalid="ignore", divide="ignore"):
-                return metric.compute(samples[key])
+                return (
+                    metric.compute(samples.setdefault(at.tobytes(), sample))
+                    if len(at)
+                    else undefined
+                )
 
         for metric in metrics:
-            counted = metric.applies(rows).to_numpy(bool)
-            by_seed = [computed(metric, counted & (seeds == seed)) for seed in np.unique(seeds)]
-            n, n_groups = (len(pd.unique(column[counted])) for column in (items, group))
+            counted = self.applies(chosen, metric)
+            by_seed = [computed(metric, counted[self.seed[counted] == seed]) for seed in seeds]
+            n, n_groups = (len(pd.unique(column[counted])) for column in (self.item, self.group))
             yield Estimate({system: np.array(by_seed or [undefined])}, n, n_groups, metric.bounds)
 
 

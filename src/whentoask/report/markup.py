@@ -25,7 +25,7 @@ _LATEX = {
 _MARKDOWN = re.compile(r"[\\`*_<>|$&~]|\](?=[(\[])")
 _MINUS = re.compile(r"(?<![\w.-])-(?=\d)")
 _NUMERIC = re.compile(r"[-\d.,\[\] /\N{EN DASH}]*")
-HEADING_WIDTH = 16  # characters
+HEADING_WIDTH, LONGEST_UNBROKEN = 16, 50  # characters
 
 
 def write_table(table: pd.DataFrame, path: Path, caption: str) -> None:
@@ -56,6 +56,12 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
     """A float that shrinks to the line's width if it must. It needs booktabs and graphicx."""
     header, *body = _lines(table)
     sides = ["c" if numeric else "l" for numeric in _numeric(table)]
+    longest = [max(len(line[at]) for line in body) if body else 0 for at in range(len(header))]
+    width = 0.8 / max(sum(size > LONGEST_UNBROKEN for size in longest), 1)
+    columns = [
+        rf"p{{{width:.2f}\linewidth}}" if size > LONGEST_UNBROKEN else side
+        for side, size in zip(sides, longest, strict=True)
+    ]
     stacks = (r"\\".join(map(latex, textwrap.wrap(one, HEADING_WIDTH))) for one in header)
     headings = [rf"\shortstack[{side}]{{{one}}}" for side, one in zip(sides, stacks, strict=True)]
     lines = [
@@ -63,7 +69,7 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         r"\centering\small",
         rf"\caption{{{latex(caption)}}}\label{{{label}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{''.join(sides)}}}",
+        rf"\begin{{tabular}}{{{''.join(columns)}}}",
         r"\toprule",
         " & ".join(headings) + r" \\",
         r"\midrule",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:  # every job imports this module, and few need pandas
     import pandas as pd
 
-    Column = str | Callable[[pd.DataFrame], pd.Series]  # of the outcomes, or computed from them
+    Column = str | Callable[[pd.DataFrame], pd.Series]  # of the outcomes, or row by row from them
 
 Values = NDArray[np.float64]
 Bounds = tuple[float, float]
@@ -27,23 +26,43 @@ def in_blocks(draws: int, width: int) -> list[slice]:
     return [slice(start, min(start + size, draws)) for start in range(0, draws, size)]
 
 
+class Columns:
+    """A table's columns as numbers. Each is computed once, for all the systems in it."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.rows = rows
+        self.known: dict[Column, Values] = {}
+
+    def __getitem__(self, column: Column) -> Values:
+        if column not in self.known:
+            self.known[column] = _of(self.rows, column).to_numpy(float, na_value=np.nan)
+        return self.known[column]
+
+
 @dataclass(frozen=True)
 class Resampled:
-    rows: pd.DataFrame
+    columns: Columns
+    chosen: NDArray[np.intp]  # its rows there
     group: NDArray[np.intp]  # each row's column in `counts`
-    counts: NDArray[np.uint8]  # (draws, groups): how often each group was drawn
+    counts: NDArray  # (draws, groups): how often each group was drawn
+    sums: dict[bytes, Values] = field(default_factory=dict)  # which many metrics have in common
 
-    def total(self, column: Column | pd.Series) -> Values:
-        return self._summed(_of(self.rows, column).to_numpy(float))
+    def __getitem__(self, column: Column) -> Values:
+        return self.columns[column][self.chosen]
 
-    @cached_property
+    def total(self, column: Column | NDArray) -> Values:
+        return self._summed(column if isinstance(column, np.ndarray) else self[column])
+
+    @property
     def size(self) -> Values:
         return self._summed(np.ones(len(self.group)))
 
-    def _summed(self, values: Values) -> Values:
+    def _summed(self, values: NDArray) -> Values:
         by_group = np.bincount(self.group, values, self.counts.shape[1])
-        blocks = in_blocks(*self.counts.shape)
-        return np.concatenate([self.counts[block].astype(float) @ by_group for block in blocks])
+        if (key := by_group.tobytes()) not in self.sums:
+            blocks = in_blocks(*self.counts.shape)
+            self.sums[key] = np.concatenate([self.counts[block] @ by_group for block in blocks])
+        return self.sums[key]
 
 
 @dataclass(frozen=True)
@@ -75,8 +94,8 @@ def ratio(label: str, part: Column, whole: Column, bounds: Bounds = RATE) -> Met
     return Metric(label, lambda sample: sample.total(part) / sample.total(whole), bounds=bounds)
 
 
-def _of(rows: pd.DataFrame, column: Column | pd.Series) -> pd.Series:
-    return rows[column] if isinstance(column, str) else column(rows) if callable(column) else column
+def _of(rows: pd.DataFrame, column: Column) -> pd.Series:
+    return rows[column] if isinstance(column, str) else column(rows)
 
 
 def right_action(rows: pd.DataFrame) -> pd.Series:
@@ -85,7 +104,7 @@ def right_action(rows: pd.DataFrame) -> pd.Series:
 
 def _f1_by_class(sample: Resampled) -> tuple[Values, Values]:
     """F1 of asking and of answering. A class that never occurs in either column scores 0."""
-    right, should_ask = right_action(sample.rows), sample.rows["should_ask"]
+    right, should_ask = sample[right_action] == 1, sample["should_ask"] == 1
     errors = sample.total(~right)
     asking, answering = 2 * sample.total(right & should_ask), 2 * sample.total(right & ~should_ask)
     return asking / np.maximum(asking + errors, 1), answering / np.maximum(answering + errors, 1)
@@ -97,7 +116,7 @@ def _macro_f1(sample: Resampled) -> Values:
 
 def _weighted_f1(sample: Resampled) -> Values:
     asking, answering = _f1_by_class(sample)
-    share = sample.total(sample.rows["should_ask"]) / sample.size
+    share = sample.total("should_ask") / sample.size
     return share * asking + (1 - share) * answering
 
 
@@ -105,8 +124,7 @@ def auroc(label: str, score: Column, positive: Column) -> Metric:
     """How often a positive item outscores a negative one, with ties counting half."""
 
     def compute(sample: Resampled) -> Values:
-        scores, classes = _of(sample.rows, score), _of(sample.rows, positive)
-        return _auroc(sample, scores.to_numpy(float), classes.to_numpy(bool))
+        return _auroc(sample, sample[score], sample[positive] == 1)
 
     return Metric(label, compute, lambda rows: _of(rows, score).notna(), by_slice=False)
 

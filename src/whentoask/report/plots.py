@@ -119,7 +119,9 @@ def published_panels(size: Size, by_title: Panels, x_label: str) -> Figure:
             }
             panel.plot(one["value"], one["line"] + shift, **look, **point)
         panel.set_xlim(-0.04 * top, 1.08 * top)
-    looks = {kind: (shape, "none") for kind, shape in shapes.items() if len(shapes) > 1}
+    looks: dict[str, Any] = {
+        kind: (shape, "none") for kind, shape in shapes.items() if len(shapes) > 1
+    }
     looks |= {SOURCES[source]: ("o", FILLS[source]) for source in everything["source"].unique()}
     entries = {
         label: Line2D([], [], marker=shape, fillstyle=fill, color=INK, **point)

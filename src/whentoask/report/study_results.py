@@ -10,7 +10,7 @@ import pandas as pd
 from whentoask.errors import UserError, unknown
 from whentoask.layout import CONFIG
 from whentoask.outcomes import read_outcomes
-from whentoask.report.intervals import Bootstrap, Estimate
+from whentoask.report.intervals import Bootstrap, Estimate, Estimator
 from whentoask.report.ledger import Measure, read_ledger
 from whentoask.report.spreadsheets import read_csv
 from whentoask.stored import Index, Manifest, Run, read_stored
@@ -43,12 +43,19 @@ class StudyResults:
 
     def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
         """Every metric of every arm and slice, except where no row has a value for it."""
-        for arm, rows in self.outcomes.groupby(ARM, sort=False):
-            defined = {name: one for name, one in self.metrics.items() if one.applies(rows).any()}
+        estimators = {name: Estimator(one, self.outcomes) for name, one in self.bootstraps.items()}
+        slices = self.outcomes["slice"].to_numpy()
+        by_arm = self.outcomes.groupby(ARM, sort=False).indices
+        for arm, rows in sorted(by_arm.items(), key=lambda pair: pair[1][0]):
+            estimator = estimators[arm[0]]
+            metrics = self.metrics.items()
+            defined = {name: one for name, one in metrics if len(estimator.applies(rows, one))}
             by_slice = {name: one for name, one in defined.items() if one.by_slice}
-            for part, of_part in [("all", rows), *rows.groupby("slice")]:
-                chosen = defined if part == "all" else by_slice
-                found = self.bootstraps[str(arm[0])].estimates(of_part, chosen.values())
+            parts = [
+                (part, rows[slices[rows] == part], by_slice) for part in sorted({*slices[rows]})
+            ]
+            for part, of_part, chosen in [("all", rows, defined), *parts]:
+                found = estimator.estimates(of_part, chosen.values())
                 yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
 
     def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:

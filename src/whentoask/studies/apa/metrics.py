@@ -16,7 +16,7 @@ from whentoask.report.metrics import (
 
 
 def _counts(sample: Resampled, column: str) -> list[Values]:
-    return [sample.total(sample.rows[column] == case) for case in range(1, 6)]
+    return [sample.total(sample[column] == case) for case in range(1, 6)]
 
 
 def _f1_u(sample: Resampled, column: str = "case") -> Values:
@@ -33,8 +33,8 @@ def _moved(before: int, after: int) -> Callable[[Resampled], Values]:
     """Of the items in one case before training, the share that is in another after it."""
 
     def share(sample: Resampled) -> Values:
-        were = sample.rows["case_before"] == before
-        return sample.total(were & (sample.rows["case"] == after)) / sample.total(were)
+        were = sample["case_before"] == before
+        return sample.total(were & (sample["case"] == after)) / sample.total(were)
 
     return share
 

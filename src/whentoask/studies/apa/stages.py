@@ -78,7 +78,7 @@ def label(
 
     def requests(batch: Sequence[Perception]) -> list[Request]:
         chats = [chat(prompts.REQUEST, question=p.question.text, rewrite=p.rewrite) for p in batch]
-        said = complete(speaker, chats, max_new_tokens)
+        said = complete(speaker, chats, max_new_tokens, after_cue=not model.plain)
         return [
             Request(question=one.question, rewrite=one.rewrite, text=request.text)
             for one, request in zip(batch, said, strict=True)

@@ -34,14 +34,19 @@ def complete(
     max_new_tokens: int,
     temperature: float = 0,
     seed: int = 0,
+    after_cue: bool = False,
 ) -> list[Completion]:
-    """One trimmed line each. As in the authors' code, an empty one becomes a full stop."""
+    """One trimmed line each. As in the authors' code, an empty one becomes a full stop.
+
+    `after_cue` opens a chat model's reply with the cue, or it would begin one more example.
+    """
     if not chats:
         return []
     # A chat model may begin by repeating the cue, which then must not end its reply.
     cue = chats[0][0]["content"].rpartition("\n")[2]
     stops = tuple(stop for stop in STOPS if stop != cue)
-    said = model.generate(chats, Sampling(max_new_tokens, temperature, seed, stops))
+    opened = [one + [say("assistant", cue)] * after_cue for one in chats]
+    said = model.generate(opened, Sampling(max_new_tokens, temperature, seed, stops))
     for one in said:
         one.text = one.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
     return said

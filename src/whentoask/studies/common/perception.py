@@ -12,7 +12,8 @@ def rewrites_and_gains(
     model: LocalModel, questions: Sequence[str], max_new_tokens: int
 ) -> list[tuple[str, float]]:
     chats = [chat(DISAMBIGUATE, question=question) for question in questions]
-    rewrites = [one.text for one in complete(model, chats, max_new_tokens)]
+    said = complete(model, chats, max_new_tokens, after_cue=not model.format.plain)
+    rewrites = [one.text for one in said]
     return list(zip(rewrites, information_gains(model, questions, rewrites), strict=True))
 
 

@@ -33,9 +33,13 @@ def _pass_hat(k: int) -> Metric:
 
 def _by_domain(sample: Resampled) -> Values:
     """The mean of the domains' rates, as in the paper, though retail has more tasks."""
-    rows = sample.rows
-    domains = (rows["slice"] == name for name in rows["slice"].unique())
-    return np.mean([sample.total(rows["correct"] & one) / sample.total(one) for one in domains], 0)
+    domains = sample[_domain]
+    among = (domains == one for one in np.unique(domains))
+    return np.mean([sample.total(sample["correct"] * one) / sample.total(one) for one in among], 0)
+
+
+def _domain(rows: pd.DataFrame) -> pd.Series:
+    return rows["slice"].rank(method="dense")
 
 
 def _played(rows: pd.DataFrame) -> pd.Series:
