@@ -10,7 +10,6 @@ import os
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -22,8 +21,9 @@ import ours
 import pandas as pd
 import peers
 import torch
+from apart import in_fresh_process
 from transformers import AutoConfig, AutoModelForCausalLM
-from workload import SHAPES, Workload, write_adapter, write_random_model
+from workload import SHAPES, Workload, texts_of, write_adapter, write_random_model
 
 from whentoask.models.chat import ChatFormat
 from whentoask.models.tree import PrefixTree
@@ -56,7 +56,7 @@ def main():
         scratch = Path(temporary)
         model = options.model or scratch / "model"
         if not options.model:
-            in_fresh_process(write_random_model, options.shape, dialogues, model)
+            in_fresh_process(write_random_model, options.shape, texts_of(dialogues), model)
         in_fresh_process(write_adapter, model, scratch / "adapter")
         chosen = dialogues[: options.dialogues]
         work = Workload(
@@ -154,11 +154,6 @@ def record(row, path):
     earlier = pd.read_csv(path).to_dict("records") if path.exists() else []
     rows = {(one["task"], one["device"], one["peer"]): one for one in [*earlier, row]}
     pd.DataFrame(rows.values()).to_csv(path, index=False)
-
-
-def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 if __name__ == "__main__":

@@ -90,16 +90,19 @@ def reward_of(text):
     return sum(text.encode()) % 7 / 6
 
 
-def write_random_model(shape, dialogues, folder):
-    """Random weights, and a tokenizer learnt from the dialogues: nothing is downloaded."""
+def texts_of(dialogues):
+    return [
+        turn["content"] for one in dialogues for turn in [*demonstrations(posed([one]))][-1].chat
+    ]
+
+
+def write_random_model(shape, texts, folder):
+    """Random weights, and a tokenizer learnt from the texts: nothing is downloaded."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(False)]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    texts = [
-        turn["content"] for one in dialogues for turn in [*demonstrations(posed([one]))][-1].chat
-    ]
     trainer = trainers.BpeTrainer(
         vocab_size=8192,
         special_tokens=["<|im_start|>", "<|im_end|>"],

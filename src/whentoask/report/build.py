@@ -21,7 +21,7 @@ def build_report(source: Path, destination: Path, studies: Sequence[str] = ()) -
     names = study_names(source, studies)
     # The processes share the cores, and their products of matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    workers = min(os.cpu_count() or 1, len(names)) + 1  # one more, since kernels pause
+    workers = min(os.cpu_count() or 1, len(names) + 1)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         summarise(source, destination, names, pool.map)
         list(pool.map(run_notebook, [ACROSS, *names], repeat(source), repeat(destination)))

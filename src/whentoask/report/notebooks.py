@@ -46,6 +46,7 @@ def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> 
                 cwd=executed.parent,
                 progress_bar=False,
                 config=config,
+                shutdown_kernel="immediate",
                 kernel_manager_class="whentoask.report.notebooks.ThisInterpreter",
             )
         except papermill.PapermillExecutionError as error:

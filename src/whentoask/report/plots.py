@@ -45,7 +45,7 @@ def bar_panels(
     everything = pd.concat(by_title.values())
     methods = [method for method in METHODS if method in set(everything["method"])]
     needed = BAR_WIDTH * len(methods) * len(names)
-    figure, axes = panels(size, list(by_title), narrowest=max(needed, 3))
+    figure, axes = panels(size, list(by_title), narrowest=max(needed, 2.9))
     across = len({panel.get_position().x0 for panel in axes})
     per_name = CHARACTERS_PER_INCH * (figure.get_figwidth() - 0.6) / across / len(names)
     for panel, rows in zip(axes, by_title.values(), strict=True):
@@ -174,7 +174,7 @@ def training_panels(
         if len(rows := curves[(curves["method"] == method) & (curves["quantity"] == quantity)])
     }
     figure, axes = panels(
-        size, list(chosen), narrowest=1.6, heights=[1] * len(chosen), share_y=False
+        size, list(chosen), narrowest=1.3, heights=[1] * len(chosen), share_y=False
     )
     for panel, rows in zip(axes, chosen.values(), strict=True):
         colour = COLOURS[rows["method"].iloc[0]]
@@ -201,19 +201,20 @@ def _lined(
     figure, axes = panels(
         size,
         list(by_title),
-        narrowest=1.5 + labels * apart,
+        narrowest=1.6,
         heights=[spacing * LINE_HEIGHT * max(len(names), 3) for names in each],
         share_y=not apart,
-        labels_width=labels * (not apart),
+        labels_width=labels,
     )
     lined = []
     for panel, names, rows in zip(axes, each, by_title.values(), strict=True):
         if apart or panel is axes[0]:
             panel.set_yticks(range(len(names)), names)
             panel.set_ylim(len(names) - 0.5, -0.5)
-        panel.set_xlabel(x_label)
         panel.locator_params(axis="x", nbins=4)
         lined.append((panel, rows.assign(line=rows["name"].map(names.index))))
+    for panel in axes[-len({one.get_position().x0 for one in axes}) :]:  # each column's last
+        panel.set_xlabel(x_label)
     return figure, lined
 
 

@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 INK = "#333333"
 WARNING = "#D55E00"
@@ -107,34 +108,37 @@ def panels(
     narrowest: float = 3,
     heights: Sequence[float] = (),
     share_y: bool = True,
-    labels_width: float = 0,
+    labels_width: float = 0.3,
 ) -> tuple[Figure, list[Axes]]:
-    """Rows of as many panels as fit at `narrowest` inches each, beside labels that they share."""
+    """Rows of as many panels as fit at `narrowest` inches each, with their labels on the left."""
     heights = heights or [1.4] * len(titles)
+    shared, own = (labels_width, 0.0) if share_y else (0.0, labels_width)
 
-    def needs(rows: int) -> tuple[int, list[float], float]:
+    def needs(rows: int) -> tuple[list[float], list[str], float, float]:
+        """The rows' heights, the titles as they would be broken, and the width and height."""
         columns = math.ceil(len(titles) / rows)
         tallest = [max(heights[at : at + columns]) for at in range(0, len(titles), columns)]
-        width = max(size.width - labels_width, columns * narrowest) / columns
-        lines = max(_wrapped(title, width).count("\n") for title in titles)
-        return columns, tallest, 0.25 + sum(tallest) + len(tallest) * (0.6 + 0.15 * lines)
+        each = max((size.width - shared) / columns - own, narrowest)
+        broken = [_wrapped(title, each) for title in titles]
+        around = 0.5 + 0.15 * max(title.count("\n") for title in broken)
+        width = shared + columns * (narrowest + own)
+        return tallest, broken, width, 0.35 + sum(tallest) + len(tallest) * around
 
     def excess(rows: int) -> float:
         """A slide keeps its shape. If its panels need more room, all of it is drawn smaller."""
-        columns, _, height = needs(rows)
-        across = (labels_width + columns * narrowest) / size.width
-        return max(across, height / size.height, 1) if size.height else max(across, 1)
+        *_, width, height = needs(rows)
+        return max(width / size.width, height / (size.height or math.inf), 1)
 
     rows = min(range(1, len(titles) + 1), key=excess)
-    columns, tallest, height = needs(rows)
+    tallest, broken, _, height = needs(rows)
     scale = excess(rows) if size.height else 1
-    figure = Figure((scale * size.width, scale * size.height or height), layout="constrained")
-    grid = figure.subplots(
-        len(tallest), columns, sharey=share_y, height_ratios=tallest, squeeze=False
-    )
+    layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.05)
+    figure = Figure((scale * size.width, scale * size.height or height), layout=layout)
+    shape = len(tallest), math.ceil(len(titles) / rows)
+    grid = figure.subplots(*shape, sharey=share_y, height_ratios=tallest, squeeze=False)
     axes = list(grid.ravel())
-    for title, panel in zip(titles, axes, strict=False):
-        panel.set_title(_wrapped(title, (scale * size.width - labels_width) / columns))
+    for title, panel in zip(broken, axes, strict=False):
+        panel.set_title(title)
     for spare in axes[len(titles) :]:
         spare.remove()
     return figure, axes[: len(titles)]
