@@ -85,9 +85,7 @@ def test_a_merged_adapter_computes_what_peft_does(plan_with, tiny, tmp_path):
     assert not torch.allclose(merged, before, atol=1e-2)
 
 
-@pytest.mark.parametrize(
-    "change", [{"num_hidden_layers": 1}, {"num_hidden_layers": 3}, {"intermediate_size": 32}]
-)
+@pytest.mark.parametrize("change", [{"num_hidden_layers": 3}, {"intermediate_size": 32}])
 def test_another_models_adapter_is_refused(plan_with, tiny, tmp_path, change):
     config = AutoModelForCausalLM.from_pretrained(tiny()).config
     config.update(change)

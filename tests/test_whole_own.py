@@ -75,7 +75,7 @@ def test_every_method_is_scored_and_an_endpoint_only_prompted(results):
     assert methods[ODD] == {*PROMPTED, *TRAINED, *trivial}
     assert methods["served"] == {*PROMPTED, *trivial}
 
-    value = rows.set_index(["model", "method", "metric"])["value"]
+    value = rows.set_index(["model", "method", "metric"])["value"].sort_index()
     # Of each town's three test items, one is ambiguous and one cannot be answered.
     expected = {
         "macro_f1": 1,

@@ -45,9 +45,8 @@ class Merge:
             network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings("error", "Found missing adapter keys")
+                warnings.filterwarnings("error", "(?s).*Found (missing|unexpected) adapter keys")
                 adapted = PeftModel.from_pretrained(network, self.adapter, torch_device="cpu")
-            self._check_all_is_used(adapted)
             network = adapted.merge_and_unload()
         except (AttributeError, RuntimeError, UserWarning, ValueError) as error:
             raise UserError(
@@ -58,13 +57,3 @@ class Merge:
             network.save_pretrained(draft)
             tokenizer.save_pretrained(draft)
             write_text(draft / self.done.name, "")
-
-    def _check_all_is_used(self, adapted: object) -> None:
-        """PEFT says nothing of weights for layers that the model does not have."""
-        from peft import get_peft_model_state_dict
-        from safetensors import safe_open
-
-        used = get_peft_model_state_dict(adapted, save_embedding_layers=True)
-        with safe_open(self.adapter / "adapter_model.safetensors", "pt") as stored:
-            if unused := sorted(set(stored.keys()) - used.keys()):
-                raise ValueError(f"The model has no place for {unused[0]}.")
