@@ -18,7 +18,7 @@ from whentoask.report.across import ASKS_WHEN_UNSURE, OVER_TRIVIAL
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.metrics import ERROR_METRICS
-from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, counted, listed
+from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, listed
 
 paper = Exhibits("across", source, destination, only)
 studies = {results.study: results for results in paper.studies}
@@ -32,7 +32,9 @@ def in_main_setting(results):
     place = (results.study + ": " + rows["dataset"]).where(
         rows["dataset"] != results.study, results.study
     )
-    rows = rows.assign(place=place, setting=place + " with " + rows["model"])
+    control = rows["model"].isin(results.ledger.controls)
+    model = rows["model"].mask(control, rows["model"] + " (a control)")
+    rows = rows.assign(place=place, control=control, model=model, setting=place + " with " + model)
     return tables.in_order(rows.query("slice == 'all' and variant == ''"))
 
 
@@ -44,17 +46,21 @@ def by_setting(rows, *more):
     return {"\n".join(key): one for key, one in groups}
 
 
+def firm(rows):
+    """Those on which a sentence may rest: not demo data, a control, or a handful of groups."""
+    return rows[(rows["scale"] != "demo") & ~rows["control"] & (rows["n_groups"] >= FEWEST_GROUPS)]
+
+
 def tally(rows, mark, above, below):
-    """How many intervals lie wholly on each side of a mark, and in which studies."""
-    judged = rows[rows["n_groups"] >= FEWEST_GROUPS]
-    if paper.stamp or judged.empty:
+    """For each study, how many intervals lie wholly on each side of a mark."""
+    if not len(judged := firm(rows)):
         return ""
-    higher, lower = (
-        f"{len(side)} ({listed(side['study'].unique())})" if len(side) else "none"
-        for side in (judged[judged["low"] > mark], judged[judged["high"] < mark])
-    )
-    cases = f"{counted(len(judged), 'case')} with at least {FEWEST_GROUPS} groups"
-    return f"Of {cases}, {above} in {higher}, and {below} in {lower}."
+    sentences = []
+    for words, side in [(above, judged["low"] > mark), (below, judged["high"] < mark)]:
+        by_study = side.groupby(judged["study"], sort=False)
+        counts = listed(f"{one.sum()} of {len(one)} in {study}" for study, one in by_study)
+        sentences.append(f"{words}: {counts}.")
+    return " ".join(sentences)
 
 
 # %% [markdown]
@@ -74,14 +80,14 @@ if len(rows := main[main["metric"] == ASKS_WHEN_UNSURE].dropna(subset="value")):
         f"ask are left out. Uncertainty is measured by: {'; '.join(measures)}."
     )
     figure = plots.dot_panels(by_setting(rows), "AUROC", mark=0.5, apart=True)
-    finding = tally(rows, 0.5, "a method asks more when unsure", "more when sure")
+    finding = tally(rows, 0.5, "Methods that ask more when unsure", "More when sure")
     paper.figure("uncertainty_and_asking", figure, rows, caption, finding)
 
 # %% [markdown]
 # ## Does a method beat the best trivial policy?
 #
-# These policies need no label and no training. The best is chosen anew in each resampling, so the
-# interval allows for the choice.
+# These policies decide without a model, and without the item's label. The best is chosen anew in
+# each resampling, so the interval allows for the choice.
 
 # %%
 rows = main[main["metric"].str.endswith(OVER_TRIVIAL)].dropna(subset="value")
@@ -96,7 +102,7 @@ if len(rows):
     if "relaxed_accuracy" in set(rows["yardstick"]):
         caption += " By relaxed accuracy, always asking is perfect."
     figure = plots.dot_panels(by_setting(rows, "against"), "Gain", mark=0, apart=True)
-    finding = tally(rows, 0, "a method beats every trivial policy", "loses to the best")
+    finding = tally(rows, 0, "Wins over every trivial policy", "Losses to the best")
     paper.figure("gain_over_trivial_policies", figure, rows, caption, finding)
 
 # %% [markdown]
@@ -109,11 +115,11 @@ if len(rows):
 rows = main[main["metric"].isin(ERROR_METRICS) & ~main["method"].isin(TRIVIAL)]
 if len(rows):
     parts = {name: metric.label for name, metric in ERROR_METRICS.items()}
-    errors = rows.pivot(index=["setting", "method"], columns="metric", values="value")
-    summed = errors.groupby("setting").sum().loc[rows["setting"].unique()]
-    shares = (summed["deciding_error"] / summed.sum(axis="columns")).dropna()
+    errors = firm(rows.assign(deciding=rows["value"] * (rows["metric"] == "deciding_error")))
+    summed = errors.groupby("setting", sort=False)[["deciding", "value"]].sum()
+    shares = (summed["deciding"] / summed["value"]).dropna()
     said = "; ".join(f"{share:.0%} in {setting}" for setting, share in shares.items())
-    finding = f"Over all methods, the share of the errors that lies in deciding is {said}."
+    finding = f"Over the methods shown, the share of the errors that lies in deciding is {said}."
     figure = plots.stacked_panels(by_setting(rows), parts, "Share of items", apart=True)
     caption = "Items that ended wrongly, after the wrong action or after the right one."
     paper.figure("deciding_and_answering", figure, rows, caption, finding * bool(said))
@@ -121,7 +127,7 @@ if len(rows):
     table = tables.by_method(
         rows.assign(model=rows["setting"]), tables.columns_by(rows, "metric", parts)
     )
-    caption = "The same, with intervals."
+    caption = "The share of items that ended wrongly in each way."
     paper.table("errors", table.rename(columns={"Model": "Setting"}), rows, caption)
 
 # %%

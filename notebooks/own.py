@@ -65,7 +65,7 @@ paper.table("splits", pd.DataFrame(lines), pd.DataFrame(), caption)
 
 # %%
 for name, rows in tested.items():
-    shown = labelled(rows, HEADLINE)
+    shown = labelled(rows, ["action_accuracy", "macro_f1", "final_accuracy"])
     figure = plots.dot_panels(plots.per_model(shown, "label"), "Score")
     paper.figure(f"{name}_overview", figure, shown, f"Every method on the test split of {name}.")
     paper.by_metric(
@@ -73,7 +73,7 @@ for name, rows in tested.items():
         rows,
         ["action_accuracy", "macro_f1", "ask_auroc", "ask_rate", "invalid_rate"],
         "The decision to ask. Direct is the policy of never asking, and the trivial policies "
-        "answer as it does. Asking at random uses the training split's rate.",
+        "answer as it does. Asking at random uses the training split's rate, or else the test's.",
     )
     paper.by_metric(
         f"{name}_answering",

@@ -7,5 +7,5 @@ those and as many that it got right. They test on SituatedQA @zhang2021, whose q
 place (Geo) or a date (Temp), and on three sets of their own that are not public.
 
 We add the policy of always asking, which their measure of detection favours, and stricter versions
-of their two scoring rules. We also build two methods that appear only in a summary of the paper: a
+of their two scoring rules. The larger scales also run two methods that appear only in a summary of the paper: a
 preference stage after APA, and a baseline that asks wherever the model was wrong.

@@ -6,6 +6,6 @@ them, from its hidden state and a few features of the belief about the target. T
 this asks the optimal number of questions more often than GRPO or ArCHer @zhou2024.
 
 With truthful replies the candidates that remain are known exactly, and a rule without any model
-can play the game. So we show that rule and the reward-optimal policy beside every method, ablate
+can play the game. So we show that rule and the reward-optimal policy beside every method. The larger scales also ablate
 the critic's two inputs, and add games in which stopping is a real decision: one with noisy
 replies and a Bayesian belief, and a sweep of what a question costs.

@@ -6,5 +6,5 @@ raises the success of several agents at little cost in steps.
 
 We first test the reward itself, with fixed exchanges that do and do not carry information, and
 measure the gain on held-out tasks under a frozen scorer. In the episodes we add the floor of an
-agent that does nothing, which τ-bench rewards on many tasks. The logged training contexts come
+agent that does nothing, which τ-bench rewards on many tasks. Except in the demo, the training contexts come
 from what is very likely a third party's copy of the authors' release.

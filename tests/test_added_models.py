@@ -143,3 +143,14 @@ def test_a_vision_model_is_tried_as_one(plan_with, tiny, tmp_path):
         plan = plan_with(entry)
         with pytest.raises(UserError, match=message):
             try_models(plan, its_jobs(plan))
+
+
+def test_a_model_that_gets_no_job_is_named(plan_with, tiny, tmp_path):
+    assert list(plan_with({"path": tiny()}).notices()) == []
+    assert "no job in bace" in next(plan_with({"endpoint": ENDPOINT}).notices())
+    models = {"sft": {"path": str(tiny())}, "Qwen3-1.7B": {"thinking": False}}
+    plan = plan_with(None, models=models)
+    assert "sft" in plan.studies["pacific"].settings["models"]
+    assert list(plan.notices()) == [
+        "Qwen3-1.7B has no job in this run. To compare it, give it `studies: all`."
+    ]

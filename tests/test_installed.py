@@ -52,10 +52,11 @@ class Installed:
         return call(*command, *arguments, cwd=self.folder, env=environment, **options)
 
     def configure(self, model):
-        pacific = {"models": ["tiny"], "methods": ["base"]}
+        pacific = {"methods": ["base"]}
         config = {"models": {"tiny": {"path": str(model)}}, "studies": {"pacific": pacific}}
         (self.folder / "mine.yaml").write_text(json.dumps(config))
-        return "run", "pacific", "--config", "mine.yaml"
+        # Another study needs the model that is left out, which must not matter to this one.
+        return "run", "pacific", "--config", "mine.yaml", "--without", "SmolLM2-135M-Instruct"
 
 
 def test_a_wheel_runs_a_study_to_its_paper(clone, tiny, tmp_path):

@@ -98,7 +98,7 @@ def test_every_problem_is_listed_with_its_line(saved):
         "  line 8: `question` is empty",
         "  line 8: `answer` is empty, and the question is not ambiguous",
         "  line 8: `split` must be train, dev or test, not 'tset'",
-        "  line 9: it has more cells than the header. Put quotes around text that holds the "
+        "  line 9: its cells do not match the header. Put quotes around text that holds the "
         "separator",
     ]
 
@@ -111,6 +111,9 @@ def test_every_problem_is_listed_with_its_line(saved):
         ("a.csv", f"{SMALL}\ncaf\xe9?,no,1".encode("cp1252"), "Line 2 .* not UTF-8"),
         ("a.csv", f'{SMALL}\n"q,no,1\nr,no,2', "Line 2 .* quote"),
         ("a.csv", SMALL, "no rows"),
+        ("a.csv", f"{SMALL},reply,id\nq,no,1,000", "line 2: its cells do not match"),
+        ("a.csv", f"{SMALL},clarifying_question\nq,no,1,000", "line 2: .* part of the answer"),
+        ("a.csv", f"{SMALL},id\nq,no,1,row 2\nr,no,1,", "line 3: the id 'row 2'"),
         ("a.csv", "", "no header row"),
         ("a.csv", f"{SMALL},split\nq,no,1,train", "nothing to test on"),
         ("a.csv", f"{SMALL},split\nq,no,1,train\nQ,no,1,test", "same question and context leaks"),
@@ -145,6 +148,8 @@ def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
         assert expected in printed
     with pytest.raises(UserError, match="Did you mean 'question'"):
         print_validation(mine, ["qestion=my prompt"])
+    with pytest.raises(UserError, match="both `reply` and `answer`"):
+        print_validation(mine, ["reply=answer"])
 
 
 @pytest.mark.parametrize(
@@ -157,6 +162,10 @@ def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
         ("NA", "Answer: banana", False),
         ("1,000", "Answer: $1,000", True),
         ("4", "Clarify: 4?", False),
+        ("5", "Answer: .5, 1/5, 5/6 or 5-7", False),
+        ("A", "Answer: B is a better choice", False),
+        ("B", "Answer: (B) is a better choice", True),
+        ("no", "Answer: Yes, there is no doubt", False),
     ],
 )
 def test_an_answer_must_be_there_whole(answer, said, right):

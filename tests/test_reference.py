@@ -6,6 +6,8 @@ import shutil
 import jupytext
 import nbclient
 import pandas as pd
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from helpers.latex import compiled, text_of
 from PIL import Image
@@ -20,6 +22,7 @@ from whentoask.report.notebooks import ThisInterpreter
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.style import COLOURS
+from whentoask.report.summary import metrics_of
 from whentoask.report.wording import METHODS
 
 
@@ -135,3 +138,10 @@ def test_the_measures_across_studies_equal_their_definitions(rebuilt):
         "answering_error": (wrong["asked"] == wrong["should_ask"]).sum() / len(apa),
     }
     assert dict(value["apa_gen"][list(expected)]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_path):
+    stored = shutil.copytree(REFERENCE / "outcomes/infogain", tmp_path / "outcomes/infogain")
+    table = pq.read_table(stored / "outcomes.parquet")
+    pq.write_table(table.filter(pc.field("dataset") == "contexts"), stored / "outcomes.parquet")
+    assert set(metrics_of(tmp_path, rebuilt, ["infogain"])["dataset"]) == {"contexts"}

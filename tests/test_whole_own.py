@@ -136,3 +136,20 @@ def test_show_leads_to_transcripts_settings_and_logs(results):
     assert "sample_rep" in shown(results, "own")
     with pytest.raises(UserError, match="Did you mean 'ambiguous'"):
         shown(results, "own", "--method", "sft", "--slice", "ambigous")
+
+
+def test_apa_is_left_out_for_a_model_that_gets_nothing_right(tiny, tmp_path):
+    with (tmp_path / "rents.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows())
+    source = {"path": "rents.csv", "columns": {"question": "prompt"}}
+    own = {
+        "datasets": {"rents": source},
+        "models": ["m"],
+        "methods": ["apa_fixed"],
+        "max_new_tokens": 2,
+    }
+    results = run_study(tmp_path, "own", own, models={"m": {"path": str(tiny())}})
+    assert "apa_fixed" not in set(read_csv(results / "metrics.csv")["method"])
+    assert "APA-Fixed was left out: it needs training items that m" in text_of(
+        results / "paper.pdf"
+    )

@@ -6,7 +6,7 @@ dataset: simmc
 paper_models: [Qwen2.5-7B-Instruct]
 across:
   yardsticks: [reward]
-  doubt: {method: never_ask, column: candidates, meaning: "the number of candidates, which the model is shown"}
+  doubt: {method: never_ask, column: candidates, meaning: "the number of candidates, which is the game's uncertainty and not the model's"}
 
 claims:
   bace_counts_better_than_grpo:

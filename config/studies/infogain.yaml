@@ -5,7 +5,7 @@ paper: Deng et al., "Uncertainty-Aware Clarification in LLM Agents with Informat
 dataset: contexts
 paper_models: [Qwen3-1.7B]
 across:
-  yardsticks: [information_gain, success]
+  yardsticks: [success]
   methods: [untrained, likelihood_only, llm_judge, infogain]
 
 claims:

@@ -18,10 +18,10 @@ departures:
   contained_answers:
     kind: guess
     metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error]
-    text: An output is right if it holds a whole answer, whatever its case and spacing.
+    text: An output is right if it holds a whole answer, whatever its case and spacing, even among others.
   stock_question:
     kind: guess
     methods: [sample_rep, self_ask, apa_fixed]
     text: >-
-      These ask one stock question. Sample-Rep's threshold is chosen on the dev split, or else on
-      training items. APA measures its gain on the question alone, without its context.
+      These ask one stock question. Sample-Rep's threshold gives the best mean accuracy of the two
+      actions on the dev split, or else on training items. APA measures its gain on the question alone, without its context.

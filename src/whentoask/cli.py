@@ -238,10 +238,12 @@ def make(
     site: SiteFile = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""
-    from whentoask.workflow.targets import recipe_for, studies_behind
+    from whentoask.workflow.targets import recipe_for
 
-    chosen = Plan(scale, studies_behind(target), config, data, without or (), site)
-    recipe, usual_log = recipe_for(chosen, target)
+    def plan_of(studies: list[str]) -> Plan:
+        return Plan(scale, studies, config, data, without or (), site)
+
+    recipe, usual_log = recipe_for(target, RESULTS / scale, plan_of)
     with logging_to(log or usual_log):
         recipe()
 

@@ -175,8 +175,11 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    """All that may be a model's name. A checkpoint is often called after a method."""
+    if isinstance(value, dict):
+        yield from _texts([one for key, one in value.items() if not str(key).startswith("methods")])
+    elif isinstance(value, list):
+        for inner in value:
             yield from _texts(inner)
     elif isinstance(value, str):
         yield value

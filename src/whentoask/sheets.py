@@ -16,7 +16,8 @@ MOST_ROWS, MOST_COLUMNS = 200_000, 200
 HEADER_WITHIN = 20  # rows, to leave room for a title
 SEPARATORS = ",;\t|"
 YES, NO = {"yes", "y", "true", "1", "1.0"}, {"no", "n", "false", "0", "0.0"}
-TOO_WIDE = "it has more cells than the header. Put quotes around text that holds the separator"
+TOO_WIDE = "its cells do not match the header. Put quotes around text that holds the separator"
+_SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
 Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
 
 
@@ -68,7 +69,7 @@ def read_text(path: Path) -> str:
 
 def _check_size(path: Path) -> None:
     if not path.is_file():
-        raise UserError(f"There is no file {path}.")
+        raise UserError(f"There is no file {path.absolute()}.")
     if path.stat().st_size > LARGEST_FILE:
         raise UserError(f"{path} has over {LARGEST_FILE:,} bytes.")
 
@@ -83,7 +84,9 @@ def _body(
         if any(cells):
             padded = zip(names, cells + [""] * (named - len(cells)), strict=False)
             by_name = {name: cell for name, cell in padded if name}
-            found.append(Row(number, line, by_name, too_wide=any(cells[named:])))
+            # A row may leave out its last cells, and so hide that a number has taken two.
+            split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
+            found.append(Row(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
             widths.append(len(cells))
         if len(found) > MOST_ROWS:
             raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
@@ -109,9 +112,10 @@ def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
             except csv.Error as error:
                 if not strict:  # perhaps only because this is not its separator
                     return
+                advice = "Save longer texts as JSONL. " * ("field limit" in str(error))
                 raise UserError(
-                    f"Line {read + 1} of {path} cannot be read ({error}). A cell that starts with "
-                    "a quote must end with one, and a quote inside it must be doubled."
+                    f"Line {read + 1} of {path} cannot be read ({error}). {advice}A cell that "
+                    "starts with a quote must end with one, and a quote inside it must be doubled."
                 ) from None
             if any(row[MOST_COLUMNS:]):
                 raise UserError(f"Line {read + 1} of {path} has over {MOST_COLUMNS} columns.")

@@ -23,7 +23,7 @@ def print_plan(plan: Plan) -> None:
     say(f"{len(jobs)} of {len(plan.jobs)} jobs to run.")
     if jobs:
         _print_costs(Estimates(plan), jobs, downloads)
-    for problem in obstacles(plan, jobs):
+    for problem in [*plan.notices(), *obstacles(plan, jobs)]:
         say(problem)
 
 

@@ -45,7 +45,9 @@ def select(results: StudyResults, wanted: Mapping[str, Any]) -> pd.DataFrame:
 def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit: int) -> None:
     first = rows.iloc[0]
     arm = Arm(**{name: first[name] for name in Arm.model_fields})
-    faults = pd.Series([", ".join(_faults(row)) for row in rows.itertuples()], rows.index)
+    # Elsewhere `should_ask` is no label, and counts only if the action is all that is scored.
+    labelled = "deciding_error" in results.metrics or rows["correct"].isna().all()
+    faults = pd.Series([", ".join(_faults(row, labelled)) for row in rows.itertuples()], rows.index)
     failed = rows[faults != ""]
     named = [first["dataset"], arm.model, arm.method, arm.variant, f"seed {arm.seed}"]
     say(f"{results.study}: {', '.join(filter(None, named))}", style="bold")
@@ -64,9 +66,8 @@ def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit
         say(f"\n{len(chosen) - len(shown)} more. --limit 0 shows all.")
 
 
-def _faults(row: Any) -> Iterator[str]:
-    # An episode of an agent has no label that says when to ask.
-    if row.asked != row.should_ask and pd.isna(getattr(row, "steps", None)):
+def _faults(row: Any, labelled: bool) -> Iterator[str]:
+    if labelled and row.asked != row.should_ask:
         yield "wrong action"
     if not pd.isna(row.correct) and not row.correct:
         yield "wrong in the end"

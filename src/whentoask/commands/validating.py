@@ -7,7 +7,7 @@ from whentoask.errors import UserError
 from whentoask.printing import say
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.studies.own.items import STOCK_QUESTION
-from whentoask.studies.own.methods import PROMPTED, TRAINED, impossible
+from whentoask.studies.own.methods import PROMPTED, TRAINED, cautions, impossible
 from whentoask.studies.own.reading import read_dataset
 
 
@@ -32,5 +32,5 @@ def print_validation(file: Path, mappings: Sequence[str]) -> None:
         say(f"{count} ambiguous items lack a `reply` or an `answer`, so asking counts as right.")
     if groups["test"] < FEWEST_GROUPS:
         say(f"With under {FEWEST_GROUPS} test groups, the intervals will be too narrow.")
-    if dataset.ignored:
-        say(f"Not used: {', '.join(dataset.ignored)}. To use a column, pass --column OURS=YOURS.")
+    for caution in cautions(dataset):
+        say(caution)

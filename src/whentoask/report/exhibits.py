@@ -1,6 +1,5 @@
 """How a notebook saves its figures, tables and quotations, each with its caption."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,10 +12,10 @@ from whentoask.report.ledger import Measure
 from whentoask.report.markup import write_table
 from whentoask.report.saving import save_drawing
 from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
-from whentoask.report.spreadsheets import read_csv, write_csv
+from whentoask.report.spreadsheets import write_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of
 from whentoask.report.style import Drawing, use_style
-from whentoask.report.summary import summarise
+from whentoask.report.summary import metrics_of
 from whentoask.report.wording import SOURCES, TRIVIAL, listed
 
 
@@ -25,7 +24,7 @@ class Exhibits:
         """`name` is a study's, or "across". With `only`, no other exhibit is written."""
         use_style()
         self.name, self.destination, self.only = name, Path(destination), only
-        self.metrics = _metrics(name, Path(source), self.destination)
+        self.metrics = metrics_of(Path(source), self.destination, [] if name == ACROSS else [name])
         self.studies = read_studies(Path(source), list(self.metrics["study"].unique()))
         self.stamp = stamp_of(self.studies)
         self.section = Section()
@@ -124,18 +123,6 @@ class Exhibits:
         by_name = {one.name: one for one in [*self.section.exhibits, exhibit]}
         self.section.exhibits = list(by_name.values())
         return exhibit
-
-
-def _metrics(name: str, source: Path, destination: Path) -> pd.DataFrame:
-    """The report's rows for this notebook. Without a report, as in Jupyter, they are computed."""
-    chosen = [] if name == ACROSS else [name]
-    if (destination / "metrics.csv").exists():
-        metrics = read_csv(destination / "metrics.csv")
-        if len(rows := metrics[metrics["study"].isin(chosen or metrics["study"])]):
-            return rows
-    with tempfile.TemporaryDirectory() as folder:
-        summarise(source, Path(folder), chosen)
-        return read_csv(Path(folder, "metrics.csv"))
 
 
 def _departures(results: StudyResults, data: pd.DataFrame) -> list[str]:

@@ -13,6 +13,7 @@ from whentoask.schema import Settings
 from whentoask.studies.registry import STUDIES
 from whentoask.yaml_files import read_yaml
 
+_FOR_TUNING = re.compile("_dev$|^held_out$")
 Source = Literal["verified", "summary", "third_party", "ours"]
 
 
@@ -108,7 +109,7 @@ class Ledger(Settings):
 
     def main_among(self, datasets: Iterable[str]) -> list[str]:
         """Its own data set or, if the user brings them, all but their development splits."""
-        tested = [name for name in dict.fromkeys(datasets) if not name.endswith("_dev")]
+        tested = [name for name in dict.fromkeys(datasets) if not _FOR_TUNING.search(name)]
         return [self.dataset] if self.dataset in tested else tested
 
     def stamp_at(self, scale: str) -> str:

@@ -89,16 +89,21 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
         found = [one.study for one, wanted in zip(studies, chosen, strict=True) if wanted]
         return listed(found) if found else ""
 
-    if small := names([one.index.scale != "paper" and bool(one.ledger.paper) for one in studies]):
+    replicated = [one for one in studies if one.ledger.paper]
+    if small := [one.study for one in replicated if one.index.scale != "paper"]:
+        yield f"In {listed(small)}, the data and the training are smaller than the papers'."
+    tested = _without_controls(studies, claims)
+    known = {(one.study, name) for one in replicated for name in one.ledger.paper_models}
+    pairs = zip(tested["study"], tested["model"], strict=True)
+    if others := dict.fromkeys(model for study, model in pairs if (study, model) not in known):
         yield (
-            f"In {small}, the models are not the papers' own. A verdict there is about the model "
-            "that it names, and a contradiction does not refute the paper."
+            f"Some models are not their paper's: {listed(others)}. A verdict is about the "
+            "model that it names, so a contradiction there does not refute a paper."
         )
     if single := names([one.outcomes["seed"].nunique() == 1 for one in studies]):
         yield f"In {single}, there is one seed, so intervals leave out the variance of training."
     if changed := names([not one.index.as_shipped for one in studies]):
         yield f"In {changed}, the scale's settings were changed for this run."
-    tested = _without_controls(studies, claims)
     if untested := (tested["verdict"] == "not_run").sum():
         yield f"{untested} of the {len(tested)} tests have no verdict. Each section says why."
     theirs = claims[claims["source"] != "ours"].drop_duplicates(["study", "claim"])

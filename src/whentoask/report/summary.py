@@ -1,7 +1,9 @@
 """metrics.csv and claims.csv, from which every table, figure and sentence is then made."""
 
 import json
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -13,10 +15,12 @@ from whentoask.report.claims import COLUMNS, judge_claims
 from whentoask.report.macros import write_macros
 from whentoask.report.markup import write_table
 from whentoask.report.overview import scoreboard_table
-from whentoask.report.spreadsheets import write_csv
+from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.study_results import ARM, StudyResults, read_studies
 from whentoask.studies.registry import STUDIES
+from whentoask.workflow.downloads import checksum
 
+MADE_FROM = ".outcomes.json"
 METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]
 METRIC_COLUMNS += ["n", "n_groups", "n_seeds"]
 
@@ -46,7 +50,21 @@ def summarise(
     losses = curves[(curves["quantity"] == "loss") & (curves["variant"] == "")]
     columns = ["study", "model", "method", "seed", "step", "value"]
     write_csv(losses[columns].rename(columns={"value": "loss"}), destination / "curves.csv")
+    digests = {results.study: _digest(source, results.study) for results in studies}
+    write_text(destination / MADE_FROM, json.dumps(digests))
     write_csv(metrics, destination / "metrics.csv")  # last, since what follows looks only for this
+
+
+def metrics_of(source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
+    """The report's rows for these studies, or for all. If it is of other outcomes, new ones."""
+    with suppress(FileNotFoundError):
+        digests = json.loads((destination / MADE_FROM).read_bytes())
+        if all(digests.get(study) == _digest(source, study) for study in chosen or digests):
+            metrics = read_csv(destination / "metrics.csv")
+            return metrics[metrics["study"].isin(chosen or digests)]
+    with tempfile.TemporaryDirectory() as folder:
+        summarise(source, Path(folder), chosen)
+        return read_csv(Path(folder, "metrics.csv"))
 
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -55,6 +73,10 @@ def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     pairs = zip(metrics["study"], metrics["metric"], strict=True)
     chosen = [metric in headlines[study] for study, metric in pairs]
     return metrics[(metrics["variant"] == "") & (metrics["slice"] == "all") & pd.array(chosen)]
+
+
+def _digest(source: Path, study: str) -> str:
+    return checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
 
 
 def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:

@@ -52,11 +52,12 @@ METHODS = {
     "optimal": "Reward-optimal",
 }
 TRIVIAL = ("never_ask", "ask_once", "always_ask", "random_ask", "rule", "oracle", "optimal")
-# What a method must beat: policies that need no label and no training. Direct never asks.
+# What a method must beat: policies that decide without a model, and without the item's label.
 BARS_TO_CLEAR = (
     "do_nothing",
     "never_ask",
     "direct",
+    "no_clarifier",
     "ask_once",
     "always_ask",
     "random_ask",

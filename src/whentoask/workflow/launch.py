@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from whentoask.cluster import slurm
 from whentoask.errors import UserError
 from whentoask.layout import PROFILES, SNAKEFILE
+from whentoask.printing import say
 from whentoask.progress import console
 from whentoask.workflow.attempts import RUN
 from whentoask.workflow.logs import logging_to
@@ -101,6 +102,8 @@ def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
 
 def _get_ready(plan: Plan, profile: str | None) -> list[str]:
     jobs, downloads = plan.pending()
+    for notice in plan.notices():
+        say(notice)
     if problems := obstacles(plan, jobs):
         raise UserError("\n".join(problems))
     if downloads:

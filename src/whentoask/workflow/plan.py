@@ -20,6 +20,7 @@ from whentoask.studies.registry import STUDIES
 from whentoask.workflow.downloads import Download
 from whentoask.workflow.jobs import Job, key_of
 from whentoask.workflow.planner import Planner
+from whentoask.yaml_files import read_yaml
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Plan:
         self.downloads: dict[Path, Download] = {}
         self.caches: set[Path] = set()
         self.model_names: dict[str, str] = {}  # by folder
+        self._notices: list[str] = []
+        self._used: set[str] = set()
         for name in studies or self.config.studies:
             settings = self._settings(name)
             if settings.models and (planned := self._plan_study(name, settings)):
@@ -87,6 +90,18 @@ class Plan:
         given["--site"] = self.site_file
         left_out = [f"--without={name}" for name in self.without]
         return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
+
+    def notices(self) -> Iterator[str]:
+        """What the config asks for, and the run will not do."""
+        yield from self._notices
+        for name, study in self.studies.items():
+            tested = {job.labels.get("model") for job in study.jobs}
+            for model in (one for one in study.checked.models if one not in tested):
+                if self.config.models[model].endpoint:
+                    yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
+        for model in read_yaml(self.overrides).get("models", ()) if self.overrides else ():
+            if model not in {*self._used, *self.without} and not self.config.models[model].studies:
+                yield f"{model} has no job in this run. To compare it, give it `studies: all`."
 
     def pending(self) -> tuple[list[Job], list[Download]]:
         """The jobs still to run, and the downloads that they lack."""
@@ -143,6 +158,8 @@ class Plan:
             )
         self.downloads |= planner.downloads
         self.caches |= planner.caches
+        self._notices += planner.notices
+        self._used |= planner.models
         self.model_names |= planner.model_names
 
         # Keep only what the outcomes rest on.

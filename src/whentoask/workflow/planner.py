@@ -34,6 +34,7 @@ class Planner:
         self.caches: set[Path] = set()
         self.models: set[str] = set()  # that were asked for, in any role
         self.model_names: dict[str, str] = {}  # by folder
+        self.notices: list[str] = []  # what a user might expect, and will not get
 
     def job(
         self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any

@@ -25,35 +25,32 @@ def interpreter(in_conda: bool) -> list[str]:
     return ["env", f"PYTHONPATH={link.parent}", "python"]
 
 
-def studies_behind(target: Path) -> list[str]:
-    """The study that a job's path names, since planning all of them would slow every job."""
-    return [name for name in target.parts[4:5] if name in STUDIES and "runs" in target.parts]
-
-
-def recipe_for(plan: Plan, target: Path) -> tuple[Callable[[], None], Path]:
+def recipe_for(
+    target: Path, results: Path, plan_of: Callable[[list[str]], Plan]
+) -> tuple[Callable[[], None], Path]:
     """What to call, and where it logs unless told otherwise."""
-    results = plan.results
-    logs = results / "logs"
-    if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
-        return _late("workflow.execute:execute", job, Estimates(plan).of(job)), job.log
-    if target in plan.downloads:
-        return plan.downloads[target].fetch, logs / "fetch.log"
-
     recipes = {
         results / "metrics.csv": _late("report.summary:summarise", results, results),
         results / "paper.pdf": _late("report.documents:write_documents", results, results),
     }
-    for name, study in plan.studies.items():
-        recipes[study.stamp] = _late("workflow.collect:collect", plan, name)
     for name in (*STUDIES, ACROSS):
         notebook = results / "notebooks" / f"{name}.ipynb"
         recipes[notebook] = _late("report.notebooks:run_notebook", name, results, results)
+    if target not in recipes:
+        # Only the study that the path names: others would slow it, and may have been left out.
+        plan = plan_of([name for name in target.parts[3:5] if name in STUDIES])
+        if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
+            return _late("workflow.execute:execute", job, Estimates(plan).of(job)), job.log
+        if target in plan.downloads:
+            return plan.downloads[target].fetch, results / "logs" / "fetch.log"
+        for name, study in plan.studies.items():
+            recipes[study.stamp] = _late("workflow.collect:collect", plan, name)
     if target not in recipes:
         raise UserError(
             f"Nothing makes {target} with these options. If code or config changed during a run, "
             "start the run again. `whentoask plan` lists the jobs."
         )
-    return recipes[target], logs / f"{target.name}.log"
+    return recipes[target], results / "logs" / f"{target.name}.log"
 
 
 def _late(function: str, *arguments: object) -> Callable[[], None]:

@@ -11,7 +11,11 @@ from whentoask.studies.own.reading import read_dataset
 def split(
     workspace: Workspace, file: Path, columns: dict[str, str], name: str, take: int | None
 ) -> Statistics:
-    items = read_dataset(file, columns).splits[name][:take]
+    every = read_dataset(file, columns).splits[name]
+    items = every[:take]
+    pairable = [item for item in every if item.clarification and item.answers]
+    if pairable and pairable[0] not in items:  # DPO needs one, however rare they are
+        items[-1] = pairable[0]
     write_records(workspace.out / "items.jsonl", items)
     asked = [item.clarification for item in items if item.clarification]
     return {

@@ -3,7 +3,6 @@
 import random
 from pathlib import Path
 
-from whentoask.errors import UserError
 from whentoask.files import read_records, write_records
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.common import lessons
@@ -31,12 +30,7 @@ def perceived(
     every = list(read_records(assessed, Assessed))
     right = [one.item for one in every if one.gain is None]
     above = [one for one in every if one.gain is not None and one.gain > threshold]
-    if not (size := min(len(right), len(above))):
-        raise UserError(
-            f"APA needs training items that the model gets right, and wrong ones with a gain above "
-            f"{threshold:g}. There are {len(right)} and {len(above)}. In studies.own, lower "
-            "`threshold`, name a larger model, or take `apa_fixed` out of `methods`."
-        )
+    size = min(len(right), len(above))
     chosen = [one.item for one in sorted(above, key=lambda one: -(one.gain or 0))[:size]]
     stock = {"clarification": Clarification(question=STOCK_QUESTION, reply=None)}
     items = random.Random(seed).sample(right, size) + [i.model_copy(update=stock) for i in chosen]

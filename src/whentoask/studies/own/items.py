@@ -7,6 +7,7 @@ from whentoask.studies.common.queries import BareQuery, parse
 from whentoask.studies.common.transcripts import TwoStepTranscript
 
 STOCK_QUESTION = "Which one do you mean?"
+UNTRAINED = "untrained"  # a file in the place of weights
 
 
 class Item(BareQuery):
@@ -28,12 +29,8 @@ class Item(BareQuery):
         if self.ends_with_asking or reply.asks:
             return self.ends_with_asking and reply.asks
         text = plain(reply.body)
-        return any(
-            text == answer
-            if exactly
-            else re.search(rf"(?<![\w-])(?<!\d[.,:]){re.escape(answer)}(?![\w+#]|[.,:]\d)", text)
-            for answer in map(plain, self.answers)
-        )
+        answers = map(plain, self.answers)
+        return text in answers if exactly else any(_holds(text, one) for one in answers)
 
 
 class Transcript(TwoStepTranscript[Item]):
@@ -53,3 +50,10 @@ class Assessed(Versioned):
 def plain(text: str) -> str:
     spaced = " ".join(text.casefold().split())
     return spaced.removesuffix(".") or spaced
+
+
+def _holds(text: str, answer: str) -> bool:
+    whole = rf"(?<![\w./-])(?<!\d[,:]){re.escape(answer)}(?![\w+#]|[.,:/-]\d)"
+    # These are common words too, so they count only at the start.
+    common = answer in ("yes", "no") or (len(answer) == 1 and answer.isalpha())
+    return bool((re.match if common else re.search)(whole, text.lstrip("(*") if common else text))

@@ -1,4 +1,6 @@
-"""The methods, and which of them a data set has the rows for."""
+"""The methods, which of them a data set has the rows for, and what else to know of it."""
+
+from collections.abc import Iterator
 
 from whentoask.studies.own.reading import Dataset
 
@@ -20,3 +22,12 @@ def impossible(dataset: Dataset) -> dict[str, str]:
     if len(ambiguous) == len(train):
         needs["apa_fixed"] = "clear training rows"
     return needs
+
+
+def cautions(dataset: Dataset) -> Iterator[str]:
+    kinds = {item.clarification is None for item in dataset.splits["test"]}
+    if len(kinds) == 1:
+        lacking = "ambiguous" if True in kinds else "clear"
+        yield f"The test split has no {lacking} item, so no policy's macro F1 can pass 0.5."
+    if dataset.ignored:
+        yield f"Not used: {', '.join(dataset.ignored)}. A column can be mapped to one of ours."

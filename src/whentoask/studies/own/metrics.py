@@ -10,4 +10,4 @@ METRICS = {
     **ERROR_METRICS,
     "capped_rate": mean("Hit the token cap", "capped"),
 }
-HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy")
+HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy", "exact_match")

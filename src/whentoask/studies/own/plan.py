@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from whentoask.stored import Labels
-from whentoask.studies.own.methods import PROMPTED, impossible
+from whentoask.studies.own.methods import PROMPTED, cautions, impossible
 from whentoask.studies.own.reading import read_dataset
 from whentoask.studies.own.settings import OwnSettings
 from whentoask.workflow.jobs import Given, Job, key_of
@@ -34,6 +34,8 @@ class _Jobs:
         lacking = impossible(self.dataset)
         self.left_out = {one: lacking[one] for one in settings.methods if one in lacking}
         self.methods = [method for method in settings.methods if method not in lacking]
+        remarks = [f"Not {method}: it needs {what}." for method, what in self.left_out.items()]
+        planner.notices += [f"{name}: {one}" for one in [*remarks, *cautions(self.dataset)]]
         self.digests = {
             split: key_of([item.model_dump() for item in items])
             for split, items in self.dataset.splits.items()
@@ -93,7 +95,7 @@ class _Jobs:
                 data = {"examples": self._examples("preferences", items=items)}
             training = getattr(settings, str(method))
             return [*start, self.planner.train(labels, step, start, settings=training, **data)]
-        step = "whentoask.training.sft:train"
+        step = "whentoask.training.sft:train" if method == "sft" else f"{HERE}.apa:train"
         return [self.planner.train(labels, step, [], settings=settings.sft, examples=examples)]
 
     def _split(self, split: str, take: int | None = None) -> Given:

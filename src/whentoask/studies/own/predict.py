@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from whentoask.batches import resumable
-from whentoask.files import Records
+from whentoask.files import Records, write_records
 from whentoask.models.connect import connect
 from whentoask.models.interface import Completion, LanguageModel, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
@@ -15,7 +15,7 @@ from whentoask.studies.common.cues import SAMPLES, VERDICT_TOKENS
 from whentoask.studies.common.queries import ANSWER, asking
 from whentoask.studies.common.two_steps import TwoSteps
 from whentoask.studies.own import prompts
-from whentoask.studies.own.items import STOCK_QUESTION, Item, Transcript
+from whentoask.studies.own.items import STOCK_QUESTION, UNTRAINED, Item, Transcript
 
 
 def predict(
@@ -28,6 +28,10 @@ def predict(
     seed: int,
 ) -> Statistics:
     """Write `<set>.jsonl` for each set. With `baselines`, the model never decides by itself."""
+    if any((folder / UNTRAINED).exists() for folder in model.tuned):
+        for name in sets:
+            write_records(workspace.out / f"{name}.jsonl", [])
+        return {"items": 0}
     speaker, sampling = connect(model), Sampling(max_new_tokens)
     protocol = TwoSteps(Transcript, speaker, sampling)
 

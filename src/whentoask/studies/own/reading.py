@@ -41,7 +41,7 @@ def read_dataset(path: Path, columns: Mapping[str, str]) -> Dataset:
     """`columns` gives the file's own name for any of ours."""
     headings = _headings(columns)
     required = [headings[name] for name in REQUIRED]
-    entries = read_entries(path.expanduser(), required, headings.values())
+    entries = read_entries(path.expanduser(), required, set(headings.values()) - {""})
     present = {heading for entry in entries for heading in entry.values}
     for name in (*REQUIRED, *columns) if present else ():
         if headings[name] not in present:
@@ -62,7 +62,11 @@ def _headings(columns: Mapping[str, str]) -> dict[str, str]:
     theirs = {name: as_heading(heading) for name, heading in columns.items()}
     # A column that has been given one meaning does not keep another by its name.
     free = {name: "" if name in theirs.values() else name for name in OPTIONAL}
-    return {name: name for name in REQUIRED} | free | theirs
+    headings = {name: name for name in REQUIRED} | free | theirs
+    for name, heading in theirs.items():
+        for other in (one for one in headings if one != name and headings[one] == heading):
+            raise UserError(f"The column {heading!r} would be both `{name}` and `{other}`.")
+    return headings
 
 
 class _Reader:
@@ -92,9 +96,12 @@ class _Reader:
             yield "`answer` is empty, and the question is not ambiguous"
         if self.has_splits and not split:
             yield f"`split` must be train, dev or test, not {row['split'][:40]!r}"
-        if row["id"] and self.ids.setdefault(row["id"], entry.line) != entry.line:
-            yield f"the id {row['id']!r} is on line {self.ids[row['id']]} too"
+        if row["clarifying_question"].isdigit():
+            yield "`clarifying_question` is a number. If it is part of the answer, add quotes"
         item = _item(row, values["answer"] or [], bool(ambiguous), len(self.items) + 1)
+        if item.id in self.ids:
+            yield f"the id {item.id!r} is on line {self.ids[item.id]} too"
+        self.ids.setdefault(item.id, entry.line)
         self.items.append((item, split))
         yield from self._leaks(row, split, entry.line)
 

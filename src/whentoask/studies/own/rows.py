@@ -37,7 +37,7 @@ def read_entries(path: Path, required: Collection[str], optional: Collection[str
 def _objects(path: Path) -> Iterator[Entry]:
     text = read_text(path)
     decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_by_heading
+        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=tuple
     )
     end, start, line, broken = 0, 0, 1, 0
     for _ in range(MOST_ROWS + 1):
@@ -46,8 +46,8 @@ def _objects(path: Path) -> Iterator[Entry]:
             return
         line += text.count("\n", before, start)
         try:
-            values, end = decoder.raw_decode(text, start)
-            problem = "" if isinstance(values, dict) else "it is not a JSON object"
+            pairs, end = decoder.raw_decode(text, start)
+            values, problem = _by_heading(pairs), ""
         except json.JSONDecodeError as error:
             problem = f"it is not valid JSON ({error.msg})"
         except (ValueError, RecursionError) as error:
@@ -61,7 +61,9 @@ def _objects(path: Path) -> Iterator[Entry]:
     raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
 
 
-def _by_heading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _by_heading(pairs: Any) -> dict[str, Any]:
+    if not isinstance(pairs, tuple):
+        raise ValueError("it is not a JSON object")
     values: dict[str, Any] = {}
     for key, value in pairs:
         if as_heading(key) in values:

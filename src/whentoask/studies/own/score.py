@@ -33,6 +33,11 @@ def score(workspace: Workspace, runs: list[Run], left_out: dict[str, str]) -> St
         threshold = best_threshold(run.tuning) if run.tuning else 0
         if run.tuning:
             statistics[f"threshold of {run.model} on {next(iter(run.sets))}"] = threshold
+        name, tested = next(iter(run.sets.items()))
+        if not tested.stat().st_size:
+            statistics[f"needs {name} {run.method} {run.model}"] = (
+                f"training items that {run.model} gets right, and others that it finds ambiguous"
+            )
         for dataset, file in run.sets.items():
             for transcript in read_records(file, Transcript):
                 for method, asks in _decisions(run, transcript, threshold):

@@ -33,10 +33,12 @@ class OwnSettings(Settings):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for name in self.datasets:
-            if not re.fullmatch(r"[A-Za-z][\w-]{0,39}", name, re.ASCII) or name.endswith("_dev"):
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,39}", name, re.ASCII) or name.endswith(
+                ("_dev", "held_out")
+            ):
                 raise ValueError(
                     f"{name!r} will name files. Give it up to 40 letters, digits, - or _, with a "
-                    "letter first and without `_dev` at the end"
+                    "letter first and without `_dev` or `held_out` at the end"
                 )
         for name in {"dpo", "grpo"}.intersection(self.methods):
             getattr(self, name).check_follows(self.sft, name)

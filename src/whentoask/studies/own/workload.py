@@ -43,7 +43,7 @@ def _characters(item: Item) -> int:
 
 
 def _splits(source: Source) -> dict[str, list[Item]]:
-    return _read(source.path.absolute(), tuple(source.columns.items()))
+    return _read(source.path.expanduser().absolute(), tuple(source.columns.items()))
 
 
 @cache
