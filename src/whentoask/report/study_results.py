@@ -39,7 +39,10 @@ class StudyResults:
         """A measure on its data set, or None if its method was not run there."""
         arm = [measure.dataset or self.ledger.dataset, model, measure.method, measure.variant]
         rows = self.outcomes[(self.outcomes[ARM] == arm).all(axis="columns")]
-        return None if rows.empty else self._estimate(rows, measure.slice, measure.metric)
+        if rows.empty:
+            return None
+        chosen = rows if measure.slice == "all" else rows[rows["slice"] == measure.slice]
+        return self.bootstraps[arm[0]].estimate(chosen, self.metrics[measure.metric])
 
     def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
         """Every metric of every arm and slice, except where no row has a value for it."""
@@ -60,10 +63,10 @@ class StudyResults:
 
     def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
         """Each arm's standard deviation, which is NaN with one seed."""
-        found = []
+        found, plain = [], Bootstrap(self.outcomes["group"], draws=0)
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
             for name in metrics:
-                (by_seed,) = self._estimate(rows, "all", name).terms.values()
+                (by_seed,) = plain.estimate(rows, self.metrics[name]).terms.values()
                 found.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
         return pd.DataFrame(found, columns=[*ARM, "metric", "spread"])
 
@@ -91,11 +94,6 @@ class StudyResults:
 
     def run_file(self, name: str, **labels: str | int) -> Path | None:
         return next(iter(self.run_files(name, **labels)), None)
-
-    def _estimate(self, rows: pd.DataFrame, part: str, metric: str) -> Estimate:
-        bootstrap = self.bootstraps[rows["dataset"].iloc[0]]
-        chosen = rows if part == "all" else rows[rows["slice"] == part]
-        return bootstrap.estimate(chosen, self.metrics[metric])
 
 
 def study_names(source: Path, chosen: Sequence[str] = ()) -> list[str]:

@@ -40,13 +40,16 @@ def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFr
     Each column is a heading, and a mask of the rows that fill it.
     """
     rows = rows if "name" in rows else in_order(rows)
+    written, masks = (
+        cells(rows),
+        {name: mask[rows.index].to_numpy() for name, mask in columns.items()},
+    )
     lines = []
     # Measured models first, and then published ones.
-    for _, of_model in rows.groupby([rows["n"].isna(), "model"]):
-        model = of_model["model"].iloc[0]
-        for name, of_line in of_model.groupby("name", sort=False):
-            found = {heading: of_line[mask[of_line.index]] for heading, mask in columns.items()}
-            filled = {heading: next(iter(cells(one)), NOTHING) for heading, one in found.items()}
+    for (_, model), of_model in rows.reset_index().groupby([rows["n"].isna().to_numpy(), "model"]):
+        for name, at in of_model.groupby("name", sort=False).groups.items():
+            found = {heading: at[mask[at]] for heading, mask in masks.items()}
+            filled = {key: written[one[0]] if len(one) else NOTHING for key, one in found.items()}
             lines.append({"Model": model, "Method": name, **filled})
     table = pd.DataFrame(lines)
     return table.drop(columns="Model") if rows["model"].nunique() == 1 else table
