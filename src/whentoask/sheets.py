@@ -15,7 +15,6 @@ LARGEST_FILE = 500_000_000  # bytes, and of a workbook unpacked; images take nea
 MOST_ROWS, MOST_COLUMNS = 200_000, 200
 HEADER_WITHIN = 20  # rows, to leave room for a title
 SEPARATORS = ",;\t|"
-YES, NO = {"yes", "y", "true", "1", "1.0"}, {"no", "n", "false", "0", "0.0"}
 TOO_WIDE = "its cells do not match the header. Put quotes around text that holds the separator"
 _SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
 Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
@@ -50,10 +49,6 @@ def read_sheet(path: Path, required: Collection[str], optional: Collection[str] 
 def as_heading(text: str) -> str:
     """Such as "clarifying_question", for " Clarifying Question"."""
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
-
-
-def yes_or_no(cell: str) -> bool | None:
-    return True if cell.lower() in YES else False if cell.lower() in NO else None
 
 
 def read_text(path: Path) -> str:

@@ -25,6 +25,8 @@ def save_drawing(drawing: Drawing, path: Path, stamp: str) -> None:
             figure.suptitle(stamp, x=0.995, ha="right", color=WARNING, fontsize=8)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # or saving would draw it twice
+        for panel in figure.axes:  # the solver's last digits vary, and would reach the SVG's ids
+            panel.set_position(tuple(round(one, 5) for one in panel.get_position(True).bounds))
         figure.savefig(text, format="svg", metadata={"Date": None})
 
         inputs, ppi = {"svg": text.getvalue()}, size.pixels / figure.get_figwidth()

@@ -9,12 +9,12 @@ from whentoask.files import read_records, write_records
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
-from whentoask.sheets import yes_or_no
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.colorgrid import prompts
 from whentoask.studies.colorgrid.language import cell_in, describe, is_request, telling_cell
 from whentoask.studies.colorgrid.records import Reply, Transcript
 from whentoask.studies.colorgrid.render import saved
+from whentoask.yes_no import yes_or_no
 
 REQUESTS_PER_BATCH, REPLY_TOKENS = 16, 128
 

@@ -10,12 +10,13 @@ from openpyxl.styles import Alignment, Font
 
 from whentoask.errors import UserError, listing
 from whentoask.files import atomic, write_records
-from whentoask.sheets import TOO_WIDE, Row, read_sheet, yes_or_no
+from whentoask.sheets import TOO_WIDE, Row, read_sheet
 from whentoask.step import Statistics, Workspace
 from whentoask.studies.colorgrid.language import ORDINALS
 from whentoask.studies.colorgrid.records import Reply, Transcript
 from whentoask.studies.colorgrid.render import as_png
 from whentoask.studies.colorgrid.replies import requests_in
+from whentoask.yes_no import yes_or_no
 
 WIDTHS = {"id": 15, "image": 52, "target": 9, "description": 36, "request": 36}
 WIDTHS |= {"relevant": 10, "reply": 44}

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from whentoask.errors import UserError, listing, unknown
-from whentoask.sheets import as_heading, yes_or_no
+from whentoask.sheets import as_heading
 from whentoask.shuffling import shuffled
 from whentoask.studies.common.queries import Clarification
 from whentoask.studies.own.items import STOCK_QUESTION, Item, plain
 from whentoask.studies.own.rows import Entry, read_entries
+from whentoask.yes_no import yes_or_no
 
 REQUIRED = ("question", "ambiguous", "answer")
 OPTIONAL = ("id", "context", "clarifying_question", "reply", "group", "split")
