@@ -85,7 +85,8 @@ class _Reader:
         values = {name: _texts(entry.values.get(theirs)) for name, theirs in self.headings.items()}
         for name, texts in values.items():
             if texts is None or (len(texts) > 1 and name != "answer"):
-                yield f"`{name}` must be text{', or a list of texts' * (name == 'answer')}"
+                several = ", or a list of such" * (name == "answer")
+                yield f"`{name}` must be text without NUL characters{several}"
                 return
         row = {name: texts[0] if texts else "" for name, texts in values.items()}
         ambiguous, split = yes_or_no(row["ambiguous"]), SPLITS.get(row["split"].lower(), "")
