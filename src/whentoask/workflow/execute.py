@@ -22,7 +22,7 @@ from whentoask.cluster.processes import helpers
 from whentoask.cluster.servers import serving
 from whentoask.errors import UserError
 from whentoask.files import atomic, write_text
-from whentoask.layout import INSTALLED, PROJECT
+from whentoask.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Manifest
 from whentoask.workflow import attempts
@@ -101,8 +101,10 @@ def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statisti
 
 def _commit() -> str | None:
     if INSTALLED:  # pip records the commit of a git URL. A wheel has only its version.
-        origin = importlib.metadata.distribution("whentoask").read_text("direct_url.json")
-        return json.loads(origin or "{}").get("vcs_info", {}).get("commit_id")
+        # By its path, since a conda environment is lent the package without its metadata.
+        origin = PACKAGE.with_name(f"whentoask-{__version__}.dist-info") / "direct_url.json"
+        recorded = json.loads(origin.read_bytes()) if origin.exists() else {}
+        return recorded.get("vcs_info", {}).get("commit_id")
     if not (PROJECT / ".git").exists() or not shutil.which("git"):
         return None
     describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
