@@ -11,6 +11,8 @@ destination = "../results/report"
 only = ""  # the one exhibit to write
 
 # %%
+from functools import partial
+
 import pandas as pd
 
 from whentoask.report import plots, tables
@@ -22,6 +24,7 @@ from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, listed
 
 paper = Exhibits("across", source, destination, only)
 studies = {results.study: results for results in paper.studies}
+MOST_PANELS = 8
 
 
 def in_main_setting(results):
@@ -41,9 +44,16 @@ def in_main_setting(results):
 main = pd.concat(map(in_main_setting, paper.studies))
 
 
-def by_setting(rows, *more):
-    groups = rows.groupby(["place", "model", *more], sort=False)
-    return {"\n".join(key): one for key, one in groups}
+def show(name, draw, rows, caption, finding, *more):
+    """A panel for each setting, in as many figures as it takes to keep them legible."""
+    titled = [
+        ("\n".join(key), one) for key, one in rows.groupby(["place", "model", *more], sort=False)
+    ]
+    for part, start in enumerate(range(0, len(titled), MOST_PANELS)):
+        shown = dict(titled[start : start + MOST_PANELS])
+        suffix = f"_part_{part + 1}" * bool(part)
+        figure, data = draw(shown, apart=True), pd.concat(shown.values())
+        paper.figure(name + suffix, figure, data, caption, finding * (not part))
 
 
 def firm(rows):
@@ -79,9 +89,9 @@ if len(rows := main[main["metric"] == ASKS_WHEN_UNSURE].dropna(subset="value")):
         "How well uncertainty predicts asking, where 0.5 is chance. Methods that always or never "
         f"ask are left out. Uncertainty is measured by: {'; '.join(measures)}."
     )
-    figure = plots.dot_panels(by_setting(rows), "AUROC", mark=0.5, apart=True)
+    draw = partial(plots.dot_panels, x_label="AUROC", mark=0.5)
     finding = tally(rows, 0.5, "Methods that ask more when unsure", "More when sure")
-    paper.figure("uncertainty_and_asking", figure, rows, caption, finding)
+    show("uncertainty_and_asking", draw, rows, caption, finding)
 
 # %% [markdown]
 # ## Does a method beat the best trivial policy?
@@ -101,9 +111,9 @@ if len(rows):
     caption = "Each method's score less that of the best trivial policy, by its study's yardstick."
     if "relaxed_accuracy" in set(rows["yardstick"]):
         caption += " By relaxed accuracy, always asking is perfect."
-    figure = plots.dot_panels(by_setting(rows, "against"), "Gain", mark=0, apart=True)
+    draw = partial(plots.dot_panels, x_label="Gain", mark=0)
     finding = tally(rows, 0, "Wins over every trivial policy", "Losses to the best")
-    paper.figure("gain_over_trivial_policies", figure, rows, caption, finding)
+    show("gain_over_trivial_policies", draw, rows, caption, finding, "against")
 
 # %% [markdown]
 # ## Is the error in deciding or in answering?
@@ -120,9 +130,9 @@ if len(rows):
     shares = (summed["deciding"] / summed["value"]).dropna()
     said = "; ".join(f"{share:.0%} in {setting}" for setting, share in shares.items())
     finding = f"Over the methods shown, the share of the errors that lies in deciding is {said}."
-    figure = plots.stacked_panels(by_setting(rows), parts, "Share of items", apart=True)
+    draw = partial(plots.stacked_panels, parts=parts, x_label="Share of items")
     caption = "Items that ended wrongly, after the wrong action or after the right one."
-    paper.figure("deciding_and_answering", figure, rows, caption, finding * bool(said))
+    show("deciding_and_answering", draw, rows, caption, finding * bool(said))
 
     table = tables.by_method(
         rows.assign(model=rows["setting"]), tables.columns_by(rows, "metric", parts)

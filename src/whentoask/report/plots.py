@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ Panels = Mapping[str, pd.DataFrame]
 BAR_WIDTH = 0.19  # inches, for its label to fit
 LINE_HEIGHT = 0.16
 MARKS = "os^Dv"
+DASHES: list[Any] = ["-", "--", ":", "-."]
 FILLS: dict[str, Any] = {"verified": "full", "summary": "left", "third_party": "none"}
 SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "From others' notes"}
 
@@ -46,8 +48,7 @@ def bar_panels(
     methods = [method for method in METHODS if method in set(everything["method"])]
     needed = BAR_WIDTH * len(methods) * len(names)
     figure, axes = panels(size, list(by_title), narrowest=max(needed, 2.9))
-    across = len({panel.get_position().x0 for panel in axes})
-    per_name = CHARACTERS_PER_INCH * (figure.get_figwidth() - 0.6) / across / len(names)
+    per_name = CHARACTERS_PER_INCH * (figure.get_figwidth() - 0.6) / _across(axes) / len(names)
     for panel, rows in zip(axes, by_title.values(), strict=True):
         _bars(panel, rows, x, list(names), methods, upright=needed > size.width - 0.4)
         labels = [
@@ -176,15 +177,21 @@ def training_panels(
     figure, axes = panels(
         size, list(chosen), narrowest=1.3, heights=[1] * len(chosen), share_y=False
     )
+    dashes = dict(zip(curves["model"].unique(), cycle(DASHES), strict=False))
     for panel, rows in zip(axes, chosen.values(), strict=True):
         colour = COLOURS[rows["method"].iloc[0]]
-        for _, run in rows.groupby(["model", "seed"]):
+        for (model, _), run in rows.groupby(["model", "seed"]):
             smooth = run["value"].rolling(max(len(run) // 6, 1), center=True, min_periods=1).mean()
             panel.plot(run["step"], run["value"], color=colour, alpha=0.25, linewidth=0.7)
-            panel.plot(run["step"], smooth, color=colour, marker="o" * (len(run) == 1))
+            panel.plot(
+                run["step"], smooth, dashes[model], color=colour, marker="o" * (len(run) == 1)
+            )
         panel.locator_params(axis="x", integer=True, nbins=3)
         panel.locator_params(axis="y", nbins=3)
-    figure.supxlabel("Step", size="medium")
+    _label_x(axes, "Step")
+    if len(dashes) > 1:
+        lines = {model: Line2D([], [], color=INK, linestyle=dash) for model, dash in dashes.items()}
+        legend_below(size, figure, lines)
     return figure
 
 
@@ -211,11 +218,19 @@ def _lined(
         if apart or panel is axes[0]:
             panel.set_yticks(range(len(names)), names)
             panel.set_ylim(len(names) - 0.5, -0.5)
-        panel.locator_params(axis="x", nbins=4)
+        panel.locator_params(axis="x", nbins=3)
         lined.append((panel, rows.assign(line=rows["name"].map(names.index))))
-    for panel in axes[-len({one.get_position().x0 for one in axes}) :]:  # each column's last
-        panel.set_xlabel(x_label)
+    _label_x(axes, x_label)
     return figure, lined
+
+
+def _across(axes: list[Axes]) -> int:
+    return len({panel.get_position().x0 for panel in axes})
+
+
+def _label_x(axes: list[Axes], label: str) -> None:
+    for panel in axes[-_across(axes) :]:  # each column's last
+        panel.set_xlabel(label)
 
 
 def _bars(

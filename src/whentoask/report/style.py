@@ -170,5 +170,5 @@ def legend_below(size: Size, figure: Figure, entries: Mapping[str, Artist]) -> N
 
 
 def _wrapped(title: str, inches: float) -> str:
-    width = int(0.9 * CHARACTERS_PER_INCH * inches)
+    width = int(0.8 * CHARACTERS_PER_INCH * inches)
     return "\n".join(textwrap.fill(line, width) for line in title.split("\n"))
