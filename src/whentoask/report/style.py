@@ -51,9 +51,9 @@ COLOURS = {
     "llm_judge": "#AA3377",
     "infogain": "#117733",
     "full_intent": "#004488",
-    **dict.fromkeys(["missing_fact", "other_goals_fact", "unanswered", "catch_all"], "#555555"),
+    **dict.fromkeys(["missing_fact", "other_goals_fact", "unanswered", "catch_all"], "#777777"),
     **dict.fromkeys(["do_nothing", "never_ask"], "#BBBBBB"),
-    **dict.fromkeys(["ask_once", "always_ask", "random_ask", "rule"], "#888888"),
+    **dict.fromkeys(["ask_once", "always_ask", "random_ask", "rule"], "#555555"),
     **dict.fromkeys(["oracle", "optimal"], "#000000"),
 }
 CHARACTERS_PER_INCH = 16
