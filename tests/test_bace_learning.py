@@ -108,8 +108,8 @@ def test_a_state_is_computed_once_for_all_jobs(task, workspace, tmp_path):
 
 
 def archer_settings(**changes):
-    """It explores all the time, so that the critic sees the moves that the actor gives up."""
-    actor = {"learning_rate": 1e-3, "actor_steps": 2, "beta": 0.001, "temperature": 0.7}
+    """It always explores, so the critic sees all moves. Without the KL term, answers may drift."""
+    actor = {"learning_rate": 1e-3, "actor_steps": 2, "beta": 0.05, "temperature": 0.7}
     critic = {"critic_learning_rate": 3e-4, "steps_per_round": 150, "batch": 128, "polyak": 0.1}
     rounds = {"rounds": 12, "warm_rounds": 3, "episodes_per_round": 48, "replayed": 160}
     usual = {"samples": 1, "explore": 1, "max_new_tokens": 16}

@@ -120,8 +120,8 @@ def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
             rollouts.setdefault(policy.format.prompt(chat), []).append(tokens)
         return [len(policy.format.decode(tokens)) for tokens in completion_ids]
 
-    def replay(self, prompts, sampling):
-        return [Generated(rollouts[prompt].pop(), []) for prompt in prompts]
+    def replay(self, prompts, sampling, only):
+        return [Generated(rollouts[prompts[at]].pop(), []) for at in only]
 
     plain = {"loss_type": loss_type, "beta": 0.5, "use_bias_correction_kl": False}
     plain |= {"num_generations": 4, "max_completion_length": 6, "temperature": 0.8}

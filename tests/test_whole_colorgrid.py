@@ -62,7 +62,7 @@ def run(tiny, tmp_path_factory):
         endpoint = {"endpoint": {"url": url, "key_variable": None}}
         models = {"tiny": {"path": str(folder), "vision": {}}, "GPT-5-mini": endpoint}
         qwen = write_tiny_vision_model(tmp_path_factory.mktemp("qwen"), "qwen2_5_vl", tiny())
-        models["tiny Qwen"] = {"path": str(qwen), "vision": {}}
+        models["tiny Qwen"] = {"path": str(qwen), "vision": {}, "studies": []}
         config = {"models": models, "data": {"colorgrid/ltprg": {"repacked": repacked}}}
         yield lambda report, **changes: run_study(
             root, "colorgrid", usual | changes, report, **config
@@ -135,7 +135,8 @@ def test_plan_names_what_is_missing_and_it_can_be_left_out(monkeypatch, tmp_path
         monkeypatch.delenv(variable, raising=False)
     whole = plan()
     assert "GPT-5-mini is not available: set OPENAI_API_KEY" in whole
-    assert "set QWEN_VL_72B_URL" in whole and "--without Qwen2.5-VL-72B" in whole
+    assert "--without GPT-5-mini" in whole
+    assert "Qwen2.5-VL-72B is not" not in whole  # its jobs serve it for themselves
     with refusing() as url:
         monkeypatch.setenv("QWEN_VL_72B_URL", url)
         assert f"no server answers at {url}" in plan()
