@@ -63,6 +63,7 @@ def run(tiny, tmp_path_factory):
         models = {"tiny": {"path": str(folder), "vision": {}}, "GPT-5-mini": endpoint}
         qwen = write_tiny_vision_model(tmp_path_factory.mktemp("qwen"), "qwen2_5_vl", tiny())
         models["tiny Qwen"] = {"path": str(qwen), "vision": {}, "studies": []}
+        models["tiny"]["studies"] = []  # neither joins a run that does not name it
         config = {"models": models, "data": {"colorgrid/ltprg": {"repacked": repacked}}}
         yield lambda report, **changes: run_study(
             root, "colorgrid", usual | changes, report, **config

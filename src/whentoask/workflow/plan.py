@@ -100,7 +100,8 @@ class Plan:
                 if self.config.models[model].endpoint:
                     yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
         for model in read_yaml(self.overrides).get("models", ()) if self.overrides else ():
-            if model not in {*self._used, *self.without} and not self.config.models[model].studies:
+            idle = model not in {*self._used, *self.without}
+            if idle and self.config.models[model].studies is None:
                 yield f"{model} has no job in this run. To compare it, give it `studies: all`."
 
     def pending(self) -> tuple[list[Job], list[Download]]:
