@@ -1,7 +1,8 @@
 """Time predicting, scoring and reporting on N items and on ten times as many.
 
 The model is tiny and random, so that the product's own work is not hidden behind the model's.
-Each stage runs in a fresh process, and its imports are not timed.
+Each stage runs in a fresh process, and its imports are not timed. The two sizes run side by side,
+since the speed of a shared machine drifts.
 """
 
 import argparse
@@ -11,14 +12,16 @@ import os
 import resource
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from apart import in_fresh_process
 
 from whentoask.workflow.plan import Plan
 
-STAGES = ("predict", "score", "report")
+STAGES = {"predict": 7, "score": 3, "report": 2}  # repeats of the small size, to last about as long
 
 
 def main():
@@ -26,18 +29,32 @@ def main():
     parser.add_argument("--items", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("scaling.csv"))
     options = parser.parse_args()
-    lines = []
-    with tempfile.TemporaryDirectory() as temporary:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    small, large = options.items, 10 * options.items
+    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(2) as pool:
         root = Path(temporary)
         in_fresh_process(write_model, root / "model")
-        for count in (options.items, 10 * options.items):
-            folder = write_study(root / str(count), count, root / "model")
-            in_fresh_process(measure, folder, "prepare")
-            lines += [(stage, count, *in_fresh_process(measure, folder, stage)) for stage in STAGES]
+        lines = [
+            (stage, count, *found)
+            for stage in STAGES
+            for count, found in zip((small, large), _both(pool, root, stage, small), strict=True)
+        ]
     table = pd.DataFrame(lines, columns=["stage", "items", "seconds", "peak_mb"])
     table["ratio"] = table["seconds"] / table.groupby("stage")["seconds"].transform("first")
     table.round(2).to_csv(options.out, index=False)
     print(table.round(2).to_string(index=False))
+
+
+def _both(pool, root, stage, small):
+    """The small size's mean over its repeats, and the large size, taken side by side."""
+
+    def mean_of(count, repeats):
+        folders = [root / f"{count}-{at}" for at in range(repeats)]
+        for folder in (one for one in folders if not one.exists()):
+            write_study(folder, count, root / "model")
+        return np.mean([in_fresh_process(measure, folder, stage) for folder in folders], axis=0)
+
+    return pool.map(mean_of, (small, 10 * small), (STAGES[stage], 1))
 
 
 def write_model(folder):
@@ -47,9 +64,10 @@ def write_model(folder):
 
 
 def item(number):
-    vague = number % 3 == 0
+    # Of five digits and scattered, so that items are as long and share as much at either size.
+    vague, shop = number % 3 == 0, f"{number * 7919 % 100_000:05}"
     return {
-        "question": f"What did shop {number} earn{'' if vague else ' in May'}?",
+        "question": f"What did shop {shop} earn{'' if vague else ' in May'}?",
         "ambiguous": vague,
         "answer": number % 97,
         "reply": "In May." * vague,
@@ -82,9 +100,14 @@ def measure(folder, stage):
         import whentoask.models.local  # noqa: F401
     os.chdir(folder)
     plan = Plan("demo", ["own"], Path("config.yaml"))
+
+    def run(chosen):
+        for job in (job for job in plan.jobs.values() if job.stage == chosen):
+            execute(job, Estimates(plan).of(job))
+
+    run("prepare")
     start = time.perf_counter()
-    for job in (job for job in plan.jobs.values() if job.stage == stage):
-        execute(job, Estimates(plan).of(job))
+    run(stage)
     if stage == "report":
         collect(plan, "own")
         build_report(plan.results, plan.results)
