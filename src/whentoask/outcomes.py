@@ -1,8 +1,10 @@
 """The one record that all statistics read: a row for each item, method and seed."""
 
+import math
 import typing
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 import pyarrow as pa
@@ -40,6 +42,11 @@ class Outcome(BaseModel):
     confidence: float | None
     ask_score: float | None  # higher means readier to ask
     valid: bool  # whether every output could be parsed
+
+
+def confidence_of(logprobs: Sequence[float] | None) -> float | None:
+    """The geometric mean of a reply's token probabilities, if the model gave them."""
+    return math.exp(fmean(logprobs)) if logprobs else None
 
 
 def write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:

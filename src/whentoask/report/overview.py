@@ -85,10 +85,6 @@ def finding(results: StudyResults, claims: pd.DataFrame) -> str:
 
 
 def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[str]:
-    def names(chosen: Sequence[bool]) -> str:
-        found = [one.study for one, wanted in zip(studies, chosen, strict=True) if wanted]
-        return listed(found) if found else ""
-
     replicated = [one for one in studies if one.ledger.paper]
     if small := [one.study for one in replicated if one.index.scale != "paper"]:
         yield f"In {listed(small)}, the data and the training are smaller than the papers'."
@@ -100,10 +96,13 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
             f"Some models are not their paper's: {listed(others)}. A verdict is about the "
             "model that it names, so a contradiction there does not refute a paper."
         )
-    if single := names([one.outcomes["seed"].nunique() == 1 for one in studies]):
-        yield f"In {single}, there is one seed, so intervals leave out the variance of training."
-    if changed := names([not one.index.as_shipped for one in studies]):
-        yield f"In {changed}, the scale's settings were changed for this run."
+    if single := [one.study for one in studies if one.outcomes["seed"].nunique() == 1]:
+        yield (
+            f"In {listed(single)}, there is one seed, so intervals leave out the variance of "
+            "training."
+        )
+    if changed := [one.study for one in studies if not one.index.as_shipped]:
+        yield f"In {listed(changed)}, the scale's settings were changed for this run."
     if untested := (tested["verdict"] == "not_run").sum():
         yield f"{untested} of the {len(tested)} tests have no verdict. Each section says why."
     theirs = claims[claims["source"] != "ours"].drop_duplicates(["study", "claim"])

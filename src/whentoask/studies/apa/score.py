@@ -1,14 +1,12 @@
 """From transcripts to outcomes, for the models and for the trivial policies."""
 
-import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from statistics import fmean
 
 from whentoask.files import read_records
-from whentoask.outcomes import Outcome, write_outcomes
+from whentoask.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Arm
 from whentoask.studies.apa.cases import RIGHT, Case, case_of, contains, is_request
@@ -115,7 +113,7 @@ def _outcome(
         asked=asked,
         questions=asked,
         correct=case in RIGHT,
-        confidence=math.exp(fmean(transcript.logprobs)) if transcript.logprobs else None,
+        confidence=confidence_of(transcript.logprobs),
         ask_score=None if agreement is None else 1 - agreement,
         valid=said != "."
         and (transcript.verdict is None or calls_it_ambiguous(transcript.verdict) is not None),

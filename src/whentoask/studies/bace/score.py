@@ -62,7 +62,7 @@ def score(workspace: Workspace, contests: list[Contest]) -> Statistics:
         # Beside each model, so that they can be compared with its methods.
         for first in {run.model: run for run in reversed(contest.runs)}.values():
             for policy in POLICIES:
-                run = first.model_copy(update={"method": policy, "variant": contest.game})
+                run = first.but(method=policy, variant=contest.game)
                 for episode, reference in scorer.references.items():
                     turns = [Turn(said=said) for said in reference.said[policy]]
                     outcomes.append(scorer.outcome(run, episode, turns))
@@ -86,7 +86,7 @@ class _Scorer:
         return BaceOutcome(
             study="bace",
             dataset=self.contest.dataset,
-            **run.model_dump(exclude={"transcripts"}),
+            **run.labels,
             item=episode.id,
             group=episode.scene,
             slice=f"depth_{min(gold, DEEPEST)}",

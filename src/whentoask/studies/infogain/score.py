@@ -49,9 +49,7 @@ def score(
             outcomes += _of_episodes(run, list(read_records(file, EpisodeLog)), facts, agent)
     for run in floors.values():
         idle = [_doing_nothing(log, facts) for log in read_records(run.episodes[0], EpisodeLog)]
-        outcomes += _of_episodes(
-            run.model_copy(update={"method": "do_nothing", "variant": ""}), idle, facts
-        )
+        outcomes += _of_episodes(run.but(method="do_nothing", variant=""), idle, facts)
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
     return {"outcomes": len(outcomes)}
 
@@ -95,7 +93,7 @@ def _of_episodes(
         yield InfogainOutcome(
             study="infogain",
             dataset="taubench",
-            **run.model_dump(exclude={"episodes"}),
+            **run.labels,
             item=f"{log.domain}:{log.task}:{log.trial}:{agent}",
             group=f"{log.domain}:{log.task}",
             slice=log.domain,

@@ -1,13 +1,12 @@
 """From transcripts to outcomes, for the models and for the trivial policies."""
 
-import math
 import random
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
 from whentoask.files import read_records
-from whentoask.outcomes import Outcome, write_outcomes
+from whentoask.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Arm
 from whentoask.studies.common.cues import calls_it_ambiguous
@@ -96,7 +95,7 @@ def _outcome(run: Run, dataset: str, method: str, transcript: Transcript, asks: 
         questions=asks + (len(said) > 1 and parse(final.text).asks),
         correct=asks if item.ends_with_asking else item.is_met_by(final.text),
         exact=asks if item.ends_with_asking else item.is_met_by(final.text, exactly=True),
-        confidence=math.exp(fmean(final.logprobs)) if final.logprobs else None,
+        confidence=confidence_of(final.logprobs),
         ask_score=1 - _agreement(transcript) if method == "sample_rep" else transcript.ask_score,
         valid=not unread and all(parse(turn.text).valid for turn in said),
         capped=not all(turn.finished for turn in said),

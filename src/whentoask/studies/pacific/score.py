@@ -1,6 +1,5 @@
 """From transcripts to outcomes, for the models and for the trivial policies."""
 
-import math
 import random
 import re
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import numpy as np
 
 from whentoask.files import read_records
 from whentoask.models.interface import Completion
-from whentoask.outcomes import Outcome, write_outcomes
+from whentoask.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.step import Statistics, Workspace
 from whentoask.stored import Arm
 from whentoask.studies.common.queries import parse
@@ -128,7 +127,7 @@ class _Scorer:
             asked=asks,
             questions=asks + (asks and final is not None and parse(final.text).asks),
             correct=bool(verdict) if final else None,
-            confidence=math.exp(fmean(final.logprobs)) if final and final.logprobs else None,
+            confidence=confidence_of(final.logprobs) if final else None,
             ask_score=None,
             valid=all(parse(turn.text).valid for turn in said),
             em=em,
