@@ -72,13 +72,26 @@ Qwen3-8B:
     parameters: 8.2e9
     memory_gb: 32
     arguments: [--enable-auto-tool-choice, --tool-call-parser, hermes]
-GPT-5-mini:
+Qwen3-32B: # the user, judge and writer of the paper scale
+  endpoint:
+    url_variable: QWEN3_32B_URL
+    model: Qwen/Qwen3-32B
+    concurrency: 32
+    extra_body: {chat_template_kwargs: {enable_thinking: false}}
+  server:
+    repo: Qwen/Qwen3-32B
+    revision: 9216db5781bf21249d130ec9da846c4624c16137
+    parameters: 32.8e9
+    memory_gb: 78 # 66 for the weights, and 8.6 for the cache of one full window
+    arguments: [--max-model-len, 32768, --gpu-memory-utilization, 0.95, --max-num-seqs, 32,
+      --enable-auto-tool-choice, --tool-call-parser, hermes]
+GPT-5-mini: # retired on 2026-12-11
   endpoint:
     url: https://api.openai.com/v1
     model: gpt-5-mini-2025-08-07
     key_variable: OPENAI_API_KEY
     reasoning_tokens: 8000
-GPT-4o:
+GPT-4o: # to be retired on 2027-01-14
   endpoint:
     url: https://api.openai.com/v1
     model: gpt-4o-2024-08-06

@@ -1,4 +1,5 @@
 # The papers' own models and splits, on GPUs. Settings that a paper does not give are our guesses.
+# Open models stand in for the papers' paid ones, which examples/paid.yaml restores.
 device: cuda
 seeds: [0, 1, 2]
 
@@ -11,8 +12,8 @@ studies:
       test: {file: pacific/validation.json} # the official test split has no labels
       dev: {file: pacific/train.json, dialogues: 200}
       train: {file: pacific/train.json}
-    user: GPT-4o
-    judge: GPT-4o
+    user: Qwen3-32B
+    judge: Qwen3-32B
     max_new_tokens: 128
     dialogues_per_batch: 16
 
@@ -21,7 +22,7 @@ studies:
     clear_per_ambiguous: 2
     grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, max_new_tokens: 96}
     sweeps:
-      generator: GPT-4o
+      generator: Qwen3-32B
       added_turns: [1, 2, 3, 4, 5]
       rates: [0.1, 0.3, 0.5, 0.7, 0.9]
 
@@ -59,7 +60,7 @@ studies:
       ambig_triviaqa: {file: triviaqa/triviaqa-unfiltered.tar.gz, layout: triviaqa}
       ambig_webquestions: {file: webquestions/main/test.json, layout: webquestions}
       ambig_freebaseqa: {file: freebaseqa/FreebaseQA-eval.json, layout: freebaseqa}
-    rewriter: GPT-4o
+    rewriter: Qwen3-32B
     max_new_tokens: 100
     max_rewrite_tokens: 100
     questions_per_batch: 256
@@ -83,7 +84,7 @@ studies:
       thresholds: [0.3, 0.5, 0.7, 0.9]
 
   colorgrid:
-    models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, GPT-5-mini, literal_listener]
+    models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, literal_listener]
     # The paper's subset has nine games, too few for a verdict. Claims are tested across fifty.
     subset: true
     folds:
@@ -111,7 +112,7 @@ studies:
       dual_clip: 10
       token_level: true
     episodes:
-      agents: [Qwen3-8B, GPT-4o] # the first is the main one
+      agents: [Qwen3-8B, Qwen3-32B] # the first is the main one
       user: Qwen3-8B
       tasks: {retail: null, airline: null}
       trials: 3

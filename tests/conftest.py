@@ -1,4 +1,5 @@
 import os
+import sys
 
 # Before any of these libraries is imported. No test reaches beyond this machine.
 os.environ |= {
@@ -19,6 +20,17 @@ import pytest
 from whentoask.step import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# No test can spend money: no process has the key, and this one cannot look up the host.
+os.environ.pop("OPENAI_API_KEY", None)
+
+
+def refuse_paid_hosts(event, arguments):
+    if event == "socket.getaddrinfo" and "openai.com" in str(arguments[0]):
+        raise RuntimeError("A test tried to reach a paid API.")
+
+
+sys.addaudithook(refuse_paid_hosts)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import pytest
 
 from whentoask.config import SCALES
 from whentoask.errors import UserError
+from whentoask.layout import EXAMPLES
 from whentoask.studies.registry import STUDIES
 from whentoask.workflow.endpoints import unavailable
 from whentoask.workflow.plan import Plan
@@ -81,8 +82,8 @@ def test_each_scale_plans_with_every_job_after_its_inputs(scale):
         available.add(path)
 
 
-def test_the_paper_scale_has_both_models_three_seeds_and_needs_its_key(monkeypatch):
-    plan = Plan("paper", ["pacific"])
+def test_the_papers_own_setting_has_both_models_three_seeds_and_needs_its_key(monkeypatch):
+    plan = Plan("paper", ["pacific"], EXAMPLES / "paid.yaml")
     jobs = list(plan.jobs.values())
     main = [j for j in jobs if j.stage == "train" and j.name.startswith("sft-")]
     assert len({(job.labels["model"], job.labels["seed"]) for job in main}) == 6

@@ -65,7 +65,10 @@ def test_precision_revision_and_data_reach_every_model_job(tmp_path, overrides):
 
 @pytest.mark.parametrize(
     "overrides",
-    ["tokens_per_pass: 99", "models: {GPT-4o: {endpoint: {url: 'http://a/v1', concurrency: 2}}}"],
+    [
+        "tokens_per_pass: 99",
+        "models: {Qwen3-32B: {endpoint: {url: 'http://a/v1', concurrency: 2}}}",
+    ],
 )
 def test_how_and_where_a_job_runs_is_not_in_its_key(tmp_path, overrides):
     assert not changed_jobs(tmp_path, overrides, "paper")

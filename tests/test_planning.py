@@ -13,7 +13,7 @@ from whentoask.cluster.requests import as_flags, load_modules, request_for
 from whentoask.cluster.site import Site, read_site
 from whentoask.commands.planning import print_plan
 from whentoask.errors import UserError
-from whentoask.layout import CONFIG, ENVS, PROJECT, REFERENCE
+from whentoask.layout import CONFIG, ENVS, EXAMPLES, PROJECT, REFERENCE
 from whentoask.report.study_results import read_studies
 from whentoask.workflow.plan import Plan
 from whentoask.workflow.readiness import obstacles
@@ -22,7 +22,7 @@ from whentoask.workflow.readiness import obstacles
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("OPENAI_API_KEY", "QWEN3_8B_URL", "QWEN_VL_72B_URL"):
+    for name in ("OPENAI_API_KEY", "QWEN3_8B_URL", "QWEN3_32B_URL", "QWEN_VL_72B_URL"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -45,8 +45,9 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
     print_plan(plan)
     printed = capsys.readouterr().out
     assert printed.count(": it has not run yet") == len(plan.jobs)
-    for expected in ("GPU-hours", "Disk, GB", "calls to gpt-4o", "rests on", "set OPENAI_API_KEY"):
+    for expected in ("GPU-hours", "Disk, GB", "rests on"):
         assert expected in printed
+    assert "not available" not in printed  # it needs no key, and no server of the user's
 
     for name, study in plan.studies.items():
         labels = [job.labels for job in study.jobs]
@@ -97,7 +98,8 @@ def test_only_jobs_that_need_a_gpu_ask_for_one(on_site):
     plan = on_site("colorgrid", cpu_partition="cores")
     asked = request_for(first(plan, "train literal"), Estimates(plan))
     assert (asked["gpu"], asked["gres"], asked["slurm_partition"]) == (None, None, "cores")
-    callers = {job.labels["model"] for job in plan.jobs.values() if job.only_calls}
+    paid = Plan("paper", ["colorgrid"], EXAMPLES / "paid.yaml")
+    callers = {job.labels["model"] for job in paid.jobs.values() if job.only_calls}
     assert callers == {"GPT-5-mini"}
     plan = on_site("infogain")
     needs = Estimates(plan).of(first(plan, "train infogain"))

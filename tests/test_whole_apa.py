@@ -67,7 +67,7 @@ def run(root, model, report=True, **changes):
     }
     with serving(rewriter) as url:
         base = {"path": str(model_that_knows_paris(model, root)), "plain": True}
-        models = {"tiny": base, "GPT-4o": {"endpoint": {"url": url, "key_variable": None}}}
+        models = {"tiny": base, "Qwen3-32B": {"endpoint": {"url": url, "key_variable": None}}}
         data = supply(root, {name: text.encode() for name, text in files.items()})
         return run_study(root, "apa", settings | changes, report, models=models, data=data)
 

@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 
 from whentoask.cli import app
 from whentoask.errors import UserError
+from whentoask.layout import EXAMPLES
 from whentoask.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
 from whentoask.step import Workspace
@@ -129,7 +130,8 @@ def test_a_person_can_reply_instead_and_nothing_else_runs_again(results, run, tm
 
 def test_plan_names_what_is_missing_and_it_can_be_left_out(monkeypatch, tmp_path):
     def plan(*options):
-        return CliRunner().invoke(app, ["plan", "colorgrid", "--scale", "paper", *options]).output
+        paid = ["--scale", "paper", "--config", str(EXAMPLES / "paid.yaml")]
+        return CliRunner().invoke(app, ["plan", "colorgrid", *paid, *options]).output
 
     monkeypatch.chdir(tmp_path)
     for variable in ("OPENAI_API_KEY", "QWEN_VL_72B_URL"):

@@ -39,7 +39,7 @@ def results(tiny, tmp_path_factory):
         models = {
             "tiny": {"path": str(tiny("qwen3", "qwen3"))},
             "Qwen3-8B": served,
-            "GPT-4o": served,
+            "Qwen3-32B": served,
         }
         return run_study(root, "infogain", settings, models=models, data=data)
 

@@ -60,7 +60,7 @@ def run(root, model, seeds, report=True, **changes):
     }
     with serving(helper_model) as url:
         helper = {"endpoint": {"url": url, "key_variable": None}}
-        models = {NAME: {"path": str(model)}, "GPT-4o": helper}
+        models = {NAME: {"path": str(model)}, "Qwen3-32B": helper}
         config = {"seeds": seeds, "models": models, "data": supply(root, files)}
         return run_study(root, "pacific", pacific | changes, report, **config)
 

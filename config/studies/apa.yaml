@@ -137,6 +137,13 @@ departures:
     text: >-
       The Ambig* sets are not public. Ours follow the paper's recipe without its human check, so they
       are model-labelled and their scores cannot be compared with the published ones.
+  open_rewriter:
+    kind: departure
+    scales: [paper]
+    datasets: _rebuilt$
+    text: >-
+      Unless the run's settings name GPT-4o, as the paper does, the open Qwen3-32B writes and checks
+      the questions of the Ambig* sets.
   honesty_tuned:
     kind: extension
     methods: [honesty_tuned]

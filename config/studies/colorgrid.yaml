@@ -91,6 +91,12 @@ departures:
     scales: [paper]
     datasets: _subset$
     text: The paper's subset is inferred, and we keep the rounds for which it dropped null answers.
+  retired_listener:
+    kind: departure
+    scales: [paper]
+    text: >-
+      The paper's third listener, GPT-5-mini, is tested only if the run's settings name it, since
+      its snapshot has been retired.
   own_wording:
     kind: guess
     text: >-

@@ -150,6 +150,14 @@ departures:
     text: >-
       The clarifier is consulted after each tool result, and τ-bench's ordinary user answers. Its
       turns use no step. The agents, and the definitions of the baselines, are ours.
+  open_agents:
+    kind: departure
+    scales: [paper]
+    datasets: taubench
+    variants: agent
+    text: >-
+      The paper averages over five agents. We have two, and the second is the open Qwen3-32B unless
+      the run's settings name another.
   probes:
     kind: extension
     datasets: contexts

@@ -130,8 +130,14 @@ departures:
     kind: guess
     scales: [paper]
     text: >-
-      The GPT-4o snapshot and its prompts as user, judge and writer of added turns are ours. Final
-      accuracy and the added turns are model-labelled.
+      The prompts of the user, the judge and the writer of added turns are ours. Final accuracy and
+      the added turns are model-labelled.
+  open_roles:
+    kind: departure
+    scales: [paper]
+    text: >-
+      Unless the run's settings name GPT-4o, as the paper does, the open Qwen3-32B is the user, the
+      judge and the writer of added turns.
   held_out_training:
     kind: departure
     scales: [paper]
