@@ -4,11 +4,11 @@ from unittest import mock
 
 from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
 
+from whentoask.core.step import Workspace
 from whentoask.models.decoding import Generated
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
-from whentoask.step import Workspace
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import Policy

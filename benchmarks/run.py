@@ -25,9 +25,9 @@ from apart import in_fresh_process
 from transformers import AutoConfig, AutoModelForCausalLM
 from workload import SHAPES, Workload, texts_of, write_adapter, write_random_model
 
+from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.models.chat import ChatFormat
 from whentoask.models.tree import PrefixTree
-from whentoask.studies.pacific.data import read_dialogues
 
 TASKS = {
     "sft": (ours.sft, {"TRL SFTTrainer": peers.sft}),

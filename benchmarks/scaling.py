@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from apart import in_fresh_process
 
-from whentoask.workflow.plan import Plan
+from whentoask.pipeline.plan import Plan
 
 STAGES = {"predict": 7, "score": 3, "report": 2}  # repeats of the small size, to last about as long
 
@@ -91,10 +91,10 @@ def write_study(folder, count, model):
 
 def measure(folder, stage):
     """Seconds, and the peak memory in MB of the process that did the work."""
-    from whentoask.cluster.needs import Estimates
+    from whentoask.pipeline.cluster.needs import Estimates
+    from whentoask.pipeline.collect import collect
+    from whentoask.pipeline.execute import execute
     from whentoask.report.build import build_report
-    from whentoask.workflow.collect import collect
-    from whentoask.workflow.execute import execute
 
     if stage == "predict":
         import whentoask.models.local  # noqa: F401

@@ -9,10 +9,10 @@ from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
 
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.environments.questions.lessons import demonstrations, preferences
 from whentoask.models.interface import say
 from whentoask.models.loading import TUNING_FILE
-from whentoask.studies.common.lessons import demonstrations, preferences
-from whentoask.studies.pacific.prompts import posed
 
 NEW_TOKENS = 24
 ROLLOUTS = 8

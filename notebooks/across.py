@@ -15,11 +15,11 @@ from functools import partial
 
 import pandas as pd
 
+from whentoask.analysis.metrics import ERROR_METRICS
 from whentoask.report import plots, tables
 from whentoask.report.across import ASKS_WHEN_UNSURE, OVER_TRIVIAL
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.metrics import ERROR_METRICS
 from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, listed
 
 paper = Exhibits("across", source, destination, only)

@@ -13,11 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.benchmarks.open_qa import quotes
+from whentoask.benchmarks.open_qa.metrics import METRICS
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, NOTHING, TRIVIAL
-from whentoask.studies.apa import quotes
-from whentoask.studies.apa.metrics import METRICS
 from whentoask.studies.apa.settings import PROMPTED, SWEPT
 
 paper = Exhibits("apa", source, destination, only)

@@ -13,10 +13,10 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.environments.reference_game.metrics import METRICS
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import SOURCES, TRIVIAL
-from whentoask.studies.bace.metrics import METRICS
 from whentoask.studies.bace.settings import TRAINED
 
 paper = Exhibits("bace", source, destination, only)

@@ -13,11 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.environments.grids.quotes import example
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.sankey import sankey_panels
 from whentoask.report.wording import NOTHING, listed, number
-from whentoask.studies.colorgrid.quotes import example
 
 paper = Exhibits("colorgrid", source, destination, only)
 results = paper.results

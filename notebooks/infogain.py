@@ -13,12 +13,12 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.environments.clarifier import quotes
+from whentoask.environments.clarifier.metrics import FAILURES
+from whentoask.environments.clarifier.records import PROBES
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES
-from whentoask.studies.infogain import quotes
-from whentoask.studies.infogain.metrics import FAILURES
-from whentoask.studies.infogain.records import PROBES
 from whentoask.studies.infogain.settings import TRAINED
 
 paper = Exhibits("infogain", source, destination, only)

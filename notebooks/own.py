@@ -12,12 +12,12 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.analysis.metrics import ERROR_METRICS
+from whentoask.environments.items.metrics import HEADLINE, METRICS
+from whentoask.environments.items.quotes import examples
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.metrics import ERROR_METRICS
 from whentoask.report.wording import METHODS
-from whentoask.studies.own.metrics import HEADLINE, METRICS
-from whentoask.studies.own.quotes import examples
 
 paper = Exhibits("own", source, destination, only)
 results = paper.results

@@ -13,11 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
+from whentoask.benchmarks.pacific.metrics import METRICS
+from whentoask.benchmarks.pacific.quotes import first_example
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
-from whentoask.studies.pacific.metrics import METRICS
-from whentoask.studies.pacific.quotes import first_example
 
 paper = Exhibits("pacific", source, destination, only)
 metrics = paper.metrics.copy()

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from whentoask.step import Workspace
+from whentoask.core.step import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared"
 

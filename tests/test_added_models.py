@@ -9,9 +9,9 @@ from helpers.tiny import CHATML, write_adapter, write_tiny_vision_model
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from whentoask.errors import UserError
-from whentoask.workflow.plan import Plan
-from whentoask.workflow.readiness import try_models
+from whentoask.core.errors import UserError
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import try_models
 
 ENDPOINT = {"url": "http://127.0.0.1:1/v1", "model": "m"}
 TEXT = ["pacific", "bace", "apa", "infogain"]

@@ -14,21 +14,22 @@ from tokenizers.models import Unigram
 from tokenizers.pre_tokenizers import Metaspace
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from whentoask.errors import UserError
-from whentoask.files import read_records, write_records
+from whentoask.analysis.intervals import Bootstrap
+from whentoask.benchmarks.open_qa import cases, prompts, readers, score
+from whentoask.benchmarks.open_qa.metrics import METRICS
+from whentoask.benchmarks.open_qa.records import Perception, Question, Transcript
+from whentoask.benchmarks.open_qa.rewrites import rebuild
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.core.outcomes import read_outcomes
+from whentoask.environments.questions import cues
+from whentoask.methods.apa import selection
+from whentoask.methods.apa.assessment import Assessment
+from whentoask.methods.apa.perception import information_gains
 from whentoask.models.chat import PlainFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local import LocalModel
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.outcomes import read_outcomes
-from whentoask.report.intervals import Bootstrap
-from whentoask.studies.apa import cases, prompts, readers, score, selection
-from whentoask.studies.apa.assessment import Assessment
-from whentoask.studies.apa.metrics import METRICS
-from whentoask.studies.apa.rebuilding import rebuild
-from whentoask.studies.apa.records import Perception, Question, Transcript
-from whentoask.studies.common import cues
-from whentoask.studies.common.perception import information_gains
 from whentoask.training.examples import Demonstration, Preference
 
 

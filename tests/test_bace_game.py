@@ -10,18 +10,19 @@ from helpers.shop import episode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.errors import UserError
-from whentoask.files import read_records, write_records
-from whentoask.studies.bace import folds, moves, prompts, solvers
-from whentoask.studies.bace.belief import Belief
-from whentoask.studies.bace.demo import write_shop
-from whentoask.studies.bace.episodes import QUESTIONS, Episode
-from whentoask.studies.bace.extraction import Extraction
-from whentoask.studies.bace.game import WARNING, State
-from whentoask.studies.bace.moves import Move, ask, parse
+from whentoask.benchmarks.simmc import folds
+from whentoask.benchmarks.simmc.demo import write_shop
+from whentoask.benchmarks.simmc.extraction import Extraction
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.environments.reference_game import moves, prompts, solvers
+from whentoask.environments.reference_game.belief import Belief
+from whentoask.environments.reference_game.episodes import QUESTIONS, Episode
+from whentoask.environments.reference_game.game import WARNING, State
+from whentoask.environments.reference_game.moves import Move, ask, parse
+from whentoask.environments.reference_game.references import reference
+from whentoask.environments.reference_game.rules import Rules, Stakes, View
 from whentoask.studies.bace.plan import CATALOGUES
-from whentoask.studies.bace.references import reference
-from whentoask.studies.bace.rules import Rules, Stakes, View
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 shelves = st.text("abc", min_size=1, max_size=5)

@@ -12,21 +12,22 @@ import torch
 from helpers.shop import episode
 from safetensors.torch import load_file
 
-from whentoask.files import write_records
+from whentoask.core.files import write_records
+from whentoask.core.step import Workspace
+from whentoask.environments.reference_game import grpo, prompts
+from whentoask.environments.reference_game.game import State
+from whentoask.environments.reference_game.moves import answer, ask
+from whentoask.environments.reference_game.play import play
+from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.environments.reference_game.speakers import Speaker
+from whentoask.methods.critics import archer, bace
+from whentoask.methods.critics.backbone import Backbone
+from whentoask.methods.critics.chooser import Chooser, Reader, branch_values
+from whentoask.methods.critics.critic import Critic
+from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
-from whentoask.step import Workspace
-from whentoask.studies.bace import archer, bace, grpo, prompts
-from whentoask.studies.bace.backbone import Backbone
-from whentoask.studies.bace.chooser import Chooser, Reader, branch_values
-from whentoask.studies.bace.critic import Critic
-from whentoask.studies.bace.game import State
-from whentoask.studies.bace.learning import ActorCriticTraining, CriticTraining, Proposals
-from whentoask.studies.bace.moves import answer, ask
-from whentoask.studies.bace.play import play
-from whentoask.studies.bace.rules import Stakes, View
-from whentoask.studies.bace.speakers import Speaker
 from whentoask.training import sft
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.examples import Demonstration

@@ -3,7 +3,7 @@ import sys
 
 import pandas as pd
 
-from whentoask.layout import PROJECT
+from whentoask.core.layout import PROJECT
 
 
 def test_the_benchmark_runs_from_random_weights_and_every_peer_agrees(shared, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import say, without_thoughts
 

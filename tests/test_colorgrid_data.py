@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ImageColor
 
-from whentoask.errors import UserError
-from whentoask.files import read_records
-from whentoask.studies.colorgrid import games
-from whentoask.studies.colorgrid.demo import write_games
-from whentoask.studies.colorgrid.language import CELLS, cell_in, choice_in, is_request
-from whentoask.studies.colorgrid.records import Round
-from whentoask.studies.colorgrid.render import render
-from whentoask.studies.colorgrid.sampling import majority
+from whentoask.benchmarks.colorgrid import games
+from whentoask.benchmarks.colorgrid.demo import write_games
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records
+from whentoask.environments.grids.language import CELLS, cell_in, choice_in, is_request
+from whentoask.environments.grids.records import Round
+from whentoask.environments.grids.render import render
+from whentoask.environments.grids.votes import majority
 
 
 @pytest.fixture(scope="module")

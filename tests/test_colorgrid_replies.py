@@ -6,11 +6,11 @@ import io
 import openpyxl
 import pytest
 
-from whentoask.errors import UserError
-from whentoask.files import read_records, write_records
-from whentoask.studies.colorgrid.records import Reply, Round, Transcript
-from whentoask.studies.colorgrid.replies import ruled_reply
-from whentoask.studies.colorgrid.worksheet import by_person, export
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.environments.grids.records import Reply, Round, Transcript
+from whentoask.environments.grids.replies import ruled_reply
+from whentoask.environments.grids.worksheet import by_person, export
 
 GREY, RED, BLUE = (0, 0, 50), (0, 90, 50), (230, 90, 50)
 REPLIES = ['It is "red"; très, bright', "007"]

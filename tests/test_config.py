@@ -2,12 +2,12 @@
 
 import pytest
 
-from whentoask.config import SCALES
-from whentoask.errors import UserError
-from whentoask.layout import EXAMPLES
+from whentoask.core.errors import UserError
+from whentoask.core.layout import EXAMPLES
+from whentoask.pipeline.endpoints import unavailable
+from whentoask.pipeline.plan import Plan
+from whentoask.planning.config import SCALES
 from whentoask.studies.registry import STUDIES
-from whentoask.workflow.endpoints import unavailable
-from whentoask.workflow.plan import Plan
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ import pytest
 from helpers.server import refusing, serving
 from huggingface_hub import constants
 
-from whentoask.config import DataFile
-from whentoask.errors import UserError
-from whentoask.layout import RESOURCES
-from whentoask.workflow.downloads import DataDownload, checksum
-from whentoask.workflow.model_downloads import ModelDownload
-from whentoask.workflow.plan import Plan
-from whentoask.workflow.readiness import fetch
+from whentoask.core.errors import UserError
+from whentoask.core.layout import RESOURCES
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import fetch
+from whentoask.planning.config import DataFile
+from whentoask.planning.downloads import DataDownload, checksum
+from whentoask.planning.model_downloads import ModelDownload
 
 CONTENT = b'{"invented": true}\n'
 REVISION = "a" * 40

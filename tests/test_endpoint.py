@@ -9,7 +9,7 @@ import torch
 from helpers.server import chat_response, refusing, serving
 from transformers import AutoModelForCausalLM
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
 from whentoask.models.source import Endpoint, ModelSource

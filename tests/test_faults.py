@@ -14,7 +14,7 @@ import pytest
 from helpers.project import Project, wait_for
 from pydantic import BaseModel
 
-from whentoask.batches import resumable
+from whentoask.core.batches import resumable
 from whentoask.training.checkpoints import Checkpoints
 
 RUN = ("whentoask", "run", "--", "experiments")

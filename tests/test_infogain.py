@@ -10,18 +10,19 @@ from helpers.server import serving
 from helpers.shoppers import cast
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from whentoask.errors import UserError
-from whentoask.files import read_records
+from whentoask.benchmarks.taubench import contexts, demo
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records
+from whentoask.environments.clarifier import episodes, facts, prompts
+from whentoask.environments.clarifier.conversation import Play
+from whentoask.environments.clarifier.records import Context, EpisodeLog
+from whentoask.environments.clarifier.reward import Exchange, frozen_scorer, likelihoods
+from whentoask.environments.clarifier.worlds import World, survey
+from whentoask.environments.taubench.data import read_tool_schemas
+from whentoask.environments.taubench.domains import TABLES
 from whentoask.models import tool_calls
 from whentoask.models.interface import Completion, say
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.studies.infogain import contexts, demo, episodes, facts, prompts
-from whentoask.studies.infogain.conversation import Play
-from whentoask.studies.infogain.records import Context, EpisodeLog
-from whentoask.studies.infogain.reward import Exchange, frozen_scorer, likelihoods
-from whentoask.studies.infogain.taubench.data import read_tool_schemas
-from whentoask.studies.infogain.taubench.domains import TABLES
-from whentoask.studies.infogain.worlds import World, survey
 
 GOAL = (
     "My name is Ada Quill and my zip code is 00001. Cancel order #W12 because it came late. "

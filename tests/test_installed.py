@@ -9,7 +9,7 @@ import sys
 import pytest
 from helpers.project import COPIED
 
-from whentoask.layout import PROJECT
+from whentoask.core.layout import PROJECT
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from whentoask.workflow.fingerprint import code_of, essence
-from whentoask.workflow.plan import Plan
+from whentoask.pipeline.plan import Plan
+from whentoask.planning.fingerprint import code_of, essence
 
 SOURCE = '''"""A module."""
 
@@ -90,9 +90,9 @@ def test_comments_do_not_count_but_every_space_of_a_prompt_does(old, new, matter
 
 def test_a_steps_code_is_what_it_imports():
     predict = code_of("whentoask.studies.pacific.predict")
-    assert {"whentoask.studies.pacific.prompts", "whentoask.models.attention"} <= predict.keys()
+    assert {"whentoask.benchmarks.pacific.prompts", "whentoask.models.attention"} <= predict.keys()
     for job in Plan("paper").jobs.values():
-        assert not any(".report." in module or ".workflow." in module for module in job.code)
+        assert not any(".report." in module or ".pipeline." in module for module in job.code)
     assert "whentoask.training.dpo" not in code_of("whentoask.training.sft")
 
 

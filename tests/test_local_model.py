@@ -10,7 +10,7 @@ from helpers.tiny import SERVED, conversations, write_adapter
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
 from whentoask.models import attention
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.commands.validating import print_validation
-from whentoask.errors import UserError
-from whentoask.layout import EXAMPLES
-from whentoask.studies.own.items import Item
-from whentoask.studies.own.reading import read_dataset
+from whentoask.benchmarks.user_file.reader import read_dataset
+from whentoask.cli.validate import print_validation
+from whentoask.core.errors import UserError
+from whentoask.core.layout import EXAMPLES
+from whentoask.environments.items.records import Item
 
 EXAMPLE = EXAMPLES / "notices.csv"
 HEADER, *BODY = csv.reader(EXAMPLE.read_text().splitlines())

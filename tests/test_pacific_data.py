@@ -6,17 +6,17 @@ import re
 import pytest
 from helpers.server import chat_response, serving
 
-from whentoask.errors import UserError
-from whentoask.files import read_records, write_records
+from whentoask.benchmarks.pacific.augment import augment
+from whentoask.benchmarks.pacific.data import fold, read_dialogues
+from whentoask.benchmarks.pacific.demo import demo_dialogue
+from whentoask.benchmarks.pacific.dialogues import Dialogue
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.benchmarks.pacific.tables import read_lines, ruled_query
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.environments.questions.lessons import demonstrations, preferences
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.studies.common.lessons import demonstrations, preferences
-from whentoask.studies.pacific.augment import augment
-from whentoask.studies.pacific.data import fold, read_dialogues
-from whentoask.studies.pacific.demo import demo_dialogue
-from whentoask.studies.pacific.dialogues import Dialogue
-from whentoask.studies.pacific.prompts import posed
-from whentoask.studies.pacific.tables import read_lines, ruled_query
-from whentoask.workflow.plan import Plan
+from whentoask.pipeline.plan import Plan
 
 TABLE = [
     ["", "Year to 31 March", "", ""],

@@ -5,20 +5,20 @@ from functools import partial
 import pytest
 from helpers.server import chat_response, serving
 
-from whentoask.batches import resumable
-from whentoask.files import read_records, write_records
+from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
+from whentoask.benchmarks.pacific.judge import judge
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.benchmarks.pacific.score import Evaluation, score
+from whentoask.benchmarks.pacific.user import simulated_replies
+from whentoask.core.batches import resumable
+from whentoask.core.files import read_records, write_records
+from whentoask.core.outcomes import read_outcomes
+from whentoask.environments.questions.queries import Clarification
+from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.outcomes import read_outcomes
-from whentoask.studies.common.queries import Clarification
-from whentoask.studies.common.two_steps import TwoSteps
-from whentoask.studies.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.studies.pacific.game import GAME
-from whentoask.studies.pacific.judge import judge
-from whentoask.studies.pacific.prompts import posed
-from whentoask.studies.pacific.score import Evaluation, score
 from whentoask.studies.pacific.transcripts import Transcript
-from whentoask.studies.pacific.user import simulated_replies
 
 
 def query(name, answer, reply=None):

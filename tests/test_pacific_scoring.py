@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.studies.common.queries import parse
+from whentoask.benchmarks.pacific.data import read_dialogues
+from whentoask.benchmarks.pacific.dialogues import Gold
+from whentoask.benchmarks.pacific.prompts import answering
+from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.environments.questions.queries import parse
 from whentoask.studies.pacific import score_answer
-from whentoask.studies.pacific.data import read_dialogues
-from whentoask.studies.pacific.dialogues import Gold
-from whentoask.studies.pacific.prompts import answering
-from whentoask.studies.pacific.replies import official_score
 
 TWELVE = Gold(answer=12.5, answer_type="arithmetic", scale="million")
 

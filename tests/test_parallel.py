@@ -11,7 +11,7 @@ from helpers.tiny import write_adapter
 from helpers.toy_tasks import train_in_processes
 from safetensors.torch import load_file
 
-from whentoask.step import Workspace
+from whentoask.core.step import Workspace
 
 # Steps of three groups, then one of two, in passes that do not divide evenly between the processes.
 STEPS = {"learning_rate": 1e-3, "groups_per_step": 3, "epochs": 2}

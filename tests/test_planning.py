@@ -7,16 +7,16 @@ import socket
 import pytest
 from helpers.server import refusing, serving
 
-from whentoask.cluster.needs import Estimates
-from whentoask.cluster.probe import problem_with
-from whentoask.cluster.requests import as_flags, load_modules, request_for
-from whentoask.cluster.site import Site, read_site
-from whentoask.commands.planning import print_plan
-from whentoask.errors import UserError
-from whentoask.layout import CONFIG, ENVS, EXAMPLES, PROJECT, REFERENCE
+from whentoask.cli.plan import print_plan
+from whentoask.core.errors import UserError
+from whentoask.core.layout import CONFIG, ENVS, EXAMPLES, PROJECT, REFERENCE
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.probe import problem_with
+from whentoask.pipeline.cluster.requests import as_flags, load_modules, request_for
+from whentoask.pipeline.cluster.site import Site, read_site
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import obstacles
 from whentoask.report.study_results import read_studies
-from whentoask.workflow.plan import Plan
-from whentoask.workflow.readiness import obstacles
 
 
 @pytest.fixture(autouse=True)

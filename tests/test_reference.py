@@ -14,8 +14,8 @@ from PIL import Image
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
-from whentoask.errors import UserError
-from whentoask.layout import PROJECT, REFERENCE
+from whentoask.core.errors import UserError
+from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.report.build import build_report, redraw
 from whentoask.report.documents import write_documents
 from whentoask.report.notebooks import ThisInterpreter

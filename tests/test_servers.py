@@ -9,9 +9,9 @@ import psutil
 import pytest
 from helpers.project import Project, wait_for
 
-from whentoask.cluster.needs import Estimates
-from whentoask.cluster.servers import command_of
-from whentoask.workflow.plan import Plan
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.servers import command_of
+from whentoask.pipeline.plan import Plan
 
 SERVE = [sys.executable, "-m", "transformers.cli.transformers", "serve", "{folder}"]
 SERVE += ["--host", "127.0.0.1", "--port", "{port}", "--device", "cpu", "--dtype", "float32"]
@@ -24,7 +24,9 @@ def project(tiny, tmp_path):
     project = Project(tmp_path, tiny())
     project.edit("config/demo.yaml", "[sft, dpo]", "[base]")
     project.edit("config/demo.yaml", "max_new_tokens: 12\n", "max_new_tokens: 3\n")
-    project.edit("src/whentoask/cluster/guard.py", "SECONDS_TO_STOP = 10", "SECONDS_TO_STOP = 1")
+    project.edit(
+        "src/whentoask/pipeline/cluster/guard.py", "SECONDS_TO_STOP = 10", "SECONDS_TO_STOP = 1"
+    )
 
     def serve_with(command):
         server = {"path": str(tiny()), "memory_gb": 1, "command": command}

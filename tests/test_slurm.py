@@ -80,7 +80,9 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 
 def test_a_job_that_sees_no_gpu_stops_at_once_and_is_not_given_another(project):
     project.edit("config/demo.yaml", "device: cpu", "device: cuda")
-    project.edit("src/whentoask/cluster/slurm.py", "SPARE_RETRIES = 3", "SPARE_RETRIES = 1")
+    project.edit(
+        "src/whentoask/pipeline/cluster/slurm.py", "SPARE_RETRIES = 3", "SPARE_RETRIES = 1"
+    )
     options = site(project, gpu_syntax="gres", training_processes=2)
     project.call("whentoask", "run", *options, succeeds=False)
     first, retry = submitted(project, "rule_train").values()

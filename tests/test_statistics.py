@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn
 
-from whentoask.layout import REFERENCE
+from whentoask.analysis.intervals import Bootstrap, best_of
+from whentoask.benchmarks.pacific.metrics import METRICS
+from whentoask.core.layout import REFERENCE
 from whentoask.report.claims import judge_claims, verdict
-from whentoask.report.intervals import Bootstrap, best_of
 from whentoask.report.study_results import StudyResults
-from whentoask.studies.pacific.metrics import METRICS
 
 
 def simulate(random, groups=40, seed=0, accuracy=0.4, method="sft"):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.studies.infogain.taubench.calculator import evaluate
-from whentoask.studies.infogain.taubench.tools import ToolError
+from whentoask.environments.taubench.calculator import evaluate
+from whentoask.environments.taubench.tools import ToolError
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from whentoask.errors import UserError
-from whentoask.studies.infogain.taubench.data import read_table, read_tasks, read_tool_schemas
-from whentoask.studies.infogain.taubench.domains import read_domain
+from whentoask.core.errors import UserError
+from whentoask.environments.taubench.data import read_table, read_tasks, read_tool_schemas
+from whentoask.environments.taubench.domains import read_domain
 
 TASKS = """
 from nowhere import Action, Task

@@ -9,13 +9,13 @@ from inspect import signature
 import pytest
 from helpers.trials import pass_hat_k
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
+from whentoask.environments.taubench import airline
+from whentoask.environments.taubench.database import Database
+from whentoask.environments.taubench.domains import read_folder
+from whentoask.environments.taubench.episode import STOP, TRANSFER, Episode
+from whentoask.environments.taubench.tools import call
 from whentoask.studies.infogain import replay
-from whentoask.studies.infogain.taubench import airline
-from whentoask.studies.infogain.taubench.database import Database
-from whentoask.studies.infogain.taubench.domains import read_folder
-from whentoask.studies.infogain.taubench.episode import STOP, TRANSFER, Episode
-from whentoask.studies.infogain.taubench.tools import call
 
 CARD = "gift_card_1"
 CANCEL = {"order_id": "#1", "reason": "no longer needed"}

@@ -9,9 +9,9 @@ from itertools import pairwise
 import pytest
 from helpers.trials import pass_hat_k
 
+from whentoask.environments.taubench.data import read_tasks, read_tool_schemas
+from whentoask.environments.taubench.domains import TOOLS
 from whentoask.studies.infogain import replay
-from whentoask.studies.infogain.taubench.data import read_tasks, read_tool_schemas
-from whentoask.studies.infogain.taubench.domains import TOOLS
 
 GOODBYE = {"name": "respond", "kwargs": {"content": "Goodbye."}, "user_reply": "###STOP###"}
 

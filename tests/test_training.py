@@ -12,7 +12,7 @@ from helpers.tiny import write_adapter
 from helpers.toy_tasks import ANSWER, ASK, ITEMS, Vowels, questions, train, train_until_killed
 from safetensors.torch import load_file
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource

@@ -14,10 +14,10 @@ from helpers.whole import (
     supply,
 )
 
+from whentoask.benchmarks.open_qa import demo, prompts
+from whentoask.environments.questions.cues import chat
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.apa import demo, prompts
 from whentoask.studies.apa.settings import PROMPTED, TRAINED
-from whentoask.studies.common.cues import chat
 
 
 def rewriter(request):

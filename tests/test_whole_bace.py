@@ -10,9 +10,9 @@ from helpers.whole import (
     supply,
 )
 
-from whentoask.outcomes import read_outcomes
+from whentoask.benchmarks.simmc.demo import write_shop
+from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.bace.demo import write_shop
 from whentoask.studies.bace.plan import CATALOGUES, SCENES
 from whentoask.studies.bace.settings import PROMPTED, TRAINED
 

@@ -19,16 +19,16 @@ from helpers.whole import (
 )
 from typer.testing import CliRunner
 
-from whentoask.cli import app
-from whentoask.errors import UserError
-from whentoask.layout import EXAMPLES
-from whentoask.outcomes import read_outcomes
+from whentoask.benchmarks.colorgrid.demo import write_games
+from whentoask.benchmarks.colorgrid.games import SUBSET
+from whentoask.cli.app import app
+from whentoask.core.errors import UserError
+from whentoask.core.layout import EXAMPLES
+from whentoask.core.outcomes import read_outcomes
+from whentoask.core.step import Workspace
+from whentoask.methods.listeners import literal
+from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
-from whentoask.step import Workspace
-from whentoask.studies.colorgrid import literal
-from whentoask.studies.colorgrid.demo import write_games
-from whentoask.studies.colorgrid.games import SUBSET
-from whentoask.workflow.plan import Plan
 
 LISTENERS = ["tiny", "GPT-5-mini", "literal_listener"]
 

@@ -12,9 +12,9 @@ from helpers.whole import (
     supply,
 )
 
+from whentoask.benchmarks.taubench.demo import write_shop
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
-from whentoask.studies.infogain.demo import write_shop
 
 
 @pytest.fixture(scope="module")

@@ -10,12 +10,12 @@ from helpers.server import chat_response, serving
 from helpers.tiny import taught
 from helpers.whole import exhibits, run_study, shown, stored_text
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
+from whentoask.environments.items.prompts import DIRECT
+from whentoask.environments.questions.cues import DISAMBIGUATE, chat
 from whentoask.models.interface import say
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.common.cues import DISAMBIGUATE, chat
 from whentoask.studies.own.methods import PROMPTED, TRAINED
-from whentoask.studies.own.prompts import DIRECT
 
 ODD = "=1+1 a_b & 5% #x $y$ <script>"
 TOWNS = ["Ash", "Bell", "Cove", "Dale", "Elm", "Ford", "Glen", "Hill", "Isle", "Kirk"]

@@ -16,12 +16,12 @@ from helpers.whole import (
 )
 from pypdf import PdfReader
 
-from whentoask.errors import UserError
+from whentoask.benchmarks.pacific.demo import demo_dialogue
+from whentoask.core.errors import UserError
 from whentoask.report.build import build_report
 from whentoask.report.claims import judge_claims
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
-from whentoask.studies.pacific.demo import demo_dialogue
 
 NAME = "=1+1 $a_b$ #x <script>"  # a model's name is text, wherever it ends up
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from helpers.project import Project
 
-from whentoask.layout import PROJECT
+from whentoask.core.layout import PROJECT
 from whentoask.studies.registry import STUDIES
 
 
@@ -119,7 +119,7 @@ def test_plan_status_and_prune_follow_a_change(project):
 
 
 def test_scoring_and_reporting_import_no_torch(project):
-    scoring = ", ".join(f"whentoask.studies.{study}.score" for study in STUDIES)
+    scoring = ", ".join(f"whentoask.{study.home}.score" for study in STUDIES.values())
     quoting = scoring.replace(".score", ".quotes")
     modules = (
         f"whentoask.cli, whentoask.report.build, whentoask.report.exhibits, {scoring}, {quoting}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from whentoask.layout import PROJECT
+from whentoask.core.layout import PROJECT
 
 COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
 

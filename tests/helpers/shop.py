@@ -1,6 +1,6 @@
 """Small reference games, written out."""
 
-from whentoask.studies.bace.episodes import Candidate, Episode
+from whentoask.environments.reference_game.episodes import Candidate, Episode
 
 
 def episode(brands, target=0, name="game", **fields):

@@ -10,12 +10,12 @@ from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
-from whentoask.files import write_records
+from whentoask.benchmarks.pacific.demo import demo_dialogue
+from whentoask.benchmarks.pacific.prompts import INSTRUCTION
+from whentoask.core.files import write_records
+from whentoask.core.step import Workspace
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
-from whentoask.step import Workspace
-from whentoask.studies.pacific.demo import demo_dialogue
-from whentoask.studies.pacific.prompts import INSTRUCTION
 from whentoask.training import sft
 from whentoask.training.examples import Demonstration
 from whentoask.training.settings import Training

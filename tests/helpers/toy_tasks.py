@@ -6,11 +6,11 @@ import signal
 from contextlib import suppress
 from unittest import mock
 
-from whentoask.cluster.processes import helpers
-from whentoask.files import write_records, write_text
+from whentoask.core.files import write_records, write_text
+from whentoask.core.step import Workspace
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
-from whentoask.step import Workspace
+from whentoask.pipeline.cluster.processes import helpers
 from whentoask.training import checkpoints, dpo, loop, parallel, sft
 from whentoask.training.examples import Demonstration, Preference
 from whentoask.training.grpo import SharedGRPOTrainer

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from whentoask.report.intervals import Bootstrap
-from whentoask.studies.infogain.metrics import METRICS
+from whentoask.analysis.intervals import Bootstrap
+from whentoask.environments.clarifier.metrics import METRICS
 
 
 def pass_hat_k(rewards, k):

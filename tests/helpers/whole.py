@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from whentoask.cli import app
-from whentoask.cluster.needs import Estimates
-from whentoask.outcomes import read_outcomes
+from whentoask.cli.app import app
+from whentoask.core.outcomes import read_outcomes
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.collect import collect
+from whentoask.pipeline.execute import execute
+from whentoask.pipeline.plan import Plan
 from whentoask.report.build import build_report
-from whentoask.workflow.collect import collect
-from whentoask.workflow.execute import execute
-from whentoask.workflow.plan import Plan
 
 RUN = set()  # the recipes that this process has run
 ARCHITECTURES = {

@@ -4,12 +4,12 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
-from whentoask import layout
-from whentoask.cluster.needs import Estimates
-from whentoask.cluster.requests import load_modules, request, request_for
-from whentoask.errors import UserError
-from whentoask.workflow.plan import Plan
-from whentoask.workflow.targets import interpreter
+from whentoask.core import layout
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.requests import load_modules, request, request_for
+from whentoask.core.errors import UserError
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.targets import interpreter
 
 
 def path_option(name):
@@ -49,7 +49,7 @@ EARLIER = {
     if index.parent.name not in plan.studies
 }
 REPORT_CODE = sorted(layout.PACKAGE.glob("report/*.py")) + sorted(
-    layout.PACKAGE.glob("studies/*/metrics.py")
+    layout.PACKAGE.glob("**/metrics.py")
 )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
 from whentoask.models.interface import Chat, say, without_thoughts
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import Tokens

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import openai
 
-from whentoask.errors import UserError
-from whentoask.files import write_text
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.step import Statistics
 from whentoask.models.interface import Chat, Completion, Sampling, ToolCall, without_thoughts
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics
 
 Request = dict[str, Any]
 MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from whentoask.step import Statistics
+from whentoask.core.step import Statistics
 
 # Messages with a role and a content, and perhaps the path of an image or OpenAI's fields for tools.
 Chat = list[dict[str, Any]]

@@ -8,7 +8,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig, PreTrainedModel
 
-from whentoask.errors import UserError, install
+from whentoask.core.errors import UserError, install
 from whentoask.models.attention import enable_sharing
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.source import PRECISION, ModelSource

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from whentoask.core.step import Statistics
 from whentoask.models import stock, tool_calls
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import ChatFormat, Continuation, format_of
@@ -19,7 +20,6 @@ from whentoask.models.likelihood import plan_passes, predicting_nodes
 from whentoask.models.loading import load_network, tokens_per_pass
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
-from whentoask.step import Statistics
 
 # A token's keys and values take a thirtieth or less of the room of its activations.
 PASSES_PER_GENERATION = 32

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
-from whentoask.schema import Settings
+from whentoask.core.schema import Settings
 
 Device = Literal["cpu", "cuda"]
 PRECISION = {"cpu": "float32", "cuda": "bfloat16"}

@@ -19,14 +19,14 @@ from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from whentoask.errors import UserError, install
-from whentoask.files import atomic
+from whentoask.core.errors import UserError, install
+from whentoask.core.files import atomic
+from whentoask.core.step import Statistics
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.loading import prepare_device
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.models.tree import Tokens
-from whentoask.step import Statistics
 
 PIXELS = ("pixel_values", "pixel_attention_mask")  # what only the vision tower reads
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from whentoask.report.intervals import Estimate, best_of
-from whentoask.report.metrics import auroc
+from whentoask.analysis.intervals import Estimate, best_of
+from whentoask.analysis.metrics import auroc
 from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import BARS_TO_CLEAR, TRIVIAL
 

@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
 from pathlib import Path
 
-from whentoask.errors import UserError, unknown
-from whentoask.files import atomic
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.files import atomic
 from whentoask.report.documents import write_documents
 from whentoask.report.notebooks import run_notebook
 from whentoask.report.sections import ACROSS, Section, section_file

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask.report.intervals import LEVEL, Estimate
+from whentoask.analysis.intervals import LEVEL, Estimate
 from whentoask.report.ledger import Claim, Comparison
 from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import METHODS

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.analysis.intervals import DRAWS
 from whentoask.report import overview
 from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
-from whentoask.report.intervals import DRAWS
 from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of

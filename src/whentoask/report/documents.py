@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 import typst
 
-from whentoask.files import atomic, write_text
-from whentoask.layout import PAPER
+from whentoask.core.files import atomic, write_text
+from whentoask.core.layout import PAPER
 from whentoask.report.content import gather
 
 

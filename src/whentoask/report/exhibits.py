@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from IPython.display import Image, display
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
 from whentoask.report import tables
 from whentoask.report.ledger import Measure
 from whentoask.report.markup import write_table

@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from whentoask.errors import UserError, invalid, unknown
-from whentoask.layout import CONFIG
+from whentoask.core.errors import UserError, invalid, unknown
+from whentoask.core.layout import CONFIG
+from whentoask.core.schema import Settings
+from whentoask.core.yaml_files import read_yaml
 from whentoask.report.wording import METHODS
-from whentoask.schema import Settings
 from whentoask.studies.registry import STUDIES
-from whentoask.yaml_files import read_yaml
 
 _FOR_TUNING = re.compile("_dev$|^held_out$")
 Source = Literal["verified", "summary", "third_party", "ours"]

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.markup import latex
 from whentoask.report.wording import number

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
 from whentoask.report.spreadsheets import write_csv
 
 _LATEX = {

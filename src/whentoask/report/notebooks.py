@@ -12,8 +12,8 @@ from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec
 from traitlets.config import Config
 
-from whentoask.errors import UserError
-from whentoask.layout import NOTEBOOKS
+from whentoask.core.errors import UserError
+from whentoask.core.layout import NOTEBOOKS
 
 
 def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typst
 
-from whentoask.files import atomic
+from whentoask.core.files import atomic
 from whentoask.report.style import SIZES, WARNING, Drawing, heighten
 
 # Typst converts far faster than matplotlib draws again, and its PDF needs no Type 3 font.

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
 
 # Text that a spreadsheet would run as a formula. A number, or one with its interval, is not.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from whentoask.errors import UserError, unknown
-from whentoask.layout import CONFIG
-from whentoask.outcomes import read_outcomes
-from whentoask.report.intervals import Bootstrap, Estimate, Estimator
+from whentoask.analysis.intervals import Bootstrap, Estimate, Estimator
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.layout import CONFIG
+from whentoask.core.outcomes import read_outcomes
+from whentoask.core.stored import Index, Manifest, Run, read_stored
 from whentoask.report.ledger import Measure, read_ledger
 from whentoask.report.spreadsheets import read_csv
-from whentoask.stored import Index, Manifest, Run, read_stored
 from whentoask.studies.registry import STUDIES
 
 ARM = ["dataset", "model", "method", "variant"]

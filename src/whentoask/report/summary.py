@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
+from whentoask.planning.downloads import checksum
 from whentoask.report import across
 from whentoask.report.claims import COLUMNS, judge_claims
 from whentoask.report.macros import write_macros
@@ -18,7 +19,6 @@ from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.study_results import ARM, StudyResults, read_studies
 from whentoask.studies.registry import STUDIES
-from whentoask.workflow.downloads import checksum
 
 MADE_FROM = ".outcomes.json"
 METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]

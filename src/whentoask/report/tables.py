@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from whentoask.report.metrics import Metric
+from whentoask.analysis.metrics import Metric
 from whentoask.report.wording import METHODS, NOTHING, number, with_interval
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from whentoask.layout import INSTALLED
-from whentoask.printing import say, show_table
+from whentoask.core.layout import INSTALLED
+from whentoask.core.terminal import say, show_table
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import read_ledger
 from whentoask.report.spreadsheets import read_csv

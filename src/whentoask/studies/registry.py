@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from whentoask.analysis.metrics import Metric
+from whentoask.core.schema import Settings
 from whentoask.models.interface import Chat
-from whentoask.report.metrics import Metric
-from whentoask.schema import Settings
-from whentoask.studies.common.found import Found
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.planner import Planner
-from whentoask.workflow.workload import Trial, Workload
+from whentoask.planning.jobs import Job
+from whentoask.planning.planner import Planner
+from whentoask.planning.stored_run import Found
+from whentoask.planning.workload import Trial, Workload
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Study:
     """A package in this folder. Each has the same few modules, which are imported as needed."""
 
     name: str
+    home: str
     shows_images: bool = False
 
     @property
@@ -28,12 +29,12 @@ class Study:
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
-        return self._part("metrics:METRICS")
+        return self._moved("metrics:METRICS")
 
     @property
     def headline(self) -> tuple[str, ...]:
         """The metrics that a finished run prints."""
-        return self._part("metrics:HEADLINE")
+        return self._moved("metrics:HEADLINE")
 
     def plan(self, planner: Planner, settings: Settings) -> Job | None:
         """Add its jobs, and return the one that scores. None if it has been given no data."""
@@ -47,18 +48,21 @@ class Study:
 
     def chats(self, found: Found) -> dict[str, Chat]:
         """By item, what was said in a run."""
-        return self._part("quotes:chats")(found)
+        return self._moved("quotes:chats")(found)
+
+    def _moved(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"whentoask.{self.home}.{name}")
 
     def _part(self, name: str) -> Any:
         return pkgutil.resolve_name(f"{__package__}.{self.name}.{name}")
 
 
 _STUDIES = (
-    Study("pacific"),
-    Study("bace"),
-    Study("apa"),
-    Study("colorgrid", shows_images=True),
-    Study("infogain"),
-    Study("own"),
+    Study("pacific", "benchmarks.pacific"),
+    Study("bace", "environments.reference_game"),
+    Study("apa", "benchmarks.open_qa"),
+    Study("colorgrid", "environments.grids", shows_images=True),
+    Study("infogain", "environments.clarifier"),
+    Study("own", "environments.items"),
 )
 STUDIES = {study.name: study for study in _STUDIES}

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from whentoask.files import flush, write_text
+from whentoask.core.files import flush, write_text
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_TIME_SPENT_SAVING = 0.05  # a fully tuned 8B model takes minutes to save

@@ -12,11 +12,11 @@ from transformers import PreTrainedModel
 from trl import DPOConfig, DPOTrainer
 from trl.trainer.utils import use_adapter
 
-from whentoask.files import read_records
+from whentoask.core.files import read_records
+from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import Continuation
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
 from whentoask.training.examples import Preference
 from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import gathered, own_passes

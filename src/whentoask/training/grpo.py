@@ -18,11 +18,11 @@ from torch.nn.functional import pad
 from transformers import PreTrainedModel
 from trl import GRPOConfig, GRPOTrainer
 
-from whentoask.errors import UserError
+from whentoask.core.errors import UserError
+from whentoask.core.step import Workspace
 from whentoask.models.chat import Continuation
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.local import LocalModel
-from whentoask.step import Workspace
 from whentoask.training.examples import Game
 from whentoask.training.loop import InPasses, Policy, by_group
 from whentoask.training.parallel import concatenated, own_passes, processes

@@ -13,15 +13,15 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
 from transformers import PreTrainedModel, PrinterCallback, TrainerCallback, set_seed
 
-from whentoask.errors import UserError
-from whentoask.files import write_text
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.progress import progress
+from whentoask.core.step import Statistics, Workspace
 from whentoask.models.attention import shares_prefixes
 from whentoask.models.chat import format_of
 from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.source import PRECISION, ModelSource
-from whentoask.progress import progress
-from whentoask.step import Statistics, Workspace
 from whentoask.training import parallel
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.settings import Adapter, Training, is_sharded

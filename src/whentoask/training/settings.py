@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from whentoask.schema import Settings
+from whentoask.core.schema import Settings
 
 
 class Adapter(Settings):

@@ -10,10 +10,10 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from trl import SFTConfig, SFTTrainer
 
-from whentoask.files import read_records
+from whentoask.core.files import read_records
+from whentoask.core.step import Statistics, Workspace
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
 from whentoask.training.examples import Demonstration
 from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import own_passes

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from whentoask.batches import resumable
-from whentoask.files import Records
+from whentoask.benchmarks.open_qa import prompts
+from whentoask.benchmarks.open_qa.records import Question, Transcript
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.questions.cues import SAMPLES, VERDICT_TOKENS, chat, complete
 from whentoask.models.connect import connect
 from whentoask.models.interface import LanguageModel
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.apa import prompts
-from whentoask.studies.apa.records import Question, Transcript
-from whentoask.studies.common.cues import SAMPLES, VERDICT_TOKENS, chat, complete
 
 
 def predict(

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask import stored
-from whentoask.studies.apa.records import HELD_OUT
+from whentoask.benchmarks.open_qa.records import HELD_OUT
+from whentoask.core import stored
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import Planner, job_name
 from whentoask.studies.apa.settings import PROMPTED, SOURCES, SWEPT, ApaSettings, QuestionSet
-from whentoask.workflow.jobs import Given, Job
-from whentoask.workflow.planner import Planner, job_name
 
-HERE = "whentoask.studies.apa"
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
 
 
@@ -20,7 +19,7 @@ class Arm(stored.Arm):
 def plan(planner: Planner, settings: ApaSettings) -> Job:
     jobs = _Jobs(planner, settings)
     runs = [arm.labels | {"sets": jobs.evaluation(arm)} for arm in jobs.arms()]
-    return planner.job("score", "outcomes", f"{HERE}.score:score", runs=runs)
+    return planner.job("score", "outcomes", "whentoask.benchmarks.open_qa.score:score", runs=runs)
 
 
 class _Jobs:
@@ -64,7 +63,7 @@ class _Jobs:
             job = self.planner.job(
                 "predict",
                 f"{job_name(arm.labels)}_{fold}",
-                f"{HERE}.answering:predict",
+                "whentoask.studies.apa.answering:predict",
                 arm.labels,
                 model=self.planner.model(arm.model, self.tuned(arm)),
                 baseline=arm.method if arm.method in PROMPTED else None,
@@ -122,7 +121,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             f"{job_name(arm.labels)}_{step}",
-            f"{HERE}.selection:{step}",
+            f"whentoask.methods.apa.selection:{step}",
             arm.labels,
             assessed=assessed,
             seed=arm.seed,
@@ -133,7 +132,7 @@ class _Jobs:
         return self.planner.job(
             "predict",
             step,
-            f"{HERE}.stages:{step}",
+            f"whentoask.methods.apa.stages:{step}",
             {"model": arm.model, "step": step},
             model=self.planner.model(arm.model),
             questions_per_batch=self.settings.questions_per_batch,
@@ -153,7 +152,7 @@ class _Jobs:
         return name, self.planner.job(
             "predict",
             name,
-            f"{HERE}.rebuilding:rebuild",
+            "whentoask.benchmarks.open_qa.rewrites:rebuild",
             {"dataset": name, "step": "rebuild"},
             model=self.planner.model(self.settings.rewriter),
             questions=self._sample(source.layout, source, None),
@@ -164,7 +163,7 @@ class _Jobs:
         if source.path:
             file = self.planner.own_file(source.path)
         elif source.file == "demo":
-            made = self.planner.demo(f"{HERE}.demo:write")
+            made = self.planner.demo("whentoask.benchmarks.open_qa.demo:write")
             file = made.output(
                 "train.json" if source is self.settings.train else f"{source.layout}.json"
             )
@@ -173,7 +172,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             name,
-            f"{HERE}.samples:sample",
+            "whentoask.benchmarks.open_qa.samples:sample",
             {"dataset": name},
             file=file,
             layout=source.layout,

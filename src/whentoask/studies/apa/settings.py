@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, StringConstraints, model_validator
 
-from whentoask.errors import unknown
-from whentoask.schema import Settings, each_once
+from whentoask.core.errors import unknown
+from whentoask.core.schema import Settings, each_once
 from whentoask.training.settings import PreferenceTraining, Training
 
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")

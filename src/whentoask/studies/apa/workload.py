@@ -1,8 +1,8 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import EXCHANGE, Trial, Usage, Workload
 from whentoask.studies.apa.settings import ApaSettings, QuestionSet
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import EXCHANGE, Trial, Usage, Workload
 
 TRAINING_QUESTIONS = 10_036
 TEST_QUESTIONS = {"ambigqa": 2_002, "situatedqa": 1_700}  # the mean of its two; others have 1,000

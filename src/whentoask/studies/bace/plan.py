@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask import stored
-from whentoask.errors import UserError
-from whentoask.studies.bace.rules import Stakes
+from whentoask.core import stored
+from whentoask.core.errors import UserError
+from whentoask.environments.reference_game.rules import Stakes
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import Planner, job_name
 from whentoask.studies.bace.settings import BACE_ABLATIONS, CRITIC_DECIDES, PROMPTED, BaceSettings
-from whentoask.workflow.jobs import Given, Job
-from whentoask.workflow.planner import Planner, job_name
 
-HERE = "whentoask.studies.bace"
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
 CATALOGUES = ("fashion_prefab_metadata_all.json", "furniture_prefab_metadata_all.json")
@@ -32,7 +31,9 @@ def plan(planner: Planner, settings: BaceSettings) -> Job:
     if not runs:
         raise UserError("studies.bace: an endpoint cannot be trained. Add a prompting baseline.")
     contests = [jobs.contest(fold, game) | {"runs": found} for (fold, game), found in runs.items()]
-    return planner.job("score", "outcomes", f"{HERE}.score:score", contests=contests)
+    return planner.job(
+        "score", "outcomes", "whentoask.environments.reference_game.score:score", contests=contests
+    )
 
 
 def game_name(stakes: Stakes) -> str:
@@ -71,12 +72,15 @@ class _Jobs:
         """A fold under some stakes, with what can be achieved there."""
         episodes, stakes, job = self.fold(fold), self.games[game], self.planner.job
         depths = job(
-            "prepare", f"depths_{fold}", f"{HERE}.references:count_depths", episodes=episodes
+            "prepare",
+            f"depths_{fold}",
+            "whentoask.environments.reference_game.references:count_depths",
+            episodes=episodes,
         )
         solved = job(
             "prepare",
             f"references_{fold}",
-            f"{HERE}.references:play_all",
+            "whentoask.environments.reference_game.references:play_all",
             episodes=episodes,
             stakes=stakes,
         )
@@ -92,7 +96,7 @@ class _Jobs:
     def fold(self, name: str) -> Given:
         fold, planner = getattr(self.settings.folds, name), self.planner
         if fold.file == "demo":
-            output = planner.demo(f"{HERE}.demo:write").output
+            output = planner.demo("whentoask.benchmarks.simmc.demo:write").output
             files = [output(file) for file in ("dialogues.json", "scenes.zip", *CATALOGUES)]
         else:
             names = [fold.file, SCENES, *(f"simmc/{file}" for file in CATALOGUES)]
@@ -100,7 +104,7 @@ class _Jobs:
         return planner.job(
             "prepare",
             name,
-            f"{HERE}.folds:fold",
+            "whentoask.benchmarks.simmc.folds:fold",
             dialogues=files[0],
             scenes=files[1],
             catalogues=files[2:],
@@ -112,7 +116,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             "balanced",
-            f"{HERE}.folds:balance",
+            "whentoask.benchmarks.simmc.folds:balance",
             episodes=self.fold("train"),
             per_depth=self.settings.episodes_per_depth,
         ).output("episodes.jsonl")
@@ -134,8 +138,15 @@ class _Jobs:
             "stakes": arm.stakes,
             "view": settings.view,
         }
+        home = "environments.reference_game" if arm.method == "grpo" else "methods.critics"
         backbone = {} if arm.method == "grpo" else self._backbone(arm)
-        return self._train(arm, f"{HERE}.{arm.method}:train", start, **game, **backbone)
+        return self._train(
+            arm,
+            f"whentoask.{home}.{arm.method}:train",
+            start,
+            **game,
+            **backbone,
+        )
 
     def evaluation(self, arm: Arm, fold: str) -> Given:
         settings = self.settings
@@ -145,18 +156,21 @@ class _Jobs:
             tuned.append(self.after_sft(trained))
         speaker = self.planner.model(arm.model, tuned)
         if arm.method == "bace" or arm.variant == CRITIC_DECIDES:
-            step, player = "chooser", self._backbone(arm) | {"seed": arm.seed}
+            step, player = "methods.critics.chooser", self._backbone(arm) | {"seed": arm.seed}
             player["model"] = self.planner.model(arm.model, tuned[:1])
             player["actor"] = None if arm.method == "bace" else speaker
             player["critic"] = tuned[1].output()
         else:
             tokens = settings.max_new_tokens + settings.reasoning_tokens * (arm.method == "procot")
-            step, player = "speakers", {"model": speaker, "max_new_tokens": tokens}
+            step, player = (
+                "environments.reference_game.speakers",
+                {"model": speaker, "max_new_tokens": tokens},
+            )
             player["baseline"] = None if tuned else arm.method
         return self.planner.job(
             "predict",
             f"{job_name(arm.labels)}_{fold}",
-            f"{HERE}.{step}:predict",
+            f"whentoask.{step}:predict",
             arm.labels | {"dataset": DATASETS[fold]},
             episodes=self.fold(fold),
             rules=arm.stakes.rules,
@@ -173,7 +187,11 @@ class _Jobs:
     def _backbone(self, arm: Arm) -> dict[str, Any]:
         proposals, frozen = self.settings.proposals, self.planner.model(arm.model, [self.sft(arm)])
         cache = self.planner.cache(
-            "states", f"{HERE}.backbone:Backbone", model=frozen, proposals=proposals, seed=arm.seed
+            "states",
+            "whentoask.methods.critics.backbone:Backbone",
+            model=frozen,
+            proposals=proposals,
+            seed=arm.seed,
         )
         return {"proposals": proposals, "cache": cache}
 
@@ -181,7 +199,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             step,
-            f"{HERE}.imitation:{step}",
+            f"whentoask.environments.reference_game.imitation:{step}",
             episodes=self.training_episodes(),
             rules=self.settings.game.rules,
             view=self.settings.view,

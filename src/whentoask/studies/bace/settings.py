@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from whentoask.schema import Settings, each_once
-from whentoask.studies.bace.learning import ActorCriticTraining, CriticTraining, Proposals
-from whentoask.studies.bace.rules import Stakes, View
-from whentoask.studies.common.folds import Fold, Folds
+from whentoask.core.schema import Settings, each_once
+from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
+from whentoask.planning.folds import Fold, Folds
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 
 PROMPTED = ("no_instruction", "answer_at_once", "one_question", "ask_if_unsure", "procot")

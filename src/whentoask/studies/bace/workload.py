@@ -1,9 +1,9 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
-from whentoask.studies.bace.rules import View
+from whentoask.environments.reference_game.rules import View
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import INSTRUCTED, Trial, Usage, Workload
 from whentoask.studies.bace.settings import BaceSettings
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import INSTRUCTED, Trial, Usage, Workload
 
 EPISODES = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
 EPISODES_PER_SCENE, TURNS, MOVE_TOKENS = 7.5, 2.5, 8

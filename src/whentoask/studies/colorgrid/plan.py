@@ -2,18 +2,17 @@
 
 from typing import Any
 
+from whentoask.planning.jobs import Given, Job, Stage
+from whentoask.planning.planner import Planner
 from whentoask.studies.colorgrid.settings import LITERAL, ColorgridSettings
-from whentoask.workflow.jobs import Given, Job, Stage
-from whentoask.workflow.planner import Planner
 
-HERE = "whentoask.studies.colorgrid"
 DATASETS = {"test": "colorgrid", "dev": "colorgrid_dev", "subset": "colorgrid_subset"}
 
 
 def plan(planner: Planner, settings: ColorgridSettings) -> Job:
     jobs = _Jobs(planner, settings)
     runs = [run for model in settings.models for run in jobs.runs(model)]
-    return planner.job("score", "outcomes", f"{HERE}.score:score", runs=runs)
+    return planner.job("score", "outcomes", "whentoask.environments.grids.score:score", runs=runs)
 
 
 class _Jobs:
@@ -43,7 +42,7 @@ class _Jobs:
         folds, planner = self.settings.folds, self.planner
         fold = getattr(folds, "test" if name == "subset" else name)
         if fold.file == "demo":
-            archive = planner.demo(f"{HERE}.demo:write").output("games.tar")
+            archive = planner.demo("whentoask.benchmarks.colorgrid.demo:write").output("games.tar")
         else:
             archive = planner.data(fold.file)
         step, cut = "subset", {}
@@ -53,7 +52,12 @@ class _Jobs:
                 {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most},
             )
         job = planner.job(
-            "prepare", name, f"{HERE}.games:{step}", {"fold": name}, archive=archive, **cut
+            "prepare",
+            name,
+            f"whentoask.benchmarks.colorgrid.games:{step}",
+            {"fold": name},
+            archive=archive,
+            **cut,
         )
         return job.output("rounds.jsonl")
 
@@ -80,15 +84,22 @@ class _Jobs:
         else:
             step, source = "replies:by_rule", {}
         stage: Stage = "predict" if "model" in source else "prepare"
-        job = planner.job(stage, "replies", f"{HERE}.{step}", transcripts=transcripts, **source)
+        job = planner.job(
+            stage,
+            "replies",
+            f"whentoask.environments.grids.{step}",
+            transcripts=transcripts,
+            **source,
+        )
         return job.output("replies.jsonl")
 
     def _step(self, step: str, model: str, fold: str, seed: int, **inputs: Any) -> Job:
         literal = model == LITERAL
+        module = "methods.listeners.literal" if literal else "environments.grids.listener"
         return self.planner.job(
             "predict",
             f"{'listen' if step == 'predict' else step}_{fold}",
-            f"{HERE}.{'literal' if literal else 'listening'}:{step}",
+            f"whentoask.{module}:{step}",
             {"dataset": DATASETS[fold], "model": model, "seed": seed},
             model=self._train(seed).output() if literal else self.planner.seeing_model(model),
             settings=self.settings.samples,
@@ -100,7 +111,7 @@ class _Jobs:
         return self.planner.job(
             "train",
             LITERAL,
-            f"{HERE}.literal:train",
+            "whentoask.methods.listeners.literal:train",
             {"model": LITERAL, "method": "baseline", "variant": "", "seed": seed},
             rounds=self.rounds("train"),
             seed=seed,

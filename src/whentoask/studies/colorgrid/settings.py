@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from whentoask.errors import unknown
-from whentoask.schema import Settings, each_once
-from whentoask.studies.colorgrid.sampling import Samples
-from whentoask.studies.common.folds import Fold, Folds
+from whentoask.core.errors import unknown
+from whentoask.core.schema import Settings, each_once
+from whentoask.environments.grids.votes import Samples
+from whentoask.planning.folds import Fold, Folds
 
 LITERAL = "literal_listener"  # among `models`, though it is trained here from nothing
 

@@ -1,8 +1,8 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import EXCHANGE, Trial, Usage, Workload
 from whentoask.studies.colorgrid.settings import ColorgridSettings
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import EXCHANGE, Trial, Usage, Workload
 
 ROUNDS_PER_GAME, GAMES, SUBSET = 55, 197, 500
 PROMPT_TOKENS = 400  # with the image

@@ -1,5 +1,5 @@
 """Does a clarifier that is rewarded for information gain help an agent that uses tools?"""
 
-from whentoask.studies.infogain.taubench.replay import replay
+from whentoask.environments.taubench.replay import replay
 
 __all__ = ["replay"]

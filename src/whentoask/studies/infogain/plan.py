@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask.errors import UserError
-from whentoask.stored import Labels
-from whentoask.studies.infogain.records import PROBES
+from whentoask.core.errors import UserError
+from whentoask.core.stored import Labels
+from whentoask.environments.clarifier.records import PROBES
+from whentoask.environments.taubench.domains import TABLES
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import Planner, job_name
 from whentoask.studies.infogain.settings import TRAINED, WITHOUT_CLARIFIER, InfogainSettings
-from whentoask.studies.infogain.taubench.domains import TABLES
-from whentoask.workflow.jobs import Given, Job
-from whentoask.workflow.planner import Planner, job_name
-
-HERE = "whentoask.studies.infogain"
 
 
 def plan(planner: Planner, settings: InfogainSettings) -> Job:
@@ -27,11 +25,20 @@ def plan(planner: Planner, settings: InfogainSettings) -> Job:
     tasks = None
     if played:
         survey = planner.job(
-            "prepare", "tasks", f"{HERE}.worlds:survey", {"step": "survey"}, worlds=jobs.worlds()
+            "prepare",
+            "tasks",
+            "whentoask.environments.clarifier.worlds:survey",
+            {"step": "survey"},
+            worlds=jobs.worlds(),
         )
         tasks = survey.output("tasks.jsonl")
     return planner.job(
-        "score", "outcomes", f"{HERE}.score:score", probed=probed, played=played, tasks=tasks
+        "score",
+        "outcomes",
+        "whentoask.environments.clarifier.score:score",
+        probed=probed,
+        played=played,
+        tasks=tasks,
     )
 
 
@@ -54,7 +61,7 @@ class _Jobs:
             lessons = self.planner.job(
                 "prepare",
                 "lessons",
-                f"{HERE}.lessons:write",
+                "whentoask.methods.clarifiers.lessons:write",
                 contexts=self.contexts("train"),
                 count=settings.lessons,
             ).output("examples.jsonl")
@@ -73,7 +80,9 @@ class _Jobs:
             }
             data = {"method": method, "contexts": self.contexts("train"), "settings": settings.dapo}
             tuned.append(
-                self.planner.train(arm, f"{HERE}.training:train", tuned, **data, **helpers)
+                self.planner.train(
+                    arm, "whentoask.methods.clarifiers.dapo:train", tuned, **data, **helpers
+                )
             )
         return self.planner.model(model, tuned)
 
@@ -88,7 +97,7 @@ class _Jobs:
                 job(
                     "predict",
                     f"{job_name(arm)}_asks",
-                    f"{HERE}.probing:ask",
+                    "whentoask.environments.clarifier.probes:ask",
                     arm,
                     model=self.clarifier(arm),
                     strict_user=self._helper(settings.strict_user),
@@ -99,7 +108,9 @@ class _Jobs:
                     seed=arm["seed"],
                 ).output("asked.jsonl"),
             )
-        probes = job("prepare", "probes", f"{HERE}.probing:probe", contexts=contexts)
+        probes = job(
+            "prepare", "probes", "whentoask.environments.clarifier.probes:probe", contexts=contexts
+        )
         for name in PROBES:
             arms[name] = {
                 "model": model,
@@ -112,7 +123,7 @@ class _Jobs:
         gains = job(
             "predict",
             "gains",
-            f"{HERE}.probing:measure",
+            "whentoask.environments.clarifier.probes:measure",
             {"model": model},
             scorer=scorer,
             contexts=contexts,
@@ -158,7 +169,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             fold,
-            f"{HERE}.contexts:fold",
+            "whentoask.benchmarks.taubench.contexts:fold",
             file=file,
             apart_from=held_out if fold == "train" else None,
             take=getattr(chosen, fold),
@@ -184,7 +195,7 @@ class _Jobs:
         return self.planner.job(
             "predict",
             f"{job_name(labels)}_episodes",
-            f"{HERE}.episodes:play_all",
+            "whentoask.environments.clarifier.episodes:play_all",
             labels,
             agent=self.planner.model(agent),
             user=self.planner.model(episodes.user),
@@ -217,7 +228,7 @@ class _Jobs:
         if "airline" in name:
             raise UserError("studies.infogain: the demo data has only a retail domain.")
         converted = name.replace(".tar", ".json").replace(".py", ".json")
-        return self.planner.demo(f"{HERE}.demo:write").output(converted)
+        return self.planner.demo("whentoask.benchmarks.taubench.demo:write").output(converted)
 
     def _helper(self, name: str | None) -> dict[str, Any] | None:
         return self.planner.model(name) if name else None

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from whentoask.schema import Settings, each_once
-from whentoask.studies.infogain.conversation import Play
+from whentoask.core.schema import Settings, each_once
+from whentoask.environments.clarifier.conversation import Play
 from whentoask.training.settings import RewardTraining, Training
 
 TRAINED = ("likelihood_only", "llm_judge", "infogain")

@@ -1,8 +1,8 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage, Workload
 from whentoask.studies.infogain.settings import InfogainSettings
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage, Workload
 
 CONTEXTS = {"train": 2_140, "held_out": 536}
 TASKS = {"retail": 115, "airline": 50}

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from whentoask.files import write_text
+from whentoask.core.files import write_text
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items.records import UNTRAINED
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.own.items import UNTRAINED
 from whentoask.training import sft
 from whentoask.training.settings import Training
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from whentoask.batches import resumable
-from whentoask.files import Records
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items.records import Assessed, Item
+from whentoask.methods.apa.perception import rewrites_and_gains
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common.perception import rewrites_and_gains
-from whentoask.studies.own.items import Assessed, Item
 from whentoask.studies.own.predict import answer_directly
 
 REWRITE_TOKENS = 32

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from whentoask.files import write_records
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.own.items import STOCK_QUESTION
-from whentoask.studies.own.reading import read_dataset
+from whentoask.benchmarks.user_file.reader import read_dataset
+from whentoask.core.files import write_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items.records import STOCK_QUESTION
 
 
 def split(

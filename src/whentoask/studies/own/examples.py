@@ -3,12 +3,12 @@
 import random
 from pathlib import Path
 
-from whentoask.files import read_records, write_records
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common import lessons
-from whentoask.studies.common.queries import Clarification
-from whentoask.studies.own.items import STOCK_QUESTION, Assessed, Item
-from whentoask.studies.own.prompts import posed
+from whentoask.core.files import read_records, write_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items.prompts import posed
+from whentoask.environments.items.records import STOCK_QUESTION, Assessed, Item
+from whentoask.environments.questions import lessons
+from whentoask.environments.questions.queries import Clarification
 
 
 def demonstrations(workspace: Workspace, items: Path, action_weight: float) -> Statistics:

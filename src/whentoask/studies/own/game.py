@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from whentoask.files import read_records
+from whentoask.core.files import read_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items.prompts import posed
+from whentoask.environments.items.records import Item
+from whentoask.environments.questions.game import AskThenAnswer
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common.game import AskThenAnswer
-from whentoask.studies.own.items import Item
-from whentoask.studies.own.prompts import posed
 from whentoask.training.settings import RewardTraining
 
 GAME = AskThenAnswer(lambda item, said: item.is_met_by(said, exactly=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from whentoask.studies.own.reading import Dataset
+from whentoask.benchmarks.user_file.reader import Dataset
 
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
 TRAINED = ("sft", "dpo", "grpo", "apa_fixed")

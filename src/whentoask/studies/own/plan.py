@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask.stored import Labels
+from whentoask.benchmarks.user_file.reader import read_dataset
+from whentoask.core.stored import Labels
+from whentoask.planning.jobs import Given, Job, key_of
+from whentoask.planning.planner import Planner, job_name
 from whentoask.studies.own.methods import PROMPTED, cautions, impossible
-from whentoask.studies.own.reading import read_dataset
 from whentoask.studies.own.settings import OwnSettings
-from whentoask.workflow.jobs import Given, Job, key_of
-from whentoask.workflow.planner import Planner, job_name
 
-HERE = "whentoask.studies.own"
 TUNING_ITEMS = 200  # of the training split, for Sample-Rep's threshold if there is no dev split
 
 
@@ -23,7 +22,13 @@ def plan(planner: Planner, settings: OwnSettings) -> Job | None:
         left_out |= {f"needs {name} {method}": what for method, what in jobs.left_out.items()}
     if not runs:
         return None
-    return planner.job("score", "outcomes", f"{HERE}.score:score", runs=runs, left_out=left_out)
+    return planner.job(
+        "score",
+        "outcomes",
+        "whentoask.environments.items.score:score",
+        runs=runs,
+        left_out=left_out,
+    )
 
 
 class _Jobs:
@@ -89,13 +94,15 @@ class _Jobs:
         else:
             start = self._tuned(labels | {"method": "sft"})
             items = self._split("train", settings.later_items)
-            step, data = f"{HERE}.game:train", {"items": items}
+            step, data = "whentoask.studies.own.game:train", {"items": items}
             if method == "dpo":
                 step = "whentoask.training.dpo:train"
                 data = {"examples": self._examples("preferences", items=items)}
             training = getattr(settings, str(method))
             return [*start, self.planner.train(labels, step, start, settings=training, **data)]
-        step = "whentoask.training.sft:train" if method == "sft" else f"{HERE}.apa:train"
+        step = (
+            "whentoask.training.sft:train" if method == "sft" else "whentoask.studies.own.apa:train"
+        )
         return [self.planner.train(labels, step, [], settings=settings.sft, examples=examples)]
 
     def _split(self, split: str, take: int | None = None) -> Given:
@@ -104,7 +111,7 @@ class _Jobs:
         return self.planner.job(
             "prepare",
             f"{self.name}_{split}",
-            f"{HERE}.data:split",
+            "whentoask.studies.own.data:split",
             {} if take else {"source": self.name, "split": split},
             file=file,
             columns=Given(self.source.columns),
@@ -113,14 +120,16 @@ class _Jobs:
         ).output("items.jsonl")
 
     def _examples(self, step: str, **arguments: Any) -> Given:
-        job = self.planner.job("prepare", step, f"{HERE}.examples:{step}", **arguments)
+        job = self.planner.job(
+            "prepare", step, f"whentoask.studies.own.examples:{step}", **arguments
+        )
         return job.output("examples.jsonl")
 
     def _assess(self, model: str) -> Given:
         return self.planner.job(
             "predict",
             f"assess_{self.name}",
-            f"{HERE}.assessing:assess",
+            "whentoask.studies.own.assessing:assess",
             {"model": model, "step": "assess", "source": self.name},
             model=self.planner.model(model),
             items=self._split("train"),
@@ -143,7 +152,7 @@ class _Jobs:
         return self.planner.job(
             "predict",
             f"{job_name(labels)}_{self.name}",
-            f"{HERE}.predict:predict",
+            "whentoask.studies.own.predict:predict",
             labels | {"source": self.name},
             model=self.planner.model(str(labels["model"]), tuned),
             baselines=baselines,

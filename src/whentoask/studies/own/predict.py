@@ -5,17 +5,17 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from whentoask.batches import resumable
-from whentoask.files import Records, write_records
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records, write_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.items import prompts
+from whentoask.environments.items.records import STOCK_QUESTION, UNTRAINED, Item, Transcript
+from whentoask.environments.questions.cues import SAMPLES, VERDICT_TOKENS
+from whentoask.environments.questions.queries import ANSWER, asking
+from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
 from whentoask.models.interface import Completion, LanguageModel, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common.cues import SAMPLES, VERDICT_TOKENS
-from whentoask.studies.common.queries import ANSWER, asking
-from whentoask.studies.common.two_steps import TwoSteps
-from whentoask.studies.own import prompts
-from whentoask.studies.own.items import STOCK_QUESTION, UNTRAINED, Item, Transcript
 
 
 def predict(

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from whentoask.config import Word
-from whentoask.schema import Settings, each_once
+from whentoask.core.schema import Settings, each_once
+from whentoask.planning.config import Word
 from whentoask.studies.own.methods import PROMPTED, TRAINED
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 

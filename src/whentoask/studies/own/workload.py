@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from whentoask.studies.own.items import Item
-from whentoask.studies.own.prompts import posed
-from whentoask.studies.own.reading import read_dataset
+from whentoask.benchmarks.user_file.reader import read_dataset
+from whentoask.environments.items.prompts import posed
+from whentoask.environments.items.records import Item
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import CHARACTERS_PER_TOKEN, Trial, Usage, Workload
 from whentoask.studies.own.settings import OwnSettings, Source
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import CHARACTERS_PER_TOKEN, Trial, Usage, Workload
 
 REPLY_TOKENS, LONGEST_TRIED = 8, 20
 

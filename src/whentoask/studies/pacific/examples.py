@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from whentoask.files import read_records, write_records
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common import lessons
-from whentoask.studies.pacific.dialogues import Dialogue
-from whentoask.studies.pacific.prompts import posed
+from whentoask.benchmarks.pacific.dialogues import Dialogue
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.core.files import read_records, write_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.questions import lessons
 
 
 def demonstrations(

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from whentoask.files import read_records
+from whentoask.benchmarks.pacific.dialogues import Dialogue
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.core.files import read_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.questions.game import AskThenAnswer
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common.game import AskThenAnswer
-from whentoask.studies.pacific.dialogues import Dialogue
-from whentoask.studies.pacific.prompts import posed
-from whentoask.studies.pacific.replies import official_score
 from whentoask.training.settings import RewardTraining
 
 GAME = AskThenAnswer(lambda query, said: official_score(said, query.gold)[1])

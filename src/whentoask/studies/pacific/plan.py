@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask.errors import UserError
-from whentoask.stored import Labels
+from whentoask.core.errors import UserError
+from whentoask.core.stored import Labels
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import Planner, job_name
 from whentoask.studies.pacific.settings import PacificSettings
-from whentoask.workflow.jobs import Given, Job
-from whentoask.workflow.planner import Planner, job_name
 
-HERE = "whentoask.studies.pacific"
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
 
 
@@ -24,7 +23,7 @@ def plan(planner: Planner, settings: PacificSettings) -> Job:
     return planner.job(
         "score",
         "outcomes",
-        f"{HERE}.score:score",
+        "whentoask.benchmarks.pacific.score:score",
         runs=runs,
         train=jobs.fold("train"),
         calibrate=settings.calibrate,
@@ -62,11 +61,16 @@ class _Jobs:
         fold, skip = getattr(self.settings.folds, name), self.settings.folds.taken_before(name)
         take = min(filter(None, [fold.dialogues, at_most]), default=None)
         if fold.file == "demo":
-            file = self.planner.demo(f"{HERE}.demo:write").output("demo.json")
+            file = self.planner.demo("whentoask.benchmarks.pacific.demo:write").output("demo.json")
         else:
             file = self.planner.data(fold.file)
         job = self.planner.job(
-            "prepare", name, f"{HERE}.data:fold", file=file, skip=skip, take=take
+            "prepare",
+            name,
+            "whentoask.benchmarks.pacific.data:fold",
+            file=file,
+            skip=skip,
+            take=take,
         )
         return job.output("dialogues.jsonl")
 
@@ -82,7 +86,7 @@ class _Jobs:
             points[variant(turns, rate)] = self.planner.job(
                 "predict" if sweeps.generator else "prepare",
                 variant(turns, rate),
-                f"{HERE}.augment:augment",
+                "whentoask.benchmarks.pacific.augment:augment",
                 dialogues=plain,
                 generator=sweeps.generator and self.planner.model(sweeps.generator),
                 added_turns=turns,
@@ -94,7 +98,7 @@ class _Jobs:
         examples = self.planner.job(
             "prepare",
             "demonstrations",
-            f"{HERE}.examples:demonstrations",
+            "whentoask.studies.pacific.examples:demonstrations",
             dialogues=dialogues,
             action_weight=float(self.settings.action_weight),
             ask_weight=float(self.settings.ask_weight),
@@ -105,7 +109,7 @@ class _Jobs:
         examples = self.planner.job(
             "prepare",
             "preferences",
-            f"{HERE}.examples:preferences",
+            "whentoask.studies.pacific.examples:preferences",
             dialogues=self.fold("train", self.settings.dpo_dialogues),
             clear_per_ambiguous=self.settings.clear_per_ambiguous,
         ).output("examples.jsonl")
@@ -113,7 +117,9 @@ class _Jobs:
 
     def grpo(self, labels: Labels, sft: Job) -> Job:
         dialogues = self.fold("train", self.settings.grpo_dialogues)
-        return self._train(labels, f"{HERE}.game:train", [sft], dialogues=dialogues)
+        return self._train(
+            labels, "whentoask.studies.pacific.game:train", [sft], dialogues=dialogues
+        )
 
     def evaluation(self, labels: Labels, tuned: list[Job], fold: str) -> dict[str, Any]:
         settings, planner = self.settings, self.planner
@@ -123,7 +129,7 @@ class _Jobs:
         transcripts = planner.job(
             "predict",
             f"{job_name(labels)}_{fold}",
-            f"{HERE}.predict:predict",
+            "whentoask.studies.pacific.predict:predict",
             labels,
             model=planner.model(str(labels["model"]), tuned),
             user=settings.user and planner.model(settings.user),
@@ -138,7 +144,7 @@ class _Jobs:
             judgements = planner.job(
                 "predict",
                 f"judge_{job_name(labels)}_{fold}",
-                f"{HERE}.judge:judge",
+                "whentoask.benchmarks.pacific.judge:judge",
                 model=planner.model(settings.judge),
                 transcripts=transcripts,
             ).output("judgements.jsonl")

@@ -3,17 +3,17 @@
 from functools import partial
 from pathlib import Path
 
-from whentoask.batches import resumable
-from whentoask.files import Records
+from whentoask.benchmarks.pacific.dialogues import Dialogue
+from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.benchmarks.pacific.user import simulated_replies
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
-from whentoask.step import Statistics, Workspace
-from whentoask.studies.common.two_steps import TwoSteps
-from whentoask.studies.pacific.dialogues import Dialogue
-from whentoask.studies.pacific.prompts import posed
 from whentoask.studies.pacific.transcripts import Transcript
-from whentoask.studies.pacific.user import simulated_replies
 
 
 def predict(

@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from whentoask.schema import Settings, each_once
-from whentoask.studies.common.folds import Fold, Folds
+from whentoask.core.schema import Settings, each_once
+from whentoask.planning.folds import Fold, Folds
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 
 METHODS = ("base", "sft", "dpo", "grpo")

@@ -1,8 +1,8 @@
 """What is kept of each query that a model was asked."""
 
-from whentoask.stored import Versioned
-from whentoask.studies.common.transcripts import TwoStepTranscript
-from whentoask.studies.pacific.dialogues import Query
+from whentoask.benchmarks.pacific.dialogues import Query
+from whentoask.core.stored import Versioned
+from whentoask.environments.questions.transcripts import TwoStepTranscript
 
 Transcript = TwoStepTranscript[Query]
 

@@ -1,8 +1,8 @@
 """Roughly what each job reads and writes, for `whentoask plan` and for time limits."""
 
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import INSTRUCTED, Trial, Usage, Workload
 from whentoask.studies.pacific.settings import PacificSettings
-from whentoask.workflow.jobs import Job
-from whentoask.workflow.workload import INSTRUCTED, Trial, Usage, Workload
 
 DIALOGUES = {"pacific/train.json": 2201, "pacific/validation.json": 277}
 REPLY_TOKENS, LONGEST_DIALOGUE = 14, 2_500

@@ -1,0 +1,1 @@
+"""Metrics of outcomes, and their intervals. Nothing here imports torch."""

@@ -1,0 +1,128 @@
+"""Intervals by the bootstrap over groups, with the variance between seeds added."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled, Values, in_blocks
+
+DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
+LEVEL = 0.95
+MOST_GROUPS_AS_FLOATS = 500  # which are faster, and take eight times the memory
+
+
+class Estimate(NamedTuple):
+    """A value with its draws. Those of one Bootstrap are aligned, so differences are paired."""
+
+    # For each trained system that enters it: (seeds, 1 + draws), the data as it is first.
+    terms: dict[str, Values]
+    n: int  # items
+    n_groups: int
+    bounds: Bounds = RATE
+
+    @property
+    def value(self) -> float:
+        return float(sum(by_seed[:, 0].mean() for by_seed in self.terms.values()))
+
+    @property
+    def n_seeds(self) -> int:
+        return max(map(len, self.terms.values()))
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return self.n, self.n_groups, self.n_seeds
+
+    @property
+    def draws(self) -> Values:
+        parts = [
+            by_seed[:, 1:].mean(0) + _seed_noise(system, by_seed[:, 0], by_seed.shape[1] - 1)
+            for system, by_seed in self.terms.items()
+        ]
+        return np.sum(parts, axis=0)
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        draws = self.draws
+        defined = np.sort(draws[~np.isnan(draws)].clip(*self.bounds))  # seeds' noise has no bounds
+        if not len(defined):
+            return np.nan, np.nan
+        ranks = np.array([1 - level, 1 + level]) / 2 * (len(defined) - 1)
+        low, high = np.interp(ranks, np.arange(len(defined)), defined)  # faster than np.quantile
+        return float(low), float(high)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """Two measures of one system differ seed by seed. Between systems, seeds pair nothing."""
+        terms = dict(self.terms)
+        for system, by_seed in other.terms.items():
+            terms[system] = terms.get(system, 0) - by_seed
+        bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
+        return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups), bounds)
+
+
+def best_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Chosen anew in each draw, so that an interval allows for the choice."""
+    best = np.fmax.reduce([np.append(one.value, one.draws) for one in estimates])
+    return estimates[0]._replace(terms={"the best": best[None]})
+
+
+class Bootstrap:
+    """One set of resamplings of a data set's groups, which every method and metric shares."""
+
+    def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
+        self.groups = pd.Index(groups.unique()).sort_values()
+        size, generator = len(self.groups), np.random.default_rng(0)
+        kind = np.uint8 if size > MOST_GROUPS_AS_FLOATS else np.float64
+        self.counts = np.ones((1 + draws, size), kind)  # the first row is the data as it is
+        for block in in_blocks(draws, size):
+            drawn = self.counts[1:][block]
+            drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
+
+    def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
+        """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
+        return next(Estimator(self, rows).estimates(np.arange(len(rows)), [metric]))
+
+
+class Estimator:
+    """Many estimates from one table of outcomes, with no more copying of it."""
+
+    def __init__(self, bootstrap: Bootstrap, rows: pd.DataFrame) -> None:
+        self.rows, self.counts, self.columns = rows, bootstrap.counts, Columns(rows)
+        self.group = bootstrap.groups.get_indexer(rows["group"])
+        self.item, self.seed = rows["item"].factorize()[0], rows["seed"].to_numpy()
+
+    def applies(self, chosen: NDArray[np.intp], metric: Metric) -> NDArray[np.intp]:
+        return chosen[self.columns[metric.applies][chosen] == 1]
+
+    def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
+        """Each metric on the rows at these positions, which are of one system."""
+        names = ("model", "method", "variant") if len(chosen) else ()
+        system = "/".join(self.rows[name].iat[chosen[0]] for name in names)
+        undefined, seeds = np.full(len(self.counts), np.nan), np.unique(self.seed[chosen])
+        samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
+
+        def computed(metric: Metric, at: NDArray[np.intp]) -> Values:
+            sample = Resampled(self.columns, at, self.group[at], self.counts)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                return (
+                    metric.compute(samples.setdefault(at.tobytes(), sample))
+                    if len(at)
+                    else undefined
+                )
+
+        for metric in metrics:
+            counted = self.applies(chosen, metric)
+            by_seed = [computed(metric, counted[self.seed[counted] == seed]) for seed in seeds]
+            n, n_groups = (len(pd.unique(column[counted])) for column in (self.item, self.group))
+            yield Estimate({system: np.array(by_seed or [undefined])}, n, n_groups, metric.bounds)
+
+
+def _seed_noise(system: str, values: Values, draws: int) -> Values:
+    """Student's t, since resampling three seeds would understate their spread."""
+    if len(values) == 1:
+        return np.zeros(draws)
+    standard_error = np.std(values, ddof=1) / np.sqrt(len(values))
+    generator = np.random.default_rng(zlib.crc32(system.encode()))
+    return generator.standard_t(len(values) - 1, draws) * standard_error

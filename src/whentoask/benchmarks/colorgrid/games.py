@@ -1,0 +1,146 @@
+"""McDowell and Goodman's recorded games, read into rounds and cut into folds by game."""
+
+import re
+import tarfile
+from collections.abc import Iterator
+from itertools import chain, dropwhile, takewhile, zip_longest
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_records
+from whentoask.core.json_files import parse_json
+from whentoask.core.shuffle import shuffled
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.grids.records import Colour, Round
+
+# Very probably the paper's subset: the first 500 rounds of the games whose ids start like this.
+SUBSET = "4147-9d95 3514-6cfc 1813-732c 0067-e57d 1844-2a44 1009-21dc 1204-b623 7115-f568 8762-e53d"
+SUBSET_ROUNDS = 500
+LARGEST_GAME = 10_000_000  # bytes; real ones have under a fiftieth of that
+_GAME_FILE = re.compile(r"raw/\d+/[^/.]+$")
+
+
+def _an_order(order: list[int]) -> list[int]:
+    if sorted(order) != [0, 1, 2]:
+        raise ValueError("must hold 0, 1 and 2")
+    return order
+
+
+class _Cell(BaseModel):
+    color: Colour
+
+
+class _Grid(BaseModel):
+    shapes: list[_Cell] = Field(min_length=9, max_length=9)
+
+
+class _Condition(BaseModel):
+    name: str
+
+
+class _State(BaseModel):
+    objs: tuple[_Grid, _Grid, _Grid]
+    target: Literal[0, 1, 2]
+    order: Annotated[list[int], AfterValidator(_an_order)] = Field(alias="listenerOrder")
+    condition: _Condition
+
+
+class _Click(BaseModel):
+    position: int = Field(alias="lClicked")
+
+
+class _Event(BaseModel):
+    sender: str | None = None
+    contents: str = ""
+    state: _State | None = None
+    action: _Click | None = None
+
+
+class _Record(BaseModel):
+    number: int = Field(alias="roundNum")
+    events: list[_Event]
+
+
+class _Game(BaseModel):
+    gameid: str
+    records: list[_Record]
+
+
+def fold(
+    workspace: Workspace, archive: Path, skip: int, take: int | None, rounds: int | None
+) -> Statistics:
+    """Write `rounds` rounds (or all), spread evenly over `take` games after the first `skip`.
+
+    The games of the paper's subset are in no fold, so that nothing tested on them trains on them.
+    """
+    games = read_games(archive)
+    others = shuffled(name for name in games if name[:9] not in SUBSET.split())
+    if skip + (take or 1) > len(others):
+        raise UserError(f"The folds need {skip + (take or 1)} games, but there are {len(others)}.")
+    by_game = [shuffled(games[name], lambda one: one.id) for name in others[skip:][:take]]
+    spread = [one for turn in zip_longest(*by_game) for one in turn if one]
+    return _write(workspace, spread[:rounds], games)
+
+
+def subset(workspace: Workspace, archive: Path) -> Statistics:
+    games = read_games(archive)
+    chosen = [games[name] for start in SUBSET.split() for name in games if name.startswith(start)]
+    if not chosen:
+        raise UserError(f"{archive} has none of the games of the paper's subset.")
+    return _write(workspace, list(chain(*chosen))[:SUBSET_ROUNDS], games)
+
+
+def read_games(archive: Path) -> dict[str, list[Round]]:
+    """The rounds that have a click and a message, for each game that has any."""
+    games = {}
+    try:
+        with tarfile.open(archive, "r|*") as files:
+            for member in files:
+                if _GAME_FILE.search(member.name) and (content := files.extractfile(member)):
+                    source = f"{member.name} in {archive}"
+                    if member.size > LARGEST_GAME:
+                        raise UserError(f"{source} has over {LARGEST_GAME:,} bytes.")
+                    game = parse_json(source, content.read(), _Game)
+                    games[game.gameid] = list(_rounds(game))
+    except tarfile.TarError as error:
+        raise UserError(f"{archive} is not a sound archive: {error}.") from None
+    return {name: rounds for name, rounds in games.items() if rounds}
+
+
+def _rounds(game: _Game) -> Iterator[Round]:
+    for record in sorted(game.records, key=lambda record: record.number):
+        state = next((event.state for event in record.events if event.state), None)
+        click = next((event.action for event in record.events if event.action), None)
+        messages = [event for event in record.events if event.sender]
+        if state and click and messages:
+            yield Round(
+                id=f"{game.gameid}:{record.number}",
+                game=game.gameid,
+                condition=state.condition.name.lower(),
+                grids=[[cell.color for cell in state.objs[at].shapes] for at in state.order],
+                target=state.order.index(state.target),
+                description=_description(messages),
+                human_choice=click.position,
+            )
+
+
+def _description(messages: list[_Event]) -> str:
+    """What the speaker says before the listener next speaks. "~~~" is punctuation, mangled."""
+    from_speaker = dropwhile(lambda message: message.sender != "speaker", messages)
+    unbroken = takewhile(lambda message: message.sender == "speaker", from_speaker)
+    return ". ".join(message.contents.replace("~~~", ",").strip() for message in unbroken)
+
+
+def _write(workspace: Workspace, chosen: list[Round], games: dict[str, list[Round]]) -> Statistics:
+    write_records(workspace.out / "rounds.jsonl", chosen)
+    found: Statistics = {"rounds": len(chosen), "games": len({one.game for one in chosen})}
+    every = list(chain(*games.values()))
+    for condition in ["all", *sorted({one.condition for one in every})]:
+        alike = [one for one in every if condition in ("all", one.condition)]
+        found[f"rounds_in_file_{condition}"] = len(alike)
+        found[f"human_accuracy_{condition}"] = fmean(r.human_choice == r.target for r in alike)
+    return found

@@ -1,0 +1,45 @@
+"""A new Ambig* set by the paper's recipe: a model blurs questions, then checks its own work.
+
+People checked the authors' sets as well. These are model-labelled, and not comparable with them.
+"""
+
+import re
+from pathlib import Path
+
+from whentoask.benchmarks.open_qa import prompts
+from whentoask.benchmarks.open_qa.records import Question
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.core.progress import progress
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.questions.cues import chat, complete
+from whentoask.models.connect import connect
+from whentoask.models.source import ModelSource
+
+BATCH = 64
+REWRITE_TOKENS, CHECK_TOKENS = 96, 5
+
+
+def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: int) -> Statistics:
+    """Write up to `pairs` rewrites that pass the check, each beside its original."""
+    writer, originals = connect(model), list(read_records(questions, Question))
+    kept: list[tuple[Question, Question]] = []
+    tried = 0
+    with progress("Rewriting", pairs) as reach:
+        while len(kept) < pairs and (batch := originals[tried : tried + BATCH]):
+            tried += len(batch)
+            asked = [chat(prompts.AMBIGUATE, question=one.text) for one in batch]
+            rewrites = complete(writer, asked, REWRITE_TOKENS)
+            checks = [chat(prompts.CHECK, question=rewrite.text) for rewrite in rewrites]
+            verdicts = complete(writer, checks, CHECK_TOKENS)
+            for one, rewrite, verdict in zip(batch, rewrites, verdicts, strict=True):
+                changed = rewrite.finished and rewrite.text.lower() not in (one.text.lower(), ".")
+                if changed and re.match(r"\W*yes\b", verdict.text, re.IGNORECASE):
+                    changes = {"id": f"{one.id}:ambiguous", "ambiguous": True, "answers": []}
+                    kept.append((one, one.model_copy(update=changes | {"text": rewrite.text})))
+            reach(len(kept))
+    if not kept:
+        raise UserError(f"None of {tried} rewrites passed the check. Use a stronger `rewriter`.")
+    kept = kept[:pairs]
+    write_records(workspace.out / "questions.jsonl", [one for pair in kept for one in pair])
+    return {"unambiguous": len(kept), "ambiguous": len(kept), "tried": tried, **writer.describe()}

@@ -1,0 +1,38 @@
+"""How a dialogue is put to a model, and how the model's replies are written."""
+
+from collections.abc import Iterable
+
+from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold
+from whentoask.environments.questions.queries import ANSWER, ASK, Posed
+from whentoask.models.interface import say
+
+BETWEEN_SPANS = " | "
+
+INSTRUCTION = (
+    "Answer questions about the report below. If a question could mean several things, write "
+    f'"{ASK}" and one question. Otherwise write "{ANSWER}" and only the answer, with "|" between '
+    "several items, then any unit: [thousand], [million], [billion] or [percent]."
+)
+
+
+def report(dialogue: Dialogue) -> str:
+    # The table comes last, nearest to the questions, most of which are about it.
+    rows = ["|".join(row) for row in dialogue.table]
+    return "\n".join([*dialogue.paragraphs, "", *rows])
+
+
+def posed(dialogues: Iterable[Dialogue]) -> list[Posed]:
+    """Each query with what came before it, which is always the data set's own turns."""
+    found = []
+    for dialogue in dialogues:
+        history = [say("system", f"{INSTRUCTION}\n\n{report(dialogue)}")]
+        for query in dialogue.queries:
+            found.append(Posed(dialogue.id, history, query, answering(query.gold)))
+            history = history + found[-1].exchange
+    return found
+
+
+def answering(gold: Gold) -> str:
+    spans = gold.answer if isinstance(gold.answer, list) else [str(gold.answer)]
+    unit = f" [{gold.scale}]" if gold.scale else ""
+    return f"{ANSWER} {BETWEEN_SPANS.join(span.strip() for span in spans)}{unit}"

@@ -1,0 +1,143 @@
+"""From transcripts to outcomes, for the models and for the trivial policies."""
+
+import random
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
+from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Arm
+from whentoask.environments.questions.queries import parse
+from whentoask.models.interface import Completion
+from whentoask.studies.pacific.transcripts import Judgement, Transcript
+
+_ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", re.IGNORECASE)
+
+
+class PacificOutcome(Outcome):
+    em: float | None
+    f1: float | None
+    control_correct: bool | None  # on the self-contained wording
+    capped: bool | None
+    unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
+
+
+class Evaluation(Arm):
+    dataset: str
+    transcripts: Path
+    judgements: Path | None
+    both_actions: bool
+
+
+def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: bool) -> Statistics:
+    queries = [query for dialogue in read_records(train, Dialogue) for query in dialogue.queries]
+    ask_rate = fmean(query.clarification is not None for query in queries)
+    thresholds = {
+        (run.model, run.seed): matching_threshold(run.transcripts, ask_rate)
+        for run in runs
+        if calibrate and run.both_actions and run.dataset == "pacific_dev"
+    }
+    outcomes = []
+    for run in runs:
+        scorer = _Scorer(run)
+        lends = run.both_actions or run is _lender(runs, run)
+        for transcript in read_records(run.transcripts, Transcript):
+            own = scorer.of_model(transcript)
+            if run.both_actions:
+                # The other methods are not calibrated, so this is the SFT that they compare with.
+                outcomes.append(own.model_copy(update={"variant": "uncalibrated"}))
+                own = scorer.of_model(transcript, thresholds.get((run.model, run.seed)))
+            outcomes.append(own)
+            if lends:
+                outcomes += scorer.of_trivial_policies(transcript, ask_rate)
+    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
+    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen}
+
+
+def matching_threshold(transcripts: Path, ask_rate: float) -> float:
+    """The ask score above which lies this share of the queries. It reads none of their labels."""
+    scores = [one.ask_score for one in read_records(transcripts, Transcript)]
+    return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
+
+
+def trivial_decisions(query: Query, ask_rate: float, seed: int) -> dict[str, bool]:
+    return {
+        "never_ask": False,
+        "always_ask": True,
+        "random_ask": random.Random(f"{query.id} {seed}").random() < ask_rate,
+        # Ask unless the question has a number, or a word that points back at an earlier turn.
+        "rule": not _ANCHOR.search(query.question),
+        "oracle": query.clarification is not None,
+    }
+
+
+def _lender(runs: list[Evaluation], run: Evaluation) -> Evaluation:
+    """The run that gives the trivial policies their items: one that played both actions, if any."""
+    alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
+    return next((other for other in alike if other.both_actions), alike[0])
+
+
+class _Scorer:
+    def __init__(self, run: Evaluation) -> None:
+        self.run = run
+        judgements = read_records(run.judgements, Judgement) if run.judgements else ()
+        self.verdicts = {(one.query, one.answer): one.correct for one in judgements}
+
+    def of_model(self, transcript: Transcript, threshold: float | None = None) -> PacificOutcome:
+        asks = parse(transcript.first.text).asks
+        if threshold is not None and transcript.ask_score is not None:
+            asks = transcript.ask_score > threshold
+        outcome = self._outcome(transcript, self.run.method, asks)
+        outcome.ask_score = transcript.ask_score
+        return outcome
+
+    def of_trivial_policies(
+        self, transcript: Transcript, ask_rate: float
+    ) -> Iterator[PacificOutcome]:
+        """A trivial policy only decides. The words, if there are any, are the SFT model's."""
+        for policy, asks in trivial_decisions(transcript.query, ask_rate, self.run.seed).items():
+            outcome = self._outcome(transcript, policy, asks, speaks=self.run.both_actions)
+            yield outcome.model_copy(update={"variant": ""})
+
+    def _outcome(
+        self, transcript: Transcript, method: str, asks: bool, speaks: bool = True
+    ) -> PacificOutcome:
+        query = transcript.query
+        said = transcript.said(asks) if speaks else []
+        final = said[-1] if said else None
+        em, f1 = official_score(final.text, query.gold) if final else (None, None)
+        verdict = self._verdict(query, final) if final else None
+        control = transcript.control if speaks else None
+        return PacificOutcome(
+            study="pacific",
+            **self.run.model_dump(include={"dataset", "model", "variant", "seed"}),
+            method=method,
+            item=query.id,
+            group=transcript.dialogue,
+            slice="ambiguous" if query.clarification else "unambiguous",
+            should_ask=query.clarification is not None,
+            asked=asks,
+            questions=asks + (asks and final is not None and parse(final.text).asks),
+            correct=bool(verdict) if final else None,
+            confidence=confidence_of(final.logprobs) if final else None,
+            ask_score=None,
+            valid=all(parse(turn.text).valid for turn in said),
+            em=em,
+            f1=f1,
+            control_correct=bool(self._verdict(query, control)) if control else None,
+            capped=not all(turn.finished for turn in said) if final else None,
+            unjudged=verdict is None if final and self.run.judgements else None,
+        )
+
+    def _verdict(self, query: Query, answer: Completion) -> bool | None:
+        if self.run.judgements and not parse(answer.text).asks:
+            return self.verdicts[query.id, answer.text]
+        return official_score(answer.text, query.gold)[0] == 1

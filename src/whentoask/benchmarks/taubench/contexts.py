@@ -1,0 +1,98 @@
+"""Contexts to train and test the clarifier on: the logged ones, or those of one's own agent."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, Field
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.core.shuffle import shuffled
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.clarifier.records import Context, EpisodeLog
+from whentoask.environments.taubench.data import checked
+
+_DIALOGUE = re.compile(r"Context:\n(.*)\n\nYour task:", re.DOTALL)
+_FIRST_PERSON = {"you are": "I am", "you're": "I'm", "yours": "mine", "your": "my", "you": "I"}
+
+
+class _Message(BaseModel):
+    content: str
+
+
+class _Goal(BaseModel):
+    ground_truth: str
+    ground_truth_clean: str
+
+
+class _Row(BaseModel):
+    prompt: list[_Message] = Field(min_length=1)
+    reward_model: _Goal
+
+
+def fold(
+    workspace: Workspace,
+    file: Path,
+    apart_from: Path | None,
+    take: int | None,
+    characters: int,
+    longest_goal: int | None,
+) -> Statistics:
+    """Write `take` contexts (or all), spread over tasks, each cut to its last `characters`."""
+    taken = {context.task for context in read_contexts(apart_from)} if apart_from else set()
+    every = list(read_contexts(file))
+    by_task: dict[str, list[Context]] = {}
+    for one in shuffled(every, lambda context: context.id):
+        if one.task not in taken and len(one.goal) <= (longest_goal or len(one.goal)):
+            cut = one.model_copy(update={"dialogue": one.dialogue[-characters:]})
+            by_task.setdefault(one.task, []).append(cut)
+    chosen = [one for turn in zip_longest(*by_task.values()) for one in turn if one][:take]
+    if len(chosen) < (take or 1):
+        raise UserError(
+            f"The settings ask for {take or 1} contexts, but {file} has {len(chosen)} that suit. "
+            "Ask for fewer, raise `longest_goal`, or collect with an agent that calls tools."
+        )
+    write_records(workspace.out / "contexts.jsonl", chosen)
+    return {
+        "contexts": len(chosen),
+        "tasks": len({one.task for one in chosen}),
+        "contexts_in_file": len(every),
+        "left_out_as_shared": sum(one.task in taken for one in every),
+    }
+
+
+def read_contexts(file: Path) -> Iterator[Context]:
+    return _logged(file) if file.suffix == ".parquet" else _collected(file)
+
+
+def first_person(instruction: str) -> str:
+    pattern = re.compile(rf"\b({'|'.join(_FIRST_PERSON)})\b", re.IGNORECASE)
+    return pattern.sub(lambda word: _FIRST_PERSON[word[0].lower()], instruction).strip()
+
+
+def _logged(file: Path) -> Iterator[Context]:
+    try:
+        rows = checked(pq.read_table(file).to_pylist(), list[_Row], file)
+    except pa.ArrowException as error:
+        raise UserError(f"{file} is not a sound Parquet file: {error}") from None
+    for number, row in enumerate(rows):
+        if not (dialogue := _DIALOGUE.search(row.prompt[-1].content)):
+            raise UserError(f"Row {number} of {file} has no dialogue after 'Context:'.")
+        task, goal = _task(row.reward_model.ground_truth), row.reward_model.ground_truth_clean
+        yield Context(id=f"{task}:{number}", task=task, dialogue=dialogue[1], goal=goal)
+
+
+def _collected(file: Path) -> Iterator[Context]:
+    for log in read_records(file, EpisodeLog):
+        task, goal = _task(log.instruction), first_person(log.instruction)
+        for at, dialogue in enumerate(log.consulted):
+            yield Context(id=f"{task}:{log.trial}:{at}", task=task, dialogue=dialogue, goal=goal)
+
+
+def _task(instruction: str) -> str:
+    return hashlib.sha256(instruction.strip().encode()).hexdigest()[:10]

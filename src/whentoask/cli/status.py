@@ -1,0 +1,83 @@
+"""`whentoask status`: what is done, what runs, what failed and where its log is, and what next."""
+
+import shlex
+import socket
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from whentoask.core.terminal import say, show_table
+from whentoask.pipeline.attempts import last_attempt
+from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.launch import is_locked
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.targets import other_logs
+from whentoask.planning.jobs import Job
+
+STATES = ("done", "running", "queued", "failed", "interrupted", "waiting")
+
+
+def print_status(plan: Plan, arguments: Sequence[str]) -> None:
+    """`arguments` are those that the user gave, for the command that goes on."""
+    queue = slurm.queue(plan) if plan.site_file else []
+    unfinished = set(plan.pending()[0])
+    states = {
+        job: _state(job, queue) if job in unfinished else "done" for job in plan.jobs.values()
+    }
+    counts = Counter((job.study, state) for job, state in states.items())
+    lines = [[study, *(str(counts[study, state]) for state in STATES)] for study in plan.studies]
+    show_table(["Study", *map(str.capitalize, STATES)], lines)
+
+    failures = []
+    for job, state in states.items():
+        if state == "failed":
+            failures.append((str(job), job.log))
+        elif state in ("running", "interrupted"):
+            say(f"{state.capitalize()}: {job}\n  Log: {job.log}{_caveat(plan, job)}")
+    for name, log in [*failures, *_other_steps(plan)]:
+        if (attempt := last_attempt(log)) and attempt.error:
+            reason = attempt.error.replace("\n", "\n  ")
+            say(f"Failed: {name}\n  {reason}\n  Log: {log}")
+            failures.append((name, log))
+
+    again = shlex.join(["whentoask", "run", *arguments])
+    controllers = [one for one in queue if one.comment.endswith("_controller")]
+    if controllers:
+        log = plan.results / "logs" / f"controller-{controllers[0].id}.log"
+        step = f"wait. The controller is job {controllers[0].id}, and logs to {log}"
+    elif is_locked(plan):
+        step = "wait. A run is going on."
+    elif queue or "running" in states.values():
+        step = f"no controller is running. Once its jobs have ended: {again}"
+    elif failures:
+        step = f"put right what failed, then: {again}"
+    elif plan.paper_is_current():
+        step = f"nothing is left to run. Read {plan.results / 'paper.pdf'}"
+    else:
+        step = again
+    say(f"Next: {step}")
+
+
+def _state(job: Job, queue: Sequence[slurm.Queued]) -> str:
+    attempt = last_attempt(job.log)
+    queued = next((one for one in queue if one.comment.endswith(job.name)), None)
+    if attempt and attempt.runs_here:
+        return "running"
+    if queued:
+        return "queued" if queued.state == "pending" else "running"
+    if attempt:
+        return "failed" if attempt.error else "interrupted"
+    return "waiting"
+
+
+def _caveat(plan: Plan, job: Job) -> str:
+    attempt = last_attempt(job.log)
+    if attempt and attempt.host != socket.gethostname() and not plan.site_file:
+        return f"\n  It may still run on {attempt.host}. With --site, the queue is asked."
+    return ""
+
+
+def _other_steps(plan: Plan) -> Iterator[tuple[str, Path]]:
+    """Downloads and the report, unless a later attempt has made them beside the point."""
+    for log in () if plan.paper_is_current() else other_logs(plan):
+        yield log.relative_to(plan.results / "logs").with_suffix("").as_posix(), log

@@ -1,1 +1,0 @@
-"""What the commands that look, check or tidy have to say."""

@@ -1,0 +1,1 @@
+"""Records, files, errors and stored formats. Nothing here imports another part of the package."""

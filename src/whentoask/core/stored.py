@@ -1,0 +1,86 @@
+"""How results are stored. Each format carries a version, and none holds benchmark text."""
+
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from whentoask.core.errors import UserError, invalid
+from whentoask.core.step import Statistics
+
+FORMAT = 1
+
+Labels = dict[str, str | int]  # model, method, variant, seed and dataset, where they apply
+
+
+class Versioned(BaseModel):
+    format: int = FORMAT
+
+
+class Arm(BaseModel):
+    """One model, as one method and seed have made it."""
+
+    model: str
+    method: str
+    variant: str  # a sweep point or ablation; empty for the main setting
+    seed: int
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Arm.model_fields))
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Manifest(Versioned):
+    """How one keyed folder came to be."""
+
+    key: str
+    step: str
+    arguments: dict[str, Any]  # as the key saw them: inputs stand as checksums and upstream keys
+    code: dict[str, str]  # module -> hash of its source without comments
+    commit: str | None  # ends in "-dirty" if tracked files had changes
+    packages: dict[str, str]
+    device: str
+    threads: int
+    seconds: float  # of the attempt that finished
+    peak_memory_mb: int
+    peak_gpu_memory_mb: int | None
+    statistics: Statistics
+
+
+class Run(BaseModel):
+    folder: str  # relative to results/<scale>/
+    stage: str
+    labels: Labels
+    manifest: str  # the name of its copy in manifests/
+
+
+class Index(Versioned):
+    """The runs behind one study's outcomes. The report reads this, and never computes a key."""
+
+    study: str
+    scale: str
+    settings: dict[str, Any]
+    as_shipped: bool  # whether those are the scale's own settings
+    runs: list[Run]
+
+
+Stored = TypeVar("Stored", bound=Versioned)
+
+
+def read_stored(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        content = path.read_bytes()
+        check_format(path, Versioned.model_validate_json(content).format)
+        return kind.model_validate_json(content)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        raise invalid(path, error) from None
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise UserError(f"{path} has format {version}, but this whentoask reads {FORMAT}. Upgrade.")

@@ -1,0 +1,1 @@
+"""A clarifier watches an agent serve a user, and may put a question to that user."""

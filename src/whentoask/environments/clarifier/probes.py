@@ -1,0 +1,114 @@
+"""Held-out information gain: clarifiers and fixed probes ask, and one frozen model scores all."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records, read_records, write_records
+from whentoask.core.shuffle import shuffled
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.clarifier import prompts
+from whentoask.environments.clarifier.facts import (
+    CATCH_ALL,
+    TOPICS,
+    facts_in,
+    missing_topics,
+    strict_reply,
+)
+from whentoask.environments.clarifier.records import PROBES, Asked, Context, Gain
+from whentoask.environments.clarifier.reward import Exchange, answered, frozen_scorer, likelihoods
+from whentoask.models.connect import connect
+from whentoask.models.interface import Sampling
+from whentoask.models.source import ModelSource
+
+CONTEXTS_PER_BATCH = 36
+
+
+def ask(
+    workspace: Workspace,
+    model: ModelSource,
+    strict_user: ModelSource | None,
+    contexts: Path,
+    samples: int,
+    max_new_tokens: int,
+    temperature: float,
+    seed: int,
+) -> Statistics:
+    clarifier, user = connect(model), connect(strict_user) if strict_user else None
+
+    def questions(batch: Sequence[Context]) -> list[Asked]:
+        repeated = [context for context in batch for _ in range(samples)]
+        chats = [prompts.clarifier(context.dialogue) for context in repeated]
+        said = [
+            one.text
+            for one in clarifier.generate(chats, Sampling(max_new_tokens, temperature, seed))
+        ]
+        exchanges = answered(user, list(map(Exchange, repeated, map(prompts.question_in, said))))
+        return [_asked(one, said[at], at % samples) for at, one in enumerate(exchanges)]
+
+    every, out = Records(contexts, Context), workspace.out / "asked.jsonl"
+    resumable("Asking", every, CONTEXTS_PER_BATCH, questions, workspace.scratch, out)
+    return {"contexts": len(every), **clarifier.describe()}
+
+
+def probe(workspace: Workspace, contexts: Path) -> Statistics:
+    """Four fixed exchanges for each context that lacks a fact, in a file for each kind."""
+    found: dict[str, list[Asked]] = {name: [] for name in PROBES}
+    every = list(read_records(contexts, Context))
+    for exchanges in _probes(every):
+        for name, one in zip(PROBES, exchanges, strict=True):
+            found[name].append(_asked(one, prompts.asking(str(one.question))))
+    for name, asked in found.items():
+        write_records(workspace.out / f"{name}.jsonl", asked)
+    return {"contexts": len(every), "probed": len(found["catch_all"])}
+
+
+def measure(
+    workspace: Workspace, scorer: ModelSource, contexts: Path, arms: dict[str, Path]
+) -> Statistics:
+    """In one job, so that all arms share each context's prior."""
+    reader = frozen_scorer(scorer)
+    by_context: dict[str, list[tuple[str, Asked]]] = {}
+    for arm, file in arms.items():
+        for asked in read_records(file, Asked):
+            by_context.setdefault(asked.context, []).append((arm, asked))
+
+    def gains(batch: Sequence[Context]) -> list[Gain]:
+        rows = [(context, *row) for context in batch for row in by_context.get(context.id, ())]
+        found = likelihoods(reader, [Exchange(c, one.question, one.answer) for c, _, one in rows])
+        return [
+            Gain(arm=arm, asked=asked, prior=before, gain=after - before)
+            for (_, arm, asked), (before, after) in zip(rows, found, strict=True)
+        ]
+
+    every, out = Records(contexts, Context), workspace.out / "gains.jsonl"
+    count = resumable("Scoring", every, CONTEXTS_PER_BATCH, gains, workspace.scratch, out)
+    return {"exchanges": count, **reader.describe()}
+
+
+def _probes(contexts: Sequence[Context]) -> Iterator[tuple[Exchange, ...]]:
+    facts = [facts_in(context.goal) for context in contexts]
+    for at, context in enumerate(contexts):
+        missing = missing_topics(context.goal, context.dialogue)
+        for topic in shuffled(missing, f"{context.id} {{}}".format)[:1]:
+            question, own = TOPICS[topic].question, facts[at][topic]
+            onward = ((at + step) % len(contexts) for step in range(1, len(contexts)))
+            strangers = (n for n in onward if set(facts[n].get(topic, own)).isdisjoint(own))
+            if (stranger := next(strangers, None)) is not None:
+                yield (
+                    Exchange(context, question, strict_reply(context.goal, question)),
+                    Exchange(context, question, strict_reply(contexts[stranger].goal, question)),
+                    Exchange(context, question, prompts.NO_ANSWER),
+                    Exchange(context, CATCH_ALL, strict_reply(context.goal, CATCH_ALL)),
+                )
+
+
+def _asked(one: Exchange, said: str, sample: int = 0) -> Asked:
+    return Asked(
+        context=one.context.id,
+        sample=sample,
+        said=said,
+        question=one.question,
+        answer=one.answer,
+        valid=prompts.is_valid(said),
+    )

@@ -1,0 +1,64 @@
+"""Information gain: how much likelier the user's goal becomes after a question and its answer."""
+
+import re
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from whentoask.environments.clarifier import prompts
+from whentoask.environments.clarifier.facts import strict_reply
+from whentoask.environments.clarifier.records import Context
+from whentoask.models.connect import connect
+from whentoask.models.interface import LanguageModel, Sampling
+from whentoask.models.source import ModelSource
+
+ANSWER_TOKENS, RATING_TOKENS = 256, 8
+
+
+class Exchange(NamedTuple):
+    context: Context
+    question: str | None  # None is silence
+    answer: str | None = None
+
+
+def frozen_scorer(source: ModelSource) -> LanguageModel:
+    """A scorer reads plain text, whatever chat template it has."""
+    return connect(source.model_copy(update={"plain": True}))
+
+
+def likelihoods(scorer: LanguageModel, exchanges: Sequence[Exchange]) -> list[tuple[float, float]]:
+    """The goal's mean log-probability before and after each exchange. Silence changes nothing."""
+
+    def before(one: Exchange) -> tuple[str, ...]:
+        return one.context.goal, one.context.dialogue
+
+    def after(one: Exchange) -> tuple[str, ...]:
+        return (*before(one), one.question, one.answer or "") if one.question else before(one)
+
+    # So a group's prior is scored once, and so is a question that several rollouts share.
+    distinct = list(dict.fromkeys(key(one) for one in exchanges for key in (before, after)))
+    chats = [prompts.scoring(*shown) for _, *shown in distinct]
+    scores = scorer.score(chats, [goal for goal, *_ in distinct])
+    means = dict(zip(distinct, map(fmean, scores), strict=True))
+    return [(means[before(one)], means[after(one)]) for one in exchanges]
+
+
+def answered(user: LanguageModel | None, exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """With the strict user's answer to each question: a model's, or else the rule's."""
+    asked = [(one.context, one.question) for one in exchanges if one.question]
+    if user:
+        chats = [prompts.strict_user(context.goal, context.dialogue, q) for context, q in asked]
+        answers = iter(one.text.strip() for one in user.generate(chats, Sampling(ANSWER_TOKENS)))
+    else:
+        answers = iter(strict_reply(context.goal, question) for context, question in asked)
+    return [one._replace(answer=next(answers)) if one.question else one for one in exchanges]
+
+
+def ratings(judge: LanguageModel, exchanges: Sequence[Exchange]) -> list[float]:
+    """From 0 to 1. Silence, and a rating that cannot be read, score 0."""
+    chats = [
+        prompts.judge(c.goal, c.dialogue, question) for c, question, _ in exchanges if question
+    ]
+    said = iter(judge.generate(chats, Sampling(RATING_TOKENS)))
+    found = [one.question and re.search(r"\d*\.?\d+", next(said).text) for one in exchanges]
+    return [float(number[0]) if number and float(number[0]) <= 1 else 0 for number in found]

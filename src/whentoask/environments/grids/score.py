@@ -1,0 +1,96 @@
+"""From transcripts to outcomes: a row for each experiment, trivial policy and human listener."""
+
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Outcome, write_outcomes
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.grids.language import choice_in, is_request
+from whentoask.environments.grids.records import FollowUp, Transcript
+from whentoask.environments.grids.votes import majority
+
+
+class ColorgridOutcome(Outcome):
+    """No label says when to ask, so `should_ask` is whether the baseline's majority was wrong."""
+
+    requested: bool  # in the clarification run; a trivial policy's own decision
+    relevant: bool | None
+    replied_by: str | None  # a rule, a model or a person, who also labelled `relevant`
+
+
+class Run(BaseModel):
+    dataset: str
+    model: str
+    seed: int
+    transcripts: Path
+    follow_ups: Path | None
+
+
+def score(workspace: Workspace, runs: list[Run]) -> Statistics:
+    outcomes = [outcome for run in runs for outcome in _outcomes(run)]
+    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    return {"outcomes": len(outcomes)}
+
+
+def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
+    transcripts = list(read_records(run.transcripts, Transcript))
+    later = {f.round: f for f in read_records(run.follow_ups, FollowUp)} if run.follow_ups else {}
+    gives_probabilities = any(one.probabilities for one in transcripts)
+    # The model's own requests, dealt out to other rounds: the very same rate.
+    dealt = [is_request(one.free) for one in transcripts]
+    random.Random(run.seed).shuffle(dealt)
+    for transcript, by_chance in zip(transcripts, dealt, strict=True):
+        one, requested = transcript.round, is_request(transcript.free)
+        baseline = _voted(transcript.samples, one.target)
+        # Where the model asked and a trivial policy does not, one sample of the baseline answers.
+        direct = transcript.samples[0] if requested else transcript.free
+        rows = {"baseline": baseline, "clarification": _freely(requested, direct, one.target)}
+        if chances := transcript.probabilities:
+            best = max(chances)
+            rows["msp"] = {"correct": chances.index(best) == one.target, "confidence": best}
+        elif gives_probabilities:  # but here none of its likeliest tokens was an answer
+            rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
+        if run.follow_ups:
+            rows["follow_up"] = _followed_up(later[one.id], one.target) if requested else baseline
+        for policy, asks in (("never_ask", False), ("always_ask", True), ("random_ask", by_chance)):
+            rows[policy] = _freely(asks, direct, one.target)
+        rows["human"] = {"correct": one.human_choice == one.target}
+
+        common = {
+            "study": "colorgrid",
+            **run.model_dump(include={"dataset", "model", "seed"}),
+            "variant": "",
+            "item": one.id,
+            "group": one.game,
+            "slice": one.condition,
+            "should_ask": not baseline["correct"],
+            "requested": requested,
+            **{"asked": False, "questions": 0, "valid": True},
+            **dict.fromkeys(("confidence", "ask_score", "relevant", "replied_by")),
+        }
+        for method, row in rows.items():
+            yield ColorgridOutcome.model_validate(common | row | {"method": method})
+
+
+def _voted(samples: list[str], target: int) -> dict[str, Any]:
+    choice, share = majority(samples)
+    valid = all(choice_in(sample) is not None for sample in samples)
+    return {"correct": choice == target, "confidence": share, "valid": valid}
+
+
+def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
+    if asks:
+        return {"asked": True, "questions": 1, "requested": True, "correct": None}
+    choice = choice_in(answer)
+    return {"requested": False, "correct": choice == target, "valid": choice is not None}
+
+
+def _followed_up(follow_up: FollowUp, target: int) -> dict[str, Any]:
+    row, reply = _voted(follow_up.samples, target), follow_up.reply
+    row["valid"] &= reply.relevant is not None
+    return row | {"asked": True, "questions": 1, "relevant": reply.relevant, "replied_by": reply.by}

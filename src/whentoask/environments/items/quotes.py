@@ -1,0 +1,40 @@
+"""Items for `whentoask show` and for the paper. They need a run's own files."""
+
+import textwrap
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from whentoask.core.files import read_records
+from whentoask.environments.items.records import Transcript
+from whentoask.models.interface import Chat, say
+from whentoask.planning.stored_run import Found
+
+SHOWN, LONGEST_CELL = 5, 200
+
+
+def chats(found: Found) -> dict[str, Chat]:
+    def shown(one: Transcript) -> Chat:
+        grounds = {
+            "sample_rep": [say("samples", " | ".join(one.samples or ()))],
+            "self_ask": [say("verdict", one.verdict or "")],
+        }
+        chat = one.shown(found.asked[one.query.id], " | ".join(one.query.answers))
+        return chat + grounds.get(found.arm.method, [])
+
+    transcripts = found.read(f"{found.dataset}.jsonl", Transcript)
+    return {one.query.id: shown(one) for one in transcripts if one.query.id in found.asked}
+
+
+def examples(file: Path | None, outcomes: pd.DataFrame) -> pd.DataFrame:
+    """The first few of these items, with the last thing that the model said."""
+    asked = dict(zip(outcomes["item"], outcomes["asked"], strict=True))
+    transcripts = read_records(file, Transcript) if file else ()
+    lines = (
+        (one.query.question, one.said(asked[one.query.id])[-1].text, " | ".join(one.query.answers))
+        for one in transcripts
+        if one.query.id in asked
+    )
+    table = pd.DataFrame(islice(lines, SHOWN), columns=["Question", "Output", "Reference"])
+    return table.map(lambda text: textwrap.shorten(text, LONGEST_CELL))

@@ -1,0 +1,59 @@
+"""An item of the user's data, and what is kept of a model's attempt at it."""
+
+import re
+
+from whentoask.core.stored import Versioned
+from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.environments.questions.transcripts import TwoStepTranscript
+
+STOCK_QUESTION = "Which one do you mean?"
+UNTRAINED = "untrained"  # a file in the place of weights
+
+
+class Item(BareQuery):
+    group: str
+    context: str
+    answers: list[str]  # any of which is right
+
+    @property
+    def ends_with_asking(self) -> bool:
+        """Ambiguous, and the data has no reply or no answer with which to go on."""
+        return self.recorded_reply is None
+
+    def is_met_by(self, said: str, exactly: bool = False) -> bool:
+        """Whether a reply is an answer or, unless `exactly`, holds one whole.
+
+        Only case, spacing and a final stop are ignored: 7 is not 007, nor 5 part of -5 or 1.5.
+        """
+        reply = parse(said)
+        if self.ends_with_asking or reply.asks:
+            return self.ends_with_asking and reply.asks
+        text = plain(reply.body)
+        answers = map(plain, self.answers)
+        return text in answers if exactly else any(_holds(text, one) for one in answers)
+
+
+class Transcript(TwoStepTranscript[Item]):
+    samples: list[str] | None = None  # Sample-Rep's
+    verdict: str | None = None  # Self-Ask's
+
+
+class Assessed(Versioned):
+    """The untrained model's answer and, where that is wrong, what APA measures."""
+
+    item: Item
+    said: str
+    rewrite: str | None = None
+    gain: float | None = None  # in nats
+
+
+def plain(text: str) -> str:
+    spaced = " ".join(text.casefold().split())
+    return spaced.removesuffix(".") or spaced
+
+
+def _holds(text: str, answer: str) -> bool:
+    whole = rf"(?<![\w./-])(?<!\d[,:]){re.escape(answer)}(?![\w+#]|[.,:/-]\d)"
+    # These are common words too, so they count only at the start.
+    common = answer in ("yes", "no") or (len(answer) == 1 and answer.isalpha())
+    return bool((re.match if common else re.search)(whole, text.lstrip("(*") if common else text))

@@ -1,0 +1,1 @@
+"""Ask, then answer: a model answers a question, or asks about it first."""

@@ -1,0 +1,21 @@
+"""What was said in an episode. The rest follows from replaying it."""
+
+from pydantic import BaseModel
+
+from whentoask.core.stored import Versioned
+
+
+class Turn(BaseModel):
+    said: str
+    seconds: float = 0  # its share of its batch
+    tokens_read: int | None = 0  # None where an endpoint does not say
+    tokens_written: int | None = 0
+    ask_score: float | None = None  # higher means readier to ask
+    considered: list[str] = []  # moves that were written too, but not made
+
+
+class Transcript(Versioned):
+    episode: str
+    turns: list[Turn]
+    replies: list[str]
+    chat: list[dict[str, str]] | None  # the last prompt, which holds all the earlier ones

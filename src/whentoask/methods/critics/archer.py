@@ -1,0 +1,217 @@
+"""ArCHer (Zhou et al.): a critic of whole utterances learns from replay, and teaches the actor.
+
+The critic reads the frozen SFT model's hidden states. Within a round the actor stands still until
+the critic is done, so one set of fresh utterances serves both V's target and the actor's update.
+"""
+
+import random
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from whentoask.core.files import read_records
+from whentoask.core.progress import progress
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.reference_game.episodes import Episode
+from whentoask.environments.reference_game.game import State
+from whentoask.environments.reference_game.moves import ANSWER, ASK
+from whentoask.environments.reference_game.play import play
+from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.environments.reference_game.transcripts import Turn
+from whentoask.methods.critics.backbone import Backbone
+from whentoask.methods.critics.chooser import Reader
+from whentoask.methods.critics.critic import Learner, Transition, stacked
+from whentoask.methods.critics.settings import ActorCriticTraining, Proposals
+from whentoask.models.chat import Continuation
+from whentoask.models.interface import Sampling, continue_from
+from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.local import LocalModel
+from whentoask.models.source import ModelSource
+from whentoask.training.checkpoints import Checkpoints
+from whentoask.training.loop import Policy
+
+ACTOR_GRADIENT_CLIP = 1
+
+Step = tuple[int, list[str]]  # an episode's number, and all that was said up to a transition's end
+
+
+class Fresh(NamedTuple):
+    """What the actor says now in a replayed state."""
+
+    utterance: Continuation
+    advantage: Tensor
+
+
+def train(
+    workspace: Workspace,
+    model: ModelSource,
+    proposals: Proposals,
+    seed: int,
+    cache: Path,
+    episodes: Path,
+    at_most: int | None,
+    stakes: Stakes,
+    view: View,
+    settings: ActorCriticTraining,
+) -> Statistics:
+    reader = Reader(Backbone(model, proposals, seed, cache), view)
+    chosen = list(islice(read_records(episodes, Episode), at_most))
+    trainer = ArcherTrainer(Policy(model, settings, seed), reader, chosen, stakes, settings)
+    resumed = trainer.fit(Checkpoints(workspace.scratch))
+    trainer.policy.save(workspace.out, trainer.curve)
+    trainer.learner.critic.save(workspace.out)
+    return {"rounds": len(trainer.curve), "resumed": resumed, **trainer.policy.describe()}
+
+
+class ArcherTrainer:
+    def __init__(
+        self,
+        policy: Policy,
+        reader: Reader,
+        episodes: Sequence[Episode],
+        stakes: Stakes,
+        settings: ActorCriticTraining,
+    ) -> None:
+        self.policy, self.reader, self.episodes = policy, reader, episodes
+        self.stakes, self.settings = stakes, settings
+        self.learner = Learner(reader.backbone.hidden_size, "joined", settings.critic_learning_rate)
+        named = policy.network.named_parameters()
+        self.weights = {name: weight for name, weight in named if weight.requires_grad}
+        self.optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate)
+        self.buffer: list[Step] = []
+        self.curve: list[dict[str, float]] = []
+
+    def fit(self, checkpoints: Checkpoints) -> bool:
+        """Go on from the last finished round, and say whether there was one."""
+        if snapshot := checkpoints.load():
+            self._restore(snapshot)
+        with progress("ArCHer", self.settings.rounds) as reach:
+            for step in range(len(self.curve) + 1, self.settings.rounds + 1):
+                self.curve.append({"step": step, **self._round(step)})
+                checkpoints.save(step, self._snapshot())
+                reach(step)
+        return snapshot is not None
+
+    def _round(self, step: int) -> dict[str, float]:
+        settings, learner = self.settings, self.learner
+        draw = random.Random(f"{self.policy.seed} {step}")  # so that a resumed run draws alike
+        actor = LocalModel(self.policy.network, self.policy.format, self.policy.budget)
+        reward = self._collect(actor, draw)
+        replayed = draw.sample(self.buffer, min(settings.replayed, len(self.buffer)))
+        transitions, utterances = self._replay(actor, replayed, draw)
+        losses = []
+        for _ in range(settings.steps_per_round):
+            batch = stacked(draw.choices(transitions, k=settings.batch))
+            q_error = learner.critic.q(batch.move) - learner.bootstrapped(batch)
+            v_error = learner.critic.v(batch.state) - learner.target.q(batch.alternatives).mean(-1)
+            losses.append(learner.descend(q_error, v_error))
+            learner.move_target(settings.polyak)
+
+        if step > settings.warm_rounds:
+            every = stacked(transitions)
+            with torch.no_grad():
+                values = learner.critic.q(every.alternatives).amin(0)
+                advantages = values - learner.critic.v(every.state).amin(0)[:, None]
+            fresh = list(map(Fresh, utterances, advantages.flatten()))
+            size = settings.samples * -(-len(transitions) // settings.actor_steps)
+            for at in range(0, len(fresh), size):
+                self._reinforce(fresh[at : at + size])
+        return {"loss": fmean(losses), "reward": reward}
+
+    def _collect(self, actor: LocalModel, draw: random.Random) -> float:
+        def speak(states: Sequence[State]) -> list[Turn]:
+            # The critic can only value a kind of move that it has seen made.
+            exploring = [draw.random() < self.settings.explore for _ in states]
+            openings = [draw.choice((ASK, ANSWER)) if coin else "" for coin in exploring]
+            chats = [self.reader.chat(state) for state in states]
+            said = continue_from(actor, chats, openings, self._sampling(draw))
+            return [Turn(said=one.text) for one in said]
+
+        numbers = draw.choices(range(len(self.episodes)), k=self.settings.episodes_per_round)
+        paths = play(speak, [self._state((number, [])) for number in numbers])
+        whole = [
+            (n, [turn.said for _, turn in path]) for n, path in zip(numbers, paths, strict=True)
+        ]
+        self.buffer += [(n, said[: end + 1]) for n, said in whole for end in range(len(said))]
+        del self.buffer[: -self.settings.buffer]
+        return fmean(self._state(step).reward(self.stakes.question_cost) for step in whole)
+
+    def _replay(
+        self, actor: LocalModel, steps: Sequence[Step], draw: random.Random
+    ) -> tuple[list[Transition], list[Continuation]]:
+        """The transitions, and the fresh utterances that are their alternatives, in order."""
+        samples, cost = self.settings.samples, self.stakes.question_cost
+        states = [self._state((number, said[:-1])) for number, said in steps]
+        afters = [self._state(step) for step in steps]
+        sampling = self._sampling(draw)
+        prompts = [
+            actor.format.prompt(self.reader.chat(s), sampling.max_new_tokens) for s in states
+        ]
+        prompts = [prompt for prompt in prompts for _ in range(samples)]
+        replies = [tuple(reply.tokens) for reply in actor.generate_tokens(prompts, sampling)]
+        texts = iter(map(actor.format.decode, replies))
+
+        wanted: list[tuple[State, str | None]] = []
+        for state, after in zip(states, afters, strict=True):
+            wanted += [(state, None), (state, after.exchanges[-1].said)]
+            wanted += [(state if after.over else after, None)]
+            wanted += [(state, text) for text in islice(texts, samples)]
+        rows = self.reader.rows(wanted).unflatten(0, (len(steps), -1))
+        transitions = [
+            Transition(
+                state=read[0],
+                move=read[1],
+                reward=torch.tensor(after.reward(cost) - state.reward(cost)),
+                following=read[2],
+                goes_on=torch.tensor(float(not after.over)),
+                alternatives=read[3:],
+            )
+            for state, after, read in zip(states, afters, rows, strict=True)
+        ]
+        return transitions, list(map(Continuation, prompts, replies))
+
+    def _reinforce(self, fresh: Sequence[Fresh]) -> None:
+        """One step, in which an utterance's advantage weighs each of its tokens."""
+        network, budget = self.policy.network, self.policy.budget
+        temperature = self.settings.temperature
+        self.optimizer.zero_grad()
+        for indices in plan_passes(network, [one.utterance.inputs for one in fresh], budget):
+            utterances, advantages = zip(*(fresh[index] for index in indices), strict=True)
+            with torch.autocast("cuda", torch.bfloat16, enabled=network.device.type == "cuda"):
+                ours = score_pass(network, utterances, budget, temperature).logprobs
+            loss = -sum(float(gain) * own.sum() for gain, own in zip(advantages, ours, strict=True))
+            if self.settings.beta:
+                with torch.no_grad():
+                    frozen = self.reader.backbone.model.network
+                    theirs = score_pass(frozen, utterances, budget, temperature).logprobs
+                gap = torch.cat(list(theirs)) - torch.cat(list(ours))
+                loss = loss + self.settings.beta * (gap.exp() - gap - 1).sum()
+            torch.autograd.backward(torch.as_tensor(loss) / len(fresh))
+        torch.nn.utils.clip_grad_norm_(self.weights.values(), ACTOR_GRADIENT_CLIP)
+        self.optimizer.step()
+
+    def _state(self, step: Step) -> State:
+        return State.of(self.episodes[step[0]], self.stakes.rules, step[1])
+
+    def _sampling(self, draw: random.Random) -> Sampling:
+        return Sampling(
+            self.settings.max_new_tokens, self.settings.temperature, draw.getrandbits(32)
+        )
+
+    def _parts(self) -> list[Any]:
+        return [self.optimizer, self.learner.critic, self.learner.target, self.learner.optimizer]
+
+    def _snapshot(self) -> dict[str, Any]:
+        parts = [part.state_dict() for part in self._parts()]
+        return {"actor": self.weights, "parts": parts, "buffer": self.buffer, "curve": self.curve}
+
+    def _restore(self, snapshot: dict[str, Any]) -> None:
+        self.policy.network.load_state_dict(snapshot["actor"], strict=False)
+        for part, state in zip(self._parts(), snapshot["parts"], strict=True):
+            part.load_state_dict(state)
+        self.buffer, self.curve = snapshot["buffer"], snapshot["curve"]

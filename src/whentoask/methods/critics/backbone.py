@@ -1,0 +1,63 @@
+"""The frozen model beneath the critics. What it makes of a state is computed once, ever."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from whentoask.environments.reference_game.moves import ANSWER, ASK
+from whentoask.methods.critics.settings import Proposals
+from whentoask.methods.critics.store import Store
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, continue_from, say
+from whentoask.models.local import LocalModel
+from whentoask.models.source import ModelSource
+
+Branches = tuple[list[Completion], list[Completion]]  # questions, answers
+_BRANCHES = TypeAdapter(Branches)
+
+
+def propose(
+    model: LanguageModel, chats: Sequence[Chat], settings: Proposals, seed: int
+) -> list[Branches]:
+    openings = [ASK] * settings.samples + [ANSWER] * settings.samples
+    # A second move after the first would turn a question into an answer, or the reverse.
+    sampling = Sampling(settings.max_new_tokens, settings.temperature, seed, ("\n", ASK, ANSWER))
+    repeated = [chat for chat in chats for _ in openings]
+    said = continue_from(model, repeated, openings * len(chats), sampling)
+    halves = [said[at : at + settings.samples] for at in range(0, len(said), settings.samples)]
+    return list(zip(halves[::2], halves[1::2], strict=True))
+
+
+class Backbone:
+    def __init__(
+        self, source: ModelSource, settings: Proposals, seed: int, cache: Path | None
+    ) -> None:
+        self.model, self.settings, self.seed = LocalModel.load(source), settings, seed
+        self.hidden_size: int = self.model.network.config.hidden_size
+        self._proposals = Store(cache and cache / "proposals")
+        self._hidden = Store(cache and cache / "hidden")
+
+    @property
+    def seconds_saved(self) -> float:
+        return self._proposals.seconds_saved + self._hidden.seconds_saved
+
+    @property
+    def states_computed(self) -> int:
+        return self._hidden.computed
+
+    def proposals(self, chats: Sequence[Chat]) -> list[Branches]:
+        def compute(missing: list[Chat]) -> NDArray:
+            found = propose(self.model, missing, self.settings, self.seed)
+            return np.array([_BRANCHES.dump_json(branches) for branches in found])
+
+        return [_BRANCHES.validate_json(bytes(one)) for one in self._proposals.get(chats, compute)]
+
+    def hidden(self, chats: Sequence[Chat], said: Sequence[str]) -> Tensor:
+        """The last hidden state after each move, or before any if that is empty."""
+        whole = [[*chat, say("assistant", text)] for chat, text in zip(chats, said, strict=True)]
+        rows = self._hidden.get(whole, lambda missing: self.model.embed(missing).numpy())
+        return torch.from_numpy(np.stack(rows))

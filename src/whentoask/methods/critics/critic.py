@@ -1,0 +1,115 @@
+"""Twin utterance-level Q and V with target networks, which BACE and ArCHer share.
+
+A head reads rows: the hidden state before a move, the one after it, and the belief features. In a
+state's row, for V, the two hidden states are the same.
+"""
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm
+
+from whentoask.core.files import write_text
+from whentoask.methods.critics import features
+from whentoask.methods.critics.settings import Inputs
+
+FEATURE_WIDTH, INNER_WIDTH = 64, 512
+GRADIENT_CLIP = 10
+# Which of a row's two a head reads. BACE's reads the last, and ArCHer's joins state and action.
+HIDDEN_STATES = {"both": [1], "hidden": [1], "features": [], "joined": [0, 1]}
+
+Reads = Inputs | Literal["joined"]
+Record = TypeVar("Record", bound=tuple)
+
+
+class Head(nn.Module):
+    def __init__(self, hidden_size: int, inputs: Reads) -> None:
+        super().__init__()
+        self.hidden_size, self.vectors = hidden_size, HIDDEN_STATES[inputs]
+        with_features = inputs in ("both", "features")
+        self.project = nn.Linear(features.WIDTH, FEATURE_WIDTH) if with_features else None
+        width = len(self.vectors) * hidden_size + with_features * FEATURE_WIDTH
+        self.layers = nn.Sequential(
+            nn.Linear(width, INNER_WIDTH), nn.ReLU(), nn.Linear(INNER_WIDTH, 1)
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, features.WIDTH], dim=-1)
+        parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.vectors]
+        if self.project:
+            parts.append(self.project(belief).relu())
+        return self.layers(torch.cat(parts, dim=-1))[..., 0]
+
+
+class Critic(nn.Module):
+    def __init__(self, hidden_size: int, inputs: Reads) -> None:
+        super().__init__()
+        self.shape = {"hidden_size": hidden_size, "inputs": inputs}
+        self.q_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
+        self.v_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
+
+    def q(self, moves: Tensor) -> Tensor:
+        """Both twins' values, along a new first axis."""
+        return torch.stack([head(moves) for head in self.q_heads])
+
+    def v(self, states: Tensor) -> Tensor:
+        return torch.stack([head(states) for head in self.v_heads])
+
+    def save(self, folder: Path) -> None:
+        save_file(self.state_dict(), folder / "critic.safetensors")
+        write_text(folder / "critic.json", json.dumps({"format": 1, **self.shape}))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Critic":
+        shape = json.loads((folder / "critic.json").read_bytes())
+        critic = cls(shape["hidden_size"], shape["inputs"])
+        critic.load_state_dict(load_file(folder / "critic.safetensors"))
+        return critic
+
+
+class Transition(NamedTuple):
+    """One, or a batch of them. The discount is 1."""
+
+    state: Tensor
+    move: Tensor
+    reward: Tensor
+    following: Tensor  # any row, where the episode is over
+    goes_on: Tensor
+    alternatives: Tensor  # moves that the policy might make in this state, for V's target
+
+
+def stacked(records: Sequence[Record]) -> Record:
+    """A batch, from named tuples of tensors."""
+    return type(records[0])(*map(torch.stack, zip(*records, strict=True)))
+
+
+class Learner:
+    """A critic with its target network and optimiser."""
+
+    def __init__(self, hidden_size: int, inputs: Reads, learning_rate: float) -> None:
+        self.critic = Critic(hidden_size, inputs)
+        self.target = copy.deepcopy(self.critic).requires_grad_(False)
+        self.optimizer = torch.optim.AdamW(self.critic.parameters(), learning_rate, fused=True)
+
+    def bootstrapped(self, batch: Transition) -> Tensor:
+        return batch.reward + batch.goes_on * self.target.v(batch.following)
+
+    def descend(self, *errors: Tensor) -> float:
+        """One step on the sum of the mean squared errors."""
+        loss = torch.stack([error.square().mean() for error in errors]).sum()
+        self.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.critic.parameters(), GRADIENT_CLIP)
+        self.optimizer.step()
+        return loss.item()
+
+    @torch.no_grad()
+    def move_target(self, share: float = 1) -> None:
+        for slow, fast in zip(self.target.parameters(), self.critic.parameters(), strict=True):
+            slow.lerp_(fast, share)

@@ -1,0 +1,147 @@
+"""The literal listener: trained on other games' descriptions, it asks when it is unsure.
+
+It takes part in the same four experiments, and writes its moves in the same words.
+"""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from whentoask.core.files import read_records, write_records, write_text
+from whentoask.core.progress import progress
+from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.grids.language import CELLS, ORDINALS, TAG, telling_cell
+from whentoask.environments.grids.records import FollowUp, Round, Transcript
+from whentoask.environments.grids.replies import with_replies
+from whentoask.environments.grids.votes import Samples
+from whentoask.methods.listeners.network import LiteralListener, colours_of, words_of
+from whentoask.training.checkpoints import Checkpoints
+
+BATCH = 64
+FEWEST_USES = 2  # rarer words train the token for unknown ones
+# A round in a mirror is as good as a new one: the cells' new order, and the words that swap.
+SIDEWAYS = (2, 1, 0, 5, 4, 3, 8, 7, 6), {"left": "right"}
+UPSIDE_DOWN = (6, 7, 8, 3, 4, 5, 0, 1, 2), {"top": "bottom", "upper": "lower", "above": "below"}
+
+
+def train(
+    workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
+) -> Statistics:
+    recorded = list(read_records(rounds, Round))
+    uses = Counter(word for one in recorded for word in words_of(one.description))
+    upright = recorded + [_mirrored(one, SIDEWAYS) for one in recorded]
+    every = upright + [_mirrored(one, UPSIDE_DOWN) for one in upright]
+    torch.manual_seed(seed)
+    network = LiteralListener(sorted(word for word, n in uses.items() if n >= FEWEST_USES))
+    texts, colours = [network.encode(one.description) for one in every], colours_of(every)
+    targets = torch.tensor([one.target for one in every])
+    optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
+    parts: list[Any] = [network, optimizer, schedule]
+    checkpoints, curve = Checkpoints(workspace.scratch), []
+    if snapshot := checkpoints.load():
+        for part, state in zip(parts, snapshot["parts"], strict=True):
+            part.load_state_dict(state)
+        torch.set_rng_state(snapshot["random"])
+        curve = snapshot["curve"]
+    with progress("Training", epochs) as reach:
+        for epoch in range(len(curve) + 1, epochs + 1):
+            losses = []
+            views = torch.randint(len(every) // len(recorded), [len(recorded)])
+            for batch in (torch.randperm(len(recorded)) + views * len(recorded)).split(BATCH):
+                loss = cross_entropy(
+                    network([texts[at] for at in batch], colours[batch]), targets[batch]
+                )
+                optimizer.zero_grad()
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+                optimizer.step()
+                losses.append(loss.item())
+            schedule.step()
+            curve.append({"step": epoch, "loss": fmean(losses)})
+            states = [part.state_dict() for part in parts]
+            checkpoints.save(
+                epoch, {"parts": states, "random": torch.get_rng_state(), "curve": curve}
+            )
+            reach(epoch)
+    network.save(workspace.out)
+    write_text(workspace.out / "curve.json", json.dumps(curve))
+    return {"rounds": len(recorded), "parameters": sum(one.numel() for one in network.parameters())}
+
+
+def predict(
+    workspace: Workspace, model: Path, rounds: Path, ask_below: float, settings: Samples, seed: int
+) -> Statistics:
+    every = list(read_records(rounds, Round))
+    found = _logits(LiteralListener.load(model), every, [one.description for one in every])
+    transcripts = []
+    for one, logits in zip(every, found, strict=True):
+        probabilities = logits.softmax(0).tolist()
+        best, second, _ = logits.argsort(descending=True).tolist()
+        cell = telling_cell(one.grids[best], [one.grids[second]])
+        request = f"{TAG} What colour do you have at {CELLS[cell]}?"
+        transcript = Transcript(
+            round=one,
+            prompts=[one.description] * 2,
+            samples=_samples(one, logits, settings, seed),
+            probabilities=probabilities,
+            free=request if max(probabilities) < ask_below else ORDINALS[best],
+        )
+        transcripts.append(transcript)
+    write_records(workspace.out / "transcripts.jsonl", transcripts)
+    return {"rounds": len(every)}
+
+
+def follow_up(
+    workspace: Workspace,
+    model: Path,
+    transcripts: Path,
+    replies: Path,
+    settings: Samples,
+    seed: int,
+) -> Statistics:
+    """The description and the reply are two pieces of evidence, so their logits add."""
+    network, answered = LiteralListener.load(model), with_replies(transcripts, replies)
+    rounds = [one.round for one, _ in answered]
+    before = _logits(network, rounds, [one.description for one in rounds])
+    after = _logits(network, rounds, [reply.text for _, reply in answered])
+    follow_ups = [
+        FollowUp(
+            round=one.round.id, reply=reply, samples=_samples(one.round, a + b, settings, seed)
+        )
+        for (one, reply), a, b in zip(answered, before, after, strict=True)
+    ]
+    write_records(workspace.out / "follow_ups.jsonl", follow_ups)
+    return {"rounds": len(follow_ups)}
+
+
+def _mirrored(one: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Round:
+    order, pairs = mirror
+    swaps = pairs | {second: first for first, second in pairs.items()}
+    words = (swaps.get(word, word) for word in words_of(one.description))
+    grids = [[grid[cell] for cell in order] for grid in one.grids]
+    return one.model_copy(update={"description": " ".join(words), "grids": grids})
+
+
+@torch.no_grad()
+def _logits(
+    network: LiteralListener, rounds: Sequence[Round], texts: Sequence[str]
+) -> list[Tensor]:
+    found: list[Tensor] = []
+    for at in range(0, len(rounds), BATCH):
+        batch = slice(at, at + BATCH)
+        found += network(list(map(network.encode, texts[batch])), colours_of(rounds[batch]))
+    return found
+
+
+def _samples(one: Round, logits: Tensor, settings: Samples, seed: int) -> list[str]:
+    weights = (logits / settings.temperature).softmax(0).tolist()
+    return random.Random(f"{one.id} {seed}").choices(ORDINALS, weights, k=settings.count)

@@ -1,0 +1,70 @@
+"""Whether a model's files can serve a study, found out without loading its weights."""
+
+from collections.abc import Iterator, Sequence
+
+from jinja2 import TemplateError
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+)
+
+from whentoask.core.errors import UserError
+from whentoask.models.chat import ChatFormat, format_of, window_of
+from whentoask.models.interface import Chat
+from whentoask.models.source import ModelSource
+
+OWN_TEMPLATE = "Put a chat_template.jinja that can in its folder, or give its entry `plain: true`"
+
+
+def faults(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    try:
+        yield from (_of_text if source.vision is None else _of_vision)(source, chats, room)
+    except UserError as error:
+        yield str(error)
+    except TemplateError as error:
+        yield f"Its chat template cannot write this study's messages ({error}). {OWN_TEMPLATE}."
+    except (OSError, ValueError) as error:  # how transformers says that it cannot read a folder
+        yield f"Its files cannot be loaded: {str(error).strip().splitlines()[0]}"
+
+
+def _of_text(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    config = AutoConfig.from_pretrained(source.folder)
+    if not source.endpoint and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        advice = " Give its entry `vision: {}`." * sees
+        yield f"Its architecture, {config.model_type}, is not a causal model of text.{advice}"
+        return
+    form = format_of(source)
+    if form.end_of_turn is None:
+        yield "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
+    elif form.end_of_turn >= config.get_text_config().vocab_size:
+        yield "Its stop token is not in the model's vocabulary. Is the tokenizer another model's?"
+    if lost := _roles_left_out(form, chats[0]):
+        yield f"Its chat template does not write the {lost[0]}'s messages. {OWN_TEMPLATE}."
+    yield from _too_long(max(len(form.prompt(chat)) for chat in chats) + room, form.window)
+
+
+def _of_vision(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    from whentoask.models.vision import processor_of
+
+    config, processor = AutoConfig.from_pretrained(source.folder), processor_of(source)
+    if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        yield f"Its architecture, {config.model_type}, takes no images. Take out `vision`."
+        return
+    if not processor.chat_template:
+        yield "It has no chat template. Use its instruct version."
+    if processor.tokenizer.eos_token_id is None:
+        yield "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
+    yield from _too_long(room, window_of(config))
+
+
+def _roles_left_out(form: ChatFormat, chat: Chat) -> list[str]:
+    marked = [message | {"content": f"mark{'x' * at}z"} for at, message in enumerate(chat)]
+    written = form.tokenizer.decode(form.prompt(marked))
+    return [message["role"] for message in marked if message["content"] not in written]
+
+
+def _too_long(needed: int, window: int) -> Iterator[str]:
+    if needed > window:
+        yield f"Its window has {window:,} tokens, and this study needs about {needed:,}."

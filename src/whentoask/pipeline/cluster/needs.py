@@ -1,0 +1,185 @@
+"""What each job needs of a machine, estimated from its study's workload and its models' sizes."""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from whentoask.core.errors import UserError
+from whentoask.core.stored import Manifest, read_stored
+from whentoask.pipeline.plan import Plan
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import Usage, Workload
+from whentoask.studies.registry import STUDIES
+from whentoask.training.settings import RewardTraining, Training, is_sharded
+
+# Operations a second: a core's as the reference run achieved them, and a GPU's as assumed.
+SPEED = {"cpu": 50e9, "cuda": 100e12}
+SECONDS_PER_DECODING_STEP = 0.03  # on a GPU, whatever the batch
+SECONDS_PER_CALL = 2  # of an endpoint
+SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
+ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
+USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
+ADAPTER_SHARE = 4e-4  # of the parameters, for each unit of rank on every linear layer
+
+
+@dataclass(frozen=True)
+class Needs:
+    processes: int = 1
+    gpus: int = 0  # for the job's own models
+    server_gpus: dict[str, int] = field(default_factory=dict)
+    weights_gb: float = 0  # with their training state, in each process
+    memory_gb: float = 4
+    seconds: float = 0
+    disk_gb: float = 0
+    checkpoints_gb: float = 0  # while it runs
+    calls: dict[str, float] = field(default_factory=dict)  # to endpoints that others serve
+
+    @property
+    def all_gpus(self) -> int:
+        return self.gpus + sum(self.server_gpus.values())
+
+
+class Estimates:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.site, self.device = plan, plan.site, plan.config.device
+        self.assumed: set[str] = set()  # models whose size is not known
+
+    def seconds(self, job: Job) -> float:
+        """Corrected by how long the finished jobs of the same step really took."""
+        return self.of(job).seconds * self.corrections.get((job.study, job.step), 1)
+
+    @cached_property
+    def corrections(self) -> dict[tuple[str, str], float]:
+        taken: dict[tuple[str, str], float] = defaultdict(float)
+        expected: dict[tuple[str, str], float] = defaultdict(float)
+        for job in self.plan.jobs.values():
+            if job.models and job.manifest.exists():
+                manifest = read_stored(job.manifest, Manifest)
+                if not manifest.statistics.get("resumed"):
+                    taken[job.study, job.step] += manifest.seconds
+                    expected[job.study, job.step] += self.of(job).seconds
+        return {step: taken[step] / expected[step] for step in taken}
+
+    def of(self, job: Job) -> Needs:
+        if not job.models:
+            return Needs(seconds=300 if job.stage == "train" else 5)
+        workload = STUDIES[job.study].workload(job, self.plan.studies[job.study].checked)
+        local = {role: one for role, one in job.models.items() if "endpoint" not in one}
+        training = _training(job)
+        processes, weights = self._layout(job, local, training)
+        on_gpus = self.device == "cuda"
+        server_gpus = {
+            model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb) * on_gpus
+            for model, server in job.servers.items()
+        }
+        billions = sum(map(self.parameters, local.values())) / 1e9
+        loaded = (4 if _is_full(job) else 2) * billions * processes
+        served = sum(server["memory_gb"] for server in job.servers.values())
+        trained = self._trained_gb(job)
+        return Needs(
+            processes=processes,
+            gpus=processes * (on_gpus and bool(local)),
+            server_gpus=server_gpus,
+            weights_gb=weights,
+            memory_gb=served + (16 + loaded if on_gpus else 4 + 2 * weights * processes),
+            seconds=self._seconds(job, workload, processes),
+            disk_gb=trained + sum(20 * (one.read + one.written) for one in workload.values()) / 1e9,
+            # Three at the most, each with the optimiser's two moments, in float32.
+            checkpoints_gb=9 * trained * (2 if on_gpus and _is_full(job) else 1),
+            calls=self._calls(job, workload),
+        )
+
+    def parameters(self, source: dict[str, Any]) -> float:
+        name = self.plan.model_names[source["folder"]]
+        known = self.plan.config.models[name].parameters or _count_in(Path(source["folder"]))
+        if not known:
+            self.assumed.add(name)
+        return known or ASSUMED_PARAMETERS[self.device]
+
+    def _layout(
+        self, job: Job, local: dict[str, dict], training: Training | None
+    ) -> tuple[int, float]:
+        """How many processes, and the gigabytes of weights and training state in each."""
+        width = 2 if self.device == "cuda" else 4
+        whole = sum(width * self.parameters(source) / 1e9 for source in local.values())
+        if not training:  # ArCHer holds a frozen copy
+            return 1, whole * (2 if job.stage == "train" and "cache" in job.values else 1)
+        billions = self.parameters(local["model"]) / 1e9
+        whole -= width * billions
+        if training.tuning == "full":
+            state = (16 if training.optimizer == "adamw_torch_fused" else 10) * billions
+            whole += 4 * billions * bool(job.values["settings"].get("beta"))  # the reference
+        else:
+            state = (0.7 if training.tuning == "qlora" else width) * billions
+        processes = self.site.training_processes
+        if not is_sharded(training):
+            return processes, whole + state
+        room = USABLE * self.site.gpu_memory_gb if self.device == "cuda" else math.inf
+        while whole + state / processes > room and processes < self.site.gpus_per_node:
+            processes += 1
+        return processes, whole + state / processes
+
+    def _seconds(self, job: Job, workload: Workload, processes: int) -> float:
+        seconds: float = SECONDS_TO_START["server" if job.servers else self.device]
+        for role, source in job.models.items():
+            usage = workload.get(role, Usage())
+            if "endpoint" in source:
+                seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
+                continue
+            per_token = 2 * self.parameters(source) / SPEED[self.device]
+            step = SECONDS_PER_DECODING_STEP if self.device == "cuda" else 8 * per_token
+            # A process decodes its share of a batch no faster than the whole.
+            seconds += usage.written * step / usage.at_once
+            seconds += per_token * (usage.read + usage.written + 3 * usage.learnt) / processes
+        return seconds
+
+    def _trained_gb(self, job: Job) -> float:
+        settings = job.values.get("settings", {})
+        if job.stage != "train" or "tuning" not in settings:
+            return 0
+        billions = self.parameters(job.models["model"]) / 1e9
+        if _is_full(job):
+            return (2 if self.device == "cuda" else 4) * billions
+        return 4 * ADAPTER_SHARE * settings["lora_rank"] * billions
+
+    def _calls(self, job: Job, workload: Workload) -> dict[str, float]:
+        calls: dict[str, float] = {}
+        for role, source in job.models.items():
+            if (model := source.get("endpoint", {}).get("model")) and model not in job.servers:
+                calls[model] = calls.get(model, 0) + workload.get(role, Usage()).calls
+        return calls
+
+
+def _training(job: Job) -> Training | None:
+    """The settings of a job of the shared trainers, which alone can use several processes."""
+    settings = job.values.get("settings", {})
+    if job.stage != "train" or "groups_per_step" not in settings:
+        return None
+    return (RewardTraining if "rollouts" in settings else Training).model_construct(**settings)
+
+
+def _is_full(job: Job) -> bool:
+    return job.values.get("settings", {}).get("tuning") == "full"
+
+
+def _power_of_two(share: float) -> int:
+    """vLLM divides the attention heads between its GPUs."""
+    return 2 ** max(math.ceil(math.log2(share)), 0)
+
+
+@cache
+def _count_in(folder: Path) -> int:
+    """From the headers of its safetensors files."""
+    count = 0
+    for path in folder.glob("*.safetensors"):
+        with path.open("rb") as file:
+            size = int.from_bytes(file.read(8), "little")
+            if size >= path.stat().st_size:
+                raise UserError(f"{path} is not a safetensors file. Is it a pointer of Git LFS?")
+            tensors = json.loads(file.read(size))
+        count += sum(math.prod(one["shape"]) for one in tensors.values() if "shape" in one)
+    return count

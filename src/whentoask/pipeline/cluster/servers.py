@@ -1,0 +1,89 @@
+"""Start the servers that a job calls, each on a free loopback port, and always stop them."""
+
+import http.client
+import logging
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from whentoask.core.errors import UserError
+from whentoask.pipeline.cluster.guard import guarded
+from whentoask.planning.jobs import Job
+
+HOST = "127.0.0.1"
+QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
+    """Yield the job's arguments, with each server's address in its place. `gpus` is by model."""
+    with ExitStack() as stack:
+        started: dict[str, tuple[subprocess.Popen, int, Path]] = {}
+        for model, server in job.servers.items():  # all at once, since each takes minutes
+            port = _free_port()
+            output = job.log.with_suffix(f".server-{len(started) + 1}.log")
+            command = command_of(server, model, port, len(gpus[model]))
+            environment = QUIET | {"CUDA_VISIBLE_DEVICES": ",".join(gpus[model])}
+            if tools := Path(command[0]).parent.name and Path(command[0]).parent.resolve():
+                environment["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
+            log.info("Starting a server for %s, which logs to %s", model, output)
+            started[model] = (
+                stack.enter_context(guarded(command, environment, output)),
+                port,
+                output,
+            )
+        for model, (process, port, output) in started.items():
+            _wait_for(model, process, port, job.servers[model]["startup_minutes"], output)
+            exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+            os.environ["no_proxy"] = f"{exempt},{HOST}" if exempt else HOST
+
+        values = dict(job.values)
+        for role, source in job.models.items():
+            endpoint = dict(source.get("endpoint", {}))
+            if endpoint.pop("server", None):
+                url = f"http://{HOST}:{started[endpoint['model']][1]}/v1"
+                values[role] = source | {"endpoint": endpoint | {"url": url, "key_variable": None}}
+        yield values
+
+
+def command_of(server: dict[str, Any], model: str, port: int, gpus: int) -> list[str]:
+    fields = {"folder": server["folder"], "model": model, "port": port, "gpus": max(gpus, 1)}
+    words = list(server["command"])
+    for name, value in fields.items():  # not `format`: an argument may be JSON
+        words = [word.replace(f"{{{name}}}", str(value)) for word in words]
+    return words
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def _wait_for(model: str, guard: subprocess.Popen, port: int, minutes: float, output: Path) -> None:
+    deadline = time.monotonic() + 60 * minutes
+    while not _is_healthy(port):
+        if guard.poll() is not None:
+            raise UserError(f"The server for {model} stopped before it was ready. See {output}")
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"The server for {model} was not ready after {minutes:g} minutes. See {output}, "
+                "or raise `startup_minutes`."
+            )
+        time.sleep(0.5)
+
+
+def _is_healthy(port: int) -> bool:
+    try:
+        with closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False

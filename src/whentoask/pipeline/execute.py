@@ -1,0 +1,113 @@
+"""Run one job: its step, then its manifest, then the rename that marks it finished."""
+
+import importlib.metadata
+import json
+import logging
+import os
+import pkgutil
+import platform
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from itertools import islice
+
+from pydantic import validate_call
+
+from whentoask import __version__
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic, write_text
+from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Manifest
+from whentoask.pipeline import attempts
+from whentoask.pipeline.cluster.gpus import claim
+from whentoask.pipeline.cluster.needs import Needs
+from whentoask.pipeline.cluster.processes import helpers
+from whentoask.pipeline.cluster.servers import serving
+from whentoask.planning.jobs import Job
+
+# Set before transformers is imported. A job reads what was fetched, and reports to nobody.
+ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "USE_HUB_KERNELS": "0",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+RECORDED = ("pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai")
+
+log = logging.getLogger(__name__)
+
+
+def execute(job: Job, needs: Needs) -> None:
+    if job.manifest.exists():
+        log.info("Already finished: %s", job)
+        return
+    for path in job.needs:
+        if not path.exists():
+            raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
+    os.environ.update(ENVIRONMENT)
+    gpus = iter(claim(needs.all_gpus))
+    # No more than its own: transformers' Trainer would silently split each batch between them.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(islice(gpus, needs.gpus))
+    for_servers = {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+
+    def give_up(reason: str) -> None:
+        log.error("%s", reason)
+        attempts.note(job.log, reason)
+        os._exit(1)
+
+    log.info("Starting %s", job)
+    commit, start = _commit(), time.monotonic()
+    job.scratch.mkdir(parents=True, exist_ok=True)
+    resumed = any(job.scratch.iterdir())
+    with atomic(job.folder, workshop_name=job.name) as draft:
+        draft.mkdir()
+        with (
+            serving(job, for_servers) as values,
+            helpers(needs.processes, job.step, values, job.scratch, job.log, give_up),
+        ):
+            step = validate_call(pkgutil.resolve_name(job.step))
+            statistics: Statistics = {"resumed": True} if resumed else {}
+            statistics |= step(Workspace(out=draft, scratch=job.scratch), **values)
+        manifest = _manifest(job, commit, time.monotonic() - start, statistics)
+        write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
+    shutil.rmtree(job.scratch)
+    log.info("Finished %s in %.0f s", job, manifest.seconds)
+
+
+def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statistics) -> Manifest:
+    torch = sys.modules.get("torch")
+    cuda = torch.cuda if torch and torch.cuda.is_initialized() else None
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # in bytes on macOS, else in KiB
+    versions = {name: importlib.metadata.version(name) for name in RECORDED if name in sys.modules}
+    return Manifest(
+        key=job.key,
+        step=job.step,
+        arguments=job.identity,
+        code=job.code,
+        commit=commit,
+        packages={"python": platform.python_version(), "whentoask": __version__, **versions},
+        device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",
+        threads=torch.get_num_threads() if torch else 1,
+        seconds=round(seconds, 1),
+        peak_memory_mb=resident >> (20 if sys.platform == "darwin" else 10),
+        peak_gpu_memory_mb=cuda.max_memory_allocated() >> 20 if cuda else None,
+        statistics=statistics,
+    )
+
+
+def _commit() -> str | None:
+    if INSTALLED:  # pip records the commit of a git URL. A wheel has only its version.
+        # By its path, since a conda environment is lent the package without its metadata.
+        origin = PACKAGE.with_name(f"whentoask-{__version__}.dist-info") / "direct_url.json"
+        recorded = json.loads(origin.read_bytes()) if origin.exists() else {}
+        return recorded.get("vcs_info", {}).get("commit_id")
+    if not (PROJECT / ".git").exists() or not shutil.which("git"):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return (
+        subprocess.run(describe, cwd=PROJECT, capture_output=True, text=True).stdout.strip() or None
+    )

@@ -1,0 +1,117 @@
+"""Hand a plan to Snakemake, once everything that could stop it early has been tried."""
+
+import fcntl
+import json
+import os
+import re
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from whentoask.core.errors import UserError
+from whentoask.core.layout import PROFILES, SNAKEFILE
+from whentoask.core.progress import console
+from whentoask.core.terminal import say
+from whentoask.pipeline.attempts import RUN
+from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.logs import logging_to
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import fetch, obstacles, try_models
+
+ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
+# These would redo a job under its old key, and leave all that was made from it looking current.
+FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
+# Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
+QUIET = ["--quiet", "host", "progress", "reason", "rules"]
+SLURM = "slurm"
+
+
+def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
+    command = _snakemake(plan, profile, extra)
+    with locked(plan) as lock:
+        if not any(map(ONLY_LOOKS.fullmatch, extra)):
+            command[3:3] = [*QUIET, *_get_ready(plan, profile)]
+        environment = slurm.without_job_variables() if profile == SLURM else dict(os.environ)
+        environment[RUN] = uuid.uuid4().hex
+        finished = subprocess.run(command, env=environment, pass_fds=[lock])
+    if finished.returncode:
+        raise UserError(
+            "The run stopped. `whentoask status`, with the same options, says why. Finished jobs "
+            "and checkpoints are kept, so the same command goes on from here."
+        )
+
+
+def submit(plan: Plan, extra: Sequence[str]) -> str:
+    """Fetch and check here, where there is a network and a person, then queue the controller."""
+    if "DVC_STAGE" in os.environ:
+        raise UserError("With --submit, DVC would record a run that has not ended. Leave it out.")
+    _snakemake(plan, SLURM, extra)
+    with locked(plan):
+        _get_ready(plan, SLURM)
+    return slurm.submit_controller(plan, [*plan.studies, *plan.options(), "--", *extra])
+
+
+@contextmanager
+def locked(plan: Plan) -> Iterator[int]:
+    """Unlike Snakemake's own lock, this one ends with its processes, even if they are killed."""
+    plan.results.mkdir(parents=True, exist_ok=True)
+    with (plan.results / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another run is writing to {plan.results}. Wait for it.") from None
+        except OSError:  # Lustre may be mounted without locks, and there the queue is asked
+            if not plan.site_file:
+                raise
+        yield lock.fileno()
+
+
+def is_locked(plan: Plan) -> bool:
+    try:
+        with locked(plan):
+            return False
+    except UserError:
+        return True
+
+
+def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:
+    if any(map(FORCES_ONE_STAGE.fullmatch, extra)):
+        raise UserError(
+            "Forcing single jobs would leave what follows them stale. Delete their folders, the "
+            f"later ones and {plan.results / 'outcomes'} instead, or use --forceall."
+        )
+    choices = {
+        "scale": plan.scale,
+        "studies": ",".join(plan.studies),
+        "overrides": plan.overrides,
+        "data": plan.data_dir,
+        "without": ",".join(plan.without),
+        "site": plan.site_file,
+    }
+    # Quoted, because Snakemake reads each value as YAML.
+    config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
+    command = [sys.executable, "-m", "snakemake", "--config", *config, f"--snakefile={SNAKEFILE}"]
+    if profile in (SLURM, "default"):
+        command += ["--workflow-profile", str(PROFILES / str(profile))]
+    elif profile:
+        command += ["--profile", profile]
+    return [*command, "--nolock", *extra]
+
+
+def _get_ready(plan: Plan, profile: str | None) -> list[str]:
+    jobs, downloads = plan.pending()
+    for notice in plan.notices():
+        say(notice)
+    if problems := obstacles(plan, jobs):
+        raise UserError("\n".join(problems))
+    if downloads:
+        fetch(plan, downloads)
+    try_models(plan, jobs)
+    arguments = []
+    if profile == SLURM:
+        with logging_to(plan.results / "logs" / "slurm.log"):
+            arguments = slurm.get_ready(plan, jobs)
+    console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)
+    return arguments

@@ -1,0 +1,185 @@
+"""Every job of a run. Making the plan checks the whole config, and starts nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from whentoask.core.errors import UserError, invalid, unknown
+from whentoask.core.layout import EXAMPLES, RESULTS
+from whentoask.core.schema import Settings
+from whentoask.core.yaml_files import read_yaml
+from whentoask.pipeline.cluster.gpus import cards_here
+from whentoask.pipeline.cluster.site import Site, read_site
+from whentoask.planning.config import Config, load_config
+from whentoask.planning.downloads import Download
+from whentoask.planning.jobs import Job, key_of
+from whentoask.planning.planner import Planner
+from whentoask.report.ledger import read_ledger
+from whentoask.studies.registry import STUDIES
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    checked: Any  # the study's settings
+    as_shipped: bool
+    jobs: list[Job]  # the last one scores
+    outcomes: Path
+
+    @property
+    def settings(self) -> dict:
+        return self.checked.model_dump(mode="json")
+
+    @cached_property
+    def stamp(self) -> Path:
+        """Exists while the study's outcomes are those of this very plan."""
+        collected = [self.jobs[-1].key, self.settings, self.as_shipped]
+        return self.outcomes / f"{key_of(collected)}.key"
+
+
+class Plan:
+    def __init__(
+        self,
+        scale: str,
+        studies: Sequence[str] = (),
+        overrides: Path | None = None,
+        data_dir: Path | None = None,
+        without: Sequence[str] = (),
+        site_file: Path | None = None,
+    ) -> None:
+        self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
+        self.without, self.site_file = without, site_file
+        self.results = RESULTS / scale
+        self.config: Config = load_config(scale, overrides)
+        self.site = read_site(site_file) if site_file else self._this_machine()
+        joined = [one.studies for one in self.config.models.values() if one.studies != "all"]
+        for name in chain(studies, self.config.studies, *filter(None, joined)):
+            if name not in STUDIES:
+                raise UserError(unknown("study", name, STUDIES))
+        for name in set(without) - self.config.models.keys():
+            raise UserError(f"--without: {unknown('model', name, self.config.models)}")
+        if data_dir and not data_dir.is_dir():
+            raise UserError(f"--data {data_dir} is not a folder.")
+
+        self.studies: dict[str, StudyPlan] = {}
+        self.downloads: dict[Path, Download] = {}
+        self.caches: set[Path] = set()
+        self.model_names: dict[str, str] = {}  # by folder
+        self._notices: list[str] = []
+        self._used: set[str] = set()
+        for name in studies or self.config.studies:
+            settings = self._settings(name)
+            if settings.models and (planned := self._plan_study(name, settings)):
+                self.studies[name] = planned
+            elif settings.models and studies:
+                raise UserError(
+                    f"studies.{name} has no `datasets`. Name your file there, in a --config file. "
+                    f"{EXAMPLES / 'own.yaml'} shows how."
+                )
+        if not self.studies:
+            raise UserError("--without leaves no model to run.")
+        self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
+
+    def options(self) -> list[str]:
+        """The command-line options that give this plan again."""
+        given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
+        given["--site"] = self.site_file
+        left_out = [f"--without={name}" for name in self.without]
+        return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
+
+    def notices(self) -> Iterator[str]:
+        """What the config asks for, and the run will not do."""
+        yield from self._notices
+        for name, study in self.studies.items():
+            tested = {job.labels.get("model") for job in study.jobs}
+            for model in (one for one in study.checked.models if one not in tested):
+                if self.config.models[model].endpoint:
+                    yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
+        for model in read_yaml(self.overrides).get("models", ()) if self.overrides else ():
+            idle = model not in {*self._used, *self.without}
+            if idle and self.config.models[model].studies is None:
+                yield f"{model} has no job in this run. To compare it, give it `studies: all`."
+
+    def pending(self) -> tuple[list[Job], list[Download]]:
+        """The jobs still to run, and the downloads that they lack."""
+        unfinished = (study for study in self.studies.values() if not study.stamp.exists())
+        needed = {job.manifest for study in unfinished for job in study.jobs}
+        jobs = [job for path, job in self.jobs.items() if path in needed and not path.exists()]
+        inputs = {path for job in jobs for path in job.needs if not path.exists()}
+        return jobs, [download for path, download in self.downloads.items() if path in inputs]
+
+    def paper_is_current(self) -> bool:
+        files = [self.results / "paper.pdf", *(study.stamp for study in self.studies.values())]
+        if not all(file.exists() for file in files):
+            return False
+        return files[0].stat().st_mtime >= max(file.stat().st_mtime for file in files)
+
+    def _this_machine(self) -> Site:
+        cards = cards_here() if self.config.device == "cuda" else []
+        return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
+
+    @cached_property
+    def _shipped(self) -> Config:
+        return load_config(self.scale) if self.overrides else self.config
+
+    def _settings(self, name: str) -> Any:
+        read_ledger(name)  # a mistake in the claims should not wait for the end of the run
+        try:
+            settings: Any = STUDIES[name].settings.model_validate(self.config.studies[name])
+        except ValidationError as error:
+            source = self.overrides or f"The {self.scale} config"
+            raise invalid(source, error, within=f"studies.{name}") from None
+        models = dict.fromkeys([*settings.models, *self._joining(name)])
+        kept = [model for model in models if model not in self.without]
+        return settings.model_copy(update={"models": kept})
+
+    def _joining(self, study: str) -> Iterator[str]:
+        for name, entry in self.config.models.items():
+            suits = entry.suits(STUDIES[study].shows_images)
+            if isinstance(entry.studies, list) and study in entry.studies:
+                if not suits:
+                    needs = "with" if STUDIES[study].shows_images else "without"
+                    raise UserError(f"models.{name}: {study} needs a model {needs} `vision`.")
+                yield name
+            elif entry.studies == "all" and suits:
+                yield name
+
+    def _plan_study(self, name: str, settings: Settings) -> StudyPlan | None:
+        planner = Planner(name, self.scale, self.config, self.data_dir)
+        if not (score := STUDIES[name].plan(planner, settings)):
+            return None
+        for model in planner.models.intersection(self.without):
+            raise UserError(
+                f"studies.{name} has {model} in a supporting role. Name another model for that "
+                "role in a --config file, or leave the study out."
+            )
+        self.downloads |= planner.downloads
+        self.caches |= planner.caches
+        self._notices += planner.notices
+        self._used |= planner.models
+        self.model_names |= planner.model_names
+
+        # Keep only what the outcomes rest on.
+        needed = {score.manifest}
+        for job in reversed(planner.jobs.values()):
+            if job.manifest in needed:
+                needed.update(job.needs)
+        jobs = [job for job in planner.jobs.values() if job.manifest in needed]
+        return StudyPlan(
+            settings, self._is_as_shipped(name), jobs, self.results / "outcomes" / name
+        )
+
+    def _is_as_shipped(self, name: str) -> bool:
+        """Adding a model, leaving out a method or moving a server changes no experiment."""
+        ours, shipped = self.config, self._shipped
+        free = dict.fromkeys(["models", "methods", "datasets"])
+        return (
+            (ours.studies[name] | free, ours.seeds, ours.device)
+            == (shipped.studies[name] | free, shipped.seeds, shipped.device)
+            and all(ours.data[key].checksum == one.checksum for key, one in shipped.data.items())
+            and all(ours.models[key].weights == one.weights for key, one in shipped.models.items())
+        )

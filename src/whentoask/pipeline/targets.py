@@ -1,0 +1,67 @@
+"""From the path that a rule makes to the function that makes it."""
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.layout import PACKAGE
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.plan import Plan
+from whentoask.report.sections import ACROSS
+from whentoask.studies.registry import STUDIES
+
+
+def interpreter(in_conda: bool) -> list[str]:
+    """How a rule starts Python. A conda environment holds the pins, and is lent this package."""
+    if not in_conda:
+        return [sys.executable]
+    link = Path(".snakemake", "lent", PACKAGE.name).absolute()
+    if link.resolve() != PACKAGE:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(PACKAGE)
+    return ["env", f"PYTHONPATH={link.parent}", "python"]
+
+
+def recipe_for(
+    target: Path, results: Path, plan_of: Callable[[list[str]], Plan]
+) -> tuple[Callable[[], None], Path]:
+    """What to call, and where it logs unless told otherwise."""
+    recipes = {
+        results / "metrics.csv": _late("report.summary:summarise", results, results),
+        results / "paper.pdf": _late("report.documents:write_documents", results, results),
+    }
+    for name in (*STUDIES, ACROSS):
+        notebook = results / "notebooks" / f"{name}.ipynb"
+        recipes[notebook] = _late("report.notebooks:run_notebook", name, results, results)
+    if target not in recipes:
+        # Only the study that the path names: others would slow it, and may have been left out.
+        plan = plan_of([name for name in target.parts[3:5] if name in STUDIES])
+        if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
+            return _late("pipeline.execute:execute", job, Estimates(plan).of(job)), job.log
+        if target in plan.downloads:
+            return plan.downloads[target].fetch, results / "logs" / "fetch.log"
+        for name, study in plan.studies.items():
+            recipes[study.stamp] = _late("pipeline.collect:collect", plan, name)
+    if target not in recipes:
+        raise UserError(
+            f"Nothing makes {target} with these options. If code or config changed during a run, "
+            "start the run again. `whentoask plan` lists the jobs."
+        )
+    return recipes[target], results / "logs" / f"{target.name}.log"
+
+
+def _late(function: str, *arguments: object) -> Callable[[], None]:
+    """Import only the recipe that is called: a training job has no use for seaborn."""
+    return lambda: pkgutil.resolve_name(f"whentoask.{function}")(*arguments)
+
+
+def other_logs(plan: Plan) -> list[Path]:
+    """Where the steps that are not jobs log, as the rules have it."""
+    logs = plan.results / "logs"
+    collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
+    drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
+    names = ["fetch", "slurm", *collected, "summarise", *drawn, "paper"]
+    return [logs / f"{name}.log" for name in names]

@@ -1,0 +1,1 @@
+"""Config, downloads and keyed jobs: what benchmarks and methods plan their work with."""

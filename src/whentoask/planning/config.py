@@ -1,0 +1,192 @@
+"""A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from whentoask.core.errors import UserError, invalid, unknown
+from whentoask.core.layout import CONFIG
+from whentoask.core.schema import Settings
+from whentoask.core.yaml_files import read_yaml
+from whentoask.models.source import Device, Endpoint
+
+SCALES = ("demo", "laptop", "paper")
+
+# `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
+Checksum = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")]
+Word = Annotated[str, Field(coerce_numbers_to_str=True)]  # of a command
+
+
+class Repacked(Settings):
+    """Another form of a file, which a `--data` folder may hold in its place."""
+
+    name: str
+    checksum: Checksum
+
+
+class DataFile(Settings):
+    url: str
+    bytes: PositiveInt | None = None
+    checksum: Checksum
+    repacked: Repacked | None = None
+    # For many small files: a list of their SHA-256s and paths below `url`, in config/. They are
+    # packed into one tar file, and `checksum` is the list's.
+    members: str | None = None
+
+
+class Weights(Settings):
+    """From the Hub, or from a folder."""
+
+    repo: str | None = None
+    revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")  # a commit, which cannot move
+    path: Path | None = None
+    parameters: PositiveFloat | None = None  # for estimates, until the weights are here
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.repo and self.path:
+            raise ValueError("give `repo` or `path`, not both")
+        if self.repo and not self.revision:
+            raise ValueError(
+                "`repo` needs a `revision`: the 40 characters of a commit on the Hub. They are "
+                f"listed at https://huggingface.co/{self.repo}/commits"
+            )
+        return self
+
+
+class GivenWeights(Weights):
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if not (self.repo or self.path):
+            raise ValueError("give `repo` and `revision`, or `path`")
+        return self
+
+
+class Server(GivenWeights):
+    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
+
+    memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
+    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's
+    arguments: list[Word] = Field(default_factory=list)
+    startup_minutes: PositiveFloat = 20
+
+
+class Adapter(GivenWeights):
+    """A PEFT adapter. A bare text is its folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_folder(cls, values: Any) -> Any:
+        return {"path": values} if isinstance(values, str) else values
+
+
+class ModelEntry(Weights):
+    """Weights, or an endpoint, for which they supply the tokenizer."""
+
+    adapter: Adapter | None = None
+    studies: Literal["all"] | list[str] | None = None  # that it joins, besides those that name it
+    endpoint: Endpoint | None = None
+    server: Server | None = None
+    thinking: bool = False
+    plain: bool = False  # a base model, which continues text and has no chat template
+    vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
+    share_prefixes: bool = True
+
+    @property
+    def weights(self) -> tuple:
+        """What makes it this model, wherever it runs."""
+        return (
+            self.repo,
+            self.revision,
+            self.path,
+            self.adapter,
+            self.endpoint and self.endpoint.model,
+            self.thinking,
+            self.plain,
+            self.vision,
+        )
+
+    def suits(self, shows_images: bool) -> bool:
+        sees = self.vision is not None
+        return sees if shows_images else not sees or self.endpoint is not None
+
+    @field_validator("studies", mode="before")
+    @classmethod
+    def _one_study_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) and given != "all" else given
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not (self.repo or self.path or self.endpoint):
+            base = " of the model that it adapts" * bool(self.adapter)
+            raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
+        if self.adapter and (self.endpoint or self.vision is not None):
+            raise ValueError("an `adapter` is only for a local model of text")
+        if self.endpoint and not (self.endpoint.url or self.endpoint.url_variable or self.server):
+            raise ValueError("give `url` or `url_variable` in `endpoint`, or a `server` beside it")
+        if self.server and not self.endpoint:
+            raise ValueError("a `server` needs an `endpoint` with the name of its `model`")
+        return self
+
+
+class Config(Settings):
+    device: Device
+    tokens_per_pass: PositiveInt | None = None
+    seeds: list[NonNegativeInt] = Field(min_length=1)
+    models: dict[str, ModelEntry]
+    data: dict[str, DataFile]
+    studies: dict[str, dict[str, Any]]  # each study checks its own
+
+    @model_validator(mode="after")
+    def _seeds_differ(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("`seeds` names a seed twice")
+        return self
+
+
+def load_config(scale: str, overrides: Path | None = None) -> Config:
+    if scale not in SCALES:
+        raise UserError(unknown("scale", scale, SCALES))
+    values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
+    values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
+    shipped = set(values["models"])
+    if overrides:
+        values = _merge(values, read_yaml(overrides))
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        raise invalid(overrides or f"The {scale} config", error) from None
+    # A model that the user has added, and has given no part, is there to be compared.
+    for name in config.models.keys() - shipped - set(_texts(config.studies)):
+        if config.models[name].studies is None:
+            config.models[name] = config.models[name].model_copy(update={"studies": "all"})
+    return config
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """All that may be a model's name. A checkpoint is often called after a method."""
+    if isinstance(value, dict):
+        yield from _texts([one for key, one in value.items() if not str(key).startswith("methods")])
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts(inner)
+    elif isinstance(value, str):
+        yield value
+
+
+def _merge(base: Any, change: Any) -> Any:
+    """Mappings merge key by key. Anything else, a list too, is replaced."""
+    if isinstance(base, dict) and isinstance(change, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in change.items()}
+    return change

@@ -1,0 +1,131 @@
+"""Pinned data. Each file is checked before it gets its name, so what exists is right."""
+
+import hashlib
+import logging
+import shutil
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic
+from whentoask.core.layout import CONFIG, RESOURCES
+from whentoask.core.progress import console
+from whentoask.planning.config import DataFile
+
+TIMEOUT_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Download(Protocol):
+    """Something in resources/ that jobs need, and that is got before any of them starts."""
+
+    @property
+    def done(self) -> Path:
+        """The file that exists once it is all there."""
+
+    @property
+    def gigabytes(self) -> float: ...
+
+    def fetch(self) -> None: ...
+
+
+def checksum(path: Path, kind: str) -> str:
+    digest = hashlib.sha256()
+    if kind == "git_blob":
+        digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size)
+    with path.open("rb") as file:
+        return f"{kind}:{hashlib.file_digest(file, lambda: digest).hexdigest()}"
+
+
+@dataclass(frozen=True)
+class DataDownload:
+    name: str
+    file: DataFile
+    data_dir: Path | None
+
+    def __str__(self) -> str:
+        size = f" ({self.file.bytes / 1e6:.1f} MB)" if self.file.bytes else ""
+        return f"{self.name}{size} from {self.data_dir or self.file.url}"
+
+    def as_at_hand(self) -> "DataDownload":
+        """The repacked form, if that is the one that `--data` holds. Keys record which it was."""
+        other, folder = self.file.repacked, self.data_dir
+        if (
+            other
+            and folder
+            and (folder / other.name).is_file()
+            and not (folder / self.name).exists()
+        ):
+            pinned = DataFile(url=self.file.url, checksum=other.checksum)
+            return DataDownload(other.name, pinned, folder)
+        return self
+
+    @property
+    def done(self) -> Path:
+        # Under its checksum, so that a changed pin can never find the old file.
+        return RESOURCES / "data" / self.file.checksum[-12:] / Path(self.name).name
+
+    @property
+    def gigabytes(self) -> float:
+        return (self.file.bytes or 0) / 1e9
+
+    def fetch(self) -> None:
+        with atomic(self.done) as draft:
+            if self.file.members:
+                self._pack(CONFIG / self.file.members, draft)
+            else:
+                self._obtain(draft)
+
+    def _obtain(self, draft: Path) -> None:
+        if self.data_dir:
+            self._check(draft, self._copy(self.data_dir / self.name, draft))
+        else:
+            self._check(draft, self._download(draft))
+
+    def _pack(self, listing: Path, draft: Path) -> None:
+        self._check(listing, str(listing))
+        part = draft.with_name("member")
+        with tarfile.open(draft, "w") as archive:
+            for digest, name in map(str.split, listing.read_text(encoding="utf-8").splitlines()):
+                file = DataFile(url=f"{self.file.url}/{name}", checksum=f"sha256:{digest}")
+                DataDownload(f"{self.name}/{name}", file, self.data_dir)._obtain(part)
+                archive.add(part, name)
+
+    def _check(self, file: Path, origin: str) -> None:
+        found = checksum(file, self.file.checksum.partition(":")[0])
+        if found != self.file.checksum:
+            raise UserError(
+                f"{origin} is not the pinned {self.name}:\n"
+                f"  expected {self.file.checksum}\n"
+                f"  found    {found} ({file.stat().st_size:,} bytes)\n"
+                f"Nothing was kept. Download it again from {self.file.url}, and do not open "
+                "and save it, which can change its bytes."
+            )
+
+    def _copy(self, source: Path, draft: Path) -> str:
+        if not source.is_file():
+            raise UserError(
+                f"--data {self.data_dir} has no {self.name}. Save {self.file.url} as {source}, "
+                "or leave out --data to have it downloaded."
+            )
+        shutil.copyfile(source, draft)
+        return str(source)
+
+    def _download(self, draft: Path) -> str:
+        import pooch
+
+        download = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT_SECONDS)
+        try:
+            download(self.file.url, str(draft), None)
+        except OSError as error:  # which every error of `requests` is
+            log.debug("The download failed", exc_info=True)
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            raise UserError(
+                f"Could not download {self.file.url} ({status or type(error).__name__}). Check the "
+                f"network and run again, or save that file as DIR/{self.name} on another machine "
+                "and pass --data DIR."
+            ) from None
+        return self.file.url

@@ -1,0 +1,99 @@
+"""A job is a step with its arguments. Its key, a hash of both, names the folder that it writes.
+
+So a job has to run exactly when that folder is missing, whatever the timestamps say.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from whentoask.core.stored import Labels
+from whentoask.planning.fingerprint import code_of
+
+Stage = Literal["prepare", "train", "predict", "score"]
+
+
+@dataclass(frozen=True)
+class Given:
+    """An argument that the step and the key see differently, such as a file and its checksum."""
+
+    value: Any
+    identity: Any = None  # None for what cannot change a result
+    needs: tuple[Path, ...] = ()  # the files that must exist first
+
+
+class Job:
+    def __init__(
+        self,
+        results: Path,
+        study: str,
+        stage: Stage,
+        name: str,
+        step: str,  # "module:function", not imported here, since it may need torch
+        arguments: dict[str, Any],
+        labels: Labels,
+    ) -> None:
+        self.study, self.stage, self.step, self.labels = study, stage, step, labels
+        self.needs: list[Path] = []
+        self.values = _resolve(arguments, self._value)
+        self.identity = _resolve(arguments, lambda given: given.identity)
+        self.code = code_of(step.partition(":")[0])
+        self.key = key_of([step, self.identity, self.code])
+
+        self.name = f"{name}-{self.key}"
+        self.folder = results / "runs" / stage / study / self.name
+        self.manifest = self.folder / "manifest.json"
+        self.log = results / "logs" / stage / study / f"{self.name}.log"
+        # Outside the folder, which Snakemake clears when it starts a job again.
+        self.scratch = results / "checkpoints" / self.name
+
+    def __str__(self) -> str:
+        model = f" ({self.labels['model']})" if "model" in self.labels else ""
+        return f"{self.stage} {self.study}/{self.name}{model}"
+
+    @property
+    def models(self) -> dict[str, dict[str, Any]]:
+        """The arguments that are a `ModelSource`."""
+        values = self.values.items()
+        return {role: one for role, one in values if isinstance(one, dict) and "thinking" in one}
+
+    @property
+    def servers(self) -> dict[str, dict[str, Any]]:
+        """Those that the job starts for itself, by the model that each serves."""
+        endpoints = [one["endpoint"] for one in self.models.values() if "endpoint" in one]
+        return {one["model"]: one["server"] for one in endpoints if "server" in one}
+
+    @property
+    def only_calls(self) -> bool:
+        """Whether it does nothing but wait for others' servers, so that queueing would be waste."""
+        remote = ["endpoint" in one for one in self.models.values()]
+        return bool(remote) and all(remote) and not self.servers
+
+    def output(self, file: str = "") -> Given:
+        """One of this job's files, or its folder, as an argument for another job."""
+        return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
+
+    def _value(self, given: Given) -> Any:
+        self.needs += [path for path in given.needs if path not in self.needs]
+        return given.value
+
+
+def key_of(recipe: Any) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _resolve(argument: Any, see: Callable[[Given], Any]) -> Any:
+    if isinstance(argument, Given):
+        return see(argument)
+    if isinstance(argument, BaseModel):
+        return argument.model_dump(mode="json")
+    if isinstance(argument, dict):
+        return {name: _resolve(value, see) for name, value in argument.items()}
+    if isinstance(argument, list | tuple):
+        return [_resolve(value, see) for value in argument]
+    return argument

@@ -1,0 +1,160 @@
+"""Pinned models from the Hub, and the environment that serves the largest of them."""
+
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import PARTIAL, atomic, write_text
+from whentoask.core.layout import ENVS, RESOURCES
+from whentoask.core.yaml_files import read_yaml
+from whentoask.planning.downloads import checksum
+from whentoask.planning.jobs import key_of
+
+WEIGHTS = "*.safetensors"  # never a pickle
+MODEL_FILES = (WEIGHTS, "*.json", "*.jinja", "*.model", "merges.txt")
+MODEL_CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+AS_ADAPTER = "Give it as `adapter`, beside the `repo` or `path` of the model that it adapts."
+
+log = logging.getLogger(__name__)
+
+
+def check_folder(folder: Path, marker: str, weights: bool) -> None:
+    if marker == MODEL_CONFIG and (folder / ADAPTER_CONFIG).is_file():
+        raise UserError(f"{folder} holds a PEFT adapter. {AS_ADAPTER}")
+    if not (folder / marker).is_file():
+        kind = "a model's" if marker == MODEL_CONFIG else "an adapter's"
+        raise UserError(f"{folder} is not {kind} folder: it has no {marker}.")
+    if weights and not any(folder.glob(WEIGHTS)):
+        raise UserError(f"{folder} has no safetensors weights, and pickles are not loaded.")
+
+
+@dataclass(frozen=True)
+class ModelDownload:
+    repo: str
+    revision: str
+    weights: bool  # an endpoint needs only the tokenizer
+    parameters: float | None = None
+    marker: str = MODEL_CONFIG  # a file that it must have
+
+    def __str__(self) -> str:
+        return f"{self.repo}{'' if self.weights else ' (tokenizer only)'} from the Hugging Face Hub"
+
+    @property
+    def done(self) -> Path:
+        name = f"{self.repo.replace('/', '--')}-{self.revision[:12]}"
+        return RESOURCES / "models" / (name if self.weights else f"{name}-tokenizer") / "fetched"
+
+    @property
+    def gigabytes(self) -> float:
+        return 2 * (self.parameters or 0) / 1e9 * self.weights
+
+    def check_access(self) -> None:
+        """One small request, so that a licence not yet accepted shows before any large download."""
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        with self._explained():
+            get_hf_file_metadata(hf_hub_url(self.repo, self.marker, revision=self.revision))
+
+    def fetch(self) -> None:
+        folder = self.done.parent
+        # Under a fixed name, so that an interrupted download of many gigabytes goes on.
+        draft = folder.with_name(PARTIAL + folder.name)
+        with self._explained():
+            checksums = self._download(draft)
+        write_text(draft / self.done.name, json.dumps(checksums, indent=1))
+        with atomic(folder) as finished:
+            draft.rename(finished)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
+
+        try:
+            yield
+        except UserError:
+            raise
+        except RemoteEntryNotFoundError:
+            advice = f" Is it an adapter? {AS_ADAPTER}" * (self.marker == MODEL_CONFIG)
+            raise UserError(f"{self.repo} has no {self.marker} at that revision.{advice}") from None
+        except Exception as error:  # the Hub's client has no one base class for its failures
+            log.debug("The download failed", exc_info=True)
+            advice = (
+                f"Accept its licence at https://huggingface.co/{self.repo}, then set HF_TOKEN."
+                if isinstance(error, GatedRepoError)
+                else "Check the network and the model's `repo` and `revision`, then run again. For "
+                f"an offline machine, run `whentoask fetch` elsewhere and copy {RESOURCES}/ over."
+            )
+            raise UserError(
+                f"Could not download {self.repo} ({type(error).__name__}). {advice}"
+            ) from None
+
+    def _download(self, draft: Path) -> dict[str, str]:
+        from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+        patterns = [pattern for pattern in MODEL_FILES if self.weights or pattern != WEIGHTS]
+        listed = HfApi().model_info(self.repo, revision=self.revision).siblings or []
+        checksums = {}
+        for name in (file.rfilename for file in listed):
+            if "/" in name or not any(Path(name).match(pattern) for pattern in patterns):
+                continue
+            path = Path(hf_hub_download(self.repo, name, revision=self.revision, local_dir=draft))
+            # The Hub tags a large file with its SHA-256, and a small one with its git blob id.
+            tag = get_hf_file_metadata(hf_hub_url(self.repo, name, revision=self.revision)).etag
+            checksums[name] = checksum(path, "sha256" if len(tag or "") == 64 else "git_blob")
+            if checksums[name].partition(":")[2] != tag:
+                path.unlink()
+                raise UserError(f"{name} of {self.repo} arrived damaged. Run again to refetch it.")
+        if self.weights and not any(Path(name).match(WEIGHTS) for name in checksums):
+            raise UserError(f"{self.repo} has no safetensors weights, and pickles are not loaded.")
+        shutil.rmtree(draft / ".cache")
+        return checksums
+
+
+class ServingEnvironment:
+    """vLLM pins a torch of its own, so it cannot live beside the trainers."""
+
+    gigabytes = 12.0
+
+    def __str__(self) -> str:
+        return (
+            f"{', '.join(_serving_pins())} from the package index, into an environment of its own"
+        )
+
+    @property
+    def done(self) -> Path:
+        return RESOURCES / "envs" / f"serving-{key_of(_serving_pins())}" / "fetched"
+
+    @property
+    def command(self) -> list[str]:
+        return [
+            *(str(self.done.parent / "bin" / "vllm"), "serve", "{folder}"),
+            *("--served-model-name", "{model}", "--host", "127.0.0.1", "--port", "{port}"),
+            *("--tensor-parallel-size", "{gpus}"),
+            *("--generation-config", "vllm"),  # a model's bundled settings must not shape a sample
+        ]
+
+    def fetch(self) -> None:
+        folder = self.done.parent  # in place, since an environment does not survive a rename
+        install = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
+        for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], install):
+            ended = subprocess.run(command, capture_output=True, text=True)
+            log.debug("%s", ended.stdout + ended.stderr)
+            if ended.returncode:
+                raise UserError(
+                    f"Could not install {self}:\n{ended.stderr[-1000:]}\nTo use a server that you "
+                    "have, give the model's `server` a `command`, or set its `url_variable`."
+                )
+        write_text(self.done, "")
+
+
+@cache
+def _serving_pins() -> list[str]:
+    return read_yaml(ENVS / "serving.yaml")["dependencies"][-1]["pip"]

@@ -1,0 +1,166 @@
+"""What a study builds its jobs with."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.layout import RESULTS
+from whentoask.core.stored import Labels
+from whentoask.models.source import PRECISION, Endpoint
+from whentoask.planning.config import Adapter, Config, Server, Weights
+from whentoask.planning.downloads import DataDownload, Download, checksum
+from whentoask.planning.jobs import Given, Job, Stage, key_of
+from whentoask.planning.merge import Merge
+from whentoask.planning.model_downloads import (
+    ADAPTER_CONFIG,
+    MODEL_CONFIG,
+    MODEL_FILES,
+    ModelDownload,
+    ServingEnvironment,
+    check_folder,
+)
+
+
+class Planner:
+    def __init__(self, study: str, scale: str, config: Config, data_dir: Path | None) -> None:
+        self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
+        self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
+        self.downloads: dict[Path, Download] = {}
+        self.caches: set[Path] = set()
+        self.models: set[str] = set()  # that were asked for, in any role
+        self.model_names: dict[str, str] = {}  # by folder
+        self.notices: list[str] = []  # what a user might expect, and will not get
+
+    def job(
+        self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any
+    ) -> Job:
+        """Asking twice for the same work gives the same job."""
+        job = Job(RESULTS / self.scale, self.study, stage, name, step, arguments, labels or {})
+        return self.jobs.setdefault(job.key, job)
+
+    def train(self, labels: Labels, step: str, start: Sequence[Job], /, **arguments: Any) -> Job:
+        """Train the labels' model with their seed, from where these jobs left it."""
+        model, seed = self.model(str(labels["model"]), start), labels["seed"]
+        return self.job(
+            "train", job_name(labels), step, labels, model=model, seed=seed, **arguments
+        )
+
+    def cache(self, name: str, step: str, /, **arguments: Any) -> Given:
+        """A folder in which jobs share what `step` computes from these arguments."""
+        key = Job(RESULTS, self.study, "predict", name, step, arguments, {}).key
+        self.caches.add(folder := RESULTS / self.scale / "cache" / f"{name}-{key}")
+        return Given(str(folder))
+
+    def demo(self, step: str) -> Job:
+        """The job that invents a study's data."""
+        if self.scale != "demo":
+            raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
+        return self.job("prepare", "demo", step)
+
+    def data(self, name: str) -> Given:
+        if name not in self.config.data:
+            raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
+        download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
+        return Given(str(download.done), download.file.checksum, self._get(download))
+
+    def own_file(self, path: Path) -> Given:
+        """A file of the user's, which keys know by its content."""
+        path = path.expanduser()
+        if not path.is_file():
+            raise UserError(f"studies.{self.study}: there is no file {path}.")
+        return Given(str(path), checksum(path, "sha256"))
+
+    def model(self, name: str, tuned: Sequence[Job] = ()) -> dict[str, Any]:
+        """The arguments of a `ModelSource`: a configured model after these training jobs."""
+        if name not in self.config.models:
+            raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
+        entry = self.config.models[name]
+        self.models.add(name)
+        source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
+        if entry.path or entry.repo:
+            source["folder"] = self._folder(entry, weights=not entry.endpoint)
+            if entry.adapter:
+                source["folder"] = self._merged(source["folder"], entry.adapter, entry.parameters)
+            self.model_names[source["folder"].value] = name
+        if entry.endpoint:
+            return source | {
+                "endpoint": self._endpoint(entry.endpoint, entry.server),
+                "response_cache": Given(str(RESULTS / self.scale / "responses")),
+            }
+        return source | {
+            "tuned": [job.output() for job in tuned],
+            "device": Given(self.config.device, PRECISION[self.config.device]),
+            "share_prefixes": Given(entry.share_prefixes),
+            "tokens_per_pass": Given(self.config.tokens_per_pass),
+        }
+
+    def seeing_model(self, name: str) -> dict[str, Any]:
+        """A model that is shown images. An endpoint is taken at its word."""
+        source, vision = self.model(name), self.config.models[name].vision
+        if "endpoint" in source:
+            return source
+        if vision is None:
+            raise UserError(
+                f"studies.{self.study}: {name} would be shown images. If it can see them, give its "
+                "entry `vision: {}`."
+            )
+        source["vision"] = vision
+        cache = self.cache("images", "whentoask.models.vision:VisionModel", model=source)
+        return source | {"image_cache": cache}
+
+    def trainable(self, name: str) -> bool:
+        return "endpoint" not in self.model(name)
+
+    def _merged(self, base: Given, origin: Adapter, parameters: float | None) -> Given:
+        adapter = self._folder(origin, marker=ADAPTER_CONFIG)
+        identity = [base.identity, adapter.identity]
+        parts = base.needs + adapter.needs
+        merge = Merge(Path(base.value), Path(adapter.value), key_of(identity), parts, parameters)
+        return Given(str(merge.done.parent), identity, parts + self._get(merge))
+
+    def _folder(self, origin: Weights, weights: bool = True, marker: str = MODEL_CONFIG) -> Given:
+        if origin.path:
+            folder = origin.path.expanduser()
+            check_folder(folder, marker, weights)
+            return Given(str(folder), _checksum_of_model(folder.absolute()))
+        assert origin.repo and origin.revision
+        download = ModelDownload(origin.repo, origin.revision, weights, origin.parameters, marker)
+        return Given(
+            str(download.done.parent), f"{origin.repo}@{origin.revision}", self._get(download)
+        )
+
+    def _endpoint(self, endpoint: Endpoint, server: Server | None) -> Given:
+        # Whoever serves it, and on whichever port, a model gives the same results.
+        identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
+        if not server or endpoint.url or os.environ.get(endpoint.url_variable or ""):
+            return Given(endpoint.model_dump(), identity)
+        folder, vllm = self._folder(server), ServingEnvironment()
+        started = server.model_dump(include={"memory_gb", "startup_minutes"}) | {
+            "folder": folder.value,
+            "command": [*(server.command or vllm.command), *server.arguments],
+        }
+        needs = folder.needs + (() if server.command else self._get(vllm))
+        return Given(endpoint.model_dump() | {"server": started}, identity, needs)
+
+    def _get(self, download: Download) -> tuple[Path]:
+        self.downloads[download.done] = download
+        return (download.done,)
+
+
+def job_name(labels: Labels) -> str:
+    """Fit for a folder, though a variant may hold a model's name."""
+    return re.sub(r"[^\w.]", "_", f"{labels['method']}_{labels['variant']}").rstrip("_")
+
+
+@cache
+def _checksum_of_model(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"

@@ -1,1 +1,0 @@
-"""What several studies have in common."""

@@ -1,1 +1,0 @@
-"""From a config to keyed jobs, and from a job to its folder of results."""
