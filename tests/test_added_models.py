@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 import torch
@@ -11,7 +12,8 @@ from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.readiness import try_models
+from whentoask.pipeline.readiness import fetch, obstacles, try_models
+from whentoask.planning.model_downloads import ModelDownload
 
 ENDPOINT = {"url": "http://127.0.0.1:1/v1", "model": "m"}
 TEXT = ["pacific", "bace", "apa", "infogain"]
@@ -131,6 +133,52 @@ def test_a_model_that_cannot_serve_is_found_before_any_job(
     spoil(shutil.copytree(tiny(), tmp_path / "model"))
     plan = plan_with({"path": "model", "studies": "pacific"})
     with pytest.raises(UserError, match=f"mine in pacific: .*{message}"):
+        try_models(plan, its_jobs(plan))
+
+
+@pytest.mark.parametrize("has_template", [True, False])
+def test_a_model_is_tried_before_its_weights_are_fetched(
+    plan_with, tiny, monkeypatch, has_template
+):
+    fetched = []
+
+    def copy_from_hub(download):
+        fetched.append("weights" if download.weights else "small files")
+        left_out = [] if download.weights else ["*.safetensors"]
+        left_out += [] if has_template else ["*.jinja"]
+        shutil.copytree(tiny(), download.done.parent, ignore=shutil.ignore_patterns(*left_out))
+
+    monkeypatch.setattr(ModelDownload, "check_access", lambda _: None)
+    monkeypatch.setattr(ModelDownload, "fetch", copy_from_hub)
+    plan = plan_with({"repo": "a/mine", "revision": "0" * 40, "studies": "pacific"})
+    downloads = [download for download in plan.pending()[1] if "mine" in str(download)]
+    if has_template:
+        fetch(plan, downloads)
+        assert fetched == ["small files", "weights"]
+    else:
+        with pytest.raises(UserError, match="has no chat template"):
+            fetch(plan, downloads)
+        assert fetched == ["small files"]
+
+
+@pytest.mark.parametrize("package", ["tokenizers", "peft", "bitsandbytes", "openai"])
+def test_a_missing_package_is_named(package, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, package, None)
+    plan = Plan("paper", ["apa"])
+    assert f"needs {package}." in " ".join(obstacles(plan, list(plan.jobs.values())))
+
+
+def test_a_package_that_transformers_hides_behind_its_own_error_is_named(
+    plan_with, tiny, monkeypatch
+):
+    def fail(_):
+        cause = ModuleNotFoundError("No module named 'tiktoken.load'", name="tiktoken.load")
+        raise ModuleNotFoundError("Could not import module 'AutoTokenizer'.") from cause
+
+    monkeypatch.setattr("whentoask.models.chat.AutoTokenizer.from_pretrained", fail)
+    plan = plan_with({"path": tiny(), "studies": "pacific"})
+    with pytest.raises(UserError, match="mine in pacific: It needs the package `tiktoken`"):
         try_models(plan, its_jobs(plan))
 
 

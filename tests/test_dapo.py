@@ -49,7 +49,7 @@ def test_the_ratio_is_clipped_higher_than_it_is_low(trainer):
     objective = torch.minimum(ratio.clamp(max=3) * advantages, ratio.clamp(0.8, 1.28) * advantages)
     expected = -(objective * mask).sum() / mask.sum()
     assert abs(expected) > 0.01
-    torch.testing.assert_close(sum(built._shares(built.model, batch)), expected)
+    torch.testing.assert_close(sum(built.losses(built.model, batch)), expected)
 
 
 @pytest.mark.parametrize(("updates", "binds"), [(1, False), (4, True)])

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +40,7 @@ def runs(tiny, tmp_path_factory):
     model = {"folder": str(tiny()), "device": "cpu", "tokens_per_pass": 48}
     outputs = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         for count in (1, 2):
             space = Workspace(tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("scratch"))
             process = multiprocessing.get_context("spawn").Process(

@@ -1,17 +1,20 @@
 """Images in the model layer: equal to stock transformers, and encoded once."""
 
 import base64
+import json
 import math
 from pathlib import Path
 
 import pytest
 import torch
 from helpers.server import chat_response, serving
-from helpers.tiny import QwenWithoutVideo, write_tiny_vision_model
+from helpers.tiny import write_tiny_vision_model
 from PIL import Image
+from transformers import Idefics3Processor, Qwen2_5_VLProcessor
 
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
+from whentoask.models.processor import load_processor
 from whentoask.models.source import Endpoint, ModelSource
 
 
@@ -25,10 +28,7 @@ def chats(tmp_path):
 
 @pytest.fixture(scope="module", params=["idefics3", "qwen2_5_vl"])
 def folder(request, tiny, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param == "qwen2_5_vl":
-            patch.setattr("whentoask.models.vision.AutoProcessor", QwenWithoutVideo)
-        yield write_tiny_vision_model(tmp_path_factory.mktemp("vision"), request.param, tiny())
+    return write_tiny_vision_model(tmp_path_factory.mktemp("vision"), request.param, tiny())
 
 
 def stock_inputs(model, chat, reply=""):
@@ -62,6 +62,25 @@ def test_an_image_is_encoded_once_for_all_samples_and_jobs(folder, chats, tmp_pa
     assert len({one.text for one in said[:5]}) > 1
     assert second.generate(repeated, sampling) == said
     assert (first.images_encoded, second.images_encoded) == (2, 0)
+
+
+def test_the_real_processor_class_loads_with_pillow_and_without_video(folder):
+    processor = load_processor(folder)
+    assert isinstance(processor, (Idefics3Processor, Qwen2_5_VLProcessor))
+    assert type(processor.image_processor).__name__.endswith("Pil")
+    assert not hasattr(processor, "video_processor")
+
+
+def test_qwens_files_load_in_the_layout_that_the_hub_has(tiny, chats, tmp_path):
+    folder = write_tiny_vision_model(tmp_path / "qwen", "qwen2_5_vl", tiny())
+    (folder / "processor_config.json").unlink()
+    settings = {"min_pixels": 3136, "max_pixels": 12845056, "patch_size": 14, "merge_size": 2}
+    settings["image_processor_type"] = "Qwen2VLImageProcessor"
+    settings["processor_class"] = "Qwen2_5_VLProcessor"
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    model = connect(ModelSource(folder=folder, vision={}, image_cache=tmp_path / "cache"))
+    assert stock_inputs(model, chats[0])["image_grid_thw"].tolist() == [[1, 4, 12]]
+    assert len(model.generate(chats, Sampling(2))) == 3
 
 
 def test_an_endpoint_gets_the_image_and_gives_first_words(chats):

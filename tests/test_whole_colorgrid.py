@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import openpyxl
 import pytest
 from helpers.server import chat_response, refusing, serving
-from helpers.tiny import QwenWithoutVideo, write_tiny_vision_model
+from helpers.tiny import write_tiny_vision_model
 from helpers.whole import (
     exhibits,
     methods_without_transcripts,
@@ -155,8 +155,7 @@ def test_plan_names_what_is_missing_and_it_can_be_left_out(monkeypatch, tmp_path
         Plan("paper", ["colorgrid"], tmp_path / "mine.yaml", without=["GPT-4o"])
 
 
-def test_every_recipe_of_the_paper_scale_has_run(run, results, monkeypatch):
-    monkeypatch.setattr("whentoask.models.vision.AutoProcessor", QwenWithoutVideo)
+def test_every_recipe_of_the_paper_scale_has_run(run, results):
     run(report=False, models=["tiny Qwen"], rounds=4, subset=False, speaker=None)
     assert not recipes_not_run("colorgrid")
 

@@ -95,6 +95,13 @@ departures:
     text: >-
       A small base model with LoRA stands in for models of 7B and 13B with QLoRA. It has a higher
       learning rate, smaller batches, fewer epochs and a lower cap on new tokens.
+  one_card:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      A base model of 4B with LoRA stands in for models of 7B and 13B with QLoRA. It takes the
+      settings in the paper's code without a search, and a lower cap on new tokens. The Ambig* sets
+      are not rebuilt, and the sweep has one more threshold.
   samples:
     kind: departure
     scales: [laptop]

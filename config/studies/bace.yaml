@@ -84,6 +84,12 @@ departures:
     text: >-
       A small model stands in for one of 7B. It trains on far fewer episodes, and its prompts have
       no history or positions and describe only the first few candidates.
+  one_card:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      A model of 4B stands in for one of 7B. SFT trains on 6,000 episodes and the later methods on
+      2,000, ArCHer has 10 rounds and not 28, and there is one seed.
   short_replies:
     kind: departure
     scales: [demo, laptop]

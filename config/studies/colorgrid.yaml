@@ -80,6 +80,11 @@ departures:
     text: >-
       A model of 256M parameters stands in for ones of 7B and more. It sees the image as one square
       tile, and its replies are cut short.
+  one_card:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      Of the paper's three listeners, only the one of 7B is run.
   across_games:
     kind: departure
     datasets: ^colorgrid(_dev)?$
@@ -88,7 +93,7 @@ departures:
       with its values for the full data.
   likely_subset:
     kind: guess
-    scales: [paper]
+    scales: [gpu, paper]
     datasets: _subset$
     text: The paper's subset is inferred, and we keep the rounds for which it dropped null answers.
   retired_listener:

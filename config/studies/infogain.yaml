@@ -113,6 +113,20 @@ departures:
       A small model with LoRA stands in for a fully tuned one of 1.7B. Before DAPO it is taught the
       reply format on random replies, and that model is the untrained clarifier. It trains on a few
       shortened contexts with short goals, once on each batch, so the clip does not bind.
+  one_card:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      The clarifier is tuned with LoRA and does not think before it asks. It makes one pass over 800
+      contexts, with two updates on each batch of 8. The strict user and the judge are a model of
+      4B.
+  one_card_episodes:
+    kind: departure
+    scales: [gpu]
+    datasets: taubench
+    text: >-
+      One trial of a seeded sample of each domain's tasks is played, with agents of 4B and 1.7B and
+      a user of 4B. The larger clarifier of 8B is left out, since it does not fit beside the agent.
   ruled_user:
     kind: departure
     scales: [demo, laptop]

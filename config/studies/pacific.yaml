@@ -91,6 +91,19 @@ departures:
     kind: departure
     scales: [demo, laptop]
     text: A small model with LoRA stands in for fully tuned models of 7B and 8B.
+  one_card:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      A model of 4B with LoRA stands in for fully tuned models of 7B and 8B. GRPO and the sweeps
+      train on part of the training fold, and the sweeps have fewer points.
+  own_judge:
+    kind: departure
+    scales: [gpu]
+    text: >-
+      The untrained model is also the user, the judge and the writer of added turns, where the paper
+      has GPT-4o. Final accuracy and the added turns are model-labelled, and the judge may favour
+      its own wording.
   folds_from_validation:
     kind: departure
     scales: [laptop]
@@ -140,7 +153,7 @@ departures:
       judge and the writer of added turns.
   held_out_training:
     kind: departure
-    scales: [paper]
+    scales: [gpu, paper]
     methods: [sft, dpo, grpo]
     text: A development fold is held out of the training split.
   unknown_settings:

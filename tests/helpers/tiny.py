@@ -15,6 +15,7 @@ from whentoask.benchmarks.pacific.prompts import INSTRUCTION
 from whentoask.core.files import write_records
 from whentoask.core.step import Workspace
 from whentoask.models.interface import say
+from whentoask.models.processor import without_video
 from whentoask.models.source import ModelSource
 from whentoask.training import sft
 from whentoask.training.examples import Demonstration
@@ -130,17 +131,6 @@ VISION_CHAT = (
 )
 
 
-class QwenWithoutVideo(transformers.Qwen2_5_VLProcessor):
-    """Qwen's own processor needs torchvision, if only for videos."""
-
-    def __init__(self, image_processor=None, tokenizer=None, chat_template=None, **_):
-        self.image_token, self.video_token = "<|image_pad|>", "<|video_pad|>"
-        self.image_token_id = tokenizer.convert_tokens_to_ids(self.image_token)
-        self.video_token_id = tokenizer.convert_tokens_to_ids(self.video_token)
-        options = {"chat_template": chat_template}
-        transformers.ProcessorMixin.__init__(self, image_processor, tokenizer, **options)
-
-
 def write_tiny_vision_model(folder, architecture, text_model):
     """SmolVLM's architecture or Qwen2.5-VL's, on the tokenizer of a tiny text model."""
     tokenizer = AutoTokenizer.from_pretrained(text_model)
@@ -161,7 +151,7 @@ def write_tiny_vision_model(folder, architecture, text_model):
         vision |= {"num_attention_heads": 2, "image_size": 64, "patch_size": 16}
         options = {"scale_factor": 2, "image_token_id": processor.image_token_id, "pad_token_id": 0}
     else:
-        processor = QwenWithoutVideo(
+        processor = without_video(transformers.Qwen2_5_VLProcessor)(
             transformers.Qwen2VLImageProcessorPil(min_pixels=784, max_pixels=784 * 16),
             tokenizer,
             chat_template=VISION_CHAT.replace("IMAGE", "".join(marks[:3])),

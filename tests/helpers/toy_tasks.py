@@ -1,10 +1,14 @@
 """Things small enough for a tiny model to learn, and a way to train on them."""
 
+import itertools
 import json
 import os
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from unittest import mock
+
+import torch
+from accelerate import Accelerator
 
 from whentoask.core.files import write_records, write_text
 from whentoask.core.step import Workspace
@@ -84,6 +88,20 @@ def every_step_kept():
     return mock.patch.object(checkpoints.Checkpoints, "is_due", lambda self: True)
 
 
+@contextmanager
+def out_of_memory_at(failing_pass):
+    """Make one backward pass fail, after it has added its gradient."""
+    backward, passes = Accelerator.backward, itertools.count(1)
+
+    def backward_or_fail(self, loss):
+        backward(self, loss)
+        if next(passes) == failing_pass:
+            raise torch.OutOfMemoryError
+
+    with mock.patch.object(Accelerator, "backward", backward_or_fail):
+        yield
+
+
 class PreemptedError(Exception):
     pass
 
@@ -101,7 +119,10 @@ def train_each(workspace, model, cases):
         source = ModelSource(**model | settings.pop("source", {}))
         own = Workspace(workspace.out / name, workspace.scratch / name)
         stopping = mock.patch.object(loop._Keep, "on_save", save_and_stop)
-        with every_step_kept(), stopping, suppress(PreemptedError):
+        # Where two processes hold copies, the second also runs out of memory once.
+        fails = parallel.rank() > 0 and (method == "grpo" or "tuning" not in settings)
+        filling = out_of_memory_at(2) if fails else nullcontext()
+        with every_step_kept(), stopping, filling, suppress(PreemptedError):
             train(method, own, source, **settings)
         statistics = train(method, own, source, **settings)
         if parallel.rank() == 0:

@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 Studies = Annotated[list[str] | None, typer.Argument(help="Which studies. By default, all.")]
-Scale = Annotated[str, typer.Option(help="demo, laptop or paper.")]
+Scale = Annotated[str, typer.Option(help="demo, laptop, gpu or paper.")]
 Overrides = Annotated[
     Path | None, typer.Option("--config", help="A YAML file of changes to the scale's settings.")
 ]

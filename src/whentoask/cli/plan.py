@@ -51,7 +51,7 @@ def _costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     if estimates.device == "cuda":
         costs["GPU-hours"] = _rough(sum(one.all_gpus * hours for one, hours in each))
         costs["Most GPUs"] = str(max(one.all_gpus for one, _ in each))
-        costs["Weights on a card, GB"] = _rough(max(one.weights_gb for one, _ in each))
+        costs["Weights and cache, GB"] = _rough(max(one.card_gb for one, _ in each))
     else:
         costs["Core-hours"] = _rough(sum(hours for _, hours in each))
     return costs | {

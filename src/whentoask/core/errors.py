@@ -36,6 +36,16 @@ def invalid(source: object, error: ValidationError, within: str = "") -> UserErr
     return listing(f"{source} is not valid:", lines)
 
 
+def explain_import_error(error: BaseException) -> str:
+    """Return a sentence that names the missing package, which transformers' own error may hide."""
+    while cause := error.__cause__:
+        error = cause
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
+        return f"It needs the package `{package}`, which cannot be imported ({error}). Install it."
+    return f"A package that it needs cannot be imported: {' '.join(str(error).split())[:300]}"
+
+
 def install(extra: str) -> str:
     return (
         f"Install whentoask again with its `{extra}` extra, such as by `pip install '.[{extra}]'` "

@@ -1,16 +1,14 @@
-"""Whether a model's files can serve a study, found out without loading its weights."""
+"""Checks that a model can serve a study, made from its small files and without its weights.
+
+The imports are late, so that a package which is missing is reported like any other fault.
+"""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jinja2 import TemplateError
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
-    AutoConfig,
-)
 
-from whentoask.core.errors import UserError
-from whentoask.models.chat import ChatFormat, format_of, window_of
+from whentoask.core.errors import UserError, explain_import_error
 from whentoask.models.interface import Chat
 from whentoask.models.source import ModelSource
 
@@ -24,17 +22,29 @@ def faults(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[st
         yield str(error)
     except TemplateError as error:
         yield f"Its chat template cannot write this study's messages ({error}). {OWN_TEMPLATE}."
+    except ImportError as error:
+        yield explain_import_error(error)
     except (OSError, ValueError) as error:  # how transformers says that it cannot read a folder
         yield f"Its files cannot be loaded: {str(error).strip().splitlines()[0]}"
 
 
 def _of_text(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    from transformers import (
+        MODEL_FOR_CAUSAL_LM_MAPPING,
+        MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+        AutoConfig,
+    )
+
+    from whentoask.models.chat import format_of
+
     config = AutoConfig.from_pretrained(source.folder)
     if not source.endpoint and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-        advice = " Give its entry `vision: {}`." * sees
+        advice = " Give its entry `vision: {}`." if sees else ""
         yield f"Its architecture, {config.model_type}, is not a causal model of text.{advice}"
         return
+    if not source.endpoint:
+        _import_classes(MODEL_FOR_CAUSAL_LM_MAPPING[type(config)])
     form = format_of(source)
     if form.end_of_turn is None:
         yield "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
@@ -46,12 +56,20 @@ def _of_text(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[
 
 
 def _of_vision(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
-    from whentoask.models.vision import processor_of
+    from PIL import Image
+    from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig
 
-    config, processor = AutoConfig.from_pretrained(source.folder), processor_of(source)
+    from whentoask.models.chat import window_of
+    from whentoask.models.processor import load_processor
+
+    assert source.folder is not None
+    config = AutoConfig.from_pretrained(source.folder)
     if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         yield f"Its architecture, {config.model_type}, takes no images. Take out `vision`."
         return
+    _import_classes(MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(config)])
+    processor = load_processor(source.folder)
+    processor.image_processor([Image.new("RGB", (64, 64))])
     if not processor.chat_template:
         yield "It has no chat template. Use its instruct version."
     if processor.tokenizer.eos_token_id is None:
@@ -59,7 +77,12 @@ def _of_vision(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterato
     yield from _too_long(room, window_of(config))
 
 
-def _roles_left_out(form: ChatFormat, chat: Chat) -> list[str]:
+def _import_classes(network_class: Any) -> None:
+    """Raise ImportError if this is the placeholder of a class whose packages are missing."""
+    network_class.from_pretrained  # noqa: B018
+
+
+def _roles_left_out(form: Any, chat: Chat) -> list[str]:
     marked = [message | {"content": f"mark{'x' * at}z"} for at, message in enumerate(chat)]
     written = form.tokenizer.decode(form.prompt(marked))
     return [message["role"] for message in marked if message["content"] not in written]

@@ -1,7 +1,12 @@
 """Open a model. The imports are lazy, so that a job that only calls an endpoint needs no torch."""
 
+from typing import Any
+from weakref import WeakValueDictionary
+
 from whentoask.models.interface import LanguageModel
 from whentoask.models.source import ModelSource
+
+_networks_in_use: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
 
 
 def connect(source: ModelSource) -> LanguageModel:
@@ -15,6 +20,17 @@ def connect(source: ModelSource) -> LanguageModel:
 
         return VisionModel(source)
 
+    return _local_model(source)
+
+
+def _local_model(source: ModelSource) -> LanguageModel:
+    """Return a model with a cache of its own. Roles that name the same weights share one copy."""
+    from whentoask.models.chat import format_of
+    from whentoask.models.loading import load_network, tokens_per_pass
     from whentoask.models.local import LocalModel
 
-    return LocalModel.load(source)
+    folders = [folder.resolve() for folder in (source.folder, *source.tuned) if folder]
+    weights = (*folders, source.device, source.share_prefixes)
+    if (network := _networks_in_use.get(weights)) is None:
+        network = _networks_in_use[weights] = load_network(source)
+    return LocalModel(network, format_of(source), tokens_per_pass(network, source))

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig, PreTrainedModel
+from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
 from whentoask.core.errors import UserError, install
+from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.attention import enable_sharing
 from whentoask.models.lora import fuse_adapters
+from whentoask.models.quantisation import four_bits
 from whentoask.models.source import PRECISION, ModelSource
 
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
-CPU_TOKENS_PER_PASS = 1024  # matrix products are at full speed well below this
-GPU_SHARE_FOR_ACTIVATIONS = 0.2
 
 
 def tuning_of(folder: Path) -> str:
@@ -34,7 +34,7 @@ def load_network(
 
     # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
     dtype = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
-    options = {"quantization_config": _four_bits(dtype)} if quantised else {}
+    options = {"quantization_config": four_bits(dtype)} if quantised else {}
     on_gpu = source.device == "cuda" and not to_be_sharded  # whole, it might not fit on one
     network = AutoModelForCausalLM.from_pretrained(
         base,
@@ -58,17 +58,24 @@ def load_network(
 
 
 def tokens_per_pass(network: PreTrainedModel, source: ModelSource) -> int:
-    """How many tokens' activations a training pass may keep."""
-    if source.tokens_per_pass:
-        return source.tokens_per_pass
-    if source.device == "cpu":
-        return CPU_TOKENS_PER_PASS
-    config = network.config
-    inner = getattr(config, "intermediate_size", 4 * config.hidden_size)
-    # Two bytes for each number that a layer with adapters keeps for the backward pass.
-    per_token = 2 * config.num_hidden_layers * (18 * config.hidden_size + 5 * inner)
-    memory = torch.cuda.get_device_properties(network.device).total_memory
-    return int(GPU_SHARE_FOR_ACTIVATIONS * memory / per_token)
+    """Return how many tokens' activations a training pass may keep."""
+    default = default_tokens_per_pass(architecture_of(network), card_bytes(source.device))
+    return source.tokens_per_pass or default
+
+
+def architecture_of(network: PreTrainedModel) -> Architecture | None:
+    # By attribute, which also finds a key that this architecture calls otherwise, such as n_layer.
+    config = network.config.get_text_config()
+    return Architecture.from_config(
+        {key: getattr(config, key, None) for key in Architecture.model_fields}
+    )
+
+
+def card_bytes(device: str) -> int | None:
+    """Return the memory of this process's GPU, or None on a CPU."""
+    if device != "cuda":
+        return None
+    return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
 
 def prepare_device(device: str, quantised: bool) -> None:
@@ -82,12 +89,3 @@ def prepare_device(device: str, quantised: bool) -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)
     if quantised and not importlib.util.find_spec("bitsandbytes"):
         raise UserError(f"QLoRA needs bitsandbytes. {install('qlora')}")
-
-
-def _four_bits(dtype: torch.dtype) -> BitsAndBytesConfig:
-    return BitsAndBytesConfig(
-        load_in_4bit=True,
-        bnb_4bit_quant_type="nf4",
-        bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=dtype,
-    )

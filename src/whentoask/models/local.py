@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -11,19 +14,23 @@ from transformers import PreTrainedModel
 
 from whentoask.core.step import Statistics
 from whentoask.models import stock, tool_calls
+from whentoask.models.architecture import tokens_per_cache
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.decoding import Generated, decode, draw_noise, with_room
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.likelihood import plan_passes, predicting_nodes
-from whentoask.models.loading import load_network, tokens_per_pass
+from whentoask.models.loading import architecture_of, card_bytes, load_network, tokens_per_pass
+from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
 
-# A token's keys and values take a thirtieth or less of the room of its activations.
-PASSES_PER_GENERATION = 32
 UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
+
+Result = TypeVar("Result")
+
+_models_in_process: "WeakSet[LocalModel]" = WeakSet()  # whose caches share the card
 
 
 class LocalModel:
@@ -32,6 +39,8 @@ class LocalModel:
     def __init__(self, network: PreTrainedModel, chat_format: ChatFormat, budget: int) -> None:
         self.network, self.format, self.budget = network, chat_format, budget
         self._last: EncodedTree | None = None
+        self._first_budget = budget
+        _models_in_process.add(self)
 
     @classmethod
     def load(cls, source: ModelSource) -> "LocalModel":
@@ -40,6 +49,13 @@ class LocalModel:
 
     def describe(self) -> Statistics:
         return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
+
+    @property
+    def cache_budget(self) -> int:
+        """The number of tokens that one batch of generation may keep keys and values for."""
+        shape, card = architecture_of(self.network), card_bytes(self.network.device.type)
+        tokens = tokens_per_cache(shape, self._first_budget, card, len(_models_in_process))
+        return tokens * self.budget // self._first_budget
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         if sampling.tools:
@@ -69,16 +85,15 @@ class LocalModel:
             prompts, noise = [prompts[index] for index in only], noise[list(only)]
         branches = with_room(prompts, sampling)
         stops = self.format.ending_at(sampling.stop)
-        replies: dict[int, Generated] = {}
-        for batch in plan_passes(self.network, branches, PASSES_PER_GENERATION * self.budget):
-            if shares_prefixes(self.network):
-                self._last = self._encoded([branches[index] for index in batch])
-                generated = decode(self._last, noise[batch], sampling, stops)
-            else:
+
+        def replies(batch: list[int]) -> list[Generated]:
+            if not shares_prefixes(self.network):
                 rows = [prompts[index] for index in batch]
-                generated = stock.generate(self.network, rows, noise[batch], sampling, stops)
-            replies.update(zip(batch, generated, strict=True))
-        return [replies[index] for index in range(len(prompts))]
+                return stock.generate(self.network, rows, noise[batch], sampling, stops)
+            self._last = self._encoded([branches[index] for index in batch])
+            return decode(self._last, noise[batch], sampling, stops)
+
+        return self._in_batches(branches, lambda: self.cache_budget, replies)
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         rows = self._in_passes(self._continuations(chats, replies), self._logprobs)
@@ -115,11 +130,30 @@ class LocalModel:
         read: Callable[[Sequence[Continuation]], Iterable[Tensor]],
     ) -> list[Tensor]:
         """What `read` finds for each. No more than one pass's logits are ever held."""
-        found: dict[int, Tensor] = {}
-        sequences = [continuation.inputs for continuation in continuations]
-        for batch in plan_passes(self.network, sequences, self.budget):
-            found.update(zip(batch, read([continuations[index] for index in batch]), strict=True))
-        return [found[index] for index in range(len(continuations))]
+        return self._in_batches(
+            [continuation.inputs for continuation in continuations],
+            lambda: self.budget,
+            lambda batch: read([continuations[index] for index in batch]),
+        )
+
+    def _in_batches(
+        self,
+        sequences: Sequence[Tokens],
+        budget: Callable[[], int],
+        work: Callable[[list[int]], Iterable[Result]],
+    ) -> list[Result]:
+        """Return each sequence's result. If memory runs out, the rest go in smaller batches."""
+        found: dict[int, Result] = {}
+
+        def finish(waiting: list[int]) -> None:
+            for rows in plan_passes(self.network, [sequences[at] for at in waiting], budget()):
+                batch = [waiting[row] for row in rows]
+                found.update(zip(batch, work(batch), strict=True))
+
+        indices = range(len(sequences))
+        while not fits_in_memory(partial(finish, [at for at in indices if at not in found])):
+            self._last, self.budget = None, halved(self.budget)
+        return [found[index] for index in indices]
 
     def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         targets = [token for continuation in continuations for token in continuation.target]

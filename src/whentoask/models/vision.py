@@ -16,15 +16,16 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from whentoask.core.errors import UserError, install
+from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.core.step import Statistics
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.loading import prepare_device
+from whentoask.models.processor import load_processor
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.models.tree import Tokens
 
@@ -48,8 +49,9 @@ class VisionModel:
 
     def __init__(self, source: ModelSource) -> None:
         prepare_device(source.device, quantised=False)
+        assert source.folder is not None
         self.source = source
-        self.processor = processor_of(source)
+        self.processor = load_processor(source.folder)
         self.network = AutoModelForImageTextToText.from_pretrained(
             source.folder,
             dtype=getattr(torch, PRECISION[source.device]),
@@ -169,10 +171,3 @@ class VisionModel:
         whole = self._render([*ping, {"role": "assistant", "content": "pong"}])
         gap = whole.removeprefix(cue).partition("pong")[0] if whole.startswith(cue) else ""
         return self.tokenizer.encode(gap + reply, add_special_tokens=False)
-
-
-def processor_of(source: ModelSource) -> Any:
-    try:
-        return AutoProcessor.from_pretrained(source.folder)
-    except ImportError:
-        raise UserError(f"This model's processor needs torchvision. {install('vision')}") from None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from whentoask.core.errors import UserError
+from whentoask.core.errors import UserError, explain_import_error
 from whentoask.core.progress import console
 from whentoask.pipeline import attempts
 
@@ -57,6 +57,8 @@ def logging_to(path: Path) -> Iterator[None]:
 def _explain(error: Exception, path: Path) -> str:
     if isinstance(error, UserError):
         return str(error)
+    if isinstance(error, ImportError):
+        return f"{explain_import_error(error)}\nThe traceback is in {path}"
     said = f"{type(error).__name__}: {error}"
     if FULL_DISK.search(said):
         return (

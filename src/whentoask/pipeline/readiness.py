@@ -2,12 +2,15 @@
 
 import importlib.util
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from whentoask.core.errors import UserError, install, listing
 from whentoask.core.files import write_text
+from whentoask.models.checks import faults
 from whentoask.models.source import ModelSource
-from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
@@ -15,6 +18,12 @@ from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
 from whentoask.planning.model_downloads import ModelDownload
 from whentoask.studies.registry import STUDIES
+
+# What the `train` extra and its own requirements must provide, by the name that is imported.
+MODEL_PACKAGES = (
+    *("torch", "transformers", "tokenizers", "safetensors", "accelerate", "peft", "trl"),
+    *("datasets", "rouge_score"),
+)
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +33,7 @@ def obstacles(plan: Plan, jobs: Sequence[Job]) -> list[str]:
 
 
 def can_run_models() -> bool:
-    return importlib.util.find_spec("trl") is not None
+    return all(map(_is_installed, MODEL_PACKAGES))
 
 
 def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
@@ -37,13 +46,31 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
                 refusals.append(str(error))
         if refusals:
             raise UserError("\n".join(refusals))
+        if can_run_models():
+            _try_small_files(plan, downloads)
         for download in downloads:
             log.info("Fetching %s", download)
             download.fetch()
 
 
-def try_models(plan: Plan, jobs: Sequence[Job]) -> None:
-    """Each model's template, stop token and window, once for each study that will run it."""
+def _try_small_files(plan: Plan, downloads: Sequence[Download]) -> None:
+    """Try each model on its config, tokenizer and processor, before any weights are fetched."""
+    small_folders = {}
+    for download in downloads:
+        if isinstance(download, ModelDownload) and str(download.done.parent) in plan.model_names:
+            small = replace(download, weights=False)
+            if not small.done.exists():
+                log.info("Fetching %s", small)
+                small.fetch()
+            small_folders[str(download.done.parent)] = small.done.parent
+    try_models(plan, plan.pending()[0], small_folders)
+
+
+def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | None = None) -> None:
+    """Check each model's classes, template, stop token and window, once for each study.
+
+    `folders` has the small files of models whose own folders are still to come.
+    """
     sources = {
         (job.study, plan.model_names[source["folder"]]): (source, job.identity[role])
         for job in jobs
@@ -57,11 +84,11 @@ def try_models(plan: Plan, jobs: Sequence[Job]) -> None:
         room *= name in settings.models  # the prompts of a supporting role are others
         tried = [identity["folder"], *map(source.get, ("plain", "thinking", "vision")), chats, room]
         passed = plan.results / "logs" / "tried" / key_of(tried)
-        if not passed.exists():  # which saves importing transformers
-            from whentoask.models.checks import faults
-
+        folder = (folders or {}).get(source["folder"], Path(source["folder"]))
+        if folder.exists() and not passed.exists():  # which saves importing transformers
             endpoint = plan.config.models[name].endpoint  # without any server of the job's
-            found = list(faults(ModelSource(**source | {"endpoint": endpoint}), chats, room))
+            model = ModelSource(**source | {"endpoint": endpoint, "folder": folder})
+            found = list(faults(model, chats, room))
             problems += [f"{name} in {study}: {fault}" for fault in found]
             if not found:
                 write_text(passed, "")
@@ -69,14 +96,25 @@ def try_models(plan: Plan, jobs: Sequence[Job]) -> None:
         raise listing("No job was started. A model's `studies` can leave a study out.", problems)
 
 
+def _is_installed(package: str) -> bool:
+    try:
+        return importlib.util.find_spec(package) is not None
+    except ImportError:
+        return False
+
+
 def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
-    if jobs and not can_run_models():
-        yield f"Running models needs torch and TRL. {install('train')}"
+    missing = [name for name in MODEL_PACKAGES if not _is_installed(name)]
+    if jobs and missing:
+        yield f"Running models needs {', '.join(missing)}. {install('train')}"
+    endpoints = [source for job in jobs for source in job.models.values() if "endpoint" in source]
+    if endpoints and not missing and not _is_installed("openai"):
+        yield f"Calling an endpoint needs openai. {install('train')}"
     settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
     in_few_bits = any(
         one.get("tuning") == "qlora" or "8bit" in one.get("optimizer", "") for one in settings
     )
-    if in_few_bits and not importlib.util.find_spec("bitsandbytes"):
+    if in_few_bits and not _is_installed("bitsandbytes"):
         yield f"This run needs bitsandbytes. {install('qlora')}"
 
 
@@ -88,7 +126,7 @@ def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
         if needs.weights_gb > site.gpu_memory_gb:
             found[kind] = (
                 f"{job} would put {needs.weights_gb:.0f} GB on a card of {site.gpu_memory_gb:.0f}. "
-                "Use more or larger cards, or `tuning: qlora`; or give the model a `server`."
+                f"{_ways_to_fit(job, needs)}"
             )
         elif needs.all_gpus > site.gpus_per_node:
             found[kind] = (
@@ -96,3 +134,17 @@ def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
                 f"{site.gpus_per_node}. Serve a model elsewhere, and set its `url_variable`."
             )
     yield from found.values()
+
+
+def _ways_to_fit(job: Job, needs: Needs) -> str:
+    """Return the remedies that this job has not used yet, and that would help it."""
+    tuning = job.values.get("settings", {}).get("tuning") if job.stage == "train" else None
+    local = [role for role, source in job.models.items() if "endpoint" not in source]
+    ways = ["more or larger cards" if needs.sharded else "a larger card", "a smaller model"]
+    ways += {"full": ["`tuning: lora` or `qlora`"], "lora": ["`tuning: qlora`"]}.get(tuning, [])
+    # A model that is trained, here or earlier, cannot be served.
+    servable = [role for role in local if not job.models[role]["tuned"]]
+    if job.stage == "train":
+        servable = [role for role in servable if role != "model"]
+    ways += [f"a `server` for the {role.replace('_', ' ')}" for role in servable[:1]]
+    return f"Use {', or '.join(ways)}."

@@ -19,9 +19,10 @@ from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.schema import Settings
 from whentoask.core.yaml_files import read_yaml
+from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint
 
-SCALES = ("demo", "laptop", "paper")
+SCALES = ("demo", "laptop", "gpu", "paper")
 
 # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
 Checksum = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")]
@@ -102,6 +103,7 @@ class ModelEntry(Weights):
     plain: bool = False  # a base model, which continues text and has no chat template
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
+    architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 
     @property
     def weights(self) -> tuple:

@@ -15,6 +15,7 @@ class Usage(NamedTuple):
     written: float = 0
     learnt: float = 0  # tokens that a gradient passes through
     at_once: float = 64  # replies that are written side by side
+    history: float = 0  # tokens that each of those keeps in a local model's cache between calls
 
 
 Workload = dict[str, Usage]  # by the name of the step's argument that holds the model

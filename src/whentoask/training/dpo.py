@@ -19,7 +19,7 @@ from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
 from whentoask.training.examples import Preference
 from whentoask.training.loop import InPasses, Policy, by_group, fit
-from whentoask.training.parallel import gathered, own_passes
+from whentoask.training.parallel import own_passes
 from whentoask.training.settings import PreferenceTraining
 
 Pair = Sequence[Continuation]  # chosen, rejected
@@ -65,7 +65,6 @@ class SharedDPOTrainer(InPasses, DPOTrainer):
             margins = self.beta * (self._preference(network, together) - reference)
             seen += margins.tolist() if factor else []
             yield -factor * logsigmoid(margins).sum() / len(pairs)
-        seen = gathered(seen)
         self._metrics["train"]["rewards/margins"] += seen
         self._metrics["train"]["rewards/accuracies"] += [margin > 0 for margin in seen]
 

@@ -87,17 +87,16 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
                 )
         return inputs
 
-    def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+    def learn(self, network: PreTrainedModel, batch: Any) -> Tensor:
         """All updates but the last are made here, so that no checkpoint falls inside a batch."""
         for _ in range(self.settings.updates_per_batch - 1):
-            for loss in self._shares(network, batch):
-                self.accelerator.backward(loss)
+            super().learn(network, batch)
             self.accelerator.clip_grad_norm_(network.parameters(), self.args.max_grad_norm)
             self.optimizer.step()
             network.zero_grad()
-        yield from self._shares(network, batch)
+        return super().learn(network, batch)
 
-    def _shares(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
+    def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
         for rows, factor in own_passes(self._passes(network, self.episodes)):
             part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
             # The token-level loss is already over the whole batch's tokens.
@@ -151,13 +150,22 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         episodes = [self.episodes[number] for number in input_ids[:, 0].tolist()]
         logprobs: dict[int, Tensor] = {}
         entropies: dict[int, Tensor] = {}
-        for rows in self._passes(model, episodes):
-            turns = [turn for row in rows for turn in episodes[row]]
-            lengths = [sum(len(turn.target) for turn in episodes[row]) for row in rows]
-            scores = score_pass(model, turns, self.policy.budget, self.temperature, compute_entropy)
-            for by_row, by_turn in ((logprobs, scores.logprobs), (entropies, scores.entropies)):
-                if by_turn:
-                    by_row.update(zip(rows, torch.cat(list(by_turn)).split(lengths), strict=True))
+
+        def score_all() -> None:
+            budget = self.policy.budget
+            for rows in self._passes(model, episodes):
+                turns = [turn for row in rows for turn in episodes[row]]
+                lengths = [sum(len(turn.target) for turn in episodes[row]) for row in rows]
+                scores = score_pass(model, turns, budget, self.temperature, compute_entropy)
+                for by_row, by_turn in ((logprobs, scores.logprobs), (entropies, scores.entropies)):
+                    if by_turn:
+                        parts = torch.cat(list(by_turn)).split(lengths)
+                        by_row.update(zip(rows, parts, strict=True))
+
+        if torch.is_grad_enabled():  # part of an update, which starts over as a whole
+            score_all()
+        else:
+            self.policy.within_memory(score_all)
         entropy = _stack(entropies, logits_to_keep) if compute_entropy else None
         return _stack(logprobs, logits_to_keep), entropy, None
 

@@ -3,7 +3,9 @@
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,12 +23,15 @@ from whentoask.models.attention import shares_prefixes
 from whentoask.models.chat import format_of
 from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.lora import fuse_adapters
+from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training import parallel
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.settings import Adapter, Training, is_sharded
 
 Example = TypeVar("Example")
+
+BUDGET_FILE = "tokens_per_pass"  # beside the checkpoints, once memory has run out
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +59,16 @@ class Policy:
             self.network = fuse_adapters(get_peft_model(self.network, adapter))
         trained = [one for one in self.network.parameters() if one.requires_grad]
         self._as_loaded = [(one, one.data) for one in trained if settings.tuning == "qlora"]
+
+    def within_memory(self, passes: Callable[[], None]) -> None:
+        """Run the passes of one update. If memory runs out, start over with smaller ones.
+
+        A failed pass may have added part of its gradient, so the earlier ones are redone too. The
+        passes must not wait for other processes, which learn of a failure only afterwards.
+        """
+        while not all(parallel.gathered([fits_in_memory(passes)])):
+            self.network.zero_grad()
+            self.budget = halved(self.budget)
 
     def keep_adapter_wide(self) -> None:
         """Undo TRL's cast of a QLoRA adapter to bfloat16, in which small updates would vanish."""
@@ -116,7 +131,9 @@ class InPasses(parallel.Shards):
     """Makes a TRL trainer take each step in as many passes as its token budget asks for."""
 
     accelerator: Any
+    args: Any
     groups: list[Any]
+    _metrics: dict[str, dict[str, list]]
     _get_dataloader: Callable[..., Any]
     _prepare_inputs: Callable[[Any], Any]
 
@@ -143,11 +160,41 @@ class InPasses(parallel.Shards):
     ) -> Tensor:
         model.train()
         model.config = self.model.config  # which DDP's wrapper would hide
-        shares = []
-        for loss in self.losses(model, self._prepare_inputs(inputs)):
-            self.accelerator.backward(loss)  # at once, which frees the pass's activations
-            shares.append(loss.detach())
+        return self.learn(model, self._prepare_inputs(inputs))
+
+    def learn(self, network: PreTrainedModel, batch: Any) -> Tensor:
+        """Leave the batch's gradient in the network, and return this process's loss."""
+        shares: list[Tensor] = []
+        logged = self._metrics["train"]
+
+        def passes() -> None:
+            shares.clear()
+            self._metrics["train"] = defaultdict(list)  # so that a failed attempt leaves none
+            for loss in self.losses(network, batch):
+                self.accelerator.backward(loss)  # at once, which frees the pass's activations
+                shares.append(loss.detach())
+
+        if self.policy.sharded:
+            self._with_shards(passes)
+        else:
+            several = parallel.processes() > 1
+            with parallel.alone(self.accelerator, network) if several else nullcontext():
+                self.policy.within_memory(passes)
+            parallel.average_gradients(network)
+        for name, values in parallel.gathered(list(self._metrics["train"].items())):
+            logged[name] += values
+        self._metrics["train"] = logged
         return torch.stack(shares).sum()
+
+    def _with_shards(self, passes: Callable[[], None]) -> None:
+        """Shards meet in every layer, so one process cannot start over. The next attempt can."""
+        if not fits_in_memory(passes):
+            budget = halved(self.policy.budget)
+            write_text(Path(self.args.output_dir) / BUDGET_FILE, str(budget))
+            raise UserError(
+                "A GPU filled up while the weights were sharded. Run again: the job goes on from "
+                f"its last checkpoint, with {budget} tokens in a pass."
+            )
 
 
 def by_group(examples: Iterable[tuple[str, Example]]) -> list[list[Example]]:
@@ -164,6 +211,8 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
     policy.keep_adapter_wide()
     trainer.is_distributed_loading_by_transformers = policy.sharded  # or it would wrap it in DDP
     checkpoints = Checkpoints(Path(trainer.args.output_dir))
+    if (lowered := checkpoints.folder / BUDGET_FILE).exists():
+        policy.budget = min(policy.budget, int(lowered.read_text()))
     resumed = parallel.as_the_first_finds(checkpoints.latest)
     steps = trainer.args.num_train_epochs * len(trainer.get_train_dataloader())
     with progress("Training", steps) as reach:

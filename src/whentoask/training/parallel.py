@@ -4,6 +4,7 @@ So the step is the one that a single process would take, and their number is in 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,6 +57,25 @@ def own_passes(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
     for start in range(0, len(passes), processes()):
         at = start + rank()
         yield (passes[at], processes()) if at < len(passes) else (passes[-1], 0)
+
+
+@contextmanager
+def alone(accelerator: Any, network: Any) -> Iterator[None]:
+    """Keep this process's gradients and TRL's statistics to itself, so that it waits for none."""
+    gather, reduce = accelerator.gather, accelerator.reduce
+    accelerator.gather = accelerator.reduce = lambda own, **_: own
+    try:
+        with accelerator.no_sync(network):
+            yield
+    finally:
+        accelerator.gather, accelerator.reduce = gather, reduce
+
+
+def average_gradients(network: PreTrainedModel) -> None:
+    """Average the gradients that the processes' copies of the network accumulated alone."""
+    for parameter in network.parameters() if processes() > 1 else ():
+        if parameter.grad is not None:
+            distributed.all_reduce(parameter.grad.div_(processes()))
 
 
 def shard(network: PreTrainedModel, device: str) -> None:

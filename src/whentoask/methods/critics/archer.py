@@ -177,9 +177,14 @@ class ArcherTrainer:
 
     def _reinforce(self, fresh: Sequence[Fresh]) -> None:
         """One step, in which an utterance's advantage weighs each of its tokens."""
+        self.optimizer.zero_grad()
+        self.policy.within_memory(lambda: self._accumulate(fresh))
+        torch.nn.utils.clip_grad_norm_(self.weights.values(), ACTOR_GRADIENT_CLIP)
+        self.optimizer.step()
+
+    def _accumulate(self, fresh: Sequence[Fresh]) -> None:
         network, budget = self.policy.network, self.policy.budget
         temperature = self.settings.temperature
-        self.optimizer.zero_grad()
         for indices in plan_passes(network, [one.utterance.inputs for one in fresh], budget):
             utterances, advantages = zip(*(fresh[index] for index in indices), strict=True)
             with torch.autocast("cuda", torch.bfloat16, enabled=network.device.type == "cuda"):
@@ -192,8 +197,6 @@ class ArcherTrainer:
                 gap = torch.cat(list(theirs)) - torch.cat(list(ours))
                 loss = loss + self.settings.beta * (gap.exp() - gap - 1).sum()
             torch.autograd.backward(torch.as_tensor(loss) / len(fresh))
-        torch.nn.utils.clip_grad_norm_(self.weights.values(), ACTOR_GRADIENT_CLIP)
-        self.optimizer.step()
 
     def _state(self, step: Step) -> State:
         return State.of(self.episodes[step[0]], self.stakes.rules, step[1])

@@ -10,6 +10,7 @@ from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
+from whentoask.models.architecture import Architecture, default_tokens_per_pass, tokens_per_cache
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage, Workload
@@ -23,20 +24,28 @@ SECONDS_PER_CALL = 2  # of an endpoint
 SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
 USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
+BYTES_IN_FOUR_BITS = 0.7  # of a parameter, on average: embeddings are not quantised
+VISION_CACHE_TOKENS = 4_000
 ADAPTER_SHARE = 4e-4  # of the parameters, for each unit of rank on every linear layer
 
 
 @dataclass(frozen=True)
 class Needs:
     processes: int = 1
+    sharded: bool = False  # whether more processes would each hold less
     gpus: int = 0  # for the job's own models
     server_gpus: dict[str, int] = field(default_factory=dict)
     weights_gb: float = 0  # with their training state, in each process
+    cache_gb: float = 0  # of keys and values, in each process
     memory_gb: float = 4
     seconds: float = 0
     disk_gb: float = 0
     checkpoints_gb: float = 0  # while it runs
     calls: dict[str, float] = field(default_factory=dict)  # to endpoints that others serve
+
+    @property
+    def card_gb(self) -> float:
+        return self.weights_gb + self.cache_gb
 
     @property
     def all_gpus(self) -> int:
@@ -71,21 +80,24 @@ class Estimates:
         local = {role: one for role, one in job.models.items() if "endpoint" not in one}
         training = _training(job)
         processes, weights = self._layout(job, local, training)
+        caches = self._cache_gb(local, workload)
         on_gpus = self.device == "cuda"
         server_gpus = {
             model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb) * on_gpus
             for model, server in job.servers.items()
         }
-        billions = sum(map(self.parameters, local.values())) / 1e9
+        billions = sum(map(self.parameters, _distinct(local))) / 1e9
         loaded = (4 if _is_full(job) else 2) * billions * processes
         served = sum(server["memory_gb"] for server in job.servers.values())
         trained = self._trained_gb(job)
         return Needs(
             processes=processes,
+            sharded=bool(training and is_sharded(training)),
             gpus=processes * (on_gpus and bool(local)),
             server_gpus=server_gpus,
             weights_gb=weights,
-            memory_gb=served + (16 + loaded if on_gpus else 4 + 2 * weights * processes),
+            cache_gb=caches,
+            memory_gb=served + (16 + loaded if on_gpus else 4 + (2 * weights + caches) * processes),
             seconds=self._seconds(job, workload, processes),
             disk_gb=trained + sum(20 * (one.read + one.written) for one in workload.values()) / 1e9,
             # Three at the most, each with the optimiser's two moments, in float32.
@@ -100,21 +112,50 @@ class Estimates:
             self.assumed.add(name)
         return known or ASSUMED_PARAMETERS[self.device]
 
+    def architecture(self, source: dict[str, Any]) -> Architecture | None:
+        declared = self.plan.config.models[self.plan.model_names[source["folder"]]].architecture
+        return _architecture_in(Path(source["folder"]).absolute()) or declared
+
+    def _cache_tokens(self, source: dict[str, Any], models: int) -> int:
+        shape = self.architecture(source)
+        card = self.site.gpu_memory_gb * 1e9 if self.device == "cuda" else None
+        per_pass = source["tokens_per_pass"] or default_tokens_per_pass(shape, card)
+        return tokens_per_cache(shape, per_pass, card, models)
+
+    def _cache_gb(self, local: dict[str, dict], workload: Workload) -> float:
+        """Each role that generates keeps a cache, and the one at work holds two."""
+        sizes = []
+        for role, source in local.items():
+            usage, shape = workload.get(role, Usage()), self.architecture(source)
+            if usage.written and shape:
+                most = self._cache_tokens(source, len(local))
+                # A vision-language model holds one prompt, once for each of its samples.
+                needed = VISION_CACHE_TOKENS if "vision" in source else usage.read + usage.written
+                sizes.append(min(most, needed) * shape.cache_bytes_per_token(self.device) / 1e9)
+        return sum(sizes) + max(sizes, default=0)
+
+    def _loaded_gb(self, source: dict[str, Any]) -> float:
+        """Weights that QLoRA trained are also run in four bits."""
+        width = 2 if self.device == "cuda" else 4
+        if tuning_of(self.plan, source) == "qlora":
+            return BYTES_IN_FOUR_BITS * self.parameters(source) / 1e9
+        return width * self.parameters(source) / 1e9
+
     def _layout(
         self, job: Job, local: dict[str, dict], training: Training | None
     ) -> tuple[int, float]:
         """How many processes, and the gigabytes of weights and training state in each."""
         width = 2 if self.device == "cuda" else 4
-        whole = sum(width * self.parameters(source) / 1e9 for source in local.values())
+        others = {role: source for role, source in local.items() if role != "model" or not training}
+        whole = sum(map(self._loaded_gb, _distinct(others)))
         if not training:  # ArCHer holds a frozen copy
             return 1, whole * (2 if job.stage == "train" and "cache" in job.values else 1)
         billions = self.parameters(local["model"]) / 1e9
-        whole -= width * billions
         if training.tuning == "full":
             state = (16 if training.optimizer == "adamw_torch_fused" else 10) * billions
             whole += 4 * billions * bool(job.values["settings"].get("beta"))  # the reference
         else:
-            state = (0.7 if training.tuning == "qlora" else width) * billions
+            state = (BYTES_IN_FOUR_BITS if training.tuning == "qlora" else width) * billions
         processes = self.site.training_processes
         if not is_sharded(training):
             return processes, whole + state
@@ -130,6 +171,7 @@ class Estimates:
             if "endpoint" in source:
                 seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
                 continue
+            usage = _within(usage, self._cache_tokens(source, len(job.models)))
             per_token = 2 * self.parameters(source) / SPEED[self.device]
             step = SECONDS_PER_DECODING_STEP if self.device == "cuda" else 8 * per_token
             # A process decodes its share of a batch no faster than the whole.
@@ -160,6 +202,30 @@ def _training(job: Job) -> Training | None:
     if job.stage != "train" or "groups_per_step" not in settings:
         return None
     return (RewardTraining if "rollouts" in settings else Training).model_construct(**settings)
+
+
+def tuning_of(plan: Plan, source: dict[str, Any]) -> str | None:
+    """Return how a model was last tuned, or None if it was not."""
+    trainings = [plan.jobs[Path(folder) / "manifest.json"] for folder in source.get("tuned", ())]
+    return trainings[-1].values["settings"].get("tuning") if trainings else None
+
+
+def _within(usage: Usage, cache_tokens: int) -> Usage:
+    """Return the usage with smaller batches, each read anew, if its histories outgrow the cache."""
+    if usage.history * usage.at_once <= cache_tokens:
+        return usage
+    read = usage.read + usage.calls * usage.history
+    return usage._replace(read=read, at_once=max(cache_tokens / usage.history, 1))
+
+
+def _distinct(local: dict[str, dict]) -> list[dict]:
+    """Return one source for each copy of weights. Roles with the same weights share them."""
+    return list(
+        {(source["folder"], *source["tuned"]): source for source in local.values()}.values()
+    )
+
+
+_architecture_in = cache(Architecture.from_folder)
 
 
 def _is_full(job: Job) -> bool:

@@ -20,9 +20,10 @@ def workload(job: Job, settings: InfogainSettings) -> Workload:
         tasks = sum(world["take"] or TASKS[world["domain"]] for world in job.values["worlds"])
         steps = tasks * job.values["trials"] * min(job.values["play"]["max_steps"], STEPS)
         said = min(job.values["play"]["max_new_tokens"], 80)
+        history = 200 * min(job.values["play"]["max_steps"], STEPS)
         return {
-            "agent": Usage(steps, 2 * POLICY_TOKENS + 200 * steps, steps * said),
-            "user": Usage(steps / 2, 100 * steps, steps * said / 2),
+            "agent": Usage(steps, 2 * POLICY_TOKENS + 200 * steps, steps * said, history=history),
+            "user": Usage(steps / 2, 100 * steps, steps * said / 2, history=history / 3),
             "clarifier": Usage(steps / 2, steps * tokens / 2, steps * question / 2, at_once=8),
         }
     if step == "measure":

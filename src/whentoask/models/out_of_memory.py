@@ -1,0 +1,36 @@
+"""Recovery from a full GPU: free what the failed attempt held, then try with half the tokens."""
+
+import gc
+import logging
+from collections.abc import Callable
+
+import torch
+
+from whentoask.core.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def fits_in_memory(work: Callable[[], object]) -> bool:
+    """Do the work, and return False if the GPU ran out of memory."""
+    try:
+        work()
+    except torch.OutOfMemoryError:
+        pass
+    else:
+        return True
+    # Only here, since the exception's traceback holds the attempt's tensors until it is handled.
+    gc.collect()
+    torch.cuda.empty_cache()
+    return False
+
+
+def halved(tokens: int) -> int:
+    """Return the next token budget to try."""
+    if tokens <= 1:
+        raise UserError(
+            "The GPU ran out of memory even with one sequence in a pass. Check that nothing else "
+            "is using the card, or use a larger card or a smaller model."
+        )
+    log.warning("The GPU ran out of memory. Going on with %d tokens in a pass.", tokens // 2)
+    return tokens // 2

@@ -1,0 +1,150 @@
+"""The key-value cache in budgets and estimates, and going on after a GPU has filled up."""
+
+import json
+
+import pytest
+import torch
+from helpers.tiny import conversations, write_adapter
+from helpers.toy_tasks import out_of_memory_at, train
+from safetensors.torch import load_file
+
+from whentoask.core.errors import UserError
+from whentoask.models.architecture import default_tokens_per_pass, tokens_per_cache
+from whentoask.models.connect import connect
+from whentoask.models.interface import Sampling
+from whentoask.models.loading import architecture_of
+from whentoask.models.local import LocalModel
+from whentoask.models.source import ModelSource
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import obstacles
+from whentoask.planning.config import load_config
+from whentoask.report.ledger import read_ledger
+
+CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
+MODELS = load_config("paper").models
+
+
+@pytest.fixture
+def plan_on_cards(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def plan(scale, studies, gigabytes):
+        site = {"gpu_memory_gb": gigabytes, "gpus_per_node": 1}
+        (tmp_path / "site.yaml").write_text(json.dumps(site))
+        return Plan(scale, studies, site_file=tmp_path / "site.yaml")
+
+    return plan
+
+
+def test_two_caches_of_a_model_without_grouped_attention_fit_beside_its_weights():
+    shape = MODELS["Llama2-7B"].architecture
+    assert shape.cache_bytes_per_token("cuda") == 2**19  # 32 layers, twice 4,096 numbers, 2 bytes
+    tokens = tokens_per_cache(shape, default_tokens_per_pass(shape, 80e9), 80e9)
+    assert 2 * tokens * 2**19 == pytest.approx(24e9, rel=1e-3)
+
+
+def test_the_laptop_models_batches_are_those_of_the_reference_run():
+    assert tokens_per_cache(MODELS["SmolLM2-135M"].architecture, 1024, None) == 32 * 1024
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "gpt2"])
+def test_the_size_of_the_cache_is_that_of_its_tensors(tiny, architecture):
+    network = LocalModel.load(ModelSource(folder=tiny(architecture))).network
+    layers = network(torch.arange(7)[None], use_cache=True).cache.layers
+    held = sum(layer.keys.nbytes + layer.values.nbytes for layer in layers)
+    shape = architecture_of(network)
+    if architecture == "gpt2":  # it ignores the grouping that the tiny config carries
+        shape = shape.model_copy(update={"num_key_value_heads": None})
+    assert 7 * shape.cache_bytes_per_token("cpu") == held
+
+
+def test_the_plan_counts_both_caches(plan_on_cards):
+    plan = plan_on_cards("paper", ["apa"], 80)
+    job = next(job for job in plan.jobs.values() if job.name.startswith("assess"))
+    assert job.labels["model"] == "Llama2-7B"
+    assert Estimates(plan).of(job).card_gb == pytest.approx(13.4 + 24, abs=0.1)
+
+
+def test_advice_names_only_what_is_not_done_yet(plan_on_cards):
+    def advice(study, gigabytes):
+        plan = plan_on_cards("paper", [study], gigabytes)
+        found = obstacles(plan, list(plan.jobs.values()))
+        return " ".join(line for line in found if line.startswith("train"))
+
+    assert "a larger card" in advice("apa", 8)
+    assert "qlora" not in advice("apa", 8)
+    assert "server" not in advice("apa", 8)
+    assert "`tuning: qlora`" in advice("bace", 8)
+    assert "more or larger cards" in advice("pacific", 80)
+
+
+def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_cards):
+    plan = plan_on_cards("gpu", [], 24)
+    estimates, jobs = Estimates(plan), list(plan.jobs.values())
+    assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain"]
+    assert not any("endpoint" in source for job in jobs for source in job.models.values())
+    assert not obstacles(plan, jobs)
+    assert max(estimates.of(job).card_gb for job in jobs) < 24
+    assert 10 < sum(estimates.seconds(job) for job in jobs if job.models) / 3600 < 14
+    assert all("one_card" in read_ledger(name).departures_at("gpu") for name in plan.studies)
+
+
+def test_roles_with_the_same_weights_share_one_copy(tiny, tmp_path):
+    source = ModelSource(folder=tiny())
+    tuned = source.model_copy(update={"tuned": (write_adapter(tiny(), tmp_path),)})
+    agent, user = connect(source), connect(source.model_copy(update={"plain": True}))
+    assert agent.network is user.network is not connect(tuned).network
+    assert user.format.plain and not agent.format.plain
+
+
+def fill_up_beyond(model, most_tokens):
+    def check(_, inputs):
+        if inputs[0].numel() > most_tokens:
+            raise torch.OutOfMemoryError
+
+    model.network.get_input_embeddings().register_forward_pre_hook(check)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.slow
+def test_generation_and_scoring_go_on_in_smaller_passes(tiny, shared):
+    source = ModelSource(folder=tiny(), share_prefixes=shared)
+    roomy, generator, scorer = (LocalModel.load(source) for _ in range(3))
+    fill_up_beyond(generator, 60 if shared else 200)
+    fill_up_beyond(scorer, 200)
+    sampling = Sampling(4, temperature=1)
+    expected = [reply.text for reply in roomy.generate(CHATS, sampling)]
+    assert [reply.text for reply in generator.generate(CHATS, sampling)] == expected
+    for found, exact in zip(scorer.score(CHATS, REPLIES), roomy.score(CHATS, REPLIES), strict=True):
+        assert found == pytest.approx(exact, abs=1e-4)
+    assert max(generator.budget, scorer.budget) < roomy.budget
+    assert generator.cache_budget < roomy.cache_budget
+
+
+def test_a_card_on_which_nothing_fits_ends_in_a_message(tiny, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # slow, with all that the tests have imported
+    model = LocalModel.load(ModelSource(folder=tiny()))
+    fill_up_beyond(model, 0)
+    with pytest.raises(UserError, match="even with one sequence"):
+        model.generate(CHATS, Sampling(2))
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [("sft", {}), ("dpo", {}), ("grpo", {"rollouts": 4, "updates_per_batch": 2})],
+)
+def test_training_that_runs_out_of_memory_takes_the_same_steps(tiny, workspace, method, settings):
+    source = ModelSource(folder=tiny(), tokens_per_pass=4096 if method == "grpo" else 48)
+    settings = settings | {"learning_rate": 1e-3, "groups_per_step": 4, "warmup": 0}
+    roomy, tight = workspace(), workspace()
+    before = train(method, roomy, source, **settings)
+    with out_of_memory_at(2):  # for GRPO, in the batch's second update
+        after = train(method, tight, source, **settings)
+    assert after["tokens_per_pass"] == before["tokens_per_pass"] // 2
+    curves = [json.loads((space.out / "curve.json").read_text()) for space in (roomy, tight)]
+    norms = [[step["grad_norm"] for step in curve] for curve in curves]
+    assert min(norms[0]) > 0
+    assert norms[1] == pytest.approx(norms[0], rel=1e-3)
+    weights = [load_file(space.out / "adapter_model.safetensors") for space in (roomy, tight)]
+    torch.testing.assert_close(*weights, atol=2e-4, rtol=0)
