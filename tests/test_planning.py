@@ -125,6 +125,16 @@ def test_the_shipped_site_file_shows_every_default():
     assert load_modules(Site(modules=["gcc/12", "cuda"])) == "module load gcc/12 cuda && "
 
 
+@pytest.mark.parametrize("name", ["0042", "1.10", "1e3", "0x1F", "1_000", "True", "2026-02-30"])
+def test_names_in_a_site_file_stay_as_typed(tmp_path, name):
+    keys = ("account", "qos", "gpu_partition", "cpu_partition", "scratch")
+    lines = [f"{key}: {name}" for key in keys] + [f"modules: [{name}]", "gpu_model: 03090"]
+    (tmp_path / "site.yaml").write_text("\n".join([*lines, "longest_job_hours: 1e1"]))
+    site = read_site(tmp_path / "site.yaml")
+    assert {str(getattr(site, key)) for key in keys} == {name}
+    assert (site.modules, site.gpu_model, site.longest_job_hours) == ((name,), "03090", 10)
+
+
 @pytest.mark.parametrize("site", [{"acount": "a"}, {"qos": "$(true)"}, {"gpu_syntax": "--gres"}])
 def test_a_mistake_in_a_site_file_is_named(on_site, site):
     with pytest.raises(UserError, match=rf"(?s)site\.yaml is not valid.*{next(iter(site))}"):

@@ -1,4 +1,4 @@
-"""A real Slurm of one node with two fake GPUs, in namespaces of its own: it has only loopback."""
+"""A real Slurm with accounting, of one node with two fake GPUs, in namespaces with only loopback."""
 
 import os
 import shutil
@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip")
-ACCOUNTING_PROGRAMS = ("slurmdbd", "mariadbd", "mariadb-install-db")
+PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip", "slurmdbd", "mariadbd")
 CONFIG = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -34,9 +33,6 @@ GresTypes=gpu
 NodeName=node NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=16 RealMemory=200000 Gres=gpu:2
 PartitionName=cards Nodes=node State=UP MaxTime=48:00:00
 PartitionName=cores Nodes=node State=UP Default=YES
-"""
-WITHOUT_ACCOUNTING = "MinJobAge=2\n"  # so that a job soon leaves no trace
-WITH_ACCOUNTING = """\
 MinJobAge=3600
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -77,14 +73,13 @@ until sacctmgr -n list cluster 2>/dev/null; do kill -0 $!; sleep 0.5; done
 sacctmgr -i add cluster test
 sacctmgr -i add qos 1.10
 sacctmgr -i add qos brief MaxWall=1
-sacctmgr -i add qos requeued PreemptMode=requeue
-sacctmgr -i add qos cancelled PreemptMode=cancel
-sacctmgr -i add qos urgent Preempt=requeued,cancelled Priority=100
+sacctmgr -i add qos urgent Preempt=1.10 Priority=100
 sacctmgr -i add account 0042
-sacctmgr -i add user root Account=0042 QOS=normal,1.10,brief,requeued,cancelled,urgent
+sacctmgr -i add user root Account=0042 QOS=normal,1.10,brief,urgent
 """
 START = """\
-slurmctld -D &
+# After `scontrol shutdown slurmctld` it comes back with no memory of any job.
+while true; do slurmctld -D -c -i; done &
 slurmd -D -N node &
 touch started
 wait -n
@@ -103,19 +98,16 @@ def eventually(found, explain=lambda: ""):
 
 
 @contextmanager
-def one_node(folder, accounting):
+def one_node(folder):
     """Yield what a command must start with to run there. All its processes end with it."""
-    needed = (*PROGRAMS, *ACCOUNTING_PROGRAMS) if accounting else PROGRAMS
-    if missing := [name for name in needed if not shutil.which(name)]:
+    if missing := [name for name in PROGRAMS if not shutil.which(name)]:
         pytest.skip(f"needs {', '.join(missing)}: see .ci/run for Debian's packages")
     if os.geteuid() or subprocess.run([*APART, "true"]).returncode:
         pytest.skip("starting Slurm needs root, and namespaces")
-    (folder / "slurm.conf").write_text(
-        CONFIG + (WITH_ACCOUNTING if accounting else WITHOUT_ACCOUNTING)
-    )
+    (folder / "slurm.conf").write_text(CONFIG)
     (folder / "slurmdbd.conf").write_text(DATABASE_CONFIG)
     (folder / "slurmdbd.conf").chmod(0o600)
-    script = PREPARE + (START_ACCOUNTING if accounting else "") + START
+    script = PREPARE + START_ACCOUNTING + START
     plain = ["env", "--unset=SLURM_CONF"]
     with (folder / "daemons.log").open("w") as log:
         command = [*APART, *plain, "bash", "-e", "-c", script, "start", folder]

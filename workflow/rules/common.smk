@@ -6,7 +6,8 @@ from snakemake.logging import logger
 
 from whentoask.core import layout
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.requests import load_modules, request, request_for
+from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
+from whentoask.pipeline.cluster.watch import watch_slurm_jobs
 from whentoask.core.errors import UserError
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.targets import interpreter
@@ -34,6 +35,8 @@ except UserError as error:
 
 # The scheduler says these around every job, and no --quiet setting short of "all" stops it.
 logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
+
+watch_slurm_jobs({path: job.log for path, job in plan.jobs.items()}.get)
 
 # Every rule runs this, which is also how to run one step by hand.
 IN_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
@@ -84,8 +87,7 @@ def asks(stage):
 def cores(stage):
     if plan.site_file:
         return asked(stage, "threads")
-    # Much of a demo job is its start, which uses one core. So two run side by side.
-    return max(workflow.cores // 2, 1) if plan.scale == "demo" else workflow.cores
+    return lambda wildcards: share_of_cores(job_of(stage, wildcards), estimates, workflow.cores)
 
 
 def all_runs(wildcards):

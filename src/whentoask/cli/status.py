@@ -9,6 +9,7 @@ from pathlib import Path
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.cluster.scheduler import Queued
 from whentoask.pipeline.launch import is_locked
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.targets import other_logs
@@ -42,7 +43,10 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
 
     again = shlex.join(["whentoask", "run", *arguments])
     controllers = [one for one in queue if one.comment.endswith("_controller")]
-    if controllers:
+    if controllers and controllers[0].will_never_start:
+        number, reason = controllers[0].id, controllers[0].reason
+        step = f"the controller can never start ({reason}). Check the site file: scancel {number}"
+    elif controllers:
         log = plan.results / "logs" / f"controller-{controllers[0].id}.log"
         step = f"wait. The controller is job {controllers[0].id}, and logs to {log}"
     elif is_locked(plan):
@@ -58,13 +62,13 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
     say(f"Next: {step}")
 
 
-def _state(job: Job, queue: Sequence[slurm.Queued]) -> str:
+def _state(job: Job, queue: Sequence[Queued]) -> str:
     attempt = last_attempt(job.log)
     queued = next((one for one in queue if one.comment.endswith(job.name)), None)
     if attempt and attempt.runs_here:
         return "running"
     if queued:
-        return "queued" if queued.state == "pending" else "running"
+        return "queued" if queued.state == "PENDING" else "running"
     if attempt:
         return "failed" if attempt.error else "interrupted"
     return "waiting"

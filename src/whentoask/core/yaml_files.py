@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from whentoask.core.errors import UserError
 
@@ -12,9 +13,22 @@ MOST_LEVELS = 20
 MOST_VALUES = 100_000  # once aliases are expanded
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """YAML 1.2, in which `1e-4` is a number, `no` is a word, and a repeated key is an error."""
+class _AsTyped(SafeConstructor):
+    """Builds every value but null as the text that was typed."""
+
+
+for _kind in ("bool", "float", "int", "timestamp"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
+
+
+def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
+    """YAML 1.2, in which `1e-4` is a number, `no` is a word, and a repeated key is an error.
+
+    With `as_typed`, numbers stay text, so that a name such as 0042 or 1.10 is not changed.
+    """
     reader = YAML(typ="safe", pure=True)
+    if as_typed:
+        reader.Constructor = _AsTyped
     reader.max_depth = MOST_LEVELS
     try:
         if path.stat().st_size > MOST_BYTES:

@@ -45,6 +45,12 @@ def note(log: Path, error: str | None = None) -> None:
     write_text(_beside(log), attempt.model_dump_json())
 
 
+def withdraw_error(log: Path) -> None:
+    """Make the last attempt count as interrupted, whatever it said as it was being killed."""
+    if (attempt := last_attempt(log)) and attempt.error:
+        write_text(_beside(log), attempt.model_copy(update={"error": None}).model_dump_json())
+
+
 def forget(log: Path) -> None:
     _beside(log).unlink(missing_ok=True)
 

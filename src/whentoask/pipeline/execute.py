@@ -24,6 +24,7 @@ from whentoask.core.stored import Manifest
 from whentoask.pipeline import attempts
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
+from whentoask.pipeline.cluster.probe import problem_with_gpu
 from whentoask.pipeline.cluster.processes import helpers
 from whentoask.pipeline.cluster.servers import serving
 from whentoask.planning.jobs import Job
@@ -49,10 +50,17 @@ def execute(job: Job, needs: Needs) -> None:
         if not path.exists():
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
     os.environ.update(ENVIRONMENT)
-    gpus = iter(claim(needs.all_gpus))
+    with claim(needs.all_gpus) as cards:
+        _execute_on(cards, job, needs)
+
+
+def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
+    gpus = iter(cards)
     # No more than its own: transformers' Trainer would silently split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(islice(gpus, needs.gpus))
     for_servers = {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+    if needs.gpus and (problem := problem_with_gpu()):
+        raise UserError(problem)
 
     def give_up(reason: str) -> None:
         log.error("%s", reason)

@@ -15,7 +15,9 @@ from whentoask.core.layout import PROFILES, SNAKEFILE
 from whentoask.core.progress import console
 from whentoask.core.terminal import say
 from whentoask.pipeline.attempts import RUN
-from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.cluster import probe, slurm
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch, obstacles, try_models
@@ -30,10 +32,12 @@ SLURM = "slurm"
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     command = _snakemake(plan, profile, extra)
+    if profile == SLURM:
+        slurm.wait_for_earlier_jobs(plan)
     with locked(plan) as lock:
         if not any(map(ONLY_LOOKS.fullmatch, extra)):
             command[3:3] = [*QUIET, *_get_ready(plan, profile)]
-        environment = slurm.without_job_variables() if profile == SLURM else dict(os.environ)
+        environment = without_job_variables() if profile == SLURM else dict(os.environ)
         environment[RUN] = uuid.uuid4().hex
         finished = subprocess.run(command, env=environment, pass_fds=[lock])
     if finished.returncode:
@@ -106,6 +110,9 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
         say(notice)
     if problems := obstacles(plan, jobs):
         raise UserError("\n".join(problems))
+    estimates = Estimates(plan)
+    if profile in (None, "default") and any(estimates.of(job).all_gpus for job in jobs):
+        _try_gpu()
     if downloads:
         fetch(plan, downloads)
     try_models(plan, jobs)
@@ -115,3 +122,10 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
             arguments = slurm.get_ready(plan, jobs)
     console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)
     return arguments
+
+
+def _try_gpu() -> None:
+    """In a process of its own, or this one would keep memory on the card for the whole run."""
+    command = [sys.executable, "-W", "ignore", "-m", probe.__name__, "--gpu"]
+    if (tried := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise UserError(tried.stderr.strip() or f"torch crashed, with status {tried.returncode}.")

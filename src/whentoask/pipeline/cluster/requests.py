@@ -4,7 +4,6 @@ import math
 import shlex
 from typing import Any
 
-from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
 from whentoask.planning.jobs import Job
@@ -43,13 +42,18 @@ def request(site: Site, minutes: float, cpus: int = 1, gb: float = 2, gpus: int 
 
 
 def request_for(job: Job, estimates: Estimates) -> Request:
-    site, earlier = estimates.site, last_attempt(job.log)
-    if earlier and earlier.failed_in_this_run:
-        return request(site, minutes=2)  # Snakemake retries it, but it will only say so and stop
-    needs = estimates.of(job)
+    site, needs = estimates.site, estimates.of(job)
     minutes = min(minutes_in_all(job, estimates), 60 * site.longest_job_hours)
     cpus = site.cpus_per_process * max(needs.processes, needs.all_gpus)
     return request(site, minutes, cpus, needs.memory_gb, needs.all_gpus)
+
+
+def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
+    """Return a job's threads on a workstation: the share of its cores that it has of its cards."""
+    if gpus := estimates.of(job).all_gpus:
+        return max(cores * gpus // estimates.site.gpus_per_node, 1)
+    # Much of a demo job is its start, which uses one core. So two run side by side.
+    return max(cores // 2, 1) if estimates.plan.scale == "demo" else cores
 
 
 def minutes_in_all(job: Job, estimates: Estimates) -> float:

@@ -10,7 +10,7 @@ from whentoask.core.schema import Settings
 from whentoask.core.yaml_files import read_yaml
 
 # Slurm's names reach a shell through Snakemake's plugin, so they are held to harmless characters.
-Name = Annotated[str, Field(pattern=r"^\w[\w.,+@/-]*$", coerce_numbers_to_str=True)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.,+@/-]*$")]
 
 
 class Site(Settings):
@@ -39,6 +39,6 @@ class Site(Settings):
 
 def read_site(path: Path) -> Site:
     try:
-        return Site.model_validate(read_yaml(path))
+        return Site.model_validate(read_yaml(path, as_typed=True))
     except ValidationError as error:
         raise invalid(path, error) from None
