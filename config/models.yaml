@@ -148,8 +148,10 @@ GPT-5-mini: # retired on 2026-12-11
     model: gpt-5-mini-2025-08-07
     key_variable: OPENAI_API_KEY
     reasoning_tokens: 8000
+    price: {input: 0.25, cached_input: 0.025, output: 2} # dollars for a million tokens
 GPT-4o: # to be retired on 2027-01-14
   endpoint:
     url: https://api.openai.com/v1
     model: gpt-4o-2024-08-06
     key_variable: OPENAI_API_KEY
+    price: {input: 2.5, cached_input: 1.25, output: 10}

@@ -174,7 +174,7 @@ paper.published_figure(figure, rows, f"Success with {rows['model'].iloc[0]} as t
 paper.by_metric(
     "failures",
     main,
-    [f"{kind}_rate" for kind in FAILURES],
+    [rate for kind in FAILURES if (rate := f"{kind}_rate") in set(main["metric"])],
     "The share of episodes that fail in each way.",
 )
 file = results.run_file("episodes.jsonl", model=model, method="infogain", variant="")

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 import torch
-from helpers.server import serving
+from helpers.server import chat_response, serving
 from helpers.shoppers import cast
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -187,6 +187,21 @@ def test_arguments_that_are_not_json_fail_the_episode(play):
         return status, body
 
     assert {(log.end, log.reward) for log in play(garbled)} == {("crash", 0)}
+
+
+@pytest.mark.parametrize(
+    ("end", "response"),
+    [
+        ("overlong", (400, {"error": {"code": "context_length_exceeded"}})),
+        ("filtered", chat_response(None, "content_filter")),
+    ],
+)
+def test_an_episode_that_cannot_go_on_fails_alone_with_its_reason(play, end, response):
+    def respond(request):
+        stuck = "tools" in request.body and "#W249" in json.dumps(request.body["messages"])
+        return response if stuck else cast(request)
+
+    assert [(log.end, log.reward) for log in play(respond)] == [(end, 0), *[("stop", 1)] * 3]
 
 
 def test_a_failing_endpoint_fails_the_job_and_finished_episodes_are_kept(

@@ -66,6 +66,28 @@ def test_a_server_that_does_not_start_names_its_log(project):
     assert (project.root / log).read_text() == "no such card\n"
 
 
+@pytest.mark.parametrize("address", [None, "http://127.0.0.1:1/v1"])
+def test_other_weights_give_other_keys_and_other_cached_responses(tmp_path, address):
+    def judged(endpoint=None, **entry):
+        endpoint = {"url": address, "url_variable": None} | (endpoint or {})
+        (tmp_path / "mine.yaml").write_text(
+            json.dumps({"models": {"Qwen3-32B": entry | {"endpoint": endpoint}}})
+        )
+        jobs = Plan("paper", ["apa"], tmp_path / "mine.yaml").jobs.values()
+        job = next(job for job in jobs if any("endpoint" in role for role in job.models.values()))
+        return job.key, job.models["model"]["endpoint"]["weights"]
+
+    def gguf(content):
+        (file := tmp_path / f"{content}.gguf").write_text(f"GGUF {content}")
+        return {"repo": None, "revision": None, "path": str(file)}
+
+    changes = [{"repo": "a/b"}, {"revision": "a" * 40}, {"arguments": []}, gguf(1), gguf(2)]
+    found = [judged(), judged({"weights": 2}), judged(repo="a/b", revision="a" * 40)]
+    found += [judged(server=change) for change in changes]
+    assert [len(set(column)) for column in zip(*found, strict=True)] == [len(found)] * 2
+    assert judged({"concurrency": 1}, server={"memory_gb": 1, "startup_minutes": 1}) == found[0]
+
+
 def test_vllm_gets_cards_of_its_own_and_an_address_changes_no_key(tmp_path, monkeypatch):
     monkeypatch.delenv("QWEN_VL_72B_URL", raising=False)
     (tmp_path / "site.yaml").write_text("gpu_memory_gb: 24")

@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from whentoask.core import backoff
+
 
 @contextmanager
 def serving(respond):
@@ -49,3 +51,10 @@ def refusing():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def fake_clock(monkeypatch):
+    """Make every wait between attempts end at once. Return the list of their lengths."""
+    waits = []
+    monkeypatch.setattr(backoff, "pause", lambda seconds, stop: waits.append(seconds))
+    return waits

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
 
 from whentoask.core.errors import UserError
-from whentoask.models.interface import Chat, say, without_thoughts
+from whentoask.models.interface import Chat, PromptTooLongError, say, without_thoughts
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import Tokens
 
@@ -42,7 +42,7 @@ class ChatFormat:
         tokens = self._encode_messages(asked)
         tokens += self._encode_reply(opening) if opening else ()
         if len(tokens) + room > self.window:
-            raise UserError(
+            raise PromptTooLongError(
                 f"A prompt of {len(tokens)} tokens and a reply of {room} do not fit the model's "
                 f"window of {self.window}, and nothing is ever cut off. Use a model with a longer "
                 f"window, or shorten the input that ends with {asked[-1]['content'][-80:]!r}."

@@ -1,49 +1,32 @@
-"""A model behind an OpenAI-compatible server. No response is ever paid for twice."""
+"""A model behind an OpenAI-compatible server."""
 
 import base64
-import hashlib
 import json
 import math
-import os
+import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import openai
-
 from whentoask.core.errors import UserError
-from whentoask.core.files import write_text
 from whentoask.core.step import Statistics
-from whentoask.models.interface import Chat, Completion, Sampling, ToolCall, without_thoughts
+from whentoask.models.client import Client, Request
+from whentoask.models.interface import Chat, Completion, Sampling, say
+from whentoask.models.responses import Choice
 from whentoask.models.source import ModelSource
 
-Request = dict[str, Any]
 MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API
+FORCING_BIAS = 100  # likewise
 
 
 class EndpointModel:
-    """Steering needs the model's tokenizer, and a completions route that echoes, as vLLM's does."""
+    """Steering needs the model's tokenizer, and a completions route, as vLLM and llama.cpp have."""
 
     def __init__(self, source: ModelSource) -> None:
-        assert source.endpoint is not None
-        self.endpoint, self.cache = source.endpoint, source.response_cache
-        self.url = self.endpoint.address
-        if not self.url:
-            raise UserError(f"Set {self.endpoint.url_variable} to the server's base URL.")
-        variable = self.endpoint.key_variable
-        self._key = os.environ.get(variable, "") if variable else ""
-        if variable and not self._key:
-            raise UserError(f"Set {variable} to the API key for {self.url}.")
-        self.client = openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to any server
-            max_retries=self.endpoint.retries,
-            timeout=self.endpoint.timeout,
-        )
+        self.client = Client(source)
+        self.endpoint = self.client.endpoint
         self.can_steer, self.plain = source.folder is not None, source.plain
         if source.folder:
             from whentoask.models.chat import format_of
@@ -53,27 +36,33 @@ class EndpointModel:
     def describe(self) -> Statistics:
         return {"served_as": self.endpoint.model}
 
+    def check(self) -> None:
+        """Raise unless the server answers one short request now, whatever the cache holds."""
+        asked = {"prompt": "Hello"} if self.plain else {"messages": [say("user", "Say OK.")]}
+        self.client.send(asked | self._decoding(Sampling(1)))
+
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
-        repeats: Counter[str] = Counter()
+        draws = sampling.temperature > 0 or self.endpoint.reasoning_tokens is not None
+        repeats: Counter[int] = Counter()
         requests = []
         for chat in chats:
-            repeats[json.dumps(chat)] += 1
-            request: Request = {
-                **self._decoding(sampling),
-                # Each sample of a chat has its own seed, and so its own entry in the cache.
-                "seed": (sampling.seed * 1009 + repeats[json.dumps(chat)]) % 2**31,
-            }
+            request = self._decoding(sampling)
             if sampling.tools:
                 request["tools"] = sampling.tools
             if self.plain and sampling.stop:  # or it would always write up to the cap
                 request["stop"] = sampling.stop[:MOST_STOPS]
             if self.plain or chat[-1]["role"] == "assistant":
                 self._require_steering()
-                request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
+                asked = request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
             else:
-                request["messages"] = list(map(_message, chat))
+                asked = request["messages"] = list(map(_message, chat))
+            # A server's noise depends on the seed alone, so each item and sample needs its own.
+            item = zlib.crc32(json.dumps(asked).encode())
+            repeats[item] += 1
+            request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
             requests.append(request)
-        return [one.cut_at(sampling.stop) for one in self._ask_all(requests, _completion)]
+        replies = self.client.ask_all(requests, lambda _, choice: choice.completion())
+        return [reply.cut_at(sampling.stop) for reply in replies]
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         self._require_steering()
@@ -81,9 +70,19 @@ class EndpointModel:
             self.format.continuation(chat, reply, ends_turn=False)
             for chat, reply in zip(chats, replies, strict=True)
         ]
-        echo = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-        requests = [{"prompt": prompt + target, **echo} for prompt, target in continuations]
-        echoed = self._ask_all(requests, self._echoed_logprobs)
+        options = {"logprobs": 1, "max_tokens": 1, "temperature": 0}
+        if self.endpoint.scoring == "token_by_token":
+            requests = [
+                {"prompt": prompt + target[:at], "logit_bias": {token: FORCING_BIAS}, **options}
+                for prompt, target in continuations
+                for at, token in enumerate(target)
+            ]
+            forced = iter(self.client.ask_all(requests, self._forced_logprob))
+            return [list(islice(forced, len(target))) for _, target in continuations]
+        requests = [
+            {"prompt": prompt + target, "echo": True, **options} for prompt, target in continuations
+        ]
+        echoed = self.client.ask_all(requests, self._echoed_logprobs)
         pairs = zip(echoed, continuations, strict=True)
         return [logprobs[len(prompt) :] for logprobs, (prompt, _) in pairs]
 
@@ -93,7 +92,7 @@ class EndpointModel:
             return [[-math.inf] * len(words) for _ in chats]
         options = {"logprobs": True, "top_logprobs": TOP_TOKENS, **self._decoding(Sampling(1, 1))}
         requests = [{"messages": list(map(_message, chat)), **options} for chat in chats]
-        found = self._ask_all(requests, _first_tokens)
+        found = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
         return [[tokens.get(word, -math.inf) for word in words] for tokens in found]
 
     def _decoding(self, sampling: Sampling) -> Request:
@@ -102,49 +101,26 @@ class EndpointModel:
         tokens, temperature = sampling.max_new_tokens, sampling.temperature
         return {"max_tokens": tokens, "temperature": temperature, "top_p": 1}
 
-    def _ask_all(self, requests: Sequence[Request], read: Callable[[Request, Any], Any]) -> list:
-        def ask(request: Request) -> Any:
-            request = {
-                "model": self.endpoint.model,
-                "extra_body": self.endpoint.extra_body,
-            } | request
-            digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
-            entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
-            with suppress(FileNotFoundError, json.JSONDecodeError):  # not kept, or not whole
-                if entry:
-                    return read(request, json.loads(entry.read_bytes()))
-            choice = self._send(request)
-            result = read(request, choice)  # first, so that an unusable response is not kept
-            if entry:
-                write_text(entry, json.dumps(choice))
-            return result
-
-        with ThreadPoolExecutor(self.endpoint.concurrency) as pool:
-            return list(pool.map(ask, requests))  # a failure cancels those not yet sent
-
-    def _send(self, request: Request) -> Any:
-        route: Any = self.client.chat if "messages" in request else self.client
-        try:
-            response = route.completions.create(**request)
-        except openai.OpenAIError as error:
-            # Some servers quote the key that they reject.
-            reason = str(error).replace(self._key, "<key>") if self._key else str(error)
+    def _echoed_logprobs(self, request: Request, choice: Choice) -> list[Any]:
+        length = len(request["prompt"])
+        logprobs = ((choice.logprobs and choice.logprobs.token_logprobs) or [])[:length]
+        if len(logprobs) < length or None in logprobs[1:]:  # nothing predicts the first token
             raise UserError(
-                f"The endpoint {self.url} failed for model '{self.endpoint.model}': "
-                f"{reason}\nCheck the server, then run again: finished responses are kept."
-            ) from None
-        if not getattr(response, "choices", None):
-            raise UserError(f"{self.url} did not answer as an OpenAI-compatible server.")
-        return response.choices[0].to_dict()
-
-    def _echoed_logprobs(self, request: Request, choice: Any) -> list[float]:
-        logprobs = (choice.get("logprobs") or {}).get("token_logprobs") or []
-        if len(logprobs) < len(request["prompt"]):
-            raise UserError(
-                f"{self.url} does not echo a prompt's log-probabilities. Serve the model "
-                "with vLLM, or remove `repo` and `path` from its entry to do without scoring."
+                f"{self.client.url} does not echo a prompt's log-probabilities, as vLLM does. If "
+                "it is llama.cpp's server, give its `endpoint` `scoring: token_by_token`. Or "
+                "remove `repo` and `path` from its entry, to do without scoring."
             )
-        return logprobs[: len(request["prompt"])]
+        return logprobs
+
+    def _forced_logprob(self, request: Request, choice: Choice) -> float:
+        """Return the probability from before the bias, which is the one that llama.cpp reports."""
+        token = choice.first_token()
+        if not token or token.id not in request["logit_bias"] or token.logprob is None:
+            raise UserError(
+                f"{self.client.url} did not score the token that it was given. "
+                "`scoring: token_by_token` is only for llama.cpp's server."
+            )
+        return token.logprob
 
     def _require_steering(self) -> None:
         if not self.can_steer:
@@ -163,20 +139,3 @@ def _message(message: dict[str, str]) -> dict[str, Any]:
         "role": message["role"],
         "content": [image, {"type": "text", "text": message["content"]}],
     }
-
-
-def _first_tokens(request: Request, choice: Any) -> dict[str, float]:
-    first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
-    found: dict[str, float] = {}
-    for token in first.get("top_logprobs") or []:
-        word = token["token"].strip()  # with a space and without, it is one word
-        found[word] = float(np.logaddexp(found.get(word, -math.inf), token["logprob"]))
-    return found
-
-
-def _completion(request: Request, choice: Any) -> Completion:
-    text = choice["message"].get("content") if "messages" in request else choice["text"]
-    finished = choice.get("finish_reason") != "length"
-    calls = choice.get("message", {}).get("tool_calls")
-    call = ToolCall.model_validate(calls[0]["function"]) if calls else None
-    return Completion(text=without_thoughts(text or ""), finished=finished, call=call)

@@ -6,10 +6,18 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics
 
 # Messages with a role and a content, and perhaps the path of an image or OpenAI's fields for tools.
 Chat = list[dict[str, Any]]
+
+# The text of a reply that an endpoint's content filter withheld, so that every transcript shows it.
+FILTERED = "[FILTERED]"
+
+
+class PromptTooLongError(UserError):
+    """A prompt and its reply do not fit the model's window."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,20 @@ def continue_from(
     for opening, completion in zip(openings, said, strict=True):
         completion.text = opening + completion.text
     return said
+
+
+def generate_where_it_fits(
+    model: LanguageModel, chats: Sequence[Chat], sampling: Sampling
+) -> list[Completion | None]:
+    """Return a reply to each chat, or None for a chat that has outgrown the model's window."""
+    try:
+        return list(model.generate(chats, sampling)) if chats else []
+    except PromptTooLongError:
+        if len(chats) == 1:
+            return [None]
+    # Halving is cheap: a local model refuses before it computes, and an endpoint caches the rest.
+    halves = chats[: len(chats) // 2], chats[len(chats) // 2 :]
+    return [reply for half in halves for reply in generate_where_it_fits(model, half, sampling)]
 
 
 def without_thoughts(text: str) -> str:

@@ -7,11 +7,25 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
+from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
 from whentoask.core.schema import Settings
 
 Device = Literal["cpu", "cuda"]
 PRECISION = {"cpu": "float32", "cuda": "bfloat16"}
 URL = r"^https?://[^@?]+$"  # no room for a key, which would reach the logs
+
+
+class Price(Settings):
+    """Dollars for a million tokens."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cached_input: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+    def of(self, read: float, written: float, cached: float = 0) -> float:
+        """Return the dollars for these tokens. Those `cached` are among those `read`."""
+        discount = 0 if self.cached_input is None else self.input - self.cached_input
+        return (read * self.input - cached * discount + written * self.output) / 1e6
 
 
 class Endpoint(Settings):
@@ -20,13 +34,22 @@ class Endpoint(Settings):
     url: str | None = Field(None, pattern=URL)
     url_variable: str | None = None  # or, for a server of one's own, the variable that holds it
     model: str  # the name by which the server knows it
+    weights: str | None = Field(None, coerce_numbers_to_str=True)  # a label, which is in each key
     key_variable: str | None = None  # the environment variable that holds the API key
     concurrency: PositiveInt = 8
-    retries: int = Field(6, ge=0)
+    retries: int = Field(RETRIES, ge=0)  # after a failure
+    patience_minutes: float = Field(PATIENCE_MINUTES, ge=0)  # with a server that says it is busy
     timeout: PositiveFloat = 300
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     # Room to think, for a model such as GPT-5 that takes no temperature and gives no logprobs.
     reasoning_tokens: PositiveInt | None = None
+    scoring: Literal["echo", "token_by_token"] | None = None  # None is echo, but for a GGUF server
+    price: Price | None = None
+
+    @property
+    def lacks_price(self) -> bool:
+        """Whether it may cost money that nothing counts."""
+        return self.key_variable is not None and self.price is None
 
     @property
     def address(self) -> str | None:
@@ -44,5 +67,6 @@ class ModelSource(Settings):
     tokens_per_pass: PositiveInt | None = None
     endpoint: Endpoint | None = None
     response_cache: Path | None = None
+    scratch: Path | None = None  # the job's, in which an endpoint's filtered replies are counted
     vision: dict[str, JsonValue] | None = None  # the processor's options, if the model sees images
     image_cache: Path | None = None

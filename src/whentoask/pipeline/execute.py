@@ -21,6 +21,7 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
+from whentoask.models import tally
 from whentoask.pipeline import attempts
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
@@ -80,6 +81,7 @@ def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
             step = validate_call(pkgutil.resolve_name(job.step))
             statistics: Statistics = {"resumed": True} if resumed else {}
             statistics |= step(Workspace(out=draft, scratch=job.scratch), **values)
+            statistics |= tally.totals(job.scratch)
         manifest = _manifest(job, commit, time.monotonic() - start, statistics)
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
     shutil.rmtree(job.scratch)

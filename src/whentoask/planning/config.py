@@ -78,7 +78,7 @@ class Server(GivenWeights):
     """How a job serves an endpoint's model for itself, if the endpoint has no address."""
 
     memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
-    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's
+    command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's or llama.cpp's
     arguments: list[Word] = Field(default_factory=list)
     startup_minutes: PositiveFloat = 20
 
@@ -113,7 +113,8 @@ class ModelEntry(Weights):
             self.revision,
             self.path,
             self.adapter,
-            self.endpoint and self.endpoint.model,
+            self.endpoint and (self.endpoint.model, self.endpoint.weights),
+            self.server and (self.server.repo, self.server.revision, self.server.path),
             self.thinking,
             self.plain,
             self.vision,

@@ -1,7 +1,6 @@
 """What a study builds its jobs with."""
 
 import hashlib
-import os
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -11,8 +10,8 @@ from typing import Any
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import RESULTS
 from whentoask.core.stored import Labels
-from whentoask.models.source import PRECISION, Endpoint
-from whentoask.planning.config import Adapter, Config, Server, Weights
+from whentoask.models.source import PRECISION
+from whentoask.planning.config import Adapter, Config, Weights
 from whentoask.planning.downloads import DataDownload, Download, checksum
 from whentoask.planning.jobs import Given, Job, Stage, key_of
 from whentoask.planning.merge import Merge
@@ -21,9 +20,9 @@ from whentoask.planning.model_downloads import (
     MODEL_CONFIG,
     MODEL_FILES,
     ModelDownload,
-    ServingEnvironment,
     check_folder,
 )
+from whentoask.planning.served import endpoint_argument
 
 
 class Planner:
@@ -89,7 +88,7 @@ class Planner:
             self.model_names[source["folder"].value] = name
         if entry.endpoint:
             return source | {
-                "endpoint": self._endpoint(entry.endpoint, entry.server),
+                "endpoint": endpoint_argument(entry, source.get("folder"), self._folder, self._get),
                 "response_cache": Given(str(RESULTS / self.scale / "responses")),
             }
         return source | {
@@ -133,19 +132,6 @@ class Planner:
         return Given(
             str(download.done.parent), f"{origin.repo}@{origin.revision}", self._get(download)
         )
-
-    def _endpoint(self, endpoint: Endpoint, server: Server | None) -> Given:
-        # Whoever serves it, and on whichever port, a model gives the same results.
-        identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
-        if not server or endpoint.url or os.environ.get(endpoint.url_variable or ""):
-            return Given(endpoint.model_dump(), identity)
-        folder, vllm = self._folder(server), ServingEnvironment()
-        started = server.model_dump(include={"memory_gb", "startup_minutes"}) | {
-            "folder": folder.value,
-            "command": [*(server.command or vllm.command), *server.arguments],
-        }
-        needs = folder.needs + (() if server.command else self._get(vllm))
-        return Given(endpoint.model_dump() | {"server": started}, identity, needs)
 
     def _get(self, download: Download) -> tuple[Path]:
         self.downloads[download.done] = download

@@ -16,6 +16,7 @@ class Usage(NamedTuple):
     learnt: float = 0  # tokens that a gradient passes through
     at_once: float = 64  # replies that are written side by side
     history: float = 0  # tokens that each of those keeps in a local model's cache between calls
+    sent: float = 0  # tokens of every prompt in full, as an endpoint bills them. 0 means `read`.
 
 
 Workload = dict[str, Usage]  # by the name of the step's argument that holds the model

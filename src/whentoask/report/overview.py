@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.models import tally
+from whentoask.models.interface import FILTERED
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import VERDICTS, counted, listed, with_interval
@@ -103,6 +105,12 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
         )
     if changed := [one.study for one in studies if not one.index.as_shipped]:
         yield f"In {listed(changed)}, the scale's settings were changed for this run."
+    for results in studies:
+        if filtered := sum(run.get(tally.STATISTIC, 0) for run in results.statistics()):
+            yield (
+                f"In {results.study}, an endpoint's content filter withheld {filtered:,.0f} of the "
+                f"replies. Each stands in the transcripts as {FILTERED}, and earns no credit."
+            )
     if untested := (tested["verdict"] == "not_run").sum():
         yield f"{untested} of the {len(tested)} tests have no verdict. Each section says why."
     theirs = claims[claims["source"] != "ours"].drop_duplicates(["study", "claim"])

@@ -1,6 +1,7 @@
 """Play τ-bench: many episodes at once, each kept as soon as it ends.
 
 An endpoint that still fails after its retries stops the job. That is never a failed task.
+An episode that outgrows a model's window, or whose reply is filtered, fails with that reason.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,7 @@ from whentoask.environments.taubench.data import read_tool_schemas
 from whentoask.environments.taubench.domains import read_domain
 from whentoask.environments.taubench.episode import Episode, gold_hash
 from whentoask.models.connect import connect
-from whentoask.models.interface import LanguageModel, Sampling
+from whentoask.models.interface import FILTERED, LanguageModel, Sampling, generate_where_it_fits
 from whentoask.models.source import ModelSource
 
 EPISODES_AT_ONCE = 64
@@ -88,10 +89,13 @@ def side_by_side(conversations: Mapping[int, Conversation], cast: Cast) -> Itera
             batch = {
                 at: (calls, chat) for at, (calls, wanted, chat) in live.items() if wanted == role
             }
-            replies = (
-                model.generate([chat for _, chat in batch.values()], sampling) if batch else []
-            )
+            replies = generate_where_it_fits(model, [chat for _, chat in batch.values()], sampling)
             for (at, (calls, _)), reply in zip(batch.items(), replies, strict=True):
+                if reply is None or reply.text == FILTERED:
+                    conversations[at].episode.end = "filtered" if reply else "overlong"
+                    del live[at]
+                    yield at
+                    continue
                 try:
                     live[at] = calls, *calls.send(reply)
                 except StopIteration:

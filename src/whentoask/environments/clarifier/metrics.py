@@ -17,7 +17,10 @@ FAILURES = {
     "untold": "User not told",
     "limit": "Out of steps",
     "crash": "Unreadable call",
+    "overlong": "Outgrew the window",
+    "filtered": "Reply filtered",
 }
+RARE_FAILURES = ("overlong", "filtered")  # reported only by a run that has them
 
 
 def _pass_hat(k: int) -> Metric:
@@ -47,7 +50,10 @@ def _played(rows: pd.DataFrame) -> pd.Series:
 
 
 def _failing(kind: str) -> Metric:
-    return mean(FAILURES[kind], lambda rows: rows["failure"] == kind, _played).overall()
+    def reported(rows: pd.DataFrame) -> pd.Series:
+        return _played(rows) & (kind not in RARE_FAILURES or (rows["failure"] == kind).any())
+
+    return mean(FAILURES[kind], lambda rows: rows["failure"] == kind, reported).overall()
 
 
 METRICS = {

@@ -103,7 +103,7 @@ def _of_episodes(
             correct=log.reward == 1,
             confidence=None,
             ask_score=None,
-            valid=log.end != "crash" and all(map(is_valid, log.clarifier_said)),
+            valid=log.end not in ("crash", "filtered") and all(map(is_valid, log.clarifier_said)),
             steps=log.steps,
             needs_change=facts[task].needs_change,
             failure=_failure(log),
@@ -113,7 +113,7 @@ def _of_episodes(
 
 
 def _failure(log: EpisodeLog) -> str:
-    if log.reward or log.end in ("limit", "crash"):
+    if log.reward or log.end not in ("stop", "transfer"):
         return "" if log.reward else log.end
     return "untold" if log.right_state else "wrong_state"
 

@@ -13,7 +13,7 @@ MAX_STEPS = 30
 STOP = "###STOP###"
 TRANSFER = "transfer_to_human_agents"
 
-End = Literal["stop", "transfer", "limit", "crash"]
+End = Literal["stop", "transfer", "limit", "crash", "overlong", "filtered"]
 
 
 class Episode:

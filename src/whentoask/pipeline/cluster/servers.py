@@ -49,7 +49,9 @@ def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
             endpoint = dict(source.get("endpoint", {}))
             if endpoint.pop("server", None):
                 url = f"http://{HOST}:{started[endpoint['model']][1]}/v1"
-                values[role] = source | {"endpoint": endpoint | {"url": url, "key_variable": None}}
+                endpoint |= {"url": url, "key_variable": None, "price": None}
+            if endpoint:
+                values[role] = source | {"endpoint": endpoint, "scratch": str(job.scratch)}
         yield values
 
 

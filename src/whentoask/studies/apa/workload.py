@@ -6,7 +6,7 @@ from whentoask.studies.apa.settings import ApaSettings, QuestionSet
 
 TRAINING_QUESTIONS = 10_036
 TEST_QUESTIONS = {"ambigqa": 2_002, "situatedqa": 1_700}  # the mean of its two; others have 1,000
-QUESTION_TOKENS, ANSWER_TOKENS, REWRITE_TOKENS = 16, 8, 16
+QUESTION_TOKENS, ANSWER_TOKENS, REWRITE_TOKENS, TEMPLATE_TOKENS = 16, 8, 16, 60
 SELECTED = 0.3  # of the training questions. It depends on how many the model knows.
 
 
@@ -16,7 +16,8 @@ def workload(job: Job, settings: ApaSettings) -> Workload:
 
     def asked(count: float, tokens: float) -> Workload:
         read = count * QUESTION_TOKENS
-        return {"model": Usage(count, read, count * tokens, at_once=settings.questions_per_batch)}
+        usage = Usage(count, read, count * tokens, at_once=settings.questions_per_batch)
+        return {"model": usage._replace(sent=read + count * TEMPLATE_TOKENS)}
 
     train, step = size(settings.train, TRAINING_QUESTIONS), job.step.partition(":")[2]
     if job.stage == "train":

@@ -24,7 +24,7 @@ def workload(job: Job, settings: BaceSettings) -> Workload:
         written = count * TURNS * moves * MOVE_TOKENS
         read = count * tokens + written
         usage = Usage(count * TURNS, read, written, read * learnt, settings.episodes_per_batch)
-        return {"model": usage}
+        return {"model": usage._replace(sent=count * TURNS * tokens)}
 
     proposed = 2 * settings.proposals.samples
     if job.stage == "predict":

@@ -19,7 +19,8 @@ def workload(job: Job, settings: ColorgridSettings) -> Workload:
     written = samples.count * samples.max_answer_tokens / 4 + samples.max_request_tokens / 3
     calls = 1 if job.name.startswith("replies") else samples.count + 2
     read = 2 * PROMPT_TOKENS  # to choose, and to choose or ask
-    return {"model": Usage(rounds * calls, rounds * read, rounds * written, at_once=3)}
+    sent = rounds * calls * PROMPT_TOKENS
+    return {"model": Usage(rounds * calls, rounds * read, rounds * written, at_once=3, sent=sent)}
 
 
 def trial(settings: ColorgridSettings) -> Trial:

@@ -7,6 +7,7 @@ from whentoask.studies.infogain.settings import InfogainSettings
 CONTEXTS = {"train": 2_140, "held_out": 536}
 TASKS = {"retail": 115, "airline": 50}
 STEPS, POLICY_TOKENS = 16, 5_000  # of an episode; the agent's policy and tools
+STEP_TOKENS = 160  # by which a step lengthens the history, as in τ-bench's logged episodes
 
 
 def workload(job: Job, settings: InfogainSettings) -> Workload:
@@ -18,17 +19,22 @@ def workload(job: Job, settings: InfogainSettings) -> Workload:
 
     if step == "play_all":
         tasks = sum(world["take"] or TASKS[world["domain"]] for world in job.values["worlds"])
-        steps = tasks * job.values["trials"] * min(job.values["play"]["max_steps"], STEPS)
+        length = min(job.values["play"]["max_steps"], STEPS)
+        steps = tasks * job.values["trials"] * length
+        sent = steps * (POLICY_TOKENS + STEP_TOKENS * length / 2)  # each call repeats the history
         said = min(job.values["play"]["max_new_tokens"], 80)
         history = 200 * min(job.values["play"]["max_steps"], STEPS)
         return {
-            "agent": Usage(steps, 2 * POLICY_TOKENS + 200 * steps, steps * said, history=history),
-            "user": Usage(steps / 2, 100 * steps, steps * said / 2, history=history / 3),
+            "agent": Usage(steps, 2 * POLICY_TOKENS + 200 * steps, steps * said, 0, 64, history, sent),
+            "user": Usage(
+                steps / 2, 100 * steps, steps * said / 2, 0, 64, history / 3, steps / 2 * (250 + 30 * length)
+            ),
             "clarifier": Usage(steps / 2, steps * tokens / 2, steps * question / 2, at_once=8),
         }
     if step == "measure":
         exchanges = contexts * len(job.values["arms"]) * settings.samples
-        return {"scorer": Usage(exchanges, contexts * tokens + exchanges * 80)}
+        sent = exchanges * (tokens + 80)
+        return {"scorer": Usage(exchanges, contexts * tokens + exchanges * 80, sent=sent)}
     if job.labels["method"] == "sft":
         return {"model": Usage(learnt=(settings.lessons or 0) * tokens)}
 
@@ -36,11 +42,12 @@ def workload(job: Job, settings: InfogainSettings) -> Workload:
     contexts *= dapo.epochs if trains else 1
     questions = contexts * (dapo.rollouts if trains else settings.samples)
     passed = contexts * tokens + questions * question
-    helper = Usage(questions, contexts * tokens, questions * 20)
+    helper = Usage(questions, contexts * tokens, questions * 20, sent=questions * (tokens + 200))
     at_once = dapo.groups_per_step * dapo.rollouts / 4  # the longest holds up the rest
     learnt = passed * dapo.updates_per_batch * trains
+    model = Usage(questions, passed * (1 + trains), questions * question, learnt, at_once)
     return {
-        "model": Usage(questions, passed * (1 + trains), questions * question, learnt, at_once),
+        "model": model._replace(sent=questions * tokens),
         **dict.fromkeys(["scorer", "strict_user", "judge"], helper),
     }
 

@@ -23,7 +23,8 @@ def workload(job: Job, settings: OwnSettings) -> Workload:
     if job.stage == "predict":
         replies = len(items) * (12 if "sample_rep" in (job.values.get("baselines") or ()) else 2)
         read, written = len(items) * tokens, replies * REPLY_TOKENS
-        return {"model": Usage(replies, read, written, at_once=settings.items_per_batch)}
+        usage = Usage(replies, read, written, at_once=settings.items_per_batch)
+        return {"model": usage._replace(sent=replies * tokens)}
     training, later = job.values["settings"], job.labels["method"] in ("dpo", "grpo")
     count = training["epochs"] * len(items[: settings.later_items if later else None])
     written = count * training.get("rollouts", 0) * REPLY_TOKENS

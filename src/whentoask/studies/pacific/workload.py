@@ -27,8 +27,9 @@ def workload(job: Job, settings: PacificSettings) -> Workload:
             return {"model": Usage(replies, read=replies * 80, written=replies)}
         asked = count * queries * (1 if job.values["both_actions"] else 0.2)
         at_once = settings.dialogues_per_batch * queries
+        model = Usage(replies, 1.5 * count * tokens, replies * REPLY_TOKENS, at_once=at_once)
         return {
-            "model": Usage(replies, 1.5 * count * tokens, replies * REPLY_TOKENS, at_once=at_once),
+            "model": model._replace(sent=replies * tokens),
             "user": Usage(asked, read=asked * 90, written=asked * 10),
         }
 

@@ -1,0 +1,188 @@
+"""Send requests to an OpenAI-compatible server: cached, retried, metered and side by side."""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import openai
+
+from whentoask.core import backoff
+from whentoask.core.backoff import TransientError
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.models import responses, spending, tally
+from whentoask.models.interface import PromptTooLongError
+from whentoask.models.responses import Choice
+from whentoask.models.source import ModelSource
+
+Request = dict[str, Any]
+Result = TypeVar("Result")
+CHARACTERS_QUOTED = 400
+NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
+
+
+class EndpointError(UserError):
+    """A request that failed for good."""
+
+    def __init__(self, url: str, model: str, reason: str) -> None:
+        super().__init__(
+            f"The endpoint {url} failed for model '{model}': {reason}\n"
+            "Check the server, then run again: finished responses are kept."
+        )
+        self.reason = reason
+
+
+class Client:
+    """No response is paid for twice, and no failure is kept or passed on as a reply."""
+
+    def __init__(self, source: ModelSource) -> None:
+        assert source.endpoint is not None
+        endpoint = self.endpoint = source.endpoint
+        self.cache, self.scratch = source.response_cache, source.scratch
+        if not endpoint.address:
+            raise UserError(f"Set {endpoint.url_variable} to the server's base URL.")
+        self.url = endpoint.address
+        variable = endpoint.key_variable
+        self._key = os.environ.get(variable, "").strip() if variable else ""
+        if variable and not self._key:
+            raise UserError(f"Set {variable} to the API key for {self.url}.")
+        if spending.cap() is not None and endpoint.lacks_price:
+            raise UserError(f"--max-cost cannot hold, since '{endpoint.model}' has no `price`.")
+        self._openai = openai.OpenAI(
+            base_url=self.url,
+            api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to any server
+            max_retries=0,  # each attempt has to pass the meter
+            timeout=endpoint.timeout,
+        )
+        self.meter = None
+        if endpoint.price and self.cache:
+            file = self.cache.with_name(spending.FILE)
+            self.meter = spending.Meter(file, endpoint.model, endpoint.price, endpoint.timeout)
+
+    def ask_all(
+        self, requests: Sequence[Request], read: Callable[[Request, Choice], Result]
+    ) -> list[Result]:
+        """Return what `read` makes of each response. A failure cancels the requests not yet sent.
+
+        An overlong prompt cancels none, since the caller may go on without it.
+        """
+        stop, failures = threading.Event(), []
+
+        def ask(request: Request) -> Any:
+            try:
+                return None if stop.is_set() else self._ask(request, read, stop)
+            except PromptTooLongError as error:
+                return error
+            except Exception as error:
+                failures.append(error)
+                stop.set()
+
+        with ThreadPoolExecutor(self.endpoint.concurrency) as pool:
+            try:
+                results = list(pool.map(ask, requests))
+            finally:
+                stop.set()  # after Ctrl-C, no thread sits out its wait
+        for error in [*failures, *results]:
+            if isinstance(error, Exception):
+                raise error
+        return results
+
+    def send(self, request: Request, stop: threading.Event | None = None) -> Any:
+        """Return the first choice of a usable response, from the server and not the cache."""
+        endpoint = self.endpoint
+        whole = {"model": endpoint.model} | request | endpoint.extra_body
+        try:
+            return backoff.persist(
+                lambda: self._attempt(whole),
+                self.url,
+                endpoint.retries,
+                endpoint.patience_minutes,
+                stop,
+            )
+        except TransientError as error:
+            raise EndpointError(self.url, endpoint.model, str(error)) from None
+
+    def _ask(
+        self, request: Request, read: Callable[[Request, Choice], Result], stop: threading.Event
+    ) -> Result:
+        model = self.endpoint.model_dump(include={"model", "extra_body", "weights"})
+        model = {name: value for name, value in model.items() if value is not None}
+        keyed = json.dumps(model | request, sort_keys=True)
+        digest = hashlib.sha256(keyed.encode()).hexdigest()
+        entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
+        choice = sent = None
+        # An entry may be missing, cut short, or a failure that an earlier version kept.
+        with suppress(FileNotFoundError, ValueError):
+            if entry:
+                choice = Choice.read(json.loads(entry.read_bytes()), "messages" in request)
+        if not choice:
+            sent = self.send(request, stop)
+            choice = Choice.read(sent, "messages" in request)
+        result = read(request, choice)  # first, so that an unusable response is not kept
+        if entry and sent:
+            write_text(entry, json.dumps(sent))
+        if choice.filtered and self.scratch:
+            tally.note_filtered(self.scratch, digest)
+        return result
+
+    def _attempt(self, request: Request) -> Any:
+        try:
+            body = self._metered_post(request)
+        except openai.APIStatusError as error:
+            if error.code in responses.REFUSED_BY_FILTER:
+                return {"finish_reason": responses.FILTER}
+            raise self._explained(error) from None
+        except openai.APIConnectionError as error:
+            raise TransientError(self._quoted(f"{error} {error.__cause__ or ''}")) from None
+        try:
+            sent = responses.first_choice(body)
+            Choice.read(sent, "messages" in request)
+        except ValueError as error:
+            quoted = self._quoted(body.decode(errors="replace"))
+            raise TransientError(f"it sent {error}: {quoted}") from None
+        return sent
+
+    def _metered_post(self, request: Request) -> bytes:
+        if not self.meter:
+            return self._post(request)
+        reservation = self.meter.reserve(request)
+        try:
+            body = self._post(request)
+        except openai.APIError as error:
+            never_sent = type(error.__cause__).__name__ in NEVER_SENT
+            if never_sent or isinstance(error, openai.APIStatusError):
+                self.meter.release(reservation)
+            else:  # the server may have done the work, and billed it
+                self.meter.settle(reservation, None)
+            raise
+        self.meter.settle(reservation, responses.billed(body))
+        return body
+
+    def _post(self, request: Request) -> bytes:
+        route = "/chat/completions" if "messages" in request else "/completions"
+        return self._openai.post(route, body=request, cast_to=bytes)
+
+    def _explained(self, error: openai.APIStatusError) -> Exception:
+        said, model = str(error.body or ""), self.endpoint.model
+        reason = self._quoted(f"status {error.status_code} {said}")
+        if responses.TOO_LONG.search(said):
+            return PromptTooLongError(
+                f"A prompt does not fit the window of '{model}' at {self.url}: {reason}\n"
+                "Serve it with a longer one, such as by vLLM's --max-model-len or llama.cpp's "
+                "--ctx-size."
+            )
+        passing = backoff.transient(reason, error.status_code, error.response.headers)
+        if passing and error.code != "insufficient_quota":  # a 429 that waiting does not cure
+            return passing
+        return EndpointError(self.url, model, reason)
+
+    def _quoted(self, text: str) -> str:
+        """Return the start of a server's words, without the key that some of them repeat."""
+        text = " ".join((text.replace(self._key, "<key>") if self._key else text).split())
+        text = text.encode(errors="backslashreplace").decode()
+        return text[:CHARACTERS_QUOTED] + "..." * (len(text) > CHARACTERS_QUOTED)

@@ -1,0 +1,94 @@
+"""A served model as a job's argument: how to reach or start it, and what its results depend on."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from whentoask.core.errors import UserError
+from whentoask.planning.config import ModelEntry, Weights
+from whentoask.planning.downloads import Download, checksum
+from whentoask.planning.jobs import Given, key_of
+from whentoask.planning.model_downloads import ServingEnvironment
+
+LLAMA_SERVER = [
+    *("llama-server", "--model", "{folder}", "--alias", "{model}"),
+    *("--host", "127.0.0.1", "--port", "{port}", "--jinja"),
+    *("--top-k", "0", "--min-p", "0"),  # its defaults would cut the tail off every sample
+]
+GGUF_MAGIC = b"GGUF"
+
+Locate = Callable[[Weights], Given]
+
+
+def endpoint_argument(
+    entry: ModelEntry,
+    tokenizer: Given | None,
+    locate: Locate,
+    require: Callable[[Download], tuple[Path]],
+) -> Given:
+    """Return the entry's endpoint, with the server that a job starts if it has no address.
+
+    `locate` gives the folder of some weights, and `require` adds a download to the plan.
+    """
+    endpoint, server = entry.endpoint, entry.server
+    assert endpoint is not None
+    has_address = bool(endpoint.url or os.environ.get(endpoint.url_variable or ""))
+    # The address is left out: whoever serves the same weights gives the same results.
+    identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
+    value = endpoint.model_dump()
+    if weights := _served_weights(entry, tokenizer, locate, has_address):
+        identity["weights"] = weights
+        value["weights"] = key_of(weights)  # for the key of each cached response
+    if server and _is_gguf(server):
+        value["scoring"] = endpoint.scoring or "token_by_token"
+    if not server or has_address:
+        return Given(value, identity)
+
+    if _is_gguf(server):
+        location, command = Given(str(Path(str(server.path)).expanduser())), LLAMA_SERVER
+        needs = location.needs
+    else:
+        location, vllm = locate(server), ServingEnvironment()
+        command, needs = vllm.command, location.needs + (() if server.command else require(vllm))
+    value["server"] = server.model_dump(include={"memory_gb", "startup_minutes"}) | {
+        "folder": location.value,
+        "command": [*(server.command or command), *server.arguments],
+    }
+    return Given(value, identity, needs)
+
+
+def _served_weights(
+    entry: ModelEntry, tokenizer: Given | None, locate: Locate, has_address: bool
+) -> dict[str, Any]:
+    """Return all that the config says about what answers under the endpoint's name."""
+    found: dict[str, Any] = {"label": entry.endpoint and entry.endpoint.weights}
+    found["tokenizer"] = tokenizer and tokenizer.identity
+    if server := entry.server:
+        elsewhere = has_address and server.path and not server.path.expanduser().exists()
+        found["server"] = str(server.path) if elsewhere else _identity(server, locate)
+        found |= {"command": server.command, "arguments": server.arguments}
+    return {name: value for name, value in found.items() if value}
+
+
+def _identity(origin: Weights, locate: Locate) -> str:
+    if not origin.path:  # without `locate`, which would have the weights downloaded
+        return f"{origin.repo}@{origin.revision}"
+    if _is_gguf(origin):
+        return _checksum_of_gguf(origin.path.expanduser().absolute())
+    return str(locate(origin).identity)
+
+
+def _is_gguf(origin: Weights) -> bool:
+    return origin.path is not None and origin.path.suffix == ".gguf"
+
+
+@cache
+def _checksum_of_gguf(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        if file.read(len(GGUF_MAGIC)) != GGUF_MAGIC:
+            raise UserError(f"{path} is not a GGUF file. Is it a pointer of Git LFS?")
+    return checksum(path, "sha256")
