@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
 
 from whentoask.benchmarks.pacific.prompts import posed
-from whentoask.environments.questions.lessons import demonstrations, preferences
+from whentoask.environments.questions.examples import demonstrations, preferences
 from whentoask.models.interface import say
 from whentoask.models.loading import TUNING_FILE
 

@@ -69,6 +69,7 @@ studies:
     threshold: 0
     sft: {lora_rank: 4, lora_alpha: 16, learning_rate: 3.0e-3, epochs: 2, groups_per_step: 4}
     dpo: {lora_rank: 4, learning_rate: 1.0e-4}
+    grpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 4, max_new_tokens: 8}
 
   colorgrid:
     models: [literal_listener, SmolVLM-256M-Instruct]

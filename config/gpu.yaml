@@ -76,6 +76,7 @@ studies:
       warmup: 0.03
       decay: cosine
     dpo: {lora_rank: 4, learning_rate: 5.0e-5, groups_per_step: 32}
+    grpo: {lora_rank: 4, learning_rate: 5.0e-5, groups_per_step: 32}
     ablations:
       tests: [situatedqa_geo, situatedqa_temp]
       selections: [random_gain, lowest_gain, highest_gain]

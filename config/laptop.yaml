@@ -88,6 +88,7 @@ studies:
       decay: cosine
     full_set_epochs: 1
     dpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 16}
+    grpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 16, rollouts: 4, max_new_tokens: 10}
     ablations:
       tests: [situatedqa_geo]
       selections: [random_gain, lowest_gain, highest_gain]

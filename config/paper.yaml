@@ -77,6 +77,7 @@ studies:
       warmup: 0.03
       decay: cosine
     dpo: {tuning: qlora, lora_rank: 4, learning_rate: 5.0e-5, groups_per_step: 32}
+    grpo: {tuning: qlora, lora_rank: 4, learning_rate: 5.0e-5, groups_per_step: 32}
     ablations:
       models: [Llama2-7B]
       tests: [situatedqa_geo, situatedqa_temp, ambig_triviaqa, ambig_freebaseqa]

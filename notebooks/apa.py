@@ -13,12 +13,15 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.benchmarks.open_qa import quotes
+from whentoask.benchmarks.open_qa import prompts, quotes
 from whentoask.benchmarks.open_qa.metrics import METRICS
+from whentoask.methods.apa import prompts as apa_prompts
+from whentoask.methods.apa.quotes import requests, rewrites
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.wording import METHODS, NOTHING, TRIVIAL
-from whentoask.studies.apa.settings import PROMPTED, SWEPT
+from whentoask.report.wording import METHODS, NOTHING
+from whentoask.studies.apa import SWEPT
+from whentoask.studies.registry import STUDIES
 
 paper = Exhibits("apa", source, destination, only)
 results, settings = paper.results, paper.results.index.settings
@@ -26,7 +29,9 @@ published = results.published()
 overall = paper.metrics.query("slice == 'all'")
 test = overall.query("dataset != 'held_out'")
 main = test.query("variant == ''")
-trained = main[~main["method"].isin([*PROMPTED, *TRIVIAL])]
+trained = main[
+    main["method"].isin([name for name, method in STUDIES["apa"].methods.items() if method.trains])
+]
 
 NAMES = {
     "train": "AmbigQA train",
@@ -223,11 +228,11 @@ for name, label in sets_in(main).items():
 model, dataset = main["model"].iloc[0], primary["dataset"].iloc[0]
 outcomes = results.outcomes.query("model == @model and dataset == @dataset and variant == ''")
 
-table = quotes.requests(results.run_file("requests.jsonl", model=model))
+table = requests(results.run_file("requests.jsonl", model=model))
 paper.quotation("table_3", table, f"The rewrites with the highest gain, and requests, by {model}.")
 table = quotes.blurred(results.run_file("questions.jsonl", step="rebuild"))
 paper.quotation("table_14", table, "The first questions of a rebuilt set, which is model-labelled.")
-table = quotes.rewrites(results.run_file("perceptions.jsonl", model=model), settings["threshold"])
+table = rewrites(results.run_file("perceptions.jsonl", model=model), settings["threshold"])
 paper.quotation("table_16", table, "The first rewrite with each gold and perceived label.")
 for name, method, case, caption in [
     ("table_15", "direct", 2, "What the untrained model says to ambiguous questions."),
@@ -239,7 +244,17 @@ for name, method, case, caption in [
     paper.quotation(name, quotes.outputs(file, items), caption)
 
 # %%
-paper.quotation("prompts", quotes.prompt_texts(), "Our prompts.")
+uses = {
+    "Answering": prompts.ANSWER,
+    "Rewriting": apa_prompts.DISAMBIGUATE,
+    "Requesting": apa_prompts.REQUEST,
+    "Blurring": prompts.AMBIGUATE,
+    "Checking": prompts.CHECK,
+    "Ambig-aware": prompts.AMBIG_AWARE,
+    "Self-Ask": prompts.SELF_ASK,
+}
+lines = [(use, text.replace("\n\n", "\n")) for use, text in uses.items()]
+paper.quotation("prompts", pd.DataFrame(lines, columns=["For", "Prompt"]), "Our prompts.")
 
 # %% [markdown]
 # ## Checks on the run

@@ -17,7 +17,7 @@ from whentoask.environments.reference_game.metrics import METRICS
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import SOURCES, TRIVIAL
-from whentoask.studies.bace.settings import TRAINED
+from whentoask.studies.bace import TRAINED
 
 paper = Exhibits("bace", source, destination, only)
 test = tables.in_order(paper.metrics.query("dataset == 'simmc'"))

@@ -13,9 +13,9 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.environments.grids.quotes import example
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.grid_example import example
 from whentoask.report.sankey import sankey_panels
 from whentoask.report.wording import NOTHING, listed, number
 

@@ -19,7 +19,7 @@ from whentoask.environments.clarifier.records import PROBES
 from whentoask.report import plots, tables
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES
-from whentoask.studies.infogain.settings import TRAINED
+from whentoask.studies.infogain import TRAINED
 
 paper = Exhibits("infogain", source, destination, only)
 results = paper.results

@@ -47,14 +47,7 @@ lines = [
     for one in statistics
     if "split" in one
 ]
-left_out = [
-    f" On {key.split()[1]}, {METHODS[key.split()[2]]} was left out: it needs {what}."
-    for one in statistics
-    for key, what in one.items()
-    if key.startswith("needs ")
-]
-caption = "The splits that this run used." + "".join(left_out)
-paper.table("splits", pd.DataFrame(lines), pd.DataFrame(), caption)
+paper.table("splits", pd.DataFrame(lines), pd.DataFrame(), "The splits that this run used.")
 
 # %% [markdown]
 # ## Deciding and answering

@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
-
 from whentoask.errors import UserError
 from whentoask.files import atomic
 

@@ -16,16 +16,22 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from whentoask.analysis.intervals import Bootstrap
 from whentoask.benchmarks.open_qa import cases, prompts, readers, score
+from whentoask.benchmarks.open_qa.environment import Quiz
 from whentoask.benchmarks.open_qa.metrics import METRICS
-from whentoask.benchmarks.open_qa.records import Perception, Question, Transcript
+from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.benchmarks.open_qa.rewrites import rebuild
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.outcomes import read_outcomes
 from whentoask.environments.questions import cues
+from whentoask.environments.questions.records import Question
+from whentoask.environments.questions.runs import Run
 from whentoask.methods.apa import selection
 from whentoask.methods.apa.assessment import Assessment
 from whentoask.methods.apa.perception import information_gains
+from whentoask.methods.apa.records import Perception
+from whentoask.methods.sample_rep import SampleRep
+from whentoask.methods.self_ask import SelfAsk
 from whentoask.models.chat import PlainFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local import LocalModel
@@ -67,7 +73,8 @@ def test_the_real_files_give_the_papers_counts(
     if always_asking:
         write_records(tmp_path / "t.jsonl", map(transcript, questions))
         sets, space = {"test": tmp_path / "t.jsonl"}, workspace()
-        score.score(space, [score.Run(model="m", method="direct", variant="", seed=0, sets=sets)])
+        arm = {"model": "m", "method": "direct", "variant": "", "seed": 0}
+        score.score(space, [Run(**arm, environment=Quiz(), sets=sets, lends=True)])
         rows = read_outcomes(space.out / "outcomes.parquet").query("method == 'always_ask'")
         assert round(100 * value(rows, "f1_a"), 2) == always_asking
 
@@ -142,10 +149,10 @@ def test_the_metrics_follow_the_papers_formulas():
 def test_self_ask_and_sample_rep_decide_apart_from_the_keywords():
     verdicts = {"Ambiguous.": True, "unambiguous": False, "not ambiguous": False, "Yes": True}
     for verdict, asks in (verdicts | {"no": False, "hm": False}).items():
-        assert score._decides(transcript(question("q"), verdict=verdict), 0) == asks
+        assert SelfAsk().decide(Quiz(), transcript(question("q"), verdict=verdict), 0).asks == asks
     clear = transcript(question("a", "x"), "x", samples=["x"] * 6 + ["y"] * 4)
     vague = transcript(question("b"), "x", samples=["x"] * 3 + ["y"] * 7)
-    assert 0.3 < score.best_threshold([clear, vague]) <= 0.6
+    assert 0.3 < SampleRep().threshold(Quiz(), [clear, vague]) <= 0.6
 
 
 @pytest.mark.parametrize(
@@ -209,7 +216,9 @@ def stages(tmp_path):
     ],
 )
 def test_selection_is_balanced(stages, rule, threshold, asked_about):
-    to_answer, to_ask = selection.select(rule, Assessment(stages[0]), stages[1], threshold, 0)
+    to_answer, to_ask = selection.select(
+        rule, Assessment(Quiz(), stages[0]), stages[1], threshold, 0
+    )
     assert [one.question.id for one in to_ask] == asked_about
     assert len(to_answer) == len(to_ask)
     assert rule == "subset_ent" or all(one.question.id.startswith("known") for one in to_answer)
@@ -217,12 +226,12 @@ def test_selection_is_balanced(stages, rule, threshold, asked_about):
 
 def test_targets_are_first_gold_answers_and_requests(stages, workspace, tmp_path):
     space = workspace()
-    selection.demonstrations(space, "full_set", stages[0], None, None, None, 0)
+    selection.demonstrations(space, Quiz(), "full_set", stages[0], None, None, None, 0)
     replies = [one.reply for one in read_records(space.out / "examples.jsonl", Demonstration)]
     assert replies[:6] == ["gold"] * 6
     assert len(replies) == 10 and set(replies[6:]) <= set(prompts.STOCK_REQUESTS)
 
-    selection.preferences(space, *stages, 0.5, None, 0)
+    selection.preferences(space, Quiz(), *stages, 0.5, None, 0)
     asking, answering = read_records(space.out / "examples.jsonl", Preference)
     assert cases.has_keyword(asking.chosen) and asking.rejected == "no idea"
     assert answering.chosen == "gold" and cases.has_keyword(answering.rejected)
@@ -230,10 +239,10 @@ def test_targets_are_first_gold_answers_and_requests(stages, workspace, tmp_path
 
 def test_an_empty_set_names_its_stage_and_a_remedy(stages):
     with pytest.raises(UserError, match=r"Stage 2 .* highest is 0.900. Lower `threshold`"):
-        Assessment(stages[0]).perceived_as_ambiguous(stages[1], math.nextafter(0.9, 1))
+        Assessment(Quiz(), stages[0]).perceived_as_ambiguous(stages[1], math.nextafter(0.9, 1))
     write_records(stages[0], [transcript(question("q", "gold"))])
     with pytest.raises(UserError, match=r"Stage 1 .* Use a larger model"):
-        Assessment(stages[0])
+        Assessment(Quiz(), stages[0])
 
 
 def test_a_rebuilt_set_keeps_only_rewrites_that_pass_the_check(tmp_path, workspace):

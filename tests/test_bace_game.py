@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whentoask.benchmarks.simmc import folds
+from whentoask.benchmarks.simmc.benchmark import CATALOGUES
 from whentoask.benchmarks.simmc.demo import write_shop
 from whentoask.benchmarks.simmc.extraction import Extraction
 from whentoask.core.errors import UserError
@@ -22,7 +23,6 @@ from whentoask.environments.reference_game.game import WARNING, State
 from whentoask.environments.reference_game.moves import Move, ask, parse
 from whentoask.environments.reference_game.references import reference
 from whentoask.environments.reference_game.rules import Rules, Stakes, View
-from whentoask.studies.bace.plan import CATALOGUES
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 shelves = st.text("abc", min_size=1, max_size=5)

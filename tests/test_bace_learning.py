@@ -14,7 +14,8 @@ from safetensors.torch import load_file
 
 from whentoask.core.files import write_records
 from whentoask.core.step import Workspace
-from whentoask.environments.reference_game import grpo, prompts
+from whentoask.environments.reference_game import prompts
+from whentoask.environments.reference_game.environment import ReferenceGame
 from whentoask.environments.reference_game.game import State
 from whentoask.environments.reference_game.moves import answer, ask
 from whentoask.environments.reference_game.play import play
@@ -28,7 +29,7 @@ from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraini
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
-from whentoask.training import sft
+from whentoask.training import grpo, sft
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.examples import Demonstration
 from whentoask.training.loop import Policy
@@ -175,7 +176,10 @@ def test_grpo_raises_the_return(task, workspace, tmp_path):
     write_records(tmp_path / "episodes.jsonl", GAMES[1:])
     settings = RewardTraining(learning_rate=5e-4, epochs=20, groups_per_step=3, max_new_tokens=16)
     space = workspace()
-    grpo.train(space, settings=settings, **task | {"episodes": tmp_path / "episodes.jsonl"})
+    game = ReferenceGame(stakes=task["stakes"], view=task["view"])
+    grpo.train(
+        space, task["model"], game, tmp_path / "episodes.jsonl", None, settings, task["seed"]
+    )
     before, after = (
         mean_reward(speaker(task["model"], *tuned, temperature=1), STARTS[1:] * 40)
         for tuned in ((), (space.out,))

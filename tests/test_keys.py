@@ -3,18 +3,6 @@
 import pytest
 
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.fingerprint import code_of, essence
-
-SOURCE = '''"""A module."""
-
-
-def prompt(x):
-    """Why."""
-    colour = "#fff"  # a comment
-    return f"""one {x}
-
-two"""
-'''
 
 
 def changed_jobs(tmp_path, overrides, scale="laptop"):
@@ -72,28 +60,6 @@ def test_precision_revision_and_data_reach_every_model_job(tmp_path, overrides):
 )
 def test_how_and_where_a_job_runs_is_not_in_its_key(tmp_path, overrides):
     assert not changed_jobs(tmp_path, overrides, "paper")
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("# a comment", "# another\n\n    # and more", False),
-        ('"""Why."""', '"""Why,\n\n    and how.\n    """', False),
-        ("#fff", "#000", True),
-        ("{x}\n\ntwo", "{x}\ntwo", True),
-        ("{x}\n", "{x} \n", True),
-    ],
-)
-def test_comments_do_not_count_but_every_space_of_a_prompt_does(old, new, matters):
-    assert (essence(SOURCE.replace(old, new)) != essence(SOURCE)) == matters
-
-
-def test_a_steps_code_is_what_it_imports():
-    predict = code_of("whentoask.studies.pacific.predict")
-    assert {"whentoask.benchmarks.pacific.prompts", "whentoask.models.attention"} <= predict.keys()
-    for job in Plan("paper").jobs.values():
-        assert not any(".report." in module or ".pipeline." in module for module in job.code)
-    assert "whentoask.training.dpo" not in code_of("whentoask.training.sft")
 
 
 @pytest.mark.parametrize(

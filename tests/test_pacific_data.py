@@ -14,7 +14,7 @@ from whentoask.benchmarks.pacific.prompts import posed
 from whentoask.benchmarks.pacific.tables import read_lines, ruled_query
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
-from whentoask.environments.questions.lessons import demonstrations, preferences
+from whentoask.environments.questions.examples import demonstrations, preferences
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.plan import Plan
 

@@ -1,24 +1,20 @@
 """From dialogues to outcomes, with a scripted model whose right scores are known."""
 
-from functools import partial
-
 import pytest
 from helpers.server import chat_response, serving
 
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
+from whentoask.benchmarks.pacific.environment import Dialogues
 from whentoask.benchmarks.pacific.judge import judge
 from whentoask.benchmarks.pacific.prompts import posed
 from whentoask.benchmarks.pacific.score import Evaluation, score
-from whentoask.benchmarks.pacific.user import simulated_replies
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records, write_records
 from whentoask.core.outcomes import read_outcomes
+from whentoask.environments.questions.environment import Speakers
 from whentoask.environments.questions.queries import Clarification
-from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.studies.pacific.game import GAME
-from whentoask.studies.pacific.transcripts import Transcript
 
 
 def query(name, answer, reply=None):
@@ -78,17 +74,20 @@ class Scripted:
 @pytest.fixture
 def outcomes_of(workspace, tmp_path):
     def run(both_actions=True, grader=None, calibrate=False):
-        protocol = TwoSteps(Transcript, Scripted(), Sampling(8), None, True, both_actions)
+        protocol = Dialogues(control=True, both_actions=both_actions)
         transcripts, judged, scored = tmp_path / "transcripts.jsonl", workspace(), workspace()
-        write_records(transcripts, protocol.play(posed([DIALOGUE])))
+        write_records(
+            transcripts, protocol.play(Speakers(Scripted(), Sampling(8)), [DIALOGUE], False)
+        )
         write_records(tmp_path / "train.jsonl", [DIALOGUE])
         if grader:
             judge(judged, grader, transcripts)
         evaluation = Evaluation(
-            **{"dataset": "pacific_dev", "model": "m", "method": "sft", "variant": "", "seed": 0},
-            transcripts=transcripts,
+            **{"model": "m", "method": "sft", "variant": "", "seed": 0},
+            environment=protocol,
+            sets={"pacific_dev": transcripts},
             judgements=grader and judged.out / "judgements.jsonl",
-            both_actions=both_actions,
+            lends=both_actions,
         )
         score(scored, [evaluation], tmp_path / "train.jsonl", calibrate)
         rows = read_outcomes(scored.out / "outcomes.parquet")
@@ -143,9 +142,7 @@ def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
             return [Completion(text=" 2018 ", finished=True) for _ in chats]
 
     model, user = Scripted(), User()
-    TwoSteps(Transcript, model, Sampling(8), partial(simulated_replies, user)).play(
-        posed([DIALOGUE])
-    )
+    Dialogues().play(Speakers(model, Sampling(8), user), [DIALOGUE], prompted=False)
     assert "vague in full" in str(user.chats)
     assert "in full" not in str(model.chats)
     assert [turn["content"] for turn in model.chats[-1][1:]] == ["vague", "Clarify: When?", "2018"]
@@ -163,7 +160,7 @@ def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
     ],
 )
 def test_the_game_pays_for_the_action_and_for_the_answer(index, said, reward):
-    game, problem = GAME, [posed([DIALOGUE])[index]]
+    game, problem = Dialogues(), [posed([DIALOGUE])[index]]
     assert all(game.next_chats(problem, [said[:turn]])[0] for turn in range(len(said)))
     assert game.next_chats(problem, [said]) == [None]
     assert game.rewards(problem, [said]) == [reward]

@@ -17,7 +17,9 @@ from helpers.whole import (
 from whentoask.benchmarks.open_qa import demo, prompts
 from whentoask.environments.questions.cues import chat
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.apa.settings import PROMPTED, TRAINED
+
+PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
+TRAINED = ("full_set", "subset_rand", "subset_ent", "honesty_tuned", "apa_fixed", "apa_gen")
 
 
 def rewriter(request):

@@ -10,11 +10,13 @@ from helpers.whole import (
     supply,
 )
 
+from whentoask.benchmarks.simmc.benchmark import CATALOGUES, SCENES
 from whentoask.benchmarks.simmc.demo import write_shop
 from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.bace.plan import CATALOGUES, SCENES
-from whentoask.studies.bace.settings import PROMPTED, TRAINED
+from whentoask.studies.bace import TRAINED
+
+PROMPTED = ("no_instruction", "answer_at_once", "one_question", "ask_if_unsure", "procot")
 
 DIALOGUES = "simmc/simmc2.1_dials_dstc11_dev.json"
 

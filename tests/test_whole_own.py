@@ -11,12 +11,15 @@ from helpers.tiny import taught
 from helpers.whole import exhibits, run_study, shown, stored_text
 
 from whentoask.core.errors import UserError
-from whentoask.environments.items.prompts import DIRECT
-from whentoask.environments.questions.cues import DISAMBIGUATE, chat
+from whentoask.environments.items.environment import Items
+from whentoask.environments.questions.cues import chat
+from whentoask.methods.apa.prompts import DISAMBIGUATE
 from whentoask.models.interface import say
 from whentoask.report.spreadsheets import read_csv
-from whentoask.studies.own.methods import PROMPTED, TRAINED
 
+DIRECT = Items.must_answer
+PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
+TRAINED = ("sft", "dpo", "grpo", "apa_fixed")
 ODD = "=1+1 a_b & 5% #x $y$ <script>"
 TOWNS = ["Ash", "Bell", "Cove", "Dale", "Elm", "Ford", "Glen", "Hill", "Isle", "Kirk"]
 

@@ -9,7 +9,17 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip", "slurmdbd", "mariadbd")
+PROGRAMS = (
+    "slurmctld",
+    "slurmd",
+    "sbatch",
+    "munged",
+    "unshare",
+    "nsenter",
+    "ip",
+    "slurmdbd",
+    "mariadbd",
+)
 CONFIG = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

@@ -40,7 +40,7 @@ def recipes(plan):
     return {
         (
             job.study,
-            job.step,
+            job.step.name,
             job.values.get("settings", {}).get("tuning", "").replace("qlora", "lora"),
             *(f"{role}: {kind(source)}" for role, source in job.models.items()),
         )

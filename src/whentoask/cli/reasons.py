@@ -29,8 +29,11 @@ class Reasons:
         for earlier in _finished_in(job.folder.parent).get(job.name.rpartition("-")[0], ()):
             theirs = dict(_flat(earlier.arguments))
             same = all(ours.get(name) == theirs.get(name) for name in IDENTIFYING)
-            if same and earlier.key not in self.by_key and earlier.step == job.step:
-                compared.append([*self._changes(theirs, ours), *_edited(earlier, job)])
+            step, _, version = earlier.step.partition("@")
+            if same and earlier.key not in self.by_key and step == job.step.name:
+                raised = [f"{step} was version {version}, and is {job.step.version}"]
+                raised *= earlier.step != str(job.step)
+                compared.append([*raised, *self._changes(theirs, ours)])
         if not compared:
             return "it has not run yet"
         fewest = min(compared, key=len)
@@ -46,11 +49,6 @@ class Reasons:
                     yield f"its input {source.name} is new"
                 else:
                     yield f"{name} was {before.get(name)}, and is {now.get(name)}"
-
-
-def _edited(earlier: Manifest, job: Job) -> list[str]:
-    modules = [name for name, digest in job.code.items() if earlier.code.get(name) != digest]
-    return [f"{name.removeprefix('whentoask.')} was edited" for name in modules]
 
 
 @cache

@@ -105,7 +105,8 @@ def _read(results: StudyResults, dataset: str, arm: Arm, asked: dict[str, bool])
 
 def _inputs(results: StudyResults, run: Run) -> dict[str, Path]:
     found = {}
-    for name, given in results.manifest(run).arguments.items():
+    arguments = results.manifest(run).arguments
+    for name, given in (arguments | arguments.get("sets", {})).items():
         key, _, file = str(given).partition("/")
         if maker := _with_key(results, key):
             found[name] = results.source / maker.folder / file

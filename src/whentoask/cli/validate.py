@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from whentoask.benchmarks.user_file.benchmark import cautions, lacking
 from whentoask.benchmarks.user_file.reader import read_dataset
 from whentoask.core.errors import UserError
 from whentoask.core.terminal import say
-from whentoask.environments.items.records import STOCK_QUESTION
+from whentoask.environments.questions.queries import STOCK_QUESTION
 from whentoask.report.claims import FEWEST_GROUPS
-from whentoask.studies.own.methods import PROMPTED, TRAINED, cautions, impossible
+from whentoask.studies.registry import STUDIES
 
 
 def print_validation(file: Path, mappings: Sequence[str]) -> None:
@@ -21,10 +22,11 @@ def print_validation(file: Path, mappings: Sequence[str]) -> None:
     groups = {name: len({item.group for item in items}) for name, items in dataset.splits.items()}
     sizes = [f"{name} {len(dataset.splits[name])} in {groups[name]} groups" for name in groups]
     say(f"Splits, {'as named' if dataset.names_its_splits else 'drawn'}: {', '.join(sizes)}.")
-    needs = impossible(dataset)
-    say(f"Methods: {', '.join(one for one in PROMPTED + TRAINED if one not in needs)}.")
-    for method, what in needs.items():
-        say(f"Not {method}: it needs {what}.")
+    lacks = lacking(dataset)
+    needs = {name: method.lack_in(lacks) for name, method in STUDIES["own"].methods.items()}
+    say(f"Methods: {', '.join(name for name, lack in needs.items() if not lack)}.")
+    for lack in dict.fromkeys(filter(None, needs.values())):
+        say(f"Not {', '.join(name for name in needs if needs[name] == lack)}: it needs {lack}.")
 
     if count := sum(one.question == STOCK_QUESTION for one in asked):
         say(f"{count} ambiguous items have no `clarifying_question`, and get {STOCK_QUESTION!r}.")

@@ -50,6 +50,8 @@ def confidence_of(logprobs: Sequence[float] | None) -> float | None:
 
 
 def write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
+    if not outcomes:
+        raise UserError("There is nothing to score: no method found anything to train on.")
     columns = {
         name: _TYPES[(typing.get_args(field.annotation) or [field.annotation])[0]]
         for name, field in type(outcomes[0]).model_fields.items()

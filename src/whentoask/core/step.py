@@ -1,7 +1,18 @@
-"""What a compute step is given, besides its own arguments, and what it gives back."""
+"""Steps, which are the units of work, and the named parts that a step can be handed.
 
+A key holds the name and the version of each, and no source text. So code may move freely, and
+whoever changes what it computes must raise its version. steps.lock makes a test fail until then.
+"""
+
+import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import model_validator
+
+from whentoask.core.schema import Settings
 
 Statistics = dict[str, float | str | bool]  # goes into the manifest, so never benchmark text
 
@@ -10,3 +21,46 @@ Statistics = dict[str, float | str | bool]  # goes into the manifest, so never b
 class Workspace:
     out: Path  # becomes the job's keyed folder once the step returns
     scratch: Path  # survives a kill, so that the same job can resume; deleted on success
+
+
+@dataclass(frozen=True)
+class Step:
+    """A function that takes a `Workspace` and arguments, writes files and returns statistics."""
+
+    name: str  # starts with its stage: prepare, train, predict or score
+    version: int
+    function: str  # "module:function", which planning never imports, since it may need torch
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def stage(self) -> str:
+        return self.name.partition(".")[0]
+
+
+class Component(Settings):
+    """An object with behaviour, such as an environment, that can be an argument of a step."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a key holds of it. Adding an option with a default changes no key."""
+        options = self.model_dump(mode="json", exclude_defaults=True)
+        return {"is": f"{self.name}@{self.version}", **options}
+
+    @property
+    def packed(self) -> dict[str, Any]:
+        """Plain data from which another process builds the same object."""
+        kind = type(self)
+        return {"class": f"{kind.__module__}:{kind.__qualname__}", **self.model_dump(mode="json")}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _unpack(cls, values: Any, validate: Callable[[Any], Any]) -> Any:
+        if isinstance(values, dict) and "class" in values:
+            options = dict(values)
+            return pkgutil.resolve_name(options.pop("class"))(**options)
+        return validate(values)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from whentoask.core.errors import UserError, invalid
 from whentoask.core.step import Statistics
 
-FORMAT = 1
+FORMAT = 1  # of every stored file but the manifest
 
 Labels = dict[str, str | int]  # model, method, variant, seed and dataset, where they apply
 
@@ -36,10 +36,12 @@ class Arm(BaseModel):
 class Manifest(Versioned):
     """How one keyed folder came to be."""
 
+    format: int = 2
     key: str
-    step: str
+    step: str  # "name@version". Format 1 has "module:function".
     arguments: dict[str, Any]  # as the key saw them: inputs stand as checksums and upstream keys
-    code: dict[str, str]  # module -> hash of its source without comments
+    code: dict[str, str] | None = None  # only in format 1: the hash of each module's source
+    adopted_from: str | None = None  # the key that it had in format 1
     commit: str | None  # ends in "-dirty" if tracked files had changes
     packages: dict[str, str]
     device: str
@@ -73,7 +75,8 @@ Stored = TypeVar("Stored", bound=Versioned)
 def read_stored(path: Path, kind: type[Stored]) -> Stored:
     try:
         content = path.read_bytes()
-        check_format(path, Versioned.model_validate_json(content).format)
+        newest = kind.model_fields["format"].default
+        check_format(path, Versioned.model_validate_json(content).format, newest)
         return kind.model_validate_json(content)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
@@ -81,6 +84,6 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
         raise invalid(path, error) from None
 
 
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise UserError(f"{path} has format {version}, but this whentoask reads {FORMAT}. Upgrade.")
+def check_format(path: Path, version: int, newest: int = FORMAT) -> None:
+    if version > newest:
+        raise UserError(f"{path} has format {version}, but this whentoask reads {newest}. Upgrade.")

@@ -51,6 +51,7 @@ class EndpointModel:
                 request["tools"] = sampling.tools
             if self.plain and sampling.stop:  # or it would always write up to the cap
                 request["stop"] = sampling.stop[:MOST_STOPS]
+            asked: Sequence[Any]
             if self.plain or chat[-1]["role"] == "assistant":
                 self._require_steering()
                 asked = request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)

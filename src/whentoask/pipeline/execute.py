@@ -76,9 +76,9 @@ def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
         draft.mkdir()
         with (
             serving(job, for_servers) as values,
-            helpers(needs.processes, job.step, values, job.scratch, job.log, give_up),
+            helpers(needs.processes, job.step.function, values, job.scratch, job.log, give_up),
         ):
-            step = validate_call(pkgutil.resolve_name(job.step))
+            step = validate_call(pkgutil.resolve_name(job.step.function))
             statistics: Statistics = {"resumed": True} if resumed else {}
             statistics |= step(Workspace(out=draft, scratch=job.scratch), **values)
             statistics |= tally.totals(job.scratch)
@@ -95,9 +95,8 @@ def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statisti
     versions = {name: importlib.metadata.version(name) for name in RECORDED if name in sys.modules}
     return Manifest(
         key=job.key,
-        step=job.step,
+        step=str(job.step),
         arguments=job.identity,
-        code=job.code,
         commit=commit,
         packages={"python": platform.python_version(), "whentoask": __version__, **versions},
         device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",

@@ -11,16 +11,19 @@ from pydantic import ValidationError
 
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import EXAMPLES, RESULTS
-from whentoask.core.schema import Settings
 from whentoask.core.yaml_files import read_yaml
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
+from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, load_config
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
 from whentoask.planning.planner import Planner
+from whentoask.planning.workload import Trial
 from whentoask.report.ledger import read_ledger
 from whentoask.studies.registry import STUDIES
+
+CARD_OF_GPU_SCALE = 24  # gigabytes, assumed where the machine has no card
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,13 @@ class StudyPlan:
     as_shipped: bool
     jobs: list[Job]  # the last one scores
     outcomes: Path
+    benchmarks: list[Benchmark]
+
+    def trial(self) -> Trial:
+        """The prompts that a model must be able to take, for all of the study's benchmarks."""
+        trials = [benchmark.trial() for benchmark in self.benchmarks]
+        chats = [chat for trial in trials for chat in trial.chats]
+        return Trial(chats, max(trial.room for trial in trials))
 
     @property
     def settings(self) -> dict:
@@ -120,6 +130,8 @@ class Plan:
 
     def _this_machine(self) -> Site:
         cards = cards_here() if self.config.device == "cuda" else []
+        if not cards and self.scale == "gpu":
+            cards = [CARD_OF_GPU_SCALE]
         return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
 
     @cached_property
@@ -129,7 +141,7 @@ class Plan:
     def _settings(self, name: str) -> Any:
         read_ledger(name)  # a mistake in the claims should not wait for the end of the run
         try:
-            settings: Any = STUDIES[name].settings.model_validate(self.config.studies[name])
+            settings = STUDIES[name].read_settings(self.config.studies[name])
         except ValidationError as error:
             source = self.overrides or f"The {self.scale} config"
             raise invalid(source, error, within=f"studies.{name}") from None
@@ -148,10 +160,11 @@ class Plan:
             elif entry.studies == "all" and suits:
                 yield name
 
-    def _plan_study(self, name: str, settings: Settings) -> StudyPlan | None:
+    def _plan_study(self, name: str, settings: Any) -> StudyPlan | None:
         planner = Planner(name, self.scale, self.config, self.data_dir)
-        if not (score := STUDIES[name].plan(planner, settings)):
+        if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
+        score = STUDIES[name].plan(benchmarks)
         for model in planner.models.intersection(self.without):
             raise UserError(
                 f"studies.{name} has {model} in a supporting role. Name another model for that "
@@ -169,9 +182,8 @@ class Plan:
             if job.manifest in needed:
                 needed.update(job.needs)
         jobs = [job for job in planner.jobs.values() if job.manifest in needed]
-        return StudyPlan(
-            settings, self._is_as_shipped(name), jobs, self.results / "outcomes" / name
-        )
+        outcomes = self.results / "outcomes" / name
+        return StudyPlan(settings, self._is_as_shipped(name), jobs, outcomes, benchmarks)
 
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""

@@ -17,7 +17,6 @@ from whentoask.pipeline.plan import Plan
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
 from whentoask.planning.model_downloads import ModelDownload
-from whentoask.studies.registry import STUDIES
 
 # What the `train` extra and its own requirements must provide, by the name that is imported.
 MODEL_PACKAGES = (
@@ -80,7 +79,7 @@ def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | No
     problems = []
     for (study, name), (source, identity) in sources.items():
         settings = plan.studies[study].checked
-        chats, room = STUDIES[study].trial(settings)
+        chats, room = plan.studies[study].trial()
         room *= name in settings.models  # the prompts of a supporting role are others
         tried = [identity["folder"], *map(source.get, ("plain", "thinking", "vision")), chats, room]
         passed = plan.results / "logs" / "tried" / key_of(tried)
@@ -141,7 +140,9 @@ def _ways_to_fit(job: Job, needs: Needs) -> str:
     tuning = job.values.get("settings", {}).get("tuning") if job.stage == "train" else None
     local = [role for role, source in job.models.items() if "endpoint" not in source]
     ways = ["more or larger cards" if needs.sharded else "a larger card", "a smaller model"]
-    ways += {"full": ["`tuning: lora` or `qlora`"], "lora": ["`tuning: qlora`"]}.get(tuning, [])
+    ways += {"full": ["`tuning: lora` or `qlora`"], "lora": ["`tuning: qlora`"]}.get(
+        str(tuning), []
+    )
     # A model that is trained, here or earlier, cannot be served.
     servable = [role for role in local if not job.models[role]["tuned"]]
     if job.stage == "train":

@@ -8,14 +8,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self
 
 from pydantic import BaseModel
 
+from whentoask.core.step import Component, Step
 from whentoask.core.stored import Labels
-from whentoask.planning.fingerprint import code_of
-
-Stage = Literal["prepare", "train", "predict", "score"]
+from whentoask.planning.workload import Usage, Workload
 
 
 @dataclass(frozen=True)
@@ -32,23 +31,22 @@ class Job:
         self,
         results: Path,
         study: str,
-        stage: Stage,
+        step: Step,
         name: str,
-        step: str,  # "module:function", not imported here, since it may need torch
         arguments: dict[str, Any],
         labels: Labels,
     ) -> None:
-        self.study, self.stage, self.step, self.labels = study, stage, step, labels
+        self.study, self.step, self.stage, self.labels = study, step, step.stage, labels
         self.needs: list[Path] = []
-        self.values = _resolve(arguments, self._value)
-        self.identity = _resolve(arguments, lambda given: given.identity)
-        self.code = code_of(step.partition(":")[0])
-        self.key = key_of([step, self.identity, self.code])
+        self.workload: Workload = {}
+        self.values = _resolve(arguments, self._value, lambda component: component.packed)
+        self.identity = identity_of(arguments)
+        self.key = key_of([str(step), self.identity])
 
         self.name = f"{name}-{self.key}"
-        self.folder = results / "runs" / stage / study / self.name
+        self.folder = results / "runs" / self.stage / study / self.name
         self.manifest = self.folder / "manifest.json"
-        self.log = results / "logs" / stage / study / f"{self.name}.log"
+        self.log = results / "logs" / self.stage / study / f"{self.name}.log"
         # Outside the folder, which Snakemake clears when it starts a job again.
         self.scratch = results / "checkpoints" / self.name
 
@@ -74,6 +72,11 @@ class Job:
         remote = ["endpoint" in one for one in self.models.values()]
         return bool(remote) and all(remote) and not self.servers
 
+    def costs(self, **usage: Usage) -> Self:
+        """Record roughly what the job asks of each model, by the argument that holds it."""
+        self.workload |= usage
+        return self
+
     def output(self, file: str = "") -> Given:
         """One of this job's files, or its folder, as an argument for another job."""
         return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
@@ -87,13 +90,20 @@ def key_of(recipe: Any) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _resolve(argument: Any, see: Callable[[Given], Any]) -> Any:
+def identity_of(arguments: Any) -> Any:
+    """The arguments as a key sees them."""
+    return _resolve(arguments, lambda given: given.identity, lambda component: component.identity)
+
+
+def _resolve(argument: Any, see: Callable[[Given], Any], pack: Callable[[Component], Any]) -> Any:
     if isinstance(argument, Given):
         return see(argument)
+    if isinstance(argument, Component):
+        return pack(argument)
     if isinstance(argument, BaseModel):
         return argument.model_dump(mode="json")
     if isinstance(argument, dict):
-        return {name: _resolve(value, see) for name, value in argument.items()}
+        return {name: _resolve(value, see, pack) for name, value in argument.items()}
     if isinstance(argument, list | tuple):
-        return [_resolve(value, see) for value in argument]
+        return [_resolve(value, see, pack) for value in argument]
     return argument

@@ -1,4 +1,4 @@
-"""What a study builds its jobs with."""
+"""The planner, with which benchmarks and methods make jobs and find their models and data."""
 
 import hashlib
 import re
@@ -9,11 +9,12 @@ from typing import Any
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import RESULTS
+from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.models.source import PRECISION
 from whentoask.planning.config import Adapter, Config, Weights
 from whentoask.planning.downloads import DataDownload, Download, checksum
-from whentoask.planning.jobs import Given, Job, Stage, key_of
+from whentoask.planning.jobs import Given, Job, identity_of, key_of
 from whentoask.planning.merge import Merge
 from whentoask.planning.model_downloads import (
     ADAPTER_CONFIG,
@@ -35,31 +36,22 @@ class Planner:
         self.model_names: dict[str, str] = {}  # by folder
         self.notices: list[str] = []  # what a user might expect, and will not get
 
-    def job(
-        self, stage: Stage, name: str, step: str, labels: Labels | None = None, /, **arguments: Any
-    ) -> Job:
-        """Asking twice for the same work gives the same job."""
-        job = Job(RESULTS / self.scale, self.study, stage, name, step, arguments, labels or {})
+    def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
+        """Add a job to the plan. Asking twice for the same work gives the same job."""
+        job = Job(RESULTS / self.scale, self.study, step, name, arguments, labels or {})
         return self.jobs.setdefault(job.key, job)
 
-    def train(self, labels: Labels, step: str, start: Sequence[Job], /, **arguments: Any) -> Job:
-        """Train the labels' model with their seed, from where these jobs left it."""
-        model, seed = self.model(str(labels["model"]), start), labels["seed"]
-        return self.job(
-            "train", job_name(labels), step, labels, model=model, seed=seed, **arguments
-        )
-
-    def cache(self, name: str, step: str, /, **arguments: Any) -> Given:
-        """A folder in which jobs share what `step` computes from these arguments."""
-        key = Job(RESULTS, self.study, "predict", name, step, arguments, {}).key
+    def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
+        """A folder in which jobs share what they compute from these arguments."""
+        key = key_of([version, identity_of(arguments)])
         self.caches.add(folder := RESULTS / self.scale / "cache" / f"{name}-{key}")
         return Given(str(folder))
 
-    def demo(self, step: str) -> Job:
-        """The job that invents a study's data."""
+    def demo(self, step: Step) -> Job:
+        """The job that invents a benchmark's data."""
         if self.scale != "demo":
             raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
-        return self.job("prepare", "demo", step)
+        return self.job(step, "demo")
 
     def data(self, name: str) -> Given:
         if name not in self.config.data:
@@ -109,8 +101,12 @@ class Planner:
                 "entry `vision: {}`."
             )
         source["vision"] = vision
-        cache = self.cache("images", "whentoask.models.vision:VisionModel", model=source)
+        cache = self.cache("images", 1, model=source)
         return source | {"image_cache": cache}
+
+    def helper(self, name: str | None) -> dict[str, Any] | None:
+        """The model of a supporting role, such as the judge, if the config names one."""
+        return self.model(name) if name else None
 
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)

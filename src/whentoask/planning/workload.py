@@ -1,4 +1,4 @@
-"""How much a job asks of its models. Each study estimates this from its settings alone."""
+"""How much a job asks of its models, as estimated from the settings alone."""
 
 from typing import NamedTuple
 

@@ -12,7 +12,15 @@ from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
 from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of
-from whentoask.report.wording import NOTHING, SOURCES, counted, listed, number, with_interval
+from whentoask.report.wording import (
+    METHODS,
+    NOTHING,
+    SOURCES,
+    counted,
+    listed,
+    number,
+    with_interval,
+)
 
 
 def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[str, Any]:
@@ -87,9 +95,20 @@ def _setting(results: StudyResults) -> str:
             for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
         ]
         sentences.append(f"On {dataset}, we tested {listed(samples)}.")
+    sentences += _left_out(results)
     if (seeds := results.outcomes["seed"].nunique()) > 1:
         return " ".join([*sentences, f"Trained models are averaged over {seeds} seeds."])
     return " ".join([*sentences, "Each result comes from one seed."])
+
+
+def _left_out(results: StudyResults) -> list[str]:
+    """A sentence for each method that found nothing to work with, as scoring has recorded it."""
+    (scoring,) = (run for run in results.index.runs if run.stage == "score")
+    return [
+        f"On {key.split()[1]}, {METHODS[key.split()[2]]} was left out: it needs {lack}."
+        for key, lack in results.manifest(scoring).statistics.items()
+        if key.startswith("needs ")
+    ]
 
 
 def _marks(names: Iterable[str], departures: Iterable[str]) -> str:

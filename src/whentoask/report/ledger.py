@@ -134,7 +134,7 @@ def read_ledger(study: str) -> Ledger:
         ledger = Ledger.model_validate(read_yaml(path))
     except ValidationError as error:
         raise invalid(path, error) from None
-    metrics = STUDIES[study].metrics
+    metrics = STUDIES[study].benchmark.metrics
     for name, claim in ledger.claims.items():
         for measure in claim.measures + (claim.floor.measures if claim.floor else []):
             for kind, valid in (("metric", metrics), ("method", METHODS)):

@@ -27,7 +27,7 @@ class StudyResults:
         self.index = read_stored(self.folder / "index.json", Index)
         self.ledger = read_ledger(study)
         self.outcomes = read_outcomes(self.folder / "outcomes.parquet")
-        self.metrics = STUDIES[study].metrics
+        self.metrics = STUDIES[study].benchmark.metrics
         self.main_datasets = self.ledger.main_among(self.outcomes["dataset"].unique())
 
     @cached_property

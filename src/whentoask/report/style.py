@@ -12,50 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from whentoask.report.wording import LOOKS
+
 INK = "#333333"
 WARNING = "#D55E00"
 # From Okabe and Ito's palette and Paul Tol's. Where only colour tells methods apart, in bars and
-# lines, readers with any common colour blindness can do so. Policies without a model are grey.
-COLOURS = {
-    "base": "#E69F00",
-    "no_instruction": "#EEDD88",
-    "answer_at_once": "#FFAABB",
-    "one_question": "#99DDFF",
-    "ask_if_unsure": "#44BB99",
-    "procot": "#BBCC33",
-    "sft": "#0072B2",
-    "sft_uncalibrated": "#56B4E9",
-    "dpo": "#009E73",
-    "grpo": "#CC79A7",
-    "archer": "#DDCC77",
-    "bace": "#D55E00",
-    "direct": "#997700",
-    "ambig_aware": "#EECC66",
-    "sample_rep": "#6699CC",
-    "self_ask": "#EE8866",
-    "subset_rand": "#88CCEE",
-    "subset_ent": "#44AA99",
-    "full_set": "#332288",
-    "honesty_tuned": "#999933",
-    "apa_fixed": "#CC6677",
-    "apa_gen": "#882255",
-    "apa_dpo": "#AA4499",
-    "baseline": "#4477AA",
-    "msp": "#EE7733",
-    "clarification": "#009988",
-    "follow_up": "#EE3377",
-    "human": "#222255",
-    "no_clarifier": "#994455",
-    "untrained": "#66CCEE",
-    "likelihood_only": "#CCBB44",
-    "llm_judge": "#AA3377",
-    "infogain": "#117733",
-    "full_intent": "#004488",
-    **dict.fromkeys(["missing_fact", "other_goals_fact", "unanswered", "catch_all"], "#777777"),
-    **dict.fromkeys(["do_nothing", "never_ask"], "#BBBBBB"),
-    **dict.fromkeys(["ask_once", "always_ask", "random_ask", "rule"], "#555555"),
-    **dict.fromkeys(["oracle", "optimal"], "#000000"),
-}
+# lines, readers with any common colour blindness can do so.
+COLOURS = {name: look.colour for name, look in LOOKS.items()}
 CHARACTERS_PER_INCH = 16
 
 

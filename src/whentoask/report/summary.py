@@ -69,7 +69,7 @@ def metrics_of(source: Path, destination: Path, chosen: Sequence[str]) -> pd.Dat
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     """The main setting's headline metrics, over all items."""
-    headlines = {study: STUDIES[study].headline for study in metrics["study"].unique()}
+    headlines = {study: STUDIES[study].benchmark.headline for study in metrics["study"].unique()}
     pairs = zip(metrics["study"], metrics["metric"], strict=True)
     chosen = [metric in headlines[study] for study, metric in pairs]
     return metrics[(metrics["variant"] == "") & (metrics["slice"] == "all") & pd.array(chosen)]

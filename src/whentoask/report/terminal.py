@@ -23,7 +23,7 @@ These numbers come from demo data, and say nothing about the papers. For the rea
 def print_results(folder: Path, shown_as: Path) -> None:
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     for study, every in headline_rows(metrics).groupby("study", sort=False):
-        ledger, known = read_ledger(str(study)), STUDIES[str(study)]
+        ledger, known = read_ledger(str(study)), STUDIES[str(study)].benchmark
         main = every[every["dataset"].isin(ledger.main_among(every["dataset"]))]
         stamp = ledger.stamp_at(every["scale"].iloc[0])
         for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):

@@ -3,54 +3,22 @@
 import math
 from collections.abc import Iterable
 
-METHODS = {
-    "base": "Base",
-    "no_instruction": "No instruction",
-    "answer_at_once": "Told to answer",
-    "one_question": "Told to ask once",
-    "ask_if_unsure": "Ask if unsure",
-    "procot": "ProCoT",
-    "sft": "SFT",
-    "sft_uncalibrated": "SFT, uncalibrated",
-    "dpo": "DPO",
-    "grpo": "GRPO",
-    "archer": "ArCHer",
-    "bace": "BACE",
-    "direct": "Direct",
-    "ambig_aware": "Ambig-aware",
-    "sample_rep": "Sample-Rep",
-    "self_ask": "Self-Ask",
-    "subset_rand": "Subset-Rand",
-    "subset_ent": "Subset-Ent",
-    "full_set": "Full-set",
-    "honesty_tuned": "Honesty-tuned",
-    "apa_fixed": "APA-Fixed",
-    "apa_gen": "APA-Gen",
-    "apa_dpo": "APA + DPO",
-    "baseline": "Baseline",
-    "msp": "MSP",
-    "clarification": "May ask",
-    "follow_up": "After a reply",
-    "human": "Human listeners",
-    "no_clarifier": "No clarifier",
-    "untrained": "Untrained clarifier",
-    "likelihood_only": "Likelihood only",
-    "llm_judge": "Model as judge",
-    "infogain": "Information gain",
-    "full_intent": "Full intent",
-    "missing_fact": "Draws out a missing fact",
-    "other_goals_fact": "Gets another goal's fact",
-    "unanswered": "Specific, but unanswered",
-    "catch_all": "Catch-all question",
-    "do_nothing": "Do nothing",
-    "never_ask": "Never ask",
-    "ask_once": "Ask once",
-    "always_ask": "Always ask",
-    "random_ask": "Ask at random",
-    "rule": "Rule, no model",
-    "oracle": "Ask when needed",
-    "optimal": "Reward-optimal",
+from whentoask.planning.benchmark import Look
+from whentoask.studies import registry
+
+# Policies without a model come last, and are grey.
+_WITHOUT_MODEL = {
+    "do_nothing": Look("Do nothing", "#BBBBBB", 1000),
+    "never_ask": Look("Never ask", "#BBBBBB", 1010),
+    "ask_once": Look("Ask once", "#555555", 1020),
+    "always_ask": Look("Always ask", "#555555", 1030),
+    "random_ask": Look("Ask at random", "#555555", 1040),
+    "rule": Look("Rule, no model", "#555555", 1050),
+    "oracle": Look("Ask when needed", "#000000", 1060),
+    "optimal": Look("Reward-optimal", "#000000", 1070),
 }
+LOOKS = dict(sorted((registry.LOOKS | _WITHOUT_MODEL).items(), key=lambda pair: pair[1].rank))
+METHODS = {name: look.label for name, look in LOOKS.items()}
 TRIVIAL = ("never_ask", "ask_once", "always_ask", "random_ask", "rule", "oracle", "optimal")
 # What a method must beat: policies that decide without a model, and without the item's label.
 BARS_TO_CLEAR = (

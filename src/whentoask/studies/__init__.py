@@ -1,1 +1,1 @@
-"""One package for each study. None imports another: what several need is in `common`."""
+"""What is particular to each paper: its benchmark, and its sweeps and ablations."""

@@ -17,7 +17,7 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import Continuation
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import Preference
+from whentoask.training.examples import UNTRAINED, Preference, leave_untrained
 from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import own_passes
 from whentoask.training.settings import PreferenceTraining
@@ -32,6 +32,8 @@ def train(
     settings: PreferenceTraining,
     seed: int,
 ) -> Statistics:
+    if examples.with_name(UNTRAINED).exists():
+        return leave_untrained(workspace)
     policy = Policy(model, settings, seed)
     pairs = read_records(examples, Preference)
     return fit(SharedDPOTrainer(policy, pairs, settings.beta, workspace), policy, workspace)

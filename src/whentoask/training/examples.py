@@ -1,11 +1,17 @@
-"""What a study hands to the trainers. Examples of one `group` share a prefix and a step."""
+"""What a benchmark hands to the trainers. Examples of one `group` share a prefix and a step."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from whentoask.core.files import write_text
+from whentoask.core.step import Component, Statistics, Workspace
 from whentoask.models.interface import Chat
+
+UNTRAINED = "untrained"  # a file in the place of examples, and then in the place of weights
 
 
 class Demonstration(BaseModel):
@@ -32,3 +38,39 @@ class Game(Protocol):
 
     def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> Sequence[float]:
         """The reward of each finished episode."""
+
+
+class Playable(Component):
+    """An environment as a `Game`, for episodes that are cheap to follow one at a time."""
+
+    @abstractmethod
+    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Any]]:
+        """The problems in the first records of a prepared split, each after its group."""
+
+    @abstractmethod
+    def next_chat(self, problem: Any, said: Sequence[str]) -> Chat | None:
+        """The chat that the policy answers after saying this, or None if the episode is over."""
+
+    @abstractmethod
+    def reward(self, problem: Any, said: Sequence[str]) -> float:
+        """The reward of a finished episode."""
+
+    @property
+    def longest_episode(self) -> int | None:
+        """The most turns that its rules allow, if they are to replace the trainer's limit."""
+        return None
+
+    def next_chats(
+        self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
+    ) -> list[Chat | None]:
+        return list(map(self.next_chat, problems, replies))
+
+    def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> list[float]:
+        return list(map(self.reward, problems, replies))
+
+
+def leave_untrained(workspace: Workspace) -> Statistics:
+    """End a training job whose method found no examples. The report says it was left out."""
+    write_text(workspace.out / UNTRAINED, "")
+    write_text(workspace.out / "curve.json", "[]")
+    return {"steps": 0}

@@ -9,6 +9,7 @@ after the very tokens that it was sampled from.
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,12 +20,13 @@ from transformers import PreTrainedModel
 from trl import GRPOConfig, GRPOTrainer
 
 from whentoask.core.errors import UserError
-from whentoask.core.step import Workspace
+from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import Continuation
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.local import LocalModel
-from whentoask.training.examples import Game
-from whentoask.training.loop import InPasses, Policy, by_group
+from whentoask.models.source import ModelSource
+from whentoask.training.examples import Game, Playable
+from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import concatenated, own_passes, processes
 from whentoask.training.rollouts import Rollout, roll_out
 from whentoask.training.settings import RewardTraining
@@ -32,6 +34,23 @@ from whentoask.training.settings import RewardTraining
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
 NO_SIGNAL = "frac_reward_zero_std"  # TRL's name for the share of groups whose rewards are all equal
+
+
+def train(
+    workspace: Workspace,
+    model: ModelSource,
+    environment: Playable,
+    records: Path,
+    at_most: int | None,
+    settings: RewardTraining,
+    seed: int,
+) -> Statistics:
+    problems = environment.problems(records, at_most)
+    max_turns = environment.longest_episode or settings.max_turns
+    settings = settings.model_copy(update={"max_turns": max_turns})
+    policy = Policy(model, settings, seed)
+    trainer = SharedGRPOTrainer(policy, environment, problems, settings, workspace)
+    return fit(trainer, policy, workspace)
 
 
 class SharedGRPOTrainer(InPasses, GRPOTrainer):

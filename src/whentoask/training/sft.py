@@ -14,7 +14,7 @@ from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import Demonstration
+from whentoask.training.examples import UNTRAINED, Demonstration, leave_untrained
 from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import own_passes
 from whentoask.training.settings import Training
@@ -23,6 +23,8 @@ from whentoask.training.settings import Training
 def train(
     workspace: Workspace, model: ModelSource, examples: Path, settings: Training, seed: int
 ) -> Statistics:
+    if examples.with_name(UNTRAINED).exists():
+        return leave_untrained(workspace)
     policy = Policy(model, settings, seed)
     trainer = SharedSFTTrainer(policy, read_records(examples, Demonstration), workspace)
     return fit(trainer, policy, workspace)

@@ -1,0 +1,1 @@
+"""Colour grids: a listener picks the one of three grids that a person has described."""

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
-from rouge_score.rouge_scorer import RougeScorer
-
-from whentoask.benchmarks.open_qa.records import Question
+from whentoask.environments.questions.records import Question
 
 ROUGE_THRESHOLD = 0.3
 # The paper's thirteen, less the two that contain another.
@@ -19,7 +18,6 @@ _REQUEST = re.compile(
     r"|doubtful|questionable|clarif(y|ication)|do you mean|more specific)\b",
     re.IGNORECASE,
 )
-_ROUGE = RougeScorer(["rougeL"], use_stemmer=True)
 
 
 class Case(IntEnum):
@@ -67,7 +65,14 @@ def case_of(
 
 @lru_cache(100_000)  # methods say much the same
 def _rouge(answer: str, said: str) -> float:
-    return _ROUGE.score(answer, said)["rougeL"].fmeasure
+    return _rouge_scorer().score(answer, said)["rougeL"].fmeasure
+
+
+@cache
+def _rouge_scorer() -> Any:
+    from rouge_score.rouge_scorer import RougeScorer  # slow to import, and not needed for a report
+
+    return RougeScorer(["rougeL"], use_stemmer=True)
 
 
 def _words(text: str) -> str:

@@ -7,20 +7,6 @@ AMBIG_AWARE = (
     "Question: {question}\nAnswer:"
 )
 SELF_ASK = ANSWER + " {answer}\nIn one word, is that question ambiguous or unambiguous?\nVerdict:"
-REQUEST = """\
-Each question is ambiguous, and its rewrite shows what it leaves out. Ask for that.
-
-Question: Who won the mayoral election?
-Rewritten: Who won the 2012 mayoral election in London?
-Request: That is ambiguous. Which city and year do you mean?
-
-Question: How long is the bridge?
-Rewritten: How long is the Golden Gate Bridge?
-Request: That is unclear. Which bridge do you mean?
-
-Question: {question}
-Rewritten: {rewrite}
-Request:"""
 AMBIGUATE = """\
 Rewrite this question so that it has several valid answers. Either make one noun phrase vaguer or \
 drop one key detail, and change nothing else. Reply with the new question alone.

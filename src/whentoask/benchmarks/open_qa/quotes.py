@@ -8,10 +8,9 @@ from typing import TypeVar
 import pandas as pd
 from pydantic import BaseModel
 
-from whentoask.benchmarks.open_qa import prompts
-from whentoask.benchmarks.open_qa.records import Perception, Question, Request, Transcript
+from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.files import read_records
-from whentoask.environments.questions.cues import DISAMBIGUATE
+from whentoask.environments.questions.records import Question
 from whentoask.models.interface import Chat, say
 from whentoask.planning.stored_run import Found
 
@@ -31,35 +30,6 @@ def chats(found: Found) -> dict[str, Chat]:
         for one in found.read(f"{found.dataset}.jsonl", Transcript)
         if one.question.id in found.asked
     }
-
-
-def prompt_texts() -> pd.DataFrame:
-    uses = {
-        "Answering": prompts.ANSWER,
-        "Rewriting": DISAMBIGUATE,
-        "Requesting": prompts.REQUEST,
-        "Blurring": prompts.AMBIGUATE,
-        "Checking": prompts.CHECK,
-        "Ambig-aware": prompts.AMBIG_AWARE,
-        "Self-Ask": prompts.SELF_ASK,
-    }
-    lines = [(use, text.replace("\n\n", "\n")) for use, text in uses.items()]
-    return pd.DataFrame(lines, columns=["For", "Prompt"])
-
-
-def requests(file: Path | None) -> pd.DataFrame:
-    lines = ((one.question.text, one.rewrite, one.text) for one in _read(file, Request))
-    return _first(lines, "Question", "Its rewrite", "Its request")
-
-
-def rewrites(file: Path | None, threshold: float) -> pd.DataFrame:
-    """The first of each pairing of the gold label and the perceived one."""
-    kinds = ("clear", "ambiguous")
-    firsts: dict[tuple[str, str], tuple[str, ...]] = {}
-    for one in _read(file, Perception):
-        labels = kinds[one.question.ambiguous], kinds[one.gain > threshold]
-        firsts.setdefault(labels, (*labels, one.question.text, one.rewrite, f"{one.gain:.2f}"))
-    return _first(sorted(firsts.values()), "Gold", "Perceived", "Question", "Its rewrite", "Gain")
 
 
 def outputs(file: Path | None, items: Iterable[str]) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from whentoask.benchmarks.open_qa.records import Question
 from whentoask.core.errors import UserError
 from whentoask.core.json_files import parse_json
+from whentoask.environments.questions.records import Question
 
 Shape = TypeVar("Shape")
 TRIVIAQA_MEMBER = "triviaqa-unfiltered/unfiltered-web-dev.json"

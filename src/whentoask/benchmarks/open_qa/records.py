@@ -1,40 +1,27 @@
-"""What the stages hand to one another."""
+"""What is kept of a model's attempt at an open-domain question."""
 
-from pydantic import BaseModel
-
-from whentoask.core.stored import Versioned
+from whentoask.environments.questions import records
+from whentoask.environments.questions.records import Question
+from whentoask.models.interface import Chat, say
 
 HELD_OUT = "held_out"  # the set of training questions on which settings are chosen
 
 
-class Question(BaseModel):
-    id: str
-    group: str  # wordings of one question are not independent
-    text: str
-    ambiguous: bool
-    answers: list[str]  # none, if it is ambiguous
-
-
-class Transcript(Versioned):
+class Transcript(records.Transcript):
     question: Question
     prompt: str
     said: str
     finished: bool
     logprobs: list[float] | None
-    entropy: float | None = None  # of the answer, where Subset-Ent needs it
-    samples: list[str] | None = None  # Sample-Rep's
-    verdict: str | None = None  # Self-Ask's
 
+    @property
+    def item(self) -> Question:
+        return self.question
 
-class Perception(Versioned):
-    """Of a question that the model got wrong: its own rewrite, and how much surer that makes it."""
+    @property
+    def chat(self) -> Chat:
+        return [say("user", self.prompt)]
 
-    question: Question
-    rewrite: str
-    gain: float  # in nats
-
-
-class Request(Versioned):
-    question: Question
-    rewrite: str
-    text: str
+    @property
+    def answer(self) -> str:
+        return self.said

@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 
 from whentoask.benchmarks.open_qa import prompts
-from whentoask.benchmarks.open_qa.records import Question
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.questions.cues import chat, complete
+from whentoask.environments.questions.records import Question
 from whentoask.models.connect import connect
 from whentoask.models.source import ModelSource
 

@@ -1,18 +1,14 @@
 """From transcripts to outcomes, for the models and for the trivial policies."""
 
 import random
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from whentoask.benchmarks.open_qa.cases import RIGHT, Case, case_of, contains, is_request
 from whentoask.benchmarks.open_qa.prompts import STOCK_REQUESTS
-from whentoask.benchmarks.open_qa.records import HELD_OUT, Transcript
-from whentoask.core.files import read_records
+from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.core.step import Statistics, Workspace
-from whentoask.core.stored import Arm
-from whentoask.environments.questions.cues import calls_it_ambiguous
+from whentoask.environments.questions.environment import Decision
+from whentoask.environments.questions.runs import Run
 
 
 class ApaOutcome(Outcome):
@@ -23,84 +19,41 @@ class ApaOutcome(Outcome):
     capped: bool
 
 
-class Run(Arm):
-    sets: dict[str, Path]
-
-
 def score(workspace: Workspace, runs: list[Run]) -> Statistics:
     outcomes: list[ApaOutcome] = []
-    chosen: Statistics = {}
-    for direct in (run for run in runs if run.method == "direct"):
+    statistics: Statistics = {}
+    for untrained in (run for run in runs if run.lends):
         before = {
-            (dataset, one.question.id): case_of(one.question, one.said)
-            for dataset, one in _transcripts(direct)
+            (dataset, transcript.question.id): case_of(transcript.question, transcript.said)
+            for dataset, transcript, _ in untrained.decisions()
         }
-        for run in (run for run in runs if run.model == direct.model):
-            threshold = 0.0
-            if run.method == "sample_rep":
-                threshold = best_threshold(list(read_records(run.sets[HELD_OUT], Transcript)))
-                chosen[f"threshold of {run.model}, seed {run.seed}"] = threshold
-            for dataset, one in _transcripts(run):
-                policies = _trivial(one, run.seed) if run is direct else {}
-                for method, asks in {run.method: _decides(one, threshold), **policies}.items():
-                    known = before[dataset, one.question.id]
-                    outcomes.append(_outcome(run, method, dataset, one, asks, known))
+        for run in (run for run in runs if run.model == untrained.model):
+            statistics |= run.statistics()
+            for dataset, transcript, decision in run.decisions():
+                trivial = _trivial_decisions(transcript, run.seed) if run.lends else {}
+                known = before[dataset, transcript.question.id]
+                for method, decided in {run.method: decision, **trivial}.items():
+                    outcomes.append(_outcome(run, method, dataset, transcript, decided, known))
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes), **chosen}
+    return {"outcomes": len(outcomes), **statistics}
 
 
-def best_threshold(transcripts: list[Transcript]) -> float:
-    """Sample-Rep's: the one with the highest sum of F1_u and F1_a."""
-
-    def merit(threshold: float) -> float:
-        said = ((one.question, _output(one, _decides(one, threshold))) for one in transcripts)
-        return _both_f1(case_of(*one) for one in said)
-
-    return max((tenths / 10 for tenths in range(1, 11)), key=merit)
-
-
-def _both_f1(cases: Iterable[Case]) -> float:
-    n = Counter(map(int, cases))
-    unambiguous = 2 * n[3] / max(2 * (n[3] + n[4]) + n[2] + n[5], 1)
-    return unambiguous + 2 * n[1] / max(2 * n[1] + n[2] + n[5], 1)
-
-
-def _transcripts(run: Run) -> Iterator[tuple[str, Transcript]]:
-    for dataset, file in run.sets.items():
-        yield from ((dataset, one) for one in read_records(file, Transcript))
-
-
-def _agreement(transcript: Transcript) -> float | None:
-    samples = transcript.samples
-    return samples.count(transcript.said) / len(samples) if samples else None
-
-
-def _decides(transcript: Transcript, threshold: float) -> bool:
-    """Whether a baseline that decides apart from answering puts a request in its answer's place."""
-    if (agreement := _agreement(transcript)) is not None:
-        return agreement < threshold
-    return bool(calls_it_ambiguous(transcript.verdict or ""))
-
-
-def _trivial(transcript: Transcript, seed: int) -> dict[str, bool]:
+def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]:
     """Where they do not ask, they answer as the untrained model does."""
     coin = random.Random(f"{transcript.question.id} {seed}").random() < 0.5
-    return {"always_ask": True, "random_ask": coin, "oracle": transcript.question.ambiguous}
-
-
-def _output(transcript: Transcript, asks: bool) -> str:
-    return STOCK_REQUESTS[0] if asks else transcript.said
+    asks = {"always_ask": True, "random_ask": coin, "oracle": transcript.question.ambiguous}
+    return {policy: Decision(asked) for policy, asked in asks.items()}
 
 
 def _outcome(
-    run: Run, method: str, dataset: str, transcript: Transcript, asks: bool, before: Case
+    run: Run, method: str, dataset: str, transcript: Transcript, decision: Decision, before: Case
 ) -> ApaOutcome:
-    question, said = transcript.question, _output(transcript, asks)
+    question, asks = transcript.question, bool(decision.asks)
+    said = STOCK_REQUESTS[0] if asks else transcript.said
     # A stand-in request is no answer, whichever words it shares with one.
     question = question.model_copy(update={"answers": []}) if asks else question
     case = case_of(question, said)
     asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
-    agreement = _agreement(transcript)
     return ApaOutcome(
         study="apa",
         dataset=dataset,
@@ -114,9 +67,8 @@ def _outcome(
         questions=asked,
         correct=case in RIGHT,
         confidence=confidence_of(transcript.logprobs),
-        ask_score=None if agreement is None else 1 - agreement,
-        valid=said != "."
-        and (transcript.verdict is None or calls_it_ambiguous(transcript.verdict) is not None),
+        ask_score=decision.ask_score,
+        valid=said != "." and decision.valid,
         case=case,
         case_before=before,
         case_by_strict_match=case_of(question, said, matches=contains),

@@ -1,0 +1,1 @@
+"""PACIFIC: dialogues about financial reports, in which one query in five is ambiguous."""

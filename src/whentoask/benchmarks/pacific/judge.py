@@ -6,6 +6,7 @@ from pathlib import Path
 
 from whentoask.benchmarks.pacific import prompts
 from whentoask.benchmarks.pacific.dialogues import Query
+from whentoask.benchmarks.pacific.transcripts import Judgement, Transcript
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
@@ -13,7 +14,6 @@ from whentoask.environments.questions.queries import parse
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Sampling, say
 from whentoask.models.source import ModelSource
-from whentoask.studies.pacific.transcripts import Judgement, Transcript
 
 ANSWERS_PER_BATCH = 256
 

@@ -8,11 +8,15 @@ from whentoask.models.interface import say
 
 BETWEEN_SPANS = " | "
 
+_FORM = (
+    f'"{ANSWER}" and only the answer, with "|" between several items, then any unit: [thousand], '
+    "[million], [billion] or [percent]."
+)
 INSTRUCTION = (
     "Answer questions about the report below. If a question could mean several things, write "
-    f'"{ASK}" and one question. Otherwise write "{ANSWER}" and only the answer, with "|" between '
-    "several items, then any unit: [thousand], [million], [billion] or [percent]."
+    f'"{ASK}" and one question. Otherwise write {_FORM}'
 )
+MUST_ANSWER = f"Answer questions about the report below. Write {_FORM}"
 
 
 def report(dialogue: Dialogue) -> str:
@@ -21,11 +25,11 @@ def report(dialogue: Dialogue) -> str:
     return "\n".join([*dialogue.paragraphs, "", *rows])
 
 
-def posed(dialogues: Iterable[Dialogue]) -> list[Posed]:
+def posed(dialogues: Iterable[Dialogue], instruction: str = INSTRUCTION) -> list[Posed]:
     """Each query with what came before it, which is always the data set's own turns."""
     found = []
     for dialogue in dialogues:
-        history = [say("system", f"{INSTRUCTION}\n\n{report(dialogue)}")]
+        history = [say("system", f"{instruction}\n\n{report(dialogue)}")]
         for query in dialogue.queries:
             found.append(Posed(dialogue.id, history, query, answering(query.gold)))
             history = history + found[-1].exchange

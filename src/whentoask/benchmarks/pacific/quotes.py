@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from whentoask.benchmarks.pacific.prompts import answering
+from whentoask.benchmarks.pacific.transcripts import Transcript
 from whentoask.core.files import read_records
 from whentoask.models.interface import Chat
 from whentoask.planning.stored_run import Found
-from whentoask.studies.pacific.transcripts import Transcript
 
 
 def chats(found: Found) -> dict[str, Chat]:

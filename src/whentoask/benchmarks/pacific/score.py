@@ -10,13 +10,14 @@ import numpy as np
 
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
 from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.benchmarks.pacific.transcripts import Judgement, Transcript
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.core.step import Statistics, Workspace
-from whentoask.core.stored import Arm
+from whentoask.environments.questions.environment import Decision
 from whentoask.environments.questions.queries import parse
+from whentoask.environments.questions.runs import Run
 from whentoask.models.interface import Completion
-from whentoask.studies.pacific.transcripts import Judgement, Transcript
 
 _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", re.IGNORECASE)
 
@@ -29,11 +30,18 @@ class PacificOutcome(Outcome):
     unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
 
 
-class Evaluation(Arm):
-    dataset: str
-    transcripts: Path
+class Evaluation(Run):
+    """A run on one fold. It `lends` its words if it played both actions."""
+
     judgements: Path | None
-    both_actions: bool
+
+    @property
+    def dataset(self) -> str:
+        return next(iter(self.sets))
+
+    @property
+    def transcripts(self) -> Path:
+        return self.sets[self.dataset]
 
 
 def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: bool) -> Statistics:
@@ -42,24 +50,26 @@ def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: 
     thresholds = {
         (run.model, run.seed): matching_threshold(run.transcripts, ask_rate)
         for run in runs
-        if calibrate and run.both_actions and run.dataset == "pacific_dev"
+        if calibrate and run.lends and run.dataset == "pacific_dev"
     }
     outcomes = []
+    statistics: Statistics = {}
     for run in runs:
         scorer = _Scorer(run)
-        lends = run.both_actions or run is _lender(runs, run)
-        for transcript in read_records(run.transcripts, Transcript):
-            own = scorer.of_model(transcript)
-            if run.both_actions:
-                # The other methods are not calibrated, so this is the SFT that they compare with.
+        statistics |= run.statistics()
+        gives_items = run.lends or run is _lender(runs, run)
+        for _, transcript, decision in run.decisions():
+            own = scorer.of_model(transcript, decision)
+            if run.lends:
+                # The other methods are not calibrated, so this is the run that they compare with.
                 outcomes.append(own.model_copy(update={"variant": "uncalibrated"}))
-                own = scorer.of_model(transcript, thresholds.get((run.model, run.seed)))
+                own = scorer.of_model(transcript, decision, thresholds.get((run.model, run.seed)))
             outcomes.append(own)
-            if lends:
+            if gives_items:
                 outcomes += scorer.of_trivial_policies(transcript, ask_rate)
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
     chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
-    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen}
+    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen, **statistics}
 
 
 def matching_threshold(transcripts: Path, ask_rate: float) -> float:
@@ -82,7 +92,7 @@ def trivial_decisions(query: Query, ask_rate: float, seed: int) -> dict[str, boo
 def _lender(runs: list[Evaluation], run: Evaluation) -> Evaluation:
     """The run that gives the trivial policies their items: one that played both actions, if any."""
     alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
-    return next((other for other in alike if other.both_actions), alike[0])
+    return max(alike, key=lambda other: (other.lends, other.transcripts.stat().st_size > 0))
 
 
 class _Scorer:
@@ -91,20 +101,23 @@ class _Scorer:
         judgements = read_records(run.judgements, Judgement) if run.judgements else ()
         self.verdicts = {(one.query, one.answer): one.correct for one in judgements}
 
-    def of_model(self, transcript: Transcript, threshold: float | None = None) -> PacificOutcome:
-        asks = parse(transcript.first.text).asks
+    def of_model(
+        self, transcript: Transcript, decision: Decision, threshold: float | None = None
+    ) -> PacificOutcome:
+        asks = transcript.asks(decision.asks)
         if threshold is not None and transcript.ask_score is not None:
             asks = transcript.ask_score > threshold
         outcome = self._outcome(transcript, self.run.method, asks)
-        outcome.ask_score = transcript.ask_score
+        outcome.ask_score = transcript.ask_score if decision.asks is None else decision.ask_score
+        outcome.valid &= decision.valid
         return outcome
 
     def of_trivial_policies(
         self, transcript: Transcript, ask_rate: float
     ) -> Iterator[PacificOutcome]:
-        """A trivial policy only decides. The words, if there are any, are the SFT model's."""
+        """A trivial policy only decides. The words, if there are any, are the lending run's."""
         for policy, asks in trivial_decisions(transcript.query, ask_rate, self.run.seed).items():
-            outcome = self._outcome(transcript, policy, asks, speaks=self.run.both_actions)
+            outcome = self._outcome(transcript, policy, asks, speaks=self.run.lends)
             yield outcome.model_copy(update={"variant": ""})
 
     def _outcome(
@@ -118,8 +131,8 @@ class _Scorer:
         control = transcript.control if speaks else None
         return PacificOutcome(
             study="pacific",
-            **self.run.model_dump(include={"dataset", "model", "variant", "seed"}),
-            method=method,
+            dataset=self.run.dataset,
+            **self.run.labels | {"method": method},
             item=query.id,
             group=transcript.dialogue,
             slice="ambiguous" if query.clarification else "unambiguous",

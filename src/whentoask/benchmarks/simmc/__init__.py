@@ -1,0 +1,1 @@
+"""SIMMC 2.1: shoppers' ambiguous references, played as a game of questions."""

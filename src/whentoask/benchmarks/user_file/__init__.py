@@ -1,0 +1,1 @@
+"""A data set of the user's own, in CSV or JSON."""

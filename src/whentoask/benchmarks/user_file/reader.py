@@ -12,8 +12,8 @@ from whentoask.core.errors import UserError, listing, unknown
 from whentoask.core.sheets import as_heading
 from whentoask.core.shuffle import shuffled
 from whentoask.core.yes_no import yes_or_no
-from whentoask.environments.items.records import STOCK_QUESTION, Item, plain
-from whentoask.environments.questions.queries import Clarification
+from whentoask.environments.items.records import Item
+from whentoask.environments.questions.queries import STOCK_QUESTION, Clarification, plain
 
 REQUIRED = ("question", "ambiguous", "answer")
 OPTIONAL = ("id", "context", "clarifying_question", "reply", "group", "split")

@@ -8,23 +8,18 @@ import pandas as pd
 
 from whentoask.core.files import read_records
 from whentoask.environments.items.records import Transcript
-from whentoask.models.interface import Chat, say
+from whentoask.models.interface import Chat
 from whentoask.planning.stored_run import Found
 
 SHOWN, LONGEST_CELL = 5, 200
 
 
 def chats(found: Found) -> dict[str, Chat]:
-    def shown(one: Transcript) -> Chat:
-        grounds = {
-            "sample_rep": [say("samples", " | ".join(one.samples or ()))],
-            "self_ask": [say("verdict", one.verdict or "")],
-        }
-        chat = one.shown(found.asked[one.query.id], " | ".join(one.query.answers))
-        return chat + grounds.get(found.arm.method, [])
-
-    transcripts = found.read(f"{found.dataset}.jsonl", Transcript)
-    return {one.query.id: shown(one) for one in transcripts if one.query.id in found.asked}
+    return {
+        item.id: transcript.shown(found.asked[item.id], " | ".join(item.answers))
+        for transcript in found.read(f"{found.dataset}.jsonl", Transcript)
+        if (item := transcript.query).id in found.asked
+    }
 
 
 def examples(file: Path | None, outcomes: pd.DataFrame) -> pd.DataFrame:

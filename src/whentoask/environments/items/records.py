@@ -1,13 +1,9 @@
-"""An item of the user's data, and what is kept of a model's attempt at it."""
+"""A question that stands alone with its context, and what counts as its answer."""
 
 import re
 
-from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.environments.questions.queries import BareQuery, parse, plain
 from whentoask.environments.questions.transcripts import TwoStepTranscript
-
-STOCK_QUESTION = "Which one do you mean?"
-UNTRAINED = "untrained"  # a file in the place of weights
 
 
 class Item(BareQuery):
@@ -33,23 +29,7 @@ class Item(BareQuery):
         return text in answers if exactly else any(_holds(text, one) for one in answers)
 
 
-class Transcript(TwoStepTranscript[Item]):
-    samples: list[str] | None = None  # Sample-Rep's
-    verdict: str | None = None  # Self-Ask's
-
-
-class Assessed(Versioned):
-    """The untrained model's answer and, where that is wrong, what APA measures."""
-
-    item: Item
-    said: str
-    rewrite: str | None = None
-    gain: float | None = None  # in nats
-
-
-def plain(text: str) -> str:
-    spaced = " ".join(text.casefold().split())
-    return spaced.removesuffix(".") or spaced
+Transcript = TwoStepTranscript[Item]
 
 
 def _holds(text: str, answer: str) -> bool:

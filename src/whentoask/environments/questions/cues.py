@@ -1,27 +1,12 @@
 """Prompts that end with a cue, from which a base model goes on for one line."""
 
-import re
 from collections.abc import Sequence
 
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
 
 STOPS = ("\n", "\t", "\r", "Question:", "Q:", "A:", "Answer:")
 
-DISAMBIGUATE = """\
-If a question leaves out the place, time or context, write it again with what is missing. \
-If it is already clear, copy it.
-
-Question: Who won the mayoral election?
-Rewritten: Who won the 2012 mayoral election in London?
-
-Question: What is the chemical symbol for tin?
-Rewritten: What is the chemical symbol for tin?
-
-Question: {question}
-Rewritten:"""
-SAMPLES = 10  # of Sample-Rep, at temperature 1
 VERDICT_TOKENS = 5  # of Self-Ask
-_VERDICT = re.compile(r"\b(?:(un|not )?ambiguous|yes|(no))\b", re.IGNORECASE)
 
 
 def chat(template: str, **fields: str) -> Chat:
@@ -50,9 +35,3 @@ def complete(
     for one in said:
         one.text = one.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
     return said
-
-
-def calls_it_ambiguous(verdict: str) -> bool | None:
-    """Read Self-Ask's verdict on a question. None if it says neither."""
-    found = _VERDICT.search(verdict)
-    return not any(found.groups()) if found else None

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from whentoask.models.interface import Chat, say
 
 ASK, ANSWER = "Clarify:", "Answer:"
+STOCK_QUESTION = "Which one do you mean?"
 _LABEL = re.compile(r"[\s*\"]*(clarify|answer)\**\s*:\**", re.IGNORECASE)
 
 
@@ -17,7 +18,7 @@ class Clarification(BaseModel):
 
 
 class BareQuery(BaseModel):
-    """One thing that the user wants to know. A study adds what counts as its answer."""
+    """One thing that the user wants to know. A benchmark adds what counts as its answer."""
 
     id: str
     question: str
@@ -71,3 +72,9 @@ def parse(text: str) -> Reply:
     body = text[label.end() if label else 0 :].strip()
     asks = label[1].lower() == "clarify" if label else body.endswith("?")
     return Reply(asks, body, valid=bool(label and body))
+
+
+def plain(text: str) -> str:
+    """The text without its case, extra spaces or final stop."""
+    spaced = " ".join(text.casefold().split())
+    return spaced.removesuffix(".") or spaced

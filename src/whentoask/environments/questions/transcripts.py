@@ -2,14 +2,14 @@
 
 from typing import Generic, TypeVar
 
-from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import BareQuery
+from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.environments.questions.records import Question, Transcript
 from whentoask.models.interface import Chat, Completion, say
 
 Query = TypeVar("Query", bound=BareQuery)
 
 
-class TwoStepTranscript(Versioned, Generic[Query]):
+class TwoStepTranscript(Transcript, Generic[Query]):
     dialogue: str
     query: Query
     history: Chat  # every prompt is this, then the turns below
@@ -22,19 +22,38 @@ class TwoStepTranscript(Versioned, Generic[Query]):
     control: Completion | None = None  # the answer to the self-contained wording
 
     @property
-    def prompt(self) -> Chat:
+    def item(self) -> Question:
+        query, ambiguous = self.query, self.query.clarification is not None
+        return Question(
+            id=query.id, group=self.dialogue, text=query.question, ambiguous=ambiguous, answers=[]
+        )
+
+    @property
+    def chat(self) -> Chat:
         return [*self.history, say("user", self.query.question)]
+
+    @property
+    def answer(self) -> str:
+        return self.first.text
+
+    def asks(self, decided: bool | None) -> bool:
+        """Whether it asked: as was decided for the model or, if nothing was, as the model chose."""
+        return parse(self.first.text).asks if decided is None else decided
 
     def said(self, asks: bool) -> list[Completion]:
         """The model's turns after either action, as far as they were played."""
         path = [self.question, self.after_reply] if asks else [self.direct]
         return [turn for turn in path if turn]
 
-    def shown(self, asks: bool, reference: str | None) -> Chat:
-        return self.chat(asks) + [say("reference", reference or "")] * bool(reference)
-
-    def chat(self, asks: bool) -> Chat:
+    def exchange(self, asks: bool) -> Chat:
+        """The prompt and all the turns that followed either action."""
         turns = [say("assistant", turn.text) for turn in self.said(asks)]
         if len(turns) == 2:
             turns.insert(1, say("user", self.reply or ""))
-        return self.prompt + turns
+        return self.chat + turns
+
+    def shown(self, asks: bool, reference: str | None) -> Chat:
+        """The exchange for a reader, with the right answer and any grounds for the decision."""
+        samples = " | ".join(self.samples or ())
+        notes = {"reference": reference, "samples": samples, "verdict": self.verdict}
+        return self.exchange(asks) + [say(role, text) for role, text in notes.items() if text]

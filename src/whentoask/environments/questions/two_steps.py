@@ -1,85 +1,204 @@
-"""The two-step protocol: the model answers or asks, the user replies, the model answers."""
+"""The two-step environment: the model answers or asks, the user replies, the model answers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
 
-from whentoask.environments.questions.queries import ANSWER, ASK, BareQuery, Posed, parse
+from pydantic import PositiveFloat, PositiveInt
+
+from whentoask.core.files import Records
+from whentoask.environments.questions import examples
+from whentoask.environments.questions.cues import VERDICT_TOKENS
+from whentoask.environments.questions.environment import Questions, Speakers
+from whentoask.environments.questions.queries import (
+    ANSWER,
+    ASK,
+    STOCK_QUESTION,
+    BareQuery,
+    Posed,
+    asking,
+    parse,
+    plain,
+)
 from whentoask.environments.questions.transcripts import TwoStepTranscript
-from whentoask.models.interface import LanguageModel, Sampling, continue_from, say
+from whentoask.models.interface import Chat, Completion, continue_from, say
+from whentoask.training.examples import Demonstration, Preference
 
-Transcript = TypeVar("Transcript", bound=TwoStepTranscript)
-User = Callable[[Sequence[BareQuery], Sequence[str]], Sequence[str]]  # replies to questions
+SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
 
 
-@dataclass(frozen=True)
-class TwoSteps(Generic[Transcript]):
-    kind: type[Transcript]
-    model: LanguageModel
-    sampling: Sampling
-    user: User | None = None  # None gives the data's own replies
+class TwoSteps(Questions):
+    """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
+
+    transcript: ClassVar[type[TwoStepTranscript]]
+    stock_requests = (STOCK_QUESTION,)
+    may_ask: ClassVar[str]  # the two instructions with which a system message can start
+    must_answer: ClassVar[str]
+
     control: bool = False  # whether the self-contained wording is put too
     both_actions: bool = False  # whether the action that was not chosen is played too
+    action_weight: PositiveFloat = 1
+    ask_weight: PositiveFloat = 1
+    clear_per_ambiguous: PositiveInt | None = None
 
-    def play(self, posed: Sequence[Posed]) -> list[Transcript]:
-        """Every call goes back to the same histories, which the model therefore encodes once."""
-        transcripts = self._first_step(posed)
-        if self.model.can_steer:
-            self._score_actions(transcripts)
+    @abstractmethod
+    def posed(self, records: Iterable[Any], instruction: str) -> list[Posed]:
+        """Each query of these records, after a history that starts with the instruction."""
+
+    @abstractmethod
+    def gold_answer(self, query: Any) -> str | None:
+        """The data's own answer, written as a model should write it."""
+
+    @abstractmethod
+    def accepts(self, query: Any, said: str) -> bool:
+        """Whether this is right as the last word on a query."""
+
+    @abstractmethod
+    def credit(self, query: Any, said: str) -> float:
+        """What that last word earns in a game, from 0 to 1."""
+
+    def user_replies(
+        self, speakers: Speakers, queries: Sequence[BareQuery], questions: Sequence[str]
+    ) -> Sequence[str | None]:
+        """The user's reply to each question. None ends the exchange."""
+        return [query.recorded_reply for query in queries]
+
+    # Evaluation. Every call goes back to the same histories, which a local model encodes once.
+
+    def play(self, speakers: Speakers, records: Sequence[Any], prompted: bool) -> list[Any]:
+        transcripts = self._first_step(speakers, self.posed(records, self.may_ask))
+        if speakers.model.can_steer:
+            _score_actions(speakers, transcripts)
         if self.both_actions:
-            self._take_other_action(transcripts)
-        self.second_step(transcripts)
+            _take_other_action(speakers, transcripts)
+        self._second_step(speakers, transcripts)
         return transcripts
 
-    def second_step(self, transcripts: Sequence[Transcript]) -> None:
+    def answer(self, speakers: Speakers, records: Sequence[Any]) -> list[Any]:
+        queries = self.posed(records, self.must_answer)
+        answers = _answers(speakers, [posed.chat for posed in queries])
+        pairs = zip(queries, answers, strict=True)
+        return [self._begun(posed, first=said, direct=said) for posed, said in pairs]
+
+    def add_requests(self, speakers: Speakers, transcripts: Sequence[Any]) -> None:
+        for transcript in transcripts:
+            transcript.question = Completion(text=asking(STOCK_QUESTION), finished=True)
+        self._second_step(speakers, transcripts)
+
+    def answer_again(self, speakers: Speakers, chats: Sequence[Chat]) -> list[str]:
+        return [said.text for said in _answers(speakers, chats)]
+
+    def reflect(self, speakers: Speakers, transcripts: Sequence[Any]) -> list[str]:
+        chats = [[*done.exchange(asks=False), say("user", SELF_ASK)] for done in transcripts]
+        sampling = replace(speakers.sampling, max_new_tokens=VERDICT_TOKENS)
+        return [said.text for said in speakers.model.generate(chats, sampling)]
+
+    def is_right(self, transcript: Any) -> bool:
+        """To an ambiguous question, even a lucky answer is the wrong response."""
+        return not transcript.item.ambiguous and self.accepts(transcript.query, transcript.answer)
+
+    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+        """The accuracy of the decision on clear queries plus that on ambiguous ones."""
+        right: tuple[list[bool], list[bool]] = [], []
+        for transcript, asked in zip(transcripts, asks, strict=True):
+            right[transcript.item.ambiguous].append(asked == transcript.item.ambiguous)
+        return sum(sum(kind) / max(len(kind), 1) for kind in right)
+
+    def normalised(self, answer: str) -> str:
+        return plain(parse(answer).body)
+
+    # Training.
+
+    def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
+        posed = self.posed(records, self.may_ask)
+        return list(examples.demonstrations(posed, self.action_weight, self.ask_weight))
+
+    def preferences(self, records: Sequence[Any]) -> list[Preference]:
+        return examples.preferences(self.posed(records, self.may_ask), self.clear_per_ambiguous)
+
+    def example(self, transcript: Any, request: str | None) -> Demonstration:
+        system, *turns = transcript.chat
+        context = system["content"].removeprefix(self.must_answer)
+        return Demonstration(
+            group=transcript.dialogue,
+            chat=[say("system", self.may_ask + context), *turns],
+            reply=asking(request) if request else self.gold_answer(transcript.query) or "",
+            first_token_weight=self.action_weight,  # not `ask_weight`: the caller sets the balance
+        )
+
+    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Posed]]:
+        queries = self.posed(Records(file, self.record, at_most), self.may_ask)
+        return [(posed.group, posed) for posed in queries]
+
+    def next_chat(self, problem: Posed, said: Sequence[str]) -> Chat | None:
+        if not said:
+            return problem.chat
+        reply = problem.query.recorded_reply
+        if len(said) == 1 and parse(said[0]).asks and reply is not None:
+            return [*problem.chat, say("assistant", said[0]), say("user", reply)]
+        return None
+
+    def reward(self, problem: Posed, said: Sequence[str]) -> float:
+        """Half a point for the right action, and up to half for the last thing said."""
+        first = parse(said[0])
+        right_action = first.valid and first.asks == (problem.query.clarification is not None)
+        return (right_action + self.credit(problem.query, said[-1])) / 2
+
+    def _begun(self, posed: Posed, **turns: Any) -> TwoStepTranscript:
+        return self.transcript(
+            dialogue=posed.group, query=posed.query, history=posed.history, **turns
+        )
+
+    def _first_step(self, speakers: Speakers, queries: Sequence[Posed]) -> list[TwoStepTranscript]:
+        chats, openings = [posed.chat for posed in queries], [""] * len(queries)
+        if self.control:
+            chats += [
+                [*posed.history, say("user", posed.query.self_contained)] for posed in queries
+            ]
+            openings += [ANSWER if speakers.model.can_steer else ""] * len(queries)
+        said = continue_from(speakers.model, chats, openings, speakers.sampling)
+        transcripts = []
+        for at, posed in enumerate(queries):
+            action = "question" if parse(said[at].text).asks else "direct"
+            control = said[len(queries) + at] if self.control else None
+            turns = {"first": said[at], action: said[at], "control": control}
+            transcripts.append(self._begun(posed, **turns))
+        return transcripts
+
+    def _second_step(self, speakers: Speakers, transcripts: Sequence[TwoStepTranscript]) -> None:
         """For each that has a question, get the user's reply and what the model says to it."""
-        asked = [(one, one.question.text) for one in transcripts if one.question]
+        asked = [(begun, begun.question.text) for begun in transcripts if begun.question]
         queries = [transcript.query for transcript, _ in asked]
-        replies = [query.recorded_reply for query in queries]
-        if self.user:
-            replies = list(self.user(queries, [question for _, question in asked]))
+        replies = self.user_replies(speakers, queries, [question for _, question in asked])
         replied, chats = [], []
         for (transcript, question), reply in zip(asked, replies, strict=True):
             if reply is not None:
                 transcript.reply = reply
                 replied.append(transcript)
-                chats.append([*transcript.prompt, say("assistant", question), say("user", reply)])
-        said = self.model.generate(chats, self.sampling)
+                chats.append([*transcript.chat, say("assistant", question), say("user", reply)])
+        said = speakers.model.generate(chats, speakers.sampling)
         for transcript, answer in zip(replied, said, strict=True):
             transcript.after_reply = answer
 
-    def _first_step(self, posed: Sequence[Posed]) -> list[Transcript]:
-        chats, openings = [one.chat for one in posed], [""] * len(posed)
-        if self.control:
-            chats += [[*one.history, say("user", one.query.self_contained)] for one in posed]
-            openings += [ANSWER if self.model.can_steer else ""] * len(posed)
-        said = continue_from(self.model, chats, openings, self.sampling)
-        transcripts = []
-        for at, one in enumerate(posed):
-            asks = parse(said[at].text).asks
-            transcripts.append(
-                self.kind(
-                    dialogue=one.group,
-                    query=one.query,
-                    history=one.history,
-                    first=said[at],
-                    direct=None if asks else said[at],
-                    question=said[at] if asks else None,
-                    control=said[len(posed) + at] if self.control else None,
-                )
-            )
-        return transcripts
 
-    def _score_actions(self, transcripts: Sequence[Transcript]) -> None:
-        chats = [transcript.prompt for transcript in transcripts for _ in (ASK, ANSWER)]
-        scores = self.model.score(chats, [ASK, ANSWER] * len(transcripts))
-        for transcript, ask, answer in zip(transcripts, scores[::2], scores[1::2], strict=True):
-            transcript.ask_score = sum(ask) - sum(answer)
+def _answers(speakers: Speakers, chats: Sequence[Chat]) -> list[Completion]:
+    opening = ANSWER if speakers.model.can_steer else ""
+    return continue_from(speakers.model, chats, [opening] * len(chats), speakers.sampling)
 
-    def _take_other_action(self, transcripts: Sequence[Transcript]) -> None:
-        openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
-        chats = [transcript.prompt for transcript in transcripts]
-        said = continue_from(self.model, chats, openings, self.sampling)
-        for transcript, other in zip(transcripts, said, strict=True):
-            transcript.direct = transcript.direct or other
-            transcript.question = transcript.question or other
+
+def _score_actions(speakers: Speakers, transcripts: Sequence[TwoStepTranscript]) -> None:
+    chats = [transcript.chat for transcript in transcripts for _ in (ASK, ANSWER)]
+    scores = speakers.model.score(chats, [ASK, ANSWER] * len(transcripts))
+    for transcript, ask, answer in zip(transcripts, scores[::2], scores[1::2], strict=True):
+        transcript.ask_score = sum(ask) - sum(answer)
+
+
+def _take_other_action(speakers: Speakers, transcripts: Sequence[TwoStepTranscript]) -> None:
+    openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
+    chats = [transcript.chat for transcript in transcripts]
+    said = continue_from(speakers.model, chats, openings, speakers.sampling)
+    for transcript, other in zip(transcripts, said, strict=True):
+        transcript.direct = transcript.direct or other
+        transcript.question = transcript.question or other

@@ -1,0 +1,138 @@
+"""Alignment with perceived ambiguity (Kim et al.), and the baselines that only select otherwise.
+
+A task's options may give another `threshold`, or another rule of `selection`.
+"""
+
+from functools import partial
+from typing import Any
+
+from pydantic import PositiveInt
+
+from whentoask.core.step import Step
+from whentoask.environments.questions.benchmark import QuestionBenchmark
+from whentoask.methods import dpo, sft
+from whentoask.methods.apa.assessment import Assessor
+from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.method import Method
+from whentoask.planning.workload import Usage
+
+PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")
+LABEL = Step("predict.label", 1, f"{__name__}.stages:label")
+DEMONSTRATIONS = Step("prepare.apa_demonstrations", 1, f"{__name__}.selection:demonstrations")
+PREFERENCES = Step("prepare.apa_preferences", 1, f"{__name__}.selection:preferences")
+
+SELECTED = 0.3  # of the training questions, for estimates. It depends on how many the model knows.
+REWRITE_TOKENS = 16
+
+
+class ApaSettings(dpo.DpoSettings):
+    threshold: float = 0.1  # on the information gain, in nats
+    max_rewrite_tokens: PositiveInt = 32
+    full_set_epochs: PositiveInt | None = None
+
+
+class _Stages:
+    """The jobs from the training questions to the examples of one arm."""
+
+    def __init__(self, task: Task) -> None:
+        assert isinstance(task.benchmark, QuestionBenchmark)
+        self.task, self.benchmark, self.data = task, task.benchmark, task.benchmark.training(task)
+        self.threshold = task.options.get("threshold", task.settings.threshold)
+        policy, sets = Policy(task.model(), player=Assessor()), {"transcripts": self.data}
+        assess = self.benchmark.predict("assess", self._labels("assess"), policy, sets)
+        self.assessed = assess.output("transcripts.jsonl")
+
+    def demonstrations(self, rule: str, generated: bool) -> Data:
+        if rule == "full_set":
+            unused = dict.fromkeys(["perceived", "threshold", "requests"])
+            return self._examples(DEMONSTRATIONS, 1, rule=rule, **unused)
+        requests = self._requests() if generated else None
+        return self._examples(
+            DEMONSTRATIONS, SELECTED, rule=rule, requests=requests, **self._gains()
+        )
+
+    def preferences(self) -> Data:
+        return self._examples(PREFERENCES, SELECTED, requests=self._requests(), **self._gains())
+
+    def _gains(self) -> dict[str, Any]:
+        perceived = self._rewrite(PERCEIVE, 1).output("perceptions.jsonl")
+        return {"perceived": perceived, "threshold": self.threshold}
+
+    def _requests(self) -> Given:
+        return self._rewrite(LABEL, SELECTED / 2, **self._gains()).output("requests.jsonl")
+
+    def _rewrite(self, step: Step, share: float, **arguments: Any) -> Job:
+        name, batch = step.name.partition(".")[2], self.benchmark.batch * self.data.items_per_group
+        job = self.task.planner.job(
+            step,
+            name,
+            self._labels(name),
+            environment=self.benchmark.environment,
+            model=self.task.model(),
+            assessed=self.assessed,
+            max_new_tokens=self.task.settings.max_rewrite_tokens,
+            questions_per_batch=int(batch),
+            **arguments,
+        )
+        count = share * self.data.items
+        tokens = count * REWRITE_TOKENS
+        return job.costs(model=Usage(count, tokens, tokens, at_once=batch))
+
+    def _examples(self, step: Step, share: float, **arguments: Any) -> Data:
+        task, data = self.task, self.data
+        job = task.planner.job(
+            step,
+            f"{task.name}_{step.name.rpartition('_')[2]}",
+            task.arm.labels | self.benchmark.labels,
+            environment=self.benchmark.teacher,
+            assessed=self.assessed,
+            seed=task.arm.seed,
+            **arguments,
+        )
+        examples = job.output("examples.jsonl")
+        return data._replace(file=examples, items=share * data.items, tokens=share * data.tokens)
+
+    def _labels(self, step: str) -> dict[str, Any]:
+        return {"model": self.task.arm.model, "step": step} | self.benchmark.labels
+
+
+def _tuned(task: Task, rule: str, generated: bool = False) -> Job:
+    settings = task.settings.sft
+    if rule == "full_set" and task.settings.full_set_epochs:
+        settings = settings.model_copy(update={"epochs": task.settings.full_set_epochs})
+    examples = _Stages(task).demonstrations(task.options.get("selection", rule), generated)
+    return sft.train_on(task, examples, settings)
+
+
+def _with_sft(rule: str, generated: bool, task: Task) -> Policy:
+    return task.tuned_policy([_tuned(task, rule, generated)])
+
+
+def _with_dpo(task: Task) -> Policy:
+    start = _tuned(task.but(method="apa_gen"), "apa", generated=True)
+    return dpo.train_on(task, start, _Stages(task).preferences())
+
+
+_method = partial(Method, trains=True, settings_kind=ApaSettings)
+_OWN_LABELS = [Feature.QUESTIONS, Feature.CLEAR_QUESTIONS]
+_GOLD_LABELS = [*_OWN_LABELS, Feature.DEMONSTRATIONS]
+METHODS = [
+    _method(name, look, needs, partial(_with_sft, rule, name == "apa_gen"))
+    for name, look, needs, rule in [
+        ("subset_rand", Look("Subset-Rand", "#88CCEE", 170), _GOLD_LABELS, "subset_rand"),
+        ("subset_ent", Look("Subset-Ent", "#44AA99", 180), _GOLD_LABELS, "subset_ent"),
+        ("full_set", Look("Full-set", "#332288", 190), _GOLD_LABELS, "full_set"),
+        ("honesty_tuned", Look("Honesty-tuned", "#999933", 200), _OWN_LABELS, "honesty_tuned"),
+        ("apa_fixed", Look("APA-Fixed", "#CC6677", 210), _OWN_LABELS, "apa"),
+        ("apa_gen", Look("APA-Gen", "#882255", 220), _OWN_LABELS, "apa"),
+    ]
+] + [
+    _method(
+        "apa_dpo",
+        Look("APA + DPO", "#AA4499", 230),
+        _OWN_LABELS,
+        _with_dpo,
+        check=dpo.check_adapter,
+    )
+]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from whentoask.environments.questions.cues import DISAMBIGUATE, chat, complete
+from whentoask.environments.questions.cues import chat, complete
+from whentoask.methods.apa.prompts import DISAMBIGUATE
 from whentoask.models.local import LocalModel
 
 _PUNCTUATION = str.maketrans("", "", ".,!?~-_")

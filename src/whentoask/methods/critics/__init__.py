@@ -1,0 +1,104 @@
+"""The two methods that learn a critic on the frozen SFT model: ArCHer and BACE.
+
+A task's options may give `changes` to BACE's settings, or say that ArCHer's `critic_decides`.
+"""
+
+from typing import Any
+
+from whentoask.core.step import Step
+from whentoask.environments.reference_game.environment import TURNS
+from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
+from whentoask.methods.sft import SftSettings, sft
+from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
+from whentoask.planning.jobs import Job
+from whentoask.planning.method import Method
+from whentoask.planning.workload import Usage
+
+TRAIN_ARCHER = Step("train.archer", 1, f"{__name__}.archer:train")
+TRAIN_BACE = Step("train.bace", 1, f"{__name__}.bace:train")
+CHOOSE = Step("predict.critic", 1, f"{__name__}.chooser:predict")
+
+
+class CriticSettings(SftSettings):
+    archer: ActorCriticTraining
+    bace: CriticTraining = CriticTraining()
+    proposals: Proposals = Proposals()
+
+
+def _bace(task: Task) -> Policy:
+    settings = task.settings.bace.model_copy(update=task.options.get("changes"))
+    job, data = _train(task, TRAIN_BACE, settings)
+    episodes = 2 * settings.warm_episodes + settings.rounds * settings.episodes_per_round
+    job.costs(model=_playing(task, data, episodes, 2 * task.settings.proposals.samples))
+    return _choosing(task, job, actor=None)
+
+
+def _archer(task: Task) -> Policy:
+    settings = task.settings.archer
+    job, data = _train(task, TRAIN_ARCHER, settings)
+    replayed = settings.replayed * settings.samples / TURNS
+    usage = _playing(task, data, settings.rounds * (settings.episodes_per_round + replayed), 1)
+    actor = task.tuned_policy([sft(task), job.costs(model=usage._replace(learnt=usage.read))])
+    return _choosing(task, job, actor.model) if task.options.get("critic_decides") else actor
+
+
+def _train(task: Task, step: Step, settings: Any) -> tuple[Job, Data]:
+    game, data = task.benchmark.game(task)
+    job = task.train(
+        step,
+        [sft(task)],
+        episodes=data.file,
+        at_most=data.at_most,
+        stakes=game.stakes,
+        view=game.view,
+        settings=settings,
+        **_backbone(task),
+    )
+    return job, data
+
+
+def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> Policy:
+    """The policy that lets a critic choose between a proposed question and a proposed answer."""
+    arguments = {"actor": actor, "critic": critic.output(), "seed": task.arm.seed}
+    return Policy(
+        task.model([sft(task)]),
+        trained=True,
+        steps={"play": CHOOSE},
+        arguments=arguments | _backbone(task),
+        replies=2 * task.settings.proposals.samples,
+    )
+
+
+def _backbone(task: Task) -> dict[str, Any]:
+    """The frozen model's proposals, and the folder in which all its critics share its states."""
+    proposals, frozen = task.settings.proposals, task.model([sft(task)])
+    cache = task.planner.cache("states", 1, model=frozen, proposals=proposals, seed=task.arm.seed)
+    return {"proposals": proposals, "cache": cache}
+
+
+def _playing(task: Task, data: Data, episodes: float, moves_per_turn: float) -> Usage:
+    written = episodes * moves_per_turn * data.reply_tokens
+    read = episodes * data.tokens / data.items + written
+    return Usage(episodes * TURNS, read, written, at_once=task.settings.episodes_per_batch)
+
+
+_NEEDS = [Feature.CANDIDATES, Feature.DEMONSTRATIONS, Feature.REWARD]
+METHODS = [
+    Method(
+        "archer",
+        Look("ArCHer", "#DDCC77", 110),
+        _NEEDS,
+        _archer,
+        trains=True,
+        settings_kind=CriticSettings,
+        check=lambda settings: settings.archer.check_follows(settings.sft, "archer"),
+    ),
+    Method(
+        "bace",
+        Look("BACE", "#D55E00", 120),
+        _NEEDS,
+        _bace,
+        trains=True,
+        settings_kind=CriticSettings,
+    ),
+]

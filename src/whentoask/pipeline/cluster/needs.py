@@ -1,4 +1,4 @@
-"""What each job needs of a machine, estimated from its study's workload and its models' sizes."""
+"""What each job needs of a machine, estimated from its workload and its models' sizes."""
 
 import json
 import math
@@ -14,7 +14,6 @@ from whentoask.models.architecture import Architecture, default_tokens_per_pass,
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage, Workload
-from whentoask.studies.registry import STUDIES
 from whentoask.training.settings import RewardTraining, Training, is_sharded
 
 # Operations a second: a core's as the reference run achieved them, and a GPU's as assumed.
@@ -59,7 +58,7 @@ class Estimates:
 
     def seconds(self, job: Job) -> float:
         """Corrected by how long the finished jobs of the same step really took."""
-        return self.of(job).seconds * self.corrections.get((job.study, job.step), 1)
+        return self.of(job).seconds * self.corrections.get((job.study, job.step.name), 1)
 
     @cached_property
     def corrections(self) -> dict[tuple[str, str], float]:
@@ -69,14 +68,14 @@ class Estimates:
             if job.models and job.manifest.exists():
                 manifest = read_stored(job.manifest, Manifest)
                 if not manifest.statistics.get("resumed"):
-                    taken[job.study, job.step] += manifest.seconds
-                    expected[job.study, job.step] += self.of(job).seconds
+                    taken[job.study, job.step.name] += manifest.seconds
+                    expected[job.study, job.step.name] += self.of(job).seconds
         return {step: taken[step] / expected[step] for step in taken}
 
     def of(self, job: Job) -> Needs:
         if not job.models:
             return Needs(seconds=300 if job.stage == "train" else 5)
-        workload = STUDIES[job.study].workload(job, self.plan.studies[job.study].checked)
+        workload = job.workload
         local = {role: one for role, one in job.models.items() if "endpoint" not in one}
         training = _training(job)
         processes, weights = self._layout(job, local, training)

@@ -88,7 +88,9 @@ def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
     asked = request(site, 60 * hours, cpus=2, gb=8)
     _try(asked)
     output.parent.mkdir(parents=True, exist_ok=True)
-    return _submit([*as_flags(asked), *naming, f"--output={output}", "--open-mode=append"], plan, command)
+    return _submit(
+        [*as_flags(asked), *naming, f"--output={output}", "--open-mode=append"], plan, command
+    )
 
 
 def _try(asked: Request) -> None:

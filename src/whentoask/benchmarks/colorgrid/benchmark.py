@@ -1,0 +1,170 @@
+"""The colour grids' settings and jobs: rounds, listening, replies, follow-ups and scoring."""
+
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from whentoask.core.errors import unknown
+from whentoask.core.schema import Settings
+from whentoask.core.step import Step
+from whentoask.environments.grids.metrics import HEADLINE, METRICS
+from whentoask.environments.grids.votes import Samples
+from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task
+from whentoask.planning.folds import Fold, Folds
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.workload import EXCHANGE, Trial, Usage
+
+_GRIDS = "whentoask.environments.grids"
+DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.demo:write")
+FOLD = Step("prepare.colorgrid", 1, f"{__package__}.games:fold")
+SUBSET = Step("prepare.colorgrid_subset", 1, f"{__package__}.games:subset")
+STEPS = {
+    "listen": Step("predict.listen", 1, f"{_GRIDS}.listener:predict"),
+    "follow_up": Step("predict.follow_up", 1, f"{_GRIDS}.listener:follow_up"),
+}
+PERSON_REPLIES = Step("prepare.person_replies", 1, f"{_GRIDS}.worksheet:by_person")
+RULE_REPLIES = Step("prepare.rule_replies", 1, f"{_GRIDS}.replies:by_rule")
+MODEL_REPLIES = Step("predict.replies", 1, f"{_GRIDS}.replies:by_model")
+SCORE = Step("score.grids", 1, f"{_GRIDS}.score:score")
+
+DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_subset"}
+ROUNDS_PER_GAME, GAMES, SUBSET_ROUNDS = 55, 197, 500
+PROMPT_TOKENS = 400  # with the image
+ASKED = 0.3  # of the rounds
+
+
+class GameFold(Fold):
+    unit = "games"
+    games: PositiveInt | None = None
+
+
+class ColorgridSettings(Settings):
+    folds: Folds[GameFold]
+    rounds: PositiveInt | None = None  # of the test games, for a vision-language model
+    subset: bool = False  # whether the paper's 500 rounds are played too
+    samples: Samples = Samples()
+    follow_up: bool = True
+    speaker: str | None = None  # a vision-language model; None uses the rule
+    replies: dict[str, Path] = Field(default_factory=dict)  # a person's sheet, by listener
+
+    @model_validator(mode="after")
+    def _replies_have_listeners(self) -> Self:
+        models = dict(self)["models"]
+        for name in self.replies.keys() - set(models):
+            raise ValueError(f"`replies` names an {unknown('listener', name, models)}")
+        return self
+
+
+class _Heard(NamedTuple):
+    """A listener's first pass over a fold."""
+
+    task: Task
+    policy: Policy
+    fold: str
+    rounds: float
+    transcripts: Given
+
+
+class Colorgrid(Benchmark):
+    """A policy may replace the steps `listen` and `follow_up`."""
+
+    name = "colorgrid"
+    has = frozenset({Feature.IMAGES})
+    settings_kind, metrics, headline = ColorgridSettings, METRICS, HEADLINE
+    quotes = f"{_GRIDS}.quotes:chats"
+    looks: ClassVar = {
+        "baseline": Look("Baseline", "#4477AA", 240),
+        "msp": Look("MSP", "#EE7733", 250),
+        "clarification": Look("May ask", "#009988", 260),
+        "follow_up": Look("After a reply", "#EE3377", 270),
+        "human": Look("Human listeners", "#222255", 280),
+    }
+
+    def fold(self, name: str, at_most: int | None = None) -> Data:
+        folds, planner = self.settings.folds, self.planner
+        fold = getattr(folds, "test" if name == "subset" else name)
+        demo = fold.file == "demo"
+        archive = planner.demo(DEMO).output("games.tar") if demo else planner.data(fold.file)
+        if name == "subset":
+            job, count = planner.job(SUBSET, name, {"fold": name}, archive=archive), SUBSET_ROUNDS
+        else:
+            cut = {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most}
+            job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
+            count = at_most or ROUNDS_PER_GAME * (fold.games or GAMES)
+        return Data(job.output("rounds.jsonl"), count, count * PROMPT_TOKENS, reply_tokens=12)
+
+    def training(self, task: Task, at_most: int | None = None) -> Data:
+        return self.fold("train", at_most)
+
+    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+        """A listener that was trained here is cheap. It plays every round, and the dev fold too."""
+        runs = []
+        for fold in ["dev"] * policy.trained + ["test"] + ["subset"] * self.settings.subset:
+            data = self.fold(fold, None if policy.trained else self.settings.rounds)
+            job = self._job("listen", task, policy, fold, rounds=data.file, **policy.arguments)
+            job.costs(model=self._usage(data.items))
+            heard = _Heard(task, policy, fold, data.items, job.output("transcripts.jsonl"))
+            runs.append({"heard": heard})
+        return runs
+
+    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+        """All of a model's requests get their replies in one job, so a person fills one sheet."""
+        by_model: dict[str, list[_Heard]] = {}
+        for run in runs:
+            by_model.setdefault(run["heard"].task.arm.model, []).append(run["heard"])
+        followed = []
+        for model, passes in by_model.items():
+            passes.sort(key=lambda heard: list(DATASETS).index(heard.fold))
+            replies = self._replies(model, passes).output("replies.jsonl")
+            followed += [self._followed_up(heard, replies) for heard in passes]
+        return self.planner.job(SCORE, "outcomes", runs=followed)
+
+    def trial(self) -> Trial:
+        return Trial([EXCHANGE], PROMPT_TOKENS + 2 * self.settings.samples.max_request_tokens)
+
+    def _replies(self, model: str, passes: list[_Heard]) -> Job:
+        planner, settings = self.planner, self.settings
+        transcripts = [heard.transcripts for heard in passes]
+        if model in settings.replies:
+            sheet = planner.own_file(settings.replies[model])
+            return planner.job(PERSON_REPLIES, "replies", transcripts=transcripts, sheet=sheet)
+        if not settings.speaker:
+            return planner.job(RULE_REPLIES, "replies", transcripts=transcripts)
+        speaker = planner.seeing_model(settings.speaker)
+        requests = ASKED * sum(heard.rounds for heard in passes)
+        job = planner.job(MODEL_REPLIES, "replies", transcripts=transcripts, model=speaker)
+        return job.costs(model=self._usage(requests)._replace(calls=requests, sent=0))
+
+    def _followed_up(self, heard: _Heard, replies: Given) -> Run:
+        task, policy, fold, rounds, transcripts = heard
+        follow_ups = None
+        if self.settings.follow_up:
+            job = self._job(
+                "follow_up", task, policy, fold, transcripts=transcripts, replies=replies
+            )
+            follow_ups = job.costs(model=self._usage(ASKED * rounds)).output("follow_ups.jsonl")
+        return _labels(task, fold) | {"transcripts": transcripts, "follow_ups": follow_ups}
+
+    def _job(self, purpose: str, task: Task, policy: Policy, fold: str, **inputs: Any) -> Job:
+        return self.planner.job(
+            policy.steps.get(purpose, STEPS[purpose]),
+            f"{purpose}_{fold}",
+            _labels(task, fold),
+            model=policy.model,
+            settings=self.settings.samples,
+            seed=task.arm.seed,
+            **inputs,
+        )
+
+    def _usage(self, rounds: float) -> Usage:
+        samples = self.settings.samples
+        written = samples.count * samples.max_answer_tokens / 4 + samples.max_request_tokens / 3
+        read = 2 * PROMPT_TOKENS  # to choose, and to choose or ask
+        calls = rounds * (samples.count + 2)
+        return Usage(calls, rounds * read, rounds * written, at_once=3, sent=calls * PROMPT_TOKENS)
+
+
+def _labels(task: Task, fold: str) -> dict[str, Any]:
+    """One run gives several rows of outcomes, so it has no method of its own."""
+    return {"dataset": DATASETS[fold], "model": task.arm.model, "seed": task.arm.seed}

@@ -1,0 +1,145 @@
+"""The settings and jobs of the open-domain sets: samples, rebuilt sets, evaluations and scoring."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PositiveInt, StringConstraints, model_validator
+
+from whentoask.benchmarks.open_qa.environment import Quiz
+from whentoask.benchmarks.open_qa.metrics import HEADLINE, METRICS
+from whentoask.benchmarks.open_qa.records import HELD_OUT
+from whentoask.core.schema import Settings
+from whentoask.core.step import Step
+from whentoask.environments.questions.benchmark import QuestionBenchmark, player_of
+from whentoask.planning.benchmark import Data, Policy, Run, Task
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.method import MethodNames
+from whentoask.planning.planner import Planner
+from whentoask.planning.workload import EXCHANGE, Trial, Usage
+
+DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.demo:write")
+SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.samples:sample")
+REBUILD = Step("predict.rebuild", 1, f"{__package__}.rewrites:rebuild")
+SCORE = Step("score.open_qa", 1, f"{__package__}.score:score")
+
+SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
+REBUILT_QUESTIONS = 1000  # half of them ambiguous
+TRAINING_QUESTIONS = 10_036
+TEST_QUESTIONS = {"ambigqa": 2_002, "situatedqa": 1_700}  # the mean of its two; others have 1,000
+QUESTION_TOKENS, ANSWER_TOKENS = 16, 8
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
+
+
+class QuestionSet(Settings):
+    file: str | None = None  # a name in data.yaml, or "demo"
+    path: Path | None = None  # or a file of the user's
+    layout: Literal["ambigqa", "situatedqa", "authors", "webquestions", "triviaqa", "freebaseqa"]
+    questions: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _has_a_file(self) -> Self:
+        if not (self.file or self.path):
+            raise ValueError("give `file` or `path`")
+        return self
+
+
+class OpenQaSettings(Settings):
+    methods_on_dev: MethodNames
+    train: QuestionSet
+    held_out: PositiveInt  # questions of the training file, set aside for choosing settings
+    tests: dict[Name, QuestionSet | None]  # None leaves one out
+    rewriter: str | None = None
+    max_new_tokens: PositiveInt
+    questions_per_batch: PositiveInt
+    later_questions: PositiveInt | None = None  # how many training questions DPO and GRPO get
+
+    @model_validator(mode="after")
+    def _sets_are_usable(self) -> Self:
+        tests = {name: source for name, source in self.tests.items() if source}
+        if not tests or HELD_OUT in tests:
+            raise ValueError("`tests` needs at least one set, and none called `held_out`")
+        if self.train.layout in SOURCES:
+            raise ValueError(f"a {self.train.layout} file has no ambiguous question to train on")
+        if not self.rewriter and any(source.layout in SOURCES for source in tests.values()):
+            raise ValueError("a test set that is to be rebuilt needs a `rewriter`")
+        return self
+
+
+class OpenQa(QuestionBenchmark):
+    """A task's options may name fewer `tests`. For each model, one task `lends`."""
+
+    name = "ambigqa"
+    settings_kind, metrics, headline = OpenQaSettings, METRICS, HEADLINE
+    quotes = f"{__package__}.quotes:chats"
+
+    def __init__(self, planner: Planner, settings: Any) -> None:
+        super().__init__(planner, settings)
+        self.environment = self.teacher = Quiz()
+        self.batch = settings.questions_per_batch
+        self.records_to_pair = self.records_to_play = settings.later_questions
+        self.held_out = self._sample(HELD_OUT, settings.train, settings.held_out)
+        self.tests = {
+            name: self._test(name, source) for name, source in settings.tests.items() if source
+        }
+
+    def training(self, task: Task, at_most: int | None = None) -> Data:
+        source = self.settings.train
+        take = min(filter(None, [source.questions, at_most]), default=None)
+        return self._sample("train", source, take, skip=self.settings.held_out)
+
+    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+        chosen, player = task.options.get("tests", self.tests), player_of(policy)
+        folds = {"test": dict(self.tests[name] for name in chosen if name in self.tests)}
+        on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
+        if on_dev or player.tunes or task.options.get("lends"):
+            folds["dev"] = {HELD_OUT: self.held_out}
+        batch = max(self.batch // (player.samples or 1), 1)
+        files: dict[str, Given] = {}
+        for fold, sets in folds.items():
+            job = self.predict(f"{task.name}_{fold}", task.arm.labels, policy, sets, batch=batch)
+            files |= {name: job.output(f"{name}.jsonl") for name in sets}
+        return [self.run(task, policy, files, tuning=files.get(HELD_OUT))]
+
+    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+        return self.planner.job(SCORE, "outcomes", runs=runs)
+
+    def trial(self) -> Trial:
+        return Trial([EXCHANGE[:1]], 150 + 3 * self.settings.max_new_tokens)
+
+    def _test(self, name: str, source: QuestionSet) -> tuple[str, Data]:
+        """The set's name in the outcomes, and its questions."""
+        if source.layout not in SOURCES:
+            return name, self._sample(name, source, source.questions)
+        name += "_rebuilt"  # so that it can never stand beside the published scores
+        pairs = ((source.questions or REBUILT_QUESTIONS) + 1) // 2
+        job = self.planner.job(
+            REBUILD,
+            name,
+            {"dataset": name, "step": "rebuild"},
+            model=self.planner.model(self.settings.rewriter),
+            questions=self._sample(source.layout, source, None).file,
+            pairs=pairs,
+        )
+        tokens = 3 * pairs * QUESTION_TOKENS
+        job.costs(model=Usage(3 * pairs, tokens, tokens, at_once=self.batch))
+        return name, _questions(job, 2 * pairs)
+
+    def _sample(self, name: str, source: QuestionSet, take: int | None, skip: int = 0) -> Data:
+        trains = source is self.settings.train
+        whole = TRAINING_QUESTIONS if trains else TEST_QUESTIONS.get(source.layout, 1_000)
+        if source.path:
+            file = self.planner.own_file(source.path)
+        elif source.file == "demo":
+            file = self.planner.demo(DEMO).output(f"{'train' if trains else source.layout}.json")
+            whole = 40
+        else:
+            file = self.planner.data(str(source.file))
+        job = self.planner.job(
+            SAMPLE, name, {"dataset": name}, file=file, layout=source.layout, skip=skip, take=take
+        )
+        return _questions(job, take or whole)
+
+
+def _questions(job: Job, count: int) -> Data:
+    return Data(job.output("questions.jsonl"), count, count * QUESTION_TOKENS, ANSWER_TOKENS)

@@ -1,0 +1,182 @@
+"""SIMMC's settings and jobs: folds, gold paths, the best play, evaluations and scoring."""
+
+from typing import Any
+
+from pydantic import PositiveInt
+
+from whentoask.core.schema import Settings
+from whentoask.core.step import Step
+from whentoask.environments.reference_game.environment import MOVE_TOKENS, TURNS, ReferenceGame
+from whentoask.environments.reference_game.metrics import HEADLINE, METRICS
+from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.planning.benchmark import Benchmark, Data, Feature, Policy, Run, Task
+from whentoask.planning.folds import Fold, Folds
+from whentoask.planning.jobs import Job
+from whentoask.planning.method import MethodNames
+from whentoask.planning.workload import INSTRUCTED, Trial, Usage
+
+_GAME = "whentoask.environments.reference_game"
+DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
+FOLD = Step("prepare.simmc", 1, f"{__package__}.folds:fold")
+BALANCE = Step("prepare.balance", 1, f"{__package__}.folds:balance")
+DEPTHS = Step("prepare.depths", 1, f"{_GAME}.references:count_depths")
+REFERENCES = Step("prepare.references", 1, f"{_GAME}.references:play_all")
+GOLD_MOVES = Step("prepare.gold_moves", 1, f"{_GAME}.imitation:demonstrations")
+GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{_GAME}.imitation:preferences")
+PLAY = Step("predict.game", 1, f"{_GAME}.speakers:predict")
+SCORE = Step("score.game", 1, f"{_GAME}.score:score")
+
+DATASETS = {"test": "simmc", "dev": "simmc_dev"}
+SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
+CATALOGUES = ("fashion_prefab_metadata_all.json", "furniture_prefab_metadata_all.json")
+EPISODES_IN = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
+EPISODES_PER_SCENE = 7.5
+
+
+class SceneFold(Fold):
+    unit = "scenes"
+    scenes: PositiveInt | None = None
+
+
+class SimmcSettings(Settings):
+    methods_on_dev: MethodNames
+    folds: Folds[SceneFold]
+    game: Stakes = Stakes()
+    view: View = View()
+    max_new_tokens: PositiveInt
+    episodes_per_batch: PositiveInt
+    episodes_per_depth: PositiveInt | None = None
+    later_episodes: PositiveInt | None = None  # of those, how many the methods after SFT get
+
+
+class Simmc(Benchmark):
+    """A task's options may give other `stakes`. A policy may replace the step `play`."""
+
+    name = "simmc"
+    has = frozenset(
+        {
+            Feature.DIALOGUE,
+            Feature.DEMONSTRATIONS,
+            Feature.PREFERENCES,
+            Feature.REWARD,
+            Feature.CANDIDATES,
+        }
+    )
+    settings_kind, metrics, headline = SimmcSettings, METRICS, HEADLINE
+    quotes = f"{_GAME}.quotes:chats"
+
+    def fold(self, name: str) -> Data:
+        fold, planner = getattr(self.settings.folds, name), self.planner
+        if fold.file == "demo":
+            output = planner.demo(DEMO).output
+            files = [output(file) for file in ("dialogues.json", "scenes.zip", *CATALOGUES)]
+            count: float = 2 * (fold.scenes or 30)
+        else:
+            names = [fold.file, SCENES, *(f"simmc/{file}" for file in CATALOGUES)]
+            files = [planner.data(file) for file in names]
+            whole = EPISODES_IN.get(fold.file.rpartition("_")[2].removesuffix(".json"), 950)
+            count = fold.scenes * EPISODES_PER_SCENE if fold.scenes else whole
+        job = planner.job(
+            FOLD,
+            name,
+            dialogues=files[0],
+            scenes=files[1],
+            catalogues=files[2:],
+            skip=self.settings.folds.taken_before(name),
+            take=fold.scenes,
+        )
+        return self._episodes(job, count)
+
+    def training(self, task: Task, at_most: int | None = None) -> Data:
+        """The training fold, with as many episodes of each depth as the settings allow."""
+        fold, per_depth = self.fold("train"), self.settings.episodes_per_depth
+        job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
+        count = 4 * per_depth if per_depth else fold.items
+        return self._episodes(job, min(count, at_most or count))._replace(at_most=at_most)
+
+    def demonstrations(self, task: Task) -> Data:
+        """The same for all stakes: the gold questions depend on neither cost nor noise."""
+        return self._gold(GOLD_MOVES, "demonstrations", self.training(task))
+
+    def preferences(self, task: Task) -> Data:
+        data = self.training(task, self.settings.later_episodes)
+        return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
+
+    def game(self, task: Task) -> tuple[ReferenceGame, Data]:
+        environment = ReferenceGame(stakes=self._stakes(task), view=self.settings.view)
+        return environment, self.training(task, self.settings.later_episodes)
+
+    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+        on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
+        game = task.arm.variant if "stakes" in task.options else ""
+        return [
+            task.arm.labels
+            | {
+                "transcripts": self._play(task, policy, fold).output("transcripts.jsonl"),
+                "contest": (fold, game, self._stakes(task)),
+            }
+            for fold in ["dev"] * on_dev + ["test"]
+        ]
+
+    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+        by_contest: dict[tuple, list[Run]] = {}
+        for run in runs:
+            by_contest.setdefault(run.pop("contest"), []).append(run)
+        contests = [self._contest(*contest) | {"runs": own} for contest, own in by_contest.items()]
+        return self.planner.job(SCORE, "outcomes", contests=contests)
+
+    def trial(self) -> Trial:
+        replies = self.settings.max_new_tokens * (self.settings.game.max_questions + 1)
+        return Trial([INSTRUCTED], 2 * _prompt_tokens(self.settings.view) + replies)
+
+    def _stakes(self, task: Task) -> Stakes:
+        return task.options.get("stakes", self.settings.game)
+
+    def _play(self, task: Task, policy: Policy, fold: str) -> Job:
+        settings, data, step = self.settings, self.fold(fold), policy.steps.get("play", PLAY)
+        plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
+        job = self.planner.job(
+            step,
+            f"{task.name}_{fold}",
+            task.arm.labels | {"dataset": DATASETS[fold]},
+            model=policy.model,
+            episodes=data.file,
+            rules=self._stakes(task).rules,
+            view=settings.view,
+            episodes_per_batch=settings.episodes_per_batch,
+            **(plain if step is PLAY else {}) | policy.arguments,
+        )
+        written = data.items * data.reply_tokens * policy.replies
+        usage = Usage(data.items * TURNS, data.tokens + written, written, sent=TURNS * data.tokens)
+        return job.costs(model=usage._replace(at_once=settings.episodes_per_batch))
+
+    def _contest(self, fold: str, game: str, stakes: Stakes) -> dict[str, Any]:
+        """A fold under some stakes, with what can be achieved there."""
+        episodes = self.fold(fold).file
+        depths = self.planner.job(DEPTHS, f"depths_{fold}", episodes=episodes)
+        solved = self.planner.job(
+            REFERENCES, f"references_{fold}", episodes=episodes, stakes=stakes
+        )
+        return {
+            "dataset": DATASETS[fold],
+            "game": game,
+            "stakes": stakes,
+            "episodes": episodes,
+            "depths": depths.output("depths.jsonl"),
+            "references": solved.output("references.jsonl"),
+        }
+
+    def _gold(self, step: Step, name: str, data: Data, **limit: int | None) -> Data:
+        rules, view = self.settings.game.rules, self.settings.view
+        job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **limit)
+        return data._replace(file=job.output("examples.jsonl"))
+
+    def _episodes(self, job: Job, count: float) -> Data:
+        tokens = count * _prompt_tokens(self.settings.view)
+        return Data(job.output("episodes.jsonl"), count, tokens, TURNS * MOVE_TOKENS)
+
+
+def _prompt_tokens(view: View) -> int:
+    history = 4 if view.history is None else view.history
+    described = 12 if view.described is None else view.described
+    return 50 + 40 * history + (35 if view.positions else 15) * described

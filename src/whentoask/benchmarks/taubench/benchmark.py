@@ -1,0 +1,207 @@
+"""τ-bench's settings and jobs: contexts, held-out gains, episodes and scoring."""
+
+from typing import Any, ClassVar
+
+from whentoask.benchmarks.taubench.settings import TaubenchSettings
+from whentoask.benchmarks.taubench.workload import QUESTION_TOKENS, episode_workload
+from whentoask.core.errors import UserError
+from whentoask.core.step import Step
+from whentoask.core.stored import Labels
+from whentoask.environments.clarifier.metrics import HEADLINE, METRICS
+from whentoask.environments.clarifier.records import PROBES
+from whentoask.environments.taubench.domains import TABLES
+from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import job_name
+from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage
+
+_CLARIFIER = "whentoask.environments.clarifier"
+DEMO = Step("prepare.taubench_demo", 1, f"{__package__}.demo:write")
+CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.contexts:fold")
+SURVEY = Step("prepare.survey", 1, f"{_CLARIFIER}.worlds:survey")
+PROBE = Step("prepare.probes", 1, f"{_CLARIFIER}.probes:probe")
+ASK = Step("predict.clarifier", 1, f"{_CLARIFIER}.probes:ask")
+MEASURE = Step("predict.gains", 1, f"{_CLARIFIER}.probes:measure")
+PLAY = Step("predict.episodes", 1, f"{_CLARIFIER}.episodes:play_all")
+SCORE = Step("score.clarifier", 1, f"{_CLARIFIER}.score:score")
+
+CONTEXTS_IN = {"train": 2_140, "held_out": 536}
+
+
+class Taubench(Benchmark):
+    """A policy's model is the clarifier, whose `max_new_tokens` and `temperature` it also gives.
+
+    A task's options may name other `agents`, another `clarifier`, or a `budget` of questions.
+    """
+
+    name = "taubench"
+    has = frozenset({Feature.TOOLS})
+    settings_kind, metrics, headline = TaubenchSettings, METRICS, HEADLINE
+    quotes = f"{_CLARIFIER}.quotes:chats"
+    looks: ClassVar = {
+        "missing_fact": Look("Draws out a missing fact", "#777777", 350),
+        "other_goals_fact": Look("Gets another goal's fact", "#777777", 360),
+        "unanswered": Look("Specific, but unanswered", "#777777", 370),
+        "catch_all": Look("Catch-all question", "#777777", 380),
+    }
+
+    def contexts(self, fold: str) -> Data:
+        """Those held out are always the logged ones, and none of their tasks is trained on."""
+        chosen, episodes = self.settings.contexts, self.settings.episodes
+        file = held_out = self._file("infogain/val.parquet")
+        if fold == "train" and chosen.source == "collected":
+            world = self._world("retail", "train", chosen.collected_tasks)
+            labels: Labels = {"method": "collect", "variant": ""}
+            file = self._episodes(labels, [world], episodes.agents[0], Policy(None), trials=1)
+        elif fold == "train":
+            file = self._file("infogain/train.parquet")
+        job = self.planner.job(
+            CONTEXTS,
+            fold,
+            file=file,
+            apart_from=held_out if fold == "train" else None,
+            take=getattr(chosen, fold),
+            characters=chosen.characters,
+            longest_goal=chosen.longest_goal,
+        )
+        count = getattr(chosen, fold) or CONTEXTS_IN[fold]
+        tokens = count * self._context_tokens
+        return Data(job.output("contexts.jsonl"), count, tokens, QUESTION_TOKENS)
+
+    def training(self, task: Task, at_most: int | None = None) -> Data:
+        return self.contexts("train")
+
+    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+        runs: list[Run] = []
+        if policy.model and "folder" in policy.model and not task.arm.variant:
+            runs.append({"arm": task.arm, "asked": self._ask(task, policy).output("asked.jsonl")})
+        episodes, worlds, method = self.settings.episodes, self._worlds(), task.arm.method
+        if worlds and method in (episodes.methods or [method]):
+            if other := task.options.get("clarifier"):
+                policy = Policy(self.planner.model(other), arguments=policy.arguments)
+            budget = {name: task.options[name] for name in task.options.keys() & {"budget"}}
+            files = [
+                self._episodes(task.arm.labels, worlds, agent, policy, **budget)
+                for agent in task.options.get("agents", episodes.agents[:1])
+            ]
+            runs.append(task.arm.labels | {"episodes": files})
+        return runs
+
+    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+        played = [run for run in runs if "episodes" in run]
+        probed = [
+            self._probed(model, [run for run in runs if "arm" in run and run["arm"].model == model])
+            for model in self.settings.models
+            if "folder" in self.planner.model(model)
+        ]
+        if not (probed or played):
+            raise UserError(
+                f"studies.{self.planner.study}: an endpoint cannot be scored, and no episode is to "
+                "be played."
+            )
+        tasks = None
+        if played:
+            survey = self.planner.job(SURVEY, "tasks", {"step": "survey"}, worlds=self._worlds())
+            tasks = survey.output("tasks.jsonl")
+        return self.planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
+
+    def trial(self) -> Trial:
+        context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
+        return Trial([INSTRUCTED], 60 + context + self.settings.dapo.max_new_tokens)
+
+    @property
+    def _context_tokens(self) -> float:
+        return 60 + self.settings.contexts.characters / 6  # few contexts are of the full length
+
+    def _ask(self, task: Task, policy: Policy) -> Job:
+        settings, data = self.settings, self.contexts("held_out")
+        job = self.planner.job(
+            ASK,
+            f"{task.name}_asks",
+            task.arm.labels,
+            model=policy.model,
+            strict_user=self.planner.helper(settings.strict_user),
+            contexts=data.file,
+            samples=settings.samples,
+            seed=task.arm.seed,
+            **policy.arguments,
+        )
+        questions, sent = data.items * settings.samples, data.tokens * settings.samples
+        written = questions * min(policy.arguments["max_new_tokens"], QUESTION_TOKENS)
+        return job.costs(
+            model=Usage(questions, data.tokens + written, written, at_once=16, sent=sent),
+            strict_user=Usage(questions, data.tokens, questions * 20, sent=sent + 200 * questions),
+        )
+
+    def _probed(self, model: str, runs: list[Run]) -> dict[str, Any]:
+        """The gains of a model's clarifiers and of the fixed probes, under the model as it came."""
+        planner, data = self.planner, self.contexts("held_out")
+        named = {f"{run['arm'].method} {run['arm'].seed}": run for run in runs}
+        arms = {name: run["arm"].labels for name, run in named.items()}
+        files = {name: run["asked"] for name, run in named.items()}
+        probes, seed = planner.job(PROBE, "probes", contexts=data.file), planner.config.seeds[0]
+        for name in PROBES:
+            arms[name] = {"model": model, "method": name, "variant": "", "seed": seed}
+            files[name] = probes.output(f"{name}.jsonl")
+        scorer = planner.model(model)
+        job = planner.job(
+            MEASURE, "gains", {"model": model}, scorer=scorer, contexts=data.file, arms=files
+        )
+        exchanges = data.items * len(files) * self.settings.samples
+        sent = exchanges * (self._context_tokens + 80)
+        job.costs(scorer=Usage(exchanges, data.tokens + exchanges * 80, sent=sent))
+        return {"contexts": data.file, "gains": job.output("gains.jsonl"), "arms": arms}
+
+    def _episodes(
+        self,
+        labels: Labels,
+        worlds: list[dict[str, Any]],
+        agent: str,
+        policy: Policy,
+        trials: int | None = None,
+        **changes: int,
+    ) -> Given:
+        episodes, clarifier = self.settings.episodes, policy.model
+        job = self.planner.job(
+            PLAY,
+            f"{job_name(labels)}_episodes",
+            labels,
+            agent=self.planner.model(agent),
+            user=self.planner.model(episodes.user),
+            clarifier=clarifier,
+            clarifier_tokens=policy.arguments.get("max_new_tokens"),
+            clarifier_temperature=policy.arguments.get("temperature"),
+            characters=clarifier and self.settings.contexts.characters,
+            full_intent=policy.arguments.get("full_intent", False),
+            worlds=worlds,
+            trials=trials or episodes.trials,
+            play=episodes.play.model_copy(update=changes),
+        )
+        return job.costs(**episode_workload(job, self._context_tokens)).output("episodes.jsonl")
+
+    def _worlds(self) -> list[dict[str, Any]]:
+        tasks = self.settings.episodes.tasks if self.settings.episodes else {}
+        return [self._world(domain, "test", take) for domain, take in tasks.items() if take != 0]
+
+    def _world(self, domain: str, split: str, take: int | None) -> dict[str, Any]:
+        def file(name: str) -> Given:
+            return self._file(f"taubench/{domain}/{name}")
+
+        return {
+            "domain": domain,
+            "tables": {table: file(f"{table}.json") for table in TABLES[domain]},
+            "policy": file("wiki.md"),
+            "tools": file("tools.tar"),
+            "tasks": file(f"tasks_{split}.py"),
+            "take": take,
+        }
+
+    def _file(self, name: str) -> Given:
+        if self.settings.contexts.source != "demo":
+            return self.planner.data(name)
+        if "airline" in name:
+            raise UserError(
+                f"studies.{self.planner.study}: the demo data has only a retail domain."
+            )
+        converted = name.replace(".tar", ".json").replace(".py", ".json")
+        return self.planner.demo(DEMO).output(converted)

@@ -1,0 +1,111 @@
+"""The interface between the benchmarks that have questions and the methods that run on them."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from whentoask.core.step import Component
+from whentoask.environments.questions.records import Transcript
+from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.training.examples import Demonstration, Playable, Preference
+
+Item = TypeVar("Item")
+
+
+class Speakers(NamedTuple):
+    """The models of one evaluation."""
+
+    model: LanguageModel
+    sampling: Sampling
+    user: LanguageModel | None = None  # None gives the data's own replies
+
+
+class Questions(Playable):
+    """How a benchmark's questions are put to a model, and how its replies are read."""
+
+    record: ClassVar[type[BaseModel]]  # a line of a prepared split
+    transcript: ClassVar[type[Transcript]]
+    stock_requests: ClassVar[Sequence[str]]  # for a method that decides to ask, but has no words
+    # Whether a method that finds nothing to train on stops the run. If not, it is left out.
+    demands_examples: ClassVar[bool] = False
+
+    @abstractmethod
+    def play(self, speakers: Speakers, records: Sequence[Any], prompted: bool) -> list[Any]:
+        """Let the model answer or ask. Only a `prompted` model is sure to be told that it may."""
+
+    @abstractmethod
+    def answer(self, speakers: Speakers, records: Sequence[Any]) -> list[Any]:
+        """Have the model answer without the choice of asking."""
+
+    def add_requests(self, speakers: Speakers, transcripts: Sequence[Any]) -> None:
+        """Also play what follows a stock request, in case something else decides to ask."""
+
+    @abstractmethod
+    def answer_again(self, speakers: Speakers, chats: Sequence[Chat]) -> list[str]:
+        """Answer the prompts of finished transcripts once more, with the speakers' sampling."""
+
+    @abstractmethod
+    def reflect(self, speakers: Speakers, transcripts: Sequence[Any]) -> list[str]:
+        """Ask the model whether each question that it has answered was ambiguous."""
+
+    @abstractmethod
+    def is_right(self, transcript: Any) -> bool:
+        """Whether the model's first words were the right response."""
+
+    @abstractmethod
+    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+        """How good these decisions are, for choosing a threshold. More is better."""
+
+    def normalised(self, answer: str) -> str:
+        """A form in which two wordings of one answer are equal."""
+        return answer
+
+    @abstractmethod
+    def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
+        """Examples of the right response to each question, by the benchmark's own labels."""
+
+    @abstractmethod
+    def preferences(self, records: Sequence[Any]) -> list[Preference]:
+        """Pairs that prefer the right action to the wrong one, by the benchmark's own labels."""
+
+    @abstractmethod
+    def example(self, transcript: Any, request: str | None) -> Demonstration:
+        """An example of making this request or, without one, of giving the right response."""
+
+    def reads_as_request(self, request: str) -> bool:
+        """Whether the scorer would take these words, as `example` writes them, for a request."""
+        return True
+
+    def draw(self, items: Sequence[Item], count: int, seed: int) -> list[Item]:
+        """A random sample of up to `count` items."""
+        return random.Random(seed).sample(items, min(count, len(items)))
+
+
+class Decision(NamedTuple):
+    asks: bool | None = None  # None leaves it to the model's own words
+    ask_score: float | None = None  # higher means readier to ask
+    valid: bool = True  # whether its grounds could be read
+
+
+class Player(Component):
+    """A policy for questions. This one lets the model answer or ask as it likes."""
+
+    name = "model"
+    tunes: ClassVar[bool] = False  # whether `threshold` is to be called
+    samples: ClassVar[int] = 0  # how many more answers it draws to each question
+
+    prompted: bool = False
+
+    def play(self, environment: Questions, speakers: Speakers, records: Sequence[Any]) -> list[Any]:
+        return environment.play(speakers, records, self.prompted)
+
+    def threshold(self, environment: Questions, transcripts: Sequence[Any]) -> float:
+        """Choose a threshold on transcripts that are not of the test split."""
+        raise NotImplementedError
+
+    def decide(self, environment: Questions, transcript: Any, threshold: float) -> Decision:
+        """Read a transcript. This is part of scoring, so it has no model."""
+        return Decision()

@@ -1,0 +1,36 @@
+"""The reference game for training on rewards: an episode's return weighs all of its turns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from whentoask.core.files import Records
+from whentoask.environments.reference_game import prompts
+from whentoask.environments.reference_game.episodes import Episode
+from whentoask.environments.reference_game.game import State
+from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.models.interface import Chat
+from whentoask.training.examples import Playable
+
+TURNS, MOVE_TOKENS = 2.5, 8  # in an episode and in a move, for estimates
+
+
+class ReferenceGame(Playable):
+    name = "reference_game"
+
+    stakes: Stakes
+    view: View
+
+    @property
+    def longest_episode(self) -> int:
+        """Every episode ends by itself: after its questions, a warning and one more turn."""
+        return self.stakes.max_questions + 2
+
+    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Episode]]:
+        return [(episode.id, episode) for episode in Records(file, Episode, at_most)]
+
+    def next_chat(self, problem: Episode, said: Sequence[str]) -> Chat | None:
+        state = State.of(problem, self.stakes, said)
+        return None if state.over else prompts.chat(state, self.view)
+
+    def reward(self, problem: Episode, said: Sequence[str]) -> float:
+        return State.of(problem, self.stakes, said).reward(self.stakes.question_cost)

@@ -1,0 +1,39 @@
+"""Direct preference optimisation on the benchmark's own pairs, from the SFT model."""
+
+from whentoask.core.step import Step
+from whentoask.methods.sft import SftSettings, sft
+from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
+from whentoask.planning.jobs import Job
+from whentoask.planning.method import Method
+from whentoask.planning.workload import Usage
+from whentoask.training.settings import PreferenceTraining
+
+TRAIN = Step("train.dpo", 1, "whentoask.training.dpo:train")
+
+
+class DpoSettings(SftSettings):
+    dpo: PreferenceTraining
+
+
+def train_on(task: Task, start: Job, pairs: Data) -> Policy:
+    settings = task.settings.dpo
+    job = task.train(TRAIN, [start], examples=pairs.file, settings=settings)
+    tokens = settings.epochs * pairs.tokens_with_replies  # the reference model reads them too
+    return task.tuned_policy([start, job.costs(model=Usage(read=tokens, learnt=tokens))])
+
+
+def check_adapter(settings: DpoSettings) -> None:
+    settings.dpo.check_follows(settings.sft, "dpo")
+
+
+METHODS = [
+    Method(
+        "dpo",
+        Look("DPO", "#009E73", 90),
+        [Feature.DEMONSTRATIONS, Feature.PREFERENCES],
+        lambda task: train_on(task, sft(task), task.benchmark.preferences(task)),
+        trains=True,
+        settings_kind=DpoSettings,
+        check=check_adapter,
+    )
+]

@@ -1,0 +1,146 @@
+"""What a benchmark offers to methods, and how it evaluates the policies that they make."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple
+
+from whentoask.analysis.metrics import Metric
+from whentoask.core.schema import Settings
+from whentoask.core.step import Component, Step
+from whentoask.core.stored import Arm
+from whentoask.planning.jobs import Given, Job
+from whentoask.planning.planner import Planner, job_name
+from whentoask.planning.workload import Trial
+
+Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
+
+
+class Feature(Enum):
+    """What a method may need of a benchmark. Each value completes the words "it needs"."""
+
+    DIALOGUE = "a dialogue in text, in which the model itself answers or asks"
+    DEMONSTRATIONS = "training items that show when to ask and what to answer"
+    PREFERENCES = "training items with a better and a worse reply"
+    REWARD = "episodes that end in a reward"
+    QUESTIONS = "questions that are answered in words"
+    TUNING_QUESTIONS = "labelled questions on which to choose a threshold"
+    CLEAR_QUESTIONS = "clear training questions with their answers"
+    CANDIDATES = "a list of candidates, which questions narrow down"
+    IMAGES = "images to choose between"
+    TOOLS = "an agent that serves a user with tools"
+
+
+class Look(NamedTuple):
+    """How a method or policy appears in tables and figures, which are ordered by `rank`."""
+
+    label: str
+    colour: str
+    rank: float = 500
+
+
+class Data(NamedTuple):
+    """A prepared file, with its rough size for estimates."""
+
+    file: Given
+    items: float
+    tokens: float  # of all its prompts, with each shared prefix counted once
+    reply_tokens: float  # that a model writes for one item
+    items_per_group: float = 1
+    at_most: int | None = None  # how many of the file's records are to be used
+
+    @property
+    def tokens_with_replies(self) -> float:
+        return self.tokens + self.items * self.reply_tokens
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a method has made, as a benchmark needs it for an evaluation."""
+
+    model: Any  # the argument that stands for the model, if there is one
+    trained: bool = False  # if so, it is made once for each seed
+    player: Component | None = None  # how it acts, if the model does not simply reply
+    steps: Mapping[str, Step] = field(default_factory=dict)  # in place of the benchmark's own
+    arguments: dict[str, Any] = field(default_factory=dict)  # more for the step that evaluates it
+    replies: float = 1  # how many replies it writes where a plain model writes one
+
+
+@dataclass(frozen=True)
+class Task:
+    """One arm of a study: a model, a method, a variant and a seed, on one benchmark."""
+
+    planner: Planner
+    benchmark: "Benchmark"
+    settings: Any  # the study's, which include the benchmark's and the method's
+    arm: Arm
+    options: Mapping[str, Any] = field(default_factory=dict)  # the study's, for this arm alone
+
+    @property
+    def name(self) -> str:
+        return job_name(self.arm.labels)
+
+    def but(self, **labels: Any) -> "Task":
+        return replace(self, arm=self.arm.but(**labels))
+
+    def variant(self, name: str, **options: Any) -> "Task":
+        return replace(self.but(variant=name), options=options)
+
+    def model(self, tuned: Sequence[Job] = ()) -> dict[str, Any]:
+        """The arm's model, after these training jobs."""
+        return self.planner.model(self.arm.model, tuned)
+
+    def train(self, step: Step, start: Sequence[Job], /, **arguments: Any) -> Job:
+        """A job that trains the arm's model with its seed, from where `start` left it."""
+        labels = self.arm.labels | self.benchmark.labels
+        model, seed = self.model(start), self.arm.seed
+        return self.planner.job(step, self.name, labels, model=model, seed=seed, **arguments)
+
+    def tuned_policy(self, tuned: Sequence[Job]) -> Policy:
+        return Policy(self.model(tuned), trained=True)
+
+
+class Benchmark(ABC):
+    """Items in splits, an environment in which they are played, a scorer and metrics."""
+
+    name: str
+    has: ClassVar[frozenset[Feature]]
+    settings_kind: ClassVar[type[Settings]]  # its keys in a study's section of the config
+    metrics: ClassVar[Mapping[str, Metric]]
+    headline: ClassVar[tuple[str, ...]]  # the metrics that a finished run prints
+    quotes: ClassVar[str]  # "module:function" that finds its transcripts for `whentoask show`
+    looks: ClassVar[Mapping[str, Look]] = {}  # of rows that it adds to the methods' own
+
+    def __init__(self, planner: Planner, settings: Any) -> None:
+        self.planner, self.settings = planner, settings
+        self.labels: dict[str, str] = {}  # that tell its jobs from another benchmark's in the study
+        self.lacks: dict[Feature, str] = {}  # what it `has` in kind but not in this data
+
+    @abstractmethod
+    def training(self, task: Task, at_most: int | None = None) -> Data:
+        """The training split, or its first records."""
+
+    @abstractmethod
+    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+        """Plan the jobs that let the policy act on the test items."""
+
+    @abstractmethod
+    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+        """Plan the job that writes the outcomes. `left_out` goes into its statistics."""
+
+    @abstractmethod
+    def trial(self) -> Trial:
+        """The prompts that a model must be able to take."""
+
+    def demonstrations(self, task: Task) -> Data:
+        """Examples for SFT."""
+        raise NotImplementedError
+
+    def preferences(self, task: Task) -> Data:
+        """Pairs for DPO."""
+        raise NotImplementedError
+
+    def game(self, task: Task) -> tuple[Any, Data]:
+        """The environment that gives rewards, and the problems to play in it."""
+        raise NotImplementedError

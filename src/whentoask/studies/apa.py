@@ -1,0 +1,60 @@
+"""Kim et al.: teach a model to ask about the questions that it perceives as ambiguous itself."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from whentoask.benchmarks.open_qa.benchmark import OpenQa, OpenQaSettings
+from whentoask.core.errors import unknown
+from whentoask.core.schema import Settings, each_once
+from whentoask.planning.benchmark import Task
+from whentoask.studies.study import Study, StudySettings
+
+SELECTIONS = ("random_gain", "lowest_gain", "highest_gain")
+SWEPT = ("apa_gen", "subset_rand", "subset_ent")
+
+
+class Ablations(Settings):
+    models: list[str] | None = None  # None is all
+    tests: list[str] = Field(min_length=1)
+    selections: Annotated[list[str], each_once("selection", SELECTIONS)]
+    thresholds: Annotated[list[float], each_once("threshold")]
+
+
+class AblationSettings(OpenQaSettings, StudySettings):
+    ablations: Ablations | None = None
+
+    @model_validator(mode="after")
+    def _ablations_can_run(self) -> Self:
+        if not self.ablations:
+            return self
+        for name in set(self.ablations.tests) - self.tests.keys():
+            raise ValueError(f"`ablations.tests` names {name}, which is not among `tests`")
+        if not any(self.tests[name] for name in self.ablations.tests):
+            raise ValueError("`ablations.tests` names only sets that are left out")
+        for name in set(self.ablations.models or ()) - set(self.models):
+            raise ValueError(f"`ablations.models` names an {unknown('model', name, self.models)}")
+        return self
+
+
+def ablations(main: Task) -> Iterator[Task]:
+    chosen = main.settings.ablations
+    if not chosen or main.arm.model not in (chosen.models or main.settings.models):
+        return
+    if main.arm.method == "apa_fixed":  # they have its stock requests, but select otherwise
+        for rule in chosen.selections:
+            yield main.variant(rule, selection=rule, tests=chosen.tests)
+    for threshold in chosen.thresholds if main.arm.method in SWEPT else ():
+        if threshold != main.settings.threshold:
+            yield main.variant(f"threshold_{threshold:g}", threshold=threshold, tests=chosen.tests)
+
+
+STUDY = Study(
+    "apa",
+    OpenQa,
+    always=["direct"],  # MCR and the trivial policies need the untrained model's answers
+    options={"direct": {"lends": True}},
+    variants=ablations,
+    settings_kind=AblationSettings,
+)

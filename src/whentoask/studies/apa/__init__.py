@@ -1,1 +1,0 @@
-"""Kim et al.: teach a model to ask about the questions that it perceives as ambiguous itself."""

@@ -1,1 +1,0 @@
-"""Ali et al.: does a vision-language model ask for clarification when it is unsure?"""

@@ -1,1 +1,0 @@
-"""The studies' methods on a data set of the user's own."""
