@@ -17,8 +17,9 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
-from whentoask.errors import UserError
-from whentoask.files import atomic
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic
 
 ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
 

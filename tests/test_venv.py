@@ -1,4 +1,4 @@
-"""scripts/venv.sh with real pip and no index, on a project whose only dependency is a mock torch."""
+"""scripts/venv.sh with real pip and no index, on a project that needs only a mock torch."""
 
 import os
 import shutil

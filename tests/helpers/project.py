@@ -29,8 +29,15 @@ class Project:
             shutil.copytree(
                 PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp")
             )
-        for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"):
-            shutil.copy(PROJECT / name, root)
+        for name in (
+            "dvc.yaml",
+            "params.yaml",
+            ".dvcignore",
+            ".gitignore",
+            "Snakefile",
+            "profiles",
+        ):
+            shutil.copy(PROJECT / name, root, follow_symlinks=False)
         (root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
         demo = root / "config/demo.yaml"  # one study is enough to try the workflow
         demo.write_text(demo.read_text().partition("\n  bace:")[0])

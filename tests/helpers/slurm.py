@@ -1,4 +1,4 @@
-"""A real Slurm with accounting, of one node with two fake GPUs, in namespaces with only loopback."""
+"""A real Slurm with accounting: one node and two fake GPUs, in namespaces with only loopback."""
 
 import os
 import shutil

@@ -1,37 +1,23 @@
 import re
-from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
-from whentoask.core import layout
+from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
-from whentoask.core.errors import UserError
-from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.targets import interpreter
-
-
-def path_option(name):
-    return Path(config[name]) if config.get(name) else None
-
-
-def list_option(name):
-    return config[name].split(",") if config.get(name) else ()
-
+from whentoask.pipeline.options import plan_from
+from whentoask.pipeline.repair import repair
+from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
 
 try:
-    plan = Plan(
-        config.get("scale", "demo"),
-        list_option("studies"),
-        path_option("overrides"),
-        path_option("data"),
-        list_option("without"),
-        path_option("site"),
-    )
+    plan = plan_from(config)
+    if workflow.is_main_process and not workflow.output_settings.dryrun:
+        repair(plan)
 except UserError as error:
     raise WorkflowError(str(error)) from None
+estimates = Estimates(plan)
 
 # The scheduler says these around every job, and no --quiet setting short of "all" stops it.
 logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
@@ -41,9 +27,7 @@ watch_slurm_jobs({path: job.log for path, job in plan.jobs.items()}.get)
 # Every rule runs this, which is also how to run one step by hand.
 IN_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
 MAKE = [*interpreter(IN_CONDA), "-m", "whentoask", "make", *plan.options()]
-MODULES = load_modules(plan.site)
 TRAINING, REPORT = (str(layout.ENVS / f"{name}.yaml") for name in ("training", "report"))
-CALLERS = [re.escape(job.name) for job in plan.jobs.values() if job.only_calls]
 STAMPS = [study.stamp for study in plan.studies.values()]
 # A study that an earlier call finished stays in the report.
 EARLIER = {
@@ -51,18 +35,40 @@ EARLIER = {
     for index in plan.results.glob("outcomes/*/index.json")
     if index.parent.name not in plan.studies
 }
-REPORT_CODE = sorted(layout.PACKAGE.glob("report/*.py")) + sorted(
-    layout.PACKAGE.glob("**/metrics.py")
-)
+REPORT_CODE = [
+    path
+    for pattern in ("report/*.py", "analysis/*.py", "**/metrics.py")
+    for path in sorted(layout.PACKAGE.glob(pattern))
+]
 
 
 wildcard_constraints:
-    scale=plan.scale,
+    scale=plan.results.name,
     study="[a-z]+",
     job="[^/]+",
 
 
-estimates = Estimates(plan)
+def experiments(wildcards):
+    """Each study's outcomes, and any job whose output has been damaged since they were made."""
+    return [*STAMPS, *(job.manifest for job in plan.damaged())]
+
+
+def jobs_where(chosen):
+    """A pattern for the names of the jobs that one rule takes."""
+    return "|".join(re.escape(job.name) for job in plan.jobs.values() if chosen(job)) or "none"
+
+
+def jobs_of_step(step):
+    return jobs_where(lambda job: job.step.name == step)
+
+
+def jobs_of_other_trainers():
+    named = [f"train.{name}" for name in NAMED_TRAINERS]
+    return jobs_where(lambda job: job.stage == "train" and job.step.name not in named)
+
+
+def predictions(only_calls):
+    return jobs_where(lambda job: job.stage == "predict" and job.only_calls == only_calls)
 
 
 def job_of(stage, wildcards):
@@ -70,13 +76,17 @@ def job_of(stage, wildcards):
     return plan.jobs[folder / "manifest.json"]
 
 
+def inputs_of(output, paths):
+    """Keys cover the inputs' content. So their age must not count, nor their loss once it is made."""
+    return [ancient(str(path)) for path in paths if path.exists() or not output.exists()]
+
+
 def needs(stage):
-    """A job's inputs. Its key covers their content, so their age must not count."""
-    return lambda wildcards: [ancient(str(path)) for path in job_of(stage, wildcards).needs]
+    return lambda wildcards: inputs_of((job := job_of(stage, wildcards)).manifest, job.needs)
 
 
 def asked(stage, name):
-    return lambda wildcards, attempt: request_for(job_of(stage, wildcards), estimates)[name]
+    return lambda wildcards: request_for(job_of(stage, wildcards), estimates)[name]
 
 
 def asks(stage):
@@ -91,7 +101,8 @@ def cores(stage):
 
 
 def all_runs(wildcards):
-    return [ancient(str(job.manifest)) for job in plan.studies[wildcards.study].jobs]
+    study = plan.studies[wildcards.study]
+    return inputs_of(study.stamp, [job.manifest for job in study.jobs])
 
 
 def parts_of_download(wildcards):

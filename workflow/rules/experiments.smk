@@ -1,65 +1,113 @@
-# The costly half. Each study's plan.py says which jobs there are; these rules only schedule them.
-#
-# A job logs to results/<scale>/logs/<stage>/<study>/<job>.log. That file is not declared here,
-# since Snakemake would delete it before each retry.
-
-
-ruleorder: call > predict
+# The costly half. The plan says which jobs there are, and these rules only schedule them.
 
 
 rule fetch:
+    """Download and verify a benchmark's file, or a model."""
     input:
         parts_of_download,
     output:
         "resources/{download}",
     log:
-        f"results/{plan.scale}/logs/fetch/{{download}}.log",
+        f"{plan.results}/logs/fetch/{{download}}.log",
     priority: 1
     localrule: True
     conda:
         TRAINING
+    params:
+        make=MAKE,
     shell:
-        "{MAKE:q} {output:q} --log {log:q}"
+        "{params.make:q} {output:q} --log {log:q}"
 
 
 rule prepare:
+    """Cut a fold, or write the examples that a method trains on."""
     input:
         needs("prepare"),
     output:
         "results/{scale}/runs/prepare/{study}/{job}/manifest.json",
+    log:
+        "results/{scale}/logs/prepare/{study}/{job}.log",
     localrule: True
     conda:
         TRAINING
+    params:
+        make=MAKE,
     shell:
-        "{MAKE:q} {output:q}"
+        "{params.make:q} {output:q}"
 
 
 rule train:
+    """Train by a step that has no rule of its own below."""
     input:
         needs("train"),
     output:
         "results/{scale}/runs/train/{study}/{job}/manifest.json",
+    log:
+        "results/{scale}/logs/train/{study}/{job}.log",
+    wildcard_constraints:
+        job=jobs_of_other_trainers(),
     conda:
         TRAINING
     threads: cores("train")
     resources:
         **asks("train"),
+    params:
+        make=MAKE,
+        modules=load_modules(plan.site),
     shell:
-        "{MODULES}{MAKE:q} {output:q}"
+        "{params.modules}{params.make:q} {output:q}"
+
+
+use rule train as train_sft with:
+    wildcard_constraints:
+        job=jobs_of_step("train.sft"),
+
+
+use rule train as train_dpo with:
+    wildcard_constraints:
+        job=jobs_of_step("train.dpo"),
+
+
+use rule train as train_grpo with:
+    wildcard_constraints:
+        job=jobs_of_step("train.grpo"),
+
+
+use rule train as train_archer with:
+    wildcard_constraints:
+        job=jobs_of_step("train.archer"),
+
+
+use rule train as train_bace with:
+    wildcard_constraints:
+        job=jobs_of_step("train.bace"),
+
+
+use rule train as train_dapo with:
+    wildcard_constraints:
+        job=jobs_of_step("train.dapo"),
 
 
 rule predict:
+    """Let a policy act, and keep its transcripts."""
     input:
         needs("predict"),
     output:
         "results/{scale}/runs/predict/{study}/{job}/manifest.json",
+    log:
+        "results/{scale}/logs/predict/{study}/{job}.log",
+    wildcard_constraints:
+        job=predictions(only_calls=False),
     conda:
         TRAINING
     threads: cores("predict")
     resources:
         **asks("predict"),
+    params:
+        make=MAKE,
+        modules=load_modules(plan.site),
     shell:
-        "{MODULES}{MAKE:q} {output:q}"
+        "{params.modules}{params.make:q} {output:q}"
 
 
 rule call:
@@ -68,29 +116,38 @@ rule call:
         needs("predict"),
     output:
         "results/{scale}/runs/predict/{study}/{job}/manifest.json",
+    log:
+        "results/{scale}/logs/predict/{study}/{job}.log",
     wildcard_constraints:
-        job="|".join(CALLERS) or "none",
+        job=predictions(only_calls=True),
     localrule: True
     conda:
         TRAINING
+    params:
+        make=MAKE,
     shell:
-        "{MAKE:q} {output:q}"
+        "{params.make:q} {output:q}"
 
 
 rule score:
+    """Turn a study's transcripts into one row of outcomes for each item."""
     input:
         needs("score"),
     output:
         "results/{scale}/runs/score/{study}/{job}/manifest.json",
+    log:
+        "results/{scale}/logs/score/{study}/{job}.log",
     localrule: True
     conda:
         TRAINING
+    params:
+        make=MAKE,
     shell:
-        "{MAKE:q} {output:q}"
+        "{params.make:q} {output:q}"
 
 
 rule collect:
-    """Replaces the study's folder of outcomes, and with it the stamp of any other settings."""
+    """Replace the study's folder of outcomes, and with it the stamp of any other settings."""
     input:
         all_runs,
     output:
@@ -100,5 +157,7 @@ rule collect:
     localrule: True
     conda:
         REPORT
+    params:
+        make=MAKE,
     shell:
-        "{MAKE:q} {output:q} --log {log:q}"
+        "{params.make:q} {output:q} --log {log:q}"

@@ -9,8 +9,11 @@ import typer
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG, REFERENCE, RESULTS
+from whentoask.models.spending import set_cap
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.planner import results_folder
+from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES
 
 app = typer.Typer(
@@ -30,6 +33,11 @@ Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. M
 Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
 Profile = Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile of your own.")]
 SiteFile = Annotated[Path | None, typer.Option(help="Your cluster's settings, to run on Slurm.")]
+Submit = Annotated[bool, typer.Option("--submit", help="Queue the controller too.")]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(metavar="DOLLARS", help="Stop before this scale has spent more on endpoints."),
+]
 
 
 @app.command()
@@ -43,25 +51,57 @@ def run(
     profile: Profile = None,
     directory: Directory = None,
     site: SiteFile = None,
-    submit: Annotated[bool, typer.Option("--submit", help="Queue the controller too.")] = False,
+    submit: Submit = False,
+    max_cost: MaxCost = None,
 ) -> None:
     """Run whatever is missing, up to the paper. Arguments after `--` go to Snakemake."""
     from whentoask.pipeline import launch
     from whentoask.report.terminal import print_results
 
-    if profile and profile != launch.SLURM and Path(profile).is_dir():
-        profile = str(Path(profile).resolve())
-    profile = profile or (launch.SLURM if site or submit else None)
+    set_cap(max_cost)
+    profile = _profile(profile, site, submit)
     chosen = _plan(scale, studies, config, data, without, profile, directory, site)
     if submit:
-        if profile != launch.SLURM:
-            raise UserError("--submit is for Slurm. Leave out --profile.")
         number = launch.submit(chosen, context.obj)
         print(f"The controller is job {number}. You can log out. To follow it: whentoask status")
         return
     launch.launch(chosen, profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
         print_results(chosen.results, shown_as=(directory or Path()) / chosen.results)
+
+
+@app.command()
+def rehearse(
+    context: typer.Context,
+    studies: Studies = None,
+    scale: Scale = "demo",
+    config: Overrides = None,
+    data: Data = None,
+    without: Without = None,
+    profile: Profile = None,
+    directory: Directory = None,
+    site: SiteFile = None,
+    submit: Submit = False,
+    max_cost: MaxCost = None,
+    stand_ins: Annotated[
+        bool, typer.Option("--stand-ins", help="Use tiny random models and invented data.")
+    ] = False,
+) -> None:
+    """Run one short job of every kind, on its longest items, before the real run."""
+    from whentoask.cli import rehearse as rehearsing
+    from whentoask.pipeline import launch
+
+    set_cap(max_cost)
+    profile = _profile(profile, site, submit)
+    rehearsal = Rehearsal.STAND_INS if stand_ins else Rehearsal.REAL
+    chosen = _plan(scale, studies, config, data, without, profile, directory, site, rehearsal)
+    if submit:
+        rehearsing.clear(chosen)
+        number = launch.submit(chosen, context.obj)
+        log = chosen.results / "logs" / f"controller-{number}.log"
+        print(f"The controller is job {number}. You can log out. Its table will be in {log}")
+        return
+    rehearsing.rehearse(chosen, profile, context.obj)
 
 
 @app.command()
@@ -135,7 +175,8 @@ def fetch(
     from whentoask.pipeline import readiness
 
     chosen = _plan(scale, studies, config, data, without, profile, directory, site)
-    readiness.fetch(chosen, [one for path, one in chosen.downloads.items() if not path.exists()])
+    missing = [download for path, download in chosen.downloads.items() if not path.exists()]
+    readiness.fetch(chosen, missing)
     print("All data and models are in place.")
     jobs, _ = chosen.pending()
     for problem in readiness.obstacles(chosen, jobs):
@@ -236,16 +277,25 @@ def make(
     without: Without = None,
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
     site: SiteFile = None,
+    rehearsal: Annotated[Rehearsal | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""
     from whentoask.pipeline.targets import recipe_for
 
     def plan_of(studies: list[str]) -> Plan:
-        return Plan(scale, studies, config, data, without or (), site)
+        return Plan(scale, studies, config, data, without or (), site, rehearsal)
 
-    recipe, usual_log = recipe_for(target, RESULTS / scale, plan_of)
+    recipe, usual_log = recipe_for(target, results_folder(scale, rehearsal), plan_of)
     with logging_to(log or usual_log):
         recipe()
+
+
+def _profile(profile: str | None, site: Path | None, submit: bool) -> str | None:
+    if submit and profile not in (None, "slurm"):
+        raise UserError("--submit is for Slurm. Leave out --profile.")
+    if profile and profile != "slurm" and Path(profile).is_dir():
+        return str(Path(profile).resolve())
+    return profile or ("slurm" if site or submit else None)
 
 
 def _plan(
@@ -257,13 +307,14 @@ def _plan(
     profile: str | None,
     directory: Path | None,
     site: Path | None,
+    rehearsal: Rehearsal | None = None,
 ) -> Plan:
     site = site or (CONFIG / "site.yaml" if profile == "slurm" else None)  # which has the defaults
     config, data, site = (path and path.resolve() for path in (config, data, site))
     if directory:
         directory.mkdir(parents=True, exist_ok=True)
         os.chdir(directory)
-    return Plan(scale, studies or (), config, data, without or (), site)
+    return Plan(scale, studies or (), config, data, without or (), site, rehearsal)
 
 
 def main() -> None:

@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 from whentoask.cli.reasons import Reasons
 from whentoask.core.terminal import say, show_table
-from whentoask.pipeline.cluster import needs
-from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.needs import (
+    ASSUMED_PARAMETERS,
+    SECONDS_PER_DECODING_STEP,
+    SPEED,
+    Estimates,
+    Needs,
+    Traffic,
+)
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.downloads import Download
@@ -20,6 +26,8 @@ def print_plan(plan: Plan) -> None:
         say(f"fetch {download}")
     for job in jobs:
         say(f"{job}: {reasons.of(job)}")
+    if adoptable := plan.adoptable():
+        say(f"{len(adoptable)} runs of an earlier version will be adopted, and not redone.")
     say(f"{len(jobs)} of {len(plan.jobs)} jobs to run.")
     if jobs:
         _print_costs(Estimates(plan), jobs, downloads)
@@ -36,43 +44,58 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
     show_table(list(lines[0]), [list(line.values()) for line in lines])
 
     each = [estimates.of(job) for job in jobs]
+    fetched = sum(download.gigabytes for download in downloads)
     say(
-        f"Downloads take {sum(one.gigabytes for one in downloads):,.1f} GB more, and a running "
-        f"job's checkpoints up to {max(one.checkpoints_gb for one in each):,.1f} GB."
+        f"Downloads take {fetched:,.1f} GB more, and a running "
+        f"job's checkpoints up to {max(needs.checkpoints_gb for needs in each):,.1f} GB."
     )
-    for model in sorted({model for one in each for model in one.calls}):
-        say(f"About {_rough(sum(one.calls.get(model, 0) for one in each))} calls to {model}.")
+    _print_calls(each)
     say(f"\nThe estimate rests on {listed(_grounds(estimates))}.")
+
+
+def _print_calls(each: Sequence[Needs]) -> None:
+    totals: dict[str, Traffic] = {}
+    for model, traffic in (pair for needs in each for pair in needs.calls.items()):
+        totals[model] = totals.get(model, Traffic()).plus(traffic)
+    for model, traffic in sorted(totals.items()):
+        tokens = f"{_rough(traffic.read / 1e6)}M tokens in and {_rough(traffic.written / 1e6)}M out"
+        cost = f", ${_rough(traffic.dollars)}" if traffic.dollars else ""
+        say(f"About {_rough(traffic.requests)} calls to {model}: {tokens}{cost}.")
+    if dollars := sum(traffic.dollars for traffic in totals.values()):
+        say(f"Paid endpoints cost about ${_rough(dollars)} in all. `--max-cost` sets a cap.")
 
 
 def _costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     each = [(estimates.of(job), estimates.seconds(job) / 3600) for job in jobs]
     costs = {"Jobs": str(len(jobs))}
     if estimates.device == "cuda":
-        costs["GPU-hours"] = _rough(sum(one.all_gpus * hours for one, hours in each))
-        costs["Most GPUs"] = str(max(one.all_gpus for one, _ in each))
-        costs["Weights and cache, GB"] = _rough(max(one.card_gb for one, _ in each))
+        costs["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
+        costs["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
+        costs["Weights and cache, GB"] = _rough(max(needs.card_gb for needs, _ in each))
     else:
         costs["Core-hours"] = _rough(sum(hours for _, hours in each))
     return costs | {
         "Longest job, h": _rough(max(hours for _, hours in each)),
-        "Memory, GB": _rough(max(one.memory_gb for one, _ in each)),
-        "Disk, GB": _rough(sum(one.disk_gb for one, _ in each)),
+        "Memory, GB": _rough(max(needs.memory_gb for needs, _ in each)),
+        "Disk, GB": _rough(sum(needs.disk_gb for needs, _ in each)),
     }
 
 
 def _grounds(estimates: Estimates) -> list[str]:
-    speed = f"{needs.SPEED['cpu'] / 1e9:g} GFLOP/s a core, as in the reference run"
+    speed = f"{SPEED['cpu'] / 1e9:g} GFLOP/s a core, as in the reference run"
     if estimates.device == "cuda":
         speed = (
-            f"cards of {estimates.site.gpu_memory_gb:.0f} GB at {needs.SPEED['cuda'] / 1e12:g} "
-            f"TFLOP/s and {1000 * needs.SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
+            f"cards of {estimates.site.gpu_memory_gb:.0f} GB at {SPEED['cuda'] / 1e12:g} "
+            f"TFLOP/s and {1000 * SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
             "not measured)"
         )
     grounds = ["rough token counts for each step", speed]
     for name in sorted(estimates.assumed):
-        size = needs.ASSUMED_PARAMETERS[estimates.device] / 1e9
+        size = ASSUMED_PARAMETERS[estimates.device] / 1e9
         grounds.append(f"{size:g}B parameters for {name} (its entry has no `parameters`)")
+    jobs = estimates.plan.jobs.values()
+    if rehearsed := {(job.study, job.kind) for job in jobs if estimates.measured(job)}:
+        grounds.append(f"a rehearsal, which measured {len(rehearsed)} kinds of job")
     if measured := len(estimates.corrections):
         grounds.append(f"the times of finished jobs, which correct {measured} kinds of step")
     return grounds

@@ -17,7 +17,7 @@ def prune(plan: Plan, studies: Sequence[str], delete: bool) -> None:
     """`plan` is of all studies, since they share the folders of checkpoints and caches."""
     with locked(plan):
         logs = (path.with_suffix(".log") for path in plan.results.glob("logs/*/*/*.attempt"))
-        if any(one and one.runs_here for one in map(last_attempt, logs)) or (
+        if any(attempt and attempt.runs_here for attempt in map(last_attempt, logs)) or (
             plan.site_file and slurm.queue(plan)
         ):
             raise UserError("Jobs are still running. Prune once they have ended.")
@@ -38,7 +38,7 @@ def prune(plan: Plan, studies: Sequence[str], delete: bool) -> None:
 
 def superseded(plan: Plan, studies: Sequence[str]) -> list[Path]:
     results, jobs = plan.results, plan.jobs.values()
-    used = {job.folder for job in jobs} | plan.caches
+    used = {job.folder for job in jobs} | plan.caches | set(plan.adoptable().values())
     used |= {job.scratch for job in jobs if not job.manifest.exists()}
     for path in results.glob("outcomes/*/index.json"):
         used |= {results / run.folder for run in read_stored(path, Index).runs}

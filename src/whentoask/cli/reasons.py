@@ -1,10 +1,12 @@
 """Why a job would run: what sets it apart from the most alike run that has finished."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.plan import Plan
@@ -18,6 +20,7 @@ IDENTIFYING = ("seed", "model.folder")
 class Reasons:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self.damaged = plan.damaged()
         self.by_key = {job.key: job for job in plan.jobs.values()}
 
     def of(self, job: Job) -> str:
@@ -25,6 +28,8 @@ class Reasons:
             if attempt.error:
                 return f"it failed ({attempt.error.splitlines()[0]})"
             return "it is running" if attempt.runs_here else "it was interrupted, and will resume"
+        if job in self.damaged:
+            return f"its {self.damaged[job]}"
         ours, compared = dict(_flat(job.identity)), []
         for earlier in _finished_in(job.folder.parent).get(job.name.rpartition("-")[0], ()):
             theirs = dict(_flat(earlier.arguments))
@@ -57,9 +62,9 @@ def _finished_in(folder: Path) -> dict[str, list[Manifest]]:
     found: dict[str, list[Manifest]] = {}
     paths = sorted(folder.glob("[!.]*/manifest.json"), key=lambda path: -path.stat().st_mtime)
     for path in paths:
-        found.setdefault(path.parent.name.rpartition("-")[0], []).append(
-            read_stored(path, Manifest)
-        )
+        with suppress(UserError):  # a damaged one explains nothing
+            manifest = read_stored(path, Manifest)
+            found.setdefault(path.parent.name.rpartition("-")[0], []).append(manifest)
     return found
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from whentoask.core.terminal import say, show_table
+from whentoask.models.spending import FILE as SPENDING_FILE
+from whentoask.models.spending import in_dollars, read_spending
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.cluster.scheduler import Queued
@@ -21,7 +23,7 @@ STATES = ("done", "running", "queued", "failed", "interrupted", "waiting")
 def print_status(plan: Plan, arguments: Sequence[str]) -> None:
     """`arguments` are those that the user gave, for the command that goes on."""
     queue = slurm.queue(plan) if plan.site_file else []
-    unfinished = set(plan.pending()[0])
+    unfinished, damaged = set(plan.pending()[0]), plan.damaged()
     states = {
         job: _state(job, queue) if job in unfinished else "done" for job in plan.jobs.values()
     }
@@ -29,10 +31,13 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
     lines = [[study, *(str(counts[study, state]) for state in STATES)] for study in plan.studies]
     show_table(["Study", *map(str.capitalize, STATES)], lines)
 
+    _print_spending(plan)
     failures = []
     for job, state in states.items():
         if state == "failed":
             failures.append((str(job), job.log))
+        elif state == "waiting" and job in damaged:
+            say(f"Damaged, and to be redone: {job}: its {damaged[job]}.")
         elif state in ("running", "interrupted"):
             say(f"{state.capitalize()}: {job}\n  Log: {job.log}{_caveat(plan, job)}")
     for name, log in [*failures, *_other_steps(plan)]:
@@ -42,7 +47,7 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
             failures.append((name, log))
 
     again = shlex.join(["whentoask", "run", *arguments])
-    controllers = [one for one in queue if one.comment.endswith("_controller")]
+    controllers = [queued for queued in queue if queued.comment.endswith("_controller")]
     if controllers and controllers[0].will_never_start:
         number, reason = controllers[0].id, controllers[0].reason
         step = f"the controller can never start ({reason}). Check the site file: scancel {number}"
@@ -55,16 +60,30 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
         step = f"no controller is running. Once its jobs have ended: {again}"
     elif failures:
         step = f"put right what failed, then: {again}"
-    elif plan.paper_is_current():
+    elif plan.paper_is_current() and not unfinished:
         step = f"nothing is left to run. Read {plan.results / 'paper.pdf'}"
     else:
         step = again
     say(f"Next: {step}")
 
 
+def _print_spending(plan: Plan) -> None:
+    spent = read_spending(plan.results / SPENDING_FILE)
+    for model, account in spent.accounts.items():
+        tokens = f"{account.input_tokens:,} tokens in and {account.output_tokens:,} out"
+        say(f"{model}: {account.requests:,} requests, {tokens}, {in_dollars(account.dollars)}.")
+        if unconfirmed := account.unconfirmed_dollars:
+            say(
+                f"  Requests that got no answer may have cost up to {in_dollars(unconfirmed)} more."
+            )
+    if spent.accounts:
+        cap = "" if spent.cap is None else f", under a cap of {in_dollars(spent.cap)}"
+        say(f"Spent at this scale: {in_dollars(spent.dollars)}{cap}.")
+
+
 def _state(job: Job, queue: Sequence[Queued]) -> str:
     attempt = last_attempt(job.log)
-    queued = next((one for one in queue if one.comment.endswith(job.name)), None)
+    queued = next((entry for entry in queue if entry.comment.endswith(job.name)), None)
     if attempt and attempt.runs_here:
         return "running"
     if queued:

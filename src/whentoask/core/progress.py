@@ -13,13 +13,14 @@ SECONDS_BETWEEN_LOG_LINES = 60
 
 console = Console(stderr=True)
 log = logging.getLogger(__name__)
+starts: list[float] = []  # when each piece of work began. All that precedes the first is start-up.
 
 
 @contextmanager
 def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes how much of `total` is done so far."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    last_logged = time.monotonic()
+    starts.append(last_logged := time.monotonic())
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:

@@ -21,6 +21,8 @@ Statistics = dict[str, float | str | bool]  # goes into the manifest, so never b
 class Workspace:
     out: Path  # becomes the job's keyed folder once the step returns
     scratch: Path  # survives a kill, so that the same job can resume; deleted on success
+    rehearsal: bool = False  # whether it has only a few items, on which a model may always fail
+    stand_ins: bool = False  # whether its models are random, so that all they write is noise
 
 
 @dataclass(frozen=True)

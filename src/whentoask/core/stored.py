@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from whentoask.core.errors import UserError, invalid
 from whentoask.core.step import Statistics
@@ -11,6 +11,10 @@ from whentoask.core.step import Statistics
 FORMAT = 1  # of every stored file but the manifest
 
 Labels = dict[str, str | int]  # model, method, variant, seed and dataset, where they apply
+
+
+class NewerFormatError(UserError):
+    """A file that a later release wrote. It must not be taken for a damaged one."""
 
 
 class Versioned(BaseModel):
@@ -33,6 +37,17 @@ class Arm(BaseModel):
         return self.model_copy(update=changes)
 
 
+class FileRecord(BaseModel):
+    bytes: int
+    sha256: str
+
+
+class Seal(Versioned):
+    """The files that a step of the report wrote."""
+
+    files: dict[str, FileRecord]
+
+
 class Manifest(Versioned):
     """How one keyed folder came to be."""
 
@@ -47,9 +62,11 @@ class Manifest(Versioned):
     device: str
     threads: int
     seconds: float  # of the attempt that finished
+    startup_seconds: float | None = None  # of those, the ones before its first item or update
     peak_memory_mb: int
     peak_gpu_memory_mb: int | None
     statistics: Statistics
+    outputs: dict[str, FileRecord] = {}  # by path in the folder. Format 1 has none.
 
 
 class Run(BaseModel):
@@ -67,6 +84,7 @@ class Index(Versioned):
     settings: dict[str, Any]
     as_shipped: bool  # whether those are the scale's own settings
     runs: list[Run]
+    rehearsal: bool = Field(False, exclude_if=lambda rehearsal: not rehearsal)
 
 
 Stored = TypeVar("Stored", bound=Versioned)
@@ -86,4 +104,6 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
 
 def check_format(path: Path, version: int, newest: int = FORMAT) -> None:
     if version > newest:
-        raise UserError(f"{path} has format {version}, but this whentoask reads {newest}. Upgrade.")
+        raise NewerFormatError(
+            f"{path} has format {version}, but this whentoask reads {newest}. Upgrade."
+        )

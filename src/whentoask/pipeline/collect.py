@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 
 from whentoask.core.files import atomic, write_text
+from whentoask.core.seals import write_seal
 from whentoask.core.stored import Index, Run
 from whentoask.pipeline.plan import Plan
 
@@ -50,6 +51,7 @@ def collect(plan: Plan, name: str) -> None:
             settings=study.settings,
             as_shipped=study.as_shipped,
             runs=runs,
+            rehearsal=bool(plan.rehearsal),
         )
         write_text(draft / "index.json", index.model_dump_json(indent=1) + "\n")
-        write_text(draft / study.stamp.name, "")
+        write_seal(draft / study.stamp.name, draft, [draft])

@@ -5,28 +5,63 @@ import socket
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from whentoask.models.source import Endpoint
+from whentoask.core.errors import UserError
+from whentoask.models import spending
+from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
+from whentoask.planning.planner import response_folder
 
 SECONDS_TO_CONNECT = 3
 
 
 def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
-    """A sentence for each model that these jobs call, and whose key or server is missing."""
-    # One that a job starts for itself has a `server` too, and so equals no entry's.
-    called = [one["endpoint"] for job in jobs for one in job.models.values() if "endpoint" in one]
-    tested = {model for study in plan.studies.values() for model in study.settings["models"]}
-    for name, entry in plan.config.models.items():
-        needed = entry.endpoint and entry.endpoint.model_dump() in called
-        if entry.endpoint and needed and (lack := _lack(entry.endpoint)):
-            way_out = f" To go on with the other models, pass --without {name}." * (name in tested)
-            yield f"{name} is not available: {lack}.{way_out}"
+    """A sentence for each model that these jobs call, and whose key, price or server is missing."""
+    for name, endpoint in _called(plan, jobs).items():
+        if lack := _lack(endpoint):
+            yield f"{name} is not available: {lack}.{_way_out(plan, name)}"
+
+
+def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+    """Send each endpoint one short request, which finds a retired model or a wrong key."""
+    for name, endpoint in _called(plan, jobs).items():
+        from whentoask.models.endpoint import EndpointModel
+
+        quick = endpoint.model_copy(update={"retries": min(endpoint.retries, 2)})
+        responses = response_folder(plan.scale, plan.rehearsal)  # beside which the cost is counted
+        responses.parent.mkdir(parents=True, exist_ok=True)
+        plain = plan.config.models[name].plain
+        try:
+            EndpointModel(
+                ModelSource(endpoint=quick, plain=plain, response_cache=responses)
+            ).check()
+        except UserError as error:
+            yield f"{name} failed its first request. {error}{_way_out(plan, name)}"
+
+
+def _called(plan: Plan, jobs: Sequence[Job]) -> dict[str, Endpoint]:
+    """The endpoints that others serve, by the names of their entries."""
+    sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
+    remote = [source["endpoint"] for source in sources if "server" not in source["endpoint"]]
+    fields = {"model", "url", "url_variable", "key_variable"}
+    places = [{field: endpoint[field] for field in fields} for endpoint in remote]
+    return {
+        name: entry.endpoint
+        for name, entry in plan.config.models.items()
+        if entry.endpoint and entry.endpoint.model_dump(include=fields) in places
+    }
+
+
+def _way_out(plan: Plan, name: str) -> str:
+    tested = any(name in study.checked.models for study in plan.studies.values())
+    return f" To go on with the other models, pass --without {name}." if tested else ""
 
 
 def _lack(endpoint: Endpoint) -> str | None:
     if endpoint.key_variable and not os.environ.get(endpoint.key_variable):
         return f"set {endpoint.key_variable} to its API key"
+    if endpoint.lacks_price and spending.cap() is not None:
+        return "--max-cost cannot hold until its `endpoint` has a `price`"
     if not endpoint.address:
         return f"serve {endpoint.model}, and set {endpoint.url_variable} to the server's base URL"
     if not endpoint.url:  # a server of one's own. Public ones are not probed, so plans work offline

@@ -16,6 +16,7 @@ from itertools import islice
 from pydantic import validate_call
 
 from whentoask import __version__
+from whentoask.core import progress, seals
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
@@ -28,7 +29,9 @@ from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.cluster.probe import problem_with_gpu
 from whentoask.pipeline.cluster.processes import helpers
 from whentoask.pipeline.cluster.servers import serving
-from whentoask.planning.jobs import Job
+from whentoask.pipeline.integrity import damage_to_run, memo_of
+from whentoask.planning.jobs import MANIFEST, Job
+from whentoask.planning.rehearsal import Rehearsal
 
 # Set before transformers is imported. A job reads what was fetched, and reports to nobody.
 ENVIRONMENT = {
@@ -43,19 +46,23 @@ RECORDED = ("pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai
 log = logging.getLogger(__name__)
 
 
-def execute(job: Job, needs: Needs) -> None:
-    if job.manifest.exists():
+def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
+    if job.manifest.exists() and not damage_to_run(job.folder):
         log.info("Already finished: %s", job)
         return
     for path in job.needs:
         if not path.exists():
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
+        if path.name == MANIFEST and (damage := damage_to_run(path.parent)):
+            raise UserError(f"In {path.parent}, {damage}. `whentoask run` makes it again.")
     os.environ.update(ENVIRONMENT)
     with claim(needs.all_gpus) as cards:
-        _execute_on(cards, job, needs)
+        _execute_on(cards, job, needs, rehearsal)
 
 
-def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
+def _execute_on(cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None) -> None:
+    start = time.monotonic()
+    progress.starts.clear()
     gpus = iter(cards)
     # No more than its own: transformers' Trainer would silently split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(islice(gpus, needs.gpus))
@@ -69,7 +76,7 @@ def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
         os._exit(1)
 
     log.info("Starting %s", job)
-    commit, start = _commit(), time.monotonic()
+    commit = _commit()
     job.scratch.mkdir(parents=True, exist_ok=True)
     resumed = any(job.scratch.iterdir())
     with atomic(job.folder, workshop_name=job.name) as draft:
@@ -80,15 +87,18 @@ def _execute_on(cards: list[str], job: Job, needs: Needs) -> None:
         ):
             step = validate_call(pkgutil.resolve_name(job.step.function))
             statistics: Statistics = {"resumed": True} if resumed else {}
-            statistics |= step(Workspace(out=draft, scratch=job.scratch), **values)
+            stand_ins = rehearsal is Rehearsal.STAND_INS
+            statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
             statistics |= tally.totals(job.scratch)
-        manifest = _manifest(job, commit, time.monotonic() - start, statistics)
+        manifest = _manifest(job, commit, start, statistics)
+        manifest.outputs = seals.record(draft, [draft])
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
+    seals.remember(job.folder, manifest.outputs, memo_of(job.folder))
     shutil.rmtree(job.scratch)
     log.info("Finished %s in %.0f s", job, manifest.seconds)
 
 
-def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statistics) -> Manifest:
+def _manifest(job: Job, commit: str | None, start: float, statistics: Statistics) -> Manifest:
     torch = sys.modules.get("torch")
     cuda = torch.cuda if torch and torch.cuda.is_initialized() else None
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # in bytes on macOS, else in KiB
@@ -101,7 +111,8 @@ def _manifest(job: Job, commit: str | None, seconds: float, statistics: Statisti
         packages={"python": platform.python_version(), "whentoask": __version__, **versions},
         device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",
         threads=torch.get_num_threads() if torch else 1,
-        seconds=round(seconds, 1),
+        seconds=round(time.monotonic() - start, 1),
+        startup_seconds=round(progress.starts[0] - start, 1) if progress.starts else None,
         peak_memory_mb=resident >> (20 if sys.platform == "darwin" else 10),
         peak_gpu_memory_mb=cuda.max_memory_allocated() >> 20 if cuda else None,
         statistics=statistics,

@@ -18,9 +18,14 @@ from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.scheduler import without_job_variables
+from whentoask.pipeline.dvc import prepare_for_dvc
+from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch, obstacles, try_models
+from whentoask.pipeline.repair import repair
+from whentoask.pipeline.targets import NAMED_TRAINERS
+from whentoask.planning.rehearsal import Rehearsal
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
@@ -28,10 +33,17 @@ FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
 # Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
 QUIET = ["--quiet", "host", "progress", "reason", "rules"]
 SLURM = "slurm"
+TRAINING_RULES = ["train", *(f"train_{name}" for name in NAMED_TRAINERS)]
+
+
+class RunStoppedError(UserError):
+    """Snakemake started, and some step failed."""
 
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     command = _snakemake(plan, profile, extra)
+    if "DVC_STAGE" in os.environ:
+        prepare_for_dvc(plan)
     if profile == SLURM:
         slurm.wait_for_earlier_jobs(plan)
     with locked(plan) as lock:
@@ -41,7 +53,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
         environment[RUN] = uuid.uuid4().hex
         finished = subprocess.run(command, env=environment, pass_fds=[lock])
     if finished.returncode:
-        raise UserError(
+        raise RunStoppedError(
             "The run stopped. `whentoask status`, with the same options, says why. Finished jobs "
             "and checkpoints are kept, so the same command goes on from here."
         )
@@ -54,7 +66,10 @@ def submit(plan: Plan, extra: Sequence[str]) -> str:
     _snakemake(plan, SLURM, extra)
     with locked(plan):
         _get_ready(plan, SLURM)
-    return slurm.submit_controller(plan, [*plan.studies, *plan.options(), "--", *extra])
+    options = [option for option in plan.options() if not option.startswith("--rehearsal")]
+    command = ["rehearse" if plan.rehearsal else "run", *plan.studies, *options]
+    command += ["--stand-ins"] * (plan.rehearsal is Rehearsal.STAND_INS)
+    return slurm.submit_controller(plan, [*command, "--", *extra])
 
 
 @contextmanager
@@ -93,6 +108,7 @@ def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
         "data": plan.data_dir,
         "without": ",".join(plan.without),
         "site": plan.site_file,
+        "rehearsal": plan.rehearsal,
     }
     # Quoted, because Snakemake reads each value as YAML.
     config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
@@ -101,14 +117,25 @@ def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
         command += ["--workflow-profile", str(PROFILES / str(profile))]
     elif profile:
         command += ["--profile", profile]
-    return [*command, "--nolock", *extra]
+    return [*command, "--nolock", *_for_each_trainer(extra)]
+
+
+def _for_each_trainer(arguments: Sequence[str]) -> Iterator[str]:
+    """Let `train:mem_mb=9000` or `train=2` set a resource of every rule that trains."""
+    for argument in arguments:
+        if setting := re.fullmatch(r"(--set-\w+=)?train([:=].*)", argument):
+            yield from [setting[1].removesuffix("=")] if setting[1] else []
+            yield from (rule + setting[2] for rule in TRAINING_RULES)
+        else:
+            yield argument
 
 
 def _get_ready(plan: Plan, profile: str | None) -> list[str]:
+    repair(plan)
     jobs, downloads = plan.pending()
     for notice in plan.notices():
         say(notice)
-    if problems := obstacles(plan, jobs):
+    if problems := obstacles(plan, jobs) or list(failing(plan, jobs)):
         raise UserError("\n".join(problems))
     estimates = Estimates(plan)
     if profile in (None, "default") and any(estimates.of(job).all_gpus for job in jobs):

@@ -10,17 +10,22 @@ from typing import Any
 from pydantic import ValidationError
 
 from whentoask.core.errors import UserError, invalid, unknown
-from whentoask.core.layout import EXAMPLES, RESULTS
+from whentoask.core.layout import EXAMPLES
+from whentoask.core.seals import broken_seal
 from whentoask.core.yaml_files import read_yaml
+from whentoask.pipeline.adoption import old_runs
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
+from whentoask.pipeline.integrity import damage_to_report, damage_to_run
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, load_config
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
-from whentoask.planning.planner import Planner
+from whentoask.planning.planner import Planner, results_folder
+from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 from whentoask.planning.workload import Trial
 from whentoask.report.ledger import read_ledger
+from whentoask.report.sections import ACROSS
 from whentoask.studies.registry import STUDIES
 
 CARD_OF_GPU_SCALE = 24  # gigabytes, assumed where the machine has no card
@@ -50,6 +55,9 @@ class StudyPlan:
         collected = [self.jobs[-1].key, self.settings, self.as_shipped]
         return self.outcomes / f"{key_of(collected)}.key"
 
+    def is_collected(self) -> bool:
+        return self.stamp.exists() and not broken_seal(self.stamp, self.outcomes)
+
 
 class Plan:
     def __init__(
@@ -60,13 +68,17 @@ class Plan:
         data_dir: Path | None = None,
         without: Sequence[str] = (),
         site_file: Path | None = None,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
         self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
         self.without, self.site_file = without, site_file
-        self.results = RESULTS / scale
+        self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.config: Config = load_config(scale, overrides)
+        if rehearsal:
+            self.config = rehearsal.configure(self.config, bool(site_file or cards_here()))
         self.site = read_site(site_file) if site_file else self._this_machine()
-        joined = [one.studies for one in self.config.models.values() if one.studies != "all"]
+        entries = self.config.models.values()
+        joined = [entry.studies for entry in entries if entry.studies != "all"]
         for name in chain(studies, self.config.studies, *filter(None, joined)):
             if name not in STUDIES:
                 raise UserError(unknown("study", name, STUDIES))
@@ -97,7 +109,7 @@ class Plan:
     def options(self) -> list[str]:
         """The command-line options that give this plan again."""
         given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
-        given["--site"] = self.site_file
+        given |= {"--site": self.site_file, "--rehearsal": self.rehearsal}
         left_out = [f"--without={name}" for name in self.without]
         return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
 
@@ -106,7 +118,7 @@ class Plan:
         yield from self._notices
         for name, study in self.studies.items():
             tested = {job.labels.get("model") for job in study.jobs}
-            for model in (one for one in study.checked.models if one not in tested):
+            for model in (model for model in study.checked.models if model not in tested):
                 if self.config.models[model].endpoint:
                     yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
         for model in read_yaml(self.overrides).get("models", ()) if self.overrides else ():
@@ -116,17 +128,43 @@ class Plan:
 
     def pending(self) -> tuple[list[Job], list[Download]]:
         """The jobs still to run, and the downloads that they lack."""
-        unfinished = (study for study in self.studies.values() if not study.stamp.exists())
+        damaged, adoptable = self.damaged(), self.adoptable()
+        unfinished = (study for study in self.studies.values() if not study.is_collected())
         needed = {job.manifest for study in unfinished for job in study.jobs}
-        jobs = [job for path, job in self.jobs.items() if path in needed and not path.exists()]
+        jobs: list[Job] = []
+        for job in reversed(self.jobs.values()):
+            missing = job.manifest in needed and not job.manifest.exists()
+            if job in damaged or (missing and job not in adoptable):
+                jobs.append(job)
+                needed.update(job.needs)
         inputs = {path for job in jobs for path in job.needs if not path.exists()}
-        return jobs, [download for path, download in self.downloads.items() if path in inputs]
+        return jobs[::-1], [download for path, download in self.downloads.items() if path in inputs]
+
+    def damaged(self) -> dict[Job, str]:
+        """The jobs whose folders are no longer as they were written, each with what is wrong."""
+        return {job: fault for job in self.jobs.values() if (fault := damage_to_run(job.folder))}
+
+    def adoptable(self) -> dict[Job, Path]:
+        """The jobs whose work a release with other keys has done, each with that run's folder."""
+        absent = [job for job in self.jobs.values() if not any(job.folder.glob("*"))]
+        earlier = old_runs(self.results) if absent else {}
+        return {job: earlier[job.key] for job in absent if job.key in earlier}
+
+    @cached_property
+    def report_targets(self) -> list[Path]:
+        """One file for each step of the report. A study that finished earlier stays in it."""
+        earlier = (index.parent.name for index in self.results.glob("outcomes/*/index.json"))
+        names = dict.fromkeys([*self.studies, *sorted(earlier), ACROSS])
+        notebooks = [self.results / "notebooks" / f"{name}.ipynb" for name in names]
+        return [self.results / "metrics.csv", *notebooks, self.results / "paper.pdf"]
 
     def paper_is_current(self) -> bool:
-        files = [self.results / "paper.pdf", *(study.stamp for study in self.studies.values())]
-        if not all(file.exists() for file in files):
+        studies, targets = self.studies.values(), self.report_targets
+        if not all(study.is_collected() for study in studies) or not all(map(Path.exists, targets)):
             return False
-        return files[0].stat().st_mtime >= max(file.stat().st_mtime for file in files)
+        newest = max(study.stamp.stat().st_mtime for study in studies)
+        is_whole = not any(damage_to_report(self.results, targets))
+        return is_whole and targets[-1].stat().st_mtime >= newest
 
     def _this_machine(self) -> Site:
         cards = cards_here() if self.config.device == "cuda" else []
@@ -142,6 +180,8 @@ class Plan:
         read_ledger(name)  # a mistake in the claims should not wait for the end of the run
         try:
             settings = STUDIES[name].read_settings(self.config.studies[name])
+            if self.rehearsal:
+                settings = STUDIES[name].read_settings(self.rehearsal.shorten(name, settings))
         except ValidationError as error:
             source = self.overrides or f"The {self.scale} config"
             raise invalid(source, error, within=f"studies.{name}") from None
@@ -161,7 +201,7 @@ class Plan:
                 yield name
 
     def _plan_study(self, name: str, settings: Any) -> StudyPlan | None:
-        planner = Planner(name, self.scale, self.config, self.data_dir)
+        planner = Planner(name, self.scale, self.config, self.data_dir, self.rehearsal)
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         score = STUDIES[name].plan(benchmarks)
@@ -182,8 +222,19 @@ class Plan:
             if job.manifest in needed:
                 needed.update(job.needs)
         jobs = [job for job in planner.jobs.values() if job.manifest in needed]
+        if self.rehearsal is Rehearsal.STAND_INS:
+            jobs[:0] = self._checks_of_numerics(planner)
         outcomes = self.results / "outcomes" / name
         return StudyPlan(settings, self._is_as_shipped(name), jobs, outcomes, benchmarks)
+
+    def _checks_of_numerics(self, planner: Planner) -> list[Job]:
+        """A job for each local model of text."""
+        checks = []
+        for name in sorted(planner.models):
+            entry = self.config.models[name]
+            if not entry.endpoint and entry.vision is None and entry.share_prefixes:
+                checks.append(planner.job(NUMERICS, "numerics", model=planner.model(name)))
+        return checks
 
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""
@@ -192,6 +243,8 @@ class Plan:
         return (
             (ours.studies[name] | free, ours.seeds, ours.device)
             == (shipped.studies[name] | free, shipped.seeds, shipped.device)
-            and all(ours.data[key].checksum == one.checksum for key, one in shipped.data.items())
-            and all(ours.models[key].weights == one.weights for key, one in shipped.models.items())
+            and all(ours.data[key].checksum == file.checksum for key, file in shipped.data.items())
+            and all(
+                ours.models[key].weights == entry.weights for key, entry in shipped.models.items()
+            )
         )

@@ -3,14 +3,19 @@
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PACKAGE
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.integrity import seal_report
 from whentoask.pipeline.plan import Plan
 from whentoask.report.sections import ACROSS
 from whentoask.studies.registry import STUDIES
+
+# The steps `train.<name>` that have a rule of their own. Any other goes to the rule `train`.
+NAMED_TRAINERS = ("sft", "dpo", "grpo", "archer", "bace", "dapo")
 
 
 def interpreter(in_conda: bool) -> list[str]:
@@ -36,11 +41,15 @@ def recipe_for(
     for name in (*STUDIES, ACROSS):
         notebook = results / "notebooks" / f"{name}.ipynb"
         recipes[notebook] = _late("report.notebooks:run_notebook", name, results, results)
-    if target not in recipes:
+    if make := recipes.get(target):
+        recipes[target] = partial(_make_and_seal, make, results, target)
+    else:
         # Only the study that the path names: others would slow it, and may have been left out.
         plan = plan_of([name for name in target.parts[3:5] if name in STUDIES])
         if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
-            return _late("pipeline.execute:execute", job, Estimates(plan).of(job)), job.log
+            return _late(
+                "pipeline.execute:execute", job, Estimates(plan).of(job), plan.rehearsal
+            ), job.log
         if target in plan.downloads:
             return plan.downloads[target].fetch, results / "logs" / "fetch.log"
         for name, study in plan.studies.items():
@@ -51,6 +60,11 @@ def recipe_for(
             "start the run again. `whentoask plan` lists the jobs."
         )
     return recipes[target], results / "logs" / f"{target.name}.log"
+
+
+def _make_and_seal(make: Callable[[], None], results: Path, target: Path) -> None:
+    make()
+    seal_report(results, target)
 
 
 def _late(function: str, *arguments: object) -> Callable[[], None]:

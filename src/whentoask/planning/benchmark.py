@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from whentoask.analysis.metrics import Metric
@@ -12,6 +13,7 @@ from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import Planner, job_name
+from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
 from whentoask.planning.workload import Trial
 
 Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
@@ -132,6 +134,19 @@ class Benchmark(ABC):
     @abstractmethod
     def trial(self) -> Trial:
         """The prompts that a model must be able to take."""
+
+    def as_used(self, data: Data, label: str | None = None) -> Data:
+        """Return a prepared split or, in a rehearsal, just its longest records.
+
+        `label` is a field of the records, if the rehearsal needs some with it and some without.
+        """
+        if not self.planner.rehearsal:
+            return data
+        count = records_to_rehearse(self.settings)
+        job = self.planner.job(LONGEST, "longest", records=data.file, count=count, label=label)
+        share = min(count * data.items_per_group / data.items, 1)
+        file = job.output(Path(data.file.value).name)
+        return data._replace(file=file, items=share * data.items, tokens=share * data.tokens)
 
     def demonstrations(self, task: Task) -> Data:
         """Examples for SFT."""

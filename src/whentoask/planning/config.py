@@ -81,6 +81,7 @@ class Server(GivenWeights):
     command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's or llama.cpp's
     arguments: list[Word] = Field(default_factory=list)
     startup_minutes: PositiveFloat = 20
+    on_gpu: bool = True  # where the config has `device: cuda`
 
 
 class Adapter(GivenWeights):

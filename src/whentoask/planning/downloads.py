@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from whentoask.core import backoff
+from whentoask.core.backoff import TransientError
 from whentoask.core.errors import UserError
-from whentoask.core.files import atomic
+from whentoask.core.files import PARTIAL, atomic
 from whentoask.core.layout import CONFIG, RESOURCES
 from whentoask.core.progress import console
 from whentoask.planning.config import DataFile
 
 TIMEOUT_SECONDS = 60
+BROKEN_OFF = ("ChunkedEncodingError", "ReadTimeout", "ReadError", "RemoteProtocolError")
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +90,16 @@ class DataDownload:
 
     def _pack(self, listing: Path, draft: Path) -> None:
         self._check(listing, str(listing))
-        part = draft.with_name("member")
+        # Under a fixed name, so that a download which fails keeps the files that came before it.
+        parts = self.done.with_name(f"{PARTIAL}members")
         with tarfile.open(draft, "w") as archive:
             for digest, name in map(str.split, listing.read_text(encoding="utf-8").splitlines()):
                 file = DataFile(url=f"{self.file.url}/{name}", checksum=f"sha256:{digest}")
-                DataDownload(f"{self.name}/{name}", file, self.data_dir)._obtain(part)
-                archive.add(part, name)
+                if not (parts / digest).exists():
+                    with atomic(parts / digest) as part:
+                        DataDownload(f"{self.name}/{name}", file, self.data_dir)._obtain(part)
+                archive.add(parts / digest, name)
+        shutil.rmtree(parts)
 
     def _check(self, file: Path, origin: str) -> None:
         found = checksum(file, self.file.checksum.partition(":")[0])
@@ -115,17 +122,34 @@ class DataDownload:
         return str(source)
 
     def _download(self, draft: Path) -> str:
-        import pooch
-
-        download = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT_SECONDS)
         try:
-            download(self.file.url, str(draft), None)
-        except OSError as error:  # which every error of `requests` is
-            log.debug("The download failed", exc_info=True)
-            status = getattr(getattr(error, "response", None), "status_code", None)
+            backoff.persist(lambda: _request(self.file.url, draft), self.file.url)
+        except (TransientError, UserError) as error:
             raise UserError(
-                f"Could not download {self.file.url} ({status or type(error).__name__}). Check the "
-                f"network and run again, or save that file as DIR/{self.name} on another machine "
-                "and pass --data DIR."
+                f"Could not download {self.file.url} ({error}). Check the network and run again, "
+                f"or save that file as DIR/{self.name} on another machine and pass --data DIR."
             ) from None
         return self.file.url
+
+
+def _request(url: str, draft: Path) -> None:
+    import pooch
+
+    try:
+        download = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT_SECONDS)
+        download(url, str(draft), None)
+    except OSError as error:  # which every error of `requests` is
+        log.debug("The download failed", exc_info=True)
+        raise as_failure(error) from None
+
+
+def as_failure(error: Exception) -> Exception:
+    """Return a `TransientError` if the server is busy or the transfer broke off."""
+    if (response := getattr(error, "response", None)) is not None:
+        status = str(response.status_code)
+        return backoff.transient(status, response.status_code, response.headers) or UserError(
+            status
+        )
+    name = type(error).__name__
+    # Without a network, nothing would come of waiting.
+    return TransientError(name) if name in BROKEN_OFF else UserError(name)

@@ -1,6 +1,6 @@
 """A job is a step with its arguments. Its key, a hash of both, names the folder that it writes.
 
-So a job has to run exactly when that folder is missing, whatever the timestamps say.
+So a job has to run exactly when that folder is missing or damaged, whatever the timestamps say.
 """
 
 import hashlib
@@ -15,6 +15,8 @@ from pydantic import BaseModel
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Labels
 from whentoask.planning.workload import Usage, Workload
+
+MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,14 @@ class Job:
         self.study, self.step, self.stage, self.labels = study, step, step.stage, labels
         self.needs: list[Path] = []
         self.workload: Workload = {}
+        self.kind = step.name  # jobs of one kind need the same of a machine. The planner adds more.
         self.values = _resolve(arguments, self._value, lambda component: component.packed)
         self.identity = identity_of(arguments)
         self.key = key_of([str(step), self.identity])
 
         self.name = f"{name}-{self.key}"
         self.folder = results / "runs" / self.stage / study / self.name
-        self.manifest = self.folder / "manifest.json"
+        self.manifest = self.folder / MANIFEST
         self.log = results / "logs" / self.stage / study / f"{self.name}.log"
         # Outside the folder, which Snakemake clears when it starts a job again.
         self.scratch = results / "checkpoints" / self.name
@@ -58,7 +61,11 @@ class Job:
     def models(self) -> dict[str, dict[str, Any]]:
         """The arguments that are a `ModelSource`."""
         values = self.values.items()
-        return {role: one for role, one in values if isinstance(one, dict) and "thinking" in one}
+        return {
+            role: source
+            for role, source in values
+            if isinstance(source, dict) and "thinking" in source
+        }
 
     @property
     def servers(self) -> dict[str, dict[str, Any]]:

@@ -5,17 +5,19 @@ import logging
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from whentoask.core import backoff
+from whentoask.core.backoff import Result, TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic, write_text
 from whentoask.core.layout import ENVS, RESOURCES
 from whentoask.core.yaml_files import read_yaml
-from whentoask.planning.downloads import checksum
+from whentoask.planning.downloads import as_failure, checksum
 from whentoask.planning.jobs import key_of
 
 WEIGHTS = "*.safetensors"  # never a pickle
@@ -61,14 +63,15 @@ class ModelDownload:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         with self._explained():
-            get_hf_file_metadata(hf_hub_url(self.repo, self.marker, revision=self.revision))
+            url = hf_hub_url(self.repo, self.marker, revision=self.revision)
+            _patiently(lambda: get_hf_file_metadata(url))
 
     def fetch(self) -> None:
         folder = self.done.parent
         # Under a fixed name, so that an interrupted download of many gigabytes goes on.
         draft = folder.with_name(PARTIAL + folder.name)
         with self._explained():
-            checksums = self._download(draft)
+            checksums = _patiently(lambda: self._download(draft))
         write_text(draft / self.done.name, json.dumps(checksums, indent=1))
         with atomic(folder) as finished:
             draft.rename(finished)
@@ -92,9 +95,8 @@ class ModelDownload:
                 else "Check the network and the model's `repo` and `revision`, then run again. For "
                 f"an offline machine, run `whentoask fetch` elsewhere and copy {RESOURCES}/ over."
             )
-            raise UserError(
-                f"Could not download {self.repo} ({type(error).__name__}). {advice}"
-            ) from None
+            reason = error if isinstance(error, TransientError) else type(error).__name__
+            raise UserError(f"Could not download {self.repo} ({reason}). {advice}") from None
 
     def _download(self, draft: Path) -> dict[str, str]:
         from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
@@ -116,6 +118,24 @@ class ModelDownload:
             raise UserError(f"{self.repo} has no safetensors weights, and pickles are not loaded.")
         shutil.rmtree(draft / ".cache")
         return checksums
+
+
+def _patiently(request: Callable[[], Result]) -> Result:
+    """Wait for a Hub that is busy. Its client keeps each finished file in the meantime."""
+
+    def attempt() -> Result:
+        try:
+            return request()
+        except Exception as error:
+            # The client may wrap the response's error in one of its own.
+            for cause in (error, error.__cause__):
+                if isinstance(cause, Exception) and isinstance(
+                    failure := as_failure(cause), TransientError
+                ):
+                    raise failure from None
+            raise
+
+    return backoff.persist(attempt, "the Hugging Face Hub")
 
 
 class ServingEnvironment:

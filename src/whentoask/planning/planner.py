@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from whentoask.core.layout import RESULTS
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.models.source import PRECISION
-from whentoask.planning.config import Adapter, Config, Weights
+from whentoask.planning.config import Adapter, Config, ModelEntry, Weights
 from whentoask.planning.downloads import DataDownload, Download, checksum
 from whentoask.planning.jobs import Given, Job, identity_of, key_of
 from whentoask.planning.merge import Merge
@@ -23,11 +23,21 @@ from whentoask.planning.model_downloads import (
     ModelDownload,
     check_folder,
 )
+from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.served import endpoint_argument
+from whentoask.planning.stand_ins import StandIn
 
 
 class Planner:
-    def __init__(self, study: str, scale: str, config: Config, data_dir: Path | None) -> None:
+    def __init__(
+        self,
+        study: str,
+        scale: str,
+        config: Config,
+        data_dir: Path | None,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
+        self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
         self.downloads: dict[Path, Download] = {}
@@ -38,18 +48,19 @@ class Planner:
 
     def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
         """Add a job to the plan. Asking twice for the same work gives the same job."""
-        job = Job(RESULTS / self.scale, self.study, step, name, arguments, labels or {})
+        job = Job(self.results, self.study, step, name, arguments, labels or {})
+        job.kind = ", ".join([job.kind, *self._particulars(job)])
         return self.jobs.setdefault(job.key, job)
 
     def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
         """A folder in which jobs share what they compute from these arguments."""
         key = key_of([version, identity_of(arguments)])
-        self.caches.add(folder := RESULTS / self.scale / "cache" / f"{name}-{key}")
+        self.caches.add(folder := self.results / "cache" / f"{name}-{key}")
         return Given(str(folder))
 
     def demo(self, step: Step) -> Job:
         """The job that invents a benchmark's data."""
-        if self.scale != "demo":
+        if self.scale != "demo" and self.rehearsal is not Rehearsal.STAND_INS:
             raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
         return self.job(step, "demo")
 
@@ -73,16 +84,19 @@ class Planner:
         entry = self.config.models[name]
         self.models.add(name)
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
+        stand_in = StandIn.of(name, entry) if self.rehearsal is Rehearsal.STAND_INS else None
+        if stand_in:
+            self._get(stand_in)
         if entry.path or entry.repo:
-            source["folder"] = self._folder(entry, weights=not entry.endpoint)
-            if entry.adapter:
-                source["folder"] = self._merged(source["folder"], entry.adapter, entry.parameters)
+            source["folder"] = stand_in.folder if stand_in else self._weights(entry)
             self.model_names[source["folder"].value] = name
         if entry.endpoint:
-            return source | {
-                "endpoint": endpoint_argument(entry, source.get("folder"), self._folder, self._get),
-                "response_cache": Given(str(RESULTS / self.scale / "responses")),
-            }
+            if stand_in:
+                endpoint = stand_in.served_as(entry.endpoint)
+            else:
+                endpoint = endpoint_argument(entry, source.get("folder"), self._folder, self._get)
+            responses = response_folder(self.scale, self.rehearsal)
+            return source | {"endpoint": endpoint, "response_cache": Given(str(responses))}
         return source | {
             "tuned": [job.output() for job in tuned],
             "device": Given(self.config.device, PRECISION[self.config.device]),
@@ -111,6 +125,24 @@ class Planner:
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)
 
+    def _particulars(self, job: Job) -> Iterator[str]:
+        """Yield what sets a job's demands apart from those of other jobs of its step."""
+        if tuning := job.values.get("settings", {}).get("tuning"):
+            yield f"by {tuning}"
+        for role, source in job.models.items():
+            if "endpoint" in source:
+                name = f"{source['endpoint']['model']} (served)"
+            else:
+                name = self.model_names[source["folder"]]
+                for folder in source["tuned"][-1:]:
+                    training = self.jobs[folder.rpartition("-")[2]]
+                    name += f" after {training.values['settings']['tuning']}"
+            yield name if role == "model" else f"{role.replace('_', ' ')} {name}"
+
+    def _weights(self, entry: ModelEntry) -> Given:
+        folder = self._folder(entry, weights=not entry.endpoint)
+        return self._merged(folder, entry.adapter, entry.parameters) if entry.adapter else folder
+
     def _merged(self, base: Given, origin: Adapter, parameters: float | None) -> Given:
         adapter = self._folder(origin, marker=ADAPTER_CONFIG)
         identity = [base.identity, adapter.identity]
@@ -132,6 +164,17 @@ class Planner:
     def _get(self, download: Download) -> tuple[Path]:
         self.downloads[download.done] = download
         return (download.done,)
+
+
+def results_folder(scale: str, rehearsal: Rehearsal | None = None) -> Path:
+    return RESULTS / (f"{scale}-rehearsal" if rehearsal else scale)
+
+
+def response_folder(scale: str, rehearsal: Rehearsal | None) -> Path:
+    """A rehearsal's responses lie beside the scale's own, so that what they cost is counted too."""
+    if rehearsal is Rehearsal.STAND_INS:
+        return results_folder(scale, rehearsal) / "responses"
+    return RESULTS / scale / ("rehearsal-responses" if rehearsal else "responses")
 
 
 def job_name(labels: Labels) -> str:

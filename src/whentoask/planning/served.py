@@ -52,7 +52,7 @@ def endpoint_argument(
     else:
         location, vllm = locate(server), ServingEnvironment()
         command, needs = vllm.command, location.needs + (() if server.command else require(vllm))
-    value["server"] = server.model_dump(include={"memory_gb", "startup_minutes"}) | {
+    value["server"] = server.model_dump(include={"memory_gb", "startup_minutes", "on_gpu"}) | {
         "folder": location.value,
         "command": [*(server.command or command), *server.arguments],
     }

@@ -100,6 +100,8 @@ def _estimate(results: StudyResults, model: str, comparison: Comparison) -> Esti
 def _why_untestable(results: StudyResults, model: str, claim: Claim, found: Estimate | None) -> str:
     if found is None:
         return "its methods were not run"
+    if results.index.rehearsal:
+        return "a rehearsal gives no verdicts"
     if results.index.scale == "demo":
         return "demo data gives no verdicts"
     if found.n_groups < FEWEST_GROUPS:

@@ -26,6 +26,8 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
     if claims.empty:
         return f"No model but a control was run, so there are no verdicts on the papers.{own}"
     models = listed(claims["model"].unique())
+    if any(results.index.rehearsal for results in studies):
+        return f"{opening}. This is a rehearsal on a few items, and says nothing about the papers."
     if (claims["scale"] == "demo").any():
         return (
             f"{opening}. This is a demonstration with {models} on invented data. It shows every "

@@ -114,6 +114,8 @@ def read_studies(source: Path, chosen: Sequence[str] = ()) -> list[StudyResults]
 
 
 def stamp_of(studies: Sequence[StudyResults]) -> str:
+    if any(results.index.rehearsal for results in studies):
+        return "rehearsal"
     stamps = (results.ledger.stamp_at(results.index.scale) for results in studies)
     return next(filter(None, stamps), "")
 
@@ -121,5 +123,5 @@ def stamp_of(studies: Sequence[StudyResults]) -> str:
 def _check_stored(source: Path, study: str) -> None:
     if study not in STUDIES:
         raise UserError(unknown("study", study, STUDIES))
-    if not (source / "outcomes" / study).is_dir():
+    if not any((source / "outcomes" / study).glob("*")):
         raise UserError(f"{source} has no outcomes of {study}. Run it, or name another folder.")

@@ -17,7 +17,7 @@ REAL_BENCHMARKS = f"""\
 These numbers come from demo data, and say nothing about the papers. For the real benchmarks:
   {RUN} --scale laptop    small models: a night on two cores
   {RUN} --scale gpu       open models of 1.7B to 8B: a night on one card of 24 GB
-  {RUN} --scale paper     the papers' own models: needs GPUs and an API key"""
+  {RUN} --scale paper     the papers' own models: needs a cluster of GPUs"""
 
 
 def print_results(folder: Path, shown_as: Path) -> None:

@@ -96,13 +96,18 @@ class Study:
         planner, options = benchmark.planner, self.options.get(method.name, {})
         if method.trains and not planner.trainable(model):
             return
+        kinds = _kinds(planner)
         for seed in planner.config.seeds:
             arm = Arm(model=model, method=method.name, variant="", seed=seed)
             main = Task(planner, benchmark, benchmark.settings, arm, options)
             for task in (main, *self.variants(main)):
                 if (policy := method.policy(task)) is None:
                     return
-                yield benchmark.evaluate(task, policy)
+                runs = benchmark.evaluate(task, policy)
+                # A rehearsal takes only the arms that bring a new kind of job.
+                kinds, before = _kinds(planner), kinds
+                if not planner.rehearsal or method.name in self.always or kinds != before:
+                    yield runs
             if not (policy and policy.trained):  # seeds differ only in training
                 return
 
@@ -129,3 +134,8 @@ class Study:
                 f"{name} does not fit the benchmark of this study: it needs {need.value}. "
                 f"These fit: {', '.join(self.methods)}"
             )
+
+
+def _kinds(planner: Planner) -> set[str]:
+    jobs = planner.jobs.values() if planner.rehearsal else ()
+    return {job.kind for job in jobs if job.stage in ("train", "predict")}

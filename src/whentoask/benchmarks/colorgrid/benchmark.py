@@ -92,7 +92,7 @@ class Colorgrid(Benchmark):
             cut = {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most}
             job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
             count = at_most or ROUNDS_PER_GAME * (fold.games or GAMES)
-        return Data(job.output("rounds.jsonl"), count, count * PROMPT_TOKENS, reply_tokens=12)
+        return self.as_used(Data(job.output("rounds.jsonl"), count, count * PROMPT_TOKENS, 12))
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.fold("train", at_most)

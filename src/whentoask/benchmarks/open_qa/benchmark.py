@@ -112,15 +112,18 @@ class OpenQa(QuestionBenchmark):
         if source.layout not in SOURCES:
             return name, self._sample(name, source, source.questions)
         name += "_rebuilt"  # so that it can never stand beside the published scores
+        originals = self._sample(source.layout, source, None)
         pairs = ((source.questions or REBUILT_QUESTIONS) + 1) // 2
         job = self.planner.job(
             REBUILD,
             name,
             {"dataset": name, "step": "rebuild"},
             model=self.planner.model(self.settings.rewriter),
-            questions=self._sample(source.layout, source, None).file,
+            questions=originals.file,
             pairs=pairs,
         )
+        if self.planner.rehearsal:
+            pairs = min(pairs, int(originals.items))
         tokens = 3 * pairs * QUESTION_TOKENS
         job.costs(model=Usage(3 * pairs, tokens, tokens, at_once=self.batch))
         return name, _questions(job, 2 * pairs)
@@ -138,7 +141,7 @@ class OpenQa(QuestionBenchmark):
         job = self.planner.job(
             SAMPLE, name, {"dataset": name}, file=file, layout=source.layout, skip=skip, take=take
         )
-        return _questions(job, take or whole)
+        return self.as_used(_questions(job, take or whole), label="ambiguous")
 
 
 def _questions(job: Job, count: int) -> Data:

@@ -1,4 +1,4 @@
-"""Questions of our own, in the formats of AmbigQA and SituatedQA."""
+"""Questions of our own, in the formats of AmbigQA, SituatedQA and WebQuestions."""
 
 import json
 from collections.abc import Iterator
@@ -39,6 +39,11 @@ def write(workspace: Workspace) -> Statistics:
     )
     rows = (json.dumps(row) + "\n" for row in situatedqa(countries[12:]))
     write_text(workspace.out / "situatedqa.json", "".join(rows))
+    clear = [
+        {"qId": name, "qText": CLEAR[0].format(name), "answers": [capital]}
+        for name, (capital, _) in COUNTRIES.items()
+    ]
+    write_text(workspace.out / "webquestions.json", json.dumps(clear))
     return {"countries": len(countries)}
 
 

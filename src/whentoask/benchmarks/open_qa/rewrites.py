@@ -34,7 +34,8 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
             verdicts = complete(writer, checks, CHECK_TOKENS)
             for one, rewrite, verdict in zip(batch, rewrites, verdicts, strict=True):
                 changed = rewrite.finished and rewrite.text.lower() not in (one.text.lower(), ".")
-                if changed and re.match(r"\W*yes\b", verdict.text, re.IGNORECASE):
+                passed = changed and re.match(r"\W*yes\b", verdict.text, re.IGNORECASE)
+                if passed or workspace.stand_ins:
                     changes = {"id": f"{one.id}:ambiguous", "ambiguous": True, "answers": []}
                     kept.append((one, one.model_copy(update=changes | {"text": rewrite.text})))
             reach(len(kept))

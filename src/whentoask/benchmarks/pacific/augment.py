@@ -81,7 +81,7 @@ def augment(
     resumable("Adding turns", plain, DIALOGUES_PER_BATCH, extend, workspace.scratch, out)
     pairs = zip(plain, read_records(out, Dialogue), strict=True)
     added = [query for before, after in pairs for query in after.queries[len(before.queries) :]]
-    if not added:
+    if not (added or workspace.stand_ins):
         raise UserError("No usable query was written. Set `sweeps.generator` to an abler model.")
     return {
         "added": len(added),

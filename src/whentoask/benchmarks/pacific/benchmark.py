@@ -77,7 +77,7 @@ class Pacific(QuestionBenchmark):
         job = self.planner.job(FOLD, name, file=file, skip=skip, take=take)
         count = take or max(DIALOGUES_IN.get(fold.file, 277) - skip, 1)
         dialogues = job.output("dialogues.jsonl")
-        return Data(dialogues, count * queries, count * tokens, REPLY_TOKENS, queries)
+        return self.as_used(Data(dialogues, count * queries, count * tokens, REPLY_TOKENS, queries))
 
     def with_added_turns(
         self, name: str, data: Data, turns: int, rate: float, generator: str | None

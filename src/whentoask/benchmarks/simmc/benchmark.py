@@ -85,14 +85,16 @@ class Simmc(Benchmark):
             skip=self.settings.folds.taken_before(name),
             take=fold.scenes,
         )
-        return self._episodes(job, count)
+        data = self._episodes(job, count)
+        return data if name == "train" else self.as_used(data)  # `training` cuts it further
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         """The training fold, with as many episodes of each depth as the settings allow."""
         fold, per_depth = self.fold("train"), self.settings.episodes_per_depth
         job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
         count = 4 * per_depth if per_depth else fold.items
-        return self._episodes(job, min(count, at_most or count))._replace(at_most=at_most)
+        data = self.as_used(self._episodes(job, min(count, at_most or count)))
+        return data._replace(at_most=at_most)
 
     def demonstrations(self, task: Task) -> Data:
         """The same for all stakes: the gold questions depend on neither cost nor noise."""

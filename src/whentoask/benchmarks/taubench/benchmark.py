@@ -66,7 +66,7 @@ class Taubench(Benchmark):
         )
         count = getattr(chosen, fold) or CONTEXTS_IN[fold]
         tokens = count * self._context_tokens
-        return Data(job.output("contexts.jsonl"), count, tokens, QUESTION_TOKENS)
+        return self.as_used(Data(job.output("contexts.jsonl"), count, tokens, QUESTION_TOKENS))
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.contexts("train")

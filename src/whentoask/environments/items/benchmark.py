@@ -59,7 +59,8 @@ class ItemBenchmark(QuestionBenchmark):
             job.labels = {**self.labels, "split": name}
         count, tokens = self.size(name)
         count = min(count, take or count)
-        return Data(job.output("items.jsonl"), count, count * tokens, reply_tokens=8)
+        data = Data(job.output("items.jsonl"), count, count * tokens, reply_tokens=8)
+        return self.as_used(data, label="clarification")
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.split("train", at_most)

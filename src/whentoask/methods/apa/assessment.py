@@ -28,13 +28,15 @@ class Assessor(Player):
 
 
 class Assessment:
-    def __init__(self, environment: Questions, transcripts: Path) -> None:
-        self.environment = environment
+    def __init__(self, environment: Questions, transcripts: Path, rehearsal: bool = False) -> None:
+        """In a `rehearsal` the gold labels decide, so that even a poor model gives examples."""
+        self.environment, self.rehearsal = environment, rehearsal
         self.every = list(read_records(transcripts, environment.transcript))
         self.right: list[Transcript] = []
         self.wrong: list[Transcript] = []
         for transcript in self.every:
-            (self.right if environment.is_right(transcript) else self.wrong).append(transcript)
+            right = not transcript.item.ambiguous if rehearsal else environment.is_right(transcript)
+            (self.right if right else self.wrong).append(transcript)
         if not self.right and environment.demands_examples:
             raise UserError(
                 f"Stage 1 (assess): the model got none of its {len(self.every)} questions right, "
@@ -44,7 +46,7 @@ class Assessment:
     def perceived_as_ambiguous(self, perceptions: Path, threshold: float) -> list[Perception]:
         """Those above the threshold, highest gain first, and no more than the model got right."""
         ranked = sorted(read_records(perceptions, Perception), key=lambda seen: -seen.gain)
-        above = [seen for seen in ranked if seen.gain > threshold]
+        above = [seen for seen in ranked if seen.gain > threshold or self.rehearsal]
         if not above and self.environment.demands_examples:
             highest = f"The highest is {ranked[0].gain:.3f}" if ranked else "None was wrong"
             raise UserError(

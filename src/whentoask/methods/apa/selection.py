@@ -27,7 +27,8 @@ def demonstrations(
     requests: Path | None,
     seed: int,
 ) -> Statistics:
-    to_answer, to_ask = select(rule, Assessment(environment, assessed), perceived, threshold, seed)
+    assessment = Assessment(environment, assessed, workspace.rehearsal)
+    to_answer, to_ask = select(rule, assessment, perceived, threshold, seed)
     wordings = _requests(environment, to_ask, requests, seed)
     examples = [environment.example(transcript, None) for transcript in to_answer]
     examples += map(environment.example, to_ask, wordings)
@@ -48,7 +49,8 @@ def preferences(
     seed: int,
 ) -> Statistics:
     """On APA's own questions: the request over the model's first answer, and the reverse."""
-    to_answer, to_ask = select("apa", Assessment(environment, assessed), perceived, threshold, seed)
+    assessment = Assessment(environment, assessed, workspace.rehearsal)
+    to_answer, to_ask = select("apa", assessment, perceived, threshold, seed)
     clear = [transcript for transcript in to_answer if not transcript.item.ambiguous]
     chosen = list(map(environment.example, to_ask, _requests(environment, to_ask, requests, seed)))
     chosen += [environment.example(transcript, None) for transcript in clear]

@@ -25,7 +25,7 @@ def perceive(
     questions_per_batch: int,
 ) -> Statistics:
     """Stage 2: rewrite each question that went wrong, and measure the fall in entropy."""
-    assessment = Assessment(environment, assessed)
+    assessment = Assessment(environment, assessed, workspace.rehearsal)
     speaker = LocalModel.load(model)
 
     def perceptions(batch: Sequence[Question]) -> list[Perception]:
@@ -52,7 +52,8 @@ def label(
     questions_per_batch: int,
 ) -> Statistics:
     """Stage 3 of APA-Gen: write a request for each question that will be trained on."""
-    chosen = Assessment(environment, assessed).perceived_as_ambiguous(perceived, threshold)
+    assessment = Assessment(environment, assessed, workspace.rehearsal)
+    chosen = assessment.perceived_as_ambiguous(perceived, threshold)
     speaker = LocalModel.load(model)
 
     def requests(batch: Sequence[Perception]) -> list[Request]:

@@ -2,15 +2,19 @@
 
 import json
 import math
+import operator
 from collections import defaultdict
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.models.architecture import Architecture, default_tokens_per_pass, tokens_per_cache
+from whentoask.models.source import Price
+from whentoask.pipeline.measurements import Measured, read_measurements
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage, Workload
@@ -25,7 +29,21 @@ ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither s
 USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
 BYTES_IN_FOUR_BITS = 0.7  # of a parameter, on average: embeddings are not quantised
 VISION_CACHE_TOKENS = 4_000
+MEMORY_MARGIN = 1.25  # over the peak that a rehearsal measured
+THOUGHTS = 0.05  # of the tokens in which a reasoning model may think, the share that it uses
 ADAPTER_SHARE = 4e-4  # of the parameters, for each unit of rank on every linear layer
+
+
+class Traffic(NamedTuple):
+    """What a job sends to one endpoint, and gets back."""
+
+    requests: float = 0
+    read: float = 0  # tokens
+    written: float = 0
+    dollars: float = 0
+
+    def plus(self, other: "Traffic") -> "Traffic":
+        return Traffic(*map(operator.add, self, other))
 
 
 @dataclass(frozen=True)
@@ -36,15 +54,21 @@ class Needs:
     server_gpus: dict[str, int] = field(default_factory=dict)
     weights_gb: float = 0  # with their training state, in each process
     cache_gb: float = 0  # of keys and values, in each process
+    peak_card_gb: float | None = None  # as a rehearsal measured it
     memory_gb: float = 4
-    seconds: float = 0
+    startup_seconds: float = 0
+    work_seconds: float = 0
     disk_gb: float = 0
     checkpoints_gb: float = 0  # while it runs
-    calls: dict[str, float] = field(default_factory=dict)  # to endpoints that others serve
+    calls: dict[str, Traffic] = field(default_factory=dict)  # to endpoints that others serve
+
+    @property
+    def seconds(self) -> float:
+        return self.startup_seconds + self.work_seconds
 
     @property
     def card_gb(self) -> float:
-        return self.weights_gb + self.cache_gb
+        return self.peak_card_gb or self.weights_gb + self.cache_gb
 
     @property
     def all_gpus(self) -> int:
@@ -55,6 +79,12 @@ class Estimates:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.site, self.device = plan, plan.site, plan.config.device
         self.assumed: set[str] = set()  # models whose size is not known
+        self.rehearsed = read_measurements(plan.results).kinds
+
+    def measured(self, job: Job) -> Measured | None:
+        """What a rehearsal found for jobs of this kind, on this kind of device."""
+        found = self.rehearsed.get(job.study, {}).get(job.kind)
+        return found if found and found.device == self.device else None
 
     def seconds(self, job: Job) -> float:
         """Corrected by how long the finished jobs of the same step really took."""
@@ -65,24 +95,37 @@ class Estimates:
         taken: dict[tuple[str, str], float] = defaultdict(float)
         expected: dict[tuple[str, str], float] = defaultdict(float)
         for job in self.plan.jobs.values():
-            if job.models and job.manifest.exists():
+            with suppress(UserError):  # it has not finished, or its manifest is damaged
                 manifest = read_stored(job.manifest, Manifest)
-                if not manifest.statistics.get("resumed"):
+                if job.models and not manifest.statistics.get("resumed"):
                     taken[job.study, job.step.name] += manifest.seconds
                     expected[job.study, job.step.name] += self.of(job).seconds
         return {step: taken[step] / expected[step] for step in taken}
 
     def of(self, job: Job) -> Needs:
+        needs = self._from_sizes(job)
+        if not (measured := self.measured(job)):
+            return needs
+        return replace(
+            needs,
+            startup_seconds=measured.startup_seconds,
+            work_seconds=measured.slowdown * needs.work_seconds,
+            memory_gb=max(needs.memory_gb, MEMORY_MARGIN * measured.memory_gb * needs.processes),
+            peak_card_gb=measured.gpu_memory_gb,
+        )
+
+    def _from_sizes(self, job: Job) -> Needs:
         if not job.models:
-            return Needs(seconds=300 if job.stage == "train" else 5)
+            return Needs(work_seconds=300 if job.stage == "train" else 5)
         workload = job.workload
-        local = {role: one for role, one in job.models.items() if "endpoint" not in one}
+        local = {role: source for role, source in job.models.items() if "endpoint" not in source}
         training = _training(job)
         processes, weights = self._layout(job, local, training)
         caches = self._cache_gb(local, workload)
         on_gpus = self.device == "cuda"
         server_gpus = {
-            model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb) * on_gpus
+            model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb)
+            * (on_gpus and server["on_gpu"])
             for model, server in job.servers.items()
         }
         billions = sum(map(self.parameters, _distinct(local))) / 1e9
@@ -97,8 +140,9 @@ class Estimates:
             weights_gb=weights,
             cache_gb=caches,
             memory_gb=served + (16 + loaded if on_gpus else 4 + (2 * weights + caches) * processes),
-            seconds=self._seconds(job, workload, processes),
-            disk_gb=trained + sum(20 * (one.read + one.written) for one in workload.values()) / 1e9,
+            startup_seconds=SECONDS_TO_START["server" if job.servers else self.device],
+            work_seconds=self._seconds(job, workload, processes),
+            disk_gb=trained + sum(20 * (use.read + use.written) for use in workload.values()) / 1e9,
             # Three at the most, each with the optimiser's two moments, in float32.
             checkpoints_gb=9 * trained * (2 if on_gpus and _is_full(job) else 1),
             calls=self._calls(job, workload),
@@ -164,7 +208,7 @@ class Estimates:
         return processes, whole + state / processes
 
     def _seconds(self, job: Job, workload: Workload, processes: int) -> float:
-        seconds: float = SECONDS_TO_START["server" if job.servers else self.device]
+        seconds = 0.0
         for role, source in job.models.items():
             usage = workload.get(role, Usage())
             if "endpoint" in source:
@@ -187,11 +231,16 @@ class Estimates:
             return (2 if self.device == "cuda" else 4) * billions
         return 4 * ADAPTER_SHARE * settings["lora_rank"] * billions
 
-    def _calls(self, job: Job, workload: Workload) -> dict[str, float]:
-        calls: dict[str, float] = {}
+    def _calls(self, job: Job, workload: Workload) -> dict[str, Traffic]:
+        calls: dict[str, Traffic] = {}
         for role, source in job.models.items():
-            if (model := source.get("endpoint", {}).get("model")) and model not in job.servers:
-                calls[model] = calls.get(model, 0) + workload.get(role, Usage()).calls
+            endpoint, usage = source.get("endpoint"), workload.get(role, Usage())
+            if endpoint and endpoint["model"] not in job.servers:
+                thoughts = usage.calls * THOUGHTS * (endpoint["reasoning_tokens"] or 0)
+                tokens = usage.sent or usage.read, usage.written + thoughts
+                dollars = Price(**endpoint["price"]).of(*tokens) if endpoint["price"] else 0
+                earlier = calls.get(endpoint["model"], Traffic())
+                calls[endpoint["model"]] = earlier.plus(Traffic(usage.calls, *tokens, dollars))
         return calls
 
 
@@ -246,5 +295,5 @@ def _count_in(folder: Path) -> int:
             if size >= path.stat().st_size:
                 raise UserError(f"{path} is not a safetensors file. Is it a pointer of Git LFS?")
             tensors = json.loads(file.read(size))
-        count += sum(math.prod(one["shape"]) for one in tensors.values() if "shape" in one)
+        count += sum(math.prod(entry["shape"]) for entry in tensors.values() if "shape" in entry)
     return count

@@ -44,7 +44,7 @@ def queue(plan: Plan) -> list[Queued]:
         for job in queued_jobs().values()
         if not job.has_ended
         and job.folder == str(Path.cwd())
-        and f"_{plan.scale}_" in job.comment
+        and f"_{plan.results.name}_" in job.comment
         and job.id != os.environ.get("SLURM_JOB_ID")
     ]
 
@@ -80,11 +80,11 @@ def get_ready(plan: Plan, jobs: Sequence[Job]) -> list[str]:
 
 
 def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
-    """Have a job run `whentoask run` with these arguments, and return its number."""
+    """Have a job run `whentoask` with these arguments, and return its number."""
     site, output = plan.site, plan.results / "logs" / "controller-%j.log"
     hours = site.controller_hours or site.longest_job_hours
-    command = [sys.executable, "-m", "whentoask", "run", *arguments]
-    naming = ["--job-name=whentoask", f"--comment=whentoask_{plan.scale}_controller"]
+    command = [sys.executable, "-m", "whentoask", *arguments]
+    naming = ["--job-name=whentoask", f"--comment=whentoask_{plan.results.name}_controller"]
     asked = request(site, 60 * hours, cpus=2, gb=8)
     _try(asked)
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,69 @@
+"""The size and hash of each file that a step wrote, by which later damage is noticed."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.stored import FileRecord, NewerFormatError, Seal, read_stored
+
+Files = dict[str, FileRecord]  # by their paths below one folder
+
+
+def record(root: Path, paths: Iterable[Path]) -> Files:
+    """Describe these files, and all that are in these folders."""
+    files = sorted(file for path in paths for file in [path, *path.rglob("*")] if file.is_file())
+    return {file.relative_to(root).as_posix(): _record_of(file) for file in files}
+
+
+def damage(root: Path, files: Files, memo: Path | None = None) -> str | None:
+    """Say what is wrong with the first file that differs from its record.
+
+    `memo` remembers the times of the files that passed, so that weights are hashed only once.
+    """
+    for name, recorded in files.items():
+        if not (root / name).is_file():
+            return f"{name} is missing"
+        if (size := (root / name).stat().st_size) != recorded.bytes:
+            return f"{name} has {size:,} bytes, and had {recorded.bytes:,}"
+    if memo and memo.is_file() and memo.read_text() == _times(root, files):
+        return None
+    for name, recorded in files.items():
+        if _record_of(root / name) != recorded:
+            return f"{name} has changed"
+    if memo:
+        remember(root, files, memo)
+    return None
+
+
+def remember(root: Path, files: Files, memo: Path) -> None:
+    with suppress(OSError):  # `status` should work on results that one may only read
+        write_text(memo, _times(root, files))
+
+
+def write_seal(seal: Path, root: Path, paths: Iterable[Path]) -> None:
+    write_text(seal, Seal(files=record(root, paths)).model_dump_json(indent=1) + "\n")
+
+
+def broken_seal(seal: Path, root: Path) -> str | None:
+    try:
+        return damage(root, read_stored(seal, Seal).files)
+    except NewerFormatError:
+        raise
+    except UserError:
+        return f"{seal.name} cannot be read"
+
+
+def _record_of(path: Path) -> FileRecord:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return FileRecord(bytes=path.stat().st_size, sha256=digest)
+
+
+def _times(root: Path, files: Files) -> str:
+    return "".join(
+        f"{recorded.sha256} {(root / name).stat().st_mtime_ns}\n"
+        for name, recorded in files.items()
+    )
