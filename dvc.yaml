@@ -1,21 +1,61 @@
-# Snakemake schedules the jobs. DVC only versions what they make, in two coarse stages.
+# Snakemake schedules the jobs, and DVC versions what they make. See docs/dvc.md.
 stages:
-  experiments:
-    cmd: whentoask run --scale ${scale} ${options} -- experiments
-    always_changed: true # DVC cannot see files that `options` names, and keys make this cheap
+  reference:
+    desc: The report of the outcomes that are in git.
+    cmd: whentoask report --from results/reference --to results/report
     deps:
+      - results/reference/outcomes
+      - config/published
+      - config/studies
+      - notebooks
+      - paper
+      - src/whentoask/analysis
+      - src/whentoask/report
+    outs:
+      - results/report/metrics.csv
+      - results/report/claims.csv
+      - results/report/numbers.tex
+      - results/report/tables
+      - results/report/figures
+      - results/report/paper.pdf
+      - results/report/report.html
+
+  experiments:
+    desc: Every job of a scale. Keys decide which of them run, so repeating this is cheap.
+    cmd: whentoask run --scale ${scale} ${options} -- experiments
+    deps:
+      - config
       - src/whentoask
       - workflow
     params:
       - config/${scale}.yaml:
       - config/models.yaml:
       - config/data.yaml:
-    outs: # persisted, or DVC would delete finished jobs before each run
-      - results/${scale}/runs:
-          persist: true
-      - results/${scale}/outcomes:
-          persist: true
+    outs:
+      - results/${scale}/runs/prepare: &kept
+          persist: true # or DVC would delete finished jobs before each run
+      - results/${scale}/runs/score: *kept
+      - results/${scale}/outcomes/pacific: *kept
+      - results/${scale}/outcomes/bace: *kept
+      - results/${scale}/outcomes/apa: *kept
+      - results/${scale}/outcomes/colorgrid: *kept
+      - results/${scale}/outcomes/infogain: *kept
+      - results/${scale}/outcomes/own: *kept
+      - results/${scale}/runs/train/pacific: *kept
+      - results/${scale}/runs/train/bace: *kept
+      - results/${scale}/runs/train/apa: *kept
+      - results/${scale}/runs/train/colorgrid: *kept
+      - results/${scale}/runs/train/infogain: *kept
+      - results/${scale}/runs/train/own: *kept
+      - results/${scale}/runs/predict/pacific: *kept
+      - results/${scale}/runs/predict/bace: *kept
+      - results/${scale}/runs/predict/apa: *kept
+      - results/${scale}/runs/predict/colorgrid: *kept
+      - results/${scale}/runs/predict/infogain: *kept
+      - results/${scale}/runs/predict/own: *kept
+
   report:
+    desc: The report of that scale's outcomes.
     cmd: whentoask report --from results/${scale} --to results/${scale}
     deps:
       - results/${scale}/outcomes

@@ -35,6 +35,8 @@ from whentoask.training.examples import Demonstration
 from whentoask.training.loop import Policy
 from whentoask.training.settings import RewardTraining, Training
 
+pytestmark = pytest.mark.slow
+
 STAKES, VIEW = Stakes(max_questions=1), View(history=0, described=0)
 PROPOSALS = Proposals(samples=1, temperature=0.1, max_new_tokens=16)
 GAMES = [episode("a", name="one"), *(episode("abc", at, f"three {at}") for at in range(3))]

@@ -2,8 +2,11 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 from whentoask.core.layout import PROJECT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_benchmark_runs_from_random_weights_and_every_peer_agrees(shared, tmp_path):

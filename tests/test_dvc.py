@@ -5,6 +5,8 @@ import json
 import pytest
 from helpers.project import Project
 
+pytestmark = pytest.mark.slow
+
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
 RATE = "config/demo.yaml:studies.pacific.sft.learning_rate"
 

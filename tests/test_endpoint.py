@@ -65,6 +65,7 @@ def real_server(tiny, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_transformers_serve_gives_the_local_models_replies(real_server, tiny):
     served = remote(real_server, model=str(tiny()), concurrency=2).generate(CHATS, Sampling(6))
     local = connect(ModelSource(folder=tiny())).generate(CHATS, Sampling(6))

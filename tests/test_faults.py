@@ -61,6 +61,7 @@ def kill_after(project, moment, delay):
         os.killpg(run.pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     draw, expected = random.Random(0), []
 
@@ -90,6 +91,7 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     assert not list(project.results.glob("runs/*/*/.partial-*"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unbroken):
     project.results.mkdir(parents=True)
     mount = ["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", project.results]

@@ -11,6 +11,8 @@ from helpers.project import COPIED
 
 from whentoask.core.layout import PROJECT
 
+pytestmark = pytest.mark.slow
+
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 WITHOUT_TRAINING = "import sys; sys.modules.update(torch=None, trl=None, transformers=None)"

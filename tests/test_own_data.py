@@ -144,7 +144,12 @@ def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
     mine = saved("\n".join(["My Prompt,ambiguous,answer,notes", *rows]))
     print_validation(mine, ["question=my prompt"])
     printed = capsys.readouterr().out
-    for expected in ("20 items, 10 ambiguous", "self_ask, sft, grpo", "Not dpo", "Not used: notes"):
+    for expected in (
+        "20 items, 10 ambiguous",
+        "Methods: base, sft, grpo, direct",
+        "Not dpo",
+        "Not used: notes",
+    ):
         assert expected in printed
     with pytest.raises(UserError, match="Did you mean 'question'"):
         print_validation(mine, ["qestion=my prompt"])

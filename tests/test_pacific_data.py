@@ -64,7 +64,7 @@ def test_the_real_file_has_its_known_counts(shared):
 def test_the_laptop_folds_share_no_dialogue(shared, workspace):
     folds = {}
     for job in Plan("laptop", ["pacific"]).jobs.values():
-        if job.step.endswith(":fold"):
+        if job.step.name == "prepare.pacific":
             run, where = workspace(), {"file": shared / "data/pacific/validation.json"}
             fold(run, **job.values | where)
             ids = {one.id for one in read_records(run.out / "dialogues.jsonl", Dialogue)}

@@ -14,6 +14,8 @@ from safetensors.torch import load_file
 
 from whentoask.core.step import Workspace
 
+pytestmark = pytest.mark.slow
+
 # Steps of three groups, then one of two, in passes that do not divide evenly between the processes.
 STEPS = {"learning_rate": 1e-3, "groups_per_step": 3, "epochs": 2}
 ROLLOUTS = STEPS | {"rollouts": 4, "epochs": 1}

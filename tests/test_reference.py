@@ -15,7 +15,7 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from whentoask.core.errors import UserError
-from whentoask.core.layout import PROJECT, REFERENCE
+from whentoask.core.layout import REFERENCE
 from whentoask.report.build import build_report, redraw
 from whentoask.report.documents import write_documents
 from whentoask.report.notebooks import ThisInterpreter
@@ -24,6 +24,8 @@ from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.style import COLOURS
 from whentoask.report.summary import metrics_of
 from whentoask.report.wording import METHODS
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +45,6 @@ def test_every_run_names_a_clean_commit():
         assert results.index.scale == "laptop"
         for run in results.index.runs:
             assert len(results.manifest(run).commit) == 40
-
-
-def test_the_readme_has_the_scoreboard_of_these_outcomes(rebuilt):
-    table = (rebuilt / "tables/scoreboard.md").read_text().partition("\n\n")[0]
-    assert table in (PROJECT / "README.md").read_text()
 
 
 def test_the_scoreboard_is_one_page_and_the_abstract_follows_from_the_claims(rebuilt):

@@ -43,6 +43,7 @@ def processes_of(project):
     return [one for one in found if one.info["cwd"] == str(project.root) and one.info["cmdline"]]
 
 
+@pytest.mark.slow
 def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
     project.serve_with(WITH_A_WORKER + SERVE)
     with project.start("whentoask", "run", "--", "experiments", start_new_session=True) as run:
@@ -59,6 +60,7 @@ def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
     assert not processes_of(project)
 
 
+@pytest.mark.slow
 def test_a_server_that_does_not_start_names_its_log(project):
     project.serve_with(["bash", "-c", "echo no such card; exit 3"])
     output = project.call("whentoask", "run", succeeds=False)

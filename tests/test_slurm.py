@@ -8,6 +8,8 @@ import pytest
 from helpers.project import Project, wait_for
 from helpers.slurm import one_node
 
+pytestmark = pytest.mark.slow
+
 SITE = {"gpu_partition": "cards", "cpu_partition": "cores", "cpus_per_process": 1}
 EAGER = "slurm-init-seconds-before-status-checks: 1\nseconds-between-status-checks: 1\nkeep-going"
 

@@ -18,6 +18,8 @@ from whentoask.benchmarks.open_qa import demo, prompts
 from whentoask.environments.questions.cues import chat
 from whentoask.report.spreadsheets import read_csv
 
+pytestmark = pytest.mark.slow
+
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
 TRAINED = ("full_set", "subset_rand", "subset_ent", "honesty_tuned", "apa_fixed", "apa_gen")
 

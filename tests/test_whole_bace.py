@@ -16,6 +16,8 @@ from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
 from whentoask.studies.bace import TRAINED
 
+pytestmark = pytest.mark.slow
+
 PROMPTED = ("no_instruction", "answer_at_once", "one_question", "ask_if_unsure", "procot")
 
 DIALOGUES = "simmc/simmc2.1_dials_dstc11_dev.json"

@@ -30,6 +30,8 @@ from whentoask.methods.listeners import literal
 from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
 
+pytestmark = pytest.mark.slow
+
 LISTENERS = ["tiny", "GPT-5-mini", "literal_listener"]
 
 

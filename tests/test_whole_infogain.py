@@ -16,6 +16,8 @@ from whentoask.benchmarks.taubench.demo import write_shop
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def results(tiny, tmp_path_factory):

@@ -17,6 +17,8 @@ from whentoask.methods.apa.prompts import DISAMBIGUATE
 from whentoask.models.interface import say
 from whentoask.report.spreadsheets import read_csv
 
+pytestmark = pytest.mark.slow
+
 DIRECT = Items.must_answer
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
 TRAINED = ("sft", "dpo", "grpo", "apa_fixed")

@@ -23,6 +23,8 @@ from whentoask.report.claims import judge_claims
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
 
+pytestmark = pytest.mark.slow
+
 NAME = "=1+1 $a_b$ #x <script>"  # a model's name is text, wherever it ends up
 
 

@@ -10,6 +10,8 @@ from helpers.project import Project
 from whentoask.core.layout import PROJECT
 from whentoask.studies.registry import STUDIES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tiny, tmp_path_factory):

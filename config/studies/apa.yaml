@@ -171,6 +171,12 @@ departures:
     kind: extension
     metrics: [f1_u_strict, f1_a_strict]
     text: The strict answer match and the strict request detector are ours.
+  other_studies_methods:
+    kind: extension
+    methods: [base, sft, dpo, grpo]
+    text: >-
+      SFT, DPO and GRPO on the gold labels run here only if the settings name them. DPO rejects the
+      right response to a question of the other kind, and GRPO is rewarded by the strict rules.
 
 inventory:
   Table 1: {ours: table_1}

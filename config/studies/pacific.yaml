@@ -156,6 +156,12 @@ departures:
     scales: [gpu, paper]
     methods: [sft, dpo, grpo]
     text: A development fold is held out of the training split.
+  other_studies_methods:
+    kind: extension
+    methods: [direct, ambig_aware, sample_rep, self_ask, subset_rand, subset_ent, full_set, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    text: >-
+      The methods of Kim et al. run here only if the settings name them. Their requests are stock
+      ones, or else written without the report, and APA measures its gain on the question alone.
   unknown_settings:
     kind: guess
     text: >-

@@ -40,7 +40,7 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
         study: [job for job in jobs if job.study == study] for study in estimates.plan.studies
     }
     groups = {study: chosen for study, chosen in groups.items() if chosen} | {"all": list(jobs)}
-    lines = [{"Study": name} | _costs(estimates, chosen) for name, chosen in groups.items()]
+    lines = [{"Study": name} | costs(estimates, chosen) for name, chosen in groups.items()]
     show_table(list(lines[0]), [list(line.values()) for line in lines])
 
     each = [estimates.of(job) for job in jobs]
@@ -65,16 +65,16 @@ def _print_calls(each: Sequence[Needs]) -> None:
         say(f"Paid endpoints cost about ${_rough(dollars)} in all. `--max-cost` sets a cap.")
 
 
-def _costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
+def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     each = [(estimates.of(job), estimates.seconds(job) / 3600) for job in jobs]
-    costs = {"Jobs": str(len(jobs))}
+    found = {"Jobs": str(len(jobs))}
     if estimates.device == "cuda":
-        costs["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
-        costs["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
-        costs["Weights and cache, GB"] = _rough(max(needs.card_gb for needs, _ in each))
+        found["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
+        found["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
+        found["Weights and cache, GB"] = _rough(max(needs.card_gb for needs, _ in each))
     else:
-        costs["Core-hours"] = _rough(sum(hours for _, hours in each))
-    return costs | {
+        found["Core-hours"] = _rough(sum(hours for _, hours in each))
+    return found | {
         "Longest job, h": _rough(max(hours for _, hours in each)),
         "Memory, GB": _rough(max(needs.memory_gb for needs, _ in each)),
         "Disk, GB": _rough(sum(needs.disk_gb for needs, _ in each)),

@@ -12,7 +12,7 @@ from whentoask.core.errors import UserError, install
 from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.attention import enable_sharing
 from whentoask.models.lora import fuse_adapters
-from whentoask.models.quantisation import four_bits
+from whentoask.models.quantisation import four_bits, keep_trainable_layout
 from whentoask.models.source import PRECISION, ModelSource
 
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
@@ -44,6 +44,7 @@ def load_network(
         use_kernels=False,
         **options,
     )
+    keep_trainable_layout(network)
     network.generation_config = GenerationConfig()  # bundled settings must not shape any sample
     if source.share_prefixes:
         enable_sharing(network)

@@ -17,7 +17,7 @@ from whentoask.models.likelihood import score_pass
 from whentoask.models.loading import prepare_device
 from whentoask.models.local import LocalModel
 from whentoask.models.lora import fuse_adapters
-from whentoask.models.quantisation import four_bits
+from whentoask.models.quantisation import four_bits, keep_trainable_layout
 from whentoask.models.source import ModelSource
 
 # Relative errors. bfloat16 has 8 bits, and its rounding adds up over layers.
@@ -69,6 +69,7 @@ def _network(model: ModelSource, precision: str) -> Any:
     network = AutoModelForCausalLM.from_pretrained(
         model.folder, dtype=dtype, device_map={"": model.device}, use_kernels=False, **options
     )
+    keep_trainable_layout(network)
     torch.manual_seed(0)
     adapted = get_peft_model(network, LoraConfig(r=4, target_modules="all-linear"))
     for name, parameter in adapted.named_parameters():

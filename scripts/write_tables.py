@@ -1,0 +1,196 @@
+"""Write the tables of results in README.md and docs/ from the files that hold those results.
+
+A table stands below a line `<!-- table: NAME -->`. A test fails while one is out of date.
+"""
+
+import re
+import tempfile
+from contextlib import chdir
+from functools import cache, partial
+
+import pandas as pd
+
+from whentoask.cli.plan import costs
+from whentoask.core.layout import PROJECT, REFERENCE
+from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.site import Site
+from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
+from whentoask.report.claims import verdict_in_words
+from whentoask.report.overview import scoreboard_table
+from whentoask.report.spreadsheets import read_csv
+from whentoask.report.study_results import read_studies
+from whentoask.report.wording import NOTHING, with_interval
+
+MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
+DOCUMENTS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+
+
+@cache
+def reference(name):
+    return read_csv(REFERENCE / f"{name}.csv")
+
+
+def cell(study, dataset, method, metric, part="all", model=None):
+    """`method` may be followed by a slash and a variant."""
+    method, _, variant = method.partition("/")
+    wanted = {"study": study, "dataset": dataset, "method": method, "variant": variant}
+    wanted |= {"metric": metric, "slice": part} | ({"model": model} if model else {})
+    rows = reference("metrics")
+    rows = rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis="columns")]
+    if rows.empty:
+        return NOTHING
+    (row,) = rows.itertuples()
+    return with_interval(row.value, row.low, row.high)
+
+
+def by_method(study, methods, columns):
+    """Each column is a data set, a metric and perhaps a slice."""
+    lines = [
+        {"Method": ", ".join(f"`{name}`" for name in method.split("/"))}
+        | {
+            title: cell(study, data, method, *measure)
+            for title, (data, *measure) in columns.items()
+        }
+        for method in methods.split()
+    ]
+    return pd.DataFrame(lines)
+
+
+def claims(study):
+    rows = reference("claims").query("study == @study and ours.notna()", engine="python")
+    lines = [
+        [row.statement, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
+        for row in rows.itertuples()
+    ]
+    return pd.DataFrame(lines, columns=["Claim", "Measured", "Verdict"])
+
+
+LISTENERS = {"SmolVLM-256M": "SmolVLM-256M-Instruct", "Literal listener": "literal_listener"}
+GRID_MEASURES = {
+    "Baseline accuracy": ("baseline", "accuracy"),
+    "Baseline confidence": ("baseline", "confidence"),
+    "Request rate": ("clarification", "request_rate"),
+    "Relaxed accuracy": ("clarification", "relaxed_accuracy"),
+    "The same for a random asker": ("random_ask", "relaxed_accuracy"),
+    "AUROC of uncertainty for asking": ("baseline", "uncertainty_auroc"),
+    "Accuracy on requests, before a reply": ("baseline", "accuracy_on_requests"),
+    "And after it": ("follow_up", "accuracy_on_requests"),
+    "Human listeners": ("human", "accuracy"),
+}
+
+
+def colorgrid():
+    return pd.DataFrame(
+        {"Measure": title}
+        | {
+            name: cell("colorgrid", "colorgrid", *how, model=model)
+            for name, model in LISTENERS.items()
+        }
+        for title, how in GRID_MEASURES.items()
+    )
+
+
+def colorgrid_claims():
+    rows = reference("claims").query("study == 'colorgrid'")
+    verdicts = {(row.statement, row.model): verdict_in_words(row) for row in rows.itertuples()}
+    return pd.DataFrame(
+        {"Claim": claim} | {name: verdicts[claim, model] for name, model in LISTENERS.items()}
+        for claim in rows["statement"].unique()
+    )
+
+
+def speed():
+    rows = pd.read_csv(PROJECT / "benchmarks/results.csv").sort_values(["device", "task", "peer"])
+    return pd.DataFrame(
+        {"Task": f"`{row.task}`", "Device": row.device, "Peer": row.peer}
+        | {"Peer, s": f"{row.peer_seconds:.0f}", "Ours, s": f"{row.our_seconds:.0f}"}
+        | {"Ratio": f"{row.ratio:.1f}"}
+        | {"Peer, MB": f"{row.peer_peak_mb:,}", "Ours, MB": f"{row.our_peak_mb:,}"}
+        for row in rows.itertuples()
+    )
+
+
+def scaling():
+    rows = pd.read_csv(PROJECT / "benchmarks/scaling.csv")
+    return pd.DataFrame(
+        {"Stage": row.stage, "Items": f"{row.items:,}", "Seconds": f"{row.seconds:.1f}"}
+        | {"Ratio": f"{row.ratio:.1f}", "Peak MB": f"{row.peak_mb:.0f}"}
+        for row in rows.itertuples()
+    )
+
+
+def estimates():
+    lines = []
+    with tempfile.TemporaryDirectory() as empty, chdir(empty):
+        for scale, gigabytes in {"gpu": CARD_OF_GPU_SCALE, "paper": 80}.items():
+            plan = Plan(scale)
+            plan.site = Site(gpu_memory_gb=gigabytes)  # whatever cards this machine has
+            fetched = sum(download.gigabytes for download in plan.downloads.values())
+            found = costs(Estimates(plan), list(plan.jobs.values()))
+            shown = {name: found[name] for name in ("Jobs", "GPU-hours", "Most GPUs", "Disk, GB")}
+            card = {"Scale": f"`{scale}`", "Card, GB": gigabytes}
+            lines.append(card | shown | {"Downloads, GB": f"{fetched:.0f}"})
+    return pd.DataFrame(lines)
+
+
+TABLES = {
+    "scoreboard": lambda: scoreboard_table(read_studies(REFERENCE), reference("claims")),
+    "pacific": lambda: by_method(
+        "pacific",
+        "base sft sft/uncalibrated dpo grpo never_ask always_ask random_ask rule oracle",
+        {
+            "Macro F1": ("pacific", "macro_f1"),
+            "Ask rate": ("pacific", "ask_rate"),
+            "Final accuracy": ("pacific", "final_accuracy"),
+            "Ambiguous, conditional": ("pacific", "final_accuracy_conditional", "ambiguous"),
+        },
+    ),
+    "bace": lambda: by_method(
+        "bace",
+        "no_instruction answer_at_once one_question ask_if_unsure procot sft dpo grpo archer bace "
+        "bace/features_only bace/hidden_only bace/no_warm_start never_ask ask_once rule optimal",
+        {
+            "Accuracy": ("simmc", "accuracy"),
+            "Reward": ("simmc", "reward"),
+            "Optimal count": ("simmc", "optimal_count_rate"),
+            "Questions": ("simmc", "mean_depth"),
+        },
+    ),
+    "apa": lambda: by_method(
+        "apa",
+        "direct ambig_aware sample_rep self_ask subset_rand subset_ent full_set honesty_tuned "
+        "apa_fixed apa_gen apa_dpo always_ask",
+        {
+            "AmbigQA F1a": ("ambigqa", "f1_a"),
+            "Geo F1u": ("situatedqa_geo", "f1_u"),
+            "Geo F1a": ("situatedqa_geo", "f1_a"),
+            "Temp F1u": ("situatedqa_temp", "f1_u"),
+            "Temp F1a": ("situatedqa_temp", "f1_a"),
+        },
+    ),
+    "infogain": lambda: by_method(
+        "infogain",
+        "untrained infogain missing_fact other_goals_fact unanswered catch_all",
+        {
+            "Gain": ("contexts", "information_gain"),
+            "Ask rate": ("contexts", "ask_rate"),
+            "Gain if it asks": ("contexts", "gain_per_question"),
+        },
+    ),
+    **{f"{name}_claims": partial(claims, name) for name in ("pacific", "bace", "apa", "infogain")},
+    **{make.__name__: make for make in (colorgrid, colorgrid_claims, speed, scaling, estimates)},
+}
+
+
+def as_markdown(table):
+    lines = [table.columns, ["---"] * len(table.columns), *table.to_numpy()]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def current(text):
+    return MARKED.sub(lambda marked: marked[1] + as_markdown(TABLES[marked[2]]()), text)
+
+
+if __name__ == "__main__":
+    for document in DOCUMENTS:
+        document.write_text(current(document.read_text()))
