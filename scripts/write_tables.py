@@ -57,7 +57,8 @@ def by_method(study, methods, columns):
 
 
 def claims(study):
-    rows = reference("claims").query("study == @study and ours.notna()", engine="python")
+    rows = reference("claims")
+    rows = rows[(rows["study"] == study) & rows["ours"].notna()]
     lines = [
         [row.statement, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
         for row in rows.itertuples()

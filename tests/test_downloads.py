@@ -4,7 +4,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from helpers.server import refusing, serving
+from helpers.server import fake_clock, refusing, serving
 from huggingface_hub import constants
 
 from whentoask.core.errors import UserError
@@ -16,12 +16,18 @@ from whentoask.planning.downloads import DataDownload, checksum
 from whentoask.planning.model_downloads import ModelDownload
 
 CONTENT = b'{"invented": true}\n'
+OTHER = b"more"
 REVISION = "a" * 40
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    return fake_clock(monkeypatch)
 
 
 def download(url, data_dir=None):
@@ -42,7 +48,7 @@ def test_a_download_is_checked_and_kept():
 def test_many_small_files_are_each_checked_and_packed(tmp_path):
     digest = hashlib.sha256(CONTENT).hexdigest()
     listing = tmp_path / "listing"
-    listing.write_text(f"{digest}  raw/b\n{digest}  raw/a\n")
+    listing.write_text(f"{digest}  raw/b\n{hashlib.sha256(OTHER).hexdigest()}  raw/a\n")
 
     def fetch(respond):
         with serving(respond) as url:
@@ -51,11 +57,13 @@ def test_many_small_files_are_each_checked_and_packed(tmp_path):
 
     with pytest.raises(UserError, match=r"is not the pinned set/all\.tar/raw/a"):
         fetch(lambda request: (200, b"tampered" if request.path == "/raw/a" else CONTENT))
-    assert not files()
-    fetch(lambda _: (200, CONTENT))
+    assert [path.read_bytes() for path in files()] == [CONTENT]  # the one that came first
+    asked = []
+    fetch(lambda request: asked.append(request.path) or (200, OTHER))
+    assert asked == ["/raw/a"]
     with tarfile.open(*files()) as archive:
         found = [(member.name, archive.extractfile(member).read()) for member in archive]
-    assert found == [("raw/b", CONTENT), ("raw/a", CONTENT)]
+    assert found == [("raw/b", CONTENT), ("raw/a", OTHER)]
 
 
 def test_a_repacked_form_serves_only_where_the_official_one_is_absent(tmp_path):
@@ -80,6 +88,15 @@ def test_a_bad_download_leaves_nothing_and_says_what_to_do(response, message):
     with serving(lambda _: response) as url, pytest.raises(UserError, match=message):
         download(url).fetch()
     assert not files()
+
+
+def test_a_busy_server_is_waited_for_as_long_as_it_asks(waits):
+    def respond(_):
+        return (200, CONTENT) if sum(waits) >= 120 else (429, b"", {"Retry-After": 45})
+
+    with serving(respond) as url:
+        download(url).fetch()
+    assert (waits, len(files())) == ([45, 45, 45], 1)
 
 
 def test_no_network_points_to_the_data_option():
@@ -113,6 +130,8 @@ def hub(monkeypatch, tmp_path):
     state = {"weights": CONTENT, "status": 200}
 
     def respond(request):
+        if request.path.startswith("/api/") and state.pop("busy", False):
+            return 429, b"", {"Retry-After": 90}
         if request.path.startswith("/api/"):
             names = ["model.safetensors", "pytorch_model.bin", "onnx/config.json"]
             return 200, {"id": "a/b", "siblings": [{"rfilename": name} for name in names]}
@@ -138,6 +157,12 @@ def test_a_damaged_model_is_refused_and_the_next_try_mends_it(hub):
     hub["weights"] = CONTENT
     model.fetch()
     assert sorted(path.name for path in files()) == ["fetched", "model.safetensors"]
+
+
+def test_a_busy_hub_is_waited_for(hub, waits):
+    hub["busy"] = True
+    (model := ModelDownload("a/b", REVISION, weights=True)).fetch()
+    assert (waits, model.done.exists()) == ([90], True)
 
 
 def test_a_gated_model_says_how_to_get_access(hub):

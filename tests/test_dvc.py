@@ -1,9 +1,12 @@
 """Results that are shared through DVC are true, and cost their receiver no training."""
 
 import json
+import shutil
 
 import pytest
-from helpers.project import Project
+from helpers.project import COPIED, Project
+
+from whentoask.core.layout import PROJECT
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +20,7 @@ def origin(tiny, tmp_path_factory):
     origin.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
     origin.call("git", "init", "--quiet")
     origin.call("dvc", "remote", "add", "--default", "ours", tmp_path_factory.mktemp("remote"))
-    origin.call("dvc", "repro")
+    origin.call("dvc", "repro", "report")
     origin.call("git", "add", "--all")
     origin.call(*GIT, "commit", "--quiet", "--message", "Run the demo")
     origin.call("dvc", "push")
@@ -34,12 +37,35 @@ def clone(origin, tmp_path):
 
 
 def test_the_outcomes_alone_rebuild_the_paper(origin, clone):
-    clone.call("dvc", "pull", "results/demo/outcomes")
+    clone.call("dvc", "pull", "results/demo/outcomes/pacific")
     clone.call("dvc", "repro", "--single-item", "--force", "report")
     assert not (clone.results / "runs").exists()
     assert (clone.results / "paper.pdf").read_bytes().startswith(b"%PDF")
     for name in ("metrics.csv", "figures/pacific/figure_1.svg"):
         assert (clone.results / name).read_bytes() == (origin.results / name).read_bytes()
+
+
+def test_one_adapter_can_be_pulled_alone(origin, clone):
+    (adapter,) = origin.results.glob("runs/train/pacific/sft-*")
+    clone.call("dvc", "pull", adapter.relative_to(origin.root))
+    pulled = [path for path in clone.results.rglob("*") if path.is_file()]
+    assert {path.relative_to(clone.root) for path in pulled} == {
+        path.relative_to(origin.root) for path in adapter.iterdir()
+    }
+
+
+def test_the_committed_lock_is_of_todays_reference_report(tmp_path):
+    for name in ("dvc.yaml", "dvc.lock", "params.yaml", ".dvcignore"):
+        shutil.copy(PROJECT / name, tmp_path)
+    for name in [*COPIED, "results/reference"]:
+        shutil.copytree(
+            PROJECT / name, tmp_path / name, ignore=shutil.ignore_patterns("cache", "tmp")
+        )
+    fresh = Project(tmp_path)
+    fresh.call("git", "init", "--quiet")
+    status = fresh.call("dvc", "status", "reference")
+    assert "changed outs" in status  # which a fresh clone lacks
+    assert "changed deps" not in status, "Run `dvc repro reference`, and commit dvc.lock"
 
 
 def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
@@ -51,12 +77,12 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
         (plot,) = plotted["results/demo/curves.csv"]
         return [float(point["loss"]) for point in plot["content"]["data"]["values"]]
 
-    clone.call("dvc", "pull")
-    assert clone.jobs_run_by("dvc", "repro") == set()
-    assert "up to date" in clone.call("dvc", "status", "report")
+    clone.call("dvc", "pull", "experiments", "report")
+    assert "up to date" in clone.call("dvc", "status", "experiments", "report")
+    assert clone.jobs_run_by("dvc", "repro", "--force", "experiments") == set()
     first, curve = headline(), losses()
 
-    ran = clone.jobs_run_by("dvc", "exp", "run", "-S", f"{RATE}=0.03")
+    ran = clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.03")
     assert ran == {"train sft", "predict sft_test", "score outcomes", "collect"}
     assert losses()[-1] < curve[-1] - 1
     changes = json.loads(clone.call("dvc", "metrics", "diff", "--json"))
@@ -64,6 +90,6 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
     assert accuracy["old"] == first["pacific"]["tiny"]["sft"]["macro_f1"]
     assert accuracy["new"] == headline()["pacific"]["tiny"]["sft"]["macro_f1"]
 
-    assert clone.jobs_run_by("dvc", "exp", "run", "-S", f"{RATE}=0.001") == {"collect"}
+    assert clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.001") == {"collect"}
     assert (headline(), losses()) == (first, curve)
     assert clone.outcomes().equals(origin.outcomes())

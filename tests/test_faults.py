@@ -18,6 +18,7 @@ from whentoask.core.batches import resumable
 from whentoask.training.checkpoints import Checkpoints
 
 RUN = ("whentoask", "run", "--", "experiments")
+PLAIN = ("snakemake", "experiments")  # from the top folder, which must find the default profile
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +55,8 @@ def sealed(project):
     return sorted(int(re.findall(r"\d+", mark.parent.name)[0]) for mark in marks)
 
 
-def kill_after(project, moment, delay):
-    with project.start(*RUN, start_new_session=True) as run:
+def kill_after(project, moment, delay, command):
+    with project.start(*command, start_new_session=True) as run:
         wait_for(moment, run)
         time.sleep(delay)
         os.killpg(run.pid, signal.SIGKILL)
@@ -74,7 +75,7 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     moments = [there_is("logs/prepare/*/*"), *(beyond(draw.randint(a, a + 9)) for a in (3, 20, 40))]
     moments += [there_is("runs/train/*/sft-*/manifest.json"), there_is("checkpoints/*/batch-*")]
     for number, moment in enumerate(moments):
-        kill_after(project, moment, draw.uniform(0, 0.2))
+        kill_after(project, moment, draw.uniform(0, 0.2), RUN if number < 3 else PLAIN)
         assert finished(project).items() <= finished(unbroken).items()
         if number == 2:
             (newest,) = project.results.glob(f"checkpoints/*/checkpoint-{sealed(project)[-1]}")
@@ -83,7 +84,7 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
         elif number in (1, 3):
             expected.append(sealed(project)[-1])
 
-    project.call(*RUN)
+    project.call(*PLAIN)
     assert finished(project) == finished(unbroken)
     log = training_log(project)
     assert list(map(int, re.findall(r"Resuming from checkpoint-(\d+)", log))) == expected

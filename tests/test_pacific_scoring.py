@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whentoask.benchmarks.pacific import demo
 from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.prompts import answering
@@ -38,6 +39,15 @@ def test_every_real_training_target_scores_full_marks(shared):
         (0, "arithmetic", "", "0", "", (1, 1)),
         (["red", "green"], "multi-span", "", ["Green", "red"], "", (1, 1)),
         (["the net sales"], "span", "", "sales", "", (0, 0.67)),
+        (12.5, "arithmetic", "million", "12500", "thousand", (1, 1)),
+        (12.5, "arithmetic", "million", "12.5", "thousand", (0, 0)),
+        (12.5, "arithmetic", "", "12.504", "", (1, 1)),  # amounts are rounded to two places
+        (12.5, "arithmetic", "", "-12.5", "", (0, 0)),
+        (4.1, "arithmetic", "percent", "4.1%", "", (1, 1)),
+        ("3", "count", "", "3", "", (1, 1)),
+        (["$1,200"], "span", "thousand", "1200", "thousand", (1, 1)),
+        (["rent", "wages"], "multi-span", "", ["rent"], "", (0, 0.67)),
+        (["rent"], "span", "", None, "", (0, 0)),
     ],
 )
 def test_known_cases(gold, kind, scale, prediction, predicted_scale, expected):
@@ -60,6 +70,35 @@ def test_known_cases(gold, kind, scale, prediction, predicted_scale, expected):
 def test_reading_a_reply(text, asks, valid, em):
     reply = parse(text)
     assert (reply.asks, reply.valid, official_score(text, TWELVE)[0]) == (asks, valid, em)
+
+
+words = st.lists(
+    st.sampled_from(["rent", "wages", "tax", "fuel", "stock"]), min_size=1, unique=True
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(words, words)
+def test_f1_of_spans_is_twice_the_shared_words_over_all_words(gold, said):
+    em, f1 = score_answer(gold, "multi-span", "", said, "")
+    assert em == (set(gold) == set(said))
+    assert f1 == pytest.approx(2 * len({*gold} & {*said}) / (len(gold) + len(said)), abs=0.0051)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.integers(1, 10**6), st.integers(1, 10**6), st.sampled_from(["thousand", "million"]))
+def test_an_amount_is_right_only_if_it_is_equal(gold, other, scale):
+    assert score_answer(gold / 100, "arithmetic", scale, f"{gold / 100:,.2f}", scale) == (1, 1)
+    assert score_answer(gold / 100, "arithmetic", scale, str(other / 100), scale)[0] == (
+        gold == other
+    )
+
+
+def test_every_demo_target_scores_full_marks(workspace):
+    demo.write(space := workspace())
+    dialogues, _ = read_dialogues(space.out / "demo.json")
+    golds = [query.gold for dialogue in dialogues for query in dialogue.queries]
+    assert {official_score(answering(gold), gold) for gold in golds} == {(1, 1)}
 
 
 pieces = ["Answer:", "9" * 400, "1e999", "nan", "inf", "_", "[million]", *"0.-%() |$\n\u0663²"]

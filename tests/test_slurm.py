@@ -1,16 +1,16 @@
 """A study on a real Slurm: submitted, cancelled midway, and the same as at home."""
 
-import json
 import re
 import shutil
 
 import pytest
 from helpers.project import Project, wait_for
-from helpers.slurm import one_node
+from helpers.slurm import eventually, one_node
 
 pytestmark = pytest.mark.slow
 
 SITE = {"gpu_partition": "cards", "cpu_partition": "cores", "cpus_per_process": 1}
+SITE |= {"account": "0042", "qos": "1.10"}
 EAGER = "slurm-init-seconds-before-status-checks: 1\nseconds-between-status-checks: 1\nkeep-going"
 
 
@@ -33,7 +33,8 @@ def project(cluster, tiny, tmp_path):
 
 
 def site(project, **changes):
-    (project.root / "site.yaml").write_text(json.dumps(SITE | changes))
+    lines = (f"{key}: {value}\n" for key, value in (SITE | changes).items())  # as people type them
+    (project.root / "site.yaml").write_text("".join(lines))
     return "--site", "site.yaml"
 
 
@@ -69,7 +70,9 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
     cancelled, resumed = submitted(project, "rule_train").values()
     assert "JobState=CANCELLED" in cancelled
     assert "JobState=COMPLETED" in resumed, controller_log()
-    assert "gres:gpu:1" in resumed
+    for expected in ("gres:gpu:1", "Account=0042", "QOS=1.10"):
+        assert expected in resumed
+    assert "CANCELLED by 0" in project.call("sacct", "--parsable2", f"--jobs={number}")
     assert len(submitted(project, "rule_")) == 3  # with the prediction. Cheap rules do not queue.
     (log,) = project.results.glob("logs/train/pacific/sft-*.log")
     assert 10 <= int(re.search(r"Resuming from checkpoint-(\d+)", log.read_text())[1]) < 96
@@ -80,19 +83,78 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
     assert project.outcomes().equals(on_the_cluster)
 
 
-def test_a_job_that_sees_no_gpu_stops_at_once_and_is_not_given_another(project):
-    project.edit("config/demo.yaml", "device: cpu", "device: cuda")
-    project.edit(
-        "src/whentoask/pipeline/cluster/slurm.py", "SPARE_RETRIES = 3", "SPARE_RETRIES = 1"
+@pytest.fixture
+def held(project):
+    """The project, with an SFT that waits, and says so, until the file `hold` is gone."""
+    wait = 'while Path("hold").exists():\n        Path("holding").touch()\n        time.sleep(0.2)'
+    module = "src/whentoask/training/sft.py"
+    project.edit(module, "    if examples.with_name", f"    {wait}\n    if examples.with_name")
+    project.edit(module, "import torch\n", "import time\nimport torch\n")
+    project.edit("config/demo.yaml", "epochs: 4", "epochs: 1")
+    (project.root / "hold").touch()
+    return project
+
+
+def training(project, run):
+    """Wait until an attempt at SFT is under way, and return its job's number."""
+    (project.root / "holding").unlink(missing_ok=True)
+    wait_for((project.root / "holding").exists, run)
+    (number,) = submitted(project, "rule_train", "R")
+    return number
+
+
+def pre_empt(project, number, mode):
+    project.call("sacctmgr", "--immediate", "modify", "qos", "1.10", "set", f"PreemptMode={mode}")
+    urgent = ["--account=0042", "--qos=urgent", "--cpus-per-task=16", "--output=/dev/null"]
+    project.call("sbatch", *urgent, "--wrap=true")
+    eventually(lambda: number not in submitted(project, "rule_train", "R,CG"))
+
+
+def test_pre_emption_of_either_kind_and_a_time_limit_end_in_a_finished_run(held):
+    with held.start("whentoask", "run", *site(held), "--", "experiments") as run:
+        first = training(held, run)
+        pre_empt(held, first, "requeue")
+        held.call("scontrol", "update", f"JobId={first}", "StartTime=now")  # not in two minutes
+        assert training(held, run) == first
+        pre_empt(held, first, "cancel")
+        second = training(held, run)
+        held.call("scontrol", "update", f"JobId={second}", "EndTime=now+1")
+        eventually(lambda: second not in submitted(held, "rule_train", "R,CG"))
+        (held.root / "hold").unlink()
+        output = run.stdout.read()
+    assert run.returncode == 0, output
+    assert f"Slurm job {first}, attempt 1: it was pre-empted. Submitting it again." in output
+    assert f"Slurm job {second}, attempt 2: it ran out of time. Submitting it again." in output
+    assert len(held.outcomes().query("method == 'sft' and variant == ''")) == 18
+
+
+def test_a_controller_with_no_retry_left_stops_and_says_why(held):
+    held.edit("src/whentoask/pipeline/cluster/slurm.py", "SPARE_RETRIES = 3", "SPARE_RETRIES = 0")
+    options = site(held)
+    with held.start("whentoask", "run", *options) as run:
+        held.call("scancel", training(held, run))
+        assert "it was cancelled" in run.stdout.read()
+    assert run.returncode
+    status = held.call("whentoask", "status", *options)
+    assert re.search(
+        r"Failed: train pacific/sft-.*\n  Slurm job \d+, attempt 1: it was canc", status
     )
-    options = site(project, gpu_syntax="gres", training_processes=2)
-    project.call("whentoask", "run", *options, succeeds=False)
-    first, retry = submitted(project, "rule_train").values()
-    for expected in ("Partition=cards", "TresPerNode=gres:gpu:2", "NumCPUs=2", "JobState=FAILED"):
-        assert expected in first
-    assert "gres:gpu" not in retry
-    status = project.call("whentoask", "status", *options)
-    assert re.search(r"Failed: train pacific/sft-.*\n  This job needs 2 GPUs, but torch", status)
+
+
+def test_a_job_that_fails_by_itself_is_not_submitted_again(project):
+    project.edit(
+        "src/whentoask/training/sft.py", "    policy = Policy(", "    1 / 0\n    policy = Policy("
+    )
+    output = project.call("whentoask", "run", *site(project), succeeds=False)
+    assert "ZeroDivisionError" in output
+    assert len(submitted(project, "rule_train")) == 1
+
+
+def test_a_node_that_cannot_compute_on_its_gpu_stops_the_run_before_any_job(project):
+    project.edit("config/demo.yaml", "device: cpu", "device: cuda")
+    output = project.call("whentoask", "run", *site(project, gpu_syntax="gres"), succeeds=False)
+    assert "cannot compute on the GPU" in output
+    assert not (project.results / "runs").exists()
 
 
 @pytest.mark.parametrize(
@@ -100,6 +162,7 @@ def test_a_job_that_sees_no_gpu_stops_at_once_and_is_not_given_another(project):
     [
         ({"cpu_partition": "typo"}, "invalid partition"),
         ({"cpus_per_process": 64}, "Slurm refused"),
+        ({"qos": "brief"}, "QOSMaxWallDurationPerJobLimit"),
         ({"modules": ["absent/1.0"]}, "The probe job failed.*module"),
     ],
 )

@@ -1,8 +1,11 @@
 """The commands as a user types them, in a copy of the project, through Snakemake."""
 
 import fcntl
+import os
 import re
+import runpy
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers.project import Project
@@ -48,6 +51,81 @@ def test_timestamps_comments_and_lost_metadata_train_nothing(project):
         path.touch()
     project.edit("src/whentoask/training/sft.py", "import torch\n", "import torch  # a remark\n")
     assert project.jobs_run_by("whentoask", "run") == set()
+
+
+def test_renaming_a_variable_and_moving_a_module_reruns_nothing(project):
+    project.edit("src/whentoask/core/files.py", "workshop = ", "workshop = building_site = ")
+    training = project.root / "src/whentoask/training"
+    (training / "dpo.py").rename(training / "preferences.py")
+    project.edit("src/whentoask/methods/dpo.py", "training.dpo:", "training.preferences:")
+    assert project.jobs_run_by("whentoask", "run") == set()
+
+
+def test_a_raised_version_reruns_its_step_and_what_follows(project):
+    project.edit("src/whentoask/methods/sft.py", '"train.sft", 1', '"train.sft", 2')
+    try:
+        planned = project.call("whentoask", "plan")
+    finally:
+        project.edit("src/whentoask/methods/sft.py", '"train.sft", 2', '"train.sft", 1')
+    assert "train.sft was version 1, and is 2" in planned
+    jobs = re.findall(r"^(\w+) pacific/(\w+)-", planned, re.MULTILINE)
+    expected = ["train sft", "predict sft_test", "train dpo", "predict dpo_test", "score outcomes"]
+    assert list(map(" ".join, jobs)) == expected
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+@pytest.mark.parametrize(
+    ("damage", "redone"),
+    [
+        (
+            {
+                "runs/prepare/*/train-*/dialogues.jsonl": cut_short,
+                "runs/train/*/sft-*/adapter_model.safetensors": Path.unlink,
+                "runs/predict/*/dpo_test-*/transcripts.jsonl": cut_short,
+                "runs/score/*/*/manifest.json": cut_short,
+                "paper.pdf": lambda path: os.truncate(path, 0),
+            },
+            {"prepare train", "train sft", "predict dpo_test", "score outcomes", "paper"},
+        ),
+        ({"outcomes/pacific/outcomes.parquet": cut_short}, REPORT),
+        ({"metrics.csv": Path.unlink}, REPORT - {"collect"}),
+        (
+            {"figures/pacific/figure_1.svg": Path.unlink, "report.html": cut_short},
+            {"notebook", "paper"},
+        ),
+    ],
+    ids=["jobs", "outcomes", "metrics", "exhibits"],
+)
+def test_what_is_missing_or_cut_short_is_made_again_and_no_more(project, damage, redone):
+    metrics = (project.results / "metrics.csv").read_bytes()
+    files = {pattern: min(project.results.glob(pattern)) for pattern in damage}
+    sizes = {path: path.stat().st_size for path in files.values() if path.suffix != ".json"}
+    for pattern, harm in damage.items():
+        harm(files[pattern])
+    status = project.call("whentoask", "status")
+    assert "Next: whentoask run" in status
+    assert ("adapter_model.safetensors is missing" in status) == ("train sft" in redone)
+    assert project.jobs_run_by("whentoask", "run") == redone
+    assert {path: path.stat().st_size for path in sizes} == sizes
+    assert (project.results / "metrics.csv").read_bytes() == metrics
+
+
+def test_snakemake_lints_reports_and_takes_a_config_file(project):
+    assert "good condition" in project.call("snakemake", "--lint")
+    project.call("snakemake", "--report", "workflow.html")
+    assert "figure_1.svg" in (project.root / "workflow.html").read_text()
+    (project.root / "more.yaml").write_text("scale: demo\nstudies: {pacific: {methods: [grpo]}}")
+    assert "train_grpo" in project.call("snakemake", "--dry-run", "--configfile", "more.yaml")
+
+
+def test_the_readme_has_the_rule_graph():
+    graph = runpy.run_path(str(PROJECT / "scripts/write_rule_graph.py"))["rule_graph"]()
+    assert graph in (PROJECT / "README.md").read_text(), "Run scripts/write_rule_graph.py"
+    for rule in ("fetch", "train_sft", "train_dpo", "train_grpo", "train_bace", "predict", "score"):
+        assert f" {rule} --> " in graph
 
 
 def test_editing_a_caption_redraws_and_trains_nothing(project):
@@ -121,8 +199,8 @@ def test_plan_status_and_prune_follow_a_change(project):
 
 
 def test_scoring_and_reporting_import_no_torch(project):
-    scoring = ", ".join(f"whentoask.{study.home}.score" for study in STUDIES.values())
-    quoting = scoring.replace(".score", ".quotes")
+    quoting = ", ".join(study.benchmark.quotes.partition(":")[0] for study in STUDIES.values())
+    scoring = quoting.replace(".quotes", ".score")
     modules = (
         f"whentoask.cli, whentoask.report.build, whentoask.report.exhibits, {scoring}, {quoting}"
     )

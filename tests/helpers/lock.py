@@ -13,6 +13,7 @@ import tempfile
 import zlib
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
+from whentoask.training import grpo, rollouts
 
 LOCK = PROJECT / "steps.lock"
 UPDATE = "PYTHONPATH=tests python -m helpers.lock"
@@ -54,9 +56,20 @@ def scripted(request):
     return chat_response(REPLIES[draw % len(REPLIES)].format(number=number))
 
 
+def with_varied_rewards(*arguments):
+    """A random model's rollouts all earn the same, which would leave GRPO nothing to change."""
+    played = enumerate(rollouts.roll_out(*arguments))
+    return [rollout._replace(reward=rollout.reward + place % 2) for place, rollout in played]
+
+
 def run_fixture():
     """Yield each job of the fixture, in order, with the digest of what it wrote."""
-    with tempfile.TemporaryDirectory() as folder, chdir(folder), serving(scripted) as url:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        serving(scripted) as url,
+        mock.patch.object(grpo, "roll_out", with_varied_rewards),
+    ):
         fixture = Path(__file__).parents[1] / "fixtures" / "steps.yaml"
         Path("notices.csv").write_bytes((EXAMPLES / "notices.csv").read_bytes())
         Path("steps.yaml").write_text(fixture.read_text().replace("http://scripted", url))

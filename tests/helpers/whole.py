@@ -64,12 +64,12 @@ def supply(root, files):
     }
 
 
-def run_study(root, study, settings, report=True, **config):
+def run_study(root, study, settings, report=True, scale="paper", **config):
     config = {"device": "cpu", "seeds": [0], "studies": {study: settings}} | config
     (root / "mine.yaml").write_text(json.dumps(config))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
-        plan = Plan("paper", [study], root / "mine.yaml", data_dir=root)
+        plan = Plan(scale, [study], root / "mine.yaml", data_dir=root)
         jobs, downloads = plan.pending()
         for download in downloads:
             download.fetch()

@@ -7,6 +7,7 @@ from typing import Any
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
 from whentoask.planning.jobs import Job
+from whentoask.planning.rehearsal import Rehearsal
 
 # A job that ends early costs nothing more, whereas one that is cut off must queue again.
 TIME_MARGIN, SPARE_MINUTES = 3, 15
@@ -52,8 +53,9 @@ def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
     """Return a job's threads on a workstation: the share of its cores that it has of its cards."""
     if gpus := estimates.of(job).all_gpus:
         return max(cores * gpus // estimates.site.gpus_per_node, 1)
-    # Much of a demo job is its start, which uses one core. So two run side by side.
-    return max(cores // 2, 1) if estimates.plan.scale == "demo" else cores
+    # Much of a small job is its start, which uses one core. So two run side by side.
+    small = estimates.plan.scale == "demo" or estimates.plan.rehearsal is Rehearsal.STAND_INS
+    return max(cores // 2, 1) if small else cores
 
 
 def minutes_in_all(job: Job, estimates: Estimates) -> float:

@@ -1,0 +1,107 @@
+"""A rehearsal has one short job of every kind, and its figures reach the plan."""
+
+import json
+import re
+
+import pytest
+from helpers.latex import text_of
+from helpers.project import Project
+
+from whentoask.core.errors import UserError
+from whentoask.core.layout import PROJECT
+from whentoask.models import numerics
+from whentoask.models.checks import faults
+from whentoask.models.interface import say
+from whentoask.models.source import ModelSource
+from whentoask.pipeline.plan import Plan
+from whentoask.planning.config import SCALES, load_config
+from whentoask.planning.rehearsal import Rehearsal, keep_longest
+from whentoask.planning.stand_ins import StandIn
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def kinds(plan):
+    jobs = (job for job in plan.jobs.values() if job.stage in ("train", "predict"))
+    return {(job.study, job.kind) for job in jobs if job.step.name != "predict.numerics"}
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("rehearsal", Rehearsal)
+def test_it_has_every_kind_of_job_in_a_folder_of_its_own(scale, rehearsal):
+    real, short = Plan(scale), Plan(scale, rehearsal=rehearsal)
+    assert kinds(short) == kinds(real)
+    assert not any(job.folder.is_relative_to(real.results) for job in short.jobs.values())
+    if rehearsal is Rehearsal.STAND_INS:
+        assert all(isinstance(download, StandIn) for download in short.downloads.values())
+    if scale == "paper":
+        assert len(short.jobs) < len(real.jobs) / 5
+
+
+def test_the_longest_records_are_kept_with_both_labels(workspace, tmp_path):
+    rows = [{"text": "x" * size, "ambiguous": size < 3} for size in (5, 1, 9, 2, 7, 4)]
+    (tmp_path / "split.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for label, sizes in {None: {9, 7, 5}, "ambiguous": {9, 2, 1}}.items():
+        keep_longest(space := workspace(), tmp_path / "split.jsonl", 3, label)
+        kept = map(json.loads, (space.out / "split.jsonl").read_text().splitlines())
+        assert {len(row["text"]) for row in kept} == sizes
+
+
+def stand_in(name):
+    (model := StandIn.of(name, entry := load_config("paper").models[name])).fetch()
+    return ModelSource(folder=model.done.parent, plain=entry.plain, vision=entry.vision)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, entry in load_config("paper").models.items() if not entry.endpoint]
+)
+def test_the_classes_of_each_shipped_model_load_here(name):
+    assert not list(faults(stand_in(name), [[say("system", "Be brief."), say("user", "Why?")]], 9))
+
+
+def test_the_check_of_numerics_passes_and_can_fail(workspace, monkeypatch):
+    model = stand_in("Qwen2.5-7B-Instruct")
+    errors = numerics.check(workspace(), model)
+    assert errors["error in float32"] < 1e-4 < errors["error in bfloat16"]
+    assert "error in qlora" in errors
+
+    monkeypatch.setattr(numerics, "fuse_adapters", scaled_wrongly)
+    with pytest.raises(UserError, match="share_prefixes: false"):
+        numerics.check(workspace(), model)
+
+
+def scaled_wrongly(network):
+    for layer in network.modules():
+        if isinstance(getattr(layer, "scaling", None), dict):
+            layer.scaling["default"] *= 1.05
+
+
+@pytest.mark.slow
+def test_stand_ins_run_a_study_with_its_server_to_the_paper(tiny, tmp_path):
+    project = Project(tmp_path, tiny())
+    rehearse = ["whentoask", "rehearse", "colorgrid", "--scale", "paper", "--stand-ins"]
+    (tmp_path / "config/models.yaml").write_bytes((PROJECT / "config/models.yaml").read_bytes())
+    output = project.call(*rehearse, "--without", "Qwen2.5-VL-7B")
+    assert re.search(r"Qwen2.5-VL-72B-Instruct-AWQ \(served\) +passed +\d\.\d of \d", output)
+    assert "rehearsal" in text_of(tmp_path / "results/paper-rehearsal/paper.pdf")
+    assert not (tmp_path / "results/paper").exists()  # its figures are no guide to a real run
+
+    (tmp_path / "src/sitecustomize.py").write_text("import sys; sys.modules['bitsandbytes'] = None")
+    assert "bitsandbytes" in project.call(*rehearse[:2], "apa", *rehearse[3:], succeeds=False)
+
+
+@pytest.mark.slow
+def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
+    project = Project(tmp_path, tiny())
+    before = project.call("whentoask", "plan")
+    project.edit("src/whentoask/training/dpo.py", "    policy = ", "    1 / 0\n    policy = ")
+    output = project.call("whentoask", "rehearse", succeeds=False)
+    assert re.search(r"train.sft, by lora, tiny +passed", output)
+    assert re.search(r"train.dpo, by lora, tiny after lora +failed", output)
+    assert re.search(r"Failed: train pacific/dpo-.*\n  ZeroDivisionError", output)
+    assert not (project.results / "runs").exists()
+    assert "a rehearsal" not in before
+    assert "a rehearsal, which measured 2 kinds of job" in project.call("whentoask", "plan")
