@@ -108,7 +108,9 @@ def generate_batch(work):
     def run():
         prompts = [list(chat_format.prompt(chat)) for chat in chats]
         outputs = network.generate_batch(prompts, _greedy(chat_format), config)
-        return {"texts": [chat_format.decode(one.generated_tokens) for one in outputs.values()]}
+        return {
+            "texts": [chat_format.decode(output.generated_tokens) for output in outputs.values()]
+        }
 
     return run
 

@@ -143,8 +143,8 @@ def report_arithmetic_rate(work, seconds):
     with torch.device("meta"):
         network = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(work.model))
     body = network.model.num_parameters(exclude_embeddings=True)
-    tokens = len(PrefixTree([one.inputs for one in encoded]))
-    targets = sum(len(one.target) for one in encoded)
+    tokens = len(PrefixTree([sequence.inputs for sequence in encoded]))
+    targets = sum(len(sequence.target) for sequence in encoded)
     operations = 4 * (tokens * body + targets * network.lm_head.weight.numel())
     print(f"sft: {tokens} tokens at {operations / seconds / 1e12:.3g} TFLOP/s", flush=True)
 
@@ -152,7 +152,7 @@ def report_arithmetic_rate(work, seconds):
 def record(row, path):
     """Replace the row's earlier measurement, and keep those of other tasks and devices."""
     earlier = pd.read_csv(path).to_dict("records") if path.exists() else []
-    rows = {(one["task"], one["device"], one["peer"]): one for one in [*earlier, row]}
+    rows = {(line["task"], line["device"], line["peer"]): line for line in [*earlier, row]}
     pd.DataFrame(rows.values()).to_csv(path, index=False)
 
 

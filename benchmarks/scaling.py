@@ -50,7 +50,7 @@ def _both(pool, root, stage, small):
 
     def mean_of(count, repeats):
         folders = [root / f"{count}-{at}" for at in range(repeats)]
-        for folder in (one for one in folders if not one.exists()):
+        for folder in (size_folder for size_folder in folders if not size_folder.exists()):
             write_study(folder, count, root / "model")
         return np.mean([in_fresh_process(measure, folder, stage) for folder in folders], axis=0)
 

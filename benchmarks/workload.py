@@ -92,7 +92,9 @@ def reward_of(text):
 
 def texts_of(dialogues):
     return [
-        turn["content"] for one in dialogues for turn in [*demonstrations(posed([one]))][-1].chat
+        turn["content"]
+        for dialogue in dialogues
+        for turn in [*demonstrations(posed([dialogue]))][-1].chat
     ]
 
 

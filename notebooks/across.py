@@ -29,7 +29,7 @@ MOST_PANELS = 8
 
 def in_main_setting(results):
     """Its rows on its main data sets, and on that of its main claim."""
-    claimed = [one.measure.dataset for one in results.ledger.claims.values() if one.primary]
+    claimed = [claim.measure.dataset for claim in results.ledger.claims.values() if claim.primary]
     rows = paper.metrics[paper.metrics["study"] == results.study]
     rows = rows[rows["dataset"].isin([*results.main_datasets, *claimed])]
     place = (results.study + ": " + rows["dataset"]).where(
@@ -47,7 +47,8 @@ main = pd.concat(map(in_main_setting, paper.studies))
 def show(name, draw, rows, caption, finding, *more):
     """A panel for each setting, in as many figures as it takes to keep them legible."""
     titled = [
-        ("\n".join(key), one) for key, one in rows.groupby(["place", "model", *more], sort=False)
+        ("\n".join(key), own_rows)
+        for key, own_rows in rows.groupby(["place", "model", *more], sort=False)
     ]
     for part, start in enumerate(range(0, len(titled), MOST_PANELS)):
         shown = dict(titled[start : start + MOST_PANELS])
@@ -68,7 +69,9 @@ def tally(rows, mark, above, below):
     sentences = []
     for words, side in [(above, judged["low"] > mark), (below, judged["high"] < mark)]:
         by_study = side.groupby(judged["study"], sort=False)
-        counts = listed(f"{one.sum()} of {len(one)} in {study}" for study, one in by_study)
+        counts = listed(
+            f"{own_rows.sum()} of {len(own_rows)} in {study}" for study, own_rows in by_study
+        )
         sentences.append(f"{words}: {counts}.")
     return " ".join(sentences)
 

@@ -194,7 +194,10 @@ if "apa_gen" in set(varied["method"]):
 if len(varied):
     rows = with_threshold(test[(test["metric"] == "f1_a") & test["method"].isin(SWEPT)])
     rows = rows[rows["dataset"].isin(varied["dataset"]) & rows["model"].isin(varied["model"])]
-    by_title = {f"{m}\n{NAMES[name]}": one for (m, name), one in rows.groupby(["model", "dataset"])}
+    by_title = {
+        f"{m}\n{NAMES[name]}": own_rows
+        for (m, name), own_rows in rows.groupby(["model", "dataset"])
+    }
     figure = plots.line_panels(by_title, "threshold", "Threshold on the information gain", "F1a")
     caption = (
         "F1a as the threshold rises and the training set shrinks. In the paper APA is highest, "

@@ -183,8 +183,8 @@ if test["variant"].str.startswith("noise_").any():
 
     rows = tables.in_order(games.query("metric == 'reward'"))
     columns = {
-        f"Noise {noise:g}, cost {cost:g}": rows.index.to_series().isin(one.index)
-        for (noise, cost), one in rows.groupby(["noise", "cost"])
+        f"Noise {noise:g}, cost {cost:g}": rows.index.to_series().isin(own_rows.index)
+        for (noise, cost), own_rows in rows.groupby(["noise", "cost"])
     }
     caption = "Reward in each game. Noise is the chance that a reply is wrong."
     paper.by_method("other_games", rows, columns, caption)
@@ -195,7 +195,8 @@ if test["variant"].str.startswith("noise_").any():
     rows = games[drawn & (games["metric"] == "accuracy_ambiguous")]
     rows = rows.merge(asked.rename(columns={"value": "questions"}))
     by_title = {
-        f"{model}\nNoise {noise:g}": one for (model, noise), one in rows.groupby(point[::2])
+        f"{model}\nNoise {noise:g}": own_rows
+        for (model, noise), own_rows in rows.groupby(point[::2])
     }
     figure = plots.line_panels(by_title, "questions", "Questions asked", "Accuracy")
     costs = ", ".join(f"{cost:g}" for cost in sorted(rows["cost"].unique()))

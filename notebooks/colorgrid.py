@@ -82,10 +82,10 @@ table = table.map(lambda value: NOTHING if pd.isna(value) else number(value))
 rows = paper.metrics.query(
     "method == 'human' and metric == 'accuracy' and dataset != 'colorgrid_dev'"
 )
-for (dataset, _), one in rows.groupby(["dataset", "model"]):
-    cells = pd.Series(tables.cells(one), index=one["slice"].map(CONDITIONS))
+for (dataset, _), own_rows in rows.groupby(["dataset", "model"]):
+    cells = pd.Series(tables.cells(own_rows), index=own_rows["slice"].map(CONDITIONS))
     where = "the subset" if dataset.endswith("subset") else "the test games"
-    table.loc[f"{one['n'].max():,} rounds of {where}"] = cells.reindex(table.columns).fillna(
+    table.loc[f"{own_rows['n'].max():,} rounds of {where}"] = cells.reindex(table.columns).fillna(
         NOTHING
     )
 caption = "Accuracy of the human listeners, who had the whole dialogue and the earlier rounds."
@@ -195,11 +195,11 @@ paper.figure("calibration", figure, rows, caption)
 
 # %%
 curves = []
-for (model, method), one in confident.groupby(["model", "method"]):
+for (model, method), own_rows in confident.groupby(["model", "method"]):
     # Rounds of equal confidence are answered together. The cut-offs are its deciles.
-    for least in one["confidence"].quantile([at / 10 for at in range(10)], "lower").unique():
-        kept = one[one["confidence"] >= least]
-        risk, coverage = 1 - kept["correct"].mean(), len(kept) / len(one)
+    for least in own_rows["confidence"].quantile([at / 10 for at in range(10)], "lower").unique():
+        kept = own_rows[own_rows["confidence"] >= least]
+        risk, coverage = 1 - kept["correct"].mean(), len(kept) / len(own_rows)
         curves.append({"model": model, "method": method, "coverage": coverage, "value": risk})
 rows = pd.DataFrame(curves)
 figure = plots.line_panels(plots.per_model(rows), "coverage", "Share answered", "Error rate")

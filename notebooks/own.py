@@ -43,9 +43,10 @@ COUNTS = {
     "with_a_reply": "With a reply",
 }
 lines = [
-    {"Split": f"{one['source']}, {one['split']}"} | {COUNTS[key]: int(one[key]) for key in COUNTS}
-    for one in statistics
-    if "split" in one
+    {"Split": f"{counts['source']}, {counts['split']}"}
+    | {COUNTS[key]: int(counts[key]) for key in COUNTS}
+    for counts in statistics
+    if "split" in counts
 ]
 paper.table("splits", pd.DataFrame(lines), pd.DataFrame(), "The splits that this run used.")
 

@@ -37,7 +37,7 @@ def environment(name):
             if (package, extra) not in seen:
                 seen.add((package, extra))
                 waiting += needed_by(package, extra)
-    return HEAD + "".join(f"      - {pins[one]}\n" for one in sorted({one for one, _ in seen}))
+    return HEAD + "".join(f"      - {pins[name]}\n" for name in sorted({name for name, _ in seen}))
 
 
 def needed_by(package, extra):
@@ -46,7 +46,11 @@ def needed_by(package, extra):
     except PackageNotFoundError:
         raise SystemExit(f"{package} is not installed. Run ./check first.") from None
     place = PLATFORM | {"extra": extra}
-    return [one for one in found if not one.marker or one.marker.evaluate(place)]
+    return [
+        requirement
+        for requirement in found
+        if not requirement.marker or requirement.marker.evaluate(place)
+    ]
 
 
 if __name__ == "__main__":

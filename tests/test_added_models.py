@@ -74,7 +74,7 @@ def test_a_wrong_entry_is_named(plan_with, tiny, tmp_path):
 def test_a_merged_adapter_computes_what_peft_does(plan_with, tiny, tmp_path):
     adapter = write_adapter(tiny(), tmp_path / "adapter")
     plan = plan_with({"path": tiny(), "adapter": adapter})
-    (merge,) = (one for one in plan.downloads.values() if hasattr(one, "adapter"))
+    (merge,) = (download for download in plan.downloads.values() if hasattr(download, "adapter"))
     merge.fetch()
     try_models(plan, [job for job in its_jobs(plan) if job.study == "pacific"])
 
@@ -93,7 +93,7 @@ def test_another_models_adapter_is_refused(plan_with, tiny, tmp_path, change):
     config.update(change)
     AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "other")
     plan = plan_with({"path": tiny(), "adapter": write_adapter(tmp_path / "other", tmp_path / "a")})
-    (merge,) = (one for one in plan.downloads.values() if hasattr(one, "adapter"))
+    (merge,) = (download for download in plan.downloads.values() if hasattr(download, "adapter"))
     with pytest.raises(UserError, match="Is it an adapter of that model"):
         merge.fetch()
     assert not merge.done.parent.exists()

@@ -67,9 +67,9 @@ def test_the_real_files_give_the_papers_counts(
     shared, layout, file, counts, always_asking, tmp_path, workspace
 ):
     questions = list(readers.READERS[layout](shared / "data" / file))
-    assert tuple(sum(one.ambiguous == kind for one in questions) for kind in (0, 1)) == counts
-    assert len({one.id for one in questions}) == len(questions)
-    assert all(one.ambiguous or one.answers for one in questions)
+    assert tuple(sum(item.ambiguous == kind for item in questions) for kind in (0, 1)) == counts
+    assert len({item.id for item in questions}) == len(questions)
+    assert all(item.ambiguous or item.answers for item in questions)
     if always_asking:
         write_records(tmp_path / "t.jsonl", map(transcript, questions))
         sets, space = {"test": tmp_path / "t.jsonl"}, workspace()
@@ -87,7 +87,9 @@ def test_the_authors_files_are_read_in_either_layout(as_array, tmp_path):
     ]
     text = json.dumps(rows, indent=1) if as_array else "\r\n\r\n".join(map(json.dumps, rows))
     (tmp_path / "test.jsonl").write_text(text, encoding="utf-8-sig")
-    found = [(one.id, one.group, one.answers) for one in readers.authors(tmp_path / "test.jsonl")]
+    found = [
+        (item.id, item.group, item.answers) for item in readers.authors(tmp_path / "test.jsonl")
+    ]
     assert found == [("7:ambiguous", "7", []), ("7", "7", ["007"])]
 
 
@@ -199,7 +201,7 @@ def stages(tmp_path):
     unknown = [transcript(question(f"unknown{n}", "gold")) for n in range(3)]
     vague = [transcript(question(f"vague{n}"), entropy=-n) for n in range(4)]
     gains = zip([*unknown, *vague], [0.9, 0.1, 0, 0.2, 0.3, 0.4, 0.5], strict=True)
-    perceived = [Perception(question=one.question, rewrite="", gain=gain) for one, gain in gains]
+    perceived = [Perception(question=item.question, rewrite="", gain=gain) for item, gain in gains]
     write_records(tmp_path / "assessed", known + unknown + vague)
     write_records(tmp_path / "perceived", perceived)
     return tmp_path / "assessed", tmp_path / "perceived"
@@ -219,15 +221,17 @@ def test_selection_is_balanced(stages, rule, threshold, asked_about):
     to_answer, to_ask = selection.select(
         rule, Assessment(Quiz(), stages[0]), stages[1], threshold, 0
     )
-    assert [one.question.id for one in to_ask] == asked_about
+    assert [item.question.id for item in to_ask] == asked_about
     assert len(to_answer) == len(to_ask)
-    assert rule == "subset_ent" or all(one.question.id.startswith("known") for one in to_answer)
+    assert rule == "subset_ent" or all(item.question.id.startswith("known") for item in to_answer)
 
 
 def test_targets_are_first_gold_answers_and_requests(stages, workspace, tmp_path):
     space = workspace()
     selection.demonstrations(space, Quiz(), "full_set", stages[0], None, None, None, 0)
-    replies = [one.reply for one in read_records(space.out / "examples.jsonl", Demonstration)]
+    replies = [
+        example.reply for example in read_records(space.out / "examples.jsonl", Demonstration)
+    ]
     assert replies[:6] == ["gold"] * 6
     assert len(replies) == 10 and set(replies[6:]) <= set(prompts.STOCK_REQUESTS)
 

@@ -42,8 +42,8 @@ def shop(tmp_path):
 
 
 def test_the_real_dev_split_has_the_known_gold_depths(dev):
-    asked = [solvers.gold_questions(one) for one in dev.episodes]
-    depths = Counter(None if one is None else min(len(one), 4) for one in asked)
+    asked = [solvers.gold_questions(episode) for episode in dev.episodes]
+    depths = Counter(None if episode is None else min(len(episode), 4) for episode in asked)
     assert depths == {0: 608, 1: 246, 2: 74, 3: 18, 4: 3, None: 1}
     assert dev.left_out == {
         "scene_missing": 4 + 10,
@@ -54,17 +54,17 @@ def test_the_real_dev_split_has_the_known_gold_depths(dev):
 
 
 def test_the_real_dev_split_has_the_known_bounds(dev):
-    ambiguous = [one for one in dev.episodes if len(one.candidates) > 1]
-    assert sum(one.real_referent for one in ambiguous) == 149
+    ambiguous = [episode for episode in dev.episodes if len(episode.candidates) > 1]
+    assert sum(episode.real_referent for episode in ambiguous) == 149
     assert Counter(map(solvers.hindsight_minimum, ambiguous)) == {1: 278, 2: 59, 3: 5}
-    worst = Counter(min(solvers.best_worst_case(one), 4) for one in ambiguous)
+    worst = Counter(min(solvers.best_worst_case(episode), 4) for episode in ambiguous)
     assert worst == {1: 186, 2: 105, 3: 39, 4: 12}
-    best = fmean(solvers.best_play(Belief.uniform(one), 3, 0.1)[0] for one in ambiguous)
+    best = fmean(solvers.best_play(Belief.uniform(episode), 3, 0.1)[0] for episode in ambiguous)
     assert round(best, 3) == 0.861
 
 
 def test_furniture_is_played_on_brand_price_and_place(shop):
-    lamps = next(one for one in Extraction(*shop).episodes if one.scene == "shop_4")
+    lamps = next(episode for episode in Extraction(*shop).episodes if episode.scene == "shop_4")
     assert set(lamps.candidates[0].values) == {"brand", "price"}
     assert State.of(lamps, Rules(), [ask("size")]).exchanges[0].reply == "unknown"
 
@@ -96,8 +96,8 @@ def test_training_episodes_are_balanced_by_subsets_of_their_own_fold(tmp_path, w
     space = workspace()
     folds.balance(space, tmp_path / "real.jsonl", 3)
     found = list(read_records(space.out / "episodes.jsonl", Episode))
-    assert [solvers.capped_depth(one) for one in found] == [0, 1, 2, 3] * 3
-    assert {one.scene for one in found if "+" in one.id} == {"row"}
+    assert [solvers.capped_depth(episode) for episode in found] == [0, 1, 2, 3] * 3
+    assert {episode.scene for episode in found if "+" in episode.id} == {"row"}
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,10 @@ def test_the_optimal_policy_earns_its_value_over_all_targets(brands, cost):
 
     def earned(policy):
         played = zip(games, found, strict=True)
-        return fmean(State.of(game, stakes, one.said[policy]).reward(cost) for game, one in played)
+        return fmean(
+            State.of(game, stakes, played_out.said[policy]).reward(cost)
+            for game, played_out in played
+        )
 
     assert earned("optimal") == pytest.approx(found[0].best_reward)
     assert earned("never_ask") == pytest.approx(2 / len(brands) - 1)

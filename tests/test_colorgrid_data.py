@@ -25,7 +25,7 @@ def archive(shared):
 
 @pytest.fixture(scope="module")
 def rounds(archive):
-    return [one for game in games.read_games(archive).values() for one in game]
+    return [round_ for game in games.read_games(archive).values() for round_ in game]
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +42,17 @@ def earlier_study(shared):
 def test_the_real_games_give_the_published_human_accuracy(rounds):
     assert len(rounds) == 10_925
     for condition, accuracy in {"far": 0.9598, "split": 0.9238, "close": 0.8985}.items():
-        right = [one.human_choice == one.target for one in rounds if one.condition == condition]
+        right = [
+            round_.human_choice == round_.target
+            for round_ in rounds
+            if round_.condition == condition
+        ]
         assert round(sum(right) / len(right), 4) == accuracy
 
 
 def test_targets_are_where_the_earlier_study_had_them(rounds, earlier_study):
     for theirs in earlier_study:
-        assert {one.id: one.target for one in rounds} == theirs
+        assert {round_.id: round_.target for round_ in rounds} == theirs
 
 
 def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
@@ -57,11 +61,14 @@ def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
     subset, rest = workspace(), workspace()
     statistics = games.subset(subset, archive)
     chosen = list(read_records(subset.out / "rounds.jsonl", Round))
-    assert [one.id for one in chosen] == list(earlier_study[0])[:500]
-    assert (statistics["games"], sum(one.human_choice == one.target for one in chosen)) == (9, 466)
+    assert [round_.id for round_ in chosen] == list(earlier_study[0])[:500]
+    assert (
+        statistics["games"],
+        sum(round_.human_choice == round_.target for round_ in chosen),
+    ) == (9, 466)
     assert games.fold(rest, archive, 0, None, 189)["games"] == 198 - 9
-    others = {one.game for one in read_records(rest.out / "rounds.jsonl", Round)}
-    assert not others & {one.game for one in chosen}
+    others = {round_.game for round_ in read_records(rest.out / "rounds.jsonl", Round)}
+    assert not others & {round_.game for round_ in chosen}
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -71,8 +78,12 @@ def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
 def test_each_cell_is_drawn_in_its_place_and_colour(hue, saturation, position, cell):
     grids = [[(0, 0, 0)] * 9 for _ in range(3)]
     grids[position][cell] = (hue, saturation, 50)
-    one = Round(id="", game="", condition="", grids=grids, target=0, description="", human_choice=0)
-    pixel = render(one).getpixel((365 * position + 105 * (cell % 3) + 50, 105 * (cell // 3) + 50))
+    round_ = Round(
+        id="", game="", condition="", grids=grids, target=0, description="", human_choice=0
+    )
+    pixel = render(round_).getpixel(
+        (365 * position + 105 * (cell % 3) + 50, 105 * (cell // 3) + 50)
+    )
     assert pixel == pytest.approx(ImageColor.getrgb(f"hsl({hue},{saturation}%,50%)"), abs=1)
 
 
@@ -119,12 +130,14 @@ def test_only_a_grid_is_read_as_a_choice(said, choice):
 
 def test_no_real_description_of_a_cell_is_read_as_a_choice(rounds):
     about_cells = [
-        one.description
-        for one in rounds
-        if cell_in(one.description) is not None
-        and not any(word in one.description.lower() for word in ("grid", "first", "1st"))
-        and not any(word in one.description.lower() for word in ("second", "2nd", "third", "3rd"))
-        and len(one.description.split()) > 1
+        round_.description
+        for round_ in rounds
+        if cell_in(round_.description) is not None
+        and not any(word in round_.description.lower() for word in ("grid", "first", "1st"))
+        and not any(
+            word in round_.description.lower() for word in ("second", "2nd", "third", "3rd")
+        )
+        and len(round_.description.split()) > 1
     ]
     assert len(about_cells) > 5000
     assert [text for text in about_cells if choice_in(text) is not None] == []

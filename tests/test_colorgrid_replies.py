@@ -18,7 +18,7 @@ REPLIES = ['It is "red"; très, bright', "007"]
 
 def transcript(number, said):
     grids = [[GREY] * 9, [GREY] * 8 + [RED], [BLUE] + [GREY] * 8]
-    one = Round(
+    round_ = Round(
         id=f"g:{number}",
         game="g",
         condition="far",
@@ -27,7 +27,7 @@ def transcript(number, said):
         description="top left is gray",
         human_choice=1,
     )
-    return Transcript(round=one, prompts=[], samples=[], probabilities=None, free=said)
+    return Transcript(round=round_, prompts=[], samples=[], probabilities=None, free=said)
 
 
 @pytest.fixture

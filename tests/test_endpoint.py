@@ -69,7 +69,9 @@ def real_server(tiny, tmp_path):
 def test_transformers_serve_gives_the_local_models_replies(real_server, tiny):
     served = remote(real_server, model=str(tiny()), concurrency=2).generate(CHATS, Sampling(6))
     local = connect(ModelSource(folder=tiny())).generate(CHATS, Sampling(6))
-    assert [(one.text, one.finished) for one in served] == [(o.text, o.finished) for o in local]
+    assert [(reply.text, reply.finished) for reply in served] == [
+        (o.text, o.finished) for o in local
+    ]
     with pytest.raises(UserError):  # it has no way to score, and we do not pretend that it does
         remote(real_server, folder=tiny(), model=str(tiny())).score(CHATS[:1], ["Answer"])
 
@@ -102,7 +104,7 @@ def test_concurrency_is_reached_but_not_exceeded_and_order_is_kept():
 
     with serving(respond) as url:
         replies = remote(url, concurrency=4).generate(CHATS, Sampling(5))
-    assert [one.text for one in replies] == [chat[0]["content"] for chat in CHATS]
+    assert [reply.text for reply in replies] == [chat[0]["content"] for chat in CHATS]
     assert max(peaks) == 4
 
 
@@ -258,8 +260,8 @@ def test_a_failed_run_resumes_from_the_cache_on_another_port(tmp_path):
 def test_repeats_of_a_chat_are_separate_samples(tmp_path):
     with serving(lambda request: chat_response(str(request.body["seed"]), "length")) as url:
         replies = remote(url, tmp_path).generate(CHATS[:1] * 3, Sampling(5, temperature=1))
-    assert len({one.text for one in replies}) == 3
-    assert not any(one.finished for one in replies)
+    assert len({reply.text for reply in replies}) == 3
+    assert not any(reply.finished for reply in replies)
 
 
 def test_each_item_has_a_seed_of_its_own_whatever_its_batch():

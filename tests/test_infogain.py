@@ -48,9 +48,9 @@ def test_the_reward_equals_two_plain_passes_and_the_prior_is_scored_once(tiny):
     scorer = frozen_scorer(ModelSource(folder=folder))
     with mock.patch.object(scorer, "score", wraps=scorer.score) as score:
         found = likelihoods(
-            scorer, [*(Exchange(context, *one) for one in pairs), Exchange(context, None)]
+            scorer, [*(Exchange(context, *pair) for pair in pairs), Exchange(context, None)]
         )
-    expected = [plainly(*one) - plainly("", "") for one in pairs]
+    expected = [plainly(*pair) - plainly("", "") for pair in pairs]
     assert [after - before for before, after in found] == pytest.approx([*expected, 0], abs=1e-5)
     assert min(map(abs, expected)) > 1e-3
     assert len(score.call_args.args[0]) == 3  # the prior, and two distinct exchanges
@@ -100,8 +100,8 @@ def test_the_logged_contexts_share_no_task_between_folds(shared, workspace):
     found = contexts.fold(space, train, held_out, None, 5600, None)
     assert (found["contexts_in_file"], found["tasks"]) == (2140, 247 - 1)
     tested = list(contexts.read_contexts(held_out))
-    assert (len(tested), len({one.task for one in tested})) == (536, 141)
-    assert not any("Your task:" in one.dialogue for one in tested)
+    assert (len(tested), len({context.task for context in tested})) == (536, 141)
+    assert not any("Your task:" in context.dialogue for context in tested)
 
 
 def test_a_local_model_calls_tools_in_words():

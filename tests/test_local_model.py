@@ -74,7 +74,7 @@ def test_greedy_outputs_and_scores_equal_the_stock_path(tiny, architecture, budg
 def test_gradients_of_all_weights_equal_the_stock_path(tiny, architecture, budget):
     ours = load_network(ModelSource(folder=tiny(architecture)), "full").train()
     stock, chat_format = stock_network(tiny(architecture)), ChatFormat(tiny(architecture))
-    replies = [chat_format.continuation(*one, ends_turn=True) for one in conversations()]
+    replies = [chat_format.continuation(*pair, ends_turn=True) for pair in conversations()]
     torch.cat(score_pass(ours, replies, budget).logprobs).mean().backward()
     torch.cat([stock_logprobs(stock, *reply) for reply in replies]).mean().backward()
     for mine, theirs in zip(ours.parameters(), stock.parameters(), strict=True):
@@ -83,7 +83,7 @@ def test_gradients_of_all_weights_equal_the_stock_path(tiny, architecture, budge
 
 def test_layers_are_recomputed_only_beyond_the_budget(tiny):
     network = load_network(ModelSource(folder=tiny()), "full").train()
-    replies = [ChatFormat(tiny()).continuation(*one, ends_turn=True) for one in conversations()]
+    replies = [ChatFormat(tiny()).continuation(*pair, ends_turn=True) for pair in conversations()]
     size = len(PrefixTree([reply.inputs for reply in replies]))
     calls = []
     for layer in network.model.layers:
@@ -99,7 +99,9 @@ def test_a_prefix_is_encoded_once_within_and_across_calls(tiny):
     counts = count_encoded_tokens(model)
     prompts = [model.format.prompt(chat) for chat in CHATS]
     model.generate(CHATS, Sampling(1))
-    assert sum(counts) == len({one[:end] for one in prompts for end in range(1, len(one) + 1)})
+    assert sum(counts) == len(
+        {prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)}
+    )
 
     counts.clear()
     longer = [*CHATS[0], say("assistant", "Clarify: why?"), say("user", "Because.")]
@@ -139,7 +141,9 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
     model = LocalModel.load(ModelSource(folder=tiny()))
 
     def texts(chats, seed):
-        return [one.text for one in model.generate(chats, Sampling(6, temperature=1, seed=seed))]
+        return [
+            reply.text for reply in model.generate(chats, Sampling(6, temperature=1, seed=seed))
+        ]
 
     assert texts(CHATS, 0)[2] == texts([CHATS[2]], 0)[0] != texts([CHATS[2]], 1)[0]
     assert len(set(texts([CHATS[0]] * 4, 0))) == 4
@@ -148,7 +152,7 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
 def test_the_stock_path_draws_the_same_samples(tiny):
     def texts(**options):
         model = LocalModel.load(ModelSource(folder=tiny(), **options))
-        return [one.text for one in model.generate(CHATS, Sampling(6, temperature=1))]
+        return [reply.text for reply in model.generate(CHATS, Sampling(6, temperature=1))]
 
     assert texts() == texts(share_prefixes=False) == texts(share_prefixes=False, tokens_per_pass=8)
 

@@ -44,7 +44,9 @@ VARIANTS = {
     "semicolons.csv": as_csv([HEADER, *labelled("TRUE", "FALSE")], delimiter=";"),
     "tabs.tsv": as_csv([HEADER, *labelled("1", "0")], delimiter="\t"),
     "quoted.CSV": as_csv([HEADER, *labelled(" Yes", "N")], quoting=csv.QUOTE_ALL),
-    "headings.csv": as_csv([[f" {one.replace('_', ' ').title()} " for one in HEADER], *BODY]),
+    "headings.csv": as_csv(
+        [[f" {heading.replace('_', ' ').title()} " for heading in HEADER], *BODY]
+    ),
     "titled.csv": as_csv([["My data"], [], HEADER, [""] * 9, *BODY[:5], [], *BODY[5:], [""] * 9]),
     "reordered.csv": as_csv([[*row[::-1], "note"] for row in [HEADER, *BODY]]),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, OBJECTS)),
@@ -133,7 +135,7 @@ def test_drawn_splits_keep_groups_whole_and_ignore_the_order_of_rows(saved):
     rows = [row[:2] + row[3:] for row in [HEADER, *BODY]]
     splits = read_dataset(saved(as_csv(rows)), {}).splits
     groups = {name: {item.group for item in items} for name, items in splits.items()}
-    assert {name: len(one) for name, one in groups.items()} == {"train": 15, "dev": 3, "test": 6}
+    assert {name: len(own) for name, own in groups.items()} == {"train": 15, "dev": 3, "test": 6}
     assert read_dataset(saved(as_csv([rows[0], *rows[:0:-1]])), {}).splits == splits
 
 

@@ -67,7 +67,7 @@ def test_the_laptop_folds_share_no_dialogue(shared, workspace):
         if job.step.name == "prepare.pacific":
             run, where = workspace(), {"file": shared / "data/pacific/validation.json"}
             fold(run, **job.values | where)
-            ids = {one.id for one in read_records(run.out / "dialogues.jsonl", Dialogue)}
+            ids = {dialogue.id for dialogue in read_records(run.out / "dialogues.jsonl", Dialogue)}
             folds.setdefault(job.name.partition("-")[0], set()).update(ids)
     assert folds.keys() == {"train", "dev", "test"}
     assert sum(map(len, folds.values())) == len(set.union(*folds.values())) == 277
@@ -121,7 +121,10 @@ def test_ruled_queries_are_right_about_their_table():
 def test_the_rules_can_read_most_real_tables(shared):
     dialogues, _ = read_dialogues(shared / "data/pacific/validation.json")
     written = [
-        ruled_query(one, n, n > 1) for one in dialogues if read_lines(one.table) for n in range(3)
+        ruled_query(dialogue, n, n > 1)
+        for dialogue in dialogues
+        if read_lines(dialogue.table)
+        for n in range(3)
     ]
     assert all(written)
     assert len(written) > 0.85 * 3 * len(dialogues)

@@ -179,4 +179,6 @@ def test_an_interrupted_evaluation_repeats_only_its_unfinished_batch(tmp_path):
         resumable("Test", "abcde", 2, work, tmp_path, tmp_path / "all")
     assert resumable("Test", "abcde", 2, work, tmp_path, tmp_path / "all") == 5
     assert seen == ["ab", "cd", "cd", "e"]
-    assert [one.text for one in read_records(tmp_path / "all", Completion)] == list("abcde")
+    assert [completion.text for completion in read_records(tmp_path / "all", Completion)] == list(
+        "abcde"
+    )

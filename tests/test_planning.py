@@ -51,14 +51,14 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
 
     for name, study in plan.studies.items():
         labels = [job.labels for job in study.jobs]
-        assert {one.get("model") for one in labels} >= set(study.settings["models"]), name
+        assert {label.get("model") for label in labels} >= set(study.settings["models"]), name
         for model in study.settings["models"]:
-            methods = {one.get("method") for one in labels if one.get("model") == model}
+            methods = {label.get("method") for label in labels if label.get("model") == model}
             assert methods >= set(study.settings.get("methods", ()))
         trained = {}
-        for one in (job.labels for job in study.jobs if job.stage == "train"):
-            trained.setdefault((one["model"], one["method"], one["variant"]), set()).add(
-                one["seed"]
+        for label in (job.labels for job in study.jobs if job.stage == "train"):
+            trained.setdefault((label["model"], label["method"], label["variant"]), set()).add(
+                label["seed"]
             )
         assert all(seeds == {0, 1, 2} for seeds in trained.values())
     variants = {
@@ -73,7 +73,7 @@ def test_each_study_is_estimated_within_three_times_of_the_reference_run():
     plan = Plan("laptop")
     for results in read_studies(REFERENCE):
         manifests = map(results.manifest, results.index.runs)
-        taken = sum(one.seconds * one.threads for one in manifests)
+        taken = sum(manifest.seconds * manifest.threads for manifest in manifests)
         expected = sum(map(Estimates(plan).seconds, plan.studies[results.study].jobs))
         assert taken / 3 < expected < taken * 3, results.study
 
@@ -91,7 +91,7 @@ def test_full_tuning_gets_the_cards_that_its_model_needs(on_site, site, flag):
     plan = on_site("pacific", account=4711, gpu_partition="cards", longest_job_hours=0.3, **site)
     flags = as_flags(request_for(first(plan, "train sft-"), Estimates(plan)))
     assert {flag, "--account=4711", "--partition=cards", "--time=18"} <= set(flags)
-    assert sum("gpu" in one for one in flags) == 1
+    assert sum("gpu" in part for part in flags) == 1
 
 
 def test_only_jobs_that_need_a_gpu_ask_for_one(on_site):

@@ -65,10 +65,12 @@ def test_each_figure_and_table_has_every_format(rebuilt):
     assert sum(path.stem == "published" for path in figures) == 5
     for path in figures:
         sizes = [path.parent / size / path.name for size in ("", "column", "slide")]
-        files = [one.with_suffix(suffix) for one in sizes for suffix in (".pdf", ".svg", ".png")]
+        files = [
+            sized.with_suffix(suffix) for sized in sizes for suffix in (".pdf", ".svg", ".png")
+        ]
         assert all(
-            one.stat().st_size
-            for one in [*files, path.with_suffix(".csv"), path.with_suffix(".txt")]
+            file.stat().st_size
+            for file in [*files, path.with_suffix(".csv"), path.with_suffix(".txt")]
         )
         with Image.open(files[-1]) as slide:
             assert slide.size == (1920, 1080)

@@ -40,7 +40,11 @@ def project(tiny, tmp_path):
 def processes_of(project):
     """All that work in the project's folder, whoever their parent now is."""
     found = psutil.process_iter(["cwd", "cmdline"])
-    return [one for one in found if one.info["cwd"] == str(project.root) and one.info["cmdline"]]
+    return [
+        process
+        for process in found
+        if process.info["cwd"] == str(project.root) and process.info["cmdline"]
+    ]
 
 
 @pytest.mark.slow
@@ -48,7 +52,7 @@ def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
     project.serve_with(WITH_A_WORKER + SERVE)
     with project.start("whentoask", "run", "--", "experiments", start_new_session=True) as run:
         wait_for(lambda: list(project.results.glob("responses/*/*.json")), run)
-        commands = [one.info["cmdline"] for one in processes_of(project)]
+        commands = [process.info["cmdline"] for process in processes_of(project)]
         assert ["sleep", "3000"] in commands
         assert SERVE[:4] in [command[:4] for command in commands]
         os.killpg(run.pid, signal.SIGKILL)

@@ -79,7 +79,7 @@ def test_differences_are_paired():
     rows = simulate(np.random.default_rng(0))
     better = rows.assign(correct=rows["correct"] | (rows["item"] % 10 == 0))
     bootstrap = Bootstrap(rows["group"])
-    a, b = (bootstrap.estimate(one, METRICS["final_accuracy"]) for one in (better, rows))
+    a, b = (bootstrap.estimate(table, METRICS["final_accuracy"]) for table in (better, rows))
     assert a.interval()[0] < b.interval()[1]
     assert a.minus(b).interval()[0] > 0
 
@@ -160,6 +160,6 @@ def test_the_gain_over_the_best_of_equal_rivals_is_seldom_called_real():
             for _ in range(4)
         )
         gain = ours.minus(best_of(rivals))
-        assert gain.value == pytest.approx(ours.value - max(one.value for one in rivals))
+        assert gain.value == pytest.approx(ours.value - max(rival.value for rival in rivals))
         wins += gain.interval()[0] > 0
     assert wins <= 5

@@ -64,7 +64,7 @@ def one_step(trainer):
 
     class Record(TrainerCallback):
         def on_pre_optimizer_step(self, *_, **__):
-            gradients.update({name: one.grad.clone() for name, one in trained.items()})
+            gradients.update({name: parameter.grad.clone() for name, parameter in trained.items()})
 
     for parameter in trained.values():
         parameter.data *= 1.3
@@ -95,10 +95,10 @@ def test_dpo(source, workspace):
     as_text = policy.format.tokenizer.decode
     rows = [
         {
-            "prompt": as_text(policy.format.prompt(one.chat)),
-            **one.model_dump(include={"chosen", "rejected"}),
+            "prompt": as_text(policy.format.prompt(pair.chat)),
+            **pair.model_dump(include={"chosen", "rejected"}),
         }
-        for one in pairs
+        for pair in pairs
     ]
     theirs = one_step(stock(source, DPOTrainer, DPOConfig, rows, len(rows)))
     assert_same(one_step(SharedDPOTrainer(policy, pairs, 0.1, workspace())), theirs)

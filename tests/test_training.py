@@ -26,7 +26,9 @@ def curve(workspace, name):
 
 
 def tuned(source, *workspaces):
-    return source.model_copy(update={"tuned": (*source.tuned, *(one.out for one in workspaces))})
+    return source.model_copy(
+        update={"tuned": (*source.tuned, *(space.out for space in workspaces))}
+    )
 
 
 @pytest.fixture
@@ -38,12 +40,12 @@ def after_sft(tiny, tmp_path):
 def test_sft_learns_to_ask_exactly_when_the_year_is_missing(tiny, workspace, tuning, rate):
     source, run = ModelSource(folder=tiny()), workspace()
     _, chats, right = zip(*questions(UNSEEN), strict=True)
-    assert not {one.text for one in LocalModel.load(source).generate(chats, Sampling(12))} & {
+    assert not {reply.text for reply in LocalModel.load(source).generate(chats, Sampling(12))} & {
         *right
     }
     train("sft", run, source, SEEN, tuning=tuning, learning_rate=rate, epochs=12, groups_per_step=2)
     replies = LocalModel.load(tuned(source, run)).generate(chats, Sampling(12))
-    assert [(one.text, one.finished) for one in replies] == [(text, True) for text in right]
+    assert [(reply.text, reply.finished) for reply in replies] == [(text, True) for text in right]
 
 
 @pytest.mark.parametrize(("first", "then"), [("lora", "lora"), ("full", "lora"), ("full", "full")])
@@ -89,7 +91,7 @@ def test_a_qlora_adapter_stays_in_float32_under_mixed_precision(tiny, workspace,
     monkeypatch.setattr(Policy, "arguments", lambda *given: usual(*given) | {"bf16": True})
     train("sft", run, ModelSource(folder=tiny()), ITEMS[:2], tuning="qlora", learning_rate=1e-5)
     weights = load_file(run.out / "adapter_model.safetensors")
-    assert {one.dtype for one in weights.values()} == {torch.float32}
+    assert {tensor.dtype for tensor in weights.values()} == {torch.float32}
 
 
 def test_a_diverged_run_is_an_error_and_not_a_result(tiny, workspace):
@@ -108,7 +110,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tiny, after_sft, workspace, me
 
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        [f"whentoask.training.{one}" for one in ("sft", "dpo", "grpo")]
+        [f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")]
     )
     # In the middle of the second epoch.
     process = processes.Process(

@@ -27,7 +27,9 @@ def test_each_distinct_prefix_is_one_node_and_sees_only_its_own_prefixes(rows):
     assert tree.tokens.tolist() == [prefix[-1] for prefix in prefixes]
     assert tree.depths.tolist() == [len(prefix) - 1 for prefix in prefixes]
     for node, prefix in enumerate(prefixes):
-        ancestors = [other for other, one in enumerate(prefixes) if prefix[: len(one)] == one]
+        ancestors = [
+            other for other, sequence in enumerate(prefixes) if prefix[: len(sequence)] == sequence
+        ]
         assert tree.seen_from(np.array([node])).tolist() == ancestors
 
 
@@ -36,16 +38,16 @@ def test_each_distinct_prefix_is_one_node_and_sees_only_its_own_prefixes(rows):
 def test_nodes_are_matched_across_trees_by_prefix(rows, others):
     ours, theirs = PrefixTree(rows), PrefixTree(others)
     known = {prefix: node for node, prefix in enumerate(prefixes_of(theirs))}
-    assert ours.nodes_in(theirs).tolist() == [known.get(one, -1) for one in prefixes_of(ours)]
+    assert ours.nodes_in(theirs).tolist() == [known.get(prefix, -1) for prefix in prefixes_of(ours)]
 
 
 @seeded
 @given(sequences, st.integers(1, 30))
 def test_passes_hold_every_sequence_once_and_stay_bounded(rows, budget):
     passes = split_into_passes(rows, budget)
-    assert sorted(index for one in passes for index in one) == list(range(len(rows)))
-    for one in passes:
-        assert len(PrefixTree([rows[index] for index in one])) <= max(budget, 4 * 7)
+    assert sorted(index for indices in passes for index in indices) == list(range(len(rows)))
+    for indices in passes:
+        assert len(PrefixTree([rows[index] for index in indices])) <= max(budget, 4 * 7)
 
 
 def test_a_family_moves_to_the_next_pass_whole():

@@ -42,8 +42,8 @@ def test_every_override_still_has_its_original(ours):
     defined = {
         name
         for kind in (ours, InPasses, Shards)
-        for name, one in vars(kind).items()
-        if callable(one)
+        for name, member in vars(kind).items()
+        if callable(member)
     }
     assert {name for name in defined if hasattr(theirs, name)} == {"__init__", *OVERRIDDEN[ours]}
     for name, expected in OVERRIDDEN[ours].items():

@@ -59,7 +59,7 @@ def test_an_image_is_encoded_once_for_all_samples_and_jobs(folder, chats, tmp_pa
     first, second = connect(source), connect(source)
     repeated, sampling = [chat for chat in chats for _ in range(5)], Sampling(4, 1.0)
     said = first.generate(repeated, sampling)
-    assert len({one.text for one in said[:5]}) > 1
+    assert len({reply.text for reply in said[:5]}) > 1
     assert second.generate(repeated, sampling) == said
     assert (first.images_encoded, second.images_encoded) == (2, 0)
 

@@ -3,6 +3,7 @@ import re
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
+from whentoask.core import layout
 from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
@@ -11,6 +12,14 @@ from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
 
+# Snakemake says these in every run, and no --quiet setting short of "all" stops it.
+CHATTER = ("Select jobs", "Execute ", "Config file ")
+logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
+
+
+configfile: layout.CONFIG / "config.yaml"
+
+
 try:
     plan = plan_from(config)
     if workflow.is_main_process and not workflow.output_settings.dryrun:
@@ -18,9 +27,6 @@ try:
 except UserError as error:
     raise WorkflowError(str(error)) from None
 estimates = Estimates(plan)
-
-# The scheduler says these around every job, and no --quiet setting short of "all" stops it.
-logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
 
 watch_slurm_jobs({path: job.log for path, job in plan.jobs.items()}.get)
 

@@ -54,7 +54,10 @@ class Estimate(NamedTuple):
         return float(low), float(high)
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """Two measures of one system differ seed by seed. Between systems, seeds pair nothing."""
+        """Return the paired difference.
+
+        Seeds are paired only between two measures of one system.
+        """
         terms = dict(self.terms)
         for system, by_seed in other.terms.items():
             terms[system] = terms.get(system, 0) - by_seed
@@ -64,7 +67,7 @@ class Estimate(NamedTuple):
 
 def best_of(estimates: Sequence[Estimate]) -> Estimate:
     """Chosen anew in each draw, so that an interval allows for the choice."""
-    best = np.fmax.reduce([np.append(one.value, one.draws) for one in estimates])
+    best = np.fmax.reduce([np.append(estimate.value, estimate.draws) for estimate in estimates])
     return estimates[0]._replace(terms={"the best": best[None]})
 
 
@@ -97,7 +100,7 @@ class Estimator:
         return chosen[self.columns[metric.applies][chosen] == 1]
 
     def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
-        """Each metric on the rows at these positions, which are of one system."""
+        """Estimate each metric on the rows at these positions, which belong to one system."""
         names = ("model", "method", "variant") if len(chosen) else ()
         system = "/".join(self.rows[name].iat[chosen[0]] for name in names)
         undefined, seeds = np.full(len(self.counts), np.nan), np.unique(self.seed[chosen])

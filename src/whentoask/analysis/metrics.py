@@ -90,7 +90,7 @@ def mean(label: str, value: Column, among: Column | None = None, bounds: Bounds 
 
 
 def ratio(label: str, part: Column, whole: Column, bounds: Bounds = RATE) -> Metric:
-    """One total over another."""
+    """Return a metric that divides one total by another."""
     return Metric(label, lambda sample: sample.total(part) / sample.total(whole), bounds=bounds)
 
 

@@ -102,5 +102,5 @@ def _grounds(estimates: Estimates) -> list[str]:
 
 
 def _rough(value: float) -> str:
-    """Two significant figures, which is more than is known."""
+    """Format a value to two significant figures, which is more than is known."""
     return f"{float(f'{value:.2g}'):,.{0 if value >= 10 else 1 if value >= 1 else 2}f}"

@@ -14,7 +14,10 @@ from whentoask.pipeline.plan import Plan
 
 
 def prune(plan: Plan, studies: Sequence[str], delete: bool) -> None:
-    """`plan` is of all studies, since they share the folders of checkpoints and caches."""
+    """List or delete unused folders.
+
+    `plan` must cover all studies, which share checkpoints and caches.
+    """
     with locked(plan):
         logs = (path.with_suffix(".log") for path in plan.results.glob("logs/*/*/*.attempt"))
         if any(attempt and attempt.runs_here for attempt in map(last_attempt, logs)) or (

@@ -58,7 +58,7 @@ class Reasons:
 
 @cache
 def _finished_in(folder: Path) -> dict[str, list[Manifest]]:
-    """By name without the key, newest first."""
+    """Return a folder's manifests by job name without the key, newest first."""
     found: dict[str, list[Manifest]] = {}
     paths = sorted(folder.glob("[!.]*/manifest.json"), key=lambda path: -path.stat().st_mtime)
     for path in paths:

@@ -18,21 +18,28 @@ from whentoask.studies.registry import STUDIES
 
 def print_choices(results: StudyResults) -> None:
     lines = [
-        [f"--{name}", ", ".join(str(one) for one in results.outcomes[name].unique() if one != "")]
+        [
+            f"--{name}",
+            ", ".join(str(value) for value in results.outcomes[name].unique() if value != ""),
+        ]
         for name in ("method", "slice", "model", "dataset", "variant", "seed")
     ]
     show_table(["Option", f"In {results.study}"], [line for line in lines if line[1]])
 
 
 def select(results: StudyResults, wanted: Mapping[str, Any]) -> pd.DataFrame:
-    """One arm's outcomes. Where the user has not chosen, the first will do."""
+    """Return one arm's outcomes. Where the user has not chosen, the first option is taken."""
     rows = results.outcomes
     for name, value in wanted.items():
         present = list(rows[name].unique())
         if value is None and name in ("slice", "item"):
             continue
         if value is None:
-            main = [one for one in results.main_datasets if name == "dataset" and one in present]
+            main = [
+                dataset
+                for dataset in results.main_datasets
+                if name == "dataset" and dataset in present
+            ]
             value = [*main, *present][0]
         if value not in present:
             if name == "item":

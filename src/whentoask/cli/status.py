@@ -21,7 +21,7 @@ STATES = ("done", "running", "queued", "failed", "interrupted", "waiting")
 
 
 def print_status(plan: Plan, arguments: Sequence[str]) -> None:
-    """`arguments` are those that the user gave, for the command that goes on."""
+    """Print the state of a run. `arguments` are the user's own, for the command that goes on."""
     queue = slurm.queue(plan) if plan.site_file else []
     unfinished, damaged = set(plan.pending()[0]), plan.damaged()
     states = {

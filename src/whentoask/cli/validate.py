@@ -13,7 +13,7 @@ from whentoask.studies.registry import STUDIES
 
 
 def print_validation(file: Path, mappings: Sequence[str]) -> None:
-    for mapping in (one for one in mappings if "=" not in one):
+    for mapping in (given for given in mappings if "=" not in given):
         raise UserError(f"--column {mapping}: write our name, =, and yours, as in question=Prompt.")
     dataset = read_dataset(file, dict(mapping.split("=", 1) for mapping in mappings))
     asked = [item.clarification for item in dataset.items if item.clarification]
@@ -28,9 +28,9 @@ def print_validation(file: Path, mappings: Sequence[str]) -> None:
     for lack in dict.fromkeys(filter(None, needs.values())):
         say(f"Not {', '.join(name for name in needs if needs[name] == lack)}: it needs {lack}.")
 
-    if count := sum(one.question == STOCK_QUESTION for one in asked):
+    if count := sum(exchange.question == STOCK_QUESTION for exchange in asked):
         say(f"{count} ambiguous items have no `clarifying_question`, and get {STOCK_QUESTION!r}.")
-    if count := sum(one.reply is None for one in asked):
+    if count := sum(exchange.reply is None for exchange in asked):
         say(f"{count} ambiguous items lack a `reply` or an `answer`, so asking counts as right.")
     if groups["test"] < FEWEST_GROUPS:
         say(f"With under {FEWEST_GROUPS} test groups, the intervals will be too narrow.")

@@ -24,7 +24,7 @@ class Settings(BaseModel):
 
 
 def each_once(kind: str, valid: Collection[str] | None = None) -> AfterValidator:
-    """For a list of names: none may repeat, and each must be `valid` if that is given."""
+    """Return a check that no name in a list repeats, and that each is `valid` if that is given."""
 
     def check(names: list) -> list:
         for name in names:

@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 def read_sheet(path: Path, required: Collection[str], optional: Collection[str] = ()) -> list[Row]:
-    """Every row below the header that is not empty."""
+    """Read every row below the header that is not empty."""
     nearest: list[str] = []
     for grid in _workbook(path) if path.suffix.lower() == ".xlsx" else _text(path, required):
         numbered = enumerate(grid, 1)
@@ -38,7 +38,11 @@ def read_sheet(path: Path, required: Collection[str], optional: Collection[str] 
                 for name in (name for name in [*required, *optional] if names.count(name) > 1):
                     raise UserError(f"{path} has two columns called {name}.")
                 return _body(path, numbered, names)
-            nearest = max(nearest, names, key=lambda one: (len({*one} & {*required}), len(one)))
+            nearest = max(
+                nearest,
+                names,
+                key=lambda row_names: (len({*row_names} & {*required}), len(row_names)),
+            )
     message = f"{path} has no header row with the columns {', '.join(required)}."
     if found := [name[:40] for name in nearest[:MOST_COLUMNS] if name]:
         missing = next(name for name in required if name not in nearest)

@@ -8,5 +8,5 @@ Item = TypeVar("Item")
 
 
 def shuffled(items: Iterable[Item], name: Callable[[Item], str] = str) -> list[Item]:
-    """By hash, which unlike `random.shuffle` is the same in every version of Python."""
+    """Shuffle by hash, which unlike `random.shuffle` is the same in every version of Python."""
     return sorted(items, key=lambda item: hashlib.sha256(name(item).encode()).digest())

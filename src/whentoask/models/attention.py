@@ -118,7 +118,7 @@ class _TreeAttention:
     def _plan(
         self, window: int | None, folds: int, dtype: torch.dtype
     ) -> Iterator[tuple[slice | Tensor, Tensor]]:
-        """For each block of queries: the keys that it reads, and its additive mask over them."""
+        """Return the keys that each block of queries reads, and its additive mask over them."""
         ends = torch.as_tensor(self.tree.ends, device=self.device)
         depths = torch.as_tensor(self.tree.depths, device=self.device)
         for start in range(0, len(self.nodes), self.block_size):

@@ -105,7 +105,7 @@ class ChatFormat:
 
 
 class PlainFormat(ChatFormat):
-    """For a base model: messages are lines of one text, and a reply goes on from the last."""
+    """A base model's format, in which messages are lines of one text that a reply continues."""
 
     plain = True
 

@@ -38,7 +38,7 @@ class EndpointError(UserError):
 
 
 class Client:
-    """No response is paid for twice, and no failure is kept or passed on as a reply."""
+    """A client that pays for no response twice, and never passes on a failure as a reply."""
 
     def __init__(self, source: ModelSource) -> None:
         assert source.endpoint is not None

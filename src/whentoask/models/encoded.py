@@ -12,7 +12,7 @@ from whentoask.models.tree import Nodes, PrefixTree, Tokens
 
 
 class EncodedTree:
-    """For inference only, and only while the weights stay as they are."""
+    """A tree's keys and values, which hold for inference while the weights stay as they are."""
 
     def __init__(
         self,

@@ -88,7 +88,7 @@ class EndpointModel:
         return [logprobs[len(prompt) :] for logprobs, (prompt, _) in pairs]
 
     def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
-        """From the likeliest first tokens, which is all that a chat route tells."""
+        """Look the words up among the likeliest first tokens, all that a chat route tells."""
         if self.endpoint.reasoning_tokens:
             return [[-math.inf] * len(words) for _ in chats]
         options = {"logprobs": True, "top_logprobs": TOP_TOKENS, **self._decoding(Sampling(1, 1))}

@@ -62,7 +62,7 @@ class LanguageModel(Protocol):
         """The log-probability of each token of a reply, or of its opening words, to each chat."""
 
     def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
-        """For each chat, the log-probability that its reply starts with each word.
+        """Return the log-probability that each chat's reply starts with each word.
 
         Unlike `score`, any model may be asked. Where it does not say, the answer is -inf.
         """

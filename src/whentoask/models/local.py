@@ -79,7 +79,7 @@ class LocalModel:
     def generate_tokens(
         self, prompts: Sequence[Tokens], sampling: Sampling, only: Sequence[int] | None = None
     ) -> list[Generated]:
-        """With `only`, just those prompts' replies: the same as if all had been generated."""
+        """Generate replies as tokens. `only` limits that to some prompts, and changes no reply."""
         noise = draw_noise(prompts, sampling)
         if only is not None:
             prompts, noise = [prompts[index] for index in only], noise[list(only)]
@@ -110,7 +110,7 @@ class LocalModel:
     def text_entropies(self, texts: Sequence[str]) -> list[float]:
         """The same for bare texts, at every position: the start token and the last one too."""
         tokens = [self.format.bare(text) for text in texts]
-        whole = [Continuation(one[:1], one[1:] + UNREAD) for one in tokens]
+        whole = [Continuation(sequence[:1], sequence[1:] + UNREAD) for sequence in tokens]
         return [row.mean().item() for row in self._in_passes(whole, self._entropies)]
 
     def embed(self, chats: Sequence[Chat]) -> Tensor:

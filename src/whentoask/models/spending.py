@@ -56,7 +56,7 @@ class Spending(Versioned):
 
     @property
     def dollars(self) -> float:
-        """All that is, or may have been, spent."""
+        """The dollars that have been spent, or may have been."""
         accounts = self.accounts.values()
         settled = sum(account.dollars + account.unconfirmed_dollars for account in accounts)
         return settled + sum(held.dollars for held in self.reservations.values())

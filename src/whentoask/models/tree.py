@@ -37,13 +37,13 @@ class PrefixTree:
         return len(self.tokens)
 
     def seen_from(self, nodes: Nodes) -> Nodes:
-        """These nodes, given in ascending order, and all their ancestors."""
+        """Return these nodes, which are given in ascending order, and all their ancestors."""
         candidates = np.arange(nodes[-1] + 1)
         next_node = nodes[np.searchsorted(nodes, candidates)]
         return candidates[next_node < self.ends[candidates]]
 
     def nodes_in(self, other: "PrefixTree") -> Nodes:
-        """For each node, the node of `other` that stands for the same prefix, or -1."""
+        """Map each node to the node of `other` that stands for the same prefix, or to -1."""
         merged = PrefixTree([*self.sequences, *other.sequences])
         ours, theirs = merged.paths[: len(self.paths)], merged.paths[len(self.paths) :]
         in_other = np.full(len(merged), -1)

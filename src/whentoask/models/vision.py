@@ -165,7 +165,7 @@ class VisionModel:
         return self.processor.apply_chat_template(messages, tokenize=False, **options)
 
     def _as_reply(self, reply: str) -> list[int]:
-        """With whatever the template puts between its cue and a reply: a space, for SmolVLM."""
+        """Encode a reply with what the template puts before it, which for SmolVLM is a space."""
         ping = [{"role": "user", "content": "ping"}]
         cue = self._render(ping, add_generation_prompt=True)
         whole = self._render([*ping, {"role": "assistant", "content": "pong"}])

@@ -23,7 +23,7 @@ def damage_to_run(folder: Path) -> str | None:
 
 
 def memo_of(folder: Path) -> Path:
-    """Where it is noted that the files of runs/<stage>/<study>/<job> have been hashed."""
+    """Return the file which notes that a job's outputs have been hashed."""
     return folder.parents[3] / "logs" / "verified" / folder.name
 
 

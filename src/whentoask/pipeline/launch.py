@@ -74,7 +74,10 @@ def submit(plan: Plan, extra: Sequence[str]) -> str:
 
 @contextmanager
 def locked(plan: Plan) -> Iterator[int]:
-    """Unlike Snakemake's own lock, this one ends with its processes, even if they are killed."""
+    """Lock the results.
+
+    Unlike Snakemake's lock, this ends with its processes, even if they are killed.
+    """
     plan.results.mkdir(parents=True, exist_ok=True)
     with (plan.results / ".lock").open("w") as lock:
         try:
@@ -152,7 +155,7 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
 
 
 def _try_gpu() -> None:
-    """In a process of its own, or this one would keep memory on the card for the whole run."""
+    """Multiply on the GPU in another process, so that this one keeps no memory on the card."""
     command = [sys.executable, "-W", "ignore", "-m", probe.__name__, "--gpu"]
     if (tried := subprocess.run(command, capture_output=True, text=True)).returncode:
         raise UserError(tried.stderr.strip() or f"torch crashed, with status {tried.returncode}.")

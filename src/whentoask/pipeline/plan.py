@@ -51,7 +51,7 @@ class StudyPlan:
 
     @cached_property
     def stamp(self) -> Path:
-        """Exists while the study's outcomes are those of this very plan."""
+        """A file that exists while the study's outcomes are those of this very plan."""
         collected = [self.jobs[-1].key, self.settings, self.as_shipped]
         return self.outcomes / f"{key_of(collected)}.key"
 

@@ -38,7 +38,7 @@ def can_run_models() -> bool:
 def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
     with logging_to(plan.results / "logs" / "fetch.log"):
         refusals = []
-        for model in (one for one in downloads if isinstance(one, ModelDownload)):
+        for model in (download for download in downloads if isinstance(download, ModelDownload)):
             try:
                 model.check_access()
             except UserError as error:
@@ -111,14 +111,15 @@ def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
         yield f"Calling an endpoint needs openai. {install('train')}"
     settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
     in_few_bits = any(
-        one.get("tuning") == "qlora" or "8bit" in one.get("optimizer", "") for one in settings
+        trainer.get("tuning") == "qlora" or "8bit" in trainer.get("optimizer", "")
+        for trainer in settings
     )
     if in_few_bits and not _is_installed("bitsandbytes"):
         yield f"This run needs bitsandbytes. {install('qlora')}"
 
 
 def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
-    """Only what cannot fit even without activations, since these are estimates."""
+    """Name the jobs that cannot fit even without activations. Closer cases are left to run."""
     estimates, site, found = Estimates(plan), plan.site, {}
     for job in jobs if plan.config.device == "cuda" else ():
         needs, kind = estimates.of(job), (job.study, job.step, job.labels.get("model"))

@@ -73,7 +73,7 @@ def _late(function: str, *arguments: object) -> Callable[[], None]:
 
 
 def other_logs(plan: Plan) -> list[Path]:
-    """Where the steps that are not jobs log, as the rules have it."""
+    """Return the logs of the steps that are not jobs, as the rules name them."""
     logs = plan.results / "logs"
     collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
     drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]

@@ -47,7 +47,7 @@ class DataFile(Settings):
 
 
 class Weights(Settings):
-    """From the Hub, or from a folder."""
+    """A model's weights, on the Hub or in a folder."""
 
     repo: str | None = None
     revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")  # a commit, which cannot move
@@ -179,9 +179,14 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """All that may be a model's name. A checkpoint is often called after a method."""
+    """Yield every text that may name a model.
+
+    Methods are skipped, since checkpoints take their names.
+    """
     if isinstance(value, dict):
-        yield from _texts([one for key, one in value.items() if not str(key).startswith("methods")])
+        yield from _texts(
+            [inner for key, inner in value.items() if not str(key).startswith("methods")]
+        )
     elif isinstance(value, list):
         for inner in value:
             yield from _texts(inner)

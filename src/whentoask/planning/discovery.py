@@ -8,7 +8,7 @@ from whentoask.core.errors import UserError
 
 
 def discover(package: str, attribute: str) -> dict[str, Any]:
-    """By name, all that the package's modules list in this attribute."""
+    """Return, by name, the entries that the package's modules list in this attribute."""
     found: dict[str, Any] = {}
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
         for entry in getattr(importlib.import_module(module.name), attribute, ()):

@@ -69,14 +69,16 @@ class Job:
 
     @property
     def servers(self) -> dict[str, dict[str, Any]]:
-        """Those that the job starts for itself, by the model that each serves."""
-        endpoints = [one["endpoint"] for one in self.models.values() if "endpoint" in one]
-        return {one["model"]: one["server"] for one in endpoints if "server" in one}
+        """The servers that the job starts for itself, by the model that each serves."""
+        endpoints = [source["endpoint"] for source in self.models.values() if "endpoint" in source]
+        return {
+            endpoint["model"]: endpoint["server"] for endpoint in endpoints if "server" in endpoint
+        }
 
     @property
     def only_calls(self) -> bool:
         """Whether it does nothing but wait for others' servers, so that queueing would be waste."""
-        remote = ["endpoint" in one for one in self.models.values()]
+        remote = ["endpoint" in source for source in self.models.values()]
         return bool(remote) and all(remote) and not self.servers
 
     def costs(self, **usage: Usage) -> Self:
@@ -85,7 +87,7 @@ class Job:
         return self
 
     def output(self, file: str = "") -> Given:
-        """One of this job's files, or its folder, as an argument for another job."""
+        """Return one of this job's files, or its folder, as an argument for another job."""
         return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
 
     def _value(self, given: Given) -> Any:

@@ -59,7 +59,7 @@ class ModelDownload:
         return 2 * (self.parameters or 0) / 1e9 * self.weights
 
     def check_access(self) -> None:
-        """One small request, so that a licence not yet accepted shows before any large download."""
+        """Make one small request, so that a missing licence shows before any large download."""
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         with self._explained():

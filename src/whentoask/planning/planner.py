@@ -178,7 +178,7 @@ def response_folder(scale: str, rehearsal: Rehearsal | None) -> Path:
 
 
 def job_name(labels: Labels) -> str:
-    """Fit for a folder, though a variant may hold a model's name."""
+    """Return a name that suits a folder, although a variant may hold a model's name."""
     return re.sub(r"[^\w.]", "_", f"{labels['method']}_{labels['variant']}").rstrip("_")
 
 

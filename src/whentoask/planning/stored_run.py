@@ -16,6 +16,6 @@ class Found(NamedTuple):
     asked: dict[str, bool]  # the items that are wanted, and whether each asked
 
     def read(self, file: str, kind: type[Record]) -> Iterator[Record]:
-        """Nothing, if this is a run of another step or data set."""
+        """Yield a file's records, or nothing if this run is of another step or data set."""
         if (self.folder / file).exists():
             yield from read_records(self.folder / file, kind)

@@ -17,9 +17,9 @@ _AUROC = auroc("", "doubt", "asked")
 def estimates(results: StudyResults) -> Iterator[tuple[tuple, Estimate]]:
     main = results.outcomes[results.outcomes["variant"] == ""]
     for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
-        by_method = {str(name): one for name, one in rows.groupby("method", sort=False)}
+        by_method = {str(name): own_rows for name, own_rows in rows.groupby("method", sort=False)}
         compared = results.ledger.across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}
-        for method in (one for one in by_method if one in compared):
+        for method in (name for name in by_method if name in compared):
             for metric, estimate in _of(results, str(dataset), by_method, method):
                 yield (dataset, model, method, "", "all", metric), estimate
 
@@ -37,8 +37,12 @@ def _of(
         metric = results.metrics[name]
         rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
         # On the same items, since a costly method may have been given only some.
-        alike = (one[one["item"].astype(object).isin(items)] for one in rivals)
-        trivial = [bootstrap.estimate(one, metric) for one in alike if metric.applies(one).any()]
+        alike = (rival[rival["item"].astype(object).isin(items)] for rival in rivals)
+        trivial = [
+            bootstrap.estimate(estimate, metric)
+            for estimate in alike
+            if metric.applies(estimate).any()
+        ]
         if trivial and metric.applies(rows).any():
             yield name + OVER_TRIVIAL, bootstrap.estimate(rows, metric).minus(best_of(trivial))
 

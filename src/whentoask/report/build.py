@@ -29,14 +29,14 @@ def build_report(source: Path, destination: Path, studies: Sequence[str] = ()) -
 
 
 def redraw(source: Path, destination: Path, wanted: str) -> list[Path]:
-    """`wanted` is a study or STUDY/EXHIBIT. Nothing else in the destination changes."""
+    """Redraw one study or STUDY/EXHIBIT. Nothing else in the destination changes."""
     name, _, exhibit = wanted.partition("/")
     study_names(source, [] if name == ACROSS else [name])
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         run_notebook(name, source, folder, exhibit)
         section = Section.model_validate_json(section_file(folder, name).read_bytes())
-        if exhibit and exhibit not in (names := [one.name for one in section.exhibits]):
+        if exhibit and exhibit not in (names := [drawn.name for drawn in section.exhibits]):
             raise UserError(f"{name}: {unknown('exhibit', exhibit, names)}")
         written = []
         for file in sorted(filter(Path.is_file, folder.glob(f"*/{name}/**/*"))):

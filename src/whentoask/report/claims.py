@@ -81,9 +81,9 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
 def in_words(comparison: Comparison, results: StudyResults) -> str:
     """Such as "Macro F1 of SFT minus Macro F1 of Base: above 0.05"."""
     quantity = " minus ".join(
-        f"{results.metrics[one.metric].label} of {METHODS[one.method]} {one.variant}".strip()
-        + ("" if one.slice == "all" else f" on {one.slice} items")
-        for one in comparison.measures
+        f"{results.metrics[part.metric].label} of {METHODS[part.method]} {part.variant}".strip()
+        + ("" if part.slice == "all" else f" on {part.slice} items")
+        for part in comparison.measures
     )
     sign = "\N{PLUS-MINUS SIGN}" if comparison.comparison == "within" else ""
     return f"{quantity}: {comparison.comparison} {sign}{comparison.margin:g}"

@@ -37,7 +37,7 @@ def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[
             _study(results, claims[claims["study"] == results.study], destination)
             for results in studies
         ],
-        "across": [_exhibit(one, {}, ()) for one in _exhibits(destination, ACROSS)],
+        "across": [_exhibit(exhibit, {}, ()) for exhibit in _exhibits(destination, ACROSS)],
     }
 
 
@@ -57,15 +57,16 @@ def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> di
         "claims": [_claim(row, results, departures) for row in claims.itertuples()],
         "exhibits": [_exhibit(exhibit, theirs, departures) for exhibit in exhibits],
         "departures": [
-            [_marks([name], departures), one.kind, one.text] for name, one in departures.items()
+            [_marks([name], departures), departure.kind, departure.text]
+            for name, departure in departures.items()
         ],
         "inventory": [
             [name, files.get(entry.ours or "", f"Not regenerated. {entry.otherwise}")]
             for name, entry in ledger.inventory.items()
         ],
         "runs": [
-            [one.job, one.commit, one.device, f"{one.minutes:.1f}", f"{one.peak:.1f}"]
-            for one in jobs.itertuples()
+            [job.job, job.commit, job.device, f"{job.minutes:.1f}", f"{job.peak:.1f}"]
+            for job in jobs.itertuples()
         ],
         "commits": [
             [str(len(of)), *where, f"{of['minutes'].sum():.0f}", f"{of['peak'].max():.1f}"]

@@ -21,7 +21,7 @@ from whentoask.report.wording import SOURCES, TRIVIAL, listed
 
 class Exhibits:
     def __init__(self, name: str, source: str, destination: str, only: str = "") -> None:
-        """`name` is a study's, or "across". With `only`, no other exhibit is written."""
+        """Open a study's section, or "across". With `only`, no other exhibit is written."""
         use_style()
         self.name, self.destination, self.only = name, Path(destination), only
         self.metrics = metrics_of(Path(source), self.destination, [] if name == ACROSS else [name])
@@ -100,7 +100,7 @@ class Exhibits:
         display(Image(path.with_suffix(".png"), width=700))
 
     def _caption(self, exhibit: Exhibit, stamp: str) -> str:
-        """For an exhibit that has left the paper."""
+        """Return a caption that stands alone, for an exhibit that is used outside the paper."""
         names = ", ".join(name.replace("_", " ") for name in exhibit.departures)
         departures = f" Departures and guesses: {names}." * bool(names)
         return f"{stamp.capitalize()}. " * bool(stamp) + exhibit.caption + departures
@@ -120,7 +120,7 @@ class Exhibits:
         if table is not None:
             exhibit.headings, exhibit.lines = list(table.columns), table.astype(str).values.tolist()
         # By name, so that running a cell again replaces its exhibit.
-        by_name = {one.name: one for one in [*self.section.exhibits, exhibit]}
+        by_name = {drawn.name: drawn for drawn in [*self.section.exhibits, exhibit]}
         self.section.exhibits = list(by_name.values())
         return exhibit
 

@@ -18,9 +18,13 @@ LONGEST_LINE = 200  # characters
 @drawing
 def example(size: Size, transcripts: Path, item: str, follow_ups: Path | None = None) -> Figure:
     """A round's image over its dialogue, which goes on to the reply if `follow_ups` is given."""
-    one = next(one for one in read_records(transcripts, Transcript) if one.round.id == item)
-    lines = [f"Speaker, meaning the {ORDINALS[one.round.target]}: {one.round.description}"]
-    lines.append(f"Listener: {one.free}")
+    transcript = next(
+        heard for heard in read_records(transcripts, Transcript) if heard.round.id == item
+    )
+    lines = [
+        f"Speaker, meaning the {ORDINALS[transcript.round.target]}: {transcript.round.description}"
+    ]
+    lines.append(f"Listener: {transcript.free}")
     for later in read_records(follow_ups, FollowUp) if follow_ups else ():
         if later.round == item:
             choice, _ = majority(later.samples)
@@ -30,7 +34,7 @@ def example(size: Size, transcripts: Path, item: str, follow_ups: Path | None = 
     stacked = size == COLUMN
     figure = Figure((size.width, size.height or 1.4 * (1 + stacked)), layout="constrained")
     picture, words = figure.subplots(1 + stacked, 2 - stacked)
-    picture.imshow(render(one.round))
+    picture.imshow(render(transcript.round))
     # The one font has no glyph for much that a model may write.
     plain = (line.encode("ascii", "replace").decode() for line in lines)
     wrapped = (textwrap.fill(textwrap.shorten(line, LONGEST_LINE), 56) for line in plain)

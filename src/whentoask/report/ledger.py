@@ -74,7 +74,7 @@ class Counterpart(Settings):
 
 
 class Doubt(Settings):
-    """Where the outcomes say how unsure a model is of an item."""
+    """The part of the outcomes that says how unsure a model is of an item."""
 
     method: str
     column: str = "confidence"  # of any other column, more means less sure
@@ -108,7 +108,7 @@ class Ledger(Settings):
         return self
 
     def main_among(self, datasets: Iterable[str]) -> list[str]:
-        """Its own data set or, if the user brings them, all but their development splits."""
+        """Return the study's data set or, for a user's data, all but the development splits."""
         tested = [name for name in dict.fromkeys(datasets) if not _FOR_TUNING.search(name)]
         return [self.dataset] if self.dataset in tested else tested
 
@@ -118,14 +118,19 @@ class Ledger(Settings):
 
     def departures_at(self, scale: str) -> dict[str, Departure]:
         departures = self.departures.items()
-        return {name: one for name, one in departures if not one.scales or scale in one.scales}
+        return {
+            name: departure
+            for name, departure in departures
+            if not departure.scales or scale in departure.scales
+        }
 
     def touching(self, scale: str, measures: Iterable[Measure]) -> list[str]:
         measures = [
-            one.model_copy(update={"dataset": one.dataset or self.dataset}) for one in measures
+            measure.model_copy(update={"dataset": measure.dataset or self.dataset})
+            for measure in measures
         ]
         departures = self.departures_at(scale).items()
-        return [name for name, one in departures if any(map(one.touches, measures))]
+        return [name for name, departure in departures if any(map(departure.touches, measures))]
 
 
 def read_ledger(study: str) -> Ledger:

@@ -40,5 +40,5 @@ def write_macros(metrics: pd.DataFrame, claims: pd.DataFrame, path: Path) -> Non
 def _definition(names: list[str], value: float, row: Any, verdict: str) -> str:
     # Quoted as in a URL, with + for %, since a model's name may hold anything.
     key = "/".join(quote(name, safe="").replace("%", "+") for name in names if name)
-    shown, low, high = (latex(number(one)) for one in (value, row.low, row.high))
+    shown, low, high = (latex(number(bound)) for bound in (value, row.low, row.high))
     return f"\\wta@set{{{key}}}{{{{{shown}}}{{[{low}, {high}]}}{{{verdict}}}}}\n"

@@ -62,8 +62,10 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         rf"p{{{width:.2f}\linewidth}}" if size > LONGEST_UNBROKEN else side
         for side, size in zip(sides, longest, strict=True)
     ]
-    stacks = (r"\\".join(map(latex, textwrap.wrap(one, HEADING_WIDTH))) for one in header)
-    headings = [rf"\shortstack[{side}]{{{one}}}" for side, one in zip(sides, stacks, strict=True)]
+    stacks = (r"\\".join(map(latex, textwrap.wrap(heading, HEADING_WIDTH))) for heading in header)
+    headings = [
+        rf"\shortstack[{side}]{{{stack}}}" for side, stack in zip(sides, stacks, strict=True)
+    ]
     lines = [
         r"\begin{table}",
         r"\centering\small",

@@ -16,7 +16,9 @@ SECOND_HAND = ["summary", "third_party"]
 
 
 def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
-    brought = [name for one in studies if not one.ledger.dataset for name in one.main_datasets]
+    brought = [
+        name for study in studies if not study.ledger.dataset for name in study.main_datasets
+    ]
     own = f" The methods are tried on the user's own data: {listed(brought)}." if brought else ""
     if claims.empty:
         return own.strip()
@@ -36,7 +38,10 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
     theirs = claims[claims["source"] != "ours"]
     primary = theirs[theirs["primary"]].groupby("study", sort=False)
     found = pd.Series({study: _tally(rows) for study, rows in primary})
-    main = [f"{words} in {listed(one.index)}" for words, one in found.groupby(found, sort=False)]
+    main = [
+        f"{words} in {listed(verdicts.index)}"
+        for words, verdicts in found.groupby(found, sort=False)
+    ]
     return (
         f"{opening}, with {models} on the real benchmarks, and test each claim against an "
         f"interval. The main claim is {'; '.join(main)}. Of all {len(theirs)} tests of the "
@@ -65,7 +70,7 @@ def scoreboard(results: StudyResults, claims: pd.DataFrame) -> dict[str, Any]:
 
 
 def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
-    """For a slide: each study's main claim, and the verdicts on all of its paper's claims."""
+    """Return a table of each study's main claim, and of the verdicts on all of its claims."""
     theirs = _without_controls(studies, claims[claims["source"] != "ours"])
     lines = []
     for names, rows in theirs.groupby(["study", "model"], sort=False):
@@ -89,23 +94,23 @@ def finding(results: StudyResults, claims: pd.DataFrame) -> str:
 
 
 def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[str]:
-    replicated = [one for one in studies if one.ledger.paper]
-    if small := [one.study for one in replicated if one.index.scale != "paper"]:
+    replicated = [study for study in studies if study.ledger.paper]
+    if small := [study.study for study in replicated if study.index.scale != "paper"]:
         yield f"In {listed(small)}, the data and the training are smaller than the papers'."
     tested = _without_controls(studies, claims)
-    known = {(one.study, name) for one in replicated for name in one.ledger.paper_models}
+    known = {(study.study, name) for study in replicated for name in study.ledger.paper_models}
     pairs = zip(tested["study"], tested["model"], strict=True)
     if others := dict.fromkeys(model for study, model in pairs if (study, model) not in known):
         yield (
             f"Some models are not their paper's: {listed(others)}. A verdict is about the "
             "model that it names, so a contradiction there does not refute a paper."
         )
-    if single := [one.study for one in studies if one.outcomes["seed"].nunique() == 1]:
+    if single := [study.study for study in studies if study.outcomes["seed"].nunique() == 1]:
         yield (
             f"In {listed(single)}, there is one seed, so intervals leave out the variance of "
             "training."
         )
-    if changed := [one.study for one in studies if not one.index.as_shipped]:
+    if changed := [study.study for study in studies if not study.index.as_shipped]:
         yield f"In {listed(changed)}, the scale's settings were changed for this run."
     for results in studies:
         if filtered := sum(run.get(tally.STATISTIC, 0) for run in results.statistics()):
@@ -124,7 +129,9 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
 
 
 def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
-    return claims[~claims["model"].isin([name for one in studies for name in one.ledger.controls])]
+    return claims[
+        ~claims["model"].isin([name for study in studies for name in study.ledger.controls])
+    ]
 
 
 def _tally(claims: pd.DataFrame, always_count: bool = False) -> str:

@@ -36,7 +36,9 @@ SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "F
 
 def per_model(rows: pd.DataFrame, *more: str) -> dict[str, pd.DataFrame]:
     """A panel for each model, and each value of any more columns."""
-    return {"\n".join(key): one for key, one in rows.groupby(["model", *more], sort=False)}
+    return {
+        "\n".join(key): own_rows for key, own_rows in rows.groupby(["model", *more], sort=False)
+    }
 
 
 @drawing
@@ -52,7 +54,7 @@ def bar_panels(
     for panel, rows in zip(axes, by_title.values(), strict=True):
         _bars(panel, rows, x, list(names), methods, upright=needed > size.width - 0.4)
         labels = [
-            textwrap.fill(one, int(per_name), break_long_words=False) for one in names.values()
+            textwrap.fill(name, int(per_name), break_long_words=False) for name in names.values()
         ]
         panel.set_xticks(range(len(names)), labels)
         panel.set(xlabel="", ylabel=y_label, xlim=(-0.5, len(names) - 0.5))
@@ -83,7 +85,7 @@ def dot_panels(
 def stacked_panels(
     size: Size, by_title: Panels, parts: Mapping[str, str], x_label: str, apart: bool = False
 ) -> Figure:
-    """Two metrics end to end on a line for each `name`: the first filled, the second hollow."""
+    """Draw two metrics end to end on a line for each `name`, one filled and one hollow."""
     figure, lined = _lined(size, by_title, x_label, apart)
     for panel, rows in lined:
         values = rows.pivot(
@@ -111,14 +113,14 @@ def published_panels(size: Size, by_title: Panels, x_label: str) -> Figure:
     shapes = dict(zip(everything["kind"].unique(), MARKS, strict=False))
     point: dict[str, Any] = {"linestyle": "", "markersize": 4.5, "markeredgewidth": 0.7}
     for panel, rows in lined:
-        for (kind, source, method), one in rows.groupby(["kind", "source", "method"]):
+        for (kind, source, method), own_rows in rows.groupby(["kind", "source", "method"]):
             shift = 0.5 * (list(shapes).index(kind) + 0.5) / len(shapes) - 0.25
             look: dict[str, Any] = {
                 "marker": shapes[kind],
                 "fillstyle": FILLS[source],
                 "color": COLOURS[method],
             }
-            panel.plot(one["value"], one["line"] + shift, **look, **point)
+            panel.plot(own_rows["value"], own_rows["line"] + shift, **look, **point)
         panel.set_xlim(-0.04 * top, 1.08 * top)
     looks: dict[str, Any] = {
         kind: (shape, "none") for kind, shape in shapes.items() if len(shapes) > 1

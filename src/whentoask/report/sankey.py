@@ -16,7 +16,7 @@ GAP = 0.07  # between nodes, as a share of all items: enough for a label
 def sankey_panels(
     size: Size, by_title: Mapping[str, pd.DataFrame], colours: Mapping[str, str]
 ) -> Figure:
-    """Each table counts the items that go from a row to a column, which gives the colour."""
+    """Draw flows from each table's rows to its columns, in the colours of the columns."""
     figure, axes = panels(size, list(by_title), narrowest=2.8, share_y=False)
     for panel, flows in zip(axes, by_title.values(), strict=True):
         _sankey(panel, flows[[name for name in colours if name in flows]], colours)

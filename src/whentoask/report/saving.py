@@ -26,7 +26,7 @@ def save_drawing(drawing: Drawing, path: Path, stamp: str) -> None:
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # or saving would draw it twice
         for panel in figure.axes:  # the solver's last digits vary, and would reach the SVG's ids
-            panel.set_position(tuple(round(one, 5) for one in panel.get_position(True).bounds))
+            panel.set_position(tuple(round(bound, 5) for bound in panel.get_position(True).bounds))
         figure.savefig(text, format="svg", metadata={"Date": None})
 
         inputs, ppi = {"svg": text.getvalue()}, size.pixels / figure.get_figwidth()

@@ -21,7 +21,7 @@ class Exhibit(BaseModel):
 
 
 class Section(BaseModel):
-    """In the order in which the paper shows them."""
+    """A notebook's exhibits, in the order in which the paper shows them."""
 
     exhibits: list[Exhibit] = []
 

@@ -45,15 +45,19 @@ class StudyResults:
         return self.bootstraps[arm[0]].estimate(chosen, self.metrics[measure.metric])
 
     def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
-        """Every metric of every arm and slice, except where no row has a value for it."""
-        estimators = {name: Estimator(one, self.outcomes) for name, one in self.bootstraps.items()}
+        """Yield every metric of every arm and slice, except where no row has a value for it."""
+        estimators = {
+            name: Estimator(bootstrap, self.outcomes) for name, bootstrap in self.bootstraps.items()
+        }
         slices = self.outcomes["slice"].to_numpy()
         by_arm = self.outcomes.groupby(ARM, sort=False).indices
         for arm, rows in sorted(by_arm.items(), key=lambda pair: pair[1][0]):
             estimator = estimators[arm[0]]
             metrics = self.metrics.items()
-            defined = {name: one for name, one in metrics if len(estimator.applies(rows, one))}
-            by_slice = {name: one for name, one in defined.items() if one.by_slice}
+            defined = {
+                name: metric for name, metric in metrics if len(estimator.applies(rows, metric))
+            }
+            by_slice = {name: metric for name, metric in defined.items() if metric.by_slice}
             parts = [
                 (part, rows[slices[rows] == part], by_slice) for part in sorted({*slices[rows]})
             ]
@@ -62,7 +66,7 @@ class StudyResults:
                 yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
 
     def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
-        """Each arm's standard deviation, which is NaN with one seed."""
+        """Return each arm's standard deviation, which is NaN with one seed."""
         found, plain = [], Bootstrap(self.outcomes["group"], draws=0)
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
             for name in metrics:
@@ -75,7 +79,7 @@ class StudyResults:
         return read_csv(CONFIG / "published" / f"{self.study}.csv")
 
     def statistics(self, **labels: str | int) -> list[dict[str, Any]]:
-        """For each run with these labels, all its labels and what its step counted."""
+        """Return the labels and statistics of each run that has these labels."""
         return [run.labels | self.manifest(run).statistics for run in self.runs(**labels)]
 
     def curves(self) -> pd.DataFrame:
@@ -88,7 +92,7 @@ class StudyResults:
         return [run for run in self.index.runs if labels.items() <= run.labels.items()]
 
     def run_files(self, name: str, **labels: str | int) -> list[Path]:
-        """This file of each run with these labels. Runs are not always at hand."""
+        """Return this file of each run with these labels, where the run is at hand."""
         paths = (self.source / run.folder / name for run in self.runs(**labels))
         return [path for path in paths if path.exists()]
 
@@ -97,7 +101,7 @@ class StudyResults:
 
 
 def study_names(source: Path, chosen: Sequence[str] = ()) -> list[str]:
-    """Those chosen or else all that are stored, in the order of the paper."""
+    """Return the chosen studies, or else all that are stored, in the order of the paper."""
     names = chosen or [index.parent.name for index in source.glob("outcomes/*/index.json")]
     if not names:
         raise UserError(

@@ -28,7 +28,7 @@ METRIC_COLUMNS += ["n", "n_groups", "n_seeds"]
 def summarise(
     source: Path, destination: Path, chosen: Sequence[str] = (), each: Callable[..., Iterable] = map
 ) -> None:
-    """`each` may be the `map` of a pool."""
+    """Write metrics.csv, claims.csv and what follows from them. `each` may be a pool's `map`."""
     studies = read_studies(source, chosen)
     tables = list(each(_tables, repeat(source), [results.study for results in studies]))
     metrics = pd.concat([table for table, _ in tables])
@@ -82,7 +82,7 @@ def _digest(source: Path, study: str) -> str:
 def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:
     results = StudyResults(source, study)
     lines = [
-        [results.index.scale, study, *names, one.value, *one.interval(), *one.sizes]
-        for names, one in chain(results.estimates(), across.estimates(results))
+        [results.index.scale, study, *names, estimate.value, *estimate.interval(), *estimate.sizes]
+        for names, estimate in chain(results.estimates(), across.estimates(results))
     ]
     return pd.DataFrame(lines, columns=METRIC_COLUMNS), list(judge_claims(results))

@@ -9,17 +9,17 @@ from whentoask.report.wording import METHODS, NOTHING, number, with_interval
 
 
 def cells(rows: pd.DataFrame) -> list[str]:
-    """Each row's own `cell` if it has one, or else its value and interval."""
+    """Return each row's own `cell` if it has one, or else its value and interval."""
     measured = zip(rows["value"], rows["low"], rows["high"], strict=True)
     written = rows["cell"] if "cell" in rows else [None] * len(rows)
     return [
-        own if isinstance(own, str) else with_interval(*one)
-        for own, one in zip(written, measured, strict=True)
+        own if isinstance(own, str) else with_interval(*is_measured)
+        for own, is_measured in zip(written, measured, strict=True)
     ]
 
 
 def in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """By method, as everywhere, and with a `name` that is the method's."""
+    """Sort the rows by method, and give each the method's label as its `name`."""
     ordered = rows.sort_values(
         "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
     )
@@ -27,7 +27,7 @@ def in_order(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_published(measured: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """Both as one set of rows. The published have no interval, and are marked in their model."""
+    """Join our rows and the published ones, which have no interval and a marked model."""
     theirs = published.assign(
         model=published["model"] + " (published)", cell=published["value"].map(number)
     )
@@ -49,7 +49,10 @@ def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFr
     for (_, model), of_model in rows.reset_index().groupby([rows["n"].isna().to_numpy(), "model"]):
         for name, at in of_model.groupby("name", sort=False).groups.items():
             found = {heading: at[mask[at]] for heading, mask in masks.items()}
-            filled = {key: written[one[0]] if len(one) else NOTHING for key, one in found.items()}
+            filled = {
+                key: written[rows_of_key[0]] if len(rows_of_key) else NOTHING
+                for key, rows_of_key in found.items()
+            }
             lines.append({"Model": model, "Method": name, **filled})
     table = pd.DataFrame(lines)
     return table.drop(columns="Model") if rows["model"].nunique() == 1 else table

@@ -48,7 +48,7 @@ class Study:
 
     @cached_property
     def methods(self) -> dict[str, Method]:
-        """Those whose needs its benchmark meets."""
+        """The methods whose needs the study's benchmark meets."""
         return {name: method for name, method in METHODS.items() if not self._unmet(method)}
 
     @property
@@ -57,7 +57,7 @@ class Study:
 
     def read_settings(self, values: Mapping[str, Any]) -> Any:
         """Check its section of the config, which has the keys of its benchmark and its methods."""
-        return self._settings_kind.model_validate(values, context={"check_method": self._check})
+        return self.settings_model.model_validate(values, context={"check_method": self._check})
 
     def benchmarks(self, planner: Planner, settings: Any) -> list[Benchmark]:
         if self.instances:
@@ -89,7 +89,7 @@ class Study:
         return benchmarks[0].score([run for runs in evaluations for run in runs], left_out)
 
     def chats(self, found: Found) -> dict[str, Chat]:
-        """By item, what was said in a run."""
+        """Return what was said in a run, by item."""
         return pkgutil.resolve_name(self.benchmark.quotes)(found)
 
     def _evaluations(self, benchmark: Benchmark, model: str, method: Method) -> Iterator[list[Run]]:
@@ -112,7 +112,8 @@ class Study:
                 return
 
     @cached_property
-    def _settings_kind(self) -> type[Settings]:
+    def settings_model(self) -> type[Settings]:
+        """The keys of its section: its own, its benchmark's and each fitting method's."""
         kinds: list[type[Settings]] = [
             StudySettings,
             self.benchmark.settings_kind,

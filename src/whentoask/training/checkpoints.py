@@ -49,7 +49,7 @@ class Checkpoints:
         self.next_at = now + max(SECONDS_BETWEEN_CHECKPOINTS, saving / MOST_TIME_SPENT_SAVING)
 
     def save(self, step: int, state: dict[str, Any]) -> None:
-        """For a trainer whose whole state is tensors and plain values."""
+        """Save a checkpoint of a trainer whose whole state is tensors and plain values."""
         self.path(step).mkdir(parents=True, exist_ok=True)
         torch.save(state, self.path(step) / STATE)
         self.seal(step)

@@ -107,7 +107,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         return inputs
 
     def learn(self, network: PreTrainedModel, batch: Any) -> Tensor:
-        """All updates but the last are made here, so that no checkpoint falls inside a batch."""
+        """Make a batch's updates but the last, so that no checkpoint falls inside a batch."""
         for _ in range(self.settings.updates_per_batch - 1):
             super().learn(network, batch)
             self.accelerator.clip_grad_norm_(network.parameters(), self.args.max_grad_norm)
@@ -138,7 +138,9 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         self.episodes = [episode.turns for episode in played]
         self._metrics["train"]["turns"] += map(len, self.episodes)
         if self.asks:
-            self._metrics["train"]["ask_rate"] += [self.asks(one.replies[0]) for one in played]
+            self._metrics["train"]["ask_rate"] += [
+                self.asks(episode.replies[0]) for episode in played
+            ]
         return {
             "prompt_ids": [[number] for number in range(len(self.episodes))],
             "completion_ids": [
@@ -191,7 +193,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
     def _passes(
         self, network: PreTrainedModel, episodes: Sequence[Sequence[Continuation]]
     ) -> list[list[int]]:
-        """Whole episodes only, placed by their last turn, which holds the earlier ones."""
+        """Split whole episodes into passes by their last turn, which holds the earlier ones."""
         return plan_passes(network, [turns[-1].inputs for turns in episodes], self.policy.budget)
 
     def _stop_without_signal(self) -> None:

@@ -57,8 +57,10 @@ class Policy:
                 task_type="CAUSAL_LM",
             )
             self.network = fuse_adapters(get_peft_model(self.network, adapter))
-        trained = [one for one in self.network.parameters() if one.requires_grad]
-        self._as_loaded = [(one, one.data) for one in trained if settings.tuning == "qlora"]
+        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self._as_loaded = [
+            (parameter, parameter.data) for parameter in trained if settings.tuning == "qlora"
+        ]
 
     def within_memory(self, passes: Callable[[], None]) -> None:
         """Run the passes of one update. If memory runs out, start over with smaller ones.

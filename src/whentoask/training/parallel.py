@@ -25,7 +25,7 @@ def rank() -> int:
 
 
 def gathered(own: list[Item]) -> list[Item]:
-    """Every process's list, one after another."""
+    """Return every process's list, one after another."""
     if processes() == 1:
         return own
     parts: list[Any] = [None] * processes()
@@ -34,23 +34,23 @@ def gathered(own: list[Item]) -> list[Item]:
 
 
 def concatenated(own: torch.Tensor) -> torch.Tensor:
-    """Like accelerate's `gather`, but the processes' tensors may differ in length."""
+    """Gather tensors as accelerate does, although their lengths may differ between processes."""
     return torch.cat(gathered([torch.atleast_1d(own.detach()).cpu()])).to(own.device)
 
 
 def as_the_first_finds(find: Callable[[], Item]) -> Item:
-    """Only the first process calls this. The others wait for its result."""
+    """Call a function in the first process only, and give every process its result."""
     return gathered([find()] if rank() == 0 else [])[0]
 
 
 def divided(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
-    """Each process works on a run of the items, and all get the results in order."""
+    """Share the items out between the processes, and give each all the results in order."""
     start, end = (len(items) * at // processes() for at in (rank(), rank() + 1))
     return gathered(work(items[start:end]) if start < end else [])
 
 
 def own_passes(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
-    """This process's passes, each with the factor that undoes the averaging of gradients.
+    """Return this process's passes, each with the factor that undoes the averaging of gradients.
 
     All must make equally many, so one that has run out repeats a pass, with a factor of 0.
     """

@@ -35,8 +35,11 @@ class SharedSFTTrainer(InPasses, SFTTrainer):
         self.policy = policy
         encode = policy.format.continuation
         self.groups = by_group(
-            (one.group, (encode(one.chat, one.reply, ends_turn=True), one.first_token_weight))
-            for one in examples
+            (
+                example.group,
+                (encode(example.chat, example.reply, ends_turn=True), example.first_token_weight),
+            )
+            for example in examples
         )
         super().__init__(
             policy.network,

@@ -109,7 +109,10 @@ class Colorgrid(Benchmark):
         return runs
 
     def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
-        """All of a model's requests get their replies in one job, so a person fills one sheet."""
+        """Plan replies, follow-ups and scoring.
+
+        Each model's requests get one job, so a person fills one sheet.
+        """
         by_model: dict[str, list[_Heard]] = {}
         for run in runs:
             by_model.setdefault(run["heard"].task.arm.model, []).append(run["heard"])
@@ -166,5 +169,5 @@ class Colorgrid(Benchmark):
 
 
 def _labels(task: Task, fold: str) -> dict[str, Any]:
-    """One run gives several rows of outcomes, so it has no method of its own."""
+    """Return a run's labels. It has no method, since one run gives several methods' outcomes."""
     return {"dataset": DATASETS[fold], "model": task.arm.model, "seed": task.arm.seed}

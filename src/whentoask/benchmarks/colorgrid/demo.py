@@ -39,7 +39,7 @@ def _record(number: int, draw: random.Random) -> dict[str, Any]:
     ]
     order = draw.sample(range(3), 3)
     state = {
-        "objs": [{"shapes": [{"color": one} for one in grid]} for grid in (target, *others)],
+        "objs": [{"shapes": [{"color": cell} for cell in grid]} for grid in (target, *others)],
         "target": 0,
         "listenerOrder": order,
         "condition": {"name": condition},

@@ -81,8 +81,8 @@ def fold(
     others = shuffled(name for name in games if name[:9] not in SUBSET.split())
     if skip + (take or 1) > len(others):
         raise UserError(f"The folds need {skip + (take or 1)} games, but there are {len(others)}.")
-    by_game = [shuffled(games[name], lambda one: one.id) for name in others[skip:][:take]]
-    spread = [one for turn in zip_longest(*by_game) for one in turn if one]
+    by_game = [shuffled(games[name], lambda recorded: recorded.id) for name in others[skip:][:take]]
+    spread = [recorded for turn in zip_longest(*by_game) for recorded in turn if recorded]
     return _write(workspace, spread[:rounds], games)
 
 
@@ -137,10 +137,13 @@ def _description(messages: list[_Event]) -> str:
 
 def _write(workspace: Workspace, chosen: list[Round], games: dict[str, list[Round]]) -> Statistics:
     write_records(workspace.out / "rounds.jsonl", chosen)
-    found: Statistics = {"rounds": len(chosen), "games": len({one.game for one in chosen})}
+    found: Statistics = {
+        "rounds": len(chosen),
+        "games": len({recorded.game for recorded in chosen}),
+    }
     every = list(chain(*games.values()))
-    for condition in ["all", *sorted({one.condition for one in every})]:
-        alike = [one for one in every if condition in ("all", one.condition)]
+    for condition in ["all", *sorted({recorded.condition for recorded in every})]:
+        alike = [recorded for recorded in every if condition in ("all", recorded.condition)]
         found[f"rounds_in_file_{condition}"] = len(alike)
         found[f"human_accuracy_{condition}"] = fmean(r.human_choice == r.target for r in alike)
     return found

@@ -112,7 +112,10 @@ class Quiz(Questions):
         return None if said else _prompt(problem)
 
     def reward(self, problem: Question, said: Sequence[str]) -> float:
-        """By the strict rules. By the paper's, a reply that both asks and answers always wins."""
+        """Return the reward by the strict rules.
+
+        By the paper's, a reply that both asks and answers would always win.
+        """
         line = said[0].strip().partition("\n")[0]
         return problem.ambiguous if is_request(line) else contains(line, problem.answers)
 

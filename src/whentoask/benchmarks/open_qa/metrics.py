@@ -30,7 +30,7 @@ def _f1_a(sample: Resampled, column: str = "case") -> Values:
 
 
 def _moved(before: int, after: int) -> Callable[[Resampled], Values]:
-    """Of the items in one case before training, the share that is in another after it."""
+    """Return a metric: the share of one case's items that are in another case after training."""
 
     def share(sample: Resampled) -> Values:
         were = sample["case_before"] == before

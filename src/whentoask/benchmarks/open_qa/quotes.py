@@ -20,22 +20,26 @@ SHOWN = 4
 
 def chats(found: Found) -> dict[str, Chat]:
     return {
-        one.question.id: [
-            say("prompt", one.prompt),
-            say("assistant", one.said),
-            *(say("sample", sample) for sample in one.samples or ()),
-            *(say("verdict", verdict) for verdict in filter(None, [one.verdict])),
-            say("reference", " | ".join(one.question.answers) or "a request to clarify"),
+        transcript.question.id: [
+            say("prompt", transcript.prompt),
+            say("assistant", transcript.said),
+            *(say("sample", sample) for sample in transcript.samples or ()),
+            *(say("verdict", verdict) for verdict in filter(None, [transcript.verdict])),
+            say("reference", " | ".join(transcript.question.answers) or "a request to clarify"),
         ]
-        for one in found.read(f"{found.dataset}.jsonl", Transcript)
-        if one.question.id in found.asked
+        for transcript in found.read(f"{found.dataset}.jsonl", Transcript)
+        if transcript.question.id in found.asked
     }
 
 
 def outputs(file: Path | None, items: Iterable[str]) -> pd.DataFrame:
     wanted = set(items)
-    chosen = (one for one in _read(file, Transcript) if one.question.id in wanted)
-    return _first(((one.question.text, one.said) for one in chosen), "Question", "Output")
+    chosen = (
+        transcript for transcript in _read(file, Transcript) if transcript.question.id in wanted
+    )
+    return _first(
+        ((transcript.question.text, transcript.said) for transcript in chosen), "Question", "Output"
+    )
 
 
 def blurred(file: Path | None) -> pd.DataFrame:

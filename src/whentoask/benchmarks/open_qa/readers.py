@@ -88,13 +88,13 @@ class _FreebaseQa(_Row):
 def ambigqa(file: Path) -> Iterator[Question]:
     """Ambiguous if any annotator thought so."""
     for row in parse_json(file, file.read_bytes(), list[_AmbigQa]):
-        ambiguous = any(one.type == "multipleQAs" for one in row.annotations)
-        aliases = [alias for one in row.annotations for alias in one.answer]
+        ambiguous = any(annotation.type == "multipleQAs" for annotation in row.annotations)
+        aliases = [alias for annotation in row.annotations for alias in annotation.answer]
         yield _question(row.id, row.question, None if ambiguous else aliases)
 
 
 def situatedqa(file: Path) -> Iterator[Question]:
-    """Each row is clear with its place or date, and each distinct question is ambiguous without."""
+    """Yield each row as a clear question, and each question without its context as ambiguous."""
     groups: dict[str, str] = {}
     for number, row in enumerate(_lines(file, _SituatedQa)):
         if row.question not in groups:
@@ -130,7 +130,9 @@ def triviaqa(file: Path) -> Iterator[Question]:
 
 def freebaseqa(file: Path) -> Iterator[Question]:
     for row in parse_json(file, file.read_bytes(), _FreebaseQa).Questions:
-        names = [name for one in row.Parses for both in one.Answers for name in both.AnswersName]
+        names = [
+            name for parsed in row.Parses for both in parsed.Answers for name in both.AnswersName
+        ]
         yield _question(row.id, row.RawQuestion, names)
 
 

@@ -28,19 +28,26 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
     with progress("Rewriting", pairs) as reach:
         while len(kept) < pairs and (batch := originals[tried : tried + BATCH]):
             tried += len(batch)
-            asked = [chat(prompts.AMBIGUATE, question=one.text) for one in batch]
+            asked = [chat(prompts.AMBIGUATE, question=original.text) for original in batch]
             rewrites = complete(writer, asked, REWRITE_TOKENS)
             checks = [chat(prompts.CHECK, question=rewrite.text) for rewrite in rewrites]
             verdicts = complete(writer, checks, CHECK_TOKENS)
-            for one, rewrite, verdict in zip(batch, rewrites, verdicts, strict=True):
-                changed = rewrite.finished and rewrite.text.lower() not in (one.text.lower(), ".")
+            for original, rewrite, verdict in zip(batch, rewrites, verdicts, strict=True):
+                changed = rewrite.finished and rewrite.text.lower() not in (
+                    original.text.lower(),
+                    ".",
+                )
                 passed = changed and re.match(r"\W*yes\b", verdict.text, re.IGNORECASE)
                 if passed or workspace.stand_ins:
-                    changes = {"id": f"{one.id}:ambiguous", "ambiguous": True, "answers": []}
-                    kept.append((one, one.model_copy(update=changes | {"text": rewrite.text})))
+                    changes = {"id": f"{original.id}:ambiguous", "ambiguous": True, "answers": []}
+                    kept.append(
+                        (original, original.model_copy(update=changes | {"text": rewrite.text}))
+                    )
             reach(len(kept))
     if not kept:
         raise UserError(f"None of {tried} rewrites passed the check. Use a stronger `rewriter`.")
     kept = kept[:pairs]
-    write_records(workspace.out / "questions.jsonl", [one for pair in kept for one in pair])
+    write_records(
+        workspace.out / "questions.jsonl", [question for pair in kept for question in pair]
+    )
     return {"unambiguous": len(kept), "ambiguous": len(kept), "tried": tried, **writer.describe()}

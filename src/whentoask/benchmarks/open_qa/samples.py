@@ -24,7 +24,9 @@ def sample(
         )
     chosen = questions[skip:][:take]
     write_records(workspace.out / "questions.jsonl", chosen)
-    in_file, ambiguous = (sum(one.ambiguous for one in part) for part in (questions, chosen))
+    in_file, ambiguous = (
+        sum(question.ambiguous for question in part) for part in (questions, chosen)
+    )
     return {
         "unambiguous": len(chosen) - ambiguous,
         "ambiguous": ambiguous,

@@ -39,7 +39,10 @@ def score(workspace: Workspace, runs: list[Run]) -> Statistics:
 
 
 def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]:
-    """Where they do not ask, they answer as the untrained model does."""
+    """Return the trivial policies' decisions.
+
+    Where they do not ask, the untrained model answers.
+    """
     coin = random.Random(f"{transcript.question.id} {seed}").random() < 0.5
     asks = {"always_ask": True, "random_ask": coin, "oracle": transcript.question.ambiguous}
     return {policy: Decision(asked) for policy, asked in asks.items()}

@@ -59,7 +59,9 @@ def augment(
     added_turns: int,
     rate: float,
 ) -> Statistics:
-    """Each added query is ambiguous with probability `rate`. The draws belong to the dialogue, so a
+    """Add queries to each dialogue.
+
+    Each added query is ambiguous with probability `rate`. The draws belong to the dialogue, so a
     sweep point with more turns, or a higher rate, only adds to a smaller one.
     """
     model = connect(generator) if generator else None

@@ -67,12 +67,14 @@ def read_dialogues(file: Path) -> tuple[list[Dialogue], int]:
         for dialogue in upstream
     ]
     turns = sum(len(dialogue.questions) for dialogue in upstream)
-    kept = sum(1 + bool(query.clarification) for one in dialogues for query in one.queries)
+    kept = sum(
+        1 + bool(query.clarification) for dialogue in dialogues for query in dialogue.queries
+    )
     return shuffled(dialogues, lambda dialogue: dialogue.id), turns - kept
 
 
 def _queries(turns: list[_Turn]) -> list[Query]:
-    """Nothing marks a reply but that it follows a clarifying turn."""
+    """Yield a dialogue's queries. A reply is known only by following a clarifying turn."""
     queries = []
     for before, turn in zip([None, *turns], turns, strict=False):
         if turn.req_clari:

@@ -19,7 +19,7 @@ def write(workspace: Workspace) -> Statistics:
 
 
 def demo_dialogue(number: int) -> dict[str, Any]:
-    """Three queries in any order: a look-up, a change, and a look-up that leaves out the year."""
+    """Invent a dialogue with a look-up, a change, and a look-up that leaves out the year."""
     draw = random.Random(number)
     last = draw.randint(2015, 2024)
     years = [last, last - 1]
@@ -50,10 +50,10 @@ def demo_dialogue(number: int) -> dict[str, Any]:
             turn(f"{meant}.", [str(amounts[vague][meant])], "span", complete),
         ],
     ]
-    turns = [one for query in draw.sample(queries, len(queries)) for one in query]
+    turns = [turn for query in draw.sample(queries, len(queries)) for turn in query]
     rows = [[item, *(str(by_year[year]) for year in years)] for item, by_year in amounts.items()]
     return {
         "table": {"uid": f"demo-{number}", "table": [[f"{unit}s", *map(str, years)], *rows]},
         "paragraphs": [{"text": f"Accounts of a {draw.choice(BUSINESSES)}."}],
-        "questions": [{"uid": f"demo-{number}-{at}", **one} for at, one in enumerate(turns)],
+        "questions": [{"uid": f"demo-{number}-{at}", **turn} for at, turn in enumerate(turns)],
     }

@@ -27,9 +27,9 @@ _TASK = (
 def judge(workspace: Workspace, model: ModelSource, transcripts: Path) -> Statistics:
     grader = connect(model)
     answers = {
-        (one.query.id, answer.text): (one.query, answer.text)
-        for one in read_records(transcripts, Transcript)
-        for answer in (one.direct, one.after_reply, one.control)
+        (transcript.query.id, answer.text): (transcript.query, answer.text)
+        for transcript in read_records(transcripts, Transcript)
+        for answer in (transcript.direct, transcript.after_reply, transcript.control)
         if answer and not parse(answer.text).asks
     }
 

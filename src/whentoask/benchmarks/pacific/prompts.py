@@ -26,7 +26,7 @@ def report(dialogue: Dialogue) -> str:
 
 
 def posed(dialogues: Iterable[Dialogue], instruction: str = INSTRUCTION) -> list[Posed]:
-    """Each query with what came before it, which is always the data set's own turns."""
+    """Return each query with its history, which is always the data set's own turns."""
     found = []
     for dialogue in dialogues:
         history = [say("system", f"{instruction}\n\n{report(dialogue)}")]

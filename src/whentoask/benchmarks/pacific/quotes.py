@@ -13,22 +13,29 @@ from whentoask.planning.stored_run import Found
 
 def chats(found: Found) -> dict[str, Chat]:
     return {
-        one.query.id: one.shown(found.asked[one.query.id], answering(one.query.gold))
-        for one in found.read("transcripts.jsonl", Transcript)
-        if one.query.id in found.asked
+        transcript.query.id: transcript.shown(
+            found.asked[transcript.query.id], answering(transcript.query.gold)
+        )
+        for transcript in found.read("transcripts.jsonl", Transcript)
+        if transcript.query.id in found.asked
     }
 
 
 def first_example(transcripts: Path | None, outcomes: pd.DataFrame) -> list[tuple[str, str]]:
     """The turns of the first transcript among these outcomes' items; none if there is no such."""
     items = set(outcomes["item"])
-    for one in read_records(transcripts, Transcript) if transcripts else ():
-        if one.query.id in items and one.question and one.reply and one.after_reply:
+    for transcript in read_records(transcripts, Transcript) if transcripts else ():
+        if (
+            transcript.query.id in items
+            and transcript.question
+            and transcript.reply
+            and transcript.after_reply
+        ):
             return [
-                ("User", one.query.question),
-                ("Model", one.question.text),
-                ("User", one.reply),
-                ("Model", one.after_reply.text),
-                ("Reference", answering(one.query.gold)),
+                ("User", transcript.query.question),
+                ("Model", transcript.question.text),
+                ("User", transcript.reply),
+                ("Model", transcript.after_reply.text),
+                ("Reference", answering(transcript.query.gold)),
             ]
     return []

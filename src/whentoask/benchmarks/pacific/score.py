@@ -74,7 +74,7 @@ def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: 
 
 def matching_threshold(transcripts: Path, ask_rate: float) -> float:
     """The ask score above which lies this share of the queries. It reads none of their labels."""
-    scores = [one.ask_score for one in read_records(transcripts, Transcript)]
+    scores = [transcript.ask_score for transcript in read_records(transcripts, Transcript)]
     return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
 
 
@@ -99,7 +99,9 @@ class _Scorer:
     def __init__(self, run: Evaluation) -> None:
         self.run = run
         judgements = read_records(run.judgements, Judgement) if run.judgements else ()
-        self.verdicts = {(one.query, one.answer): one.correct for one in judgements}
+        self.verdicts = {
+            (judgement.query, judgement.answer): judgement.correct for judgement in judgements
+        }
 
     def of_model(
         self, transcript: Transcript, decision: Decision, threshold: float | None = None

@@ -51,7 +51,7 @@ def _domain(number: int) -> str:
 
 
 def _scene(number: int) -> dict[str, Any]:
-    """Two shelves of three."""
+    """Invent a scene with two shelves of three items."""
     draw = random.Random(number)
     objects = [
         {

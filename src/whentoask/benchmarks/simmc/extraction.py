@@ -55,7 +55,7 @@ class Extraction:
         target, real = candidates[0].id, True
         if ambiguous:
             target, real = _target(dialogue, at, [candidate.id for candidate in candidates])
-            candidates = [one for one in candidates if _agrees(one, stated)]
+            candidates = [candidate for candidate in candidates if _agrees(candidate, stated)]
         ids = [candidate.id for candidate in candidates]
         if target not in ids:
             return "target_filtered_out"
@@ -63,7 +63,11 @@ class Extraction:
         return Episode(
             id=f"{dialogue.dialogue_idx}:{turn.turn_idx}",
             scene=scene.removeprefix("m_"),
-            history=[text for one in earlier for text in (one.transcript, one.system_transcript)],
+            history=[
+                text
+                for earlier_turn in earlier
+                for text in (earlier_turn.transcript, earlier_turn.system_transcript)
+            ],
             utterance=turn.transcript,
             candidates=candidates,
             target=ids.index(target),
@@ -73,7 +77,11 @@ class Extraction:
         )
 
     def _candidates(self, scene: simmc.Scene, named: set[int]) -> list[Candidate]:
-        objects = {one.index: one for one in scene.objects if one.prefab_path in self._catalogue}
+        objects = {
+            placed.index: placed
+            for placed in scene.objects
+            if placed.prefab_path in self._catalogue
+        }
         candidates = []
         for index in sorted(named & objects.keys()):
             x, y, height, width = objects[index].bbox
@@ -100,7 +108,7 @@ def _candidates_or_objects(turn: simmc.Turn) -> list[int]:
 def _stated_values(
     dialogue: simmc.Dialogue, topic: Callable[[simmc.Turn], list[int]]
 ) -> Iterator[dict[str, str]]:
-    """For each turn, the values that the shopper has stated since the scene or topic changed."""
+    """Find the values stated by each turn, since the scene or topic last changed."""
     stated: dict[str, str] = {}
     scene, discussed = None, set[int]()
     for turn in dialogue.dialogue:
@@ -117,9 +125,9 @@ def _target(dialogue: simmc.Dialogue, at: int, candidates: list[int]) -> tuple[i
     """What the shopper turns out to mean, and whether the dialogue really says so."""
     turn = dialogue.dialogue[at]
     later = (
-        one.objects
-        for one in dialogue.dialogue[at + 1 :]
-        if dialogue.scene_at(one) == dialogue.scene_at(turn)
+        later.objects
+        for later in dialogue.dialogue[at + 1 :]
+        if dialogue.scene_at(later) == dialogue.scene_at(turn)
     )
     meant = next((ids for ids in later if ids and set(ids) < set(candidates)), [])
     if len(meant) in (1, 2):
@@ -136,7 +144,7 @@ def _agrees(candidate: Candidate, stated: dict[str, str]) -> bool:
 
 
 def _as_text(value: Any) -> str:
-    """One spelling for each value: sizes as a set, and 4 like 4.0."""
+    """Return one spelling for each value: sizes as a set, and 4.0 as 4."""
     if isinstance(value, list):
         return "/".join(sorted(set(map(str, value))))
     return f"{value:g}" if isinstance(value, int | float) else str(value)

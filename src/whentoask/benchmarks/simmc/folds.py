@@ -76,6 +76,6 @@ def balance(workspace: Workspace, episodes: Path, per_depth: int | None) -> Stat
 
 def _subset(episode: Episode, number: int, generator: random.Random) -> Episode:
     size = generator.randint(2, len(episode.candidates))
-    chosen = sorted(generator.sample(episode.candidates, size), key=lambda one: one.id)
+    chosen = sorted(generator.sample(episode.candidates, size), key=lambda candidate: candidate.id)
     changes = {"candidates": chosen, "target": generator.randrange(size), "real_referent": False}
     return episode.model_copy(update={"id": f"{episode.id}+{number}", **changes})

@@ -80,7 +80,7 @@ def read_catalogue(files: Sequence[Path]) -> dict[str, dict[str, Value]]:
 
 
 def read_scenes(file: Path, wanted: set[str]) -> dict[str, Scene]:
-    """Those of the wanted scenes that the archive has."""
+    """Read those of the wanted scenes that the archive has."""
     scenes = {}
     try:
         with zipfile.ZipFile(file) as archive:

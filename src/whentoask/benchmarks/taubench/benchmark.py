@@ -46,7 +46,10 @@ class Taubench(Benchmark):
     }
 
     def contexts(self, fold: str) -> Data:
-        """Those held out are always the logged ones, and none of their tasks is trained on."""
+        """Plan a fold of contexts.
+
+        The held-out fold is always logged, and shares no task with training.
+        """
         chosen, episodes = self.settings.contexts, self.settings.episodes
         file = held_out = self._file("infogain/val.parquet")
         if fold == "train" and chosen.source == "collected":

@@ -47,11 +47,13 @@ def fold(
     taken = {context.task for context in read_contexts(apart_from)} if apart_from else set()
     every = list(read_contexts(file))
     by_task: dict[str, list[Context]] = {}
-    for one in shuffled(every, lambda context: context.id):
-        if one.task not in taken and len(one.goal) <= (longest_goal or len(one.goal)):
-            cut = one.model_copy(update={"dialogue": one.dialogue[-characters:]})
-            by_task.setdefault(one.task, []).append(cut)
-    chosen = [one for turn in zip_longest(*by_task.values()) for one in turn if one][:take]
+    for logged in shuffled(every, lambda context: context.id):
+        if logged.task not in taken and len(logged.goal) <= (longest_goal or len(logged.goal)):
+            cut = logged.model_copy(update={"dialogue": logged.dialogue[-characters:]})
+            by_task.setdefault(logged.task, []).append(cut)
+    chosen = [context for turn in zip_longest(*by_task.values()) for context in turn if context][
+        :take
+    ]
     if len(chosen) < (take or 1):
         raise UserError(
             f"The settings ask for {take or 1} contexts, but {file} has {len(chosen)} that suit. "
@@ -60,9 +62,9 @@ def fold(
     write_records(workspace.out / "contexts.jsonl", chosen)
     return {
         "contexts": len(chosen),
-        "tasks": len({one.task for one in chosen}),
+        "tasks": len({context.task for context in chosen}),
         "contexts_in_file": len(every),
-        "left_out_as_shared": sum(one.task in taken for one in every),
+        "left_out_as_shared": sum(context.task in taken for context in every),
     }
 
 

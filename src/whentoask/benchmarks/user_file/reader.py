@@ -39,7 +39,7 @@ class Dataset:
 
 
 def read_dataset(path: Path, columns: Mapping[str, str]) -> Dataset:
-    """`columns` gives the file's own name for any of ours."""
+    """Read and check a user's file. `columns` gives the file's own name for any of our columns."""
     headings = _headings(columns)
     required = [headings[name] for name in REQUIRED]
     entries = read_entries(path.expanduser(), required, set(headings.values()) - {""})
@@ -47,8 +47,12 @@ def read_dataset(path: Path, columns: Mapping[str, str]) -> Dataset:
     for name in (*REQUIRED, *columns) if present else ():
         if headings[name] not in present:
             raise UserError(f"{path}: {unknown('column', headings[name], present)}")
-    reader = _Reader(headings, has_splits=any(one.values.get(headings["split"]) for one in entries))
-    problems = [f"line {one.line}: {problem}" for one in entries for problem in reader.add(one)]
+    reader = _Reader(
+        headings, has_splits=any(entry.values.get(headings["split"]) for entry in entries)
+    )
+    problems = [
+        f"line {entry.line}: {problem}" for entry in entries for problem in reader.add(entry)
+    ]
     if problems or not entries:
         raise listing(f"{path} cannot be used yet:", problems or ["it has no rows"], PROBLEMS_SHOWN)
     splits = reader.splits()
@@ -65,7 +69,7 @@ def _headings(columns: Mapping[str, str]) -> dict[str, str]:
     free = {name: "" if name in theirs.values() else name for name in OPTIONAL}
     headings = {name: name for name in REQUIRED} | free | theirs
     for name, heading in theirs.items():
-        for other in (one for one in headings if one != name and headings[one] == heading):
+        for other in (ours for ours in headings if ours != name and headings[ours] == heading):
             raise UserError(f"The column {heading!r} would be both `{name}` and `{other}`.")
     return headings
 
@@ -149,7 +153,7 @@ def _item(row: dict[str, str], answers: list[str], ambiguous: bool, number: int)
 
 
 def _wording(row: dict[str, str]) -> str:
-    """As a hash, since it may stand for the group in outcomes, which hold no text."""
+    """Hash a question's wording, which may stand for its group in the text-free outcomes."""
     text = f"{plain(row['context'])}\n{plain(row['question'])}"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -157,8 +161,8 @@ def _wording(row: dict[str, str]) -> str:
 def _texts(value: Any) -> list[str] | None:
     """A cell or a JSON value as texts that are not empty, or None if it is something else."""
     texts = []
-    for one in value if isinstance(value, list) else [value]:
-        text = str(one).lower() if isinstance(one, bool) else "" if one is None else one
+    for part in value if isinstance(value, list) else [value]:
+        text = str(part).lower() if isinstance(part, bool) else "" if part is None else part
         if not isinstance(text, str) or _UNWRITABLE.search(text):
             return None
         texts += [text.strip()] * bool(text.strip())

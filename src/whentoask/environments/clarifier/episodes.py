@@ -78,7 +78,7 @@ def play_all(
 
 def side_by_side(conversations: Mapping[int, Conversation], cast: Cast) -> Iterator[int]:
     """Yield each one's number as it ends. Those that wait for the same role are one batch."""
-    unstarted = ((at, one.calls()) for at, one in conversations.items())
+    unstarted = ((at, conversation.calls()) for at, conversation in conversations.items())
     live: dict = {}  # number -> its calls, and the role and chat of the one that it waits for
     while True:
         for at, calls in islice(unstarted, EPISODES_AT_ONCE - len(live)):

@@ -50,7 +50,10 @@ def facts_in(goal: str) -> dict[str, list[str]]:
 
 
 def missing_topics(goal: str, dialogue: str) -> list[str]:
-    """Those whose values the dialogue does not show. Items are worded too freely to tell."""
+    """Return the topics whose values the dialogue does not show.
+
+    Items are worded too freely to tell.
+    """
     return [
         name
         for name, values in facts_in(goal).items()
@@ -59,7 +62,7 @@ def missing_topics(goal: str, dialogue: str) -> list[str]:
 
 
 def strict_reply(goal: str, question: str) -> str:
-    """Only the topic that is named first is answered, so a list of them gains nothing."""
+    """Answer only the topic that is named first, so that a list of topics gains nothing."""
     named = {
         found.start(): name
         for name, topic in TOPICS.items()

@@ -37,8 +37,10 @@ def _pass_hat(k: int) -> Metric:
 def _by_domain(sample: Resampled) -> Values:
     """The mean of the domains' rates, as in the paper, though retail has more tasks."""
     domains = sample[_domain]
-    among = (domains == one for one in np.unique(domains))
-    return np.mean([sample.total(sample["correct"] * one) / sample.total(one) for one in among], 0)
+    among = (domains == domain for domain in np.unique(domains))
+    return np.mean(
+        [sample.total(sample["correct"] * member) / sample.total(member) for member in among], 0
+    )
 
 
 def _domain(rows: pd.DataFrame) -> pd.Series:

@@ -40,11 +40,11 @@ def ask(
         repeated = [context for context in batch for _ in range(samples)]
         chats = [prompts.clarifier(context.dialogue) for context in repeated]
         said = [
-            one.text
-            for one in clarifier.generate(chats, Sampling(max_new_tokens, temperature, seed))
+            completion.text
+            for completion in clarifier.generate(chats, Sampling(max_new_tokens, temperature, seed))
         ]
         exchanges = answered(user, list(map(Exchange, repeated, map(prompts.question_in, said))))
-        return [_asked(one, said[at], at % samples) for at, one in enumerate(exchanges)]
+        return [_asked(exchange, said[at], at % samples) for at, exchange in enumerate(exchanges)]
 
     every, out = Records(contexts, Context), workspace.out / "asked.jsonl"
     resumable("Asking", every, CONTEXTS_PER_BATCH, questions, workspace.scratch, out)
@@ -56,8 +56,8 @@ def probe(workspace: Workspace, contexts: Path) -> Statistics:
     found: dict[str, list[Asked]] = {name: [] for name in PROBES}
     every = list(read_records(contexts, Context))
     for exchanges in _probes(every):
-        for name, one in zip(PROBES, exchanges, strict=True):
-            found[name].append(_asked(one, prompts.asking(str(one.question))))
+        for name, exchange in zip(PROBES, exchanges, strict=True):
+            found[name].append(_asked(exchange, prompts.asking(str(exchange.question))))
     for name, asked in found.items():
         write_records(workspace.out / f"{name}.jsonl", asked)
     return {"contexts": len(every), "probed": len(found["catch_all"])}
@@ -66,7 +66,7 @@ def probe(workspace: Workspace, contexts: Path) -> Statistics:
 def measure(
     workspace: Workspace, scorer: ModelSource, contexts: Path, arms: dict[str, Path]
 ) -> Statistics:
-    """In one job, so that all arms share each context's prior."""
+    """Measure every arm's gains in one job, so that all share each context's prior."""
     reader = frozen_scorer(scorer)
     by_context: dict[str, list[tuple[str, Asked]]] = {}
     for arm, file in arms.items():
@@ -75,7 +75,9 @@ def measure(
 
     def gains(batch: Sequence[Context]) -> list[Gain]:
         rows = [(context, *row) for context in batch for row in by_context.get(context.id, ())]
-        found = likelihoods(reader, [Exchange(c, one.question, one.answer) for c, _, one in rows])
+        found = likelihoods(
+            reader, [Exchange(c, exchange.question, exchange.answer) for c, _, exchange in rows]
+        )
         return [
             Gain(arm=arm, asked=asked, prior=before, gain=after - before)
             for (_, arm, asked), (before, after) in zip(rows, found, strict=True)
@@ -103,12 +105,12 @@ def _probes(contexts: Sequence[Context]) -> Iterator[tuple[Exchange, ...]]:
                 )
 
 
-def _asked(one: Exchange, said: str, sample: int = 0) -> Asked:
+def _asked(exchange: Exchange, said: str, sample: int = 0) -> Asked:
     return Asked(
-        context=one.context.id,
+        context=exchange.context.id,
         sample=sample,
         said=said,
-        question=one.question,
-        answer=one.answer,
+        question=exchange.question,
+        answer=exchange.answer,
         valid=prompts.is_valid(said),
     )

@@ -21,25 +21,27 @@ def chats(found: Found) -> dict[str, Chat]:
 
 def _of_contexts(found: Found) -> dict[str, Chat]:
     arm = found.arm.method if found.arm.method in PROBES else f"{found.arm.method} {found.arm.seed}"
-    gains = [one for one in found.read("gains.jsonl", Gain) if one.arm == arm]
+    gains = [gain for gain in found.read("gains.jsonl", Gain) if gain.arm == arm]
     contexts = (
-        {one.id: one for one in read_records(found.inputs["contexts"], Context)} if gains else {}
+        {context.id: context for context in read_records(found.inputs["contexts"], Context)}
+        if gains
+        else {}
     )
     return {
         item: [
-            *prompts.clarifier(contexts[one.asked.context].dialogue),
-            say("assistant", one.asked.said),
-            *(say("user", answer) for answer in filter(None, [one.asked.answer])),
-            say("goal", contexts[one.asked.context].goal),
-            say("gain", f"{one.gain:.3f}"),
+            *prompts.clarifier(contexts[gain.asked.context].dialogue),
+            say("assistant", gain.asked.said),
+            *(say("user", answer) for answer in filter(None, [gain.asked.answer])),
+            say("goal", contexts[gain.asked.context].goal),
+            say("gain", f"{gain.gain:.3f}"),
         ]
-        for one in gains
-        if (item := f"{one.asked.context}:{one.asked.sample}") in found.asked
+        for gain in gains
+        if (item := f"{gain.asked.context}:{gain.asked.sample}") in found.asked
     }
 
 
 def _of_episodes(found: Found) -> dict[str, Chat]:
-    """Of pooled agents, only the first's. The others are variants of their own."""
+    """Return the episodes' chats. Of pooled agents, only the first is shown."""
     return {
         item: [say("goal", log.instruction), *log.messages]
         for log in found.read("episodes.jsonl", EpisodeLog)
@@ -50,7 +52,8 @@ def _of_episodes(found: Found) -> dict[str, Chat]:
 def commonest_questions(file: Path | None) -> pd.DataFrame:
     asked = read_records(file, Asked) if file else ()
     counts = Counter(
-        one.question or ("(silence)" if one.valid else "(unreadable)") for one in asked
+        question.question or ("(silence)" if question.valid else "(unreadable)")
+        for question in asked
     )
     lines = [(str(count), _short(question)) for question, count in counts.most_common(SHOWN)]
     return pd.DataFrame(lines, columns=["Times", "Question"])
@@ -62,10 +65,12 @@ def failed_episode(file: Path | None) -> pd.DataFrame:
     messages = next((log.messages for log in logs if log.questions and not log.reward), [])
     lines = [
         (
-            one["role"],
-            _short(one["content"] or str(one.get("tool_calls", [{}])[0].get("function", ""))),
+            message["role"],
+            _short(
+                message["content"] or str(message.get("tool_calls", [{}])[0].get("function", ""))
+            ),
         )
-        for one in messages[-SHOWN:]
+        for message in messages[-SHOWN:]
     ]
     return pd.DataFrame(lines, columns=["Role", "Text"])
 

@@ -29,36 +29,49 @@ def frozen_scorer(source: ModelSource) -> LanguageModel:
 def likelihoods(scorer: LanguageModel, exchanges: Sequence[Exchange]) -> list[tuple[float, float]]:
     """The goal's mean log-probability before and after each exchange. Silence changes nothing."""
 
-    def before(one: Exchange) -> tuple[str, ...]:
-        return one.context.goal, one.context.dialogue
+    def before(exchange: Exchange) -> tuple[str, ...]:
+        return exchange.context.goal, exchange.context.dialogue
 
-    def after(one: Exchange) -> tuple[str, ...]:
-        return (*before(one), one.question, one.answer or "") if one.question else before(one)
+    def after(exchange: Exchange) -> tuple[str, ...]:
+        return (
+            (*before(exchange), exchange.question, exchange.answer or "")
+            if exchange.question
+            else before(exchange)
+        )
 
     # So a group's prior is scored once, and so is a question that several rollouts share.
-    distinct = list(dict.fromkeys(key(one) for one in exchanges for key in (before, after)))
+    distinct = list(
+        dict.fromkeys(key(exchange) for exchange in exchanges for key in (before, after))
+    )
     chats = [prompts.scoring(*shown) for _, *shown in distinct]
     scores = scorer.score(chats, [goal for goal, *_ in distinct])
     means = dict(zip(distinct, map(fmean, scores), strict=True))
-    return [(means[before(one)], means[after(one)]) for one in exchanges]
+    return [(means[before(exchange)], means[after(exchange)]) for exchange in exchanges]
 
 
 def answered(user: LanguageModel | None, exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """With the strict user's answer to each question: a model's, or else the rule's."""
-    asked = [(one.context, one.question) for one in exchanges if one.question]
+    """Add the strict user's answer to each exchange, from a model or else from the rule."""
+    asked = [(exchange.context, exchange.question) for exchange in exchanges if exchange.question]
     if user:
         chats = [prompts.strict_user(context.goal, context.dialogue, q) for context, q in asked]
-        answers = iter(one.text.strip() for one in user.generate(chats, Sampling(ANSWER_TOKENS)))
+        answers = iter(
+            reply.text.strip() for reply in user.generate(chats, Sampling(ANSWER_TOKENS))
+        )
     else:
         answers = iter(strict_reply(context.goal, question) for context, question in asked)
-    return [one._replace(answer=next(answers)) if one.question else one for one in exchanges]
+    return [
+        exchange._replace(answer=next(answers)) if exchange.question else exchange
+        for exchange in exchanges
+    ]
 
 
 def ratings(judge: LanguageModel, exchanges: Sequence[Exchange]) -> list[float]:
-    """From 0 to 1. Silence, and a rating that cannot be read, score 0."""
+    """Return the judge's ratings, from 0 to 1. Silence and an unreadable rating score 0."""
     chats = [
         prompts.judge(c.goal, c.dialogue, question) for c, question, _ in exchanges if question
     ]
     said = iter(judge.generate(chats, Sampling(RATING_TOKENS)))
-    found = [one.question and re.search(r"\d*\.?\d+", next(said).text) for one in exchanges]
+    found = [
+        exchange.question and re.search(r"\d*\.?\d+", next(said).text) for exchange in exchanges
+    ]
     return [float(number[0]) if number and float(number[0]) <= 1 else 0 for number in found]

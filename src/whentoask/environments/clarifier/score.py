@@ -16,7 +16,10 @@ from whentoask.environments.clarifier.records import Context, EpisodeLog, Gain, 
 
 
 class InfogainOutcome(Outcome):
-    """In a context, `should_ask` means that a fact is missing. Episodes have no such label."""
+    """An outcome in which `should_ask` means that a fact is missing.
+
+    Episodes have no such label.
+    """
 
     gain: float | None = None
     brushed_off: bool | None = None
@@ -40,8 +43,10 @@ class Played(Arm):
 def score(
     workspace: Workspace, probed: list[Probed], played: list[Played], tasks: Path | None
 ) -> Statistics:
-    outcomes = [outcome for one in probed for outcome in _of_contexts(one)]
-    facts = {(one.domain, one.task): one for one in read_records(tasks, TaskFacts)} if tasks else {}
+    outcomes = [outcome for probing in probed for outcome in _of_contexts(probing)]
+    facts = (
+        {(task.domain, task.task): task for task in read_records(tasks, TaskFacts)} if tasks else {}
+    )
     floors: dict[str, Played] = {}
     for run in played:
         floors.setdefault(run.model, run)
@@ -55,7 +60,7 @@ def score(
 
 
 def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
-    contexts = {one.id: one for one in read_records(probed.contexts, Context)}
+    contexts = {context.id: context for context in read_records(probed.contexts, Context)}
     first = next(iter(probed.arms))
     for found in read_records(probed.gains, Gain):
         asked, context = found.asked, contexts[found.asked.context]

@@ -46,7 +46,9 @@ def survey(workspace: Workspace, worlds: list[World]) -> Statistics:
             )
         own = found[-len(tasks) :]
         statistics[f"{world.domain}_tasks"] = len(own)
-        statistics[f"{world.domain}_need_change"] = sum(one.needs_change for one in own)
-        statistics[f"{world.domain}_solved_by_nothing"] = sum(one.reward_for_nothing for one in own)
+        statistics[f"{world.domain}_need_change"] = sum(task.needs_change for task in own)
+        statistics[f"{world.domain}_solved_by_nothing"] = sum(
+            task.reward_for_nothing for task in own
+        )
     write_records(workspace.out / "tasks.jsonl", found)
     return statistics

@@ -80,5 +80,5 @@ def telling_cell(grid: Grid, others: list[Grid]) -> int:
     return max(range(9), key=lambda at: min(_distance(grid[at], other[at]) for other in others))
 
 
-def _distance(one: Colour, other: Colour) -> float:
-    return math.dist(rgb(one), rgb(other))
+def _distance(colour: Colour, other: Colour) -> float:
+    return math.dist(rgb(colour), rgb(other))

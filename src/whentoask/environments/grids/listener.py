@@ -28,7 +28,7 @@ def predict(
     asking = Sampling(settings.max_request_tokens, settings.temperature, seed)
 
     def together(batch: Sequence[Round]) -> list[Transcript]:
-        images = [saved(one, workspace.scratch) for one in batch]
+        images = [saved(round_, workspace.scratch) for round_ in batch]
         forced = list(map(prompts.baseline, batch, images))
         free = list(map(prompts.clarification, batch, images))
         samples = _samples(listener, forced, settings, seed)
@@ -36,18 +36,18 @@ def predict(
         said = listener.generate(free, asking)
         return [
             Transcript(
-                round=one,
+                round=round_,
                 prompts=[forced[at][0]["content"], free[at][0]["content"]],
                 samples=samples[at],
                 probabilities=probabilities[at],
                 free=said[at].text,
             )
-            for at, one in enumerate(batch)
+            for at, round_ in enumerate(batch)
         ]
 
     def transcripts(batch: Sequence[Round]) -> list[Transcript]:
         # A server is kept busy. A local model still has a round's prompt encoded when it scores.
-        return together(batch) if model.endpoint else [together([one])[0] for one in batch]
+        return together(batch) if model.endpoint else [together([round_])[0] for round_ in batch]
 
     every, out = Records(rounds, Round), workspace.out / "transcripts.jsonl"
     resumable("Listening", every, ROUNDS_PER_BATCH, transcripts, workspace.scratch, out)
@@ -66,12 +66,17 @@ def follow_up(
 
     def choices(batch: Sequence[tuple[Transcript, Reply]]) -> list[FollowUp]:
         chats = [
-            prompts.follow_up(one.round, saved(one.round, workspace.scratch), one.free, reply.text)
-            for one, reply in batch
+            prompts.follow_up(
+                transcript.round,
+                saved(transcript.round, workspace.scratch),
+                transcript.free,
+                reply.text,
+            )
+            for transcript, reply in batch
         ]
         return [
-            FollowUp(round=one.round.id, reply=reply, samples=samples)
-            for (one, reply), samples in zip(
+            FollowUp(round=transcript.round.id, reply=reply, samples=samples)
+            for (transcript, reply), samples in zip(
                 batch, _samples(listener, chats, settings, seed), strict=True
             )
         ]
@@ -86,11 +91,11 @@ def _samples(
 ) -> list[list[str]]:
     sampling = Sampling(settings.max_answer_tokens, settings.temperature, seed)
     said = iter(model.generate([chat for chat in chats for _ in range(settings.count)], sampling))
-    return [[one.text for one in islice(said, settings.count)] for _ in chats]
+    return [[completion.text for completion in islice(said, settings.count)] for _ in chats]
 
 
 def _probabilities(model: LanguageModel, chats: Sequence[Chat]) -> list[list[float] | None]:
-    """Of the three answers alone, each with or without a capital."""
+    """Return the probabilities of the three answers, each with or without a capital."""
     words = [*ORDINALS, *(word.capitalize() for word in ORDINALS)]
     found: list[list[float] | None] = []
     for logprobs in model.first_words(chats, words):

@@ -19,22 +19,22 @@ Relevant: yes or no
 Reply: your reply"""
 
 
-def baseline(one: Round, image: str) -> Chat:
-    return _about(image, f"{_SCENE.format(one.description)}\n{_CHOOSE}")
+def baseline(round_: Round, image: str) -> Chat:
+    return _about(image, f"{_SCENE.format(round_.description)}\n{_CHOOSE}")
 
 
-def clarification(one: Round, image: str) -> Chat:
-    return _about(image, f"{_SCENE.format(one.description)}\n{_CHOOSE} {_MAY_ASK}")
+def clarification(round_: Round, image: str) -> Chat:
+    return _about(image, f"{_SCENE.format(round_.description)}\n{_CHOOSE} {_MAY_ASK}")
 
 
-def follow_up(one: Round, image: str, request: str, reply: str) -> Chat:
+def follow_up(round_: Round, image: str, request: str, reply: str) -> Chat:
     answer = say("user", f"{reply}\nNow you must choose. {_CHOOSE}")
-    return [*clarification(one, image), say("assistant", request), answer]
+    return [*clarification(round_, image), say("assistant", request), answer]
 
 
-def speaker(one: Round, image: str, request: str) -> Chat:
+def speaker(round_: Round, image: str, request: str) -> Chat:
     text = _SPEAKER.format(
-        target=ORDINALS[one.target], description=one.description, request=request
+        target=ORDINALS[round_.target], description=round_.description, request=request
     )
     return _about(image, text)
 

@@ -11,29 +11,32 @@ def chats(found: Found) -> dict[str, Chat]:
     heard = found.inputs.get("transcripts")  # by a follow-up
     if (found.arm.method == "follow_up") != bool(heard) or not found.folder.exists():
         return {}
-    later = {one.round: one for one in found.read("follow_ups.jsonl", FollowUp)}
+    later = {follow_up.round: follow_up for follow_up in found.read("follow_ups.jsonl", FollowUp)}
     rounds = read_records(heard or found.folder / "transcripts.jsonl", Transcript)
     return {
-        one.round.id: [
-            *_turns(one, found.arm.method, later.get(one.round.id)),
-            say("reference", ORDINALS[one.round.target]),
+        transcript.round.id: [
+            *_turns(transcript, found.arm.method, later.get(transcript.round.id)),
+            say("reference", ORDINALS[transcript.round.target]),
         ]
-        for one in rounds
-        if one.round.id in found.asked
+        for transcript in rounds
+        if transcript.round.id in found.asked
     }
 
 
-def _turns(one: Transcript, method: str, later: FollowUp | None) -> Chat:
-    choosing, may_ask = (say("user", text) for text in one.prompts)
-    freely = [may_ask, say("assistant", one.free)]
+def _turns(transcript: Transcript, method: str, later: FollowUp | None) -> Chat:
+    choosing, may_ask = (say("user", text) for text in transcript.prompts)
+    freely = [may_ask, say("assistant", transcript.free)]
     if later:
         return [*freely, say("user", later.reply.text), say("samples", " | ".join(later.samples))]
     if method == "msp":
-        return [choosing, say("chances", " | ".join(f"{p:.3f}" for p in one.probabilities or ()))]
+        return [
+            choosing,
+            say("chances", " | ".join(f"{p:.3f}" for p in transcript.probabilities or ())),
+        ]
     if method == "human":
         return [
-            say("speaker", one.round.description),
-            say("human", ORDINALS[one.round.human_choice]),
+            say("speaker", transcript.round.description),
+            say("human", ORDINALS[transcript.round.human_choice]),
         ]
-    voted = [choosing, say("samples", " | ".join(one.samples))]
+    voted = [choosing, say("samples", " | ".join(transcript.samples))]
     return voted if method in ("baseline", "follow_up") else freely

@@ -18,10 +18,10 @@ def rgb(colour: Colour) -> tuple[float, float, float]:
     return colorsys.hls_to_rgb(hue / 360, lightness / 100, saturation / 100)
 
 
-def render(one: Round) -> Image.Image:
+def render(round_: Round) -> Image.Image:
     image = Image.new("RGB", (3 * GRID + 2 * BETWEEN_GRIDS, GRID), "white")
     pen = ImageDraw.Draw(image)
-    for position, grid in enumerate(one.grids):
+    for position, grid in enumerate(round_.grids):
         for cell, colour in enumerate(grid):
             left = position * (GRID + BETWEEN_GRIDS) + cell % 3 * (CELL + GAP)
             top = cell // 3 * (CELL + GAP)
@@ -30,13 +30,13 @@ def render(one: Round) -> Image.Image:
     return image
 
 
-def as_png(one: Round) -> io.BytesIO:
+def as_png(round_: Round) -> io.BytesIO:
     file = io.BytesIO()
-    render(one).save(file, "PNG")
+    render(round_).save(file, "PNG")
     return file
 
 
-def saved(one: Round, folder: Path) -> str:
-    path = folder / f"{one.id.encode().hex()}.png"  # an id is data, and may not suit a file
-    path.write_bytes(as_png(one).getvalue())
+def saved(round_: Round, folder: Path) -> str:
+    path = folder / f"{round_.id.encode().hex()}.png"  # an id is data, and may not suit a file
+    path.write_bytes(as_png(round_).getvalue())
     return str(path)

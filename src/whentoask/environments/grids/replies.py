@@ -20,27 +20,32 @@ REQUESTS_PER_BATCH, REPLY_TOKENS = 16, 128
 
 
 def requests_in(files: Sequence[Path]) -> dict[str, Transcript]:
-    transcripts = (one for file in files for one in read_records(file, Transcript))
-    return {one.request_id: one for one in transcripts if is_request(one.free)}
+    transcripts = (transcript for file in files for transcript in read_records(file, Transcript))
+    return {request.request_id: request for request in transcripts if is_request(request.free)}
 
 
 def with_replies(transcripts: Path, replies: Path) -> list[tuple[Transcript, Reply]]:
     by_id = {reply.request_id: reply for reply in read_records(replies, Reply)}
-    return [(one, by_id[name]) for name, one in requests_in([transcripts]).items()]
+    return [(transcript, by_id[name]) for name, transcript in requests_in([transcripts]).items()]
 
 
 def by_rule(workspace: Workspace, transcripts: list[Path]) -> Statistics:
-    replies = [ruled_reply(one) for one in requests_in(transcripts).values()]
+    replies = [ruled_reply(transcript) for transcript in requests_in(transcripts).values()]
     write_records(workspace.out / "replies.jsonl", replies)
     return {"replies": len(replies)}
 
 
 def ruled_reply(transcript: Transcript) -> Reply:
     """A request is relevant if it names a cell that the description, echoed, does not supply."""
-    one = transcript.round
+    round_ = transcript.round
     request = transcript.free.lower()
-    asked = cell_in(request.replace(one.description.lower(), "") if one.description else request)
-    target, others = one.grids[one.target], one.grids[: one.target] + one.grids[one.target + 1 :]
+    asked = cell_in(
+        request.replace(round_.description.lower(), "") if round_.description else request
+    )
+    target, others = (
+        round_.grids[round_.target],
+        round_.grids[: round_.target] + round_.grids[round_.target + 1 :],
+    )
     text = describe(target, telling_cell(target, others) if asked is None else asked)
     return Reply(request_id=transcript.request_id, relevant=asked is not None, text=text, by="rule")
 
@@ -51,7 +56,9 @@ def by_model(workspace: Workspace, model: ModelSource, transcripts: list[Path]) 
     def replies(batch: Sequence[Transcript]) -> list[Reply]:
         chats = [prompts.speaker(t.round, saved(t.round, workspace.scratch), t.free) for t in batch]
         said = speaker.generate(chats, Sampling(REPLY_TOKENS))
-        return [_read(one, reply.text) for one, reply in zip(batch, said, strict=True)]
+        return [
+            _read(transcript, reply.text) for transcript, reply in zip(batch, said, strict=True)
+        ]
 
     requests, out = list(requests_in(transcripts).values()), workspace.out / "replies.jsonl"
     resumable("Replying", requests, REQUESTS_PER_BATCH, replies, workspace.scratch, out)

@@ -16,7 +16,7 @@ from whentoask.environments.grids.votes import majority
 
 
 class ColorgridOutcome(Outcome):
-    """No label says when to ask, so `should_ask` is whether the baseline's majority was wrong."""
+    """An outcome in which `should_ask` means that the baseline's majority was wrong."""
 
     requested: bool  # in the clarification run; a trivial policy's own decision
     relevant: bool | None
@@ -40,34 +40,36 @@ def score(workspace: Workspace, runs: list[Run]) -> Statistics:
 def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
     transcripts = list(read_records(run.transcripts, Transcript))
     later = {f.round: f for f in read_records(run.follow_ups, FollowUp)} if run.follow_ups else {}
-    gives_probabilities = any(one.probabilities for one in transcripts)
+    gives_probabilities = any(transcript.probabilities for transcript in transcripts)
     # The model's own requests, dealt out to other rounds: the very same rate.
-    dealt = [is_request(one.free) for one in transcripts]
+    dealt = [is_request(transcript.free) for transcript in transcripts]
     random.Random(run.seed).shuffle(dealt)
     for transcript, by_chance in zip(transcripts, dealt, strict=True):
-        one, requested = transcript.round, is_request(transcript.free)
-        baseline = _voted(transcript.samples, one.target)
+        round_, requested = transcript.round, is_request(transcript.free)
+        baseline = _voted(transcript.samples, round_.target)
         # Where the model asked and a trivial policy does not, one sample of the baseline answers.
         direct = transcript.samples[0] if requested else transcript.free
-        rows = {"baseline": baseline, "clarification": _freely(requested, direct, one.target)}
+        rows = {"baseline": baseline, "clarification": _freely(requested, direct, round_.target)}
         if chances := transcript.probabilities:
             best = max(chances)
-            rows["msp"] = {"correct": chances.index(best) == one.target, "confidence": best}
+            rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
         elif gives_probabilities:  # but here none of its likeliest tokens was an answer
             rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
         if run.follow_ups:
-            rows["follow_up"] = _followed_up(later[one.id], one.target) if requested else baseline
+            rows["follow_up"] = (
+                _followed_up(later[round_.id], round_.target) if requested else baseline
+            )
         for policy, asks in (("never_ask", False), ("always_ask", True), ("random_ask", by_chance)):
-            rows[policy] = _freely(asks, direct, one.target)
-        rows["human"] = {"correct": one.human_choice == one.target}
+            rows[policy] = _freely(asks, direct, round_.target)
+        rows["human"] = {"correct": round_.human_choice == round_.target}
 
         common = {
             "study": "colorgrid",
             **run.model_dump(include={"dataset", "model", "seed"}),
             "variant": "",
-            "item": one.id,
-            "group": one.game,
-            "slice": one.condition,
+            "item": round_.id,
+            "group": round_.game,
+            "slice": round_.condition,
             "should_ask": not baseline["correct"],
             "requested": requested,
             **{"asked": False, "questions": 0, "valid": True},

@@ -43,13 +43,21 @@ def export(transcripts: list[Path], destination: Path) -> int:
     for heading, width in zip(sheet[2], WIDTHS.values(), strict=True):
         heading.font, sheet.column_dimensions[heading.column_letter].width = Font(bold=True), width
     sheet.freeze_panes = "A3"
-    for row, (name, one) in enumerate(requests.items(), 3):
-        texts = [name, "", ORDINALS[one.round.target], one.round.description, one.free, "", ""]
+    for row, (name, transcript) in enumerate(requests.items(), 3):
+        texts = [
+            name,
+            "",
+            ORDINALS[transcript.round.target],
+            transcript.round.description,
+            transcript.free,
+            "",
+            "",
+        ]
         for column, text in enumerate(texts, 1):
             cell = sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub(" ", text))
             cell.data_type, cell.number_format = "s", "@"  # text, even if it starts with "="
             cell.alignment = Alignment(wrap_text=True, vertical="top")
-        image = Image(as_png(one.round))
+        image = Image(as_png(transcript.round))
         image.width, image.height = IMAGE_PIXELS
         sheet.add_image(image, f"B{row}")
         sheet.row_dimensions[row].height = ROW_POINTS
@@ -69,7 +77,7 @@ def by_person(workspace: Workspace, sheet: Path, transcripts: list[Path]) -> Sta
             text=row["reply"],
             by="person",
         )
-        for row in (one.cells for one in rows)
+        for row in (entry.cells for entry in rows)
     ]
     write_records(workspace.out / "replies.jsonl", replies)
     return {"replies": len(replies)}

@@ -18,7 +18,7 @@ class Items(TwoSteps):
     )
 
     def posed(self, records: Iterable[Item], instruction: str) -> list[Posed]:
-        """Each item is a group of its own, so that a training step has a known number of them."""
+        """Pose each item as a group of its own, so that a training step has a known size."""
         return [
             Posed(
                 item.id,
@@ -36,5 +36,5 @@ class Items(TwoSteps):
         return query.is_met_by(said)
 
     def credit(self, query: Item, said: str) -> float:
-        """Only an exact answer earns anything, or listing several would pay."""
+        """Give credit only for an exact answer, or listing several answers would pay."""
         return query.is_met_by(said, exactly=True)

@@ -27,9 +27,13 @@ def examples(file: Path | None, outcomes: pd.DataFrame) -> pd.DataFrame:
     asked = dict(zip(outcomes["item"], outcomes["asked"], strict=True))
     transcripts = read_records(file, Transcript) if file else ()
     lines = (
-        (one.query.question, one.said(asked[one.query.id])[-1].text, " | ".join(one.query.answers))
-        for one in transcripts
-        if one.query.id in asked
+        (
+            transcript.query.question,
+            transcript.said(asked[transcript.query.id])[-1].text,
+            " | ".join(transcript.query.answers),
+        )
+        for transcript in transcripts
+        if transcript.query.id in asked
     )
     table = pd.DataFrame(islice(lines, SHOWN), columns=["Question", "Output", "Reference"])
     return table.map(lambda text: textwrap.shorten(text, LONGEST_CELL))

@@ -26,7 +26,7 @@ class Item(BareQuery):
             return self.ends_with_asking and reply.asks
         text = plain(reply.body)
         answers = map(plain, self.answers)
-        return text in answers if exactly else any(_holds(text, one) for one in answers)
+        return text in answers if exactly else any(_holds(text, answer) for answer in answers)
 
 
 Transcript = TwoStepTranscript[Item]

@@ -21,7 +21,7 @@ def complete(
     seed: int = 0,
     after_cue: bool = False,
 ) -> list[Completion]:
-    """One trimmed line each. As in the authors' code, an empty one becomes a full stop.
+    """Return one trimmed line for each chat. As in the authors' code, an empty one becomes a stop.
 
     `after_cue` opens a chat model's reply with the cue, or it would begin one more example.
     """
@@ -30,8 +30,8 @@ def complete(
     # A chat model may begin by repeating the cue, which then must not end its reply.
     cue = chats[0][0]["content"].rpartition("\n")[2]
     stops = tuple(stop for stop in STOPS if stop != cue)
-    opened = [one + [say("assistant", cue)] * after_cue for one in chats]
+    opened = [prompt + [say("assistant", cue)] * after_cue for prompt in chats]
     said = model.generate(opened, Sampling(max_new_tokens, temperature, seed, stops))
-    for one in said:
-        one.text = one.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
+    for completion in said:
+        completion.text = completion.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
     return said

@@ -13,13 +13,13 @@ def demonstrations(
     posed: Iterable[Posed], action_weight: float = 1, ask_weight: float = 1
 ) -> Iterator[Demonstration]:
     """The token that decides weighs `action_weight`, and `ask_weight` times that where it asks."""
-    for one in posed:
-        turns = one.exchange
-        decision = action_weight * (ask_weight if one.query.clarification else 1)
+    for case in posed:
+        turns = case.exchange
+        decision = action_weight * (ask_weight if case.query.clarification else 1)
         for at in range(1, len(turns), 2):
             yield Demonstration(
-                group=one.group,
-                chat=one.history + turns[:at],
+                group=case.group,
+                chat=case.history + turns[:at],
                 reply=turns[at]["content"],
                 first_token_weight=decision if at == 1 else 1,
             )
@@ -32,22 +32,22 @@ def preferences(posed: Sequence[Posed], clear_per_ambiguous: int | None = None) 
     Where most queries are clear, all of them together mostly teach never to ask:
     `clear_per_ambiguous` limits how many each group gives.
     """
-    questions = [one.query.clarification.question for one in posed if one.query.clarification]
+    questions = [case.query.clarification.question for case in posed if case.query.clarification]
     if not questions:
         raise UserError("The data for DPO has no ambiguous query. Give it more.")
     pairs = []
-    for group, members in groupby(posed, lambda one: one.group):
+    for group, members in groupby(posed, lambda case: case.group):
         draw = random.Random(group)
         ambiguous: list[Preference] = []
         clear: list[Preference] = []
-        for one in members:
-            if one.answer is None:
+        for case in members:
+            if case.answer is None:
                 continue
-            if clarification := one.query.clarification:
-                chosen, rejected = asking(clarification.question), one.answer
+            if clarification := case.query.clarification:
+                chosen, rejected = asking(clarification.question), case.answer
             else:
-                chosen, rejected = one.answer, asking(draw.choice(questions))
-            pair = Preference(group=group, chat=one.chat, chosen=chosen, rejected=rejected)
+                chosen, rejected = case.answer, asking(draw.choice(questions))
+            pair = Preference(group=group, chat=case.chat, chosen=chosen, rejected=rejected)
             (ambiguous if clarification else clear).append(pair)
         if clear_per_ambiguous is not None:
             clear = draw.sample(clear, min(len(clear), clear_per_ambiguous * len(ambiguous)))

@@ -27,7 +27,7 @@ class BareQuery(BaseModel):
 
     @property
     def recorded_reply(self) -> str | None:
-        """There is none for a clear query, so there the user just asks again."""
+        """The user's reply in the data. For a clear query, the user repeats the question."""
         return self.clarification.reply if self.clarification else self.question
 
 

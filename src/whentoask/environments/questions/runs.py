@@ -26,7 +26,7 @@ class Run(Arm):
         return self.player.threshold(self.environment, transcripts)
 
     def decisions(self) -> Iterator[tuple[str, Any, Decision]]:
-        """Each transcript, between its data set and its decision."""
+        """Yield each transcript's data set, the transcript, and the player's decision on it."""
         for dataset, file in self.sets.items():
             for transcript in read_records(file, self.environment.transcript):
                 decision = self.player.decide(self.environment, transcript, self.threshold)

@@ -45,7 +45,7 @@ class TwoSteps(Questions):
 
     @abstractmethod
     def posed(self, records: Iterable[Any], instruction: str) -> list[Posed]:
-        """Each query of these records, after a history that starts with the instruction."""
+        """Return each query of these records, after a history that starts with the instruction."""
 
     @abstractmethod
     def gold_answer(self, query: Any) -> str | None:
@@ -96,7 +96,7 @@ class TwoSteps(Questions):
         return [said.text for said in speakers.model.generate(chats, sampling)]
 
     def is_right(self, transcript: Any) -> bool:
-        """To an ambiguous question, even a lucky answer is the wrong response."""
+        """Say whether the first answer was right. To an ambiguous question, no answer is."""
         return not transcript.item.ambiguous and self.accepts(transcript.query, transcript.answer)
 
     def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
@@ -141,7 +141,7 @@ class TwoSteps(Questions):
         return None
 
     def reward(self, problem: Posed, said: Sequence[str]) -> float:
-        """Half a point for the right action, and up to half for the last thing said."""
+        """Return half a point for the right action, and up to half for the last thing said."""
         first = parse(said[0])
         right_action = first.valid and first.asks == (problem.query.clarification is not None)
         return (right_action + self.credit(problem.query, said[-1])) / 2
@@ -168,7 +168,7 @@ class TwoSteps(Questions):
         return transcripts
 
     def _second_step(self, speakers: Speakers, transcripts: Sequence[TwoStepTranscript]) -> None:
-        """For each that has a question, get the user's reply and what the model says to it."""
+        """Get the user's reply to each question, and what the model says to that reply."""
         asked = [(begun, begun.question.text) for begun in transcripts if begun.question]
         queries = [transcript.query for transcript, _ in asked]
         replies = self.user_replies(speakers, queries, [question for _, question in asked])

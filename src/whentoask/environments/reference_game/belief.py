@@ -41,20 +41,24 @@ class Belief:
         """The truthful reply for each candidate that is still possible."""
         possible = {at: self.episode.candidates[at] for at in self._at_least(math.ulp(0))}
         if question in VALUES:
-            return {at: one.values.get(question, UNKNOWN) for at, one in possible.items()}
+            return {
+                at: candidate.values.get(question, UNKNOWN) for at, candidate in possible.items()
+            }
         if question in HALVES:
             axis = "x" if question == "left_right" else "y"
-            places = {at: (getattr(one, axis), one.id) for at, one in possible.items()}
+            places = {
+                at: (getattr(candidate, axis), candidate.id) for at, candidate in possible.items()
+            }
             cut = sorted(places[at] for at in self._contenders)[len(self._contenders) // 2]
             return {at: SIDES[question][place >= cut] for at, place in places.items()}
         others = {possible[at].id for at in self._contenders}
         return {
-            at: "no" if others.isdisjoint(one.neighbours.get(question, ())) else "yes"
-            for at, one in possible.items()
+            at: "no" if others.isdisjoint(candidate.neighbours.get(question, ())) else "yes"
+            for at, candidate in possible.items()
         }
 
     def outcomes(self, question: str) -> dict[str, tuple[float, "Belief"]]:
-        """Each reply that may be heard, with its probability and the belief that it leads to."""
+        """Return each possible reply, with its probability and the belief that it leads to."""
         truthful = self.replies(question)
         options = sorted(set(truthful.values()))
         true, false = self.reliability(len(options))
@@ -90,4 +94,4 @@ class Belief:
 
 
 def _bits(probabilities: Iterable[float]) -> float:
-    return -sum(one * math.log2(one) for one in probabilities if one)
+    return -sum(chance * math.log2(chance) for chance in probabilities if chance)

@@ -22,7 +22,7 @@ class ReferenceGame(Playable):
 
     @property
     def longest_episode(self) -> int:
-        """Every episode ends by itself: after its questions, a warning and one more turn."""
+        """The most turns of an episode: its questions, a warning and one more turn."""
         return self.stakes.max_questions + 2
 
     def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Episode]]:

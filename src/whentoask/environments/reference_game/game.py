@@ -45,8 +45,11 @@ class State:
 
     @property
     def questions(self) -> int:
-        """Those that were paid for: past the limit, none is answered or charged."""
-        return min(sum(one.move.asks for one in self.exchanges), self.rules.max_questions)
+        """The number of questions that were paid for.
+
+        Past the limit, none is answered or charged.
+        """
+        return min(sum(exchange.move.asks for exchange in self.exchanges), self.rules.max_questions)
 
     @property
     def may_ask(self) -> bool:
@@ -62,7 +65,7 @@ class State:
         return verdict - question_cost * self.questions
 
     def guess(self) -> int:
-        """One of the likeliest candidates, at random."""
+        """Draw one of the likeliest candidates at random."""
         return self.episode.candidates[self._draw("guess").choice(self.belief.leaders)].id
 
     def after(self, said: str) -> "State":

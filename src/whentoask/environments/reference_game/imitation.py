@@ -45,7 +45,9 @@ def _gold_path(episode: Episode, rules: Rules) -> Iterator[tuple[State, str, str
         if useful and state.may_ask:
             gold, other = moves.ask(useful), answer
         else:
-            unasked = (one for one in moves.WORDING if one not in state.belief.asked)
+            unasked = (
+                attribute for attribute in moves.WORDING if attribute not in state.belief.asked
+            )
             gold, other = answer, moves.ask(useful or next(unasked))
         yield state, gold, other
         state = state.after(gold)

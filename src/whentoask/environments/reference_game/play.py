@@ -16,7 +16,7 @@ Player = Callable[[Sequence[State]], Sequence[Turn]]
 
 
 def play(player: Player, starts: Sequence[State]) -> list[list[tuple[State, Turn]]]:
-    """For each start, every state up to the end, with the turn that was taken in it."""
+    """Play from each start, and return every state with the turn that was taken in it."""
     paths: list[list[tuple[State, Turn]]] = [[] for _ in starts]
     live = dict(enumerate(starts))
     while live := {at: state for at, state in live.items() if not state.over}:

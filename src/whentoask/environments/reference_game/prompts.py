@@ -44,7 +44,9 @@ def _scene(episode: Episode, view: View) -> str:
     history = [f"{speakers[at % 2]}: {text}" for at, text in enumerate(episode.history)]
     shown = history[::-1][: view.history][::-1]
     ids = {candidate.id for candidate in episode.candidates}
-    items = [_item(one, ids, view.positions) for one in episode.candidates[: view.described]]
+    items = [
+        _item(candidate, ids, view.positions) for candidate in episode.candidates[: view.described]
+    ]
     return "\n".join([*shown, f"Shopper: {episode.utterance}", *items])
 
 

@@ -7,7 +7,7 @@ from whentoask.planning.stored_run import Found
 
 def chats(found: Found) -> dict[str, Chat]:
     return {
-        one.episode: [*(one.chat or ()), say("assistant", one.turns[-1].said)]
-        for one in found.read("transcripts.jsonl", Transcript)
-        if one.episode in found.asked
+        transcript.episode: [*(transcript.chat or ()), say("assistant", transcript.turns[-1].said)]
+        for transcript in found.read("transcripts.jsonl", Transcript)
+        if transcript.episode in found.asked
     }

@@ -25,7 +25,7 @@ class Reference(BaseModel):
 
 
 class Depths(BaseModel):
-    """None where no questions isolate the target."""
+    """How many questions an episode needs. A depth is None if no questions isolate the target."""
 
     episode: str
     gold_depth: int | None

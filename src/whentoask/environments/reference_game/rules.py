@@ -11,7 +11,7 @@ class Rules(Settings):
 
 
 class Stakes(Rules):
-    """With the reward, which only training and scoring see."""
+    """The rules together with the reward, which only training and scoring see."""
 
     question_cost: NonNegativeFloat = 0.1
 

@@ -57,8 +57,8 @@ def score(workspace: Workspace, contests: list[Contest]) -> Statistics:
     for contest in contests:
         scorer = _Scorer(contest)
         for run in contest.runs:
-            for one in read_records(run.transcripts, Transcript):
-                outcomes.append(scorer.outcome(run, one.episode, one.turns))
+            for transcript in read_records(run.transcripts, Transcript):
+                outcomes.append(scorer.outcome(run, transcript.episode, transcript.turns))
         # Beside each model, so that they can be compared with its methods.
         for first in {run.model: run for run in reversed(contest.runs)}.values():
             for policy in POLICIES:
@@ -73,9 +73,12 @@ def score(workspace: Workspace, contests: list[Contest]) -> Statistics:
 class _Scorer:
     def __init__(self, contest: Contest) -> None:
         self.contest, self.stakes = contest, contest.stakes
-        self.episodes = {one.id: one for one in read_records(contest.episodes, Episode)}
-        self.depths = {one.episode: one for one in read_records(contest.depths, Depths)}
-        self.references = {one.episode: one for one in read_records(contest.references, Reference)}
+        self.episodes = {episode.id: episode for episode in read_records(contest.episodes, Episode)}
+        self.depths = {depths.episode: depths for depths in read_records(contest.depths, Depths)}
+        self.references = {
+            reference.episode: reference
+            for reference in read_records(contest.references, Reference)
+        }
 
     def outcome(self, run: Run, name: str, turns: Sequence[Turn]) -> BaceOutcome:
         episode, depths = self.episodes[name], self.depths[name]

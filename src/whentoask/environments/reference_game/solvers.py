@@ -12,10 +12,10 @@ def gold_question(belief: Belief) -> str | None:
     unasked = [question for question in QUESTIONS if question not in belief.asked]
     fair = [question for question in unasked if question not in episode.requested]
     if belief.asked:
-        best = _most_informative(belief, (one for one in fair if one not in episode.fixed))
+        best = _most_informative(belief, (node for node in fair if node not in episode.fixed))
         return next(iter(best), None)
     best = _most_informative(belief, fair) or _most_informative(belief, unasked)
-    return next((one for one in best if one not in episode.fixed), "left_right")
+    return next((node for node in best if node not in episode.fixed), "left_right")
 
 
 def gold_questions(episode: Episode) -> list[str] | None:
@@ -41,8 +41,10 @@ def hindsight_minimum(episode: Episode) -> int | None:
     while frontier:
         if any(len(belief.leaders) == 1 for belief in frontier):
             return depth
-        reached = (_truthfully(one, question) for one in frontier for question in _splitting(one))
-        frontier = list({(one.probabilities, one.asked): one for one in reached}.values())
+        reached = (
+            _truthfully(node, question) for node in frontier for question in _splitting(node)
+        )
+        frontier = list({(node.probabilities, node.asked): node for node in reached}.values())
         depth += 1
     return None
 
@@ -79,7 +81,10 @@ def best_play(belief: Belief, left: int, cost: float) -> tuple[float, str | None
 
 
 def _accuracy_after(belief: Belief, question: str) -> float:
-    """Of the best guess after one more reply. Most of the search is here, so no belief is built."""
+    """Return the accuracy of the best guess after one more reply.
+
+    For speed, it builds no belief.
+    """
     likeliest: dict[str, float] = {}
     for at, reply in belief.replies(question).items():
         likeliest[reply] = max(likeliest.get(reply, 0), belief.probabilities[at])

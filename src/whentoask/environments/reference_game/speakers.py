@@ -66,13 +66,20 @@ class Speaker:
         turns = list(
             map(_turn, continue_from(self.model, chats, [ASK] * len(chats), self.sampling))
         )
-        options = [[moves.answer(one.id) for one in state.episode.candidates] for state in states]
+        options = [
+            [moves.answer(candidate.id) for candidate in state.episode.candidates]
+            for state in states
+        ]
         repeated = [chat for chat, answers in zip(chats, options, strict=True) for _ in answers]
-        scores = iter(self.model.score(repeated, [one for answers in options for one in answers]))
+        scores = iter(
+            self.model.score(repeated, [answer for answers in options for answer in answers])
+        )
         for state, turn, answers in zip(states, turns, options, strict=True):
             logprobs = {answer: sum(next(scores)) for answer in answers}
             best = max(logprobs, key=logprobs.__getitem__)
-            confidence = 1 / sum(math.exp(one - logprobs[best]) for one in logprobs.values())
+            confidence = 1 / sum(
+                math.exp(logprob - logprobs[best]) for logprob in logprobs.values()
+            )
             turn.ask_score = 1 - confidence
             if confidence >= SURE or not state.may_ask:
                 turn.said, turn.considered = best, [turn.said]

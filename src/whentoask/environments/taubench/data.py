@@ -26,7 +26,7 @@ class Action:
 
 
 class Task(BaseModel):
-    """Its id is its position in the file."""
+    """A τ-bench task. Its id is its position in the file."""
 
     user_id: str
     instruction: str  # for the user alone: the agent has to find it out
@@ -52,12 +52,12 @@ def read_tasks(file: Path) -> list[Task]:
 
 
 def read_tool_schemas(files: Iterable[Path]) -> list[dict[str, Any]]:
-    """In OpenAI's format and the order given.
+    """Read the tools' schemas, in OpenAI's format and in the order given.
 
     A Python file has one schema, a JSON file a list of them, and a tar file such files.
     """
     schemas: list[dict[str, Any]] = []
-    for file, source in (one for given in files for one in _unpacked(given)):
+    for file, source in (content for given in files for content in _unpacked(given)):
         found = [tool_schema(source, file)] if file.suffix == ".py" else _json(source, file)
         checked(found, list[_Schema], file, "tools")
         schemas += found  # as they were written, since even the order of keys reaches the prompt

@@ -27,7 +27,7 @@ class Domain:
 
 
 def read_domain(name: str, files: Mapping[str, Path]) -> Domain:
-    """`files` gives the JSON file of each of the domain's tables."""
+    """Read a domain. `files` gives the JSON file of each of its tables."""
     needed = _tables_of(name)
     if missing := [table for table in needed if table not in files]:
         raise UserError(f"The {name} domain needs a file for each of: {', '.join(missing)}.")

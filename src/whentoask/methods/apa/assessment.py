@@ -29,7 +29,10 @@ class Assessor(Player):
 
 class Assessment:
     def __init__(self, environment: Questions, transcripts: Path, rehearsal: bool = False) -> None:
-        """In a `rehearsal` the gold labels decide, so that even a poor model gives examples."""
+        """Sort the transcripts into right and wrong.
+
+        In a `rehearsal` the gold labels decide, so that even a poor model gives examples.
+        """
         self.environment, self.rehearsal = environment, rehearsal
         self.every = list(read_records(transcripts, environment.transcript))
         self.right: list[Transcript] = []
@@ -44,7 +47,7 @@ class Assessment:
             )
 
     def perceived_as_ambiguous(self, perceptions: Path, threshold: float) -> list[Perception]:
-        """Those above the threshold, highest gain first, and no more than the model got right."""
+        """Return the highest gains above the threshold, and at most as many as were right."""
         ranked = sorted(read_records(perceptions, Perception), key=lambda seen: -seen.gain)
         above = [seen for seen in ranked if seen.gain > threshold or self.rehearsal]
         if not above and self.environment.demands_examples:

@@ -14,14 +14,16 @@ def rewrites_and_gains(
 ) -> list[tuple[str, float]]:
     chats = [chat(DISAMBIGUATE, question=question) for question in questions]
     said = complete(model, chats, max_new_tokens, after_cue=not model.format.plain)
-    rewrites = [one.text for one in said]
+    rewrites = [completion.text for completion in said]
     return list(zip(rewrites, information_gains(model, questions, rewrites), strict=True))
 
 
 def information_gains(
     model: LocalModel, questions: Sequence[str], rewrites: Sequence[str]
 ) -> list[float]:
-    pairs = [(bare(one), bare(other)) for one, other in zip(questions, rewrites, strict=True)]
+    pairs = [
+        (bare(question), bare(other)) for question, other in zip(questions, rewrites, strict=True)
+    ]
     # A question that was copied gains exactly nothing, and needs no pass.
     texts = sorted({text for pair in pairs if pair[0] != pair[1] for text in pair})
     entropy = dict(zip(texts, model.text_entropies(texts), strict=True))

@@ -48,7 +48,7 @@ def preferences(
     requests: Path,
     seed: int,
 ) -> Statistics:
-    """On APA's own questions: the request over the model's first answer, and the reverse."""
+    """Write pairs that prefer a request to the model's first answer, and an answer to a request."""
     assessment = Assessment(environment, assessed, workspace.rehearsal)
     to_answer, to_ask = select("apa", assessment, perceived, threshold, seed)
     clear = [transcript for transcript in to_answer if not transcript.item.ambiguous]

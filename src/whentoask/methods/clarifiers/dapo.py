@@ -38,7 +38,7 @@ def train(
     settings: RewardTraining,
     seed: int,
 ) -> Statistics:
-    """Without a `scorer`, the policy scores its own questions."""
+    """Train a clarifier with DAPO. Without a `scorer`, the policy scores its own questions."""
     frozen = frozen_scorer(scorer) if scorer else None
     user, rater = (connect(helper) if helper else None for helper in (strict_user, judge))
     plain = format_of(model.model_copy(update={"plain": True}))
@@ -52,7 +52,8 @@ def train(
         if method == "infogain":
             return [after - before for before, after in found]
         return [
-            after if one.question else 0 for one, (_, after) in zip(exchanges, found, strict=True)
+            after if exchange.question else 0
+            for exchange, (_, after) in zip(exchanges, found, strict=True)
         ]
 
     problems = [(context.id, context) for context in read_records(contexts, Context)]

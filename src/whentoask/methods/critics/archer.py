@@ -130,7 +130,7 @@ class ArcherTrainer:
             openings = [draw.choice((ASK, ANSWER)) if coin else "" for coin in exploring]
             chats = [self.reader.chat(state) for state in states]
             said = continue_from(actor, chats, openings, self._sampling(draw))
-            return [Turn(said=one.text) for one in said]
+            return [Turn(said=completion.text) for completion in said]
 
         numbers = draw.choices(range(len(self.episodes)), k=self.settings.episodes_per_round)
         paths = play(speak, [self._state((number, [])) for number in numbers])
@@ -176,7 +176,7 @@ class ArcherTrainer:
         return transitions, list(map(Continuation, prompts, replies))
 
     def _reinforce(self, fresh: Sequence[Fresh]) -> None:
-        """One step, in which an utterance's advantage weighs each of its tokens."""
+        """Take an actor's step, in which an utterance's advantage weighs each of its tokens."""
         self.optimizer.zero_grad()
         self.policy.within_memory(lambda: self._accumulate(fresh))
         torch.nn.utils.clip_grad_norm_(self.weights.values(), ACTOR_GRADIENT_CLIP)
@@ -185,7 +185,7 @@ class ArcherTrainer:
     def _accumulate(self, fresh: Sequence[Fresh]) -> None:
         network, budget = self.policy.network, self.policy.budget
         temperature = self.settings.temperature
-        for indices in plan_passes(network, [one.utterance.inputs for one in fresh], budget):
+        for indices in plan_passes(network, [sample.utterance.inputs for sample in fresh], budget):
             utterances, advantages = zip(*(fresh[index] for index in indices), strict=True)
             with torch.autocast("cuda", torch.bfloat16, enabled=network.device.type == "cuda"):
                 ours = score_pass(network, utterances, budget, temperature).logprobs

@@ -107,7 +107,7 @@ class BaceTrainer:
     def _walk_by_coin(self, states: Sequence[State]) -> list[tuple[State, Trial]]:
         found = []
         while states:
-            forks = self.reader.forks([one for one in states for _ in range(TRIALS)], self.walk)
+            forks = self.reader.forks([state for state in states for _ in range(TRIALS)], self.walk)
             asked = self.reader.forks([fork.after(ASKING) for fork in forks], self.walk)
             for fork, later in zip(forks, asked, strict=True):
                 ends = (later.after(ANSWERING), fork.after(ANSWERING))

@@ -54,7 +54,10 @@ class Backbone:
             found = propose(self.model, missing, self.settings, self.seed)
             return np.array([_BRANCHES.dump_json(branches) for branches in found])
 
-        return [_BRANCHES.validate_json(bytes(one)) for one in self._proposals.get(chats, compute)]
+        return [
+            _BRANCHES.validate_json(bytes(proposal))
+            for proposal in self._proposals.get(chats, compute)
+        ]
 
     def hidden(self, chats: Sequence[Chat], said: Sequence[str]) -> Tensor:
         """The last hidden state after each move, or before any if that is empty."""

@@ -65,10 +65,10 @@ class Reader:
         return torch.cat([before, after, torch.tensor(beliefs)], dim=1)
 
     def forks(self, states: Sequence[State], generator: random.Random | None = None) -> list[Fork]:
-        """Each branch is its likeliest proposal or, given a generator, a random one."""
+        """Return each state's two branches: its likeliest proposals, or else random ones."""
         written = self.proposer([self.chat(state) for state in states])
         # All proposals are read now, while their prompts are still encoded.
-        texts = [[one.text for branch in both for one in branch] for both in written]
+        texts = [[reply.text for branch in both for reply in branch] for both in written]
         wanted = [
             (s, text) for s, said in zip(states, texts, strict=True) for text in (None, *said)
         ]
@@ -103,14 +103,14 @@ class Chooser:
         turns = []
         for fork, (asking, answering) in zip(forks, values, strict=True):
             said = fork.said[ASKING if asking > answering else ANSWERING]
-            written = [one for branch in fork.written for one in branch]
+            written = [reply for branch in fork.written for reply in branch]
             turn = Turn(
                 said=said,
                 seconds=seconds,
                 tokens_read=written[0].prompt_tokens,
-                tokens_written=sum(len(one.logprobs or ()) for one in written),
+                tokens_written=sum(len(completion.logprobs or ()) for completion in written),
                 ask_score=asking - answering if fork.state.may_ask else None,
-                considered=[one.text for one in written if one.text != said],
+                considered=[completion.text for completion in written if completion.text != said],
             )
             turns.append(turn)
         return turns

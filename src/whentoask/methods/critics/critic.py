@@ -55,7 +55,7 @@ class Critic(nn.Module):
         self.v_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
 
     def q(self, moves: Tensor) -> Tensor:
-        """Both twins' values, along a new first axis."""
+        """Return both twins' values, along a new first axis."""
         return torch.stack([head(moves) for head in self.q_heads])
 
     def v(self, states: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ class Critic(nn.Module):
 
 
 class Transition(NamedTuple):
-    """One, or a batch of them. The discount is 1."""
+    """A transition, or a batch of them. The discount is 1."""
 
     state: Tensor
     move: Tensor
@@ -101,7 +101,7 @@ class Learner:
         return batch.reward + batch.goes_on * self.target.v(batch.following)
 
     def descend(self, *errors: Tensor) -> float:
-        """One step on the sum of the mean squared errors."""
+        """Take one step on the sum of the mean squared errors."""
         loss = torch.stack([error.square().mean() for error in errors]).sum()
         self.optimizer.zero_grad()
         loss.backward()

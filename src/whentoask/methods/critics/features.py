@@ -11,7 +11,7 @@ WIDTH = 13  # the state's seven, then a question's three and an answer's two, an
 
 
 def features(state: State, move: Move | None = None) -> list[float]:
-    """Of a state, or of a move in it."""
+    """Return the belief features of a state, or of a move in it."""
     belief, size = state.belief, len(state.episode.candidates)
     bits, top = math.log2(max(size, 2)), max(belief.probabilities)
     used = state.questions / state.rules.max_questions
@@ -32,6 +32,9 @@ def features(state: State, move: Move | None = None) -> list[float]:
         of_question = [left / bits, move.question == VISUAL, repeated]
     elif move:
         chances = zip(state.episode.candidates, belief.probabilities, strict=True)
-        chance = next((own for one, own in chances if one.id == move.choice), 0)
+        chance = next((own for candidate, own in chances if candidate.id == move.choice), 0)
         of_answer = [chance > top - TIE, chance]
-    return [float(one) for one in (*of_state, *of_question, *of_answer, bool(move and move.asks))]
+    return [
+        float(feature)
+        for feature in (*of_state, *of_question, *of_answer, bool(move and move.asks))
+    ]

@@ -16,7 +16,10 @@ from whentoask.core.files import atomic
 
 
 class Store:
-    """Each batch is a file of its own, so jobs can share a folder without locks."""
+    """A cache of tensors on disk.
+
+    Each batch is a file of its own, so jobs share it without locks.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -31,9 +34,9 @@ class Store:
                 self._keep(batch["keys"].tolist(), batch["values"], float(batch["seconds"]))
 
     def get(self, inputs: Sequence[Any], compute: Callable[[list], NDArray]) -> list[NDArray]:
-        keys = [hashlib.sha256(json.dumps(one).encode()).hexdigest() for one in inputs]
+        keys = [hashlib.sha256(json.dumps(given).encode()).hexdigest() for given in inputs]
         missing = {
-            key: one for key, one in zip(keys, inputs, strict=True) if key not in self.values
+            key: given for key, given in zip(keys, inputs, strict=True) if key not in self.values
         }
         self.seconds_saved += sum(self.costs[key] for key in set(keys) - missing.keys())
         if missing:

@@ -36,13 +36,13 @@ def train(
     workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
 ) -> Statistics:
     recorded = list(read_records(rounds, Round))
-    uses = Counter(word for one in recorded for word in words_of(one.description))
-    upright = recorded + [_mirrored(one, SIDEWAYS) for one in recorded]
-    every = upright + [_mirrored(one, UPSIDE_DOWN) for one in upright]
+    uses = Counter(word for round_ in recorded for word in words_of(round_.description))
+    upright = recorded + [_mirrored(round_, SIDEWAYS) for round_ in recorded]
+    every = upright + [_mirrored(round_, UPSIDE_DOWN) for round_ in upright]
     torch.manual_seed(seed)
     network = LiteralListener(sorted(word for word, n in uses.items() if n >= FEWEST_USES))
-    texts, colours = [network.encode(one.description) for one in every], colours_of(every)
-    targets = torch.tensor([one.target for one in every])
+    texts, colours = [network.encode(round_.description) for round_ in every], colours_of(every)
+    targets = torch.tensor([round_.target for round_ in every])
     optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
     parts: list[Any] = [network, optimizer, schedule]
@@ -74,24 +74,27 @@ def train(
             reach(epoch)
     network.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
-    return {"rounds": len(recorded), "parameters": sum(one.numel() for one in network.parameters())}
+    return {
+        "rounds": len(recorded),
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+    }
 
 
 def predict(
     workspace: Workspace, model: Path, rounds: Path, ask_below: float, settings: Samples, seed: int
 ) -> Statistics:
     every = list(read_records(rounds, Round))
-    found = _logits(LiteralListener.load(model), every, [one.description for one in every])
+    found = _logits(LiteralListener.load(model), every, [round_.description for round_ in every])
     transcripts = []
-    for one, logits in zip(every, found, strict=True):
+    for round_, logits in zip(every, found, strict=True):
         probabilities = logits.softmax(0).tolist()
         best, second, _ = logits.argsort(descending=True).tolist()
-        cell = telling_cell(one.grids[best], [one.grids[second]])
+        cell = telling_cell(round_.grids[best], [round_.grids[second]])
         request = f"{TAG} What colour do you have at {CELLS[cell]}?"
         transcript = Transcript(
-            round=one,
-            prompts=[one.description] * 2,
-            samples=_samples(one, logits, settings, seed),
+            round=round_,
+            prompts=[round_.description] * 2,
+            samples=_samples(round_, logits, settings, seed),
             probabilities=probabilities,
             free=request if max(probabilities) < ask_below else ORDINALS[best],
         )
@@ -110,25 +113,27 @@ def follow_up(
 ) -> Statistics:
     """The description and the reply are two pieces of evidence, so their logits add."""
     network, answered = LiteralListener.load(model), with_replies(transcripts, replies)
-    rounds = [one.round for one, _ in answered]
-    before = _logits(network, rounds, [one.description for one in rounds])
+    rounds = [transcript.round for transcript, _ in answered]
+    before = _logits(network, rounds, [round_.description for round_ in rounds])
     after = _logits(network, rounds, [reply.text for _, reply in answered])
     follow_ups = [
         FollowUp(
-            round=one.round.id, reply=reply, samples=_samples(one.round, a + b, settings, seed)
+            round=transcript.round.id,
+            reply=reply,
+            samples=_samples(transcript.round, a + b, settings, seed),
         )
-        for (one, reply), a, b in zip(answered, before, after, strict=True)
+        for (transcript, reply), a, b in zip(answered, before, after, strict=True)
     ]
     write_records(workspace.out / "follow_ups.jsonl", follow_ups)
     return {"rounds": len(follow_ups)}
 
 
-def _mirrored(one: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Round:
+def _mirrored(round_: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Round:
     order, pairs = mirror
     swaps = pairs | {second: first for first, second in pairs.items()}
-    words = (swaps.get(word, word) for word in words_of(one.description))
-    grids = [[grid[cell] for cell in order] for grid in one.grids]
-    return one.model_copy(update={"description": " ".join(words), "grids": grids})
+    words = (swaps.get(word, word) for word in words_of(round_.description))
+    grids = [[grid[cell] for cell in order] for grid in round_.grids]
+    return round_.model_copy(update={"description": " ".join(words), "grids": grids})
 
 
 @torch.no_grad()
@@ -142,6 +147,6 @@ def _logits(
     return found
 
 
-def _samples(one: Round, logits: Tensor, settings: Samples, seed: int) -> list[str]:
+def _samples(round_: Round, logits: Tensor, settings: Samples, seed: int) -> list[str]:
     weights = (logits / settings.temperature).softmax(0).tolist()
-    return random.Random(f"{one.id} {seed}").choices(ORDINALS, weights, k=settings.count)
+    return random.Random(f"{round_.id} {seed}").choices(ORDINALS, weights, k=settings.count)

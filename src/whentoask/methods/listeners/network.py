@@ -28,7 +28,9 @@ def words_of(text: str) -> list[str]:
 
 def colours_of(rounds: Sequence[Round]) -> Tensor:
     """(rounds, 3 grids, 9 cells, 8 numbers)."""
-    return torch.tensor([[list(map(_features, grid)) for grid in one.grids] for one in rounds])
+    return torch.tensor(
+        [[list(map(_features, grid)) for grid in round_.grids] for round_ in rounds]
+    )
 
 
 class LiteralListener(nn.Module):

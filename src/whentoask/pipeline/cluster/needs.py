@@ -166,7 +166,7 @@ class Estimates:
         return tokens_per_cache(shape, per_pass, card, models)
 
     def _cache_gb(self, local: dict[str, dict], workload: Workload) -> float:
-        """Each role that generates keeps a cache, and the one at work holds two."""
+        """Add up a cache for each role that generates, and a second for the largest."""
         sizes = []
         for role, source in local.items():
             usage, shape = workload.get(role, Usage()), self.architecture(source)
@@ -287,7 +287,7 @@ def _power_of_two(share: float) -> int:
 
 @cache
 def _count_in(folder: Path) -> int:
-    """From the headers of its safetensors files."""
+    """Count a model's parameters from the headers of its safetensors files."""
     count = 0
     for path in folder.glob("*.safetensors"):
         with path.open("rb") as file:

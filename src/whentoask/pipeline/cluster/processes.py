@@ -30,7 +30,7 @@ def helpers(
     log: Path,
     give_up: Callable[[str], None],
 ) -> Iterator[None]:
-    """While this lasts, `count` - 1 other processes take the same step, and write no result."""
+    """Run the same step in `count` - 1 other processes, which write no result."""
     if count == 1:
         yield
         return

@@ -99,7 +99,7 @@ def _try(asked: Request) -> None:
 
 
 def _largest(requests: Sequence[Request]) -> list[Request]:
-    """For each number of GPUs, a request with the most that any asks for."""
+    """Merge the requests for each number of GPUs into one, with the most that any asks for."""
     alike: dict[tuple, Request] = {}
     for asked in requests:
         most = alike.setdefault((asked["gpu"], asked["gres"]), dict(asked))
@@ -108,7 +108,10 @@ def _largest(requests: Sequence[Request]) -> list[Request]:
 
 
 def _use_scratch(plan: Plan) -> None:
-    """By links, so that every other command finds these folders without the site file."""
+    """Move checkpoints and caches to scratch.
+
+    Links let other commands find them without the site file.
+    """
     if not plan.site.scratch:
         return
     scratch = Path(os.path.expandvars(plan.site.scratch)).expanduser()
@@ -128,7 +131,7 @@ def _use_scratch(plan: Plan) -> None:
 
 
 def _probe(plan: Plan, jobs: Sequence[Job], on_gpu: bool) -> None:
-    """Once for each site: can a node load the modules, use its GPU, and reach what jobs call?"""
+    """Check once for each site that a node has its modules, its GPU and the endpoints."""
     sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
     addresses = (Endpoint.model_construct(**source["endpoint"]).address for source in sources)
     urls = sorted(set(filter(None, addresses)))
