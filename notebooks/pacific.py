@@ -254,6 +254,8 @@ shown = {
     ("grpo", "reward"): "GRPO reward",
     ("grpo", "groups_without_signal"): "GRPO groups\nwithout signal",
 }
+others = [method for method in curves["method"].unique() if method not in ("sft", "dpo", "grpo")]
+shown |= {(method, "loss"): f"{METHODS[method]} loss" for method in others}
 if len(curves):
     caption = "Every training step, and a running mean. Each step sees different dialogues."
     paper.figure("training", plots.training_panels(curves, shown), curves, caption)

@@ -171,6 +171,7 @@ def test_a_run_that_would_do_harm_is_refused(project):
     with (project.results / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "Another run" in project.call("whentoask", "run", succeeds=False)
+        assert "Another run" in project.call("snakemake", succeeds=False)
 
 
 def test_plan_status_and_prune_follow_a_change(project):

@@ -8,6 +8,7 @@ from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
+from whentoask.pipeline.launch import lock_unless_launched
 from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
@@ -23,6 +24,7 @@ configfile: layout.CONFIG / "config.yaml"
 try:
     plan = plan_from(config)
     if workflow.is_main_process and not workflow.output_settings.dryrun:
+        lock = lock_unless_launched(plan)
         repair(plan)
 except UserError as error:
     raise WorkflowError(str(error)) from None

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROFILES, SNAKEFILE
@@ -88,6 +88,14 @@ def locked(plan: Plan) -> Iterator[int]:
             if not plan.site_file:
                 raise
         yield lock.fileno()
+
+
+def lock_unless_launched(plan: Plan) -> ExitStack:
+    """Take the lock for a plain `snakemake`. It lasts for as long as the result is kept."""
+    lock = ExitStack()
+    if RUN not in os.environ:
+        lock.enter_context(locked(plan))
+    return lock
 
 
 def is_locked(plan: Plan) -> bool:

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import Field, create_model, model_validator
@@ -100,7 +101,7 @@ class Study:
         for seed in planner.config.seeds:
             arm = Arm(model=model, method=method.name, variant="", seed=seed)
             main = Task(planner, benchmark, benchmark.settings, arm, options)
-            for task in (main, *self.variants(main)):
+            for task in chain([main], self.variants(main)):  # lazily, since a variant may add jobs
                 if (policy := method.policy(task)) is None:
                     return
                 runs = benchmark.evaluate(task, policy)

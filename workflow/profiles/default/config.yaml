@@ -4,3 +4,5 @@ rerun-triggers: [mtime]
 # A job's output appears whole or not at all. After a kill, Snakemake would delete finished ones.
 ignore-incomplete: true
 keep-incomplete: true
+# The workflow has a lock of its own, which does not outlive a killed run.
+nolock: true

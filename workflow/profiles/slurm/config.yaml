@@ -12,3 +12,4 @@ retries: 3 # after a time limit or `scancel`. `whentoask run` adds what the long
 rerun-triggers: [mtime]
 ignore-incomplete: true
 keep-incomplete: true
+nolock: true
