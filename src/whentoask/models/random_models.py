@@ -108,8 +108,14 @@ def _qwen2_5_vl(tokenizer: Any, text: dict[str, Any]) -> tuple[Any, dict[str, An
         chat_template=tokenizer.chat_template,
     )
     text["rope_parameters"] = {"rope_type": "default", "mrope_section": [2, 3, 3]}
-    vision = {"hidden_size": 32, "intermediate_size": 32, "depth": LAYERS, "num_heads": 2}
-    vision |= {"out_hidden_size": text["hidden_size"], "fullatt_block_indexes": [1]}
+    vision = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "depth": LAYERS,
+        "num_heads": 2,
+        "out_hidden_size": text["hidden_size"],
+        "fullatt_block_indexes": [1],
+    }
     ids = {
         f"{role}_token_id": tokenizer.convert_tokens_to_ids(mark)
         for role, mark in QWEN_MARKS.items()

@@ -193,7 +193,7 @@ def _own_examples(old: Arguments, assessment: Arguments) -> Recipe:
     rewriting = {"max_new_tokens": 32, "questions_per_batch": assessment["items_per_batch"]}
     rewriting |= {"environment": items, "model": assessment["model"]}
     perceived = f"{Recipe('predict.perceive', shared | rewriting).key}/perceptions.jsonl"
-    selection = {"rule": "apa", "requests": None, "perceived": perceived}
+    selection: dict[str, Any] = {"rule": "apa", "requests": None, "perceived": perceived}
     selection |= {"environment": _part("items", old, "action_weight")}
     selection |= {name: old[name] for name in ("seed", "threshold")}
     return Recipe("prepare.apa_demonstrations", shared | selection)
