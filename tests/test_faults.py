@@ -10,11 +10,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers.project import Project, wait_for
 from pydantic import BaseModel
 
 from whentoask.core.batches import resumable
+from whentoask.pipeline.attempts import last_attempt
 from whentoask.training.checkpoints import Checkpoints
 
 RUN = ("whentoask", "run", "--", "experiments")
@@ -116,6 +118,23 @@ def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unb
         assert finished(project) == finished(unbroken)
     finally:
         subprocess.run(["umount", project.results], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["job", "command"])
+def test_a_forked_job_and_its_command_end_together(project, victim):
+    project.edit("config/demo.yaml", "epochs: 3", "epochs: 3000")
+    with project.start(*RUN) as run:
+        wait_for(lambda: sealed(project), run)
+        (log,) = project.results.glob("logs/train/*/sft-*.log")
+        job = psutil.Process(last_attempt(log).process)
+        assert job.cmdline()[-1].endswith("fork_server")
+        family = psutil.Process(run.pid).children(recursive=True)
+        *_, command = (process for process in family if "make" in process.cmdline())
+        {"job": job, "command": command}[victim].kill()
+        output = run.stdout.read()  # which ends once no process can write to it
+    assert run.returncode
+    assert ("was killed" in output) == (victim == "job")
 
 
 class Number(BaseModel):

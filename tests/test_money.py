@@ -83,8 +83,8 @@ def test_the_plan_gives_dollars_and_counts_growing_histories(capsys, tmp_path, m
     pattern = r"calls to gpt-4o-\S+: ([\d,.]+)M tokens in and ([\d,.]+)M out, \$([\d,.]+)\."
     found = re.search(pattern, capsys.readouterr().out).groups()
     read, written, dollars = (float(number.replace(",", "")) for number in found)
-    # Seven arms play 165 tasks three times, and each of 16 steps sends 5,000 tokens or more.
-    assert read > 7 * 165 * 3 * 16 * 5_000 / 1e6
+    # Two baselines and three seeds play 165 tasks three times. Each of 16 steps sends 5,000 tokens.
+    assert read > 5 * 165 * 3 * 16 * 5_000 / 1e6
     assert dollars == pytest.approx(2.5 * read + 10 * written, rel=0.1)
     print_plan(Plan("paper"))
     assert "$" not in capsys.readouterr().out

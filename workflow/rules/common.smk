@@ -8,7 +8,7 @@ from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
-from whentoask.pipeline.launch import lock_unless_launched
+from whentoask.pipeline.launch import lock_unless_launched, start_fork_server
 from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
@@ -48,6 +48,12 @@ REPORT_CODE = [
     for pattern in ("report/*.py", "analysis/*.py", "**/metrics.py")
     for path in sorted(layout.PACKAGE.glob(pattern))
 ]
+
+
+onstart:
+    global fork_server
+    if workflow.local_exec and not IN_CONDA:
+        fork_server = start_fork_server(plan)
 
 
 wildcard_constraints:

@@ -1,5 +1,7 @@
 """The `whentoask` command. Imports are late, since every job starts through here."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -318,6 +320,9 @@ def _plan(
 
 
 def main() -> None:
+    # Imports make millions of lasting objects, and looking through them takes a third of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     arguments = sys.argv[1:]
     split = arguments.index("--") if "--" in arguments else len(arguments)

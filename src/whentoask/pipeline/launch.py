@@ -14,12 +14,14 @@ from whentoask.core.errors import UserError
 from whentoask.core.layout import PROFILES, SNAKEFILE
 from whentoask.core.progress import console
 from whentoask.core.terminal import say
+from whentoask.pipeline import fork_server
 from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.dvc import prepare_for_dvc
 from whentoask.pipeline.endpoints import failing
+from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch, obstacles, try_models
@@ -96,6 +98,14 @@ def lock_unless_launched(plan: Plan) -> ExitStack:
     if RUN not in os.environ:
         lock.enter_context(locked(plan))
     return lock
+
+
+def start_fork_server(plan: Plan) -> subprocess.Popen[bytes] | None:
+    """Start one if there are models to run on the CPU. Only on Linux is it safe to fork torch."""
+    models = any(job.models and not job.only_calls for job in plan.pending()[0])
+    if models and plan.config.device == "cpu" and sys.platform == "linux":
+        return fork_server.start(ENVIRONMENT)
+    return None
 
 
 def is_locked(plan: Plan) -> bool:
