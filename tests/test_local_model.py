@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers.tiny import SERVED, conversations, write_adapter
+from helpers.tiny import conversations, write_adapter
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -20,6 +20,7 @@ from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree
 
+SERVED = sorted(attention.ARCHITECTURES)
 CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 
 
@@ -49,6 +50,7 @@ def count_encoded_tokens(model):
 def test_greedy_outputs_and_scores_equal_the_stock_path(tiny, architecture, budget):
     model = LocalModel.load(ModelSource(folder=tiny(architecture), tokens_per_pass=budget))
     stock = stock_network(tiny(architecture))
+    assert model.describe()["shared_prefixes"] == (architecture in SERVED)
     model.format.stops |= set(range(300, 340))  # so that replies end at different steps
     cold = model.score(CHATS, REPLIES)
     prompts = [model.format.prompt(chat) for chat in CHATS]

@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 import torch
 from datasets import Dataset
-from helpers.tiny import SERVED, conversations, write_adapter
+from helpers.tiny import conversations, write_adapter
 from helpers.toy_tasks import Vowels
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, TrainerCallback
@@ -28,7 +28,7 @@ SETTINGS = RewardTraining(
 )
 
 
-@pytest.fixture(params=SERVED)
+@pytest.fixture(params=["llama", "mistral", "qwen2", "qwen3"])
 def source(request, tiny, tmp_path):
     folder = tiny(request.param)
     # A budget that splits the step into several passes.

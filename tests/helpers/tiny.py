@@ -21,11 +21,14 @@ from whentoask.training import sft
 from whentoask.training.examples import Demonstration
 from whentoask.training.settings import Training
 
-SERVED = ["llama", "mistral", "qwen2", "qwen3"]
 # Windows shorter than the tests' prompts, so that they matter.
 OPTIONS = {
     "mistral": {"sliding_window": 24},
     "qwen2": {"use_sliding_window": True, "sliding_window": 24, "max_window_layers": 1},
+    "smollm3": {"no_rope_layers": [1, 0], "pad_token_id": None},
+    "gemma3_text": {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]},
+    "granite": {"attention_multiplier": 0.2, "embedding_multiplier": 2.0, "logits_scaling": 3.0},
+    "phi3": {"sliding_window": 24, "pad_token_id": None},
     "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
 }
 SPECIAL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>"]

@@ -18,7 +18,8 @@ from whentoask.models.tree import Nodes, PrefixTree
 
 NAME = "prefix_tree"
 # In these, tokens meet only in plain attention. Tests hold each equal to the stock path.
-ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3"}
+ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
+ARCHITECTURES |= {"gemma3_text", "granite", "olmo2", "phi", "phi3"}
 # With these, a token's rotation depends on the longest sequence that it is batched with.
 LENGTH_DEPENDENT_ROPE = {"dynamic", "longrope"}
 # A block of queries reads only the keys that it can see. Small blocks skip more arithmetic, which
@@ -32,16 +33,22 @@ log = logging.getLogger(__name__)
 
 def enable_sharing(network: PreTrainedModel) -> None:
     config = network.config
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
-    if config.model_type in ARCHITECTURES and rope not in LENGTH_DEPENDENT_ROPE:
+    rope = _rope_types(getattr(config, "rope_parameters", None) or {})
+    if config.model_type in ARCHITECTURES and not rope & LENGTH_DEPENDENT_ROPE:
         network.set_attn_implementation(NAME)
     else:
         log.warning(
             "Prefix sharing does not serve this model (%s, rope %s), so it takes the stock path: "
             "the same results, but slower.",
             config.model_type,
-            rope,
+            ", ".join(sorted(rope)) or "none",
         )
+
+
+def _rope_types(parameters: dict[str, Any]) -> set[str]:
+    """Gemma 3 has a rotary embedding for each kind of layer, and the others have one in all."""
+    each = [parameters, *(value for value in parameters.values() if isinstance(value, dict))]
+    return {rope["rope_type"] for rope in each if "rope_type" in rope}
 
 
 def shares_prefixes(network: PreTrainedModel) -> bool:
