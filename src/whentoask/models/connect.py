@@ -30,7 +30,7 @@ def _local_model(source: ModelSource) -> LanguageModel:
     from whentoask.models.local import LocalModel
 
     folders = [folder.resolve() for folder in (source.folder, *source.tuned) if folder]
-    weights = (*folders, source.device, source.share_prefixes)
+    weights = (*folders, source.device, source.precision, source.share_prefixes)
     if (network := _networks_in_use.get(weights)) is None:
         network = _networks_in_use[weights] = load_network(source)
     return LocalModel(network, format_of(source), tokens_per_pass(network, source))

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import logging
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -11,11 +13,14 @@ from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from whentoask.core.errors import UserError, install
 from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.attention import enable_sharing
+from whentoask.models.eight_bits import to_eight_bits
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.quantisation import four_bits, keep_trainable_layout
 from whentoask.models.source import PRECISION, ModelSource
 
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
+
+log = logging.getLogger(__name__)
 
 
 def tuning_of(folder: Path) -> str:
@@ -33,7 +38,11 @@ def load_network(
     prepare_device(source.device, quantised)
 
     # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
-    dtype = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
+    dtype: Any = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
+    precision = None if tuning else source.precision
+    if precision:
+        check_processor(precision)
+        dtype = "auto" if precision == "int8" else getattr(torch, precision)
     options = {"quantization_config": four_bits(dtype)} if quantised else {}
     on_gpu = source.device == "cuda" and not to_be_sharded  # whole, it might not fit on one
     network = AutoModelForCausalLM.from_pretrained(
@@ -53,9 +62,9 @@ def load_network(
         # Merged into narrower weights, the adapter would be rounded away.
         if tuning is None and dtype == torch.float32 and not quantised:
             network = network.merge_and_unload()
-        else:
+        elif precision != "int8":
             fuse_adapters(network)
-    return network.eval()
+    return (to_eight_bits(network) if precision == "int8" else network).eval()
 
 
 def tokens_per_pass(network: PreTrainedModel, source: ModelSource) -> int:
@@ -77,6 +86,14 @@ def card_bytes(device: str) -> int | None:
     if device != "cuda":
         return None
     return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+
+
+def check_processor(precision: str) -> None:
+    has = torch.cpu.get_capabilities()
+    if precision == "int8" and not has.get("avx2"):
+        raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
+    if precision == "bfloat16" and not any("bf16" in name and has[name] for name in has):
+        log.warning("This processor lacks bfloat16, so that is slower than float32. Try int8.")
 
 
 def prepare_device(device: str, quantised: bool) -> None:

@@ -11,6 +11,7 @@ from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
 from whentoask.core.schema import Settings
 
 Device = Literal["cpu", "cuda"]
+Precision = Literal["float32", "bfloat16", "int8"]
 PRECISION = {"cpu": "float32", "cuda": "bfloat16"}
 URL = r"^https?://[^@?]+$"  # no room for a key, which would reach the logs
 
@@ -61,6 +62,7 @@ class ModelSource(Settings):
     folder: Path | None = None  # the weights and tokenizer; beside an endpoint, just the tokenizer
     tuned: tuple[Path, ...] = ()  # the outputs of training jobs, oldest first
     device: Device = "cpu"
+    precision: Precision | None = None  # of inference. None is the device's own.
     thinking: bool = False
     plain: bool = False
     share_prefixes: bool = True

@@ -15,6 +15,7 @@ from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
 from whentoask.planning.workload import Trial
+from whentoask.training.settings import Training
 
 Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
 
@@ -97,6 +98,8 @@ class Task:
         """A job that trains the arm's model with its seed, from where `start` left it."""
         labels = self.arm.labels | self.benchmark.labels
         model, seed = self.model(start), self.arm.seed
+        if isinstance(arguments.get("settings"), Training):
+            model.pop("precision", None)  # which is of inference, so a change retrains nothing
         return self.planner.job(step, self.name, labels, model=model, seed=seed, **arguments)
 
     def tuned_policy(self, tuned: Sequence[Job]) -> Policy:

@@ -20,7 +20,7 @@ from whentoask.core.layout import CONFIG
 from whentoask.core.schema import Settings
 from whentoask.core.yaml_files import read_yaml
 from whentoask.models.architecture import Architecture
-from whentoask.models.source import Device, Endpoint
+from whentoask.models.source import Device, Endpoint, Precision
 
 SCALES = ("demo", "laptop", "gpu", "paper")
 
@@ -104,6 +104,7 @@ class ModelEntry(Weights):
     plain: bool = False  # a base model, which continues text and has no chat template
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
+    precision: Precision | None = None  # of inference on a CPU
     architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 
     @property
@@ -119,6 +120,7 @@ class ModelEntry(Weights):
             self.thinking,
             self.plain,
             self.vision,
+            self.precision,
         )
 
     def suits(self, shows_images: bool) -> bool:
@@ -137,6 +139,8 @@ class ModelEntry(Weights):
             raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
         if self.adapter and (self.endpoint or self.vision is not None):
             raise ValueError("an `adapter` is only for a local model of text")
+        if self.precision and (self.endpoint or self.vision is not None):
+            raise ValueError("`precision` is only for a local model of text")
         if self.endpoint and not (self.endpoint.url or self.endpoint.url_variable or self.server):
             raise ValueError("give `url` or `url_variable` in `endpoint`, or a `server` beside it")
         if self.server and not self.endpoint:

@@ -97,6 +97,12 @@ class Planner:
                 endpoint = endpoint_argument(entry, source.get("folder"), self._folder, self._get)
             responses = response_folder(self.scale, self.rehearsal)
             return source | {"endpoint": endpoint, "response_cache": Given(str(responses))}
+        if entry.precision not in (None, PRECISION[self.config.device]):
+            if self.config.device != "cpu":
+                raise UserError(f"models.{name}: `precision: {entry.precision}` is for a CPU.")
+            if any(job.values["settings"].get("tuning") == "qlora" for job in tuned):
+                raise UserError(f"models.{name}: QLoRA runs in 4 bits, so leave out `precision`.")
+            source["precision"] = entry.precision
         return source | {
             "tuned": [job.output() for job in tuned],
             "device": Given(self.config.device, PRECISION[self.config.device]),
