@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -19,6 +20,9 @@ import pytest
 
 from whentoask.core.step import Workspace
 
+gc.set_threshold(100_000)  # as the command does, since it makes imports a third quicker
+
+LONGEST = ("test_slurm", "test_workflow", "test_faults")
 SHARED = Path(__file__).parents[2] / "shared"
 
 # No test can spend money: no process has the key, and this one cannot look up the host.
@@ -31,6 +35,12 @@ def refuse_paid_hosts(event, arguments):
 
 
 sys.addaudithook(refuse_paid_hosts)
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the files that take longest, so that the workers end together."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path not in slow))
 
 
 @pytest.fixture(scope="session")

@@ -42,3 +42,9 @@ def test_an_assistant_message_at_the_end_is_continued(tiny):
 def test_a_target_that_does_not_fit_is_an_error_and_is_never_cut(tiny):
     with pytest.raises(UserError, match=r"window of 1024.*'2019\.'"):
         ChatFormat(tiny()).continuation(CHAT, "7 " * 1000, ends_turn=True)
+
+
+def test_a_template_that_tells_the_date_always_tells_the_same_one(tiny):
+    chat_format = ChatFormat(tiny())
+    chat_format.tokenizer.chat_template = "Today is {{ strftime_now('%d %B %Y') }}."
+    assert chat_format.tokenizer.decode(chat_format.prompt(CHAT)) == "Today is 01 January 2026."

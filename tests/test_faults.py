@@ -30,6 +30,8 @@ def unbroken(tiny, tmp_path_factory):
     project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 3}")
     project.edit("config/demo.yaml", "dialogues_per_batch: 6", "dialogues_per_batch: 1")
     project.keep_every_step()
+    wait = "__import__('time').sleep(0.3)  # long enough for a test to see the batch"
+    project.edit("src/whentoask/core/batches.py", "out.write(lines)", f"out.write(lines); {wait}")
     project.call(*RUN)
     return project
 

@@ -85,7 +85,7 @@ def test_stand_ins_run_a_study_with_its_server_to_the_paper(tiny, tmp_path):
     rehearse = ["whentoask", "rehearse", "colorgrid", "--scale", "paper", "--stand-ins"]
     (tmp_path / "config/models.yaml").write_bytes((PROJECT / "config/models.yaml").read_bytes())
     output = project.call(*rehearse, "--without", "Qwen2.5-VL-7B")
-    assert re.search(r"Qwen2.5-VL-72B-Instruct-AWQ \(served\) +passed +\d\.\d of \d", output)
+    assert re.search(r"passed +\d\.\d of \d.*Qwen2.5-VL-72B-Instruct-AWQ", output)
     assert "rehearsal" in text_of(tmp_path / "results/paper-rehearsal/paper.pdf")
     assert not (tmp_path / "results/paper").exists()  # its figures are no guide to a real run
 
@@ -99,8 +99,8 @@ def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
     before = project.call("whentoask", "plan")
     project.edit("src/whentoask/training/dpo.py", "    policy = ", "    1 / 0\n    policy = ")
     output = project.call("whentoask", "rehearse", succeeds=False)
-    assert re.search(r"train.sft, by lora, tiny +passed", output)
-    assert re.search(r"train.dpo, by lora, tiny after lora +failed", output)
+    assert re.search(r"passed .* train.sft, by lora, tiny", output)
+    assert re.search(r"failed +train.dpo, by lora, tiny after lora", output)
     assert re.search(r"Failed: train pacific/dpo-.*\n  ZeroDivisionError", output)
     assert not (project.results / "runs").exists()
     assert "a rehearsal" not in before

@@ -17,8 +17,6 @@ pytestmark = pytest.mark.slow
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 BACKEND = """\
 import shutil
-
-pytestmark = pytest.mark.slow
 def build_editable(folder, *_, **__):
     return shutil.copy("toy-1-py3-none-any.whl", folder).rpartition("/")[2]
 build_wheel = build_editable

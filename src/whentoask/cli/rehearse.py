@@ -19,15 +19,7 @@ from whentoask.planning.jobs import Job
 from whentoask.planning.planner import response_folder, results_folder
 from whentoask.planning.rehearsal import Rehearsal
 
-HEADINGS = [
-    "Study",
-    "Kind of job",
-    "Result",
-    "Memory, GB",
-    "On the card, GB",
-    "Seconds",
-    "Tokens/s",
-]
+HEADINGS = ["Study", "Result", "Memory, GB", "Card, GB", "Seconds", "Tokens/s", "Kind of job"]
 
 
 def clear(plan: Plan) -> None:
@@ -74,22 +66,23 @@ def _by_kind(plan: Plan) -> list[list[Job]]:
 
 
 def _line(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
-    names = [jobs[0].study, jobs[0].kind]
+    study, kind = jobs[0].study, jobs[0].kind
     if unfinished := [job for job in jobs if not job.manifest.exists()]:
         attempts = [last_attempt(job.log) for job in unfinished]
-        result = "failed" if any(attempts) else "not run: an input failed"
-        return [*names, result, "", "", "", ""]
+        result = "failed" if any(attempts) else "not run"
+        return [study, result, "", "", "", "", kind]
     job, needs, manifest = _largest(jobs, estimates)
     startup, work = _times(manifest)
     tokens = sum(usage.read + usage.written + usage.learnt for usage in job.workload.values())
     card = manifest.peak_gpu_memory_mb
     return [
-        *names,
+        study,
         "passed",
         f"{manifest.peak_memory_mb / 1024:.1f} of {needs.memory_gb:.0f}",
         f"{card / 1024:.1f} of {estimates.site.gpu_memory_gb:.0f}" if card else "",
         f"{startup:.0f} + {work:.0f}",
         f"{tokens / work:,.0f}" if tokens else "",
+        kind,
     ]
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from whentoask.core.errors import UserError
 from whentoask.models.interface import Chat, PromptTooLongError, say, without_thoughts
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import Tokens
+
+# Some templates tell the model the date. With the real one, a result would depend on its day.
+TODAY = date(2026, 1, 1)
 
 
 class Continuation(NamedTuple):
@@ -83,7 +87,11 @@ class ChatFormat:
                 "give its entry `plain: true`."
             )
         return self.tokenizer.apply_chat_template(
-            chat, tokenize=False, enable_thinking=self.thinking, **options
+            chat,
+            tokenize=False,
+            enable_thinking=self.thinking,
+            strftime_now=TODAY.strftime,
+            **options,
         )
 
     def _encode(self, text: str) -> Tokens:

@@ -46,6 +46,7 @@ def write_random_model(folder: Path, real: Architecture) -> None:
     }
     text.setdefault("max_position_embeddings", 32_768)
     torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
     if real.model_type in VISION:
         processor, options = VISION[real.model_type](tokenizer, text)
         processor.save_pretrained(folder)
