@@ -35,6 +35,7 @@ def test_it_has_every_kind_of_job_in_a_folder_of_its_own(scale, rehearsal):
     real, short = Plan(scale), Plan(scale, rehearsal=rehearsal)
     assert kinds(short) == kinds(real)
     assert not any(job.folder.is_relative_to(real.results) for job in short.jobs.values())
+    assert len({job.scratch for job in short.jobs.values()}) == len(short.jobs)
     if rehearsal is Rehearsal.STAND_INS:
         assert all(isinstance(download, StandIn) for download in short.downloads.values())
     if scale == "paper":
