@@ -1,5 +1,6 @@
 """The same tasks through whentoask, with its defaults. The functions mirror those in peers.py."""
 
+from dataclasses import replace
 from unittest import mock
 
 from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
@@ -43,9 +44,14 @@ def grpo_replayed(work, rollouts):
 
 
 def evaluate(work):
-    model = LocalModel.load(ModelSource(folder=work.model, device=work.device))
+    precision = "int8" if work.precision == "int8" else None
+    model = LocalModel.load(ModelSource(folder=work.model, device=work.device, precision=precision))
     chats = [example.chat for example in work.demonstrations()]
     return lambda: {"texts": [reply.text for reply in model.generate(chats, Sampling(NEW_TOKENS))]}
+
+
+def evaluate_in_float32(work):
+    return evaluate(replace(work, precision="float32"))
 
 
 def reward(work):

@@ -2,7 +2,6 @@
 
 Each function sets up, then returns the work to be timed, which returns what is to be compared.
 No peer checkpoints activations or pads to a multiple, as TRL's defaults would: both cost time.
-On a CPU one row already fills the cores, so training takes rows singly and pads nothing.
 """
 
 import torch
@@ -15,13 +14,20 @@ from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
 from whentoask.models.chat import ChatFormat
 from whentoask.models.source import PRECISION
 
-TRAINING_BATCH = {"cpu": 1, "cuda": 8}
-GENERATION_BATCH = {"cpu": 16, "cuda": 64}
+
+def batches(on_cpu, on_gpu):
+    """Return the function that lists a peer's batch sizes to try."""
+    return lambda work: [{"batch": size} for size in (on_cpu if work.device == "cpu" else on_gpu)]
 
 
-def sft(work):
+def sft_by_dialogue(work):
+    """Each dialogue is one row with a loss on all its replies, as `assistant_only_loss` gives."""
+    return sft(work, _merged)
+
+
+def sft(work, arrange=list):
     chat_format = ChatFormat(work.model)
-    rows = [_labelled(chat_format, example) for example in work.demonstrations()]
+    rows = arrange(_labelled(chat_format, example) for example in work.demonstrations())
     arguments = _one_step(work, len(rows))
     config = SFTConfig(**arguments, max_length=None, train_sampling_strategy="group_by_length")
     trainer = SFTTrainer(
@@ -81,7 +87,7 @@ def grpo(work):
 def generate(work):
     network, chat_format = _network(work), ChatFormat(work.model)
     chats = [example.chat for example in work.demonstrations()]
-    size = work.peer_batch or GENERATION_BATCH[work.device]
+    size = work.setting["batch"]
 
     def run():
         prompts = [chat_format.prompt(chat) for chat in chats]
@@ -102,7 +108,7 @@ def generate_batch(work):
     network, chat_format = _network(work), ChatFormat(work.model)
     chats = [example.chat for example in work.demonstrations()]
     # Left alone it takes most of the machine's memory. Small pages share more of each prefix.
-    on_cpu = {"page_size": 32, "num_blocks": 512, "max_batch_tokens": work.peer_batch or 256}
+    on_cpu = {"page_size": 32, "num_blocks": 512, "max_batch_tokens": work.setting["batch"]}
     config = ContinuousBatchingConfig(**(on_cpu if work.device == "cpu" else {}))
 
     def run():
@@ -124,7 +130,7 @@ def reward(work):
         totals = []
         for chats, goal in groups:
             rows = [chat_format.continuation(chat, goal, ends_turn=False) for chat in chats]
-            size = work.peer_batch or len(rows)
+            size = work.setting["batch"]
             target = torch.tensor(rows[0].target, device=work.device)
             for start in range(0, len(rows), size):
                 batch = [row.inputs for row in rows[start : start + size]]
@@ -149,7 +155,7 @@ def _network(work, training=False):
 
 def _one_step(work, rows, evenly=False):
     """All rows go into one optimiser step, so that the gradients can be compared."""
-    size = work.peer_batch or TRAINING_BATCH[work.device]
+    size = work.setting["batch"]
     while evenly and rows % size:
         size -= 1
     return {
@@ -178,6 +184,17 @@ def _train(trainer):
 def _labelled(chat_format, example):
     prompt, target = chat_format.continuation(example.chat, example.reply, ends_turn=True)
     return {"input_ids": [*prompt, *target], "labels": [-100] * len(prompt) + [*target]}
+
+
+def _merged(rows):
+    """Let a row that continues the one before it take over that row's labels."""
+    merged = []
+    for row in rows:
+        if merged and row["input_ids"][: len(merged[-1]["labels"])] == merged[-1]["input_ids"]:
+            labels = merged.pop()["labels"]
+            row["labels"][: len(labels)] = labels
+        merged.append(row)
+    return merged
 
 
 def _text(tokenizer, chat):

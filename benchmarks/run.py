@@ -7,41 +7,93 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import re
 import resource
+import shutil
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
 
+import arithmetic
+import llama
 import numpy as np
 import ours
 import pandas as pd
 import peers
 import torch
 from apart import in_fresh_process
-from transformers import AutoConfig, AutoModelForCausalLM
 from workload import SHAPES, Workload, texts_of, write_adapter, write_random_model
 
 from whentoask.benchmarks.pacific.data import read_dialogues
-from whentoask.models.chat import ChatFormat
-from whentoask.models.tree import PrefixTree
+from whentoask.models.source import PRECISION
 
-TASKS = {
-    "sft": (ours.sft, {"TRL SFTTrainer": peers.sft}),
-    "dpo": (ours.dpo, {"TRL DPOTrainer": peers.dpo}),
-    "grpo": (ours.grpo, {"TRL GRPOTrainer": peers.grpo}),
-    "evaluate": (
-        ours.evaluate,
-        {"generate": peers.generate, "generate_batch": peers.generate_batch},
+
+class Peer(NamedTuple):
+    name: str
+    side: Callable
+    settings: Callable = lambda work: [{}]  # of which the fastest counts
+    same_texts: float = 1  # the share of greedy outputs that must be ours, on a CPU
+
+
+class Task(NamedTuple):
+    ours: Callable
+    peers: list[Peer]
+    precision: str | None = None
+
+
+ROWS = peers.batches([1, 4], [8])
+# llama.cpp keeps keys and values in 16 bits, and no two ways of rounding to 8 bits agree.
+ENGINES = {
+    "engine": Task(ours.evaluate, [Peer("llama-server, F32", llama.evaluate, llama.settings, 0.9)]),
+    "engine_int8": Task(
+        ours.evaluate, [Peer("llama-server, Q8_0", llama.evaluate, llama.settings, 0.6)], "int8"
     ),
-    "reward": (ours.reward, {"batched forward": peers.reward}),
 }
-# In bfloat16 rounding alone changes some greedy outputs, most of all with random weights.
+INFERENCE = ENGINES | {
+    "int8": Task(
+        ours.evaluate, [Peer("our float32", ours.evaluate_in_float32, same_texts=0.6)], "int8"
+    )
+}
+TASKS = {
+    "sft": Task(
+        ours.sft,
+        [
+            Peer("TRL, a row a turn", peers.sft, ROWS),
+            Peer("TRL, a row a dialogue", peers.sft_by_dialogue, ROWS),
+        ],
+    ),
+    "dpo": Task(ours.dpo, [Peer("TRL", peers.dpo, peers.batches([1, 2], [8]))]),
+    "grpo": Task(ours.grpo, [Peer("TRL", peers.grpo, ROWS)]),
+    "evaluate": Task(
+        ours.evaluate,
+        [
+            Peer("generate", peers.generate, peers.batches([4, 16], [64])),
+            Peer("generate_batch", peers.generate_batch, peers.batches([256, 1024], [None])),
+        ],
+    ),
+    "reward": Task(
+        ours.reward, [Peer("batched forward", peers.reward, peers.batches([1, 9], [9]))]
+    ),
+    **INFERENCE,
+}
 TOLERANCE = {"cpu": 1e-3, "cuda": 5e-2}
-SAME_TEXTS = {"cpu": 1.0, "cuda": 0.5}
+# In bfloat16 rounding alone changes some greedy outputs, most of all with random weights.
+SAME_TEXTS_ON_A_GPU = 0.5
+KEY = ["task", "model", "peer"]  # a GPU's rows have a model of their own
+
+
+class Measured(NamedTuple):
+    seconds: float  # without loading
+    peak_mb: float  # with loading
+    operations: int
+    result: dict
 
 
 def main():
@@ -52,107 +104,128 @@ def main():
         [f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")]
     )
     dialogues, _ = read_dialogues(options.file)
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        model = options.model or scratch / "model"
-        if not options.model:
-            in_fresh_process(write_random_model, options.shape, texts_of(dialogues), model)
-        in_fresh_process(write_adapter, model, scratch / "adapter")
-        chosen = dialogues[: options.dialogues]
-        work = Workload(
-            chosen, model, scratch / "adapter", scratch, options.device, options.peer_batch
-        )
-        for task in options.tasks:
-            for row in compare(task, work):
-                print(*(f"{name}={value}" for name, value in row.items()), flush=True)
-                record(row, options.out)
+    tasks, best = options.tasks, {}
+    for given in options.model or [None]:
+        with tempfile.TemporaryDirectory() as temporary:
+            scratch = Path(temporary)
+            model, adapter = given or scratch / options.shape, scratch / "adapter"
+            if not given:
+                in_fresh_process(write_random_model, options.shape, texts_of(dialogues), model)
+            if set(tasks) - set(INFERENCE):
+                in_fresh_process(write_adapter, model, adapter)
+            for task in tasks:
+                precision = TASKS[task].precision or PRECISION[options.device]
+                chosen = dialogues[: options.dialogues]
+                work = Workload(chosen, model, adapter, scratch, options.device, precision)
+                for row in compare(task, work, best):
+                    print(*(f"{name}={value}" for name, value in row.items()), flush=True)
+                    record(row, options.out)
+        tasks = [task for task in tasks if task in INFERENCE]
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="PACIFIC's validation.json")
     weights = parser.add_mutually_exclusive_group(required=True)
-    weights.add_argument("--model", type=Path, help="a folder of weights")
+    weights.add_argument(
+        "--model",
+        type=Path,
+        nargs="+",
+        help="folders of weights. After the first, only inference runs, with the best settings.",
+    )
     weights.add_argument("--shape", choices=SHAPES, help="random weights of this shape")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--dialogues", type=int, default=10)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--peer-batch", type=int, help="try the peers with another batch size")
+    parser.add_argument("--dialogues", type=int, default=4)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.csv"))
-    return parser.parse_args()
+    options = parser.parse_args()
+    # Random weights have near ties everywhere, so rounding would change most of their outputs.
+    real = options.model and options.device == "cpu"
+    options.tasks = options.tasks or [task for task in TASKS if real or task not in INFERENCE]
+    if set(options.tasks) & set(INFERENCE) and not real:
+        parser.error(f"{', '.join(INFERENCE)} need --model and a CPU.")
+    if set(options.tasks) & set(ENGINES) and not shutil.which("llama-server"):
+        parser.error(f"{' and '.join(ENGINES)} need llama-server on the PATH.")
+    return options
 
 
-def compare(task, work):
-    our_side, peer_sides = TASKS[task]
-    our_seconds, our_peak, our_result = in_fresh_process(measure, our_side, work)
-    if task == "sft":
-        report_arithmetic_rate(work, our_seconds)
-    for peer, peer_side in peer_sides.items():
-        peer_seconds, peer_peak, peer_result = in_fresh_process(measure, peer_side, work)
-        if rollouts := peer_result.pop("rollouts", None):
-            *_, our_result = in_fresh_process(measure, ours.grpo_replayed, work, rollouts)
-        check_agreement(task, our_result, peer_result, work.device)
+def compare(task, work, best):
+    """Yield a row for each peer. `best` keeps the settings that were found fastest."""
+    peak = in_fresh_process(arithmetic.peak, work.device, work.precision)
+    mine = in_fresh_process(measure, TASKS[task].ours, work)
+    for peer in TASKS[task].peers:
+        tried = []
+        for setting in best.get((task, peer.name)) or peer.settings(work):
+            found = in_fresh_process(measure, peer.side, replace(work, setting=setting))
+            print(f"{task}, {peer.name}, {setting}: {found.seconds:.1f} s", flush=True)
+            tried.append((found, setting))
+        theirs, setting = min(tried, key=lambda attempt: attempt[0].seconds)
+        best[task, peer.name], our_result = [setting], mine.result
+        if rollouts := theirs.result.pop("rollouts", None):
+            our_result = in_fresh_process(measure, ours.grpo_replayed, work, rollouts).result
         yield {
             "task": task,
-            "device": torch.cuda.get_device_name() if work.device == "cuda" else "cpu",
-            "peer": peer,
-            "peer_seconds": round(peer_seconds, 2),
-            "our_seconds": round(our_seconds, 2),
-            "ratio": round(peer_seconds / our_seconds, 2),
-            "peer_peak_mb": round(peer_peak),
-            "our_peak_mb": round(our_peak),
+            "model": re.sub(r"^.*--|-[0-9a-f]{12}$", "", work.model.name),
+            "peer": peer.name,
+            "peer_setting": " ".join(f"{name} {value}" for name, value in setting.items()),
+            "device": in_fresh_process(name_of, work.device),
+            "dialogues": len(work.dialogues),
+            "peer_seconds": round(theirs.seconds, 2),
+            "our_seconds": round(mine.seconds, 2),
+            "ratio": round(theirs.seconds / mine.seconds, 2),
+            "peak_gflops": round(peak / 1e9),
+            "our_share_of_peak": round(mine.operations / mine.seconds / peak, 2),
+            "peer_peak_mb": round(theirs.peak_mb),
+            "our_peak_mb": round(mine.peak_mb),
+            "agreement": agreement(peer, our_result, theirs.result, work.device),
         }
 
 
+def name_of(device):
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    return torch.cpu.get_capabilities()["cpu_name"]
+
+
 def measure(side, work, *extra):
-    """Seconds of work, loading excluded; peak megabytes, loading included; and the result."""
     on_gpu = work.device == "cuda"
     with contextlib.redirect_stdout(None):
         if on_gpu and not extra:
             side(work)()  # a rehearsal, since kernels load on first use
         run = side(work, *extra)
-        start = time.perf_counter()
-        result = run()  # Python numbers and text, so the GPU has finished
-        seconds = time.perf_counter() - start
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return seconds, torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident, result
+        is_ours = side.__module__ == ours.__name__  # counting must not slow a peer
+        with arithmetic.counting() if is_ours else contextlib.nullcontext([]) as operations:
+            start = time.perf_counter()
+            result = run()  # Python numbers and text, so the GPU has finished
+            seconds = time.perf_counter() - start
+    resident = result.pop("peak_mb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    peak_mb = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
+    return Measured(seconds, peak_mb, sum(operations), result)
 
 
-def check_agreement(task, our_result, peer_result, device):
+def agreement(peer, our_result, peer_result, device):
+    """Say how closely the two sides agree, and stop if that is not close enough."""
+    details = []
     for name, theirs in peer_result.items():
         mine = our_result[name]
         if name == "texts":
             same = np.mean([a == b for a, b in zip(mine, theirs, strict=True)])
-            agree, detail = same >= SAME_TEXTS[device], f"{same:.0%} identical"
+            agree = same >= (peer.same_texts if device == "cpu" else SAME_TEXTS_ON_A_GPU)
+            details.append(f"{same:.0%} of texts")
         else:
             # A GRPO loss is zero but for rounding, since its advantages are centred.
             gap = np.max(np.abs(np.subtract(mine, theirs)) / np.maximum(np.abs(theirs), 0.01))
-            agree, detail = gap <= TOLERANCE[device], f"relative difference {gap:.1e}"
-        print(f"{task} {name}: {detail}", flush=True)
+            agree = gap <= TOLERANCE[device]
+            details.append(f"{name} to {gap:.0e}")
         if not agree:
-            raise SystemExit(f"{task}: ours and the peer disagree on {name}.")
-
-
-def report_arithmetic_rate(work, seconds):
-    """With frozen weights, a token costs 4 operations a parameter. Attention is not counted."""
-    chat_format = ChatFormat(work.model)
-    encoded = [
-        chat_format.continuation(example.chat, example.reply, ends_turn=True)
-        for example in work.demonstrations()
-    ]
-    with torch.device("meta"):
-        network = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(work.model))
-    body = network.model.num_parameters(exclude_embeddings=True)
-    tokens = len(PrefixTree([sequence.inputs for sequence in encoded]))
-    targets = sum(len(sequence.target) for sequence in encoded)
-    operations = 4 * (tokens * body + targets * network.lm_head.weight.numel())
-    print(f"sft: {tokens} tokens at {operations / seconds / 1e12:.3g} TFLOP/s", flush=True)
+            raise SystemExit(f"We and {peer.name} disagree: {details[-1]}.")
+    return "; ".join(details)
 
 
 def record(row, path):
-    """Replace the row's earlier measurement, and keep those of other tasks and devices."""
+    """Replace the row's earlier measurement, and keep all others."""
     earlier = pd.read_csv(path).to_dict("records") if path.exists() else []
-    rows = {(line["task"], line["device"], line["peer"]): line for line in [*earlier, row]}
+    rows = {tuple(line[name] for name in KEY): line for line in [*earlier, row]}
     pd.DataFrame(rows.values()).to_csv(path, index=False)
 
 

@@ -53,7 +53,8 @@ class Workload:
     adapter: Path  # where training starts: LoRA of rank 16, as if after SFT
     scratch: Path
     device: str
-    peer_batch: int | None
+    precision: str
+    setting: dict | None = None  # the peer's, of those that are searched
 
     def demonstrations(self):
         return list(demonstrations(posed(self.dialogues)))

@@ -101,11 +101,15 @@ def colorgrid_claims():
 
 
 def speed():
-    rows = pd.read_csv(PROJECT / "benchmarks/results.csv").sort_values(["device", "task", "peer"])
+    rows = pd.read_csv(PROJECT / "benchmarks/results.csv").sort_values(
+        ["task", "peer"], kind="stable"
+    )
+    shares = {at: f"{share:.0%}" for at, share in rows["our_share_of_peak"].dropna().items()}
     return pd.DataFrame(
-        {"Task": f"`{row.task}`", "Device": row.device, "Peer": row.peer}
+        {"Task": f"`{row.task}`", "Model": row.model.removesuffix("-Instruct"), "Peer": row.peer}
+        | {"Run on": f"{row.device}, {row.dialogues} dialogues"}
         | {"Peer, s": f"{row.peer_seconds:.0f}", "Ours, s": f"{row.our_seconds:.0f}"}
-        | {"Ratio": f"{row.ratio:.1f}"}
+        | {"Ratio": f"{row.ratio:.1f}", "Our share of the peak": shares.get(row.Index, NOTHING)}
         | {"Peer, MB": f"{row.peer_peak_mb:,}", "Ours, MB": f"{row.our_peak_mb:,}"}
         for row in rows.itertuples()
     )

@@ -135,6 +135,13 @@ def test_a_judge_replaces_exact_match_and_its_unreadable_verdicts_are_counted(ou
     assert sft["unjudged"] == [False, False, True]
 
 
+def test_a_blank_answer_is_wrong_whatever_the_judge_says(outcomes_of, monkeypatch):
+    monkeypatch.setitem(SCRIPT, ("clear 3", ""), "Answer: ")
+    with serving(lambda _: chat_response("Yes")) as url:
+        sft = outcomes_of(grader=ModelSource(endpoint=Endpoint(url=url, model="m")))["sft"]
+    assert sft["correct"] == [True, True, False]
+
+
 def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
     class User(Scripted):
         def generate(self, chats, sampling):

@@ -1,5 +1,6 @@
 """The one way from text to tokens, for training, generation and scoring alike."""
 
+import re
 import sys
 from collections.abc import Sequence
 from datetime import date
@@ -16,6 +17,7 @@ from whentoask.models.tree import Tokens
 
 # Some templates tell the model the date. With the real one, a result would depend on its day.
 TODAY = date(2026, 1, 1)
+ASKS_FOR_THE_DATE = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 
 
 class Continuation(NamedTuple):
@@ -86,11 +88,14 @@ class ChatFormat:
                 f"The model in {self.folder} has no chat template. Use its instruct version, or "
                 "give its entry `plain: true`."
             )
+        template = ASKS_FOR_THE_DATE.sub(
+            lambda call: repr(TODAY.strftime(call[2])), self.tokenizer.get_chat_template()
+        )
         return self.tokenizer.apply_chat_template(
             chat,
             tokenize=False,
             enable_thinking=self.thinking,
-            strftime_now=TODAY.strftime,
+            chat_template=template,
             **options,
         )
 

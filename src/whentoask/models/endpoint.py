@@ -12,6 +12,7 @@ from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics
+from whentoask.models import tool_calls
 from whentoask.models.client import Client, Request
 from whentoask.models.interface import Chat, Completion, Sampling, say
 from whentoask.models.responses import Choice
@@ -42,6 +43,8 @@ class EndpointModel:
         self.client.send(asked | self._decoding(Sampling(1)))
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
+        if sampling.tools and self.endpoint.tools_in_words:
+            return tool_calls.generate_in_words(self, chats, sampling)
         draws = sampling.temperature > 0 or self.endpoint.reasoning_tokens is not None
         repeats: Counter[int] = Counter()
         requests = []
@@ -63,6 +66,11 @@ class EndpointModel:
             request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
             requests.append(request)
         replies = self.client.ask_all(requests, lambda _, choice: choice.completion())
+        if sampling.tools and any(map(_has_unread_call, replies)):
+            raise UserError(
+                f"{self.client.url} returned a tool call as text, so the tool would never run. "
+                "Give its `endpoint` `tools_in_words: true`."
+            )
         return [reply.cut_at(sampling.stop) for reply in replies]
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
@@ -129,6 +137,11 @@ class EndpointModel:
                 f"Scoring or steering '{self.endpoint.model}' needs its tokenizer: "
                 "give its entry a `repo` and `revision`, or a `path`."
             )
+
+
+def _has_unread_call(reply: Completion) -> bool:
+    written = None if reply.call else tool_calls.with_call(reply).call
+    return bool(written and written.name)
 
 
 def _message(message: dict[str, str]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 from weakref import WeakSet
@@ -59,10 +58,7 @@ class LocalModel:
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         if sampling.tools:
-            plain = [tool_calls.in_words(chat, sampling.tools) for chat in chats]
-            return list(
-                map(tool_calls.with_call, self.generate(plain, replace(sampling, tools=())))
-            )
+            return tool_calls.generate_in_words(self, chats, sampling)
         prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
         replies = self.generate_tokens(prompts, sampling)
         return [

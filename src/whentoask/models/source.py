@@ -45,6 +45,7 @@ class Endpoint(Settings):
     # Room to think, for a model such as GPT-5 that takes no temperature and gives no logprobs.
     reasoning_tokens: PositiveInt | None = None
     scoring: Literal["echo", "token_by_token"] | None = None  # None is echo, but for a GGUF server
+    tools_in_words: bool = False  # as for a local model, if the server cannot read its calls
     price: Price | None = None
 
     @property

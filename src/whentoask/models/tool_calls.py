@@ -1,17 +1,25 @@
-"""Tool calls in plain text, so that a local model needs no chat template that knows of them."""
+"""Tool calls in plain text, so that a model needs no chat template that knows of them."""
 
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from whentoask.models.interface import Chat, Completion, ToolCall, say
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, ToolCall, say
 
 _HOW = (
     "To use a tool, reply with nothing but "
     '<tool_call>{"name": its name, "arguments": an object}</tool_call>. These are the tools:'
 )
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
+
+
+def generate_in_words(
+    model: LanguageModel, chats: Sequence[Chat], sampling: Sampling
+) -> list[Completion]:
+    plain = [in_words(chat, sampling.tools) for chat in chats]
+    return list(map(with_call, model.generate(plain, replace(sampling, tools=()))))
 
 
 def in_words(chat: Chat, tools: Sequence[dict[str, Any]]) -> Chat:

@@ -50,8 +50,8 @@ class Job:
         self.folder = results / "runs" / self.stage / study / self.name
         self.manifest = self.folder / MANIFEST
         self.log = results / "logs" / self.stage / study / f"{self.name}.log"
-        # Outside the folder, which Snakemake clears when it starts a job again. Two studies may have
-        # the same job, and run it at once.
+        # Outside the folder, which Snakemake clears when it starts a job again. Two studies may
+        # have the same job, and run it at once.
         self.scratch = results / "checkpoints" / f"{self.name}-{study}"
 
     def __str__(self) -> str:

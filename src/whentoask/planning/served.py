@@ -37,6 +37,7 @@ def endpoint_argument(
     has_address = bool(endpoint.url or os.environ.get(endpoint.url_variable or ""))
     # The address is left out: whoever serves the same weights gives the same results.
     identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
+    identity |= endpoint.model_dump(include={"tools_in_words"}, exclude_defaults=True)
     value = endpoint.model_dump()
     if weights := _served_weights(entry, tokenizer, locate, has_address):
         identity["weights"] = weights

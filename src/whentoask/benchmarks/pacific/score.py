@@ -153,6 +153,7 @@ class _Scorer:
         )
 
     def _verdict(self, query: Query, answer: Completion) -> bool | None:
-        if self.run.judgements and not parse(answer.text).asks:
+        said = parse(answer.text)
+        if self.run.judgements and not said.asks and said.body.strip():  # a judge may pass a blank
             return self.verdicts[query.id, answer.text]
         return official_score(answer.text, query.gold)[0] == 1

@@ -1,0 +1,45 @@
+"""How fast this machine multiplies matrices at best, and how much of that a task does."""
+
+import time
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from whentoask.models.eight_bits import EightBitLinear, to_eight_bits
+
+SIZE = {"cpu": 2048, "cuda": 8192}
+
+
+@torch.no_grad()
+def peak(device, precision):
+    """Return the operations a second of the best of many large products."""
+    size = SIZE[device]
+    dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
+    layer = nn.Linear(size, size, bias=False, device=device, dtype=dtype)
+    if precision == "int8":  # which rounds its input only the first time
+        layer = to_eight_bits(nn.Sequential(layer))
+    rows, times = torch.randn(size, size, device=device, dtype=dtype), []
+    for _ in range(20):
+        start = time.perf_counter()
+        layer(rows)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * size**3 / min(times)
+
+
+@contextmanager
+def counting():
+    """Yield a list of the operations of each linear layer that runs.
+
+    With frozen weights, the backward pass costs as much as the forward one. Attention, adapters and
+    activations that are computed a second time are not counted.
+    """
+    operations = []
+
+    def count(layer, inputs, output):
+        recomputed = torch._C._current_graph_task_id() >= 0
+        if isinstance(layer, nn.Linear | EightBitLinear) and not recomputed:
+            operations.append(2 * output.numel() * inputs[0].shape[-1] * (1 + output.requires_grad))
+
+    with nn.modules.module.register_module_forward_hook(count):
+        yield operations
