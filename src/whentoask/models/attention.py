@@ -117,7 +117,7 @@ class _TreeAttention:
             # Heads that share a key head become more queries of it, so no key is repeated.
             folded = block.reshape(1, key_heads, -1, head_size)
             output = scaled_dot_product_attention(
-                folded, key[:, :, seen], value[:, :, seen], attn_mask=mask, **sdpa
+                folded, _at(key, seen), _at(value, seen), attn_mask=mask, **sdpa
             )
             outputs.append(output.reshape(block.shape).transpose(1, 2))
         return torch.cat(outputs, dim=1)  # (1, nodes, heads, head size)
@@ -143,6 +143,11 @@ class _TreeAttention:
                 visible &= depths[queries] - depths[keys] < window
             mask = torch.where(visible, 0.0, -torch.inf).to(dtype).repeat(folds, 1)
             yield slice(first, last + 1) if dense else keys, mask
+
+
+def _at(states: Tensor, nodes: slice | Tensor) -> Tensor:
+    """Select nodes. With a tensor, `index_select` is much faster than indexing."""
+    return states[:, :, nodes] if isinstance(nodes, slice) else states.index_select(2, nodes)
 
 
 def _attend(
