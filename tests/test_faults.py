@@ -77,7 +77,7 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
         return lambda: max(sealed(project), default=0) > step
 
     moments = [there_is("logs/prepare/*/*"), *(beyond(draw.randint(a, a + 9)) for a in (3, 20, 40))]
-    moments += [there_is("runs/train/*/sft-*/manifest.json"), there_is("checkpoints/*/batch-*")]
+    moments += [there_is("runs/train/*/sft-*/manifest.json"), there_is("checkpoints/*/*/batch-*")]
     for number, moment in enumerate(moments):
         kill_after(project, moment, draw.uniform(0, 0.2), RUN if number < 3 else PLAIN)
         assert finished(project).items() <= finished(unbroken).items()

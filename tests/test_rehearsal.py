@@ -105,4 +105,4 @@ def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
     assert re.search(r"Failed: train pacific/dpo-.*\n  ZeroDivisionError", output)
     assert not (project.results / "runs").exists()
     assert "a rehearsal" not in before
-    assert "a rehearsal, which measured 2 kinds of job" in project.call("whentoask", "plan")
+    assert "a rehearsal, which measured 1 of the kinds" in project.call("whentoask", "plan")

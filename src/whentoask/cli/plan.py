@@ -95,9 +95,9 @@ def _grounds(estimates: Estimates) -> list[str]:
         grounds.append(f"{size:g}B parameters for {name} (its entry has no `parameters`)")
     jobs = estimates.plan.jobs.values()
     if rehearsed := {(job.study, job.kind) for job in jobs if estimates.measured(job)}:
-        grounds.append(f"a rehearsal, which measured {len(rehearsed)} kinds of job")
+        grounds.append(f"a rehearsal, which measured {len(rehearsed)} of the kinds of job")
     if measured := len(estimates.corrections):
-        grounds.append(f"the times of finished jobs, which correct {measured} kinds of step")
+        grounds.append(f"the times of finished jobs, which correct {measured} of the kinds of step")
     return grounds
 
 
