@@ -22,7 +22,7 @@ from whentoask.core.step import Workspace
 
 gc.set_threshold(100_000)  # as the command does, since it makes imports a third quicker
 
-LONGEST = ("test_slurm", "test_workflow", "test_faults")
+LONGEST = ("test_slurm", "test_workflow", "test_faults", "test_steps_lock")
 SHARED = Path(__file__).parents[2] / "shared"
 
 # No test can spend money: no process has the key, and this one cannot look up the host.

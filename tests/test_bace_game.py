@@ -53,6 +53,7 @@ def test_the_real_dev_split_has_the_known_gold_depths(dev):
     }
 
 
+@pytest.mark.slow
 def test_the_real_dev_split_has_the_known_bounds(dev):
     ambiguous = [episode for episode in dev.episodes if len(episode.candidates) > 1]
     assert sum(episode.real_referent for episode in ambiguous) == 149

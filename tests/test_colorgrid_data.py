@@ -55,6 +55,7 @@ def test_targets_are_where_the_earlier_study_had_them(rounds, earlier_study):
         assert {round_.id: round_.target for round_ in rounds} == theirs
 
 
+@pytest.mark.slow
 def test_the_subset_is_the_earlier_studys_first_500_and_in_no_fold(
     archive, earlier_study, workspace
 ):

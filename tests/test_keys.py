@@ -73,6 +73,7 @@ def test_how_and_where_a_job_runs_is_not_in_its_key(tmp_path, overrides):
         ("studies: {pacific: {sweeps: {rates: [0.1, 0.3, 0.7, 0.9]}}}", False),
     ],
 )
+@pytest.mark.slow
 def test_the_outcomes_know_whether_the_experiment_was_changed(tmp_path, overrides, as_shipped):
     (tmp_path / "mine.yaml").write_text(overrides)
     study = Plan("paper", overrides=tmp_path / "mine.yaml").studies["pacific"]

@@ -134,6 +134,7 @@ def test_a_card_on_which_nothing_fits_ends_in_a_message(tiny, monkeypatch):
     ("method", "settings"),
     [("sft", {}), ("dpo", {}), ("grpo", {"rollouts": 4, "updates_per_batch": 2})],
 )
+@pytest.mark.slow
 def test_training_that_runs_out_of_memory_takes_the_same_steps(tiny, workspace, method, settings):
     source = ModelSource(folder=tiny(), tokens_per_pass=4096 if method == "grpo" else 48)
     settings = settings | {"learning_rate": 1e-3, "groups_per_step": 4, "warmup": 0}

@@ -50,6 +50,7 @@ def test_the_rotation_tames_an_outlier_and_no_row_depends_on_its_batch(monkeypat
     assert error < (to_eight_bits(torch.nn.Sequential(layer))(rows) - layer(rows)).norm() / 1.5
 
 
+@pytest.mark.slow
 def test_a_processor_without_vnni_does_not_overflow():
     script = """
 import torch

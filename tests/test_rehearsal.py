@@ -31,6 +31,7 @@ def kinds(plan):
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("rehearsal", Rehearsal)
+@pytest.mark.slow
 def test_it_has_every_kind_of_job_in_a_folder_of_its_own(scale, rehearsal):
     real, short = Plan(scale), Plan(scale, rehearsal=rehearsal)
     assert kinds(short) == kinds(real)

@@ -73,6 +73,7 @@ def test_a_server_that_does_not_start_names_its_log(project):
 
 
 @pytest.mark.parametrize("address", [None, "http://127.0.0.1:1/v1"])
+@pytest.mark.slow
 def test_other_weights_give_other_keys_and_other_cached_responses(tmp_path, address):
     def judged(endpoint=None, **entry):
         endpoint = {"url": address, "url_variable": None} | (endpoint or {})

@@ -66,6 +66,7 @@ def test_intervals_cover_the_truth_although_items_are_clustered():
     assert 0.91 <= covered((simulate(random, 60) for _ in range(400)), 0.4) <= 0.98
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_although_seeds_differ():
     random = np.random.default_rng(0)
 
@@ -135,6 +136,7 @@ def test_verdicts(comparison, low, high, expected):
         (0.2, 19, "not_run"),
     ],
 )
+@pytest.mark.slow
 def test_simulated_outcomes_reach_every_verdict(accuracy, groups, expected):
     """The claim is that the accuracy after a right question is below one half."""
     random = np.random.default_rng(0)

@@ -105,6 +105,7 @@ def test_dpo(source, workspace):
 
 
 @pytest.mark.parametrize("loss_type", ["grpo", "dapo"])
+@pytest.mark.slow
 def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
     changes = {"max_turns": 1, "token_level": loss_type == "dapo"}
     policy = Policy(source, SETTINGS.model_copy(update=changes), seed=0)

@@ -66,6 +66,7 @@ def test_dpo_starts_at_ln_2_from_the_sft_model_and_learns_the_preference(
         assert (ASK if ask > answer else ANSWER) == right
 
 
+@pytest.mark.slow
 def test_grpo_raises_the_reward_of_a_game_of_two_turns(after_sft, workspace):
     run = workspace()
     train("grpo", run, after_sft, learning_rate=1e-2, epochs=10, rollouts=16)
@@ -102,6 +103,7 @@ def test_a_diverged_run_is_an_error_and_not_a_result(tiny, workspace):
 @pytest.mark.parametrize(
     ("method", "tuning"), [("sft", "lora"), ("sft", "full"), ("dpo", "lora"), ("grpo", "lora")]
 )
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(tiny, after_sft, workspace, method, tuning):
     source = ModelSource(folder=tiny()) if method == "sft" else after_sft
     settings = {"tuning": tuning, "learning_rate": 3e-3, "epochs": 3, "groups_per_step": 2}
