@@ -3,12 +3,10 @@
 import json
 import os
 import runpy
-import socket
 import subprocess
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import groupby
 
 import psutil
@@ -16,6 +14,7 @@ from workload import NEW_TOKENS
 
 from whentoask.core.layout import PROJECT
 from whentoask.models.chat import ChatFormat
+from whentoask.pipeline.cluster.servers import HOST, free_port, is_healthy
 
 GGUF_TYPES = {"float32": "F32", "int8": "Q8_0"}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -62,18 +61,16 @@ def _start(work, context):
     if not file.exists():
         convert = runpy.run_path(str(PROJECT / "scripts/to_gguf.py"))["convert"]
         convert(work.model, file, GGUF_TYPES[work.precision])
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = {"model": file, "host": "127.0.0.1", "port": port, "ctx-size": context}
+    port = free_port()
+    flags = {"model": file, "host": HOST, "port": port, "ctx-size": context}
     flags |= {"parallel": work.setting["slots"], "flash-attn": work.setting["flash"]}
     flags |= {"threads": os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False)}
     flags |= {"cache-ram": 0}  # no dialogue comes back, so saving a slot's state would only cost
     words = [word for name, value in flags.items() for word in (f"--{name}", str(value))]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server, url = psutil.Popen(["llama-server", *words], **quiet), f"http://127.0.0.1:{port}"
+    server, url = psutil.Popen(["llama-server", *words], **quiet), f"http://{HOST}:{port}"
     while server.poll() is None:
-        with suppress(OSError), DIRECT.open(f"{url}/health"):
+        if is_healthy(port):
             return server, url
         time.sleep(0.2)
     raise SystemExit(f"This stopped at its start: llama-server {' '.join(words)}")

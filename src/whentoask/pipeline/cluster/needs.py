@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.models.architecture import Architecture, default_tokens_per_pass, tokens_per_cache
+from whentoask.models.architecture import (
+    BYTES_PER_NUMBER,
+    Architecture,
+    default_tokens_per_pass,
+    tokens_per_cache,
+)
 from whentoask.models.source import PRECISION, Price
 from whentoask.pipeline.measurements import Measured, read_measurements
 from whentoask.pipeline.plan import Plan
@@ -28,7 +33,7 @@ SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
 USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
 BYTES_IN_FOUR_BITS = 0.7  # of a parameter, on average: embeddings are not quantised
-BYTES = {"float32": 4, "bfloat16": 2, "int8": 1.4}  # likewise
+BYTES_PER_PARAMETER = {"float32": 4, "bfloat16": 2, "int8": 1.4}  # likewise
 VISION_CACHE_TOKENS = 4_000
 MEMORY_MARGIN = 1.25  # over the peak that a rehearsal measured
 THOUGHTS = 0.05  # of the tokens in which a reasoning model may think, the share that it uses
@@ -180,7 +185,7 @@ class Estimates:
 
     def _loaded_gb(self, source: dict[str, Any]) -> float:
         """Weights that QLoRA trained are also run in four bits."""
-        width = BYTES[source.get("precision") or PRECISION[self.device]]
+        width = BYTES_PER_PARAMETER[source.get("precision") or PRECISION[self.device]]
         if tuning_of(self.plan, source) == "qlora":
             return BYTES_IN_FOUR_BITS * self.parameters(source) / 1e9
         return width * self.parameters(source) / 1e9
@@ -189,7 +194,7 @@ class Estimates:
         self, job: Job, local: dict[str, dict], training: Training | None
     ) -> tuple[int, float]:
         """How many processes, and the gigabytes of weights and training state in each."""
-        width = 2 if self.device == "cuda" else 4
+        width = BYTES_PER_NUMBER[self.device]
         others = {role: source for role, source in local.items() if role != "model" or not training}
         whole = sum(map(self._loaded_gb, _distinct(others)))
         if not training:  # ArCHer holds a frozen copy
@@ -229,7 +234,7 @@ class Estimates:
             return 0
         billions = self.parameters(job.models["model"]) / 1e9
         if _is_full(job):
-            return (2 if self.device == "cuda" else 4) * billions
+            return BYTES_PER_NUMBER[self.device] * billions
         return 4 * ADAPTER_SHARE * settings["lora_rank"] * billions
 
     def _calls(self, job: Job, workload: Workload) -> dict[str, Traffic]:

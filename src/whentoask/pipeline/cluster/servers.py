@@ -27,7 +27,7 @@ def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
     with ExitStack() as stack:
         started: dict[str, tuple[subprocess.Popen, int, Path]] = {}
         for model, server in job.servers.items():  # all at once, since each takes minutes
-            port = _free_port()
+            port = free_port()
             output = job.log.with_suffix(f".server-{len(started) + 1}.log")
             command = command_of(server, model, port, len(gpus[model]))
             environment = QUIET | {"CUDA_VISIBLE_DEVICES": ",".join(gpus[model])}
@@ -63,7 +63,7 @@ def command_of(server: dict[str, Any], model: str, port: int, gpus: int) -> list
     return words
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return probe.getsockname()[1]
@@ -71,7 +71,7 @@ def _free_port() -> int:
 
 def _wait_for(model: str, guard: subprocess.Popen, port: int, minutes: float, output: Path) -> None:
     deadline = time.monotonic() + 60 * minutes
-    while not _is_healthy(port):
+    while not is_healthy(port):
         if guard.poll() is not None:
             raise UserError(f"The server for {model} stopped before it was ready. See {output}")
         if time.monotonic() > deadline:
@@ -82,7 +82,7 @@ def _wait_for(model: str, guard: subprocess.Popen, port: int, minutes: float, ou
         time.sleep(0.5)
 
 
-def _is_healthy(port: int) -> bool:
+def is_healthy(port: int) -> bool:
     try:
         with closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
             connection.request("GET", "/health")
