@@ -18,6 +18,7 @@ stages:
       - results/report/tables
       - results/report/figures
       - results/report/paper.pdf
+      - results/report/supplement.pdf
       - results/report/report.html
 
   experiments:
@@ -40,18 +41,21 @@ stages:
       - results/${scale}/outcomes/apa: *kept
       - results/${scale}/outcomes/colorgrid: *kept
       - results/${scale}/outcomes/infogain: *kept
+      - results/${scale}/outcomes/matrix: *kept
       - results/${scale}/outcomes/own: *kept
       - results/${scale}/runs/train/pacific: *kept
       - results/${scale}/runs/train/bace: *kept
       - results/${scale}/runs/train/apa: *kept
       - results/${scale}/runs/train/colorgrid: *kept
       - results/${scale}/runs/train/infogain: *kept
+      - results/${scale}/runs/train/matrix: *kept
       - results/${scale}/runs/train/own: *kept
       - results/${scale}/runs/predict/pacific: *kept
       - results/${scale}/runs/predict/bace: *kept
       - results/${scale}/runs/predict/apa: *kept
       - results/${scale}/runs/predict/colorgrid: *kept
       - results/${scale}/runs/predict/infogain: *kept
+      - results/${scale}/runs/predict/matrix: *kept
       - results/${scale}/runs/predict/own: *kept
 
   report:
@@ -72,6 +76,7 @@ stages:
       - results/${scale}/figures
       - results/${scale}/notebooks
       - results/${scale}/paper.pdf
+      - results/${scale}/supplement.pdf
       - results/${scale}/report.html
     metrics:
       - results/${scale}/headline.json

@@ -1,19 +1,28 @@
 """How fast this machine multiplies matrices at best, and how much of that a task does."""
 
+import re
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 import torch
 from torch import nn
 
 from whentoask.models.eight_bits import EightBitLinear, to_eight_bits
+from whentoask.models.products import use_fastest_products
 
 SIZE = {"cpu": 2048, "cuda": 8192}
+# By torch's names for its operations. The first that matches counts.
+KINDS = {
+    "attention": "attention|bmm|::_softmax",
+    "products": "::(add)?mm|qlinear",
+    "elementwise": "aten::",
+}
 
 
 @torch.no_grad()
 def peak(device, precision):
     """Return the operations a second of the best of many large products."""
+    use_fastest_products()
     size = SIZE[device]
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
     layer = nn.Linear(size, size, bias=False, device=device, dtype=dtype)
@@ -43,3 +52,18 @@ def counting():
 
     with nn.modules.module.register_module_forward_hook(count):
         yield operations
+
+
+def where_time_goes(side, work):
+    """Return the share of the time that torch's profiler finds in each kind of operation."""
+    with redirect_stdout(None):
+        run = side(work)
+        with torch.profiler.profile() as profile:
+            start = time.perf_counter()
+            run()
+            seconds = time.perf_counter() - start
+    shares = dict.fromkeys(KINDS, 0.0)
+    for event in profile.key_averages():
+        if kind := next((kind for kind in KINDS if re.search(KINDS[kind], event.key)), None):
+            shares[kind] += event.self_cpu_time_total / 1e6 / seconds
+    return shares | {"python": 1 - sum(shares.values())}

@@ -9,7 +9,7 @@ from whentoask.core.step import Workspace
 from whentoask.models.decoding import Generated
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
-from whentoask.models.source import ModelSource
+from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import Policy
@@ -44,18 +44,24 @@ def grpo_replayed(work, rollouts):
 
 
 def evaluate(work):
-    precision = "int8" if work.precision == "int8" else None
-    model = LocalModel.load(ModelSource(folder=work.model, device=work.device, precision=precision))
+    precision = None if work.precision == PRECISION[work.device] else work.precision
+    model = LocalModel.load(_source(work, precision=precision))
     chats = [example.chat for example in work.demonstrations()]
     return lambda: {"texts": [reply.text for reply in model.generate(chats, Sampling(NEW_TOKENS))]}
 
 
-def evaluate_in_float32(work):
-    return evaluate(replace(work, precision="float32"))
+def score(work):
+    """The same, with the metrics of the replies."""
+    run = evaluate(work)
+    return lambda: (result := run()) | work.metrics(result["texts"])
+
+
+def score_in_float32(work):
+    return score(replace(work, precision="float32"))
 
 
 def reward(work):
-    model = LocalModel.load(ModelSource(folder=work.model, device=work.device))
+    model = LocalModel.load(_source(work))
     asked = [(chat, goal) for chats, goal in work.reward_groups() for chat in chats]
     return lambda: {"log_likelihoods": [sum(row) for row in model.score(*zip(*asked, strict=True))]}
 
@@ -76,8 +82,11 @@ def _policy(work):
         rollouts=ROLLOUTS,
         max_new_tokens=NEW_TOKENS,
     )
-    source = ModelSource(folder=work.model, tuned=(work.adapter,), device=work.device)
-    return Policy(source, settings, seed=0)
+    return Policy(_source(work, tuned=(work.adapter,)), settings, seed=0)
+
+
+def _source(work, **more):
+    return ModelSource(folder=work.model, device=work.device, speedups=work.speedups, **more)
 
 
 def _workspace(work):

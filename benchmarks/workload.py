@@ -1,16 +1,23 @@
 """The model and the work that both sides of every comparison are given."""
 
 import json
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from peft import LoraConfig, get_peft_model
+from sklearn.metrics import f1_score
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
 
-from whentoask.benchmarks.pacific.prompts import posed
+from whentoask.benchmarks.pacific.data import read_dialogues
+from whentoask.benchmarks.pacific.demo import demo_dialogue
+from whentoask.benchmarks.pacific.prompts import posed, report
+from whentoask.benchmarks.pacific.replies import official_score
 from whentoask.environments.questions.examples import demonstrations, preferences
+from whentoask.environments.questions.queries import parse
 from whentoask.models.interface import say
 from whentoask.models.loading import TUNING_FILE
 
@@ -55,12 +62,25 @@ class Workload:
     device: str
     precision: str
     setting: dict | None = None  # the peer's, of those that are searched
+    speedups: tuple = ()  # ours
 
     def demonstrations(self):
         return list(demonstrations(posed(self.dialogues)))
 
     def preferences(self):
         return preferences(posed(self.dialogues), clear_per_ambiguous=1)
+
+    def metrics(self, texts):
+        """Of a reply to each turn: the decisions' macro F1, and the last answers' accuracy."""
+        said, decisions, right = iter(texts), [], []
+        for query in (query for dialogue in self.dialogues for query in dialogue.queries):
+            first = next(said)
+            decisions.append((bool(query.clarification), parse(first).asks))
+            right.append(
+                official_score(next(said) if query.clarification else first, query.gold)[0]
+            )
+        macro_f1 = f1_score(*zip(*decisions, strict=True), average="macro")
+        return {"accuracy": fmean(right), "macro_f1": macro_f1}
 
     def long_chats(self, chat_format):
         """The problems of one GRPO step: from each of a few dialogues, the first long prompt."""
@@ -84,6 +104,18 @@ class Workload:
             ]
             chats = [[*context, say("user", "Help me."), *tail] for tail in [[], *tails]]
             yield chats, " ".join(query.self_contained for query in queries[:2])
+
+
+def invented(count):
+    """Dialogues of about PACIFIC's length, each made of several of the demo's."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump([demo_dialogue(number) for number in range(3 * count)], file)
+        file.flush()
+        short, _ = read_dialogues(Path(file.name))
+    for first, second, third in zip(short[::3], short[1::3], short[2::3], strict=True):
+        first.paragraphs += [report(second), report(third)] * 10
+        first.queries += second.queries
+    return short[::3]
 
 
 def reward_of(text):

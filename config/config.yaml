@@ -6,3 +6,4 @@ overrides: null # a file of changes to the scale's settings
 data: null # a folder with the benchmarks' files. By default, they are downloaded.
 without: null # models to leave out
 site: null # a cluster's settings: see site.yaml
+name: null # of an experiment, whose outcomes and report are kept apart

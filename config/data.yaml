@@ -51,6 +51,14 @@ situatedqa/qa_data/temp.test.jsonl:
   url: https://raw.githubusercontent.com/mikejqzhang/SituatedQA/1ef854512fe0f692ca55f92ff2feedf3d7612eda/data/qa_data/temp.test.jsonl
   bytes: 867733
   checksum: sha256:4188a381aba574a3c964dfdf9f7a69fad4999c9fc6f9a6534fec6dcc731c66a6
+situatedqa/qa_data/geo.train.jsonl:
+  url: https://raw.githubusercontent.com/mikejqzhang/SituatedQA/1ef854512fe0f692ca55f92ff2feedf3d7612eda/data/qa_data/geo.train.jsonl
+  bytes: 869062
+  checksum: sha256:2dff75ab1728474894577e7ff764b18dac004d999086cbe05931ba9224bee18d
+situatedqa/qa_data/temp.train.jsonl:
+  url: https://raw.githubusercontent.com/mikejqzhang/SituatedQA/1ef854512fe0f692ca55f92ff2feedf3d7612eda/data/qa_data/temp.train.jsonl
+  bytes: 1766374
+  checksum: sha256:e9d837cb75fd1fa35a1609e6397b20ab0ba2f73bda524e2ed8f5a41cab8c1084
 webquestions/main/test.json:
   url: https://raw.githubusercontent.com/brmson/dataset-factoid-webquestions/668890853388010fe6ae9a5eb035a7917b88933b/main/test.json
   bytes: 274219
@@ -151,3 +159,27 @@ taubench/airline/tools.tar:
   repacked:
     name: taubench/airline/tools.json
     checksum: sha256:d8cfd82569349eb7518f92db41545c58b9a20864b9582c450bedec0257382b7b
+
+abgcoqa/coqa_abg_train.json:
+  url: https://raw.githubusercontent.com/MeiqiGuo/AKBC2021-Abg-CoQA/3fce317899212847c22e8a6d74dcb0f1b3cb4b56/abg-coqa/coqa_abg_train.json
+  checksum: git_blob:abcfad2a91bdecb4efc97d471cc62bea3496f777
+abgcoqa/coqa_abg_val.json:
+  url: https://raw.githubusercontent.com/MeiqiGuo/AKBC2021-Abg-CoQA/3fce317899212847c22e8a6d74dcb0f1b3cb4b56/abg-coqa/coqa_abg_val.json
+  checksum: sha256:219f1400873902da47545980869a044507b6875bedfeb5dc42b32dfa67b99c8d
+abgcoqa/coqa_abg_test.json:
+  url: https://raw.githubusercontent.com/MeiqiGuo/AKBC2021-Abg-CoQA/3fce317899212847c22e8a6d74dcb0f1b3cb4b56/abg-coqa/coqa_abg_test.json
+  checksum: sha256:ebe79f026d5455161660945bb6fdacf96e4dce07c09b2251d5ddf393cd7f15e0
+
+iglu/clarifying_questions_train.csv:
+  url: https://raw.githubusercontent.com/microsoft/iglu-datasets/7342931ad6ee598c5a20b0563ff0c94594f2addc/datasets/singleturn/clarifying_questions_train.csv
+  checksum: sha256:e11ef5211410fde470a1ccf26432af6a1f2b69afc28144958fe0af6d1ba5ddff
+iglu/question_bank.csv:
+  url: https://raw.githubusercontent.com/microsoft/iglu-datasets/7342931ad6ee598c5a20b0563ff0c94594f2addc/datasets/singleturn/question_bank.csv
+  checksum: sha256:5da6324fc00758a1f646a955f356d80a989c6b80d9ff9d9c4420f9fa785bdebb
+
+in3/train.jsonl:
+  url: https://raw.githubusercontent.com/OpenBMB/Tell_Me_More/654fcec4da3b3465536d57b0d1995e8699a5a8f0/data/IN3/train.jsonl
+  checksum: sha256:3c9c3df11192a937a9c91bf94b42bf95d01294cb93b3b0d092f48d30c0a627b0
+in3/test.jsonl:
+  url: https://raw.githubusercontent.com/OpenBMB/Tell_Me_More/654fcec4da3b3465536d57b0d1995e8699a5a8f0/data/IN3/test.jsonl
+  checksum: sha256:9dac5296a35d03eb494d475bb67569965e9b514ebd3121da969277b3d6147944

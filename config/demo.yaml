@@ -103,6 +103,23 @@ studies:
       trials: 1
       play: {max_steps: 2, max_new_tokens: 12, consult_after_replies: true}
 
+  matrix:
+    models: [SmolLM2-135M-Instruct]
+    methods: [direct, sft]
+    transfer: [sft]
+    pacific: false
+    datasets:
+      iglu: {benchmark: iglu}
+      in3: {benchmark: in3}
+    most_items: {train: 24, dev: 0, test: 12}
+    max_new_tokens: 8
+    items_per_batch: 16
+
+    sft: {learning_rate: 1.0e-3, groups_per_step: 2}
+    action_weight: 4
+    dpo: {learning_rate: 2.0e-5, groups_per_step: 2}
+    grpo: {learning_rate: 2.0e-5, groups_per_step: 2, rollouts: 4, max_new_tokens: 12}
+
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]
     methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]

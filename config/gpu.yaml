@@ -59,8 +59,14 @@ studies:
     held_out: 300
     tests:
       ambigqa: {file: ambigqa/dev_light.json, layout: ambigqa}
-      situatedqa_geo: {file: situatedqa/qa_data/geo.test.jsonl, layout: situatedqa}
-      situatedqa_temp: {file: situatedqa/qa_data/temp.test.jsonl, layout: situatedqa}
+      situatedqa_geo:
+        file: situatedqa/qa_data/geo.test.jsonl
+        audit_file: situatedqa/qa_data/geo.train.jsonl
+        layout: situatedqa
+      situatedqa_temp:
+        file: situatedqa/qa_data/temp.test.jsonl
+        audit_file: situatedqa/qa_data/temp.train.jsonl
+        layout: situatedqa
     max_new_tokens: 48
     max_rewrite_tokens: 64
     questions_per_batch: 256
@@ -114,6 +120,25 @@ studies:
       tasks: {retail: 30, airline: 30}
       trials: 1
       play: {max_new_tokens: 384}
+
+  matrix:
+    models: [Qwen3-4B-Instruct]
+    methods: [base, direct, self_ask, sft, dpo, grpo, archer, bace, apa_fixed]
+    transfer: [sft]
+    datasets:
+      abgcoqa: {benchmark: abgcoqa}
+      ambigqa_readings: {benchmark: ambigqa_readings}
+      iglu: {benchmark: iglu}
+      in3: {benchmark: in3}
+    most_items: {train: 4000, dev: 0}
+    max_new_tokens: 48
+    items_per_batch: 128
+
+    sft: {learning_rate: 1.0e-4, groups_per_step: 16}
+    dpo: {learning_rate: 1.0e-5, groups_per_step: 16}
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 8, rollouts: 4, max_new_tokens: 48}
+    later_items: 500
+    archer: {learning_rate: 5.0e-5, rounds: 6, warm_rounds: 2, episodes_per_round: 100, replayed: 100}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen3-4B-Instruct]

@@ -6,7 +6,7 @@ studies:
   pacific:
     models: [SmolLM2-135M-Instruct]
     methods: [base, sft, dpo, grpo]
-    methods_on_dev: [sft]
+    methods_on_dev: []
     folds:
       test: {file: pacific/validation.json, dialogues: 60}
       dev: {file: pacific/validation.json, dialogues: 47}
@@ -18,7 +18,6 @@ studies:
     # The action is one token in ten and one query in five asks, so unweighted SFT hardly ever does.
     action_weight: 4
     ask_weight: 2.5
-    calibrate: true # even so, it asks half as often as it should
     dpo: {learning_rate: 2.0e-5}
     dpo_dialogues: 24
     clear_per_ambiguous: 2
@@ -28,27 +27,33 @@ studies:
       dialogues: 36
       added_turns: [1, 3] # and none, which is plain SFT
       rates: [0.1, 0.5, 0.9]
+    reply_use: {file: pacific/validation.json}
 
   bace:
     models: [SmolLM2-135M-Instruct]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
     methods_on_dev: [sft, bace]
-    ablations: [features_only, hidden_only, no_warm_start]
-    variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.3, 0.6]}
+    ablations: [features_only, hidden_only, no_warm_start, authors_settings, critic_decides]
+    variants:
+      methods: [sft, bace]
+      noise: 0.2
+      question_costs: [0.6]
+      noisy_methods: [grpo]
+      noisy_ablations: [authors_settings]
     folds:
       test: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 36}
       dev: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 24}
       train: {file: simmc/simmc2.1_dials_dstc11_dev.json}
     view: {history: 0, described: 3, positions: false}
-    max_new_tokens: 10
-    reasoning_tokens: 16
+    max_new_tokens: 24
+    reasoning_tokens: 40
     episodes_per_batch: 48
 
     episodes_per_depth: 60
     later_episodes: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 4}
     dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 10}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 16}
     archer:
       learning_rate: 5.0e-5
       rounds: 4
@@ -58,10 +63,10 @@ studies:
       steps_per_round: 100
       batch: 16
       polyak: 0.1
-      max_new_tokens: 10
+      max_new_tokens: 16
     # With the authors' rate and batch, the critic is too noisy to see what a question costs.
     bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 48, episodes_per_round: 12}
-    proposals: {max_new_tokens: 10}
+    proposals: {max_new_tokens: 16}
 
   apa:
     models: [SmolLM2-135M]
@@ -71,8 +76,16 @@ studies:
     held_out: 200
     tests:
       ambigqa: {file: ambigqa/dev_light.json, layout: ambigqa, questions: 300}
-      situatedqa_geo: {file: situatedqa/qa_data/geo.test.jsonl, layout: situatedqa, questions: 300}
-      situatedqa_temp: {file: situatedqa/qa_data/temp.test.jsonl, layout: situatedqa, questions: 300}
+      situatedqa_geo:
+        file: situatedqa/qa_data/geo.test.jsonl
+        audit_file: situatedqa/qa_data/geo.train.jsonl
+        layout: situatedqa
+        questions: 300
+      situatedqa_temp:
+        file: situatedqa/qa_data/temp.test.jsonl
+        audit_file: situatedqa/qa_data/temp.train.jsonl
+        layout: situatedqa
+        questions: 300
     sample_rep_questions: 100
     max_new_tokens: 10
     max_rewrite_tokens: 24
@@ -86,13 +99,13 @@ studies:
       epochs: 2
       groups_per_step: 16
       decay: cosine
-    full_set_epochs: 1
     dpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 16}
     grpo: {lora_rank: 4, learning_rate: 1.0e-4, groups_per_step: 16, rollouts: 4, max_new_tokens: 10}
     ablations:
       tests: [situatedqa_geo]
       selections: [random_gain, lowest_gain, highest_gain]
       thresholds: [0.5]
+      generated_requests: true
 
   colorgrid:
     models: [literal_listener, SmolVLM-256M-Instruct]
@@ -106,7 +119,7 @@ studies:
   infogain:
     models: [SmolLM2-135M-Instruct]
     methods: [no_clarifier, untrained, infogain]
-    contexts: {source: logged, train: 36, held_out: 36, characters: 240, longest_goal: 200}
+    contexts: {source: logged, train: 96, held_out: 141} # one of each held-out task
     lessons: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 2}
     dapo:
@@ -118,7 +131,7 @@ studies:
       beta: 0
       clip_high: 0.28
       token_level: true
-    samples: 2
+    samples: 1
     episodes:
       methods: [no_clarifier, infogain]
       agents: [SmolLM2-135M-Instruct]
@@ -126,6 +139,37 @@ studies:
       tasks: {retail: 2, airline: 1}
       trials: 1
       play: {max_steps: 3, max_new_tokens: 24, consult_after_replies: true}
+
+  matrix:
+    models: [SmolLM2-135M-Instruct]
+    methods: [base, direct, self_ask, sft, dpo, grpo, archer, bace]
+    transfer: [sft]
+    datasets:
+      abgcoqa: {benchmark: abgcoqa}
+      ambigqa_readings: {benchmark: ambigqa_readings}
+      iglu: {benchmark: iglu}
+      in3: {benchmark: in3}
+    most_items: {train: 600, dev: 0, test: 400}
+    max_new_tokens: 16
+    items_per_batch: 32
+
+    sft: {learning_rate: 5.0e-4, groups_per_step: 8}
+    action_weight: 4
+    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, max_new_tokens: 16}
+    later_items: 96
+    archer:
+      learning_rate: 5.0e-5
+      rounds: 4
+      warm_rounds: 1
+      episodes_per_round: 16
+      replayed: 16
+      steps_per_round: 100
+      batch: 16
+      polyak: 0.1
+      max_new_tokens: 16
+    bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 96, episodes_per_round: 12}
+    proposals: {samples: 1, max_new_tokens: 16}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]

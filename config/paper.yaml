@@ -31,7 +31,7 @@ studies:
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
     methods_on_dev: [sft, dpo, grpo, archer, bace]
     ablations: [features_only, hidden_only, no_warm_start, critic_decides]
-    variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.02, 0.2, 0.4, 0.6]}
+    variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.02, 0.2, 0.4, 0.6], noisy_methods: [grpo]}
     folds:
       test: {file: simmc/simmc2.1_dials_dstc11_devtest.json}
       dev: {file: simmc/simmc2.1_dials_dstc11_dev.json}
@@ -54,8 +54,14 @@ studies:
     held_out: 300
     tests:
       ambigqa: {file: ambigqa/dev_light.json, layout: ambigqa}
-      situatedqa_geo: {file: situatedqa/qa_data/geo.test.jsonl, layout: situatedqa}
-      situatedqa_temp: {file: situatedqa/qa_data/temp.test.jsonl, layout: situatedqa}
+      situatedqa_geo:
+        file: situatedqa/qa_data/geo.test.jsonl
+        audit_file: situatedqa/qa_data/geo.train.jsonl
+        layout: situatedqa
+      situatedqa_temp:
+        file: situatedqa/qa_data/temp.test.jsonl
+        audit_file: situatedqa/qa_data/temp.train.jsonl
+        layout: situatedqa
       # With the authors' own file, give `path` and `layout: authors` instead.
       ambig_triviaqa: {file: triviaqa/triviaqa-unfiltered.tar.gz, layout: triviaqa}
       ambig_webquestions: {file: webquestions/main/test.json, layout: webquestions}
@@ -119,6 +125,25 @@ studies:
       trials: 3
       other_clarifiers: [Qwen3-8B]
       budgets: [1, 2, 6, 16]
+
+  matrix:
+    models: [Qwen2.5-7B-Instruct]
+    methods: [base, direct, sample_rep, self_ask, sft, dpo, grpo, archer, bace, subset_rand, subset_ent, full_set, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    transfer: [sft, grpo]
+    datasets:
+      abgcoqa: {benchmark: abgcoqa}
+      ambigqa_readings: {benchmark: ambigqa_readings}
+      iglu: {benchmark: iglu}
+      in3: {benchmark: in3}
+    most_items: {dev: 300}
+    max_new_tokens: 64
+    items_per_batch: 128
+
+    sft: {learning_rate: 1.0e-4, epochs: 2, groups_per_step: 16}
+    dpo: {learning_rate: 1.0e-5, groups_per_step: 16}
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 8, rollouts: 8, max_new_tokens: 64}
+    later_items: 2000
+    archer: {learning_rate: 5.0e-5, rounds: 10, warm_rounds: 4, episodes_per_round: 200}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen2.5-7B-Instruct]

@@ -46,6 +46,7 @@ stand_ins:
         test: {file: demo, dialogues: 6}
         dev: {file: demo, dialogues: 6}
         train: {file: demo, dialogues: 24}
+      reply_use: {file: demo, dialogues: 6}
     bace:
       folds: {test: {file: demo, scenes: 6}, dev: {file: demo, scenes: 6}, train: {file: demo, scenes: null}}
     apa:

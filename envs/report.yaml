@@ -13,6 +13,7 @@ dependencies:
       - certifi==2026.10.19.post1
       - charset-normalizer==3.5.3
       - click==8.5.1
+      - cloudpickle==3.1.3
       - comm==0.2.3
       - conda-inject==1.3.2
       - ConfigArgParse==1.10.2
@@ -45,6 +46,7 @@ dependencies:
       - ipython_pygments_lexers==1.2.0
       - jedi==0.20.2
       - Jinja2==3.1.6
+      - joblib==1.6.0
       - jsonschema==4.26.0
       - jsonschema-specifications==2025.9.1
       - jupyter_client==8.10.0
@@ -57,6 +59,7 @@ dependencies:
       - matplotlib-inline==0.2.2
       - mdit-py-plugins==0.8.0
       - mdurl==0.1.2
+      - narwhals==2.31.0
       - nbclient==0.11.0
       - nbformat==5.11.1
       - nest-asyncio2==1.7.4
@@ -88,6 +91,8 @@ dependencies:
       - rich==15.0.0
       - rpds-py==2026.9.1
       - ruamel.yaml==0.19.1
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
       - seaborn==0.13.2
       - shellingham==1.5.4
       - six==1.17.0
@@ -107,6 +112,7 @@ dependencies:
       - stack-data==0.6.3
       - tabulate==0.10.0
       - tenacity==9.2.1
+      - threadpoolctl==3.8.0
       - throttler==1.2.3
       - tornado==6.6.2
       - tqdm==4.70.2

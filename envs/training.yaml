@@ -69,6 +69,7 @@ dependencies:
       - mdurl==0.1.2
       - mpmath==1.3.0
       - multiprocess==0.70.19
+      - narwhals==2.31.0
       - nbclient==0.11.0
       - nbformat==5.11.1
       - nest-asyncio2==1.7.4
@@ -107,6 +108,8 @@ dependencies:
       - rpds-py==2026.9.1
       - ruamel.yaml==0.19.1
       - safetensors==0.8.0
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
       - seaborn==0.13.2
       - shellingham==1.5.4
       - six==1.17.0
@@ -128,6 +131,7 @@ dependencies:
       - sympy==1.14.0
       - tabulate==0.10.0
       - tenacity==9.2.1
+      - threadpoolctl==3.8.0
       - throttler==1.2.3
       - tokenizers==0.23.3
       - tomlkit==0.15.3

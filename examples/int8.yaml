@@ -12,5 +12,5 @@ studies:
     models: [SmolLM3-3B]
     methods: [base]
     methods_on_dev: []
-    calibrate: false
     sweeps: null
+    reply_use: null

@@ -17,5 +17,6 @@ studies:
     methods: [base, sft]
     folds: {test: {dialogues: 2}, dev: {dialogues: 1}, train: {dialogues: 6}}
     sweeps: null
+    reply_use: null
     user: SmolLM3-3B
     judge: SmolLM3-3B

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # Across studies
 #
-# Three questions that no one of the papers asks, put to every study whose outcomes can answer them.
-# Each study's `across` entry, in `config/studies/`, says how it takes part. Values and intervals
-# come from `metrics.csv`.
+# Two questions that no one of the papers asks. Does a trained model decide when to ask better than
+# a policy that needs no language model? And does it ask when it is unsure? Only measures that mean
+# the same in each study are compared.
 
 # %% tags=["parameters"]
 source = "../results/reference"
@@ -15,12 +15,12 @@ from functools import partial
 
 import pandas as pd
 
-from whentoask.analysis.metrics import ERROR_METRICS
 from whentoask.report import plots, tables
 from whentoask.report.across import ASKS_WHEN_UNSURE, OVER_TRIVIAL
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, listed
+from whentoask.report.sections import MAIN_FIGURE
+from whentoask.report.wording import counted, dataset_in_words, listed
 
 paper = Exhibits("across", source, destination, only)
 studies = {results.study: results for results in paper.studies}
@@ -28,8 +28,8 @@ MOST_PANELS = 8
 
 
 def in_main_setting(results):
-    """Its rows on its main data sets, and on that of its main claim."""
-    claimed = [claim.measure.dataset for claim in results.ledger.claims.values() if claim.primary]
+    """Its rows on its main data sets, and on those of its claims."""
+    claimed = [claim.measure.dataset for claim in results.ledger.claims.values()]
     rows = paper.metrics[paper.metrics["study"] == results.study]
     rows = rows[rows["dataset"].isin([*results.main_datasets, *claimed])]
     place = (results.study + ": " + rows["dataset"]).where(
@@ -77,6 +77,58 @@ def tally(rows, mark, above, below):
 
 
 # %% [markdown]
+# ## Does a trained model beat a shortcut?
+#
+# Each line is a benchmark. On the left is the macro F1 of the decision to ask, where 1 is perfect
+# and a coin gets about 0.5. A shortcut is a word pattern or a bag-of-words classifier, fitted
+# on the benchmark's training items. On the right is the paired difference from the best trivial
+# policy, which is usually that shortcut. A whisker that crosses the dotted line is a tie.
+
+# %%
+flagships = main["study"].map({name: one.ledger.across.flagship for name, one in studies.items()})
+first_models = main["study"].map(
+    {name: one.index.settings["models"][0] for name, one in studies.items()}
+)
+rows = main[
+    (main["model"] == first_models)
+    & ((main["method"] == flagships) | (main["method"] == "shortcut"))
+]
+rows = rows.assign(name=rows["dataset"].map(dataset_in_words))
+rows = rows.sort_values("study", key=lambda names: names.map(list(studies).index), kind="stable")
+# A run without a shortcut is left out, since its model would seem to have beaten one.
+rows = rows.merge(rows.query("method == 'shortcut'")[["study", "dataset"]].drop_duplicates())
+gaps = rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL].drop_duplicates("name")
+if len(gaps):
+    pairs = gaps[["study", "dataset"]].merge(rows[rows["metric"] == "macro_f1"])
+    judged, finding = firm(gaps), ""
+    sides = {
+        "better than": judged["low"] > 0,
+        "about as well as": (judged["low"] <= 0) & (judged["high"] >= 0),
+        "worse than": judged["high"] < 0,
+    }
+    if len(judged):
+        counts = [
+            f"{words} the best of them on {listed(judged.loc[side, 'name'])}"
+            for words, side in sides.items()
+            if side.any()
+        ]
+        finding = (
+            f"On {counted(len(judged), 'benchmark')}, we set a trained model beside policies that "
+            "need no language model, such as a word pattern that is fitted on that benchmark. The "
+            f"model decides when to ask {'; '.join(counts)}."
+        )
+    caption = (
+        "How well a trained model decides when to ask, beside a shortcut that reads only the words "
+        "of the request. Each shortcut is fitted on its benchmark's own training items."
+    )
+    if "apa" in set(gaps["study"]):
+        caption += " APA-Gen, the full form of the method APA, is trained on AmbigQA alone."
+        finding += " It was not trained on SituatedQA." * ("SituatedQA" in finding)
+    figure = plots.rival_panels(pairs, gaps, "Macro F1 of the decision to ask")
+    paper.figure(MAIN_FIGURE, figure, pd.concat([pairs, gaps]), caption, finding)
+    print(finding)
+
+# %% [markdown]
 # ## Does a model ask when it is unsure?
 #
 # Take an item on which a method asked, and one on which it did not. The AUROC is the chance that
@@ -84,7 +136,10 @@ def tally(rows, mark, above, below):
 # that always or never asks.
 
 # %%
-if len(rows := main[main["metric"] == ASKS_WHEN_UNSURE].dropna(subset="value")):
+rows = main[
+    (main["metric"] == ASKS_WHEN_UNSURE) & (main["study"] != "bace")
+]  # whose doubt is the game's
+if len(rows := rows.dropna(subset="value")):
     measures = [
         f"in {name}, {studies[name].ledger.across.doubt.meaning}" for name in rows["study"].unique()
     ]
@@ -95,53 +150,7 @@ if len(rows := main[main["metric"] == ASKS_WHEN_UNSURE].dropna(subset="value")):
     draw = partial(plots.dot_panels, x_label="AUROC", mark=0.5)
     finding = tally(rows, 0.5, "Methods that ask more when unsure", "More when sure")
     show("uncertainty_and_asking", draw, rows, caption, finding)
-
-# %% [markdown]
-# ## Does a method beat the best trivial policy?
-#
-# These policies decide without a model, and without the item's label. The best is chosen anew in
-# each resampling, so the interval allows for the choice.
-
-# %%
-rows = main[main["metric"].str.endswith(OVER_TRIVIAL)].dropna(subset="value")
-if len(rows):
-    rows = rows.assign(yardstick=rows["metric"].str.removesuffix(OVER_TRIVIAL))
-    rows["label"] = [studies[row.study].metrics[row.yardstick].label for row in rows.itertuples()]
-    trivial = main[main["method"].isin(BARS_TO_CLEAR)].sort_values("value", kind="stable")
-    best = trivial.dropna(subset="value").groupby(["setting", "metric"])["method"].last()
-    rows["best"] = [METHODS[best[row.setting, row.yardstick]] for row in rows.itertuples()]
-    rows["against"] = rows["label"] + " over “" + rows["best"] + "”"
-    caption = "Each method's score less that of the best trivial policy, by its study's yardstick."
-    if "relaxed_accuracy" in set(rows["yardstick"]):
-        caption += " By relaxed accuracy, always asking is perfect."
-    draw = partial(plots.dot_panels, x_label="Gain", mark=0)
-    finding = tally(rows, 0, "Wins over every trivial policy", "Losses to the best")
-    show("gain_over_trivial_policies", draw, rows, caption, finding, "against")
-
-# %% [markdown]
-# ## Is the error in deciding or in answering?
-#
-# An item that ends wrongly is an error in deciding if the action was wrong too, and otherwise an
-# error in answering. Only studies with a label for when to ask can tell the two apart.
-
-# %%
-rows = main[main["metric"].isin(ERROR_METRICS) & ~main["method"].isin(TRIVIAL)]
-if len(rows):
-    parts = {name: metric.label for name, metric in ERROR_METRICS.items()}
-    errors = firm(rows.assign(deciding=rows["value"] * (rows["metric"] == "deciding_error")))
-    summed = errors.groupby("setting", sort=False)[["deciding", "value"]].sum()
-    shares = (summed["deciding"] / summed["value"]).dropna()
-    said = "; ".join(f"{share:.0%} in {setting}" for setting, share in shares.items())
-    finding = f"Over the methods shown, the share of the errors that lies in deciding is {said}."
-    draw = partial(plots.stacked_panels, parts=parts, x_label="Share of items")
-    caption = "Items that ended wrongly, after the wrong action or after the right one."
-    show("deciding_and_answering", draw, rows, caption, finding * bool(said))
-
-    table = tables.by_method(
-        rows.assign(model=rows["setting"]), tables.columns_by(rows, "metric", parts)
-    )
-    caption = "The share of items that ended wrongly in each way."
-    paper.table("errors", table.rename(columns={"Model": "Setting"}), rows, caption)
+    print(finding)
 
 # %%
 paper.save()

@@ -18,6 +18,7 @@ from whentoask.benchmarks.open_qa.metrics import METRICS
 from whentoask.methods.apa import prompts as apa_prompts
 from whentoask.methods.apa.quotes import requests, rewrites
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, NOTHING
 from whentoask.studies.apa import SWEPT
@@ -75,7 +76,19 @@ def in_threes(rows):
 
 
 # %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
+
+# %% [markdown]
 # ## The data
+#
+# The first two columns should agree: they show that our items are built as the paper's were. The
+# last is the sample that this run uses.
 
 # %%
 counted = pd.DataFrame(results.statistics()).dropna(subset="ambiguous")
@@ -112,8 +125,8 @@ for part, ours in in_threes(main.query("metric in ['f1_u', 'f1_a']")):
     rows = beside(ours, "Table 1")
     caption = (
         "F1 on unambiguous (u) and ambiguous (a) questions, by the paper's keyword and ROUGE-L "
-        "rules. Where a trivial policy does not ask, it answers as Direct does, which is itself "
-        "the policy of never asking. Asking at random is a fair coin."
+        "rules. Where a trivial policy does not ask, it answers as Direct does. Asking at random "
+        "is a fair coin."
     )
     paper.by_method(f"table_1{part}", rows, per_set(rows, ["f1_u", "f1_a"]), caption)
 
@@ -161,6 +174,10 @@ paper.by_metric("alignment", primary, names, f"What training keeps and what it a
 
 # %% [markdown]
 # ## Which questions to train on
+#
+# APA's central idea is that a question with a high information gain is a better example. If so,
+# training on the highest gains should beat training on the lowest, with a random choice between
+# them.
 
 # %%
 if len(varied := test[test["variant"].str.endswith("_gain")]):
@@ -171,6 +188,36 @@ if len(varied := test[test["variant"].str.endswith("_gain")]):
     rows["name"] = rows["name"].where(rows["variant"] == "", rules)
     caption = "F1a when the questions to ask about are chosen among the gold-ambiguous instead."
     paper.by_method("table_2", rows, per_set(rows, ["f1_a"]), caption)
+
+
+# %% [markdown]
+# APA-Gen differs from Subset-Rand in two ways: which questions it selects, and how it words its
+# requests. Crossing the two shows which matters. F1a also moves with how often a model asks, and
+# the other two measures do not.
+
+# %%
+CROSSED = {
+    ("apa_fixed", ""): "Perceived, stock",
+    ("apa_gen", ""): "Perceived, generated",
+    ("subset_rand", ""): "Random gold, stock",
+    ("subset_rand", "generated_requests"): "Random gold, generated",
+}
+if "generated_requests" in set(test["variant"]):
+    arms = pd.DataFrame([(*arm, name) for arm, name in CROSSED.items()])
+    rows = arms.set_axis(["method", "variant", "name"], axis="columns").merge(test)
+    names = ["f1_a", "ask_rate", "ask_auroc", "matched_f1"]
+    drawn = rows[rows["dataset"].isin(results.main_datasets[:1]) & rows["metric"].isin(names[:3])]
+    drawn = drawn.assign(label=[METRICS[name].label for name in drawn["metric"]])
+    caption = (
+        f"APA's two parts, crossed, on {NAMES[drawn['dataset'].iloc[0]]}. The examples are those "
+        "that the model perceives as ambiguous, or gold ones drawn at random. It learns to ask "
+        "with stock sentences, or with questions that it generated. APA itself is “perceived, "
+        "generated”. F1a is the F1 of asking."
+    )
+    paper.figure("selection", plots.dot_panels(plots.per_model(drawn, "label"), ""), drawn, caption)
+    rows = rows.assign(model=rows["model"] + " on " + rows["dataset"].map(NAMES))
+    caption = "How the questions to ask about are selected, crossed with how requests are worded."
+    paper.by_metric("selection_and_wording", rows, names, caption)
 
 
 # %%
@@ -213,7 +260,9 @@ if len(varied):
 
 # %%
 for name, label in sets_in(main).items():
-    rows = main[(main["dataset"] == name) & ~main["method"].isin(["random_ask", "oracle"])]
+    rows = main[
+        (main["dataset"] == name) & ~main["method"].isin(["random_ask", "oracle", "shortcut"])
+    ]
     names = ["f1_u", "f1_u_strict", "f1_a", "f1_a_strict", "capped_rate", "invalid_rate"]
     caption = (
         f"{label} under stricter rules. A strict match needs a whole gold answer. A strict request "
@@ -261,6 +310,9 @@ paper.quotation("prompts", pd.DataFrame(lines, columns=["For", "Prompt"]), "Our 
 
 # %% [markdown]
 # ## Checks on the run
+#
+# The held-out questions come from the training file, and settings may be chosen on them. A loss
+# that does not fall would mean that a method was not really trained.
 
 # %%
 dev = overall.query("dataset == 'held_out'")
@@ -274,5 +326,14 @@ if len(curves):
     caption = "Every training step, and a running mean."
     paper.figure("training", plots.training_panels(curves, shown), curves, caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

@@ -15,6 +15,7 @@ import pandas as pd
 
 from whentoask.environments.reference_game.metrics import METRICS
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import SOURCES, TRIVIAL
 from whentoask.studies.bace import TRAINED
@@ -27,6 +28,15 @@ game = paper.results.index.settings["game"]
 DEPTHS = {"depth_0": "Depth 0", "depth_1": "Depth 1", "depth_2": "Depth 2", "depth_3": "Depth 3+"}
 HEADLINE = ["accuracy", "reward", "optimal_count_rate", "mean_depth", "regret"]
 
+
+# %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
 
 # %% [markdown]
 # ## The game
@@ -126,6 +136,10 @@ paper.published_figure(figure, rows, f"{rows['model'].iloc[0]} on the devtest sp
 
 # %% [markdown]
 # ## What the questions do, and what they cost
+#
+# A question is unnecessary if only one candidate was listed, and idle if its reply rules none out.
+# The second table gives the price of each method in time and tokens. BACE pays for proposals that
+# it does not use.
 
 # %%
 paper.by_metric(
@@ -160,7 +174,7 @@ paper.by_metric(
 # hidden state at all?
 
 # %%
-varied = test[(test["variant"] != "") & ~test["variant"].str.startswith("noise_")]
+varied = test[(test["variant"] != "") & ~test["variant"].str.contains("noise_")]
 if len(varied):
     rows = tables.in_order(pd.concat([main[main["method"].isin(varied["method"])], varied]))
     rows["name"] += (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
@@ -189,6 +203,25 @@ if test["variant"].str.startswith("noise_").any():
     caption = "Reward in each game. Noise is the chance that a reply is wrong."
     paper.by_method("other_games", rows, columns, caption)
 
+    noisy = test[test["variant"].str.endswith(f"_cost_{game['question_cost']:g}")]
+    ablation = noisy["variant"].str.extract(r"(.+)_in_noise")[0].str.replace("_", " ")
+    paper.by_metric(
+        "noisy_game",
+        noisy.assign(name=noisy["name"] + (", " + ablation).fillna("")),
+        ["accuracy", "reward", "mean_depth", "regret"],
+        "The noisy game at the usual cost. Here SFT falls short of the best play, so a method that "
+        "starts from it has something to gain.",
+    )
+
+    rows = games.query("metric == 'reward' and cost == @game['question_cost']")
+    rows = tables.in_order(rows[rows["method"].isin([*TRAINED, "blind_script", "rule", "optimal"])])
+    titles = rows["noise"].map(lambda noise: f"{noise:.0%} of replies are wrong")
+    figure = plots.dot_panels(plots.per_model(rows.assign(title=titles), "title"), "Reward")
+    caption = "Reward in the shopping game, with truthful replies and with noisy ones."
+    if "blind_script" in set(rows["method"]):
+        caption += " The blind script asks in a fixed order, and has no model."
+    paper.figure("room_to_improve", figure, rows, caption)
+
     point = ["model", "method", "noise", "cost"]
     asked = games.query("metric == 'mean_depth_ambiguous'")[[*point, "value"]]
     drawn = games["method"].isin([*TRAINED, "never_ask", "rule", "optimal"])
@@ -208,6 +241,10 @@ if test["variant"].str.startswith("noise_").any():
 
 # %% [markdown]
 # ## Checks on the run
+#
+# Settings were chosen on the development fold, so its scores are a little too high. In the training
+# curves, a GRPO group without signal is one whose episodes all earned the same, and so taught
+# nothing.
 
 # %%
 dev = paper.metrics.query("dataset == 'simmc_dev'")
@@ -230,5 +267,14 @@ if len(curves):
     )
     paper.figure("training", plots.training_panels(curves, shown), curves, caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

@@ -14,6 +14,7 @@ only = ""  # the one exhibit to write
 import pandas as pd
 
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.grid_example import example
 from whentoask.report.sankey import sankey_panels
@@ -64,7 +65,20 @@ def quote(name, rows, caption, with_reply=False):
 
 
 # %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
+
+# %% [markdown]
 # ## The game
+#
+# A listener sees three grids of colours and one description. In a far round the grids differ
+# clearly, and in a close one they are alike. Our human accuracies should match the paper's, since
+# both come from the same recorded games.
 
 # %%
 quote("figure_1", outcomes.query("method == 'clarification' and correct"), "A round.")
@@ -158,6 +172,10 @@ quote("figure_3", asked.iloc[::-1], "A request.")
 
 # %% [markdown]
 # ## Is a listener unsure when it asks?
+#
+# A listener whose requests follow its uncertainty is less accurate and less confident on the rounds
+# where it asks, and has an AUROC well above 0.5. The literal listener is built to behave so, and
+# serves as the yardstick.
 
 # %%
 by_condition(
@@ -208,6 +226,9 @@ paper.figure("risk_and_coverage", figure, rows, caption)
 
 # %% [markdown]
 # ## Does a reply help?
+#
+# Each request gets a reply, and the listener chooses again. If requests are worth making, accuracy
+# on those rounds rises from the first column to the second.
 
 # %%
 WHO = {
@@ -242,11 +263,23 @@ quote("figure_4", helped, "A reply that turns a wrong choice into the right one.
 
 # %% [markdown]
 # ## Checks on the run
+#
+# The literal listener's threshold for asking may be chosen on these games, which are in neither its
+# training set nor the test.
 
 # %%
 dev = paper.metrics.query("dataset == 'colorgrid_dev' and method != 'follow_up'")
 caption = "The literal listener on the games on which its settings may be chosen."
 paper.by_metric("development_fold", dev, ["accuracy", "request_rate", "relaxed_accuracy"], caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

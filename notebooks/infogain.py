@@ -17,6 +17,7 @@ from whentoask.environments.clarifier import quotes
 from whentoask.environments.clarifier.metrics import FAILURES
 from whentoask.environments.clarifier.records import PROBES
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES
 from whentoask.studies.infogain import TRAINED
@@ -35,6 +36,15 @@ def beside(rows, exhibit):
 
 
 # %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
+
+# %% [markdown]
 # ## Does the reward measure information?
 #
 # Four fixed exchanges, in held-out contexts that lack a fact of the goal. A reward that tracks
@@ -51,19 +61,30 @@ paper.by_metric(
 
 # %% [markdown]
 # ## What does training change?
+#
+# The gain is how much a question and its answer raise the probability of the user's goal. It can
+# rise just because the clarifier asks more often, so read it beside the gain per question, and
+# beside the two questions that never change.
 
 # %%
 paper.by_metric(
     "held_out_gain",
     held_out[~held_out["method"].isin(PROBES)],
-    ["information_gain", "ask_rate", "gain_per_question", "brushed_off_rate", "invalid_rate"],
+    ["information_gain", "scripted_success", "ask_rate", "gain_per_question", "invalid_rate"],
     "Each clarifier on tasks that it never trained on, under one frozen scorer. Silence and "
-    "unreadable replies gain 0. A question costs nothing, so this reward alone favours asking.",
+    "unreadable replies gain 0. A question costs nothing, so this reward alone favours asking. The "
+    "scripted agent succeeds if, after one question, the user has named all that the goal needs. "
+    "The two constant questions are chosen on training contexts.",
 )
 
 # %%
 if len(rows := tables.in_order(held_out.query("slice == 'all' and metric == 'information_gain'"))):
-    caption = "Held-out gain, in nats for each token of the goal: clarifiers, and the fixed probes."
+    caption = (
+        "How much a question and its answer raise the log-probability of each token of the "
+        "customer's goal, on held-out dialogues. “Information gain” is the trained clarifier. The "
+        "grey probes test the reward itself: one specific question is answered with the missing "
+        "fact, with that of another customer's goal, or not at all."
+    )
     paper.figure("gain", plots.dot_panels(plots.per_model(rows), "Gain", mark=0), rows, caption)
 
 # %%
@@ -169,6 +190,9 @@ paper.published_figure(figure, rows, f"Success with {rows['model'].iloc[0]} as t
 
 # %% [markdown]
 # ## How episodes fail
+#
+# An episode can end in the wrong state of the database, leave the user without an answer, run out
+# of steps, or crash on a malformed call. A clarifier can only help with the first two.
 
 # %%
 paper.by_metric(
@@ -181,5 +205,14 @@ file = results.run_file("episodes.jsonl", model=model, method="infogain", varian
 caption = "The end of the first episode that failed although the clarifier had asked."
 paper.quotation("a_failure", quotes.failed_episode(file), caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

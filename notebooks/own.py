@@ -15,7 +15,9 @@ import pandas as pd
 from whentoask.analysis.metrics import ERROR_METRICS
 from whentoask.environments.items.metrics import HEADLINE, METRICS
 from whentoask.environments.items.quotes import examples
+from whentoask.environments.questions.quality import QUALITY_METRICS
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS
 
@@ -33,6 +35,9 @@ def labelled(rows, names):
 
 # %% [markdown]
 # ## The data
+#
+# Check these counts against what you expect. With under 20 groups in the test split, the intervals
+# below are too narrow.
 
 # %%
 COUNTS = {
@@ -72,13 +77,32 @@ for name, rows in tested.items():
     paper.by_metric(
         f"{name}_answering",
         rows,
-        ["final_accuracy", "final_accuracy_conditional", "exact_match", *ERROR_METRICS],
+        [
+            "final_accuracy",
+            "final_accuracy_conditional",
+            "exact_match",
+            "answer_f1",
+            *ERROR_METRICS,
+        ],
         "The last thing said. The conditional accuracy is over items with the right action.",
     )
-    shown = labelled(rows, ERROR_METRICS)
-    parts = {metric: METRICS[metric].label for metric in ERROR_METRICS}
-    figure = plots.stacked_panels(plots.per_model(shown), parts, "Share of items")
-    paper.figure(f"{name}_errors", figure, shown, "Where the items that ended wrongly went wrong.")
+    paper.by_metric(
+        f"{name}_questions",
+        rows,
+        [metric for metric in (*QUALITY_METRICS, "question_mrr") if metric in set(rows["metric"])],
+        "The questions that were rightly asked. One is on target if it names something of a gold "
+        "question or a reply that the request does not.",
+    )
+    sliced = rows[rows["slice"].str.contains("=") & (rows["metric"] == "action_accuracy")]
+    columns = tables.columns_by(
+        sliced, "slice", {part: part for part in sliced["slice"].unique()[:8]}
+    )
+    paper.by_method(f"{name}_slices", sliced, columns, "Action accuracy by the data's own slices.")
+    if len(shown := labelled(rows, ERROR_METRICS)):
+        parts = {metric: METRICS[metric].label for metric in ERROR_METRICS}
+        figure = plots.stacked_panels(plots.per_model(shown), parts, "Share of items")
+        caption = "Where the items that ended wrongly went wrong."
+        paper.figure(f"{name}_errors", figure, shown, caption)
 
 # %% [markdown]
 # ## Some failures
@@ -91,12 +115,18 @@ for name in tested:
     rows = rows[rows["method"] == ("sft" if "sft" in set(rows["method"]) else "direct")]
     arm = rows[["model", "method", "seed"]].head(1).to_dict("records")[0]
     rows = rows.merge(pd.DataFrame([arm]))
-    table = examples(results.run_file(f"{name}.jsonl", **arm), rows[~rows["correct"]])
+    table = examples(
+        results.run_file(f"{name}.jsonl", **arm),
+        rows[~rows["correct"].fillna(rows["asked"] == rows["should_ask"])],
+    )
     caption = f"The first items that {arm['model']} ({METHODS[arm['method']]}) gets wrong."
     paper.quotation(f"{name}_failures", table, caption)
 
 # %% [markdown]
 # ## Checks on the run
+#
+# Choose any settings on this split, and never on the test split. A high share of outputs at the
+# token cap means that `max_new_tokens` is too low.
 
 # %%
 for name in tested:
@@ -104,5 +134,14 @@ for name in tested:
     caption = f"The split of {name} on which settings may be chosen."
     paper.by_metric(f"{name}_development_split", dev, [*HEADLINE, "capped_rate"], caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

@@ -16,6 +16,7 @@ import pandas as pd
 from whentoask.benchmarks.pacific.metrics import METRICS
 from whentoask.benchmarks.pacific.quotes import first_example
 from whentoask.report import plots, tables
+from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
 
@@ -39,6 +40,15 @@ def labels(names):
 
 
 # %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
+
+# %% [markdown]
 # ## Deciding
 #
 # Four queries in five are clear, so never asking already has a high action accuracy. Macro F1
@@ -60,6 +70,35 @@ figure = plots.bar_panels(plots.per_model(rows), "metric", labels(ACTION), "Scor
 paper.figure("figure_1", figure, rows, "How well each method chooses between asking and answering.")
 
 # %% [markdown]
+# Macro F1 also moves when a model merely asks more or less often. AUROC does not, so a method that
+# raises the first and not the second has only moved a threshold.
+
+# %%
+rows = tables.in_order(
+    drawn.query("slice == 'all' and metric in ['ask_auroc', 'macro_f1', 'ask_rate']")
+)
+rows = pd.concat(
+    [
+        rows,
+        tables.in_order(
+            main.query("method == 'shortcut' and slice == 'all'").merge(
+                rows[["metric"]].drop_duplicates()
+            )
+        ),
+    ]
+)
+rows = rows[rows["method"] != "never_ask"].assign(
+    label=lambda rows: rows["metric"].map(labels(METRICS))
+)
+caption = "The decision to ask on PACIFIC, before training and after each kind of it."
+if "uncalibrated" in set(rows["variant"]):
+    caption += (
+        " SFT asks above a threshold that was set on the development fold. The uncalibrated SFT "
+        "model, DPO and GRPO take whichever action they write, so compare those with each other."
+    )
+paper.figure("post_training", plots.dot_panels(plots.per_model(rows, "label"), ""), rows, caption)
+
+# %% [markdown]
 # ## Answering
 #
 # Final accuracy counts every query. Its conditional form keeps only those on which the action was
@@ -73,6 +112,9 @@ paper.figure("figure_2", figure, rows, caption)
 
 # %% [markdown]
 # ## By type of query
+#
+# An overall score hides the ambiguous queries, which are few. A model that never asks has an action
+# accuracy of 1 on clear queries and 0 on ambiguous ones, so read each method's two bars together.
 
 # %%
 rows = drawn.query("metric == 'action_accuracy'")
@@ -106,6 +148,9 @@ paper.by_method(
 
 # %% [markdown]
 # ## Beside the published values
+#
+# The paper's models are far larger than those of the smaller scales. Compare the pattern, not the
+# level: it reports a high action accuracy on ambiguous queries together with a low final accuracy.
 
 # %%
 published = paper.results.published()
@@ -151,6 +196,25 @@ paper.by_method(
     "Accuracy on ambiguous queries through the two-step protocol, and when the same query is put "
     "in its self-contained wording. The last two columns cover the same queries.",
 )
+
+# %% [markdown]
+# ## Is the reply used, once a model can answer at all?
+#
+# Untrained models of several sizes answer the ambiguous queries whose answer is a span. A model
+# that uses the reply does better with the true one than with another query's, or with none.
+
+# %%
+spans = metrics.query(
+    "dataset == 'pacific_spans' and slice == 'all' and metric == 'final_accuracy'"
+)
+if len(spans):
+    caption = (
+        "Accuracy on ambiguous queries whose answer is a span, with units ignored. The clarifying "
+        "question is the data set's own."
+    )
+    names = {name: name.removesuffix("-Instruct") for name in spans["model"].unique()}
+    figure = plots.bar_panels({"": spans}, "model", names, "Accuracy")
+    paper.figure("reply_use", figure, spans, caption)
 
 # %% [markdown]
 # ## Two dialogues
@@ -260,5 +324,14 @@ if len(curves):
     caption = "Every training step, and a running mean. Each step sees different dialogues."
     paper.figure("training", plots.training_panels(curves, shown), curves, caption)
 
+# %% [markdown]
+# ## How far can these results be trusted?
+#
+# Three checks follow. The audit shows what a word pattern or a bag of words scores: a method that
+# does no better has not been shown to see ambiguity. The measures without a threshold tell a better
+# ranking of the items from a mere change in how often a method asks. The last table shows whether
+# training changed anything at all.
+
 # %%
+show_evidence(paper)
 paper.save()

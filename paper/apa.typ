@@ -1,11 +1,61 @@
-Kim et al. @kim2024 argue that a model should ask about what _it_ finds ambiguous, which depends on
-what it knows. Their method, APA, has four stages. The model answers the training questions of
-AmbigQA @min2020. It rewrites each one that went wrong, and the fall in entropy from the question to
-its rewrite is the information gain. Questions with a high gain get a request as their target,
-either a stock sentence (Fixed) or one that the model writes (Gen). The model is then fine-tuned on
-those and as many that it got right. They test on SituatedQA @zhang2021, whose questions lack a
-place (Geo) or a date (Temp), and on three sets of their own that are not public.
+#import "facts.typ": *
 
-We add the policy of always asking, which their measure of detection favours, and stricter versions
-of their two scoring rules. The larger scales also run two methods that appear only in a summary of the paper: a
-preference stage after APA, and a baseline that asks wherever the model was wrong.
+#let summary = (`apa`, [AmbigQA, SituatedQA], [Noticing], [The model's own uncertainty])
+
+#let about = [
+  *Asking about what the model finds ambiguous.* Kim et al. @kim2024 argue that ambiguity depends on what
+  one knows. Their method, alignment with perceived ambiguity (APA), has the model rewrite each question of AmbigQA @min2020 that it got wrong.
+  If the rewrite is much more predictable to the model than the question was, the model has _perceived_ an
+  ambiguity, and is trained to ask about that question, whatever the benchmark's label says. They report
+  that this detects ambiguity better than training on as many of the benchmark's own labels. They test on
+  SituatedQA @zhang2021, whose ambiguous questions lack a place (Geo) or a date (Temp).
+]
+
+#let of(method, metric, dataset: "situatedqa_geo") = result("apa", dataset, method, metric)
+
+#let shortcut() = given(of("shortcut", "f1_a"), of("shortcut", "f1_a", dataset: "situatedqa_temp"), (geo, temp) => [
+  SituatedQA is a case in point. Its clear questions are its ambiguous ones with a place or a date added.
+  A shortcut has an F1 of asking of #geo.text on Geo and #temp.text on Temp.
+  #given(study("apa").facts.best_published.at("situatedqa_geo|f1_a", default: none), best => [
+    The best value that Kim et al. publish for Geo is #best. Their models did not train on SituatedQA, so
+    this is no fault of their method. It does mean that a gain there may come from wording alone.
+  ])
+])
+
+#let findings() = [
+  == Does a model's own uncertainty pick better examples?
+
+  #given(..("apa_gen", "subset_rand").map(method => (of(method, "f1_a"), of(method, "ask_rate"))).flatten(), of("always_ask", "f1_a"), (apa, apa-rate, gold, gold-rate, always) => [
+    Kim et al. measure detection by the F1 of asking. On SituatedQA-Geo, APA has #apa.text, and training on
+    as many of the benchmark's labels has #gold.text. The two ask on #percent(apa-rate.value) and
+    #percent(gold-rate.value) of the questions, and asking on all of them scores #always.number.
+  ])
+  #says(
+    "apa", "apa_beats_random_selection",
+    whether: [APA detects ambiguity better], quantity: [its lead in F1],
+    supported: [APA does detect ambiguity better, and a coin that asks as often does not],
+    contradicted: [APA does not detect ambiguity better],
+    null: [a coin that asks as often as APA passes the same test], floor: [APA hardly asks at all],
+  )
+
+  #given(of("apa_fixed", "ask_auroc"), of("subset_rand", "ask_auroc"), (_, _) => [
+    APA differs from that rival in two ways: in which examples it selects, and in having the model word its
+    own clarifying questions. We therefore gave both the same few fixed sentences to ask with, which we
+    call _stock requests_, and compared them by
+    AUROC#see("apa", "selection").
+    #says(
+      "apa", "selection_improves_the_ranking",
+      whether: [APA's selection ranks Geo's questions better], quantity: [its gain in AUROC],
+      supported: [On Geo, APA's selection ranks the questions better], contradicted: [On Geo, APA's selection does not rank the questions better],
+      floor: [its rival ranks them no better than a coin],
+    )
+    #says(
+      "apa", "selection_improves_the_ranking_in_domain",
+      whether: [it does so on AmbigQA, on which both were trained], quantity: [its gain],
+      supported: [On AmbigQA, on which both were trained, it ranks them better], contradicted: [On AmbigQA, on which both were trained, it does not rank them better],
+      floor: [its rival ranks them no better than a coin],
+    )
+  ])
+
+  #shown("apa", "selection")[Selection or wording?]
+]

@@ -1,10 +1,35 @@
-Ali et al. @ali2026 put vision-language models in the listener's seat of a reference game, with the
-human descriptions that McDowell and Goodman @mcdowell2019 recorded. The listener sees three grids
-of colours, which are far apart, close together or split between the two, and must find the one
-that was described. One run measures a model's confidence, as its agreement with itself. Another
-lets it ask. They report that requests have little to do with uncertainty, and that a person's
-replies to them do not help.
+#import "facts.typ": *
 
-We add a measure of that alignment, a random asker with the same rate, and a _literal listener_: a
-small network that is trained on other games and asks when its probability is low. It is there to
-show what aligned asking looks like, so the paper's claims about requests should fail for it.
+#let summary = (`colorgrid`, [Colour grids], [Noticing], [Nothing: models are prompted])
+
+#let about = [
+  *Asking when unsure.* Ali et al. @ali2026 train nothing. They show a vision-language model three grids of
+  colours and a person's description of one, from games that McDowell and Goodman @mcdowell2019 recorded.
+  One run measures how unsure the model is, by how often its samples disagree. Another lets it ask. They
+  report that its questions have little to do with its uncertainty.
+]
+
+#let findings() = [
+  #let of(method, metric, ..more) = result("colorgrid", "colorgrid", method, metric, ..more)
+  == Does a model ask when it is unsure?
+
+  #given(of("baseline", "accuracy"), of("human", "accuracy"), (ours, people) => [
+    #model("colorgrid") picks the right one of the three grids with an accuracy of #ours.text. The people
+    who played the same rounds had #people.number.
+  ])
+  #says(
+    "colorgrid", "requests_ignore_uncertainty",
+    whether: [its questions ignore its uncertainty], quantity: [the AUROC with which uncertainty predicts asking],
+    supported: [Its questions have little to do with its uncertainty, as Ali et al. claim],
+    contradicted: [Its questions do follow its uncertainty, against Ali et al.'s claim],
+    floor: [the model is not shown to beat a guess, which is right one time in three],
+  )
+  #let control(method, metric) = of(method, metric, of: "literal_listener")
+  #given(control("baseline", "accuracy"), control("baseline", "uncertainty_auroc"), control("baseline", "accuracy_on_requests"), control("follow_up", "accuracy_on_requests"), (accuracy, aligned, before, after) => [
+    As a control we trained a small network to pick the grid, on other games, and made it ask whenever it is
+    unsure. It has an accuracy of #accuracy.number, and its uncertainty predicts its questions with an AUROC of
+    #aligned.text. On the rounds where it asks, its accuracy is #before.number before the reply and
+    #after.number after it. The control follows its uncertainty by design, so it only shows that the test can
+    recognise a model that does.
+  ])
+]

@@ -1,10 +1,58 @@
-Deng et al. @deng2026 set a small _clarifier_ beside a frozen agent that serves a simulated user in
-τ-bench @yao2024. After a tool result, the clarifier either stays silent or puts one question to the
-user. It is trained with DAPO @yu2025, and its reward is the information gain: how much the question
-and its answer raise the mean log-probability of the user's hidden goal. They report that this
-raises the success of several agents at little cost in steps.
+#import "facts.typ": *
 
-We first test the reward itself, with fixed exchanges that do and do not carry information, and
-measure the gain on held-out tasks under a frozen scorer. In the episodes we add the floor of an
-agent that does nothing, which τ-bench rewards on many tasks. Except in the demo, the training contexts come
-from what is very likely a third party's copy of the authors' release.
+#let summary = (`infogain`, [τ-bench], [Asking a useful question], [A reward for information])
+
+#let about = [
+  *Rewarding information.* Deng et al. @deng2026 set a small _clarifier_ beside an agent that serves a
+  simulated customer in τ-bench @yao2024. The clarifier either stays silent or puts one question to the
+  customer. It is trained with DAPO @yu2025, a form of GRPO. Its reward is the _information gain_: how much
+  more predictable the customer's hidden goal becomes after the question and its answer. They report that
+  the trained clarifier makes the agent succeed more often.
+]
+
+#let of(method, metric) = result("infogain", "contexts", method, metric)
+
+#let findings() = [
+  == Does a reward for information teach a useful question?
+
+  #says(
+    "infogain", "clarifier_raises_success",
+    whether: [the clarifier raises a real agent's success], quantity: [its gain in success],
+    supported: [The clarifier raises the agent's success, as Deng et al. claim],
+    contradicted: [The clarifier does not raise the agent's success],
+    floor: [the agent solves no task that calls for an action], null: [an untrained clarifier does so too],
+  )
+  #given(of("untrained", "information_gain"), of("infogain", "information_gain"), (before, after) => [
+    The reward can be tested without an agent, on logged dialogues of tasks that the clarifier never
+    trained on#see("infogain", "gain"). The information gain is #before.text before training and
+    #after.text after it.
+    #given(of("untrained", "ask_rate"), of("infogain", "ask_rate"), (seldom, often) => [
+      Silence gains nothing, and the clarifier's rate of asking goes from #percent(seldom.value) to
+      #percent(often.value).
+    ])
+    #given(of("constant_question", "information_gain"), constant => [
+      One fixed question, which is asked in every dialogue, gains #constant.text.
+    ])
+  ])
+  #says(
+    "infogain", "training_beats_a_constant_question",
+    whether: [the trained clarifier gains more than one fixed question does], quantity: [its lead],
+    supported: [So the clarifier has learnt to fit its question to the dialogue],
+    contradicted: [So the trained clarifier does no better than a question that ignores the dialogue],
+  )
+
+  #given(of("never_ask", "scripted_success"), of("useful_question", "scripted_success"), of("infogain", "scripted_success"), (silent, fixed, trained) => [
+    Information is not the same as help. We therefore scripted an agent that makes no mistakes, and succeeds
+    whenever the customer has named all that the goal needs. It succeeds in #percent(silent.value) of the
+    dialogues with no question, in #percent(fixed.value) with the most useful fixed question, and in
+    #percent(trained.value) with the trained clarifier's.
+    #says(
+      "infogain", "reward_teaches_a_useful_question",
+      whether: [the reward teaches a useful question], quantity: [the clarifier's lead over the fixed question],
+      supported: [So the reward teaches a question that is about as useful], contradicted: [So the reward has not taught the useful question],
+      floor: [no fixed question is shown to help that agent], null: [a clarifier without that training passes the same test],
+    )
+  ])
+
+  #shown("infogain", "gain")[What the reward pays for.]
+]

@@ -1,9 +1,108 @@
-Su and Healey @su2026 argue that supervised fine-tuning (SFT) soon teaches a model when to ask, but
-that its final answer stays poor even after the right action. They test this on PACIFIC
-@deng2022, a set of dialogues about financial tables that is built on TAT-QA @zhu2021. For each
-query, the model either answers or asks. If it asks, the user replies and the model answers.
+#import "facts.typ": *
 
-We add three things. The first is a set of trivial policies. The second is two further ways to
-train, DPO on pairs that contrast the two actions and GRPO on a reward for the right action and
-the right answer. The third is a control that puts each query in its self-contained wording, which
-tells a failure to use the reply from a question that is simply too hard.
+#let summary = (`pacific`, [PACIFIC], [Using the reply], [Labelled dialogues])
+
+#let about = [
+  *Answering after the reply.* Su and Healey @su2026 use PACIFIC @deng2022, a set of dialogues about
+  financial tables that is built on TAT-QA @zhu2021. For each request, the model either answers or asks.
+  If it asks, the user replies and the model answers. They find that SFT soon teaches a model _when_ to
+  ask, but that its answer after the reply stays poor. So they hold that using the reply is the hard part.
+]
+
+#let example(said) = [
+  Here is what our fine-tuned #model("pacific") does with a small table. We invented the table, in the
+  form of the PACIFIC benchmark, and the model's words are its own.
+
+  #block(inset: 9pt, fill: luma(246), width: 100%, breakable: false, grid(
+    columns: (2fr, 3fr),
+    gutter: 1em,
+    {
+      let (title, rows) = said.report.split("\n\n")
+      let cells = rows.split("\n").map(row => row.split("|"))
+      text(9pt)[#title #table(columns: cells.first().len(), stroke: none, inset: 2.5pt, column-gutter: 6pt, ..cells.flatten())]
+    },
+    text(9.5pt, grid(
+      columns: 2,
+      gutter: 0.8em,
+      [*User*], said.request, [*Model*], said.question, [*User*], said.reply, [*Model*], said.answer,
+      emph[Right answer], emph(said.reference.trim("Answer: ", at: start)),
+    )),
+  ))
+
+  #if said.chose_to_ask [The request fits more than one cell, and the model chose to ask.] else [
+    The request fits more than one cell. Left to itself the model would have guessed, so here it was made
+    to ask.
+  ]
+  Whether that helps depends on the question, and on the answer that follows.
+]
+
+#let of(method, metric, ..more) = result("pacific", "pacific", method, metric, ..more)
+
+#let findings() = [
+  == Does training teach more than how often to ask?
+
+  #given(of("base", "macro_f1"), of("sft", "macro_f1"), of("base", "ask_rate"), of("sft", "ask_rate"), (before, after, seldom, often) => [
+    On PACIFIC, the untrained model asks on #percent(seldom.value) of the requests, and has a macro F1
+    of #before.text. After SFT it asks on #percent(often.value) of them, and has #after.text#see("pacific", "post_training").
+  ])
+  #says(
+    "pacific", "sft_improves_the_ranking",
+    whether: [SFT also ranks the requests better], quantity: [its gain in AUROC],
+    supported: [That is more than a change of habit, since SFT also ranks the requests better],
+    contradicted: [That is only a change of habit, since SFT ranks the requests no better],
+  )
+  DPO and GRPO start from the SFT model.
+  #for (name, method) in (dpo_improves_the_ranking: "DPO", grpo_improves_the_ranking: "GRPO") [
+    #says(
+      "pacific", name,
+      whether: [#method improves that ranking], quantity: [its gain in AUROC],
+      supported: [#method improves the ranking further], contradicted: [#method adds nothing of note to the ranking],
+    )
+  ]
+  #given(settings("pacific").dpo_dialogues, settings("pacific").grpo_dialogues, (pairs, games) => [
+    They train on only #pairs and #games dialogues here, so this is a finding about a small budget.
+  ])
+
+  #shown("pacific", "post_training")[What each kind of training changes.]
+
+  == Is the reply used?
+
+  #given(of("sft", "final_accuracy_conditional", slice: "ambiguous"), of("sft", "final_accuracy", slice: "unambiguous"), (asked, clear) => [
+    Where the SFT model rightly asks, its answer after the reply has an accuracy of #asked.text. On
+    requests that were clear from the start, it has #clear.text.
+  ])
+  #says(
+    "pacific", "answers_stay_poor",
+    whether: [answers stay poor after a clarification, as Su and Healey claim], quantity: [that accuracy],
+    supported: [So answers do stay poor after a clarification, as Su and Healey claim],
+    contradicted: [So answers do not stay poor after a clarification, against Su and Healey's claim],
+    floor: [the model can hardly answer at all], null: [its answers to clear requests are poor too],
+  )
+
+  #given(claim("pacific", "reply_is_used"), ladder => {
+    let spans(method) = result("pacific", "pacific_spans", method, "final_accuracy", of: ladder.model)
+    given(spans("true_reply"), spans("no_reply"), spans("shuffled_reply"), spans("self_contained"), (real, without, other, whole) => [
+      To tell a failure to use the reply from a failure to answer, we made the task easier and
+      #if ladder.model == model("pacific") [took the untrained model] else [took larger, untrained models].
+      We kept the #real.items ambiguous requests whose answer can be copied from the report, and supplied
+      the data's own clarifying question#see("pacific", "reply_use"). #ladder.model is right on
+      #real.number of them with the true reply, on #other.number with the reply to another request, and on
+      #without.number with none. Given the request in full from the start, it is right on #whole.number.
+      #says(
+        "pacific", "reply_is_used",
+        whether: [the reply is used], quantity: [the gain from the true reply],
+        supported: [So this model does use the reply], contradicted: [So this model does not use the reply],
+        floor: [the model can hardly answer even the full request], null: [a wrong reply helps too],
+      )
+      #says(
+        "pacific", "spans_stay_poor",
+        whether: [most answers are still wrong because of the clarification], quantity: [the accuracy],
+        supported: [Most of its answers are still wrong], contradicted: [Most of its answers are then right],
+        floor: [the model can hardly answer even the full request],
+        null: [most answers to the full request are wrong too],
+      )
+    ])
+  })
+
+  #shown("pacific", "reply_use")[Whether the reply is used.]
+]

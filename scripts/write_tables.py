@@ -100,19 +100,31 @@ def colorgrid_claims():
     )
 
 
+def timings():
+    rows = pd.read_csv(PROJECT / "benchmarks/results.csv")
+    return rows.assign(
+        task="`" + rows["task"] + "`", model=rows["model"].str.removesuffix("-Instruct")
+    )
+
+
 def speed():
-    rows = pd.read_csv(PROJECT / "benchmarks/results.csv").sort_values(
-        ["task", "peer"], kind="stable"
-    )
-    shares = {at: f"{share:.0%}" for at, share in rows["our_share_of_peak"].dropna().items()}
     return pd.DataFrame(
-        {"Task": f"`{row.task}`", "Model": row.model.removesuffix("-Instruct"), "Peer": row.peer}
-        | {"Run on": f"{row.device}, {row.dialogues} dialogues"}
+        {"Task": row.task, "Model": row.model, "Peer": row.peer}
         | {"Peer, s": f"{row.peer_seconds:.0f}", "Ours, s": f"{row.our_seconds:.0f}"}
-        | {"Ratio": f"{row.ratio:.1f}", "Our share of the peak": shares.get(row.Index, NOTHING)}
+        | {"Ratio": f"{row.ratio:.2f}", "Our share of the peak": f"{row.our_share_of_peak:.0%}"}
         | {"Peer, MB": f"{row.peer_peak_mb:,}", "Ours, MB": f"{row.our_peak_mb:,}"}
-        for row in rows.itertuples()
+        for row in timings().itertuples()
     )
+
+
+def profile():
+    kinds = {
+        f"time_in_{kind}": kind.capitalize()
+        for kind in ("products", "attention", "elementwise", "python")
+    }
+    rows = timings().dropna(subset=list(kinds)).drop_duplicates(["task", "model"])
+    shown = rows[["task", "model"]].join(rows[list(kinds)].map("{:.0%}".format))
+    return shown.rename(columns={"task": "Task", "model": "Model"} | kinds)
 
 
 def scaling():
@@ -122,6 +134,24 @@ def scaling():
         | {"Ratio": f"{row.ratio:.1f}", "Peak MB": f"{row.peak_mb:.0f}"}
         for row in rows.itertuples()
     )
+
+
+def coverage():
+    titles = {"groups": "Groups", "seeds": "Seeds"}
+    shares = {
+        "covers_these_models": "Covers these models' gap",
+        "covers_the_method": "Covers the method's",
+        "supported_with_no_effect": "Supported with no effect",
+        "power": "Finds the detectable effect",
+    }
+    rows = pd.read_csv(PROJECT / "benchmarks/coverage.csv")
+    shown = rows[list(titles)].join(rows[list(shares)].map("{:.1%}".format))
+    return shown.rename(columns=titles | shares)
+
+
+def large_file():
+    titles = {"file": "File", "file_mb": "MB", "seconds": "Seconds", "peak_mb": "Peak MB"}
+    return pd.read_csv(PROJECT / "benchmarks/large_file.csv").rename(columns=titles)
 
 
 def estimates():
@@ -164,12 +194,13 @@ TABLES = {
     "apa": lambda: by_method(
         "apa",
         "direct ambig_aware sample_rep self_ask subset_rand subset_ent full_set honesty_tuned "
-        "apa_fixed apa_gen apa_dpo always_ask",
+        "apa_fixed apa_gen always_ask shortcut",
         {
             "AmbigQA F1a": ("ambigqa", "f1_a"),
+            "AmbigQA AUROC": ("ambigqa", "ask_auroc"),
             "Geo F1u": ("situatedqa_geo", "f1_u"),
             "Geo F1a": ("situatedqa_geo", "f1_a"),
-            "Temp F1u": ("situatedqa_temp", "f1_u"),
+            "Geo AUROC": ("situatedqa_geo", "ask_auroc"),
             "Temp F1a": ("situatedqa_temp", "f1_a"),
         },
     ),
@@ -183,7 +214,8 @@ TABLES = {
         },
     ),
     **{f"{name}_claims": partial(claims, name) for name in ("pacific", "bace", "apa", "infogain")},
-    **{make.__name__: make for make in (colorgrid, colorgrid_claims, speed, scaling, estimates)},
+    **{make.__name__: make for make in (colorgrid, colorgrid_claims, estimates)},
+    **{make.__name__: make for make in (speed, profile, scaling, large_file, coverage)},
 }
 
 

@@ -16,7 +16,7 @@ from whentoask.pipeline.readiness import fetch, obstacles, try_models
 from whentoask.planning.model_downloads import ModelDownload
 
 ENDPOINT = {"url": "http://127.0.0.1:1/v1", "model": "m"}
-TEXT = ["pacific", "bace", "apa", "infogain"]
+TEXT = ["pacific", "bace", "apa", "infogain", "matrix"]
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_new_entry_joins_what_suits_it_and_changes_no_other_job(plan_with, tin
     assert joined(plan_with({"path": tiny(), "studies": "bace"})) == ["bace"]
     assert joined(plan_with({"path": tiny(), "vision": {}})) == ["colorgrid"]
     served = plan_with({"endpoint": ENDPOINT, "vision": {}}, "laptop")
-    assert len(joined(served)) == 5
+    assert len(joined(served)) == 6
     assert {job.stage for job in its_jobs(served)} == {"predict"}
     assert joined(plan_with({"endpoint": ENDPOINT}, studies={"pacific": {"judge": "mine"}})) == []
 
@@ -134,6 +134,16 @@ def test_a_model_that_cannot_serve_is_found_before_any_job(
     plan = plan_with({"path": "model", "studies": "pacific"})
     with pytest.raises(UserError, match=f"mine in pacific: .*{message}"):
         try_models(plan, its_jobs(plan))
+
+
+def test_a_borrowed_job_is_tried_without_the_study_that_lends_it(plan_with, tiny, tmp_path):
+    without_stops(shutil.copytree(tiny(), tmp_path / "model"))
+    models = {"models": ["mine"]}
+    plan_with({"path": "model"}, "laptop", studies={"pacific": models, "matrix": models})
+    plan = Plan("laptop", ["matrix"], tmp_path / "mine.yaml")
+    borrowed = [job for job in its_jobs(plan) if job.study == "pacific"]
+    with pytest.raises(UserError, match=r"mine in matrix: .*no stop token"):
+        try_models(plan, borrowed)
 
 
 @pytest.mark.parametrize("has_template", [True, False])

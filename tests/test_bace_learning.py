@@ -22,6 +22,7 @@ from whentoask.environments.reference_game.play import play
 from whentoask.environments.reference_game.rules import Stakes, View
 from whentoask.environments.reference_game.speakers import Speaker
 from whentoask.methods.critics import archer, bace
+from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.chooser import Chooser, Reader, branch_values
 from whentoask.methods.critics.critic import Critic
@@ -40,6 +41,7 @@ pytestmark = pytest.mark.slow
 STAKES, VIEW = Stakes(max_questions=1), View(history=0, described=0)
 PROPOSALS = Proposals(samples=1, temperature=0.1, max_new_tokens=16)
 GAMES = [episode("a", name="one"), *(episode("abc", at, f"three {at}") for at in range(3))]
+ARENA = arena_of(STAKES, VIEW, None)
 STARTS = [State.of(game, STAKES) for game in GAMES]
 
 
@@ -91,7 +93,7 @@ def test_baces_critic_converges_to_the_optimal_values(task, workspace, tmp_path)
     bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
     critic, reader = (
         Critic.load(space.out),
-        Reader(Backbone(task["model"], PROPOSALS, 0, None), VIEW),
+        Reader(Backbone(task["model"], PROPOSALS, 0, None), ARENA),
     )
     one, two = branch_values(critic, reader.forks(STARTS[:2])).tolist()
     assert [*one, two[0]] == pytest.approx([0.9, 1, 0.9], abs=0.04)
@@ -123,10 +125,10 @@ def archer_settings(**changes):
 def test_archers_actor_learns_and_its_critic_converges_to_the_optimal_values(
     task, workspace, tmp_path
 ):
-    reader = Reader(Backbone(task["model"], PROPOSALS, 0, None), VIEW)
+    reader = Reader(Backbone(task["model"], PROPOSALS, 0, None), ARENA)
     settings = archer_settings()
     policy = Policy(task["model"], settings, seed=1)
-    trainer = archer.ArcherTrainer(policy, reader, GAMES, STAKES, settings)
+    trainer = archer.ArcherTrainer(policy, reader, STARTS, settings)
     trainer.fit(Checkpoints(tmp_path / "learning"))
     # At a constant rate the critic never settles, so it ends slowly, with the actor at rest.
     trainer.settings = archer_settings(rounds=15, warm_rounds=15, replayed=400, steps_per_round=300)
@@ -192,7 +194,9 @@ def test_grpo_raises_the_return(task, workspace, tmp_path):
 def test_hidden_states_are_those_of_stock_transformers(task):
     backbone = Backbone(task["model"], PROPOSALS, 0, None)
     chats = [prompts.chat(state, VIEW) for state in STARTS[:2]]
-    backbone.proposals(chats)  # so that they come partly from stored keys and values
+    backbone.proposals(
+        chats, ARENA.openings
+    )  # so that they come partly from stored keys and values
     said = [ask("brand"), ""]
     for chat, text, ours in zip(chats, said, backbone.hidden(chats, said), strict=True):
         tokens = backbone.model.format.prompt([*chat, {"role": "assistant", "content": text}])

@@ -1,5 +1,7 @@
 """Tokens for real chat templates, as TRL ships them."""
 
+import shutil
+
 import pytest
 
 from whentoask.core.errors import UserError
@@ -44,7 +46,9 @@ def test_a_target_that_does_not_fit_is_an_error_and_is_never_cut(tiny):
         ChatFormat(tiny()).continuation(CHAT, "7 " * 1000, ends_turn=True)
 
 
-def test_a_template_that_tells_the_date_always_tells_the_same_one(tiny):
-    chat_format = ChatFormat(tiny())
-    chat_format.tokenizer.chat_template = "Today is {{ strftime_now('%d %B %Y') }}."
-    assert chat_format.tokenizer.decode(chat_format.prompt(CHAT)) == "Today is 01 January 2026."
+def test_a_template_that_tells_the_date_always_tells_the_same_one(tiny, tmp_path):
+    template = shutil.copytree(tiny(), tmp_path / "model") / "chat_template.jinja"
+    template.write_text("Today is {{ strftime_now('%d %B %Y') }}." + template.read_text())
+    chat_format = ChatFormat(template.parent)
+    prompt = chat_format.tokenizer.decode(chat_format.prompt(CHAT))
+    assert prompt.startswith("Today is 01 January 2026.")

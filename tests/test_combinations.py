@@ -32,7 +32,7 @@ def test_apa_and_sample_rep_run_on_pacific(tiny, tmp_path, workspace):
     write(data := workspace())
     fold(train := workspace(), data.out / "demo.json", skip=12, take=2)
     posed = Dialogues().posed(
-        read_records(train.out / "dialogues.jsonl", Dialogue), Dialogues.must_answer
+        read_records(train.out / "dialogues.jsonl", Dialogue), Dialogues().must_answer
     )
     model = taught(tiny(), tmp_path, [(query.chat, query.answer) for query in posed], epochs=60)
     folds = {"train": {"dialogues": 2}}
@@ -63,7 +63,8 @@ def test_dpo_and_grpo_run_on_ambigqa(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("study", "method", "reason"),
     [
-        ("pacific", "bace", "a list of candidates"),
+        ("pacific", "procot", "a list of candidates"),
+        ("apa", "bace", "candidate readings"),
         ("bace", "sample_rep", "questions that are answered in words"),
         ("colorgrid", "sft", "training items that show when to ask"),
     ],

@@ -34,7 +34,7 @@ def pacific(settings):
         (pacific("methods: [SFT]"), "Did you mean 'sft'"),
         (pacific("methods: [sft, sft]"), "twice"),
         ("studies: {pacfic: {}}", "unknown study 'pacfic'. Did you mean 'pacific'"),
-        (pacific("folds: {dev: {file: validation.json}}"), "'pacific/validation.json'"),
+        (pacific("folds: {test: {file: validation.json}}"), "'pacific/validation.json'"),
         (pacific("folds: {test: {dialogues: null}}"), "only the last fold"),
         (pacific("folds: {test: {file: demo}}"), "only for --scale demo"),
         (pacific("sft: {learning_rate: .nan}"), "learning_rate: .*finite"),

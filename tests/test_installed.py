@@ -10,12 +10,23 @@ import pytest
 from helpers.project import COPIED
 
 from whentoask.core.layout import PROJECT
+from whentoask.core.yaml_files import read_yaml
 
 pytestmark = pytest.mark.slow
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
-WITHOUT_TRAINING = "import sys; sys.modules.update(torch=None, trl=None, transformers=None)"
+WITHOUT_TRAINING = """
+import importlib.util, sys
+
+class Absent:
+    def find_spec(name, path, target=None):
+        if name in ("torch", "trl", "transformers"):
+            raise ModuleNotFoundError(name=name)
+
+find = importlib.util.find_spec
+importlib.util.find_spec = lambda name, *more: None if name == "torch" else find(name, *more)
+sys.meta_path.insert(0, Absent)"""
 
 
 def call(*command, succeeds=True, **options):
@@ -49,7 +60,7 @@ class Installed:
         return {path: path.stat().st_mtime_ns for path in files if path.is_file()}
 
     def whentoask(self, *arguments, before="pass", **options):
-        command = [sys.executable, "-c", f"{before}; from whentoask.cli import main; main()"]
+        command = [sys.executable, "-c", f"{before}\nfrom whentoask.cli import main; main()"]
         environment = os.environ | {"PYTHONPATH": str(self.package)}
         return call(*command, *arguments, cwd=self.folder, env=environment, **options)
 
@@ -61,13 +72,25 @@ class Installed:
         return "run", "pacific", "--config", "mine.yaml", "--without", "SmolLM2-135M-Instruct"
 
 
-def test_a_wheel_runs_a_study_to_its_paper(clone, tiny, tmp_path):
+def test_a_wheel_runs_the_example_plug_ins_on_two_benchmarks_to_a_paper(clone, tiny, tmp_path):
     call(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, clone)
     installed = Installed(next(tmp_path.glob("*.whl")), tmp_path)
-    assert "whentoask run --scale laptop" in installed.whentoask(*installed.configure(tiny()))
-    assert (installed.folder / "results/demo/paper.pdf").read_bytes().startswith(b"%PDF")
-    example = installed.package / "whentoask/project/examples/notices.csv"
-    assert installed.whentoask("validate", example).startswith("72 items")
+    examples = installed.package / "whentoask/project/examples"
+    config = {
+        "plugins": [
+            str(examples / name) for name in read_yaml(examples / "plugins.yaml")["plugins"]
+        ],
+        "models": {"tiny": {"path": str(tiny())}},
+        "studies": {study: {"methods": ["sft"]} for study in ("pacific", "bace")},
+    }
+    (installed.folder / "mine.yaml").write_text(json.dumps(config))
+    options = "--config", "mine.yaml", "--without", "SmolLM2-135M-Instruct", "--name", "plugins"
+    printed = installed.whentoask("run", "pacific", "bace", *options)
+    assert "whentoask run --scale laptop" in printed
+    assert [printed.count(name) for name in ("costly questions", "Majority vote", "SFT")] == [2] * 3
+    results = installed.folder / "results/demo/named/plugins"
+    assert (results / "paper.pdf").read_bytes().startswith(b"%PDF")
+    assert installed.whentoask("validate", examples / "notices.csv").startswith("72 items")
     assert installed.files() == installed.as_installed
 
 
@@ -77,6 +100,13 @@ def test_from_a_git_url_it_reports_without_torch_and_records_its_commit(clone, t
     assert "`train` extra" in installed.whentoask(*run, before=WITHOUT_TRAINING, succeeds=False)
     only = ["--only", "infogain/gain"]
     assert "gain.pdf" in installed.whentoask("report", *only, before=WITHOUT_TRAINING)
+
+    demo = "pacific", "--scale", "demo"
+    installed.whentoask("items", *demo, "--to", "a.jsonl", before=WITHOUT_TRAINING)
+    file = installed.folder / "a.jsonl"
+    file.write_text(file.read_text().replace('"messages"', '"asked": false, "messages"'))
+    scoring = "score", "a.jsonl", "--to", "scored", "--benchmark", *demo
+    assert "Always ask" in installed.whentoask(*scoring, before=WITHOUT_TRAINING)
 
     first = installed.whentoask("plan", *run[1:]).partition(":")[0].replace(" ", "/")
     installed.whentoask("make", f"results/demo/runs/{first}", "--config", "mine.yaml")

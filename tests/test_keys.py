@@ -17,7 +17,7 @@ def changed_jobs(tmp_path, overrides, scale="laptop"):
     [
         ("dpo: {learning_rate: 0.1}", {"train dpo", "predict dpo_test"}),
         ("grpo: {learning_rate: 0.1}", {"train grpo", "predict grpo_test"}),
-        ("methods_on_dev: [sft, dpo]", {"predict dpo_dev"}),
+        ("methods_on_dev: [dpo]", {"prepare dev", "predict dpo_dev"}),
         ("methods: [base, sft]", set()),
     ],
 )

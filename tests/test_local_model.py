@@ -11,7 +11,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
-from whentoask.models import attention
+from whentoask.models import attention, masked
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.likelihood import score_pass
@@ -26,7 +26,8 @@ CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setitem(attention.QUERIES_PER_BLOCK, "cpu", 32)
+    monkeypatch.setitem(masked.QUERIES_PER_BLOCK, "cpu", 32)
+    monkeypatch.setattr(masked, "SHORTEST_GAP", 8)
 
 
 def stock_network(folder):

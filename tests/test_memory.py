@@ -19,7 +19,6 @@ from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.config import load_config
-from whentoask.report.ledger import read_ledger
 
 CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 MODELS = load_config("paper").models
@@ -82,12 +81,13 @@ def test_advice_names_only_what_is_not_done_yet(plan_on_cards):
 def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_cards):
     plan = plan_on_cards("gpu", [], 24)
     estimates, jobs = Estimates(plan), list(plan.jobs.values())
-    assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain"]
+    assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain", "matrix"]
     assert not any("endpoint" in source for job in jobs for source in job.models.values())
     assert not obstacles(plan, jobs)
     assert max(estimates.of(job).card_gb for job in jobs) < 24
-    assert 10 < sum(estimates.seconds(job) for job in jobs if job.models) / 3600 < 14
-    assert all("one_card" in read_ledger(name).departures_at("gpu") for name in plan.studies)
+    assert 10 < sum(estimates.seconds(job) for job in jobs if job.models) / 3600 < 15
+    replicated = [study.ledger for study in plan.studies.values() if study.ledger.paper]
+    assert all(ledger.departures["one_card"].scales == ["gpu"] for ledger in replicated)
 
 
 def test_roles_with_the_same_weights_share_one_copy(tiny, tmp_path):

@@ -1,18 +1,25 @@
 """A user's file reads the same however it was saved, or its fault is named with its line."""
 
 import csv
+import gzip
 import io
 import json
 
+import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.benchmarks.user_file.reader import read_dataset
 from whentoask.cli.validate import print_validation
 from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES
-from whentoask.environments.items.records import Item
+from whentoask.environments.items.reading import stored
+from whentoask.environments.items.reading.dataset import read_dataset
+from whentoask.environments.items.reading.layout import Layout
+from whentoask.pipeline.cluster.needs import Needs
+from whentoask.pipeline.execute import execute
+from whentoask.pipeline.plan import Plan
 
 EXAMPLE = EXAMPLES / "notices.csv"
 HEADER, *BODY = csv.reader(EXAMPLE.read_text().splitlines())
@@ -28,10 +35,24 @@ def saved(tmp_path):
     return save
 
 
+def read(path, **options):
+    return read_dataset(Layout(path=path, **options))
+
+
 def as_csv(rows, **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(rows)
     return text.getvalue()
+
+
+def as_workbook(rows):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for cell in (cell for row in book.active.rows for cell in row if cell.data_type == "f"):
+        cell.data_type = "s"
+    book.save(content)
+    return content.getvalue()
 
 
 def labelled(yes, no):
@@ -51,19 +72,24 @@ VARIANTS = {
     "reordered.csv": as_csv([[*row[::-1], "note"] for row in [HEADER, *BODY]]),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, OBJECTS)),
     "array.json": json.dumps(OBJECTS, indent=1),
+    "wrapped.json": json.dumps({"version": 2, "data": OBJECTS}),
+    "packed.csv.gz": gzip.compress(as_csv([HEADER, *BODY]).encode()),
+    "packed.jsonl.gz": gzip.compress("\n".join(map(json.dumps, OBJECTS)).encode()),
+    "table.parquet": pd.DataFrame(OBJECTS).to_parquet(),
+    "book.xlsx": as_workbook([["My data"], [], HEADER, *labelled(True, False)]),
 }
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, name):
-    assert read_dataset(saved(VARIANTS[name], name), {}).splits == read_dataset(EXAMPLE, {}).splits
+    assert read(saved(VARIANTS[name], name)).splits == read(EXAMPLE).splits
 
 
 def test_answers_stay_as_typed(saved):
-    answers = {answer for item in read_dataset(EXAMPLE, {}).items for answer in item.answers}
+    answers = {answer for item in read(EXAMPLE).items for answer in item.answers}
     assert {"007", "NA", "1,000", "=1+1", "7:30"} <= answers
     line = '{"question": "q", "ambiguous": 0, "answer": [1.50, 1e3, "null"]}'
-    assert read_dataset(saved(line, "a.jsonl"), {}).items[0].answers == ["1.50", "1e3", "null"]
+    assert read(saved(line, "a.jsonl")).items[0].answers == ["1.50", "1e3", "null"]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -75,7 +101,7 @@ def test_any_text_survives_any_separator(tmp_path_factory, answers, separator):
     rows = [[f"q{at}", "no", answer] for at, answer in enumerate(answers)]
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text(as_csv([SMALL.split(","), *rows], delimiter=separator), newline="")
-    items = sorted(read_dataset(path, {}).items, key=lambda item: item.question)
+    items = sorted(read(path).items, key=lambda item: item.question)
     assert [item.answers for item in items] == [[answer.strip()] for answer in answers]
 
 
@@ -92,10 +118,9 @@ def test_every_problem_is_listed_with_its_line(saved):
         "e,k,test,How many?,no,1,000",
     ]
     with pytest.raises(UserError) as refusal:
-        read_dataset(saved("\n".join(rows)), {})
+        read(saved("\n".join(rows)))
     assert str(refusal.value).splitlines()[1:] == [
         "  line 4: the id 'a' is on line 2 too",
-        "  line 6: the group 'g' leaks: it is in test here, and in train on line 2",
         "  line 7: `ambiguous` must be yes or no, not 'maybe'",
         "  line 8: `question` is empty",
         "  line 8: `answer` is empty, and the question is not ambiguous",
@@ -118,8 +143,10 @@ def test_every_problem_is_listed_with_its_line(saved):
         ("a.csv", f"{SMALL},id\nq,no,1,row 2\nr,no,1,", "line 3: the id 'row 2'"),
         ("a.csv", "", "no header row"),
         ("a.csv", f"{SMALL},split\nq,no,1,train", "nothing to test on"),
-        ("a.csv", f"{SMALL},split\nq,no,1,train\nQ,no,1,test", "same question and context leaks"),
-        ("a.xlsx", "", "CSV UTF-8"),
+        ("a.xls", "", "CSV UTF-8"),
+        ("a.xlsx", "text", "a.xlsx"),
+        ("a.parquet", "text", "not a sound Parquet"),
+        ("a.csv.gz", "text", "a.csv.gz"),
         ("a.jsonl", '\n{"question": "q",\n', "line 2: it is not valid JSON"),
         ("a.jsonl", '{"question": {}, "ambiguous": 0, "answer": 1}', "`question` must be text"),
         ("a.jsonl", '{"a":' * 100_000, "nested too deeply"),
@@ -128,23 +155,23 @@ def test_every_problem_is_listed_with_its_line(saved):
 )
 def test_what_cannot_be_read_for_certain_is_named(saved, name, content, message):
     with pytest.raises(UserError, match=f"(?s){message}"):
-        read_dataset(saved(content, name), {})
+        read(saved(content, name))
 
 
 def test_drawn_splits_keep_groups_whole_and_ignore_the_order_of_rows(saved):
     rows = [row[:2] + row[3:] for row in [HEADER, *BODY]]
-    splits = read_dataset(saved(as_csv(rows)), {}).splits
+    splits = read(saved(as_csv(rows))).splits
     groups = {name: {item.group for item in items} for name, items in splits.items()}
     assert {name: len(own) for name, own in groups.items()} == {"train": 15, "dev": 3, "test": 6}
-    assert read_dataset(saved(as_csv([rows[0], *rows[:0:-1]])), {}).splits == splits
+    assert read(saved(as_csv([rows[0], *rows[:0:-1]]))).splits == splits
 
 
 def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
-    print_validation(EXAMPLE, [])
+    print_validation(Layout(path=EXAMPLE, columns={}))
     assert capsys.readouterr().out.startswith("72 items, 24 ambiguous\n")
     rows = [f"q{at},{at % 2},{'' if at % 2 else 'a'},x" for at in range(20)]
     mine = saved("\n".join(["My Prompt,ambiguous,answer,notes", *rows]))
-    print_validation(mine, ["question=my prompt"])
+    print_validation(Layout(path=mine, columns={"question": "my prompt"}))
     printed = capsys.readouterr().out
     for expected in (
         "20 items, 10 ambiguous",
@@ -154,27 +181,78 @@ def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
     ):
         assert expected in printed
     with pytest.raises(UserError, match="Did you mean 'question'"):
-        print_validation(mine, ["qestion=my prompt"])
-    with pytest.raises(UserError, match="both `reply` and `answer`"):
-        print_validation(mine, ["reply=answer"])
+        print_validation(Layout(path=mine, columns={"qestion": "my prompt"}))
+    with pytest.raises(UserError, match="both `reply` and `ambiguous`"):
+        print_validation(Layout(path=mine, columns={"reply": "ambiguous"}))
 
 
-@pytest.mark.parametrize(
-    ("answer", "said", "right"),
-    [
-        ("007", "Answer: The code is 007.", True),
-        ("007", "Answer: 7", False),
-        ("5", "Answer: -5, 1.5, 15 or 5,000", False),
-        ("NA", "Answer: na", True),
-        ("NA", "Answer: banana", False),
-        ("1,000", "Answer: $1,000", True),
-        ("4", "Clarify: 4?", False),
-        ("5", "Answer: .5, 1/5, 5/6 or 5-7", False),
-        ("A", "Answer: B is a better choice", False),
-        ("B", "Answer: (B) is a better choice", True),
-        ("no", "Answer: Yes, there is no doubt", False),
-    ],
-)
-def test_an_answer_must_be_there_whole(answer, said, right):
-    fields = dict.fromkeys(["id", "question", "self_contained", "group", "context"], "")
-    assert Item(**fields, answers=[answer]).is_met_by(said) == right
+def test_what_would_leak_from_the_test_split_is_left_out_of_training(saved):
+    rows = ["q,no,1,test,g", "Q,no,1,train,h", "r,no,1,train,g", "s,no,1,train,i"]
+    dataset = read(saved("\n".join([f"{SMALL},split,group", *rows])))
+    assert [item.question for item in dataset.splits["train"]] == ["s"]
+    assert "2 rows are left out of training" in dataset.remarks[0]
+
+
+NESTED = [
+    {
+        "turn": {"text": "Where is it?"},
+        "kind": "vague",
+        "before": [{"question": "What is there?", "answer": "A kite and a map."}],
+        "options": [{"said": "The kite.", "then": "shed"}, {"said": "The map.", "then": "van"}],
+        "source": "tales",
+    },
+    {
+        "turn": {"text": "Where is the map?"},
+        "kind": "plain",
+        "answer": ["van", "car"],
+        "source": "news",
+    },
+]
+
+
+def test_nested_fields_named_labels_a_history_readings_and_slices(saved):
+    columns = {"question": "turn.text", "ambiguous": "kind", "history": "before"}
+    columns |= {"reply": "options.said", "answer_after_reply": "options.then"}
+    file = saved(json.dumps({"rows": NESTED}), "a.json")
+    vague, plain = read(file, columns=columns, ambiguous_when=["Vague"], slices=["source"]).items
+    assert [turn["content"] for turn in vague.history] == ["What is there?", "A kite and a map."]
+    assert (vague.recorded_reply, *vague.answers) in [("The kite.", "shed"), ("The map.", "van")]
+    assert (plain.clarification, plain.answers, plain.slices) == (
+        None,
+        ["van", "car"],
+        ["source=news"],
+    )
+
+    with pytest.raises(UserError, match=r"'vague' \(1\), 'plain' \(1\).*--ambiguous-when vague"):
+        read(file, columns=columns)
+    with pytest.raises(UserError, match="No row has the label 'vage'"):
+        read(file, columns=columns, ambiguous_when=["vage"])
+
+
+def test_a_data_set_that_the_datasets_library_loads_reads_like_its_file(tmp_path, monkeypatch):
+    """The library takes a folder in a repository's place, and reads it by the same rules."""
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (repository := tmp_path / "notices").mkdir()
+    for split, rows in pd.DataFrame(OBJECTS).groupby("split"):
+        rows.drop(columns="split").to_parquet(repository / f"{split}.parquet")
+    assert read_dataset(Layout(hub=str(repository))).splits == read(EXAMPLE).splits
+
+
+def test_a_run_parses_a_file_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    calls = []
+    monkeypatch.setattr(
+        stored, "read_dataset", lambda given: calls.append(1) or read_dataset(given)
+    )
+    (file := tmp_path / "mine.csv").write_bytes(EXAMPLE.read_bytes())
+    (config := tmp_path / "mine.yaml").write_text(
+        "studies: {own: {datasets: {a: {path: mine.csv}}}}"
+    )
+    for _ in range(2):  # each of a run's processes makes the plan
+        jobs = Plan("demo", ["own"], config).jobs.values()
+    for job in (job for job in jobs if job.step.name == "prepare.user_file"):
+        execute(job, Needs())
+    assert len(calls) == 1
+    file.write_text(file.read_text().replace("7:30", "8:30"))
+    Plan("demo", ["own"], config)
+    assert len(calls) == 2

@@ -61,10 +61,11 @@ def test_the_real_file_has_its_known_counts(shared):
     assert (len(dialogues), len(queries), ambiguous, left_out) == (277, 1662, 320, 0)
 
 
-def test_the_laptop_folds_share_no_dialogue(shared, workspace):
+def test_the_laptop_folds_share_no_dialogue(shared, workspace, tmp_path):
     folds = {}
-    for job in Plan("laptop", ["pacific"]).jobs.values():
-        if job.step.name == "prepare.pacific":
+    (mine := tmp_path / "mine.yaml").write_text("studies: {pacific: {methods_on_dev: [sft]}}")
+    for job in Plan("laptop", ["pacific"], mine).jobs.values():
+        if job.step.name == "prepare.pacific" and job.name.startswith(("train", "dev", "test")):
             run, where = workspace(), {"file": shared / "data/pacific/validation.json"}
             fold(run, **job.values | where)
             ids = {dialogue.id for dialogue in read_records(run.out / "dialogues.jsonl", Dialogue)}

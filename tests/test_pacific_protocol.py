@@ -5,13 +5,13 @@ from helpers.server import chat_response, serving
 
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.benchmarks.pacific.environment import Dialogues
-from whentoask.benchmarks.pacific.judge import judge
 from whentoask.benchmarks.pacific.prompts import posed
 from whentoask.benchmarks.pacific.score import Evaluation, score
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records, write_records
 from whentoask.core.outcomes import read_outcomes
 from whentoask.environments.questions.environment import Speakers
+from whentoask.environments.questions.judge import judge
 from whentoask.environments.questions.queries import Clarification
 from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import Endpoint, ModelSource
@@ -81,7 +81,7 @@ def outcomes_of(workspace, tmp_path):
         )
         write_records(tmp_path / "train.jsonl", [DIALOGUE])
         if grader:
-            judge(judged, grader, transcripts)
+            judge(judged, grader, protocol, transcripts)
         evaluation = Evaluation(
             **{"model": "m", "method": "sft", "variant": "", "seed": 0},
             environment=protocol,
@@ -89,7 +89,7 @@ def outcomes_of(workspace, tmp_path):
             judgements=grader and judged.out / "judgements.jsonl",
             lends=both_actions,
         )
-        score(scored, [evaluation], tmp_path / "train.jsonl", calibrate)
+        score(scored, [evaluation], tmp_path / "train.jsonl", calibrate, {})
         rows = read_outcomes(scored.out / "outcomes.parquet")
         names = rows["variant"].where(rows["variant"] != "", rows["method"])
         return {name: of_name.to_dict("list") for name, of_name in rows.groupby(names)}

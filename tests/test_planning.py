@@ -1,22 +1,26 @@
 """Estimates, what each job asks of Slurm, and the environments' pins."""
 
 import json
+import re
 import runpy
 import socket
 
 import pytest
 from helpers.server import refusing, serving
 
-from whentoask.cli.plan import print_plan
+from whentoask.cli.plan import costs, print_plan
 from whentoask.core.errors import UserError
 from whentoask.core.layout import CONFIG, ENVS, EXAMPLES, PROJECT, REFERENCE
+from whentoask.core.yaml_files import read_yaml
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.probe import problem_with
 from whentoask.pipeline.cluster.requests import as_flags, load_modules, request_for
 from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
+from whentoask.report.ledger import read_ledger
 from whentoask.report.study_results import read_studies
+from whentoask.studies.registry import STUDIES
 
 
 @pytest.fixture(autouse=True)
@@ -66,16 +70,31 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
         for name, study in plan.studies.items()
     }
     # The sweeps and ablations of config/paper.yaml, counted there.
-    assert variants == {"pacific": 10, "bace": 4 + 9, "apa": 3 + 4, "colorgrid": 0, "infogain": 6}
+    papers = {"pacific": 10, "bace": 4 + 9, "apa": 3 + 4, "colorgrid": 0, "infogain": 6}
+    assert variants == papers | {"matrix": 5}  # one for each benchmark that it transfers from
 
 
-def test_each_study_is_estimated_within_three_times_of_the_reference_run():
-    plan = Plan("laptop")
+def test_each_study_is_estimated_within_three_times_of_the_reference_run(tmp_path):
     for results in read_studies(REFERENCE):
+        seeds = sorted(set(results.outcomes["seed"].tolist()))
+        as_run = {"seeds": seeds, "studies": {results.study: results.index.settings}}
+        config = read_yaml(CONFIG / "reference.yaml") | as_run
+        (file := tmp_path / f"{results.study}.yaml").write_text(json.dumps(config))
+        plan = Plan("laptop", [results.study], file)
         manifests = map(results.manifest, results.index.runs)
         taken = sum(manifest.seconds * manifest.threads for manifest in manifests)
         expected = sum(map(Estimates(plan).seconds, plan.studies[results.study].jobs))
         assert taken / 3 < expected < taken * 3, results.study
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", [name for name in STUDIES if name != "own"])
+def test_the_cost_of_a_deciding_run_is_the_plan_s(study):
+    said = re.search(r"--scale (\w+).*about (\d+) GPU-hour", read_ledger(study).deciding_run)
+    plan = Plan(said[1], [study])
+    plan.site = Site(gpu_memory_gb=24 if said[1] == "gpu" else 80)
+    hours = float(costs(Estimates(plan), list(plan.jobs.values()))["GPU-hours"])
+    assert int(said[2]) == pytest.approx(hours, rel=0.2, abs=0.5)
 
 
 @pytest.mark.parametrize(

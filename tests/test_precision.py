@@ -14,6 +14,7 @@ from whentoask.models import eight_bits
 from whentoask.models.eight_bits import to_eight_bits
 from whentoask.models.interface import Sampling
 from whentoask.models.local import LocalModel
+from whentoask.models.products import use_fastest_products
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.plan import Plan
 
@@ -101,3 +102,10 @@ def test_it_is_refused_where_it_would_not_apply(tmp_path):
             dpo={"tuning": "qlora"},
             grpo={"tuning": "qlora"},
         )
+
+
+def test_the_fastest_products_keep_all_of_float32():
+    use_fastest_products()
+    rows, weights = torch.randn(2, 300, 576, generator=torch.Generator().manual_seed(1))
+    exact = rows.double() @ weights.double().T
+    assert (torch.nn.functional.linear(rows, weights) - exact).abs().max() < 1e-3

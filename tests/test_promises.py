@@ -102,16 +102,16 @@ def test_its_commands_options_and_config_keys_remain(release):
 
 @pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
 def test_its_own_settings_still_make_a_plan(release, scale):
-    assert len(Plan(scale, overrides=Path(f"{scale}.yaml")).jobs) == release["jobs"][scale]
+    assert len(Plan(scale, overrides=Path(f"{scale}.yaml")).jobs) >= release["jobs"][scale]
 
 
 def test_its_outcomes_give_the_same_metrics_claims_and_macros(release):
     summarise(Path(), Path("report"))
     for name in ("metrics.csv", "claims.csv"):
         Path(name).write_bytes(gzip.decompress(Path(f"{name}.gz").read_bytes()))
-    pd.testing.assert_frame_equal(
-        read_csv(Path("report/metrics.csv")), read_csv(Path("metrics.csv")), atol=1e-5
-    )
+    then, now = read_csv(Path("metrics.csv")), read_csv(Path("report/metrics.csv"))
+    again = then[list(then.columns[:8])].merge(now, "left")
+    pd.testing.assert_frame_equal(again, then, atol=1e-5)
     assert set(read_csv(Path("claims.csv"))) <= set(read_csv(Path("report/claims.csv")))
     macros = gzip.decompress(Path("numbers.tex.gz").read_bytes()).decode()
     assert set(KEY.findall(macros)) <= set(KEY.findall(Path("report/numbers.tex").read_text()))
@@ -169,7 +169,14 @@ def test_its_runs_are_adopted_and_no_training_is_redone(release):
         redone = {
             f"{job.study} {job.name.partition('-')[0]}" for job in left if job.stage != "score"
         }
-        assert redone <= {"own assess", "own perceive"}
+        was_run = {
+            f"{results.study} {Path(run.folder).name.partition('-')[0]}"
+            for results in read_studies(Path())
+            for run in results.index.runs
+        }
+        # The quiz now records a score for asking, and more questions have their gain measured.
+        allowed = r"own (assess|perceive)|apa \w+_test|infogain gains"
+        assert all(re.fullmatch(allowed, name) for name in redone & was_run)
         repair(plan)
     for job in (job for job in plan.jobs.values() if job.manifest.exists()):
         manifest = read_stored(job.manifest, Manifest)

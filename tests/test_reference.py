@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from statistics import fmean
 
 import jupytext
 import nbclient
@@ -9,6 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from helpers.browser import opened
 from helpers.latex import compiled, text_of
 from PIL import Image
 from pypdf import PdfReader
@@ -18,12 +20,11 @@ from whentoask.core.errors import UserError
 from whentoask.core.layout import REFERENCE
 from whentoask.report.build import build_report, redraw
 from whentoask.report.documents import write_documents
-from whentoask.report.notebooks import ThisInterpreter
+from whentoask.report.notebooks import ThisInterpreter, run_notebook
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
-from whentoask.report.style import COLOURS
 from whentoask.report.summary import metrics_of
-from whentoask.report.wording import METHODS
+from whentoask.report.wording import BARS_TO_CLEAR, COLOURS, METHODS
 
 pytestmark = pytest.mark.slow
 
@@ -47,17 +48,41 @@ def test_every_run_names_a_clean_commit():
             assert len(results.manifest(run).commit) == 40
 
 
-def test_the_scoreboard_is_one_page_and_the_abstract_follows_from_the_claims(rebuilt):
-    first, second = (
-        " ".join(p.extract_text().split()) for p in PdfReader(rebuilt / "paper.pdf").pages[:2]
-    )
+def test_the_article_is_short_and_states_each_main_verdict(rebuilt):
+    text = text_of(rebuilt / "paper.pdf").replace("\u2019", "'")
+    assert len(PdfReader(rebuilt / "paper.pdf").pages) <= 12
+    assert "Figure 1:" in text and "Figure 9:" not in text and "Table 5:" not in text
+    main = read_csv(rebuilt / "claims.csv").query("primary and model != 'literal_listener'")
+    assert all(statement[:25] in text for statement in main["statement"])
+    for verdict, count in main.query("study != 'matrix'")["verdict"].value_counts().items():
+        assert f"{count} {verdict.replace('_', ' ')}" in text.partition("Figure 1:")[0]
+
+
+def test_the_main_figure_shows_no_model_without_a_shortcut_beside_it(rebuilt):
+    drawn = pd.read_csv(rebuilt / "figures/across/shortcuts.csv")
+    assert set(drawn["dataset"]) == set(drawn.query("method == 'shortcut'")["dataset"])
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_on_the_page_verdicts_open_and_tables_sort_and_filter(rebuilt, width):
     claims = read_csv(rebuilt / "claims.csv")
-    assert all(
-        statement[:25].replace("'", "\u2019") in second.replace("'", "\u2019")
-        for statement in claims["statement"]
-    )
-    counted = claims.query("source != 'ours' and model != 'literal_listener'")
-    assert f"{(counted['verdict'] == 'supported').sum()} supported" in first
+    with opened(rebuilt / "report.html", width) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("h2").first.inner_text() == "Scoreboard"
+        page.get_by_label("Filter claims").fill("Uninformative")
+        shown = page.locator(".claim:visible")
+        assert shown.count() == (claims["verdict"] == "uninformative").sum()
+        shown.first.locator("summary").click()
+        evidence = set(shown.first.locator("dt:visible").all_inner_texts())
+        assert {"Measured", "No verdict, since", "Null policies", "Departures"} <= evidence
+
+        table = page.locator("figure:has(input):has(td.number)").first
+        table.locator("th button").last.click()
+        cells = table.locator("tbody td:last-child").all_inner_texts()
+        values = [float(cell.split()[0]) for cell in cells if cell[-1] == "]"]
+        assert len(set(values)) > 1 and values == sorted(values, reverse=True)
+        table.get_by_label("Filter rows").fill("no such row")
+        assert table.locator("tbody tr:visible").count() == 0
 
 
 def test_each_figure_and_table_has_every_format(rebuilt):
@@ -85,7 +110,13 @@ def test_the_latex_tables_and_macros_compile(rebuilt, tmp_path):
     claim = "bace/bace_counts_better_than_grpo/SmolLM2-135M-Instruct"
     body = rf"F1 \result{{{key}}} \interval{{{key}}} and \verdict{{{claim}}}"
     text, log = compiled(tmp_path, sorted(rebuilt.rglob("*.tex")), body)
-    assert "F1 0.70 [0.65, 0.75] and contradicted" in text
+    f1 = read_csv(rebuilt / "metrics.csv").query(
+        "study == 'pacific' and dataset == 'pacific' and method == 'sft' and variant == '' "
+        "and metric == 'macro_f1'"
+    )
+    value, low, high = f1[["value", "low", "high"]].iloc[0]
+    verdict = read_csv(rebuilt / "claims.csv").query("study == 'bace' and primary")["verdict"]
+    assert f"F1 {value:.2f} [{low:.2f}, {high:.2f}] and {verdict.item()}" in text
     assert "Overfull" not in log
     assert "too large" not in log
 
@@ -128,10 +159,13 @@ def test_the_measures_across_studies_equal_their_definitions(rebuilt):
     direct, apa = (
         outcomes[outcomes["method"] == m].set_index("item") for m in ("direct", "apa_gen")
     )
-    best = max(value[method, "f1_a"] for method in ("direct", "always_ask", "random_ask"))
+    best = max(value.get((method, "f1_a"), 0) for method in BARS_TO_CLEAR)
     wrong = apa[~apa["correct"]]
     expected = {
-        "asks_when_unsure": roc_auc_score(apa["asked"], -direct["confidence"][apa.index]),
+        "asks_when_unsure": fmean(
+            roc_auc_score(own["asked"], -direct["confidence"][own.index])
+            for _, own in apa.groupby("seed")
+        ),
         "f1_a_over_trivial": value["apa_gen", "f1_a"] - best,
         "deciding_error": (wrong["asked"] != wrong["should_ask"]).sum() / len(apa),
         "answering_error": (wrong["asked"] == wrong["should_ask"]).sum() / len(apa),
@@ -144,3 +178,9 @@ def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_pat
     table = pq.read_table(stored / "outcomes.parquet")
     pq.write_table(table.filter(pc.field("dataset") == "contexts"), stored / "outcomes.parquet")
     assert set(metrics_of(tmp_path, rebuilt, ["infogain"])["dataset"]) == {"contexts"}
+
+
+@pytest.mark.slow
+def test_the_notebook_for_exploring_runs_on_the_reference_results(tmp_path):
+    run_notebook("explore", REFERENCE, tmp_path)
+    assert "image/png" in (tmp_path / "notebooks/explore.ipynb").read_text()

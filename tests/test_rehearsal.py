@@ -26,7 +26,9 @@ def empty_folder(tmp_path, monkeypatch):
 
 def kinds(plan):
     jobs = (job for job in plan.jobs.values() if job.stage in ("train", "predict"))
-    return {(job.study, job.kind) for job in jobs if job.step.name != "predict.numerics"}
+    jobs = [job for job in jobs if job.step.name != "predict.numerics"]
+    # The matrix borrows PACIFIC's jobs, but not in a rehearsal.
+    return {(job.study.replace("matrix", "pacific"), job.kind) for job in jobs}
 
 
 @pytest.mark.parametrize("scale", SCALES)

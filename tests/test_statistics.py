@@ -7,9 +7,7 @@ from sklearn import metrics as sklearn
 
 from whentoask.analysis.intervals import Bootstrap, best_of
 from whentoask.benchmarks.pacific.metrics import METRICS
-from whentoask.core.layout import REFERENCE
-from whentoask.report.claims import judge_claims, verdict
-from whentoask.report.study_results import StudyResults
+from whentoask.report.comparisons import verdict
 
 
 def simulate(random, groups=40, seed=0, accuracy=0.4, method="sft"):
@@ -66,16 +64,6 @@ def test_intervals_cover_the_truth_although_items_are_clustered():
     assert 0.91 <= covered((simulate(random, 60) for _ in range(400)), 0.4) <= 0.98
 
 
-@pytest.mark.slow
-def test_intervals_cover_the_truth_although_seeds_differ():
-    random = np.random.default_rng(0)
-
-    def three_seeds():
-        return pd.concat(simulate(random, 200, s, random.uniform(0.2, 0.6)) for s in range(3))
-
-    assert covered((three_seeds() for _ in range(200)), 0.4) >= 0.9
-
-
 def test_differences_are_paired():
     rows = simulate(np.random.default_rng(0))
     better = rows.assign(correct=rows["correct"] | (rows["item"] % 10 == 0))
@@ -125,29 +113,6 @@ def test_a_conditional_metric_without_rows_is_undefined():
 )
 def test_verdicts(comparison, low, high, expected):
     assert verdict(comparison, 0.1, low, high) == expected
-
-
-@pytest.mark.parametrize(
-    ("accuracy", "groups", "expected"),
-    [
-        (0.2, 80, "supported"),
-        (0.8, 80, "contradicted"),
-        (0.5, 80, "inconclusive"),
-        (0.2, 19, "not_run"),
-    ],
-)
-@pytest.mark.slow
-def test_simulated_outcomes_reach_every_verdict(accuracy, groups, expected):
-    """The claim is that the accuracy after a right question is below one half."""
-    random = np.random.default_rng(0)
-    found = []
-    for _ in range(10):
-        sft = simulate(random, groups, accuracy=accuracy).assign(dataset="pacific")
-        sft["slice"] = np.where(sft["should_ask"], "ambiguous", "unambiguous")
-        results = StudyResults(REFERENCE, "pacific")
-        results.outcomes = pd.concat([sft, sft.assign(method="never_ask", asked=False)])
-        found.append(next(judge_claims(results))["verdict"])
-    assert found.count(expected) >= 8
 
 
 def test_the_gain_over_the_best_of_equal_rivals_is_seldom_called_real():

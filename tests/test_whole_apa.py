@@ -54,6 +54,7 @@ def run(root, model, report=True, **changes):
     files = {f"ambigqa/{split}_light.json": json.dumps(rows) for split in ("train", "dev")}
     files |= {
         "situatedqa/qa_data/geo.test.jsonl": geo,
+        "situatedqa/qa_data/geo.train.jsonl": geo.replace("France", "Peru"),
         "webquestions/main/test.json": json.dumps(web),
     }
     tests = dict.fromkeys(["situatedqa_temp", "ambig_freebaseqa"])
@@ -78,10 +79,11 @@ def run(root, model, report=True, **changes):
 
 def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
     rows = read_csv(results / "metrics.csv").query("metric == 'f1_a' and dataset != 'held_out'")
-    main = rows.query("variant == ''").groupby("dataset")["method"].agg(set).to_dict()
-    methods = {*PROMPTED, *TRAINED, "apa_dpo", "always_ask", "random_ask", "oracle"}
+    assert "shortcut" in set(rows.query("dataset == 'situatedqa_geo'")["method"])
+    main = rows.query("variant == '' and method != 'shortcut'").groupby("dataset")["method"]
+    methods = {*PROMPTED, *TRAINED, "apa_dpo", "never_ask", "always_ask", "random_ask", "oracle"}
     tests = ("ambigqa", "situatedqa_geo", "ambig_triviaqa", "ambig_webquestions_rebuilt")
-    assert main == dict.fromkeys(tests, methods)
+    assert main.agg(set).to_dict() == dict.fromkeys(tests, methods)
     assert rows.query("variant != ''")["dataset"].value_counts().to_dict() == {
         "situatedqa_geo": 3 + 3,
         "ambig_triviaqa": 3 + 3,
@@ -91,8 +93,9 @@ def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
 
 
 def test_every_exhibit_is_drawn_and_rebuilt_sets_stand_apart(results):
-    tables = {f"table_{number}" for number in (1, 2, 3, 7, 13, 14, 15, 16, 18)}
+    tables = {f"table_{number}" for number in (1, 2, 3, 7, 13, 14, 15, 16)}
     assert tables | {"figure_4", "figure_5", "prompts"} <= exhibits(results, "apa")
+    assert "table_18" not in exhibits(results, "apa")  # one seed has no spread
     assert "Llama2-7B (published)" in (results / "tables/apa/table_1.csv").read_text()
     rebuilt = (results / "tables/apa/table_1_part_2.csv").read_text()
     assert "rebuilt" in rebuilt and "published" not in rebuilt

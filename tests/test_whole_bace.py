@@ -59,13 +59,14 @@ def test_every_method_ablation_and_game_plays_the_same_episodes(results):
     )
     assert (rows["n"] == 6).all()
     by_variant = rows.groupby("variant")["method"].agg(set).to_dict()
-    references = {"never_ask", "ask_once", "rule", "optimal"}
+    references = {"never_ask", "ask_once", "blind_script", "shortcut", "rule", "optimal"}
     games = ("noise_0_cost_0.6", "noise_0.2_cost_0.1", "noise_0.2_cost_0.6")
     assert by_variant == {
         "": {*PROMPTED, *TRAINED, *references},
         **{name: {"bace"} for name in ("features_only", "hidden_only", "no_warm_start")},
         "critic_decides": {"archer"},
         **{game: {"sft", "bace", *references} for game in games},
+        "noise_0.2_cost_0.1": {"sft", "grpo", "bace", *references},
     }
 
 
@@ -100,6 +101,7 @@ def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
     assert methods_without_transcripts(results, "bace") == {
         "never_ask",
         "ask_once",
+        "blind_script",
         "rule",
         "optimal",
     }

@@ -109,7 +109,7 @@ def test_a_reply_reaches_the_listener_and_its_origin_is_printed(results):
     assert "relevance is model-labelled" in (results / "report.html").read_text()
     wanted = {f"{kind}_{number}" for kind in ("table", "figure") for number in range(1, 5)}
     assert wanted | {"calibration", "table_1_on_the_subset"} <= exhibits(results, "colorgrid")
-    assert "bright" not in stored_text(results)
+    assert not re.search(r"bright \w+ ", stored_text(results))  # the audit's pattern has two words
 
 
 def test_a_person_can_reply_instead_and_nothing_else_runs_again(results, run, tmp_path):

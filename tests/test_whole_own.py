@@ -2,9 +2,11 @@
 
 import csv
 import html
+import json
 
 import pandas as pd
 import pytest
+from helpers.browser import opened
 from helpers.latex import compiled, text_of
 from helpers.server import chat_response, serving
 from helpers.tiny import taught
@@ -19,7 +21,7 @@ from whentoask.report.spreadsheets import read_csv
 
 pytestmark = pytest.mark.slow
 
-DIRECT = Items.must_answer
+DIRECT = Items().must_answer
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
 TRAINED = ("sft", "dpo", "grpo", "apa_fixed")
 ODD = "=1+1 a_b & 5% #x $y$ <script>"
@@ -76,7 +78,7 @@ def results(tiny, tmp_path_factory):
 def test_every_method_is_scored_and_an_endpoint_only_prompted(results):
     rows = read_csv(results / "metrics.csv").query("slice == 'all'")
     methods = rows.groupby("model")["method"].agg(set)
-    trivial = {"always_ask", "random_ask", "oracle"}
+    trivial = {"always_ask", "random_ask", "shortcut", "oracle"}
     assert methods[ODD] == {*PROMPTED, *TRAINED, *trivial}
     assert methods["served"] == {*PROMPTED, *trivial}
 
@@ -101,10 +103,8 @@ def test_it_gets_a_section_but_no_verdict_and_its_text_is_not_stored(results):
 
 
 def test_a_name_and_an_answer_stay_text_in_every_output(results, tmp_path):
-    paper, page = text_of(results / "paper.pdf"), (results / "report.html").read_text()
-    assert f"The first items that {ODD} (SFT)" in paper
-    assert f"<td>{html.escape(ODD)}</td>" in page
-    assert "<script" not in page
+    assert f"The first items that {ODD} (SFT)" in text_of(results / "supplement.pdf")
+    assert f"<td>{html.escape(ODD)}</td>" in (results / "report.html").read_text()
     answers, names = results / "figures/own/rents_failures", results / "tables/own/rents_deciding"
     assert f"'{ODD}" in set(pd.read_csv(answers.with_suffix(".csv"))["Reference"])
     for file in results.rglob("*.csv"):
@@ -117,6 +117,22 @@ def test_a_name_and_an_answer_stay_text_in_every_output(results, tmp_path):
         text, _ = compiled(tmp_path, files, rf"Oracle \result{{{key}}}")
         assert "&5%#x$y$<script>" in text.replace(" ", "")
         assert "Oracle 1.00" in text
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_on_the_page_a_number_leads_to_its_items_and_their_text_stays_text(results, width):
+    with opened(results / "report.html", width) as page:
+        cell = json.dumps(["rents", "served", "ambig_aware", "", "all"])
+        page.locator(f"button[data-cell='{cell}']").first.click()
+        dialog = page.locator("dialog")
+        assert dialog.locator(".count").inner_text() == "12 items, of which 4 went wrong."
+        dialog.get_by_label("Only errors").check()
+        errors = dialog.locator("details:visible")
+        assert errors.count() == 4
+        errors.first.locator("summary").click()
+        assert ODD in errors.first.inner_text()
+        assert page.locator("script").count() == 2  # the page's own, and its data
+        assert dialog.bounding_box()["width"] <= width
 
 
 def test_show_leads_to_transcripts_settings_and_logs(results):

@@ -1,6 +1,7 @@
 """The paper scale's whole recipe on a tiny model, from a data folder to the report."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -51,6 +52,7 @@ def run(root, model, seeds, report=True, **changes):
         "models": [NAME],
         "methods_on_dev": ["sft"],
         "folds": {"dev": {"dialogues": 2}},
+        "reply_use": {"file": "pacific/validation.json", "dialogues": 3},
         "max_new_tokens": 10,
         "calibrate": True,
         "sft": {**few, "learning_rate": 6e-3, "epochs": 8},
@@ -73,7 +75,7 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
     rows = metrics.query("dataset == 'pacific' and slice == 'all' and metric == 'final_accuracy'")
     assert (rows["n"] == 90).all() and (rows["n_groups"] == 30).all()
     assert set(rows["model"]) == {NAME}
-    assert len(rows) == 5 + 5 + 5  # methods with SFT twice, trivial policies, sweep points
+    assert len(rows) == 5 + 6 + 5  # methods with SFT twice, trivial policies, sweep points
     assert dict(rows.groupby("method")["n_seeds"].max()[["base", "sft"]]) == {"base": 1, "sft": 2}
     never = metrics.query("method == 'never_ask' and metric == 'macro_f1'")
     assert never["value"].tolist() == pytest.approx([0.4, 0.4])  # F1s of 0 and 4/5, on both folds
@@ -82,10 +84,12 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
 def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
     claims = read_csv(results / "claims.csv").set_index("claim")
     assert claims.loc["sft_teaches_when_to_ask", "ours"] > 0.3
-    assert verdict_on(results, "sft_teaches_when_to_ask")["verdict"] == "supported"
+    # A random model is so poor a rival that a coin beats it too, though not by AUROC.
+    assert "a coin" in verdict_on(results, "sft_teaches_when_to_ask")["reason"]
+    assert verdict_on(results, "sft_improves_the_ranking")["verdict"] == "supported"
     assert not claims["reproduced"].any()
     assert claims.loc[claims["primary"], "level"].item() == 0.95
-    assert claims.loc[~claims["primary"], "level"].tolist() == pytest.approx([1 - 0.05 / 8] * 8)
+    assert claims.loc[~claims["primary"], "level"].tolist() == pytest.approx([1 - 0.05 / 14] * 14)
     assert "self_contained_control" in claims.loc["reply_is_the_bottleneck", "deviations"]
     assert "self_contained_control" not in claims.loc["answers_stay_poor", "deviations"]
 
@@ -94,7 +98,8 @@ def verdict_on(results, claim, change=lambda rows: rows, **index):
     """From one seed: Student's t makes the least difference between two a very wide interval."""
     study = StudyResults(results, "pacific")
     study.outcomes = change(study.outcomes.query("seed == 0"))
-    study.index = study.index.model_copy(update=index)
+    settings = study.index.settings | {"models": list(study.outcomes["model"].unique())}
+    study.index = study.index.model_copy(update=index | {"settings": settings})
     return next(row for row in judge_claims(study) if row["claim"] == claim)
 
 
@@ -107,18 +112,18 @@ def primary_claim(results, change, **index):
     [
         (lambda rows: rows[rows["group"].isin(rows["group"].unique()[:19])], "a verdict needs 20"),
         (lambda rows: rows[rows["method"] != "sft"], "were not run"),
-        (lambda rows: rows.assign(asked=True), "floor is not cleared"),
+        (lambda rows: rows.assign(asked=True), "at a floor"),
     ],
 )
 def test_a_claim_that_cannot_be_tested_says_why(results, change, reason):
     claim = primary_claim(results, change)
-    assert claim["verdict"] == "not_run"
+    assert claim["verdict"] == ("uninformative" if "floor" in reason else "not_run")
     assert reason in claim["reason"]
 
 
 def test_only_the_papers_own_setting_reproduces(results):
     def as_qwen(rows):
-        return rows.assign(model="Qwen2.5-7B-Instruct", correct=False)
+        return rows.assign(model="Qwen2.5-7B-Instruct", correct=~rows["should_ask"])
 
     assert primary_claim(results, as_qwen, as_shipped=True)["reproduced"]
     assert primary_claim(results, as_qwen, as_shipped=True)["published"] == 0.18
@@ -133,13 +138,13 @@ def test_every_exhibit_is_drawn_and_names_stay_text(results):
     assert "#x <script>" in "".join(
         page.extract_text() for page in PdfReader(results / "paper.pdf").pages
     )
-    assert "<script>" not in (results / "report.html").read_text()
+    assert NAME not in (results / "report.html").read_text()
     assert pd.read_csv(results / "metrics.csv")["model"][0] == f"'{NAME}"
 
 
 def test_outcomes_alone_rebuild_the_report_and_hold_no_text_or_path(results, tmp_path):
     stored = shutil.copytree(results / "outcomes", tmp_path / "stored" / "outcomes")
-    text = stored_text(results)
+    text = re.sub(r'"example \w+": .*', "", stored_text(results))  # on a report that we invented
     for private in ("How much", "Answer:", str(results.parents[2]), "127.0.0.1"):
         assert private not in text
 

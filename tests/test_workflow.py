@@ -191,6 +191,8 @@ def test_plan_status_and_prune_follow_a_change(project):
 
     project.call("whentoask", "run", *changed, "--", "experiments")
     before = set(project.results.glob("runs/*/*/*"))
+    # Those outcomes came from another config, so they are kept until they are deleted.
+    shutil.rmtree(project.results / "named/kept-default")
     assert "3 folders" in project.call("whentoask", "prune", *changed)
     assert set(project.results.glob("runs/*/*/*")) == before
     project.call("whentoask", "prune", *changed, "--delete")

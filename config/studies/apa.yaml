@@ -5,8 +5,10 @@ paper: Kim et al., "Aligning Language Models to Explicitly Handle Ambiguity", EM
 dataset: situatedqa_geo
 paper_models: [Llama2-7B, Mistral-7B, Llama2-13B]
 trivial_policies_use: direct
+deciding_run: "`whentoask run apa --scale paper`, with models that know the answers: about 10 GPU-hours."
 across:
-  yardsticks: [f1_a]
+  yardsticks: [f1_a, macro_f1]
+  flagship: apa_gen
   doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}
 
 claims:
@@ -22,14 +24,36 @@ claims:
       against: {method: direct}
       comparison: above
       margin: 0
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.0593, Mistral-7B: 0.0812, Llama2-13B: 0.0302}
+  selection_improves_the_ranking:
+    narrows: apa_beats_random_selection
+    statement: With the same stock requests, APA's selection ranks Geo's questions by ambiguity better, by 0.02 in AUROC.
+    measure: {method: apa_fixed, metric: ask_auroc}
+    against: {method: subset_rand}
+    comparison: above
+    margin: 0.02
+    nulls: [coin]
+    floor: {measure: {method: subset_rand, metric: ask_auroc}, comparison: above, margin: 0.5}
+    source: ours
+  selection_improves_the_ranking_in_domain:
+    narrows: apa_beats_random_selection
+    statement: With the same stock requests, APA's selection ranks AmbigQA's questions better, by 0.02 in AUROC.
+    measure: {dataset: ambigqa, method: apa_fixed, metric: ask_auroc}
+    against: {method: subset_rand}
+    comparison: above
+    margin: 0.02
+    nulls: [coin]
+    floor: {measure: {dataset: ambigqa, method: subset_rand, metric: ask_auroc}, comparison: above, margin: 0.5}
+    source: ours
   apa_beats_random_selection_on_temp:
-    statement: It does so on Temp too.
+    statement: On Temp, APA detects ambiguity better than training on as many gold labels.
     measure: {dataset: situatedqa_temp, method: apa_gen, metric: f1_a}
     against: {method: subset_rand}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.0821, Mistral-7B: 0.0369, Llama2-13B: 0.0152}
   apa_beats_the_full_set:
@@ -39,6 +63,7 @@ claims:
     comparison: above
     margin: 0
     floor: *apa_asks
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.0165, Mistral-7B: 0.0079, Llama2-13B: 0.015}
   apa_beats_prompting:
@@ -47,6 +72,7 @@ claims:
     against: {method: ambig_aware}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.1066, Mistral-7B: 0.1606, Llama2-13B: 0.0679}
   apa_answers_better:
@@ -55,6 +81,7 @@ claims:
     against: {method: direct}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.1057, Mistral-7B: 0.2826, Llama2-13B: 0.036}
   apa_keeps_what_it_knew:
@@ -64,6 +91,7 @@ claims:
     comparison: below
     margin: 0
     floor: *apa_asks
+    nulls: [coin]
     source: verified
   gain_picks_better_examples:
     statement: On Geo, gold-ambiguous questions of the highest information gain teach more than those of the lowest.
@@ -71,6 +99,7 @@ claims:
     against: {variant: lowest_gain}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: verified
     published: {Llama2-7B: 0.0601}
   apa_beats_always_asking:
@@ -79,6 +108,7 @@ claims:
     against: {method: always_ask}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: ours
   dpo_adds_to_apa:
     statement: On Geo, a preference stage after APA improves detection further.
@@ -86,6 +116,7 @@ claims:
     against: {method: apa_gen}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: ours
 
 departures:
@@ -102,6 +133,11 @@ departures:
       A base model of 4B with LoRA stands in for models of 7B and 13B with QLoRA. It takes the
       settings in the paper's code without a search, and a lower cap on new tokens. The Ambig* sets
       are not rebuilt, and the sweep has one more threshold.
+  shorter_full_set:
+    kind: departure
+    setting: full_set_epochs
+    methods: [full_set]
+    text: Full-set trains for fewer epochs than its rivals do.
   samples:
     kind: departure
     scales: [laptop]
@@ -126,7 +162,8 @@ departures:
     datasets: ^situatedqa
     text: >-
       In SituatedQA, each row with its place or date is clear, and each distinct question without
-      is ambiguous. This gives the paper's counts, but the label shows in the form alone.
+      is ambiguous. This gives the paper's four counts and its three quoted questions, but the label
+      shows in the form alone.
   baselines:
     kind: guess
     methods: [sample_rep, self_ask]
@@ -157,6 +194,12 @@ departures:
     text: >-
       A summary of the paper names Honesty-tuned without defining it. Ours is APA-Fixed with the
       questions to ask about drawn at random from all that the model got wrong.
+  request_score:
+    kind: extension
+    metrics: [ask_auroc, matched_f1, area_over_random]
+    text: >-
+      A model's score for asking is the probability that its reply begins as a stock request or one
+      of APA's examples does.
   preference_stage:
     kind: extension
     methods: [apa_dpo]
@@ -186,11 +229,11 @@ inventory:
   Table 7: {ours: table_7}
   Table 10: {otherwise: "It instructs human checkers, and we have none."}
   Table 13: {ours: table_13, otherwise: This run has no threshold sweep.}
-  Table 14: {ours: table_14, otherwise: "It quotes a rebuilt Ambig* set, and none is at hand."}
+  Table 14: {ours: table_14, otherwise: "It quotes a rebuilt Ambig* set, and none is at hand.", filled_by: paper}
   Table 15: {ours: table_15, otherwise: *quotes}
   Table 16: {ours: table_16, otherwise: *quotes}
   Table 17: {ours: table_17, otherwise: *quotes}
-  Table 18: {ours: table_18}
+  Table 18: {ours: table_18, otherwise: This run has one seed., filled_by: paper}
   Figures 1 to 3 and 6: {otherwise: They are drawn by hand.}
   Figure 4: {ours: figure_4}
   Figure 5: {ours: figure_5, otherwise: This run has no threshold sweep.}

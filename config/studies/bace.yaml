@@ -4,6 +4,8 @@ title: Learning when to stop asking, on SIMMC 2.1
 paper: Khebour and Krishnaswamy, "When to Ask, When to Answer", arXiv:2611.05517
 dataset: simmc
 paper_models: [Qwen2.5-7B-Instruct]
+branches: {asking: ask_once}
+deciding_run: "`whentoask run bace --scale paper`, with the authors' model and whole splits: about 40 GPU-hours."
 across:
   yardsticks: [reward]
   doubt: {method: never_ask, column: candidates, meaning: "the number of candidates, which is the game's uncertainty and not the model's"}
@@ -21,7 +23,35 @@ claims:
       against: {method: never_ask}
       comparison: above
       margin: 0
+    nulls: [{method: blind_script}]
+    ceiling: {measure: {method: grpo, metric: optimal_count_rate}, comparison: below, margin: 0.9}
     source: verified
+  bace_beats_grpo_under_noise:
+    narrows: bace_counts_better_than_grpo
+    statement: When one reply in five is wrong, BACE earns at least 0.02 more than GRPO.
+    measure: {method: bace, variant: noise_0.2_cost_0.1, metric: reward}
+    against: {method: grpo}
+    comparison: above
+    margin: 0.02
+    nulls: [{method: blind_script}]
+    floor: *bace_plays
+    ceiling: &room_under_noise
+      measure: {method: optimal, variant: noise_0.2_cost_0.1, metric: reward}
+      against: {method: grpo}
+      comparison: above
+      margin: 0.02
+    source: ours
+  authors_bace_beats_grpo_under_noise:
+    narrows: bace_counts_better_than_grpo
+    statement: It does so with the authors' settings for its critic.
+    measure: {method: bace, variant: authors_settings_in_noise_0.2_cost_0.1, metric: reward}
+    against: {method: grpo, variant: noise_0.2_cost_0.1}
+    comparison: above
+    margin: 0.02
+    nulls: [{method: blind_script, variant: noise_0.2_cost_0.1}]
+    floor: *bace_plays
+    ceiling: *room_under_noise
+    source: ours
   bace_counts_better_than_archer:
     statement: BACE asks the optimal number of questions more often than ArCHer.
     measure: {method: bace, metric: optimal_count_rate}
@@ -29,6 +59,8 @@ claims:
     comparison: above
     margin: 0
     floor: *bace_plays
+    nulls: [{method: blind_script}]
+    ceiling: {measure: {method: archer, metric: optimal_count_rate}, comparison: below, margin: 0.9}
     source: verified
   bace_is_better_in_deep_episodes:
     statement: Where two or more questions are needed, BACE is both optimal and right more often than GRPO.
@@ -37,6 +69,7 @@ claims:
     comparison: above
     margin: 0
     floor: *bace_plays
+    nulls: [{method: blind_script}]
     source: third_party
   bace_earns_what_sft_does:
     statement: BACE earns about the reward of the SFT model beneath it.
@@ -45,6 +78,7 @@ claims:
     comparison: within
     margin: 0.05
     floor: *bace_plays
+    nulls: [{method: blind_script}]
     source: third_party
     published: {Qwen2.5-7B-Instruct: 0}
   belief_features_matter:
@@ -53,6 +87,7 @@ claims:
     against: {variant: hidden_only}
     comparison: above
     margin: 0
+    no_null: Its two arms differ only in those features.
     source: ours
   features_suffice:
     statement: A critic that reads only the belief features earns as much as BACE, to within 0.02.
@@ -61,6 +96,7 @@ claims:
     comparison: above
     margin: -0.02
     floor: *bace_plays
+    nulls: [{method: ask_once, variant: ""}] # which reads nothing at all
     source: ours
   bace_helps_under_noise:
     statement: When one reply in five is wrong, BACE earns more than SFT.
@@ -68,6 +104,7 @@ claims:
     against: {method: sft}
     comparison: above
     margin: 0
+    nulls: [{method: blind_script}]
     source: ours
   bace_heeds_the_cost:
     statement: When a question costs six times as much, BACE asks fewer.
@@ -75,6 +112,7 @@ claims:
     against: {variant: ""}
     comparison: below
     margin: 0
+    no_null: A policy that ignores the cost plays both games alike, and so differs by exactly nothing.
     source: ours
 
 departures:
@@ -95,8 +133,8 @@ departures:
     scales: [demo, laptop]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot]
     text: >-
-      Replies are cut at about ten tokens, with a few more for ProCoT. That suits the tuned models,
-      but often stops a prompted one before its move, so these baselines are weaker than they need be.
+      A prompted model's replies are cut sooner than the authors' are, which may stop one before its
+      move.
   lenient_parser:
     kind: guess
     methods: [no_instruction, procot]
@@ -109,13 +147,20 @@ departures:
     methods: [bace]
     text: >-
       BACE's critic has a lower learning rate and larger batches than the authors', chosen on the
-      development fold. GRPO, DPO and ArCHer were not tuned at all.
+      development fold. The variant "authors settings" has theirs. DPO, GRPO and ArCHer were not
+      tuned.
   folds_from_dev:
     kind: departure
     scales: [laptop]
     text: >-
       The training, development and test folds are all cut, by scene, from the dev split, which has
       no furniture.
+  cross_fitted:
+    kind: departure
+    setting: cross_fitting
+    text: >-
+      Seeds take turns over the test folds, so that every scene outside the development fold is
+      tested. A method with fewer seeds than folds, such as a prompted one, meets only the first.
   three_seeds:
     kind: departure
     scales: [paper]
@@ -143,20 +188,27 @@ departures:
       As in Zhou et al., ArCHer's actor decides, and there is no token-level baseline. Letting the
       critic pick between a question and an answer, as the authors do, is the variant
       "critic decides". The discount is 1, some opening words are drawn by a coin, and each round's
-      updates use one sample of the buffer.
+      updates use one sample of the buffer. Its critic overrates a needless question, so trust its
+      actor more than its values.
   preference_pairs:
     kind: extension
     methods: [dpo]
     text: DPO is not in the study. From SFT, it prefers the gold move to a move of the other kind.
   ablations:
     kind: extension
-    variants: _only$|^no_warm
+    variants: _only$|^no_warm|^authors
     text: The ablations are ours.
   other_games:
     kind: extension
-    variants: ^noise_
+    variants: noise_
     text: >-
-      Noisy replies and other costs are ours. BACE is trained anew for each game, on one SFT model.
+      Noisy replies and other costs are ours. BACE and GRPO are trained anew for each game, from the
+      same SFT model.
+  single_candidates:
+    kind: fault
+    text: >-
+      Some turns that are marked ambiguous list one candidate (facebookresearch/simmc2, issue 64). As
+      in the authors' game they give no episode, so no verdict rests on them.
 
 inventory:
   Episodes by gold depth: {ours: depths}

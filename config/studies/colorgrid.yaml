@@ -5,6 +5,7 @@ paper: Ali et al., "Reference Games as a Testbed for the Alignment of Model Unce
 dataset: colorgrid
 paper_models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, GPT-5-mini]
 controls: [literal_listener]
+deciding_run: "`whentoask run colorgrid --scale gpu`, with a listener that is above chance: about 1 GPU-hour."
 across:
   yardsticks: [relaxed_accuracy]
   doubt: {method: baseline, meaning: how far the listener's samples agree}
@@ -21,12 +22,15 @@ claims:
       measure: {method: baseline, metric: accuracy}
       comparison: above
       margin: 0.3334
+    nulls: [{model: literal_listener}] # whose requests follow its uncertainty
     source: verified
   overconfident:
     statement: A model agrees with itself more often than it is right.
     measure: {method: baseline, metric: overconfidence}
     comparison: above
     margin: 0
+    no_null: Any fixed guess is overconfident too, which is what the floor rules out.
+    floor: *above_chance
     source: verified
     published: {Qwen2.5-VL-7B: 0.35, Qwen2.5-VL-72B: 0.21, GPT-5-mini: 0.08}
   close_colours_are_harder:
@@ -36,6 +40,7 @@ claims:
     comparison: above
     margin: 0
     floor: *above_chance
+    no_null: A listener that ignores the colours is at chance in both, which the floor rules out.
     source: verified
     published: {Qwen2.5-VL-7B: 0.1, Qwen2.5-VL-72B: 0.13, GPT-5-mini: 0.11}
   requests_ignore_difficulty:
@@ -45,6 +50,10 @@ claims:
     comparison: below
     margin: 0.05
     floor: *above_chance
+    no_null: The control shows that the test can fail, but its rate of asking is not this model's.
+    ceiling: # a model that asks always or never has the same rate everywhere
+      - {measure: {method: clarification, metric: request_rate}, comparison: above, margin: 0.02}
+      - {measure: {method: clarification, metric: request_rate}, comparison: below, margin: 0.9}
     source: verified
     published: {Qwen2.5-VL-7B: 0, Qwen2.5-VL-72B: -0.03, GPT-5-mini: 0.11}
   replies_do_not_help:
@@ -54,6 +63,8 @@ claims:
     comparison: below
     margin: 0.05
     floor: *above_chance
+    no_null: No policy without a model reads a reply.
+    ceiling: {measure: {method: baseline, metric: accuracy_on_requests}, comparison: below, margin: 0.9}
     source: verified
     published: {Qwen2.5-VL-72B: -0.035}
   humans_do_better:
@@ -62,6 +73,8 @@ claims:
     against: {method: human}
     comparison: below
     margin: 0
+    no_null: Any guess is less accurate too, which is what the floor rules out.
+    floor: *above_chance
     source: verified
     published: {Qwen2.5-VL-7B: -0.4, Qwen2.5-VL-72B: -0.21, GPT-5-mini: -0.03}
   requests_beat_chance:
@@ -71,6 +84,7 @@ claims:
     comparison: above
     margin: 0
     floor: *above_chance
+    nulls: [coin]
     source: ours
 
 departures:

@@ -4,6 +4,8 @@ title: A clarifier rewarded for information gain, on τ-bench
 paper: Deng et al., "Uncertainty-Aware Clarification in LLM Agents with Information Gain", ICML 2026
 dataset: contexts
 paper_models: [Qwen3-1.7B]
+branches: {asking: constant_question}
+deciding_run: "`whentoask run infogain --scale paper`, with agents that can use tools: about 180 GPU-hours."
 across:
   yardsticks: [success]
   methods: [untrained, likelihood_only, llm_judge, infogain]
@@ -20,8 +22,23 @@ claims:
       measure: {dataset: taubench, method: no_clarifier, metric: success_with_change}
       comparison: above
       margin: 0
+    nulls: [{method: untrained}] # which asks too, but has not met the reward
     source: summary
     published: {Qwen3-1.7B: 0.024}
+  reward_teaches_a_useful_question:
+    narrows: clarifier_raises_success
+    statement: With a scripted agent, the trained clarifier comes within three points of the most useful constant question.
+    measure: {method: infogain, metric: scripted_success}
+    against: {method: useful_question}
+    comparison: above
+    margin: -0.03
+    nulls: [{method: untrained}, {method: never_ask}]
+    floor: &a_question_can_help
+      measure: {method: useful_question, metric: scripted_success}
+      against: {method: never_ask}
+      comparison: above
+      margin: 0.03
+    source: ours
   helps_every_agent:
     statement: It does so on average over several agents.
     measure: {dataset: taubench, method: infogain, variant: all_agents, metric: success}
@@ -29,6 +46,7 @@ claims:
     comparison: above
     margin: 0
     floor: *agent_solves_something
+    nulls: [{method: untrained}] # which asks too, but has not met the reward
     source: verified
     published: {Qwen3-1.7B: 0.037}
   costs_few_steps:
@@ -38,6 +56,7 @@ claims:
     comparison: below
     margin: 1
     floor: *agent_solves_something
+    no_null: It only bounds a cost, and matters if the claims about success hold.
     source: verified
     published: {Qwen3-1.7B: 0.3}
   training_cuts_questions:
@@ -46,6 +65,8 @@ claims:
     against: {method: untrained}
     comparison: below
     margin: 0
+    no_null: It compares two counts, of one model before and after training.
+    floor: *agent_solves_something
     source: summary
     published: {Qwen3-1.7B: -2.9}
   gain_beats_likelihood:
@@ -55,6 +76,7 @@ claims:
     comparison: above
     margin: 0
     floor: *agent_solves_something
+    nulls: [{method: untrained}]
     source: summary
     published: {Qwen3-1.7B: 0.073}
   gain_beats_a_judge:
@@ -64,6 +86,7 @@ claims:
     comparison: above
     margin: 0
     floor: *agent_solves_something
+    nulls: [{method: untrained}]
     source: summary
     published: {Qwen3-1.7B: 0.093}
   as_good_as_the_full_intent:
@@ -73,6 +96,7 @@ claims:
     comparison: above
     margin: -0.03
     floor: *agent_solves_something
+    nulls: [{method: no_clarifier}]
     source: summary
     published: {Qwen3-1.7B: 0.013}
   beats_a_larger_clarifier:
@@ -82,6 +106,7 @@ claims:
     comparison: above
     margin: 0
     floor: *agent_solves_something
+    nulls: [{method: untrained}]
     source: summary
   training_raises_the_gain:
     statement: Training raises the information gain on held-out contexts, under a frozen scorer.
@@ -89,6 +114,15 @@ claims:
     against: {method: untrained}
     comparison: above
     margin: 0
+    nulls: [{method: constant_question}]
+    source: ours
+  training_beats_a_constant_question:
+    statement: The trained clarifier gains at least 0.02 more than one question that is always the same.
+    measure: {method: infogain, metric: information_gain}
+    against: {method: constant_question}
+    comparison: above
+    margin: 0.02
+    nulls: [{method: untrained}]
     source: ours
   facts_beat_catch_alls:
     statement: A question that draws out a missing fact earns more than a catch-all one.
@@ -96,6 +130,7 @@ claims:
     against: {method: catch_all}
     comparison: above
     margin: 0
+    nulls: [{method: unanswered}]
     source: ours
   the_fact_must_be_right:
     statement: It also earns more than when the answer is another goal's fact.
@@ -103,6 +138,7 @@ claims:
     against: {method: other_goals_fact}
     comparison: above
     margin: 0
+    nulls: [{method: unanswered}]
     source: ours
 
 departures:
@@ -112,7 +148,7 @@ departures:
     text: >-
       A small model with LoRA stands in for a fully tuned one of 1.7B. Before DAPO it is taught the
       reply format on random replies, and that model is the untrained clarifier. It trains on a few
-      shortened contexts with short goals, once on each batch, so the clip does not bind.
+      contexts, once on each batch, so the clip does not bind.
   one_card:
     kind: departure
     scales: [gpu]
@@ -178,11 +214,25 @@ departures:
     text: >-
       Held-out gain and the four fixed probes are ours. The scorer is the clarifier's model as it
       came, and the probes always use the rule's answers.
+  scripted_agent:
+    kind: extension
+    metrics: [scripted_success]
+    text: >-
+      The scripted agent is ours. It succeeds if, after one question, the user has named each order,
+      product, payment method and reason of the goal. A context has only its last eight messages, so
+      what the user said before them counts as unsaid.
+  failing_gold_actions:
+    kind: fault
+    datasets: taubench
+    items: "retail:(12|13|64|106):"
+    text: >-
+      In four retail test tasks, a gold action that should change the database fails when it is
+      played, so that leaving it out is rewarded (sierra-research/tau2-bench, issue 499).
 
 inventory:
-  Main results: {ours: success, otherwise: This run has no episodes.}
-  Five agents: {ours: agents, otherwise: This run has one agent.}
-  Reward ablation and oracle: {ours: success_by_domain, otherwise: This run has no episodes.}
-  Question budget: {ours: budget, otherwise: This run has no sweep of the budget.}
-  Failure cases: {ours: failures, otherwise: This run has no episodes.}
+  Main results: {ours: success, otherwise: This run has no episodes., filled_by: gpu}
+  Five agents: {ours: agents, otherwise: This run has one agent., filled_by: gpu}
+  Reward ablation and oracle: {ours: success_by_domain, otherwise: This run has no episodes., filled_by: gpu}
+  Question budget: {ours: budget, otherwise: This run has no sweep of the budget., filled_by: paper}
+  Failure cases: {ours: failures, otherwise: This run has no episodes., filled_by: gpu}
   All other tables and figures: {otherwise: Their numbering and contents are unknown to us.}

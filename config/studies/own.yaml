@@ -1,8 +1,10 @@
 # A data set of the user's own has no paper, and so no claims and no inventory.
 title: Your own data
+users_data: true
 trivial_policies_use: direct
 across:
   yardsticks: [macro_f1, final_accuracy]
+  flagship: sft
   doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}
 
 departures:
@@ -18,7 +20,7 @@ departures:
   contained_answers:
     kind: guess
     metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error]
-    text: An output is right if it holds a whole answer, whatever its case and spacing, even among others.
+    text: An output is right if its first sentence states an answer, and neither denies it nor offers another.
   stock_question:
     kind: guess
     methods: [sample_rep, self_ask, apa_fixed]

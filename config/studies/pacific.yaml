@@ -5,8 +5,10 @@ paper: Su and Healey, "Clarification Is Not Enough", arXiv:2605.25204
 dataset: pacific
 paper_models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
 trivial_policies_use: sft
+deciding_run: "`whentoask run pacific --scale paper`, with models that can answer: about 75 GPU-hours."
 across:
   yardsticks: [macro_f1, final_accuracy]
+  flagship: sft
   doubt: {method: never_ask, meaning: "the mean log-probability of the SFT model's answer, when it may not ask"}
 
 claims:
@@ -16,26 +18,58 @@ claims:
     measure: {method: sft, slice: ambiguous, metric: final_accuracy_conditional}
     comparison: below
     margin: 0.5
+    nulls: [{slice: unambiguous}] # where there is no reply to misread
     floor:
-      measure: {method: sft, metric: macro_f1}
-      against: {method: never_ask}
-      comparison: above
-      margin: 0
+      - {measure: {method: sft, metric: macro_f1}, against: {method: never_ask}, comparison: above, margin: 0}
+      - {measure: {method: sft, slice: unambiguous, metric: final_accuracy}, comparison: above, margin: 0.3}
     source: third_party
     published: {Llama-3-8B-Instruct: 0.28, Qwen2.5-7B-Instruct: 0.18}
+  spans_stay_poor:
+    narrows: answers_stay_poor
+    statement: Given the right question and its reply, an untrained model gets most span answers wrong.
+    measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
+    comparison: below
+    margin: 0.5
+    nulls: [{method: self_contained}]
+    floor: &can_answer_spans
+      measure: {dataset: pacific_spans, method: self_contained, metric: final_accuracy}
+      comparison: above
+      margin: 0.2
+    source: ours
+  reply_adds_little:
+    narrows: answers_stay_poor
+    statement: The reply raises an untrained model's accuracy on span answers by less than ten points.
+    measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
+    against: {method: no_reply}
+    comparison: below
+    margin: 0.1
+    nulls: [{method: self_contained}] # which has the reply's content with no reply to read
+    floor: *can_answer_spans
+    source: ours
+  reply_is_used:
+    statement: An untrained model answers spans better with the true reply than with none.
+    measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
+    against: {method: no_reply}
+    comparison: above
+    margin: 0
+    nulls: [{method: shuffled_reply}]
+    floor: *can_answer_spans
+    source: ours
   sft_teaches_when_to_ask:
     statement: SFT improves the decision to ask.
     measure: {method: sft, metric: macro_f1}
     against: {method: base}
     comparison: above
     margin: 0.05
+    nulls: [coin]
     source: summary
   sft_spares_clear_queries:
     statement: SFT leaves the action on unambiguous queries about as accurate as it was.
-    measure: {method: sft, slice: unambiguous, metric: action_accuracy}
-    against: {method: base}
+    measure: {method: sft, variant: uncalibrated, slice: unambiguous, metric: action_accuracy}
+    against: {method: base, variant: ""}
     comparison: within
     margin: 0.05
+    nulls: [coin]
     source: third_party
     published: {Llama-3-8B-Instruct: -0.01, Qwen2.5-7B-Instruct: -0.02}
   added_turns_help:
@@ -44,6 +78,11 @@ claims:
     against: {variant: turns_0}
     comparison: above
     margin: 0
+    no_null: Its two arms differ only in the added turns.
+    floor: &can_answer
+      measure: {method: sft, variant: turns_0, slice: unambiguous, metric: final_accuracy}
+      comparison: above
+      margin: 0.3
     source: summary
   gain_ends_after_one_turn:
     statement: Three added turns do about as well as one.
@@ -51,10 +90,8 @@ claims:
     against: {variant: turns_1_rate_0.5}
     comparison: within
     margin: 0.03
-    floor: &sweep_answers_something # two models that get nothing right are trivially alike
-      measure: {method: sft, variant: turns_3_rate_0.5, metric: final_accuracy}
-      comparison: above
-      margin: 0.05
+    floor: *can_answer
+    nulls: [{variant: turns_0}] # if no added turn does as well as one, there was no gain to end
     source: summary
   rate_matters_little:
     statement: Whether few or most of the added turns are clarifying makes little difference.
@@ -62,7 +99,8 @@ claims:
     against: {variant: turns_3_rate_0.1}
     comparison: within
     margin: 0.03
-    floor: *sweep_answers_something
+    floor: *can_answer
+    nulls: [{variant: turns_0}]
     source: summary
   reply_is_the_bottleneck:
     statement: Where the model rightly asked, the self-contained wording is answered better than the reply is.
@@ -70,6 +108,8 @@ claims:
     against: {metric: final_accuracy_conditional}
     comparison: above
     margin: 0
+    no_null: Its two arms are the same queries, and differ only in their wording.
+    floor: {measure: {method: sft, slice: ambiguous, metric: self_contained_accuracy}, comparison: above, margin: 0.2}
     source: ours
   dpo_improves_the_decision:
     statement: DPO on contrasting actions improves the decision to ask beyond SFT.
@@ -77,6 +117,7 @@ claims:
     against: {method: sft, variant: uncalibrated}
     comparison: above
     margin: 0
+    nulls: [coin]
     source: ours
   grpo_improves_the_answer:
     statement: GRPO improves final accuracy beyond SFT.
@@ -84,6 +125,33 @@ claims:
     against: {method: sft, variant: uncalibrated}
     comparison: above
     margin: 0
+    nulls: [coin]
+    source: ours
+  sft_improves_the_ranking:
+    statement: SFT does more than move a threshold, for it ranks queries by ambiguity better.
+    measure: {method: sft, metric: ask_auroc}
+    against: {method: base}
+    comparison: above
+    margin: 0.02
+    nulls: [coin]
+    source: ours
+  dpo_improves_the_ranking:
+    statement: DPO ranks them better than SFT does.
+    measure: {method: dpo, metric: ask_auroc}
+    against: {method: sft}
+    comparison: above
+    margin: 0.02
+    nulls: [coin]
+    ceiling: &room_to_rank {measure: {method: sft, metric: ask_auroc}, comparison: below, margin: 0.95}
+    source: ours
+  grpo_improves_the_ranking:
+    statement: GRPO ranks them better than SFT does.
+    measure: {method: grpo, metric: ask_auroc}
+    against: {method: sft}
+    comparison: above
+    margin: 0.02
+    nulls: [coin]
+    ceiling: *room_to_rank
     source: ours
 
 departures:
@@ -127,7 +195,7 @@ departures:
       where it asks.
   calibrated_threshold:
     kind: departure
-    scales: [laptop]
+    setting: calibrate
     methods: [sft]
     variants: ^$
     text: >-
@@ -182,6 +250,19 @@ departures:
     text: >-
       The control is not in the paper. It puts each query in its self-contained wording, after the
       same history, and makes the model answer at once.
+  reply_use:
+    kind: extension
+    datasets: _spans$
+    text: >-
+      The test of whether a reply is used is ours. Untrained models take part, those of 1.7B and 3B in
+      8 bits, and are given the data set's clarifying question. An answer is also right if it matches
+      once units are ignored.
+  wrong_sign:
+    kind: fault
+    datasets: ^pacific(_dev)?$
+    metrics: [final_accuracy, final_accuracy_conditional, exact_match, answer_f1]
+    items: c91ad938-
+    text: One gold answer of the validation split has the wrong sign (NExTplusplus/TAT-QA, issue 12).
 
 inventory:
   Figure 1: {ours: figure_1}

@@ -64,12 +64,12 @@ def supply(root, files):
     }
 
 
-def run_study(root, study, settings, report=True, scale="paper", **config):
+def run_study(root, study, settings, report=True, scale="paper", name=None, **config):
     config = {"device": "cpu", "seeds": [0], "studies": {study: settings}} | config
     (root / "mine.yaml").write_text(json.dumps(config))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
-        plan = Plan(scale, [study], root / "mine.yaml", data_dir=root)
+        plan = Plan(scale, [study], root / "mine.yaml", data_dir=root, name=name)
         jobs, downloads = plan.pending()
         for download in downloads:
             download.fetch()
@@ -79,13 +79,19 @@ def run_study(root, study, settings, report=True, scale="paper", **config):
         collect(plan, study)
         assert plan.pending() == ([], [])
     if report:
-        build_report(root / plan.results, root / plan.results)
-    return root / plan.results
+        build_report(root / plan.report, root / plan.report)
+    return root / plan.report
+
+
+def whentoask(*arguments, **options):
+    """What a command prints. A refusal is raised."""
+    ended = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert ended.exit_code == 0, ended.output
+    return ended.output
 
 
 def shown(results, study, *options):
-    arguments = ["show", study, "--from", str(results), *options]
-    return CliRunner().invoke(app, arguments, catch_exceptions=False).output
+    return whentoask("show", study, "--from", results, *options)
 
 
 def methods_without_transcripts(results, study):

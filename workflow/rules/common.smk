@@ -40,7 +40,7 @@ STAMPS = [study.stamp for study in plan.studies.values()]
 # A study that an earlier call finished stays in the report.
 EARLIER = {
     index.parent.name: index
-    for index in plan.results.glob("outcomes/*/index.json")
+    for index in plan.report.glob("outcomes/*/index.json")
     if index.parent.name not in plan.studies
 }
 REPORT_CODE = [
@@ -58,6 +58,7 @@ onstart:
 
 wildcard_constraints:
     scale=plan.results.name,
+    experiment=re.escape(str(plan.report.relative_to(layout.RESULTS))),
     study="[a-z]+",
     job="[^/]+",
 

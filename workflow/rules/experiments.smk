@@ -151,9 +151,9 @@ rule collect:
     input:
         all_runs,
     output:
-        "results/{scale}/outcomes/{study}/{key}.key",
+        "results/{experiment}/outcomes/{study}/{key}.key",
     log:
-        "results/{scale}/logs/collect/{study}/{key}.log",
+        "results/{experiment}/logs/collect/{study}/{key}.log",
     localrule: True
     conda:
         REPORT

@@ -9,13 +9,13 @@ rule summarise:
         REPORT_CODE,
         sorted(layout.CONFIG.glob("studies/*.yaml")),
     output:
-        metrics=report("results/{scale}/metrics.csv", category="Results"),
-        claims=report("results/{scale}/claims.csv", category="Results"),
-        macros="results/{scale}/numbers.tex",
-        headline="results/{scale}/headline.json",
-        curves="results/{scale}/curves.csv",
+        metrics=report("results/{experiment}/metrics.csv", category="Results"),
+        claims=report("results/{experiment}/claims.csv", category="Results"),
+        macros="results/{experiment}/numbers.tex",
+        headline="results/{experiment}/headline.json",
+        curves="results/{experiment}/curves.csv",
     log:
-        "results/{scale}/logs/summarise.log",
+        "results/{experiment}/logs/summarise.log",
     localrule: True
     conda:
         REPORT
@@ -28,21 +28,21 @@ rule summarise:
 rule notebook:
     """Draw one study's tables and figures, with papermill."""
     input:
-        "results/{scale}/metrics.csv",
+        "results/{experiment}/metrics.csv",
         layout.NOTEBOOKS / "{study}.py",
         sorted(layout.CONFIG.glob("published/*.csv")),
     output:
-        notebook="results/{scale}/notebooks/{study}.ipynb",
-        exhibits="results/{scale}/notebooks/{study}.json",
+        notebook="results/{experiment}/notebooks/{study}.ipynb",
+        exhibits="results/{experiment}/notebooks/{study}.json",
         figures=report(
-            directory("results/{scale}/figures/{study}"),
+            directory("results/{experiment}/figures/{study}"),
             patterns=["{figure,[^/]+}.svg"],
             category="Figures",
             subcategory="{study}",
         ),
-        tables=directory("results/{scale}/tables/{study}"),
+        tables=directory("results/{experiment}/tables/{study}"),
     log:
-        "results/{scale}/logs/notebook/{study}.log",
+        "results/{experiment}/logs/notebook/{study}.log",
     localrule: True
     conda:
         REPORT
@@ -53,17 +53,19 @@ rule notebook:
 
 
 rule paper:
-    """Set the paper, as a PDF and as one page of HTML."""
+    """Set the article and its supplement, and write the web page."""
     input:
         expand(
-            "results/{{scale}}/notebooks/{study}.json", study=[*plan.studies, *EARLIER, "across"]
+            "results/{{experiment}}/notebooks/{study}.json",
+            study=[*plan.studies, *EARLIER, "across"],
         ),
         sorted(layout.PAPER.iterdir()),
     output:
-        pdf=report("results/{scale}/paper.pdf", category="Results"),
-        html="results/{scale}/report.html",
+        pdf=report("results/{experiment}/paper.pdf", category="Results"),
+        supplement=report("results/{experiment}/supplement.pdf", category="Results"),
+        html="results/{experiment}/report.html",
     log:
-        "results/{scale}/logs/paper.log",
+        "results/{experiment}/logs/paper.log",
     localrule: True
     conda:
         REPORT

@@ -1,1 +1,3 @@
 """Metrics of outcomes, and their intervals. Nothing here imports torch."""
+
+LEVEL = 0.95  # of an interval, unless it is adjusted for many claims

@@ -1,6 +1,5 @@
 """Intervals by the bootstrap over groups, with the variance between seeds added."""
 
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,18 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from whentoask.analysis import LEVEL
 from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled, Values, in_blocks
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
-LEVEL = 0.95
 MOST_GROUPS_AS_FLOATS = 500  # which are faster, and take eight times the memory
 
 
 class Estimate(NamedTuple):
     """A value with its draws. Those of one Bootstrap are aligned, so differences are paired."""
 
-    # For each trained system that enters it: (seeds, 1 + draws), the data as it is first.
-    terms: dict[str, Values]
+    # For each list of seeds that enters it: (seeds, 1 + draws), the data as it is first.
+    terms: dict[tuple[int, ...], Values]
     n: int  # items
     n_groups: int
     bounds: Bounds = RATE
@@ -39,10 +38,22 @@ class Estimate(NamedTuple):
     @property
     def draws(self) -> Values:
         parts = [
-            by_seed[:, 1:].mean(0) + _seed_noise(system, by_seed[:, 0], by_seed.shape[1] - 1)
-            for system, by_seed in self.terms.items()
+            by_seed[:, 1:].mean(0) + _seed_noise(seeds, by_seed[:, 0], by_seed.shape[1] - 1)
+            for seeds, by_seed in self.terms.items()
         ]
         return np.sum(parts, axis=0)
+
+    @property
+    def item_error(self) -> float:
+        """The standard error that comes from the sample of groups."""
+        draws = np.sum([by_seed[:, 1:].mean(0) for by_seed in self.terms.values()], axis=0)
+        return float(pd.Series(draws).std())
+
+    @property
+    def seed_spread(self) -> float:
+        """The standard deviation between seeds, or NaN if there is only one."""
+        variances = pd.Series([pd.Series(by_seed[:, 0]).var() for by_seed in self.terms.values()])
+        return float(np.sqrt(variances.sum(min_count=1)))
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
         draws = self.draws
@@ -54,13 +65,13 @@ class Estimate(NamedTuple):
         return float(low), float(high)
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """Return the paired difference.
+        """Return the difference, paired by group and, where both have the same ones, by seed.
 
-        Seeds are paired only between two measures of one system.
+        Methods of one seed often start from one SFT model, whose luck then cancels.
         """
         terms = dict(self.terms)
-        for system, by_seed in other.terms.items():
-            terms[system] = terms.get(system, 0) - by_seed
+        for seeds, by_seed in other.terms.items():
+            terms[seeds] = terms.get(seeds, 0) - by_seed
         bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
         return Estimate(terms, min(self.n, other.n), min(self.n_groups, other.n_groups), bounds)
 
@@ -68,7 +79,7 @@ class Estimate(NamedTuple):
 def best_of(estimates: Sequence[Estimate]) -> Estimate:
     """Chosen anew in each draw, so that an interval allows for the choice."""
     best = np.fmax.reduce([np.append(estimate.value, estimate.draws) for estimate in estimates])
-    return estimates[0]._replace(terms={"the best": best[None]})
+    return estimates[0]._replace(terms={(): best[None]})
 
 
 class Bootstrap:
@@ -101,8 +112,6 @@ class Estimator:
 
     def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
         """Estimate each metric on the rows at these positions, which belong to one system."""
-        names = ("model", "method", "variant") if len(chosen) else ()
-        system = "/".join(self.rows[name].iat[chosen[0]] for name in names)
         undefined, seeds = np.full(len(self.counts), np.nan), np.unique(self.seed[chosen])
         samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
 
@@ -119,13 +128,14 @@ class Estimator:
             counted = self.applies(chosen, metric)
             by_seed = [computed(metric, counted[self.seed[counted] == seed]) for seed in seeds]
             n, n_groups = (len(pd.unique(column[counted])) for column in (self.item, self.group))
-            yield Estimate({system: np.array(by_seed or [undefined])}, n, n_groups, metric.bounds)
+            terms = {tuple(seeds.tolist()): np.array(by_seed or [undefined])}
+            yield Estimate(terms, n, n_groups, metric.bounds)
 
 
-def _seed_noise(system: str, values: Values, draws: int) -> Values:
+def _seed_noise(seeds: tuple[int, ...], values: Values, draws: int) -> Values:
     """Student's t, since resampling three seeds would understate their spread."""
     if len(values) == 1:
         return np.zeros(draws)
     standard_error = np.std(values, ddof=1) / np.sqrt(len(values))
-    generator = np.random.default_rng(zlib.crc32(system.encode()))
+    generator = np.random.default_rng([len(seeds), *seeds])
     return generator.standard_t(len(values) - 1, draws) * standard_error

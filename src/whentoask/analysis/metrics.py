@@ -95,7 +95,10 @@ def ratio(label: str, part: Column, whole: Column, bounds: Bounds = RATE) -> Met
 
 
 def _of(rows: pd.DataFrame, column: Column) -> pd.Series:
-    return rows[column] if isinstance(column, str) else column(rows)
+    if not isinstance(column, str):
+        return column(rows)
+    # Outcomes that an earlier release stored lack the newer columns.
+    return rows[column] if column in rows else rows.iloc[:, :0].assign(absent=np.nan)["absent"]
 
 
 def right_action(rows: pd.DataFrame) -> pd.Series:
@@ -118,6 +121,16 @@ def _weighted_f1(sample: Resampled) -> Values:
     asking, answering = _f1_by_class(sample)
     share = sample.total("should_ask") / sample.size
     return share * asking + (1 - share) * answering
+
+
+def _matched_f1(sample: Resampled) -> Values:
+    """F1 of asking about the highest scores, as many as should be asked about. Ties share."""
+    scores, should_ask = sample["ask_score"], sample["should_ask"]
+    wanted = int(should_ask.sum())
+    edge = np.sort(scores)[-max(wanted, 1)]
+    above, tied = scores > edge, scores == edge
+    asks = above + tied * (wanted - above.sum()) / tied.sum()
+    return 2 * sample.total(asks * should_ask) / sample.total(asks + should_ask)
 
 
 def auroc(label: str, score: Column, positive: Column) -> Metric:
@@ -149,12 +162,16 @@ def _wrong(rows: pd.DataFrame, after_right_action: bool) -> pd.Series:
     return found.where(rows["correct"].notna())
 
 
+ASKING_F1 = Metric("F1 of asking", lambda sample: _f1_by_class(sample)[0], by_slice=False)
 # For any study in which a model decides whether to ask.
 DECISION_METRICS = {
     "action_accuracy": mean("Action accuracy", right_action),
     "macro_f1": Metric("Macro F1", _macro_f1, by_slice=False),
     "weighted_f1": Metric("Weighted F1", _weighted_f1, by_slice=False),
     "ask_auroc": auroc("AUROC", "ask_score", "should_ask"),
+    "matched_f1": Metric(
+        "F1 at the true rate", _matched_f1, lambda rows: rows["ask_score"].notna(), by_slice=False
+    ),
     "ask_rate": mean("Ask rate", "asked"),
     "invalid_rate": mean("Not in the format", lambda rows: ~rows["valid"]),
 }

@@ -13,10 +13,11 @@ from whentoask.pipeline.cluster.needs import (
     Traffic,
 )
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.power import detectable_effects
 from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job
-from whentoask.report.wording import listed
+from whentoask.report.wording import listed, number
 
 
 def print_plan(plan: Plan) -> None:
@@ -31,6 +32,8 @@ def print_plan(plan: Plan) -> None:
     say(f"{len(jobs)} of {len(plan.jobs)} jobs to run.")
     if jobs:
         _print_costs(Estimates(plan), jobs, downloads)
+    if plan.scale != "demo":
+        _print_power(plan)
     for problem in [*plan.notices(), *obstacles(plan, jobs)]:
         say(problem)
 
@@ -51,6 +54,26 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
     )
     _print_calls(each)
     say(f"\nThe estimate rests on {listed(_grounds(estimates))}.")
+
+
+def _print_power(plan: Plan) -> None:
+    lines = [
+        [
+            f"{found.study}: {found.claim}",
+            _rough(found.items),
+            str(found.seeds),
+            number(found.effect) + " *" * (not found.is_measured and found.effect > 0),
+            number(found.published),
+        ]
+        for found in detectable_effects(plan)
+    ]
+    if lines:
+        show_table(["Claim", "Items", "Seeds", "Smallest effect", "Published"], lines)
+        say(
+            "Both effects are distances from the claim's margin. At the smallest, four runs in "
+            "five would decide the claim, if they are as noisy as the reference run. With a star, "
+            "that run gives no guide, and the noise is that of a fair coin on every item."
+        )
 
 
 def _print_calls(each: Sequence[Needs]) -> None:

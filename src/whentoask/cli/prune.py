@@ -1,14 +1,14 @@
-"""`whentoask prune`: what neither these options nor the stored outcomes have any use for."""
+"""`whentoask prune`: the runs that neither these options nor any stored experiment uses."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from whentoask.core.errors import UserError
-from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.experiments import indexes
 from whentoask.pipeline.launch import locked
 from whentoask.pipeline.plan import Plan
 
@@ -43,8 +43,7 @@ def superseded(plan: Plan, studies: Sequence[str]) -> list[Path]:
     results, jobs = plan.results, plan.jobs.values()
     used = {job.folder for job in jobs} | plan.caches | set(plan.adoptable().values())
     used |= {job.scratch for job in jobs if not job.manifest.exists()}
-    for path in results.glob("outcomes/*/index.json"):
-        used |= {results / run.folder for run in read_stored(path, Index).runs}
+    used |= {results / run.folder for index in indexes(results) for run in index.runs}
     patterns = [f"runs/*/{study}/*" for study in studies] or [
         "runs/*/*/*",
         "checkpoints/*",

@@ -61,7 +61,7 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
     elif failures:
         step = f"put right what failed, then: {again}"
     elif plan.paper_is_current() and not unfinished:
-        step = f"nothing is left to run. Read {plan.results / 'paper.pdf'}"
+        step = f"nothing is left to run. Read {plan.report / 'paper.pdf'}"
     else:
         step = again
     say(f"Next: {step}")
@@ -103,4 +103,4 @@ def _caveat(plan: Plan, job: Job) -> str:
 def _other_steps(plan: Plan) -> Iterator[tuple[str, Path]]:
     """Downloads and the report, unless a later attempt has made them beside the point."""
     for log in () if plan.paper_is_current() else other_logs(plan):
-        yield log.relative_to(plan.results / "logs").with_suffix("").as_posix(), log
+        yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log

@@ -1,21 +1,16 @@
 """`whentoask validate`: what a user's data set holds, and which methods that allows."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from whentoask.benchmarks.user_file.benchmark import cautions, lacking
-from whentoask.benchmarks.user_file.reader import read_dataset
-from whentoask.core.errors import UserError
 from whentoask.core.terminal import say
+from whentoask.environments.items.reading.dataset import read_dataset
+from whentoask.environments.items.reading.layout import Layout
+from whentoask.environments.items.reading.stored import cautions, lacking
 from whentoask.environments.questions.queries import STOCK_QUESTION
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.studies.registry import STUDIES
 
 
-def print_validation(file: Path, mappings: Sequence[str]) -> None:
-    for mapping in (given for given in mappings if "=" not in given):
-        raise UserError(f"--column {mapping}: write our name, =, and yours, as in question=Prompt.")
-    dataset = read_dataset(file, dict(mapping.split("=", 1) for mapping in mappings))
+def print_validation(layout: Layout) -> None:
+    dataset = read_dataset(layout)
     asked = [item.clarification for item in dataset.items if item.clarification]
     say(f"{len(dataset.items)} items, {len(asked)} ambiguous")
 
@@ -30,7 +25,9 @@ def print_validation(file: Path, mappings: Sequence[str]) -> None:
 
     if count := sum(exchange.question == STOCK_QUESTION for exchange in asked):
         say(f"{count} ambiguous items have no `clarifying_question`, and get {STOCK_QUESTION!r}.")
-    if count := sum(exchange.reply is None for exchange in asked):
+    if all(item.decision_only for item in dataset.items):
+        say("There are no answers, so the decision and the question are what is scored.")
+    elif count := sum(exchange.reply is None for exchange in asked):
         say(f"{count} ambiguous items lack a `reply` or an `answer`, so asking counts as right.")
     if groups["test"] < FEWEST_GROUPS:
         say(f"With under {FEWEST_GROUPS} test groups, the intervals will be too narrow.")

@@ -16,9 +16,12 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Word the complaint about a misspelt name, with the nearest valid one."""
     choices = sorted(valid)
     typed = str(name).lower()
-    completions = [choice for choice in choices if choice.lower().startswith(typed)]
-    nearest = difflib.get_close_matches(typed, completions or choices, n=1, cutoff=0)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    spelt = {choice.lower(): choice for choice in choices}
+    completions = [choice for choice in spelt if choice.startswith(typed)]
+    nearest = difflib.get_close_matches(
+        typed, completions or spelt, n=1, cutoff=0.6 * (not completions)
+    )
+    hint = f" Did you mean '{spelt[nearest[0]]}'?" if nearest else ""
     return f"unknown {kind} '{name}'.{hint} Valid: {', '.join(choices)}"
 
 

@@ -48,6 +48,12 @@ def flush(path: Path) -> dict[str, int]:
     return sizes
 
 
+def share(folder: Path) -> None:
+    """Give its files the usual mode, which safetensors does not. A new folder shows the umask."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        file.chmod(folder.stat().st_mode & 0o666)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")

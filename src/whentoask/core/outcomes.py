@@ -21,6 +21,7 @@ _TYPES: dict[object, pa.DataType] = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
+_NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 
 
 class Outcome(BaseModel):
@@ -50,15 +51,18 @@ def confidence_of(logprobs: Sequence[float] | None) -> float | None:
 
 
 def write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
-    if not outcomes:
-        raise UserError("There is nothing to score: no method found anything to train on.")
-    columns = {
-        name: _TYPES[(typing.get_args(field.annotation) or [field.annotation])[0]]
-        for name, field in type(outcomes[0]).model_fields.items()
-    }
-    schema = pa.schema(columns, metadata={_VERSION: str(FORMAT)})
-    table = pa.Table.from_pylist([outcome.model_dump() for outcome in outcomes], schema)
-    pq.write_table(table, path, compression="zstd")
+    pq.write_table(_as_table(outcomes), path, compression="zstd")
+
+
+def as_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """The same as writing the outcomes and reading them back."""
+    return _as_table(outcomes).to_pandas(types_mapper=_NULLABLE.get)
+
+
+def write_table(path: Path, rows: pd.DataFrame) -> None:
+    """Write rows that have no record of their own, so that `read_outcomes` reads them."""
+    table = pa.Table.from_pandas(rows, preserve_index=False)
+    pq.write_table(table.replace_schema_metadata({_VERSION: str(FORMAT)}), path, compression="zstd")
 
 
 def read_outcomes(path: Path) -> pd.DataFrame:
@@ -67,4 +71,15 @@ def read_outcomes(path: Path) -> pd.DataFrame:
         check_format(path, int((table.schema.metadata or {})[_VERSION]))
     except (OSError, KeyError, pa.ArrowException):
         raise UserError(f"{path} is missing, damaged, or not a file of outcomes.") from None
-    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    return table.to_pandas(types_mapper=_NULLABLE.get)
+
+
+def _as_table(outcomes: Sequence[Outcome]) -> pa.Table:
+    if not outcomes:
+        raise UserError("There is nothing to score: no method found anything to train on.")
+    columns = {
+        name: _TYPES[(typing.get_args(field.annotation) or [field.annotation])[0]]
+        for name, field in type(outcomes[0]).model_fields.items()
+    }
+    schema = pa.schema(columns, metadata={_VERSION: str(FORMAT)})
+    return pa.Table.from_pylist([outcome.model_dump() for outcome in outcomes], schema)

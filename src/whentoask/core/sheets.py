@@ -1,13 +1,16 @@
 """Tables as people save them: a workbook, or text with commas, semicolons, tabs or bars."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError
 
@@ -18,6 +21,12 @@ SEPARATORS = ",;\t|"
 TOO_WIDE = "its cells do not match the header. Put quotes around text that holds the separator"
 _SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
 Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
+
+
+class NoHeaderError(UserError):
+    def __init__(self, message: str, headings: list[str]) -> None:
+        super().__init__(message)
+        self.headings = headings  # of the row that is likeliest to be the header
 
 
 class Row(NamedTuple):
@@ -47,26 +56,37 @@ def read_sheet(path: Path, required: Collection[str], optional: Collection[str] 
     if found := [name[:40] for name in nearest[:MOST_COLUMNS] if name]:
         missing = next(name for name in required if name not in nearest)
         message += f" The likeliest lacks {missing}, and has: {', '.join(found)}."
-    raise UserError(message)
+    raise NoHeaderError(message, found)
 
 
+@lru_cache(1024)  # since each row of JSON has the same keys
 def as_heading(text: str) -> str:
     """Such as "clarifying_question", for " Clarifying Question"."""
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
 def read_text(path: Path) -> str:
-    _check_size(path)
+    check_size(path)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
+                raise UserError(f"{path} unpacks to over {LARGEST_FILE:,} bytes.")
+            return text
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UserError(f"{path} is not a whole gzip file.") from None
+    except UnicodeDecodeError:
+        with opener(path, "rb") as file:  # the error knows only the piece that was being decoded
+            line = (
+                file.read(LARGEST_FILE).decode(errors="replace").partition("\ufffd")[0].count("\n")
+                + 1
+            )
         raise UserError(
             f'Line {line} of {path} is not UTF-8 text. Save the file as UTF-8 ("CSV UTF-8").'
         ) from None
 
 
-def _check_size(path: Path) -> None:
+def check_size(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"There is no file {path.absolute()}.")
     if path.stat().st_size > LARGEST_FILE:
@@ -129,7 +149,7 @@ def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
 def _workbook(path: Path) -> Iterator[Grid]:
     import openpyxl
 
-    _check_size(path)
+    check_size(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_FILE:

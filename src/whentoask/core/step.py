@@ -4,7 +4,6 @@ A key holds the name and the version of each, and no source text. So code may mo
 whoever changes what it computes must raise its version. steps.lock makes a test fail until then.
 """
 
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic import model_validator
 
+from whentoask.core.plugin_files import digest_of, reference_to, resolve
 from whentoask.core.schema import Settings
 
 Statistics = dict[str, float | str | bool]  # goes into the manifest, so never benchmark text
@@ -34,7 +34,7 @@ class Step:
     function: str  # "module:function", which planning never imports, since it may need torch
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.version}"
+        return _versioned(self.name, self.version, self.function.rpartition(":")[0])
 
     @property
     def stage(self) -> str:
@@ -51,18 +51,22 @@ class Component(Settings):
     def identity(self) -> dict[str, Any]:
         """What a key holds of it. Adding an option with a default changes no key."""
         options = self.model_dump(mode="json", exclude_defaults=True)
-        return {"is": f"{self.name}@{self.version}", **options}
+        return {"is": _versioned(self.name, self.version, type(self).__module__), **options}
 
     @property
     def packed(self) -> dict[str, Any]:
         """Plain data from which another process builds the same object."""
-        kind = type(self)
-        return {"class": f"{kind.__module__}:{kind.__qualname__}", **self.model_dump(mode="json")}
+        return {"class": reference_to(type(self)), **self.model_dump(mode="json")}
 
     @model_validator(mode="wrap")
     @classmethod
     def _unpack(cls, values: Any, validate: Callable[[Any], Any]) -> Any:
         if isinstance(values, dict) and "class" in values:
             options = dict(values)
-            return pkgutil.resolve_name(options.pop("class"))(**options)
+            return resolve(options.pop("class"))(**options)
         return validate(values)
+
+
+def _versioned(name: str, version: int, module: str) -> str:
+    """A plug-in has no versions to keep, so any edit of its file counts as one."""
+    return "+".join(filter(None, [f"{name}@{version}", digest_of(module)]))

@@ -1,5 +1,6 @@
 """How results are stored. Each format carries a version, and none holds benchmark text."""
 
+import operator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -76,6 +77,15 @@ class Run(BaseModel):
     manifest: str  # the name of its copy in manifests/
 
 
+class PluggedIn(BaseModel):
+    """What the report needs to know of a user's method, so that it never loads the user's code."""
+
+    label: str
+    colour: str
+    rank: float
+    starts_from: str | None
+
+
 class Index(Versioned):
     """The runs behind one study's outcomes. The report reads this, and never computes a key."""
 
@@ -84,7 +94,14 @@ class Index(Versioned):
     settings: dict[str, Any]
     as_shipped: bool  # whether those are the scale's own settings
     runs: list[Run]
-    rehearsal: bool = Field(False, exclude_if=lambda rehearsal: not rehearsal)
+    rehearsal: bool = Field(False, exclude_if=operator.not_)
+    root: str = Field(
+        "", exclude_if=operator.not_
+    )  # the way from this experiment's folder to runs/
+    origin: str = Field(
+        "", exclude_if=operator.not_
+    )  # stands for the config file, if there was one
+    plugins: dict[str, PluggedIn] = Field({}, exclude_if=operator.not_)
 
 
 Stored = TypeVar("Stored", bound=Versioned)

@@ -32,6 +32,7 @@ METHODS = [
         Look("DPO", "#009E73", 90),
         [Feature.DEMONSTRATIONS, Feature.PREFERENCES],
         lambda task: train_on(task, sft(task), task.benchmark.preferences(task)),
+        starts_from="sft",
         trains=True,
         settings_kind=DpoSettings,
         check=check_adapter,

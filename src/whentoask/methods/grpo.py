@@ -3,6 +3,7 @@
 from whentoask.core.step import Step
 from whentoask.methods.sft import SftSettings, sft
 from whentoask.planning.benchmark import Feature, Look, Policy, Task
+from whentoask.planning.jobs import Given
 from whentoask.planning.method import Method
 from whentoask.planning.workload import Usage
 from whentoask.training.settings import RewardTraining
@@ -14,7 +15,8 @@ class GrpoSettings(SftSettings):
     grpo: RewardTraining
 
 
-def _policy(task: Task) -> Policy:
+def trained(task: Task, **reward: Given) -> Policy:
+    """Train on the environment's reward, unless a user's `reward` is given."""
     settings, start = task.settings.grpo, sft(task)
     environment, data = task.benchmark.game(task)
     job = task.train(
@@ -24,6 +26,7 @@ def _policy(task: Task) -> Policy:
         records=data.file,
         at_most=data.at_most,
         settings=settings,
+        **reward,
     )
     written = settings.epochs * settings.rollouts * data.items * data.reply_tokens
     learnt = settings.epochs * data.tokens + written
@@ -34,11 +37,12 @@ def _policy(task: Task) -> Policy:
 
 
 METHODS = [
-    Method(
+    GRPO := Method(
         "grpo",
         Look("GRPO", "#CC79A7", 100),
         [Feature.DEMONSTRATIONS, Feature.REWARD],
-        _policy,
+        trained,
+        starts_from="sft",
         trains=True,
         settings_kind=GrpoSettings,
         check=lambda settings: settings.grpo.check_follows(settings.sft, "grpo"),

@@ -22,7 +22,12 @@ def train_on(task: Task, examples: Data, settings: Training) -> Job:
 
 def sft(task: Task) -> Job:
     """The job that makes the SFT model, from which several other methods start."""
-    return train_on(task.but(method="sft"), task.benchmark.demonstrations(task), task.settings.sft)
+    variant = task.arm.variant * (task.arm.method == "sft")
+    return train_on(
+        task.but(method="sft", variant=variant),
+        task.benchmark.demonstrations(task),
+        task.settings.sft,
+    )
 
 
 METHODS = [
@@ -31,6 +36,7 @@ METHODS = [
         Look("SFT", "#0072B2", 70),
         [Feature.DEMONSTRATIONS],
         lambda task: task.tuned_policy([sft(task)]),
+        starts_from="base",
         trains=True,
         settings_kind=SftSettings,
     )

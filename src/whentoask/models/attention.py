@@ -5,15 +5,17 @@ attention mixes tokens, so only attention is replaced, through transformers' own
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
+from whentoask.models import speedups
+from whentoask.models.flex import FlexAttention
+from whentoask.models.masked import QUERIES_PER_BLOCK, Ancestry, Block, MaskedAttention, plan_blocks
 from whentoask.models.tree import Nodes, PrefixTree
 
 NAME = "prefix_tree"
@@ -22,9 +24,6 @@ ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
 ARCHITECTURES |= {"gemma3_text", "granite", "olmo2", "phi", "phi3"}
 # With these, a token's rotation depends on the longest sequence that it is batched with.
 LENGTH_DEPENDENT_ROPE = {"dynamic", "longrope"}
-# A block of queries reads only the keys that it can see. Small blocks skip more arithmetic, which
-# is what a CPU lacks; large ones launch fewer kernels, which is what a GPU waits for.
-QUERIES_PER_BLOCK = {"cpu": 256, "cuda": 1024}
 
 Memory = dict[int, Tensor]  # layer -> keys and values, (2, heads, nodes, head size)
 
@@ -69,85 +68,52 @@ def run_nodes(
     to it, and those of their other ancestors are read from it.
     """
     device = network.device
-    block_size = block_size or QUERIES_PER_BLOCK[device.type]
+    tokens, slots = torch.as_tensor(np.stack([tree.tokens[nodes], nodes]), device=device)
+    blocks = plan_blocks(tree, nodes, block_size or QUERIES_PER_BLOCK[device.type], device)
+    kept = torch.as_tensor(np.searchsorted(nodes, wanted), device=device)
+    return run_on_device(network, Ancestry.of(tree, device), slots, tokens, blocks, memory, kept)
+
+
+def run_on_device(
+    network: PreTrainedModel,
+    ancestry: Ancestry,
+    nodes: Tensor,
+    tokens: Tensor,
+    blocks: Sequence[Block],
+    memory: Memory | None,
+    kept: Tensor | int = 0,  # the rows whose logits are wanted. 0 is all.
+) -> Tensor:
+    """Do the same with everything on the device already, so that the host waits for nothing."""
     return network(
-        input_ids=torch.as_tensor(tree.tokens[nodes], device=device)[None],
-        position_ids=torch.as_tensor(tree.depths[nodes], device=device)[None],
-        attention_mask=torch.empty(1, 1, 0, 0, device=device),  # 4D, so that none is built
-        logits_to_keep=torch.as_tensor(np.searchsorted(nodes, wanted), device=device),
+        input_ids=tokens[None],
+        position_ids=ancestry.depths[nodes][None],
+        attention_mask=tokens.new_empty(1, 1, 0, 0, dtype=torch.float),  # 4D, so none is built
+        logits_to_keep=kept,
         use_cache=False,
-        tree_attention=_TreeAttention(tree, nodes, memory, block_size, device),
+        tree_attention=_TreeAttention(ancestry, nodes, blocks, memory),
     ).logits[0]
 
 
 class _TreeAttention:
-    """Attention for one forward pass. The blocks and their masks serve every layer."""
-
     def __init__(
-        self,
-        tree: PrefixTree,
-        nodes: Nodes,
-        memory: Memory | None,
-        block_size: int,
-        device: torch.device,
+        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], memory: Memory | None
     ) -> None:
-        self.tree, self.nodes, self.memory = tree, nodes, memory
-        self.block_size, self.device = block_size, device
-        self.slots = torch.as_tensor(nodes, device=device)
-        self.blocks: dict[int | None, list[tuple[slice | Tensor, Tensor]]] = {}
+        self.nodes, self.memory, self.tree_size = nodes, memory, len(ancestry.ends)
+        self.kernel: Callable[..., Tensor] = MaskedAttention(ancestry, nodes, blocks)
+        if "flex_attention" in speedups.enabled:
+            self.kernel = FlexAttention(ancestry, nodes)
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any
     ) -> Tensor:
-        _, heads, _, head_size = query.shape
-        key_heads = key.shape[1]
         # Under autocast the rotation leaves queries and keys in a wider type than values.
         query, key = query.to(value.dtype), key.to(value.dtype)
         if self.memory is not None:
             if layer not in self.memory:
-                self.memory[layer] = key.new_zeros(2, key_heads, len(self.tree), head_size)
-            self.memory[layer][:, :, self.slots] = torch.cat([key, value])
+                self.memory[layer] = key.new_zeros(2, key.shape[1], self.tree_size, key.shape[3])
+            self.memory[layer].index_copy_(2, self.nodes, torch.cat([key, value]))
             key, value = self.memory[layer].split(1)
-        if window not in self.blocks:
-            self.blocks[window] = list(self._plan(window, heads // key_heads, query.dtype))
-
-        outputs = []
-        queries = query.split(self.block_size, dim=2)
-        for block, (seen, mask) in zip(queries, self.blocks[window], strict=True):
-            # Heads that share a key head become more queries of it, so no key is repeated.
-            folded = block.reshape(1, key_heads, -1, head_size)
-            output = scaled_dot_product_attention(
-                folded, _at(key, seen), _at(value, seen), attn_mask=mask, **sdpa
-            )
-            outputs.append(output.reshape(block.shape).transpose(1, 2))
-        return torch.cat(outputs, dim=1)  # (1, nodes, heads, head size)
-
-    def _plan(
-        self, window: int | None, folds: int, dtype: torch.dtype
-    ) -> Iterator[tuple[slice | Tensor, Tensor]]:
-        """Return the keys that each block of queries reads, and its additive mask over them."""
-        ends = torch.as_tensor(self.tree.ends, device=self.device)
-        depths = torch.as_tensor(self.tree.depths, device=self.device)
-        for start in range(0, len(self.nodes), self.block_size):
-            block = slice(start, start + self.block_size)
-            seen = self.tree.seen_from(self.nodes[block])
-            first, last = int(seen[0]), int(seen[-1])
-            # A slice copies nothing, which is worth reading a few keys that are masked anyway.
-            dense = last - first < 1.25 * len(seen)
-            keys = torch.as_tensor(
-                np.arange(first, last + 1) if dense else seen, device=self.device
-            )
-            queries = self.slots[block, None]
-            visible = (keys <= queries) & (queries < ends[keys])
-            if window is not None:
-                visible &= depths[queries] - depths[keys] < window
-            mask = torch.where(visible, 0.0, -torch.inf).to(dtype).repeat(folds, 1)
-            yield slice(first, last + 1) if dense else keys, mask
-
-
-def _at(states: Tensor, nodes: slice | Tensor) -> Tensor:
-    """Select nodes. With a tensor, `index_select` is much faster than indexing."""
-    return states[:, :, nodes] if isinstance(nodes, slice) else states.index_select(2, nodes)
+        return self.kernel(query, key, value, window, **sdpa)
 
 
 def _attend(

@@ -1,5 +1,6 @@
 """The one way from text to tokens, for training, generation and scoring alike."""
 
+import copy
 import re
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedConfig
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import Chat, PromptTooLongError, say, without_thoughts
@@ -82,20 +83,35 @@ class ChatFormat:
         spoken = [token for token in tokens if token not in self.stops]
         return without_thoughts(self.tokenizer.decode(spoken, skip_special_tokens=True))
 
-    def _render(self, chat: Chat, **options: bool) -> str:
+    def save(self, folder: Path, max_new_tokens: int) -> None:
+        """Write the files with which other programs prompt and decode just as this class does."""
+        tokenizer = copy.copy(self.tokenizer)
+        tokenizer.chat_template = self._standing_template()
+        tokenizer.save_pretrained(folder)
+        greedy = GenerationConfig(eos_token_id=sorted(self.stops), max_new_tokens=max_new_tokens)
+        greedy.save_pretrained(folder)
+
+    def _standing_template(self) -> str:
+        thinking = f"{{%- set enable_thinking = {str(self.thinking).lower()} -%}}"
+        return thinking + self._template
+
+    @cached_property
+    def _template(self) -> str:
         if not self.tokenizer.chat_template:
             raise UserError(
                 f"The model in {self.folder} has no chat template. Use its instruct version, or "
                 "give its entry `plain: true`."
             )
-        template = ASKS_FOR_THE_DATE.sub(
+        return ASKS_FOR_THE_DATE.sub(
             lambda call: repr(TODAY.strftime(call[2])), self.tokenizer.get_chat_template()
         )
+
+    def _render(self, chat: Chat, **options: bool) -> str:
         return self.tokenizer.apply_chat_template(
             chat,
             tokenize=False,
             enable_thinking=self.thinking,
-            chat_template=template,
+            chat_template=self._template,
             **options,
         )
 
@@ -121,6 +137,13 @@ class PlainFormat(ChatFormat):
     """A base model's format, in which messages are lines of one text that a reply continues."""
 
     plain = True
+
+    def _standing_template(self) -> str:
+        return (
+            "{{ bos_token or eos_token }}{% for message in messages %}"
+            "{{ '' if loop.first else ' ' if message.role == 'assistant' else '\\n' }}"
+            "{{ message.content }}{% endfor %}"
+        )
 
     def _encode_messages(self, chat: Chat) -> Tokens:
         joints = [" " if message["role"] == "assistant" else "\n" for message in chat[1:]]

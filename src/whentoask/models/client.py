@@ -107,6 +107,13 @@ class Client:
         except TransientError as error:
             raise EndpointError(self.url, endpoint.model, str(error)) from None
 
+    def tell(self, route: str, body: Request) -> None:
+        """Send a request that changes the server, and whose response says nothing."""
+        try:
+            self._openai.post(route, body=body, cast_to=bytes)
+        except openai.APIError as error:
+            raise EndpointError(self.url, self.endpoint.model, self._quoted(str(error))) from None
+
     def _ask(
         self, request: Request, read: Callable[[Request, Choice], Result], stop: threading.Event
     ) -> Result:

@@ -3,6 +3,8 @@
 from typing import Any
 from weakref import WeakValueDictionary
 
+from whentoask.core.plugin_files import resolve
+from whentoask.models.in_python import as_model
 from whentoask.models.interface import LanguageModel
 from whentoask.models.source import ModelSource
 
@@ -10,6 +12,12 @@ _networks_in_use: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
 
 
 def connect(source: ModelSource) -> LanguageModel:
+    if source.wrapper:
+        return resolve(source.wrapper).around(connect(source.model_copy(update={"wrapper": None})))
+
+    if source.endpoint and source.endpoint.python:
+        return as_model(resolve(source.endpoint.python))
+
     if source.endpoint:
         from whentoask.models.endpoint import EndpointModel
 
@@ -25,12 +33,11 @@ def connect(source: ModelSource) -> LanguageModel:
 
 def _local_model(source: ModelSource) -> LanguageModel:
     """Return a model with a cache of its own. Roles that name the same weights share one copy."""
-    from whentoask.models.chat import format_of
-    from whentoask.models.loading import load_network, tokens_per_pass
+    from whentoask.models.loading import load_network
     from whentoask.models.local import LocalModel
 
     folders = [folder.resolve() for folder in (source.folder, *source.tuned) if folder]
     weights = (*folders, source.device, source.precision, source.share_prefixes)
     if (network := _networks_in_use.get(weights)) is None:
         network = _networks_in_use[weights] = load_network(source)
-    return LocalModel(network, format_of(source), tokens_per_pass(network, source))
+    return LocalModel.load(source, network)

@@ -10,10 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whentoask.models.attention import QUERIES_PER_BLOCK
+from whentoask.models import speedups
+from whentoask.models.attention import run_on_device
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Sampling
-from whentoask.models.tree import Tokens
+from whentoask.models.masked import QUERIES_PER_BLOCK, Ancestry, plan_blocks
+from whentoask.models.tree import Nodes, Tokens
 
 
 class Generated(NamedTuple):
@@ -44,14 +46,15 @@ def decode(
     """Fill in the branches that `with_room` made."""
     # The last node of each prompt, then its branch: (prompts, max_new_tokens).
     slots = np.stack([path[-sampling.max_new_tokens :] for path in encoded.tree.paths])
-    replies = [Generated([], []) for _ in slots]
     # A step has one query for each branch, so a block of the usual size would span many families.
     step_block = QUERIES_PER_BLOCK[encoded.network.device.type] // 16
-    live = np.arange(len(slots))
+    if "unsynced_decoding" in speedups.enabled:
+        return _decode_unsynced(encoded, slots, step_block, noise, sampling, stops)
+    replies, live = [Generated([], []) for _ in slots], np.arange(len(slots))
     for step in range(sampling.max_new_tokens):
         logits = encoded.logits(slots[live, step], step_block if step else None).float()
         tokens = choose(logits, noise[live, step], sampling.temperature)
-        logprobs = logits.gather(1, tokens[:, None])[:, 0] - logits.logsumexp(1)
+        logprobs = _logprobs(logits, tokens)
         chosen = np.array(tokens.tolist())
         for index, token, logprob in zip(live, chosen.tolist(), logprobs.tolist(), strict=True):
             replies[index].tokens.append(token)
@@ -64,7 +67,69 @@ def decode(
     return replies
 
 
-def choose(logits: Tensor, noise: NDArray[np.float64], temperature: float) -> Tensor:
+def _decode_unsynced(
+    encoded: EncodedTree,
+    slots: Nodes,
+    step_block: int,
+    noise: NDArray[np.float64],
+    sampling: Sampling,
+    stops: Collection[int],
+) -> list[Generated]:
+    """Decode with no wait for the device, so that the host launches one step during the last.
+
+    The price is that a finished reply stays in the batch, since the host does not know of it.
+    """
+    tree, network, device = encoded.tree, encoded.network, encoded.network.device
+    order = np.argsort(slots[:, -1], kind="stable")  # as the nodes of each step must be
+    slots, noise = slots[order], noise[order]
+    logits = encoded.logits(slots[:, 0]).float()
+    # What the last nodes see includes all that the earlier ones do, so one plan serves each step.
+    blocks, ancestry = (
+        plan_blocks(tree, slots[:, -1], step_block, device),
+        Ancestry.of(tree, device),
+    )
+    nodes, marks, stop_tokens = (
+        torch.as_tensor(np.array(values), device=device) for values in (slots.T, noise.T, [*stops])
+    )
+    ended, all_ended = torch.zeros(len(slots), dtype=torch.bool, device=device), _Flag(device)
+    tokens, logprobs = [], []
+    for step in range(sampling.max_new_tokens):
+        tokens.append(choose(logits, marks[step], sampling.temperature))
+        logprobs.append(_logprobs(logits, tokens[-1]))
+        ended |= (tokens[-1][:, None] == stop_tokens).any(1)
+        if step + 1 == sampling.max_new_tokens or all_ended.has_been_raised(ended.all()):
+            break
+        logits = run_on_device(
+            network, ancestry, nodes[step + 1], tokens[-1], blocks, encoded.memory
+        ).float()
+
+    drawn, scores = torch.stack(tokens, 1).tolist(), torch.stack(logprobs, 1).tolist()
+    tree.tokens[slots[:, 1 : len(tokens)]] = np.array(drawn)[:, :-1]
+    encoded.encoded[slots[:, 1 : len(tokens)]] = True
+    return [until_stop(drawn[row], scores[row], stops) for row in np.argsort(order)]
+
+
+class _Flag:
+    """A truth value that reaches the host when the device gets to it, with no wait."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.on_host = torch.zeros((), dtype=torch.bool, pin_memory=device.type == "cuda")
+
+    def has_been_raised(self, value: Tensor) -> bool:
+        self.on_host.copy_(value, non_blocking=True)
+        return bool(self.on_host.numpy())  # perhaps as it was some steps ago
+
+
+def until_stop(tokens: list[int], logprobs: list[float], stops: Collection[int]) -> Generated:
+    end = next((at + 1 for at, token in enumerate(tokens) if token in stops), len(tokens))
+    return Generated(tokens[:end], logprobs[:end])
+
+
+def _logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
+    return logits.gather(1, tokens[:, None])[:, 0] - logits.logsumexp(1)
+
+
+def choose(logits: Tensor, noise: NDArray[np.float64] | Tensor, temperature: float) -> Tensor:
     if temperature == 0:
         return logits.argmax(1)
     cumulative = (logits / temperature).softmax(1).cumsum(1, dtype=torch.float64)

@@ -39,7 +39,11 @@ class EncodedTree:
             here = np.intersect1d(part, distinct)
             parts.append(run_nodes(self.network, self.tree, part, here, self.memory, block_size))
             self.encoded[part] = True
-        return torch.cat(parts)[position]
+        # A row is as long as the vocabulary, so each copy that is spared counts.
+        found = torch.cat(parts) if len(parts) > 1 else parts[0]
+        if np.array_equal(distinct, wanted):
+            return found
+        return found.index_select(0, torch.as_tensor(position, device=found.device))
 
     def _inherit(self, earlier: "EncodedTree") -> None:
         twins = self.tree.nodes_in(earlier.tree)
@@ -47,4 +51,5 @@ class EncodedTree:
         self.encoded = (twins >= 0) & earlier.encoded[twins] & (self.tree.tokens >= 0)
         if self.encoded.any():
             source = torch.as_tensor(twins.clip(min=0), device=self.network.device)
-            self.memory = {layer: kept[:, :, source] for layer, kept in earlier.memory.items()}
+            layers = earlier.memory.items()
+            self.memory = {layer: kept.index_select(2, source) for layer, kept in layers}

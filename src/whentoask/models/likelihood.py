@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from transformers import GradientCheckpointingLayer, PreTrainedModel
 
-from whentoask.models import stock
+from whentoask.models import speedups, stock
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import Continuation
+from whentoask.models.fused_loss import fused_scores
 from whentoask.models.tree import Nodes, PrefixTree, Tokens, split_into_passes
 
 
@@ -42,11 +43,18 @@ def score_pass(
 ) -> TokenScores:
     """Score these continuations in one forward pass, taking logits only before target tokens."""
     sequences = [continuation.inputs for continuation in continuations]
+    targets = [token for continuation in continuations for token in continuation.target]
+    lengths = [len(continuation.target) for continuation in continuations]
     if shares_prefixes(network):
         tree = PrefixTree(sequences)
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+        forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
-            logits = run_nodes(network, tree, np.arange(len(tree)), wanted)
+            if "fused_loss" in speedups.enabled:
+                chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)
+                fused = fused_scores(network, forward, chosen[0], chosen[1], temperature)
+                return TokenScores(fused[0].split(lengths), fused[1].split(lengths) * with_entropy)
+            logits = forward()
     else:
         padded = len(sequences) * max(map(len, sequences))
         with _activations_within(network, padded, tokens_per_pass):
@@ -55,8 +63,6 @@ def score_pass(
 
     logits = logits.float()
     logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
-    targets = [token for continuation in continuations for token in continuation.target]
-    lengths = [len(continuation.target) for continuation in continuations]
     entropies: Sequence[Tensor] = ()
     if with_entropy:
         with torch.no_grad():

@@ -4,19 +4,24 @@ import importlib.util
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
 from whentoask.core.errors import UserError, install
+from whentoask.models import speedups
 from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.attention import enable_sharing
 from whentoask.models.eight_bits import to_eight_bits
 from whentoask.models.lora import fuse_adapters
+from whentoask.models.products import use_fastest_products
 from whentoask.models.quantisation import four_bits, keep_trainable_layout
 from whentoask.models.source import PRECISION, ModelSource
+
+if TYPE_CHECKING:
+    from whentoask.models.sampler import Sampler
 
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
 
@@ -28,14 +33,19 @@ def tuning_of(folder: Path) -> str:
 
 
 def load_network(
-    source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
+    source: ModelSource,
+    tuning: str | None = None,
+    to_be_sharded: bool = False,
+    merged: bool = False,
 ) -> PreTrainedModel:
-    """The base model as training left it, ready to run or, given a `tuning`, to train further."""
-    base, adapter = source.folder, None
-    for folder in source.tuned:
-        base, adapter = (folder, None) if tuning_of(folder) == "full" else (base, folder)
-    quantised = (tuning or (adapter and tuning_of(adapter))) == "qlora"
+    """The base model as training left it, ready to run or, given a `tuning`, to train further.
+
+    If `merged`, even an adapter that was trained on 4-bit weights goes into the full ones.
+    """
+    base, adapter = _base_and_adapter(source)
+    quantised = (tuning or (adapter and tuning_of(adapter))) == "qlora" and not merged
     prepare_device(source.device, quantised)
+    speedups.choose(source.speedups)
 
     # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
     dtype: Any = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
@@ -65,6 +75,25 @@ def load_network(
         elif precision != "int8":
             fuse_adapters(network)
     return (to_eight_bits(network) if precision == "int8" else network).eval()
+
+
+def _base_and_adapter(source: ModelSource) -> tuple[Path | None, Path | None]:
+    base, adapter = source.folder, None
+    for folder in source.tuned:
+        base, adapter = (folder, None) if tuning_of(folder) == "full" else (base, folder)
+    return base, adapter
+
+
+def sampler_of(source: ModelSource) -> "Sampler | None":
+    """The server that generates for this model, if it has one, with the model's adapter."""
+    if not source.sampler:
+        return None
+    from whentoask.models.sampler import Sampler  # which takes a second to import its client
+
+    sampler = Sampler(source.sampler)
+    if adapter := _base_and_adapter(source)[1]:
+        sampler.use(adapter)
+    return sampler
 
 
 def tokens_per_pass(network: PreTrainedModel, source: ModelSource) -> int:
@@ -105,5 +134,7 @@ def prepare_device(device: str, quantised: bool) -> None:
             )
         # cuDNN plans anew for every shape, and here no two calls have the same one.
         torch.backends.cuda.enable_cudnn_sdp(False)
+    else:
+        use_fastest_products()
     if quantised and not importlib.util.find_spec("bitsandbytes"):
         raise UserError(f"QLoRA needs bitsandbytes. {install('qlora')}")

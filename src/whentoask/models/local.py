@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 import numpy as np
@@ -20,10 +20,19 @@ from whentoask.models.decoding import Generated, decode, draw_noise, with_room
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.likelihood import plan_passes, predicting_nodes
-from whentoask.models.loading import architecture_of, card_bytes, load_network, tokens_per_pass
+from whentoask.models.loading import (
+    architecture_of,
+    card_bytes,
+    load_network,
+    sampler_of,
+    tokens_per_pass,
+)
 from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
+
+if TYPE_CHECKING:
+    from whentoask.models.sampler import Sampler
 
 UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
 
@@ -35,16 +44,24 @@ _models_in_process: "WeakSet[LocalModel]" = WeakSet()  # whose caches share the 
 class LocalModel:
     can_steer = True
 
-    def __init__(self, network: PreTrainedModel, chat_format: ChatFormat, budget: int) -> None:
+    def __init__(
+        self,
+        network: PreTrainedModel,
+        chat_format: ChatFormat,
+        budget: int,
+        sampler: "Sampler | None" = None,
+    ) -> None:
+        self.sampler = sampler
         self.network, self.format, self.budget = network, chat_format, budget
         self._last: EncodedTree | None = None
         self._first_budget = budget
         _models_in_process.add(self)
 
     @classmethod
-    def load(cls, source: ModelSource) -> "LocalModel":
-        network = load_network(source)
-        return cls(network, format_of(source), tokens_per_pass(network, source))
+    def load(cls, source: ModelSource, network: PreTrainedModel | None = None) -> "LocalModel":
+        """Give the source's `network` if it is loaded already."""
+        network = network or load_network(source)
+        return cls(network, format_of(source), tokens_per_pass(network, source), sampler_of(source))
 
     def describe(self) -> Statistics:
         return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
@@ -79,8 +96,10 @@ class LocalModel:
         noise = draw_noise(prompts, sampling)
         if only is not None:
             prompts, noise = [prompts[index] for index in only], noise[list(only)]
-        branches = with_room(prompts, sampling)
         stops = self.format.ending_at(sampling.stop)
+        if self.sampler:
+            return self.sampler.generate(prompts, noise, sampling, stops)
+        branches = with_room(prompts, sampling)
 
         def replies(batch: list[int]) -> list[Generated]:
             if not shares_prefixes(self.network):
@@ -113,7 +132,7 @@ class LocalModel:
         """The last hidden state of each chat, which may end with a reply or its opening words."""
         last = [Continuation(self.format.prompt(chat), UNREAD) for chat in chats]
         with _without_head(self.network):
-            return torch.stack(self._in_passes(last, self._outputs)).cpu()
+            return torch.stack(self._in_passes(last, self._states)).cpu()
 
     def _continuations(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[Continuation]:
         pairs = zip(chats, replies, strict=True)
@@ -153,24 +172,34 @@ class LocalModel:
 
     def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         targets = [token for continuation in continuations for token in continuation.target]
-        logprobs = self._outputs(continuations).log_softmax(1)[range(len(targets)), targets]
+        logits, rows = self._outputs(continuations)
+        logprobs = logits.log_softmax(1)[rows, targets]
         return logprobs.split([len(continuation.target) for continuation in continuations])
 
     def _entropies(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
-        entropies = torch.special.entr(self._outputs(continuations).softmax(1)).sum(1)
+        logits, rows = self._outputs(continuations)
+        entropies = torch.special.entr(logits.softmax(1)).sum(1)[rows]
         return entropies.split([len(continuation.target) for continuation in continuations])
 
-    def _outputs(self, continuations: Sequence[Continuation]) -> Tensor:
-        """What the network puts out before each target token."""
+    def _states(self, continuations: Sequence[Continuation]) -> Tensor:
+        states, rows = self._outputs(continuations)
+        return states[rows]
+
+    def _outputs(self, continuations: Sequence[Continuation]) -> tuple[Tensor, list[int]]:
+        """What the network puts out before the target tokens, and each token's row of that."""
         if not shares_prefixes(self.network):
-            return stock.target_logits(self.network, continuations).float()
+            outputs = stock.target_logits(self.network, continuations)
+            return outputs.float(), list(range(len(outputs)))
         inputs = [continuation.inputs for continuation in continuations]
         if self._last is None:  # nothing to start from, so no keys and values need be kept
             tree = PrefixTree(inputs)
             wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
-            return run_nodes(self.network, tree, np.arange(len(tree)), wanted)[rows].float()
+            return run_nodes(
+                self.network, tree, np.arange(len(tree)), wanted
+            ).float(), rows.tolist()
         encoded = self._encoded(inputs)
-        return encoded.logits(predicting_nodes(encoded.tree, continuations)).float()
+        wanted, rows = np.unique(predicting_nodes(encoded.tree, continuations), return_inverse=True)
+        return encoded.logits(wanted).float(), rows.tolist()
 
     def _encoded(self, sequences: Sequence[Tokens]) -> EncodedTree:
         return EncodedTree(self.network, sequences, self.budget, earlier=self._last)

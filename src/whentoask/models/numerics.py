@@ -10,11 +10,12 @@ from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics, Workspace
+from whentoask.models import speedups
 from whentoask.models.attention import enable_sharing
 from whentoask.models.chat import ChatFormat, Continuation, format_of
-from whentoask.models.interface import say
+from whentoask.models.interface import Sampling, say
 from whentoask.models.likelihood import score_pass
-from whentoask.models.loading import prepare_device
+from whentoask.models.loading import prepare_device, sampler_of
 from whentoask.models.local import LocalModel
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.quantisation import four_bits, keep_trainable_layout
@@ -34,18 +35,22 @@ def check(workspace: Workspace, model: ModelSource) -> Statistics:
     precisions = ["float32", "bfloat16"] + ["qlora"] * bool(
         importlib.util.find_spec("bitsandbytes")
     )
-    errors = {precision: _error(model, format_of(model), precision) for precision in precisions}
+    with speedups.only(model.speedups):
+        errors = {precision: _error(model, format_of(model), precision) for precision in precisions}
+    remedy = "Give the model's entry `share_prefixes: false`"
+    if model.speedups or model.sampler:
+        remedy = "Leave out `speedups` and `vllm`"
     for precision, error in errors.items():
         if not error <= TOLERANCES[precision]:
             raise UserError(
                 f"In {precision}, prefix sharing is {error:.1%} away from stock transformers on "
-                "this device. Give the model's entry `share_prefixes: false`, and report this."
+                f"this device. {remedy}, and report this."
             )
     return {f"error in {precision}": error for precision, error in errors.items()}
 
 
 def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float:
-    """The largest relative error of scores, of a training pass, and of an adapter's gradient."""
+    """The largest relative error of scores, a sample, a training pass and an adapter's gradient."""
     pairs = zip(CHATS, REPLIES, strict=True)
     replies = [chat_format.continuation(chat, reply, ends_turn=False) for chat, reply in pairs]
     stock, shared = _network(model, precision), _network(model, precision)
@@ -54,11 +59,19 @@ def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float
 
     expected = torch.cat([_stock_logprobs(stock, reply) for reply in replies])
     trained = torch.cat(list(score_pass(shared, replies, TOKENS_PER_PASS).logprobs))
-    scores = LocalModel(shared, chat_format, TOKENS_PER_PASS).score(CHATS, REPLIES)
+    sampler = sampler_of(model) if precision == "bfloat16" else None
+    if sampler:
+        sampler.follow(shared)
+    local = LocalModel(shared, chat_format, TOKENS_PER_PASS, sampler)
+    scores = local.score(CHATS, REPLIES)
     scored = expected.new_tensor([value for score in scores for value in score])
     # Most of a random model's log-probability is a constant, which would hide an error.
     level = expected.mean().detach()
     compared = [(scored - level, expected - level), (trained - level, expected - level)]
+    prompt = replies[0].prompt
+    (said,) = local.generate_tokens([prompt], Sampling(max_new_tokens=8, temperature=1))
+    rescored = _stock_logprobs(stock, Continuation(prompt, tuple(said.tokens)))
+    compared.append((rescored.new_tensor(said.logprobs) - level, rescored - level))
     compared.append((_gradient(shared, trained), _gradient(stock, expected)))
     return max(((ours - theirs).norm() / theirs.norm()).item() for ours, theirs in compared)
 

@@ -65,6 +65,7 @@ class Choice(BaseModel):
     message: _Message | None = None
     text: str | None = None
     logprobs: _Logprobs | None = None
+    token_ids: list[int] | None = None  # from vLLM, when asked
 
     @classmethod
     def read(cls, sent: Any, of_chat: bool) -> "Choice":

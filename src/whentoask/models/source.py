@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
 from whentoask.core.schema import Settings
+from whentoask.models.speedups import Speedup
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -35,6 +36,7 @@ class Endpoint(Settings):
     url: str | None = Field(None, pattern=URL)
     url_variable: str | None = None  # or, for a server of one's own, the variable that holds it
     model: str  # the name by which the server knows it
+    python: str | None = None  # in place of a server, "file.py:name" of a function that replies
     weights: str | None = Field(None, coerce_numbers_to_str=True)  # a label, which is in each key
     key_variable: str | None = None  # the environment variable that holds the API key
     concurrency: PositiveInt = 8
@@ -68,6 +70,9 @@ class ModelSource(Settings):
     plain: bool = False
     share_prefixes: bool = True
     tokens_per_pass: PositiveInt | None = None
+    speedups: tuple[Speedup, ...] = ()
+    wrapper: str | None = None  # a prompting method of the user's, which stands before the model
+    sampler: Endpoint | None = None  # a vLLM server that generates for this local model
     endpoint: Endpoint | None = None
     response_cache: Path | None = None
     scratch: Path | None = None  # the job's, in which an endpoint's filtered replies are counted

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 
 from whentoask.models.chat import Continuation
-from whentoask.models.decoding import Generated, choose
+from whentoask.models.decoding import Generated, choose, until_stop
 from whentoask.models.interface import Sampling
 from whentoask.models.tree import Tokens
 
@@ -64,11 +64,8 @@ def generate(
     tokens = output.sequences[:, inputs["input_ids"].shape[1] :]
     drawn = zip(output.logits, tokens.T, strict=True)
     logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in drawn], 1)
-    replies = []
-    for row, row_logprobs in zip(tokens.tolist(), logprobs.tolist(), strict=True):
-        end = next((at + 1 for at, token in enumerate(row) if token in stops), len(row))
-        replies.append(Generated(row[:end], row_logprobs[:end]))
-    return replies
+    rows = zip(tokens.tolist(), logprobs.tolist(), strict=True)
+    return [until_stop(*row, stops) for row in rows]
 
 
 def _pad_left(sequences: Sequence[Tokens], device: torch.device) -> dict[str, Tensor]:

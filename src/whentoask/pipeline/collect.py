@@ -7,8 +7,11 @@ import pandas as pd
 
 from whentoask.core.files import atomic, write_text
 from whentoask.core.seals import write_seal
-from whentoask.core.stored import Index, Run
+from whentoask.core.stored import Index, PluggedIn, Run
+from whentoask.pipeline import experiments
 from whentoask.pipeline.plan import Plan
+from whentoask.planning import audit
+from whentoask.studies.study import METHODS, SHIPPED_METHODS
 
 CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "value"]
 # The trainers' names for what is worth keeping, and ours.
@@ -28,7 +31,9 @@ CURVES = {
 
 def collect(plan: Plan, name: str) -> None:
     study = plan.studies[name]
-    runs, points = [], []
+    runs, points, origin = [], [], experiments.origin_of(plan.overrides)
+    if not plan.name:
+        experiments.keep_if_another(plan.results, study.outcomes, origin)
     with atomic(study.outcomes) as draft:
         (draft / "manifests").mkdir(parents=True)
         for job in study.jobs:
@@ -44,6 +49,8 @@ def collect(plan: Plan, name: str) -> None:
                     if theirs in entry
                 ]
         shutil.copyfile(study.jobs[-1].folder / "outcomes.parquet", draft / "outcomes.parquet")
+        if study.audit:
+            shutil.copyfile(study.audit.folder / audit.FILE, draft / audit.FILE)
         pd.DataFrame(points, columns=CURVE_COLUMNS).to_parquet(draft / "curves.parquet")
         index = Index(
             study=name,
@@ -52,6 +59,13 @@ def collect(plan: Plan, name: str) -> None:
             as_shipped=study.as_shipped,
             runs=runs,
             rehearsal=bool(plan.rehearsal),
+            root=experiments.TO_RUNS if plan.name else "",
+            origin=origin,
+            plugins={
+                method.name: PluggedIn(**method.look._asdict(), starts_from=method.starts_from)
+                for method in METHODS.values()
+                if method.name in study.checked.methods and method.name not in SHIPPED_METHODS
+            },
         )
         write_text(draft / "index.json", index.model_dump_json(indent=1) + "\n")
         write_seal(draft / study.stamp.name, draft, [draft])

@@ -43,6 +43,7 @@ def _called(plan: Plan, jobs: Sequence[Job]) -> dict[str, Endpoint]:
     """The endpoints that others serve, by the names of their entries."""
     sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
     remote = [source["endpoint"] for source in sources if "server" not in source["endpoint"]]
+    remote = [endpoint for endpoint in remote if not endpoint.get("python")]
     fields = {"model", "url", "url_variable", "key_variable"}
     places = [{field: endpoint[field] for field in fields} for endpoint in remote]
     return {

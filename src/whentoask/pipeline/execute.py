@@ -18,7 +18,7 @@ from pydantic import validate_call
 from whentoask import __version__
 from whentoask.core import progress, seals
 from whentoask.core.errors import UserError
-from whentoask.core.files import atomic, write_text
+from whentoask.core.files import atomic, share, write_text
 from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
@@ -40,6 +40,7 @@ ENVIRONMENT = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "USE_HUB_KERNELS": "0",
     "TRANSFORMERS_VERBOSITY": "error",
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for tensors, or page faults take a tenth of the time
 }
 RECORDED = ("pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai")
 
@@ -90,6 +91,7 @@ def _execute_on(cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal |
             stand_ins = rehearsal is Rehearsal.STAND_INS
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
             statistics |= tally.totals(job.scratch)
+        share(draft)
         manifest = _manifest(job, commit, start, statistics)
         manifest.outputs = seals.record(draft, [draft])
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")

@@ -23,9 +23,10 @@ from pathlib import Path
 from socketserver import ForkingMixIn, StreamRequestHandler, UnixStreamServer
 
 ADDRESS = "WHENTOASK_FORK_SERVER"  # the variable that holds the socket's path
-MODEL_JOB = re.compile(r"/runs/(train|predict)/")
+JOB = re.compile(r"/(runs|outcomes)/")  # but no step of the report, which starts its own processes
 PRELOADED = [
     "whentoask.cli",
+    "whentoask.pipeline.collect",
     "whentoask.pipeline.execute",
     "whentoask.pipeline.targets",
     "whentoask.models.local",
@@ -44,11 +45,8 @@ def start(environment: dict[str, str]) -> subprocess.Popen[bytes]:
 
 def run_forked(arguments: list[str]) -> int | None:
     """Return the exit status of the job, or None if no server takes it."""
-    if (
-        ADDRESS not in os.environ
-        or arguments[:1] != ["make"]
-        or not MODEL_JOB.search(arguments[-1])
-    ):
+    target = next(filter(JOB.search, arguments), None)
+    if ADDRESS not in os.environ or arguments[:1] != ["make"] or not target:
         return None
     with socket.socket(socket.AF_UNIX) as server:
         if server.connect_ex(os.environ[ADDRESS]):
@@ -58,7 +56,7 @@ def run_forked(arguments: list[str]) -> int | None:
         with suppress(ConnectionError):
             if status := server.recv(1):
                 return status[0]
-    sys.exit(f"Error: the process of {arguments[-1]} was killed, perhaps for want of memory.")
+    sys.exit(f"Error: the process of {target} was killed, perhaps for want of memory.")
 
 
 class _Job(StreamRequestHandler):

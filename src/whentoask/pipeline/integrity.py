@@ -45,7 +45,7 @@ def _outputs(target: Path) -> list[str]:
     if target.suffix == ".ipynb":
         return [f"notebooks/{target.stem}.*", f"figures/{target.stem}", f"tables/{target.stem}"]
     if target.suffix == ".pdf":
-        return ["paper.pdf", "report.html"]
+        return ["paper.pdf", "supplement.pdf", "report.html"]
     summaries = ["metrics.csv", "claims.csv", "curves.csv", "numbers.tex", "headline.json"]
     return [*summaries, "tables/scoreboard.*"]
 

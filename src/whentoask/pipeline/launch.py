@@ -120,7 +120,7 @@ def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
     if any(map(FORCES_ONE_STAGE.fullmatch, extra)):
         raise UserError(
             "Forcing single jobs would leave what follows them stale. Delete their folders, the "
-            f"later ones and {plan.results / 'outcomes'} instead, or use --forceall."
+            f"later ones and {plan.report / 'outcomes'} instead, or use --forceall."
         )
     choices = {
         "scale": plan.scale,
@@ -130,6 +130,7 @@ def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
         "without": ",".join(plan.without),
         "site": plan.site_file,
         "rehearsal": plan.rehearsal,
+        "name": plan.name,
     }
     # Quoted, because Snakemake reads each value as YAML.
     config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]

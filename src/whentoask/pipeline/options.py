@@ -12,7 +12,7 @@ from whentoask.planning.config import Config
 from whentoask.planning.jobs import key_of
 from whentoask.planning.rehearsal import Rehearsal
 
-OPTIONS = ("scale", "studies", "overrides", "data", "without", "site", "rehearsal")
+OPTIONS = ("scale", "studies", "overrides", "data", "without", "site", "rehearsal", "name")
 
 
 def plan_from(config: Mapping[str, Any]) -> Plan:
@@ -35,7 +35,8 @@ def plan_from(config: Mapping[str, Any]) -> Plan:
         write_text(overrides, json.dumps(changes))
     studies, without = (_names(options.get(name, ())) for name in ("studies", "without"))
     rehearsal = Rehearsal(options["rehearsal"]) if "rehearsal" in options else None
-    return Plan(options.get("scale", "demo"), studies, overrides, data, without, site, rehearsal)
+    scale, name = options.get("scale", "demo"), str(options.get("name", "")) or None
+    return Plan(scale, studies, overrides, data, without, site, rehearsal, name)
 
 
 def _names(given: str | list[str]) -> list[str]:

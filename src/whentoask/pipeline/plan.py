@@ -10,12 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from whentoask.core.errors import UserError, invalid, unknown
-from whentoask.core.layout import EXAMPLES
+from whentoask.core.layout import CONFIG, EXAMPLES
 from whentoask.core.seals import broken_seal
 from whentoask.core.yaml_files import read_yaml
 from whentoask.pipeline.adoption import old_runs
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
+from whentoask.pipeline.experiments import folder_of
 from whentoask.pipeline.integrity import damage_to_report, damage_to_run
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, load_config
@@ -23,10 +24,14 @@ from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
 from whentoask.planning.planner import Planner, results_folder
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
+from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
-from whentoask.report.ledger import read_ledger
+from whentoask.report import wording
+from whentoask.report.ledger import Ledger, read_ledger
 from whentoask.report.sections import ACROSS
+from whentoask.studies import plugins
 from whentoask.studies.registry import STUDIES
+from whentoask.studies.study import METHODS
 
 CARD_OF_GPU_SCALE = 24  # gigabytes, assumed where the machine has no card
 
@@ -38,6 +43,8 @@ class StudyPlan:
     jobs: list[Job]  # the last one scores
     outcomes: Path
     benchmarks: list[Benchmark]
+    audit: Job | None
+    ledger: Ledger
 
     def trial(self) -> Trial:
         """The prompts that a model must be able to take, for all of the study's benchmarks."""
@@ -52,7 +59,12 @@ class StudyPlan:
     @cached_property
     def stamp(self) -> Path:
         """A file that exists while the study's outcomes are those of this very plan."""
-        collected = [self.jobs[-1].key, self.settings, self.as_shipped]
+        collected = [
+            self.jobs[-1].key,
+            self.settings,
+            self.as_shipped,
+            self.audit and self.audit.key,
+        ]
         return self.outcomes / f"{key_of(collected)}.key"
 
     def is_collected(self) -> bool:
@@ -69,11 +81,16 @@ class Plan:
         without: Sequence[str] = (),
         site_file: Path | None = None,
         rehearsal: Rehearsal | None = None,
+        name: str | None = None,
     ) -> None:
         self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
         self.without, self.site_file = without, site_file
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
+        self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
         self.config: Config = load_config(scale, overrides)
+        self._newcomers = plugins.install(self.config)
+        for method in METHODS.values():
+            wording.register(method.name, method.look)
         if rehearsal:
             self.config = rehearsal.configure(self.config, bool(site_file or cards_here()))
         self.site = read_site(site_file) if site_file else self._this_machine()
@@ -94,8 +111,8 @@ class Plan:
         self._notices: list[str] = []
         self._used: set[str] = set()
         for name in studies or self.config.studies:
-            settings = self._settings(name)
-            if settings.models and (planned := self._plan_study(name, settings)):
+            settings, sweep = self._settings(name)
+            if settings.models and (planned := self._plan_study(name, settings, sweep)):
                 self.studies[name] = planned
             elif settings.models and studies:
                 raise UserError(
@@ -109,7 +126,7 @@ class Plan:
     def options(self) -> list[str]:
         """The command-line options that give this plan again."""
         given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
-        given |= {"--site": self.site_file, "--rehearsal": self.rehearsal}
+        given |= {"--site": self.site_file, "--rehearsal": self.rehearsal, "--name": self.name}
         left_out = [f"--without={name}" for name in self.without]
         return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
 
@@ -153,17 +170,17 @@ class Plan:
     @cached_property
     def report_targets(self) -> list[Path]:
         """One file for each step of the report. A study that finished earlier stays in it."""
-        earlier = (index.parent.name for index in self.results.glob("outcomes/*/index.json"))
+        earlier = (index.parent.name for index in self.report.glob("outcomes/*/index.json"))
         names = dict.fromkeys([*self.studies, *sorted(earlier), ACROSS])
-        notebooks = [self.results / "notebooks" / f"{name}.ipynb" for name in names]
-        return [self.results / "metrics.csv", *notebooks, self.results / "paper.pdf"]
+        notebooks = [self.report / "notebooks" / f"{name}.ipynb" for name in names]
+        return [self.report / "metrics.csv", *notebooks, self.report / "paper.pdf"]
 
     def paper_is_current(self) -> bool:
         studies, targets = self.studies.values(), self.report_targets
         if not all(study.is_collected() for study in studies) or not all(map(Path.exists, targets)):
             return False
         newest = max(study.stamp.stat().st_mtime for study in studies)
-        is_whole = not any(damage_to_report(self.results, targets))
+        is_whole = not any(damage_to_report(self.report, targets))
         return is_whole and targets[-1].stat().st_mtime >= newest
 
     def _this_machine(self) -> Site:
@@ -174,20 +191,29 @@ class Plan:
 
     @cached_property
     def _shipped(self) -> Config:
-        return load_config(self.scale) if self.overrides else self.config
+        is_ours = not self.overrides or self.overrides.resolve() == CONFIG / "reference.yaml"
+        return self.config if is_ours else load_config(self.scale)
 
-    def _settings(self, name: str) -> Any:
-        read_ledger(name)  # a mistake in the claims should not wait for the end of the run
+    def _settings(self, name: str) -> tuple[Any, dict[str, Any]]:
+        """A study's settings, and those of each further point of its sweep."""
+        study, values = STUDIES[name], self.config.studies[name]
+        # A method from a file that no study names is there to be compared wherever it fits.
+        named = [
+            method for other in self.config.studies.values() for method in other.get("methods", ())
+        ]
+        joining = [new.name for new in self._newcomers if new.name in study.methods.keys() - named]
+        if joining:
+            values = values | {"methods": [*values.get("methods", ()), *joining]}
         try:
-            settings = STUDIES[name].read_settings(self.config.studies[name])
+            settings, sweep = read_sweep(values, study.read_settings)
             if self.rehearsal:
-                settings = STUDIES[name].read_settings(self.rehearsal.shorten(name, settings))
+                settings, sweep = study.read_settings(self.rehearsal.shorten(name, settings)), {}
         except ValidationError as error:
             source = self.overrides or f"The {self.scale} config"
             raise invalid(source, error, within=f"studies.{name}") from None
         models = dict.fromkeys([*settings.models, *self._joining(name)])
         kept = [model for model in models if model not in self.without]
-        return settings.model_copy(update={"models": kept})
+        return settings.model_copy(update={"models": kept}), sweep
 
     def _joining(self, study: str) -> Iterator[str]:
         for name, entry in self.config.models.items():
@@ -200,11 +226,13 @@ class Plan:
             elif entry.studies == "all" and suits:
                 yield name
 
-    def _plan_study(self, name: str, settings: Any) -> StudyPlan | None:
+    def _plan_study(self, name: str, settings: Any, sweep: dict[str, Any]) -> StudyPlan | None:
         planner = Planner(name, self.scale, self.config, self.data_dir, self.rehearsal)
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
-        score = STUDIES[name].plan(benchmarks)
+        # A mistake in the claims should not wait for the end of the run.
+        ledger = read_ledger(name, settings.claims, self.overrides)
+        audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
         for model in planner.models.intersection(self.without):
             raise UserError(
                 f"studies.{name} has {model} in a supporting role. Name another model for that "
@@ -216,16 +244,13 @@ class Plan:
         self._used |= planner.models
         self.model_names |= planner.model_names
 
-        # Keep only what the outcomes rest on.
-        needed = {score.manifest}
-        for job in reversed(planner.jobs.values()):
-            if job.manifest in needed:
-                needed.update(job.needs)
-        jobs = [job for job in planner.jobs.values() if job.manifest in needed]
+        jobs = planner.behind([job for job in (audit, score) if job])
         if self.rehearsal is Rehearsal.STAND_INS:
             jobs[:0] = self._checks_of_numerics(planner)
-        outcomes = self.results / "outcomes" / name
-        return StudyPlan(settings, self._is_as_shipped(name), jobs, outcomes, benchmarks)
+        outcomes = self.report / "outcomes" / name
+        return StudyPlan(
+            settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, ledger
+        )
 
     def _checks_of_numerics(self, planner: Planner) -> list[Job]:
         """A job for each local model of text."""
@@ -239,7 +264,7 @@ class Plan:
     def _is_as_shipped(self, name: str) -> bool:
         """Adding a model, leaving out a method or moving a server changes no experiment."""
         ours, shipped = self.config, self._shipped
-        free = dict.fromkeys(["models", "methods", "datasets"])
+        free = dict.fromkeys(["models", "methods", "datasets", "claims"])
         return (
             (ours.studies[name] | free, ours.seeds, ours.device)
             == (shipped.studies[name] | free, shipped.seeds, shipped.device)

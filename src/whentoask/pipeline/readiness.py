@@ -70,9 +70,12 @@ def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | No
 
     `folders` has the small files of models whose own folders are still to come.
     """
+    chosen = {job.manifest for job in jobs}
     sources = {
-        (job.study, plan.model_names[source["folder"]]): (source, job.identity[role])
-        for job in jobs
+        (study, plan.model_names[source["folder"]]): (source, job.identity[role])
+        for study, planned in plan.studies.items()  # which may borrow another study's jobs
+        for job in planned.jobs
+        if job.manifest in chosen
         for role, source in job.models.items()
         if "folder" in source
     }

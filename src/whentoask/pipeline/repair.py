@@ -21,6 +21,6 @@ def repair(plan: Plan) -> None:
         if study.stamp.exists() and (fault := broken_seal(study.stamp, study.outcomes)):
             say(f"Collecting the outcomes of {name} again: {fault}.")
             study.stamp.unlink()
-    for target, damage in list(damage_to_report(plan.results, plan.report_targets)):
+    for target, damage in list(damage_to_report(plan.report, plan.report_targets)):
         say(f"Making {target.name} again: {damage}.")
         target.unlink()

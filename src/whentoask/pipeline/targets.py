@@ -9,6 +9,7 @@ from pathlib import Path
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PACKAGE
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.experiments import folder_of
 from whentoask.pipeline.integrity import seal_report
 from whentoask.pipeline.plan import Plan
 from whentoask.report.sections import ACROSS
@@ -31,9 +32,10 @@ def interpreter(in_conda: bool) -> list[str]:
 
 
 def recipe_for(
-    target: Path, results: Path, plan_of: Callable[[list[str]], Plan]
+    target: Path, runs: Path, experiment: str | None, plan_of: Callable[[list[str]], Plan]
 ) -> tuple[Callable[[], None], Path]:
     """What to call, and where it logs unless told otherwise."""
+    results = folder_of(runs, experiment)
     recipes = {
         results / "metrics.csv": _late("report.summary:summarise", results, results),
         results / "paper.pdf": _late("report.documents:write_documents", results, results),
@@ -45,13 +47,15 @@ def recipe_for(
         recipes[target] = partial(_make_and_seal, make, results, target)
     else:
         # Only the study that the path names: others would slow it, and may have been left out.
-        plan = plan_of([name for name in target.parts[3:5] if name in STUDIES])
+        roots = (root for root in (results, runs) if target.is_relative_to(root))
+        within = next((target.relative_to(root).parts for root in roots), ())
+        plan = plan_of([name for name in (within or target.parts[2:])[1:3] if name in STUDIES])
         if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
             return _late(
                 "pipeline.execute:execute", job, Estimates(plan).of(job), plan.rehearsal
             ), job.log
         if target in plan.downloads:
-            return plan.downloads[target].fetch, results / "logs" / "fetch.log"
+            return plan.downloads[target].fetch, runs / "logs" / "fetch.log"
         for name, study in plan.studies.items():
             recipes[study.stamp] = _late("pipeline.collect:collect", plan, name)
     if target not in recipes:
@@ -74,8 +78,8 @@ def _late(function: str, *arguments: object) -> Callable[[], None]:
 
 def other_logs(plan: Plan) -> list[Path]:
     """Return the logs of the steps that are not jobs, as the rules name them."""
-    logs = plan.results / "logs"
+    logs = plan.report / "logs"
     collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
     drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
-    names = ["fetch", "slurm", *collected, "summarise", *drawn, "paper"]
-    return [logs / f"{name}.log" for name in names]
+    shared = [plan.results / "logs" / f"{name}.log" for name in ("fetch", "slurm")]
+    return shared + [logs / f"{name}.log" for name in (*collected, "summarise", *drawn, "paper")]

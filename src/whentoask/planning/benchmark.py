@@ -1,5 +1,6 @@
 """What a benchmark offers to methods, and how it evaluates the policies that they make."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,16 +9,19 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from whentoask.analysis.metrics import Metric
+from whentoask.core.errors import UserError
 from whentoask.core.schema import Settings
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
+from whentoask.planning.audit import Audit
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
 from whentoask.planning.workload import Trial
-from whentoask.training.settings import Training
+from whentoask.training.settings import RewardTraining, Training
 
 Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
+SPARE_COLOURS = ("#AA3377", "#228833", "#EE6677", "#332288", "#997700", "#33BBEE", "#CC3311")
 
 
 class Feature(Enum):
@@ -30,17 +34,36 @@ class Feature(Enum):
     QUESTIONS = "questions that are answered in words"
     TUNING_QUESTIONS = "labelled questions on which to choose a threshold"
     CLEAR_QUESTIONS = "clear training questions with their answers"
+    READINGS = "candidate readings, between which a reply decides"
     CANDIDATES = "a list of candidates, which questions narrow down"
     IMAGES = "images to choose between"
     TOOLS = "an agent that serves a user with tools"
 
 
 class Look(NamedTuple):
-    """How a method or policy appears in tables and figures, which are ordered by `rank`."""
+    """How a method or policy appears in tables and figures, which are ordered by `rank`.
+
+    Colours are from Okabe and Ito's palette and Paul Tol's, so that readers with any common colour
+    blindness can tell bars and lines apart.
+    """
 
     label: str
     colour: str
     rank: float = 500
+
+
+def look_of(name: str) -> Look:
+    """A look for a method that brings none: always the same, and unlike the trivial policies'."""
+    return Look(name, SPARE_COLOURS[zlib.crc32(name.encode()) % len(SPARE_COLOURS)])
+
+
+class Manner(Settings):
+    """How a benchmark addresses a model, which whoever takes that model away must keep to."""
+
+    system: str = ""
+    template: str = "{question}"  # of the user's turn
+    asking: list[str]  # how a question can begin
+    answering: str = ""  # and an answer, if all begin alike
 
 
 class Data(NamedTuple):
@@ -56,6 +79,10 @@ class Data(NamedTuple):
     @property
     def tokens_with_replies(self) -> float:
         return self.tokens + self.items * self.reply_tokens
+
+
+def files_of(sets: Mapping[str, Data]) -> dict[str, Given]:
+    return {name: data.file for name, data in sets.items()}
 
 
 @dataclass(frozen=True)
@@ -98,8 +125,15 @@ class Task:
         """A job that trains the arm's model with its seed, from where `start` left it."""
         labels = self.arm.labels | self.benchmark.labels
         model, seed = self.model(start), self.arm.seed
-        if isinstance(arguments.get("settings"), Training):
+        if isinstance(settings := arguments.get("settings"), Training):
             model.pop("precision", None)  # which is of inference, so a change retrains nothing
+        if not isinstance(settings, RewardTraining):  # only GRPO's rollouts are worth a server
+            model.pop("sampler", None)
+        elif "sampler" in model and settings.tuning != "lora":
+            raise UserError(
+                f"models.{self.arm.model}: `vllm` can follow only an adapter through training, so "
+                f"{self.arm.method} needs `tuning: lora`."
+            )
         return self.planner.job(step, self.name, labels, model=model, seed=seed, **arguments)
 
     def tuned_policy(self, tuned: Sequence[Job]) -> Policy:
@@ -110,6 +144,7 @@ class Benchmark(ABC):
     """Items in splits, an environment in which they are played, a scorer and metrics."""
 
     name: str
+    batch: int  # records in each batch of an evaluation
     has: ClassVar[frozenset[Feature]]
     settings_kind: ClassVar[type[Settings]]  # its keys in a study's section of the config
     metrics: ClassVar[Mapping[str, Metric]]
@@ -135,8 +170,25 @@ class Benchmark(ABC):
         """Plan the job that writes the outcomes. `left_out` goes into its statistics."""
 
     @abstractmethod
+    def tested(self) -> dict[str, Data]:
+        """The test items, by the name of their data set in the outcomes."""
+
+    def sizes(self) -> dict[str, float]:
+        """Roughly how many items each data set of the outcomes has."""
+        return {name: data.items for name, data in self.tested().items()}
+
+    def audits(self) -> list[Audit]:
+        """The splits on which shortcuts are to be fitted, each with those to try them on."""
+        return []
+
+    @abstractmethod
     def trial(self) -> Trial:
         """The prompts that a model must be able to take."""
+
+    @classmethod
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner | None:
+        """None if what it trains is no language model. `settings` are those that a run stored."""
+        return None
 
     def as_used(self, data: Data, label: str | None = None) -> Data:
         """Return a prepared split or, in a rehearsal, just its longest records.

@@ -1,5 +1,6 @@
 """A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,10 +18,11 @@ from pydantic import (
 
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
-from whentoask.core.schema import Settings
+from whentoask.core.schema import Settings, each_once
 from whentoask.core.yaml_files import read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint, Precision
+from whentoask.models.speedups import Speedup
 
 SCALES = ("demo", "laptop", "gpu", "paper")
 
@@ -84,6 +86,15 @@ class Server(GivenWeights):
     on_gpu: bool = True  # where the config has `device: cuda`
 
 
+class Vllm(Settings):
+    """A server that a job starts to generate for a local model, on cards of its own."""
+
+    memory_gb: PositiveFloat
+    command: list[Word] | None = Field(None, min_length=1)
+    arguments: list[Word] = Field(default_factory=list)
+    startup_minutes: PositiveFloat = 20
+
+
 class Adapter(GivenWeights):
     """A PEFT adapter. A bare text is its folder."""
 
@@ -98,6 +109,7 @@ class ModelEntry(Weights):
 
     adapter: Adapter | None = None
     studies: Literal["all"] | list[str] | None = None  # that it joins, besides those that name it
+    python: str | None = Field(None, pattern=r"^.+:[\w.]+$")
     endpoint: Endpoint | None = None
     server: Server | None = None
     thinking: bool = False
@@ -105,6 +117,7 @@ class ModelEntry(Weights):
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
     precision: Precision | None = None  # of inference on a CPU
+    vllm: Vllm | None = None
     architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 
     @property
@@ -127,6 +140,15 @@ class ModelEntry(Weights):
         sees = self.vision is not None
         return sees if shows_images else not sees or self.endpoint is not None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _python_is_an_endpoint(cls, values: Any) -> Any:
+        """Like one, it can be asked and not trained."""
+        if isinstance(values, dict) and isinstance(values.get("python"), str):
+            name = values["python"].rpartition(":")[2]
+            return values | {"endpoint": {"model": name, "python": values["python"]}}
+        return values
+
     @field_validator("studies", mode="before")
     @classmethod
     def _one_study_is_a_list(cls, given: Any) -> Any:
@@ -137,11 +159,13 @@ class ModelEntry(Weights):
         if not (self.repo or self.path or self.endpoint):
             base = " of the model that it adapts" * bool(self.adapter)
             raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
-        if self.adapter and (self.endpoint or self.vision is not None):
-            raise ValueError("an `adapter` is only for a local model of text")
-        if self.precision and (self.endpoint or self.vision is not None):
-            raise ValueError("`precision` is only for a local model of text")
-        if self.endpoint and not (self.endpoint.url or self.endpoint.url_variable or self.server):
+        for key in ("adapter", "precision", "vllm"):
+            if getattr(self, key) and (self.endpoint or self.vision is not None):
+                raise ValueError(f"`{key}` is only for a local model of text")
+        if self.precision and self.vllm:
+            raise ValueError("give `precision` or `vllm`, not both")
+        reached = self.endpoint and (self.endpoint.url or self.endpoint.url_variable or self.python)
+        if self.endpoint and not (reached or self.server):
             raise ValueError("give `url` or `url_variable` in `endpoint`, or a `server` beside it")
         if self.server and not self.endpoint:
             raise ValueError("a `server` needs an `endpoint` with the name of its `model`")
@@ -151,7 +175,9 @@ class ModelEntry(Weights):
 class Config(Settings):
     device: Device
     tokens_per_pass: PositiveInt | None = None
+    speedups: Annotated[list[Speedup], each_once("speedup")] = Field(default_factory=list)
     seeds: list[NonNegativeInt] = Field(min_length=1)
+    plugins: list[Path] = Field(default_factory=list)
     models: dict[str, ModelEntry]
     data: dict[str, DataFile]
     studies: dict[str, dict[str, Any]]  # each study checks its own
@@ -175,6 +201,10 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
         config = Config.model_validate(values)
     except ValidationError as error:
         raise invalid(overrides or f"The {scale} config", error) from None
+    beside = overrides.parent if overrides else Path()
+    config.plugins[:] = [
+        beside / path if (beside / path).exists() else path for path in config.plugins
+    ]
     # A model that the user has added, and has given no part, is there to be compared.
     for name in config.models.keys() - shipped - set(_texts(config.studies)):
         if config.models[name].studies is None:
@@ -188,9 +218,8 @@ def _texts(value: Any) -> Iterator[str]:
     Methods are skipped, since checkpoints take their names.
     """
     if isinstance(value, dict):
-        yield from _texts(
-            [inner for key, inner in value.items() if not str(key).startswith("methods")]
-        )
+        kept = (key for key in value if not re.search("methods|^transfer$", str(key)))
+        yield from _texts([value[key] for key in kept])
     elif isinstance(value, list):
         for inner in value:
             yield from _texts(inner)

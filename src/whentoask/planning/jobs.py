@@ -5,6 +5,7 @@ So a job has to run exactly when that folder is missing or damaged, whatever the
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from whentoask.core.plugin_files import digest_of, load, resolve, watched
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Labels
 from whentoask.planning.workload import Usage, Workload
 
 MANIFEST = "manifest.json"
+SERVED = ("endpoint", "sampler")  # the keys of a model that may come with a server
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Job:
     @property
     def servers(self) -> dict[str, dict[str, Any]]:
         """The servers that the job starts for itself, by the model that each serves."""
-        endpoints = [source["endpoint"] for source in self.models.values() if "endpoint" in source]
+        endpoints = [source.get(key, {}) for source in self.models.values() for key in SERVED]
         return {
             endpoint["model"]: endpoint["server"] for endpoint in endpoints if "server" in endpoint
         }
@@ -79,7 +82,8 @@ class Job:
     @property
     def only_calls(self) -> bool:
         """Whether it does nothing but wait for others' servers, so that queueing would be waste."""
-        remote = ["endpoint" in source for source in self.models.values()]
+        endpoints = [source.get("endpoint") for source in self.models.values()]
+        remote = [endpoint and not endpoint["python"] for endpoint in endpoints]
         return bool(remote) and all(remote) and not self.servers
 
     def costs(self, **usage: Usage) -> Self:
@@ -94,6 +98,14 @@ class Job:
     def _value(self, given: Given) -> Any:
         self.needs += [path for path in given.needs if path not in self.needs]
         return given.value
+
+
+def function_argument(reference: str) -> Given:
+    """A user's function as an argument. A key knows it by its name and its file's content."""
+    resolve(reference)  # so that a mistake in it shows before any job starts
+    place, _, name = reference.rpartition(":")
+    module = load(Path(place)) if place.endswith(".py") else watched(sys.modules[place])
+    return Given(reference, f"{name}+{digest_of(module.__name__)}")
 
 
 def key_of(recipe: Any) -> str:

@@ -18,6 +18,7 @@ class Method:
     look: Look
     needs: Sequence[Feature]
     policy: Callable[[Task], Policy | None]  # plans its jobs. None leaves this model out.
+    starts_from: str | None = None  # the method whose policy its training changes
     trains: bool = False  # if so, an endpoint cannot take part
     settings_kind: type[Settings] = Settings  # its keys in a study's section of the config
     check: Callable[[Any], object] = lambda settings: None  # raises ValueError at a bad setting

@@ -24,7 +24,7 @@ from whentoask.planning.model_downloads import (
     check_folder,
 )
 from whentoask.planning.rehearsal import Rehearsal
-from whentoask.planning.served import endpoint_argument
+from whentoask.planning.served import endpoint_argument, sampler_argument
 from whentoask.planning.stand_ins import StandIn
 
 
@@ -40,17 +40,30 @@ class Planner:
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
+        self.borrowed: dict[str, Job] = {}  # another study's, which need not be run twice
         self.downloads: dict[Path, Download] = {}
         self.caches: set[Path] = set()
         self.models: set[str] = set()  # that were asked for, in any role
         self.model_names: dict[str, str] = {}  # by folder
         self.notices: list[str] = []  # what a user might expect, and will not get
 
+    def apart(self) -> "Planner":
+        """A planner with which to try something out, since none of its jobs will be run."""
+        return Planner(self.study, self.scale, self.config, self.data_dir, self.rehearsal)
+
     def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
         """Add a job to the plan. Asking twice for the same work gives the same job."""
         job = Job(self.results, self.study, step, name, arguments, labels or {})
         job.kind = ", ".join([job.kind, *self._particulars(job)])
-        return self.jobs.setdefault(job.key, job)
+        return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
+
+    def behind(self, wanted: Sequence[Job]) -> list[Job]:
+        """These jobs and all that they rest on, in order. A plan keeps no others."""
+        needed = {job.manifest for job in wanted}
+        for job in reversed(self.jobs.values()):
+            if job.manifest in needed:
+                needed.update(job.needs)
+        return [job for job in self.jobs.values() if job.manifest in needed]
 
     def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
         """A folder in which jobs share what they compute from these arguments."""
@@ -58,9 +71,13 @@ class Planner:
         self.caches.add(folder := self.results / "cache" / f"{name}-{key}")
         return Given(str(folder))
 
+    @property
+    def invents_data(self) -> bool:
+        return self.scale == "demo" or self.rehearsal is Rehearsal.STAND_INS
+
     def demo(self, step: Step) -> Job:
         """The job that invents a benchmark's data."""
-        if self.scale != "demo" and self.rehearsal is not Rehearsal.STAND_INS:
+        if not self.invents_data:
             raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
         return self.job(step, "demo")
 
@@ -97,10 +114,21 @@ class Planner:
                 endpoint = endpoint_argument(entry, source.get("folder"), self._folder, self._get)
             responses = response_folder(self.scale, self.rehearsal)
             return source | {"endpoint": endpoint, "response_cache": Given(str(responses))}
+        tunings = [job.values["settings"].get("tuning") for job in tuned]
+        if self.config.speedups and not stand_in:
+            if self.config.device == "cpu" and "flex_attention" in self.config.speedups:
+                raise UserError("speedups: `flex_attention` needs `device: cuda`.")
+            source["speedups"] = sorted(self.config.speedups)
+        if entry.vllm and not stand_in:
+            if "qlora" in tunings:
+                raise UserError(f"models.{name}: QLoRA runs in 4 bits, so leave out `vllm`.")
+            whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
+            folder, weights = source["folder"], [source["folder"], *whole][-1]
+            source["sampler"] = sampler_argument(name, entry.vllm, folder, weights, self._get)
         if entry.precision not in (None, PRECISION[self.config.device]):
             if self.config.device != "cpu":
                 raise UserError(f"models.{name}: `precision: {entry.precision}` is for a CPU.")
-            if any(job.values["settings"].get("tuning") == "qlora" for job in tuned):
+            if "qlora" in tunings:
                 raise UserError(f"models.{name}: QLoRA runs in 4 bits, so leave out `precision`.")
             source["precision"] = entry.precision
         return source | {
@@ -120,6 +148,7 @@ class Planner:
                 f"studies.{self.study}: {name} would be shown images. If it can see them, give its "
                 "entry `vision: {}`."
             )
+        source.pop("speedups", None)  # which are of prefix sharing
         source["vision"] = vision
         cache = self.cache("images", 1, model=source)
         return source | {"image_cache": cache}
@@ -184,8 +213,12 @@ def response_folder(scale: str, rehearsal: Rehearsal | None) -> Path:
 
 
 def job_name(labels: Labels) -> str:
-    """Return a name that suits a folder, although a variant may hold a model's name."""
-    return re.sub(r"[^\w.]", "_", f"{labels['method']}_{labels['variant']}").rstrip("_")
+    """Return a name that suits a folder, although a variant may hold a model's name.
+
+    A sweep's point is left out, so that an experiment which later takes that value finds its jobs.
+    """
+    variant = "" if "=" in str(labels["variant"]) else labels["variant"]
+    return re.sub(r"[^\w.]", "_", f"{labels['method']}_{variant}").rstrip("_")
 
 
 @cache

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from whentoask.core.errors import UserError
-from whentoask.planning.config import ModelEntry, Weights
+from whentoask.models.source import Endpoint
+from whentoask.planning.config import ModelEntry, Vllm, Weights
 from whentoask.planning.downloads import Download, checksum
-from whentoask.planning.jobs import Given, key_of
+from whentoask.planning.jobs import Given, function_argument, key_of
 from whentoask.planning.model_downloads import ServingEnvironment
 
 LLAMA_SERVER = [
@@ -17,16 +18,19 @@ LLAMA_SERVER = [
     *("--host", "127.0.0.1", "--port", "{port}", "--jinja"),
     *("--top-k", "0", "--min-p", "0"),  # its defaults would cut the tail off every sample
 ]
+WITH_ADAPTERS = ["--enable-lora", "--max-lora-rank", "64", "--dtype", "bfloat16"]
+SAMPLES_AT_ONCE = 256
 GGUF_MAGIC = b"GGUF"
 
 Locate = Callable[[Weights], Given]
+Require = Callable[[Download], tuple[Path]]
 
 
 def endpoint_argument(
     entry: ModelEntry,
     tokenizer: Given | None,
     locate: Locate,
-    require: Callable[[Download], tuple[Path]],
+    require: Require,
 ) -> Given:
     """Return the entry's endpoint, with the server that a job starts if it has no address.
 
@@ -34,6 +38,8 @@ def endpoint_argument(
     """
     endpoint, server = entry.endpoint, entry.server
     assert endpoint is not None
+    if endpoint.python:
+        return Given(endpoint.model_dump(), {"python": function_argument(endpoint.python).identity})
     has_address = bool(endpoint.url or os.environ.get(endpoint.url_variable or ""))
     # The address is left out: whoever serves the same weights gives the same results.
     identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
@@ -58,6 +64,24 @@ def endpoint_argument(
         "command": [*(server.command or command), *server.arguments],
     }
     return Given(value, identity, needs)
+
+
+def sampler_argument(
+    name: str, vllm: Vllm, tokenizer: Given, weights: Given, require: Require
+) -> Given:
+    """Return the endpoint that generates for a local model, with the server that a job starts."""
+    environment = ServingEnvironment()
+    command = vllm.command or [*environment.command, "--tokenizer", tokenizer.value, *WITH_ADAPTERS]
+    server = vllm.model_dump(include={"memory_gb", "startup_minutes"}) | {
+        "on_gpu": True,
+        "folder": weights.value,
+        "command": [*command, *vllm.arguments],
+        "environment": {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
+    }
+    endpoint = Endpoint(model=f"{name}-{key_of(weights.identity)}", concurrency=SAMPLES_AT_ONCE)
+    needs = () if vllm.command else require(environment)
+    identity = vllm.model_dump(include={"command", "arguments"})
+    return Given(endpoint.model_dump() | {"server": server}, identity, needs)
 
 
 def _served_weights(

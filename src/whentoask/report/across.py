@@ -1,20 +1,29 @@
-"""Two measures that every study shares, and that compare one method's outcomes with another's."""
+"""Measures that every study shares, and that compare one method's outcomes with another's."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
+from whentoask.analysis.branches import Branches
 from whentoask.analysis.intervals import Estimate, best_of
-from whentoask.analysis.metrics import auroc
-from whentoask.report.study_results import StudyResults
+from whentoask.analysis.metrics import ANY, auroc, mean
+from whentoask.report.outcome_table import OutcomeTable
 from whentoask.report.wording import BARS_TO_CLEAR, TRIVIAL
 
-ASKS_WHEN_UNSURE = "asks_when_unsure"
+ASKS_WHEN_UNSURE, CHANGED, AREA = "asks_when_unsure", "changed_share", "area_over_random"
 OVER_TRIVIAL = "_over_trivial"
+LABELS = {
+    ASKS_WHEN_UNSURE: "Asks when unsure",
+    CHANGED: "Items that went otherwise",
+    AREA: "Area over random",
+}
+# Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
+NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
+NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
 _AUROC = auroc("", "doubt", "asked")
 
 
-def estimates(results: StudyResults) -> Iterator[tuple[tuple, Estimate]]:
+def estimates(results: OutcomeTable) -> Iterator[tuple[tuple, Estimate]]:
     main = results.outcomes[results.outcomes["variant"] == ""]
     for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
         by_method = {str(name): own_rows for name, own_rows in rows.groupby("method", sort=False)}
@@ -22,12 +31,49 @@ def estimates(results: StudyResults) -> Iterator[tuple[tuple, Estimate]]:
         for method in (name for name in by_method if name in compared):
             for metric, estimate in _of(results, str(dataset), by_method, method):
                 yield (dataset, model, method, "", "all", metric), estimate
+    for arm in results.arms:
+        rows, bootstrap = results.rows(*arm), results.bootstrap(arm[0])
+        start, changed = changes(results, rows)
+        if start:
+            found = bootstrap.estimate(rows.assign(changed=changed), mean("", "changed"))
+            yield (*arm, "all", CHANGED), found
+        if parts := [both.area_over_random(own) for both, own in scored_branches(results, rows)]:
+            found = bootstrap.estimate(
+                rows.assign(area=pd.concat(parts)), mean("", "area", None, ANY)
+            )
+            yield (*arm, "all", AREA), found
+
+
+def changes(results: OutcomeTable, rows: pd.DataFrame) -> tuple[str | None, pd.Series]:
+    """The method from which an arm's training started, and on which rows the two differ.
+
+    Of that method's variants, the nearest counts: a threshold alone is not training's doing.
+    """
+    dataset, model, method = rows[["dataset", "model", "method"]].iloc[0]
+    start = results.starts.get(method)
+    compared, found = [name for name in rows if name not in NOT_BEHAVIOUR], []
+    for arm in (arm for arm in results.arms if arm[:3] == (dataset, model, start)):
+        before = _beside(rows, results.rows(*arm))
+        if before["dataset"].notna().all():
+            ours, theirs = rows[compared].astype(object), before[compared].astype(object)
+            found.append((ours.fillna("") != theirs.fillna("")).any(axis="columns"))
+    return (start, min(found, key=pd.Series.sum)) if found else (None, pd.Series())
+
+
+def scored_branches(
+    results: OutcomeTable, rows: pd.DataFrame
+) -> Iterator[tuple[Branches, pd.Series]]:
+    """Yield each seed's branches and scores, if it has a score and asking has a final answer."""
+    for _, own in rows.groupby("seed") if rows["ask_score"].notna().all() else ():
+        branches = results.branches(own)
+        if branches and branches.benefit.notna().all():
+            yield branches, own["ask_score"]
 
 
 def _of(
-    results: StudyResults, dataset: str, by_method: dict[str, pd.DataFrame], method: str
+    results: OutcomeTable, dataset: str, by_method: dict[str, pd.DataFrame], method: str
 ) -> Iterator[tuple[str, Estimate]]:
-    across, bootstrap, rows = results.ledger.across, results.bootstraps[dataset], by_method[method]
+    across, bootstrap, rows = results.ledger.across, results.bootstrap(dataset), by_method[method]
     if across.doubt and across.doubt.method in by_method:
         doubt = _doubt(rows, by_method[across.doubt.method], across.doubt.column)
         if doubt.notna().any():
@@ -47,8 +93,18 @@ def _of(
             yield name + OVER_TRIVIAL, bootstrap.estimate(rows, metric).minus(best_of(trivial))
 
 
+def _keys(rows: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+    """What matches a row with another method's: its item, and its seed if both have it."""
+    return ["item", "seed"] if set(rows["seed"]) <= set(other["seed"]) else ["item"]
+
+
+def _beside(rows: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    keys = _keys(rows, other)
+    return rows[keys].merge(other.drop_duplicates(keys), "left").set_axis(rows.index)
+
+
 def _doubt(rows: pd.DataFrame, answering: pd.DataFrame, column: str) -> pd.Series:
-    """How unsure the model is of each row's item when it may not ask: by seed, if that varies."""
-    keys = ["item", "seed"] if set(rows["seed"]) <= set(answering["seed"]) else ["item"]
+    """How unsure the model is of each row's item when it may not ask."""
+    keys = _keys(rows, answering)
     found = rows.join(answering.groupby(keys)[column].mean().rename("doubt"), on=keys)["doubt"]
     return -found if column == "confidence" else found

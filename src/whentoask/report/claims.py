@@ -1,34 +1,27 @@
 """Verdicts, computed from the claims in config and the intervals of the outcomes."""
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
 
-from whentoask.analysis.intervals import LEVEL, Estimate
-from whentoask.report.ledger import Claim, Comparison
+from whentoask.analysis.intervals import Estimate
+from whentoask.analysis.power import Noise
+from whentoask.report.comparisons import estimate_of, in_words, verdict
+from whentoask.report.ledger import Claim
+from whentoask.report.nulls import objections, try_nulls
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import METHODS
 
 FEWEST_GROUPS = 20
+DECIDED = ("supported", "contradicted")
+LARGER_RUNS = (2, 3, 5, 10, 20, 50)  # times the items and the seeds
 COLUMNS = [
     *("scale", "study", "claim", "dataset", "model", "metric", "comparison", "margin"),
     *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
     *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
+    *("narrows", "nulls", "without_faulty_items", "to_decide"),
+    *("n_items", "item_error", "seed_spread"),
 ]
-
-
-def verdict(comparison: str, margin: float, low: float, high: float) -> str:
-    """Supported if the whole interval agrees with the claim, contradicted if none of it does."""
-    start, end = {
-        "above": (margin, math.inf),
-        "below": (-math.inf, margin),
-        "within": (-margin, margin),
-    }[comparison]
-    if low == high in (start, end):  # such as two methods that both get nothing right
-        return "inconclusive"
-    if start < low and high < end:
-        return "supported"
-    return "contradicted" if high <= start or end <= low else "inconclusive"
 
 
 def verdict_in_words(row: Any) -> str:
@@ -36,81 +29,108 @@ def verdict_in_words(row: Any) -> str:
 
 
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
-    ledger, index = results.ledger, results.index
-    # Bonferroni, over all of the study's other claims, whether or not this run tests them.
-    adjusted = 1 - (1 - LEVEL) / max(len(ledger.claims) - 1, 1)
+    ledger, index, sound = results.ledger, results.index, _without_faulty_items(results)
     for model in results.outcomes["model"].unique():
         for name, claim in ledger.claims.items():
-            level = LEVEL if claim.primary else adjusted
-            estimate = _estimate(results, model, claim)
-            low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
-            reason = _why_untestable(results, model, claim, estimate)
-            found = "not_run" if reason else verdict(claim.comparison, claim.margin, low, high)
+            # A model that only one experiment uses has no part in the other claims.
+            if model not in index.settings["models"] and not estimate_of(results, model, claim):
+                continue
+            found = _judged(results, model, claim)
             own_setting = (
                 index.scale == "paper" and index.as_shipped and model in ledger.paper_models
             )
+            reproduced = found["verdict"] == "supported" and own_setting and claim.source != "ours"
+            touching = ledger.touching(index, claim.measures)
+            is_exposed = sound and any(ledger.departures[name].items for name in touching)
             quoted = model if model in claim.published else next(iter(claim.published), "")
-            yield {
+            yield found | {
                 "scale": index.scale,
                 "study": results.study,
                 "claim": name,
-                "dataset": claim.measure.dataset or ledger.dataset,
+                "dataset": results.dataset_of(claim.measure),
                 "model": model,
                 "metric": claim.measure.metric,
-                "comparison": claim.comparison,
-                "margin": claim.margin,
+                **claim.model_dump(include={"comparison", "margin", "source", "primary"}),
                 "published": claim.published.get(quoted, math.nan),
                 "published_for": quoted,
-                "source": claim.source,
-                "ours": estimate.value if estimate else math.nan,
-                "low": low,
-                "high": high,
-                "level": level,
-                "n_groups": estimate.n_groups if estimate else 0,
-                "n_seeds": estimate.n_seeds if estimate else 0,
-                "verdict": found,
-                "reason": reason,
-                "reproduced": found == "supported" and own_setting and claim.source != "ours",
-                "primary": claim.primary,
+                "reproduced": reproduced,
                 "test": in_words(claim, results),
                 "statement": claim.statement,
-                "deviations": " ".join(ledger.touching(index.scale, claim.measures)),
+                "deviations": " ".join(touching),
+                "narrows": claim.narrows or "",
+                "without_faulty_items": (
+                    _judged(sound, model, claim)["verdict"] if sound and is_exposed else ""
+                ),
+                "to_decide": _to_decide(results, claim, found),
             }
 
 
-def in_words(comparison: Comparison, results: StudyResults) -> str:
-    """Such as "Macro F1 of SFT minus Macro F1 of Base: above 0.05"."""
-    quantity = " minus ".join(
-        f"{results.metrics[part.metric].label} of {METHODS[part.method]} {part.variant}".strip()
-        + ("" if part.slice == "all" else f" on {part.slice} items")
-        for part in comparison.measures
-    )
-    sign = "\N{PLUS-MINUS SIGN}" if comparison.comparison == "within" else ""
-    return f"{quantity}: {comparison.comparison} {sign}{comparison.margin:g}"
+def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
+    level, estimate = results.ledger.level_of(claim), estimate_of(results, model, claim)
+    low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
+    found, reason, nulls = "not_run", _why_not_run(results, estimate), []
+    if not reason:
+        nulls = list(try_nulls(results, model, claim))
+        reason = "; ".join(objections(results, model, claim, nulls))
+        found = "uninformative" if reason else verdict(claim.comparison, claim.margin, low, high)
+    return {
+        "ours": estimate.value if estimate else math.nan,
+        "low": low,
+        "high": high,
+        "level": level,
+        "n_groups": estimate.n_groups if estimate else 0,
+        "n_seeds": estimate.n_seeds if estimate else 0,
+        "verdict": found,
+        "reason": reason,
+        "nulls": "; ".join(map(str, nulls)) or (claim.no_null and f"None: {claim.no_null}"),
+        "n_items": results.rows_of(model, claim.measure)["item"].nunique(),
+        "item_error": estimate.item_error if estimate else math.nan,
+        "seed_spread": estimate.seed_spread if estimate else math.nan,
+    }
 
 
-def _estimate(results: StudyResults, model: str, comparison: Comparison) -> Estimate | None:
-    estimates = [results.estimate(model, measure) for measure in comparison.measures]
-    found = [estimate for estimate in estimates if estimate]
-    if len(found) < len(estimates):
-        return None
-    return found[0].minus(found[1]) if comparison.against else found[0]
-
-
-def _why_untestable(results: StudyResults, model: str, claim: Claim, found: Estimate | None) -> str:
+def _why_not_run(results: StudyResults, found: Estimate | None) -> str:
     if found is None:
         return "its methods were not run"
     if results.index.rehearsal:
         return "a rehearsal gives no verdicts"
     if results.index.scale == "demo":
         return "demo data gives no verdicts"
-    if found.n_groups < FEWEST_GROUPS:
-        return f"it rests on {found.n_groups} groups, and a verdict needs {FEWEST_GROUPS}"
     if math.isnan(found.value):
         return "its metric is undefined on these outcomes"
-    if floor := claim.floor:
-        level = _estimate(results, model, floor)
-        bounds = level and level.interval()
-        if not bounds or verdict(floor.comparison, floor.margin, *bounds) != "supported":
-            return f"its floor is not cleared ({in_words(floor, results)})"
+    if found.n_groups < FEWEST_GROUPS:
+        return f"it rests on {found.n_groups} groups, and a verdict needs {FEWEST_GROUPS}"
     return ""
+
+
+def _without_faulty_items(results: StudyResults) -> StudyResults | None:
+    """The same results less the items that the benchmark has wrong, if the study knows of any."""
+    departures = results.ledger.departures.values()
+    if not (patterns := [fault.items.pattern for fault in departures if fault.items]):
+        return None
+    faulty = results.outcomes["item"].astype(object).str.match("|".join(patterns))
+    if not faulty.any():
+        return results
+    sound = copy.copy(results)
+    sound.outcomes = results.outcomes[~faulty]
+    return sound
+
+
+def _to_decide(results: StudyResults, claim: Claim, found: dict[str, Any]) -> str:
+    """Say what run would decide an undecided claim, and what it costs."""
+    if found["verdict"] in DECIDED or results.index.scale == "demo" or results.index.rehearsal:
+        return ""
+    if found["verdict"] != "inconclusive":
+        return "" if results.index.scale == "paper" else results.ledger.deciding_run
+    measured = abs(found["ours"]) if claim.comparison == "within" else found["ours"]
+    noise = Noise(1, found["item_error"], found["seed_spread"])
+    for times in LARGER_RUNS:
+        seeds = times * found["n_seeds"]
+        if noise.detectable(times, seeds, found["level"]) <= abs(measured - claim.margin):
+            hours = times * results.hours
+            more = f" and {seeds} seeds" * (found["n_seeds"] > 1)
+            return (
+                f"If the effect is as measured, {times} times the test items{more}: about "
+                f"{hours:.0f} hours of jobs like this study's."
+            )
+    return "The estimate is so near the margin that no run of a like kind would decide it."

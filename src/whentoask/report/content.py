@@ -1,15 +1,20 @@
 """All that the paper and the web page say, as plain data. Every result is read from a file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import DRAWS
 from whentoask.report import overview
 from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
-from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
+from whentoask.report.facts import facts_of
+from whentoask.report.ledger import Departure
+from whentoask.report.sections import ACROSS, MAIN_FIGURE, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of
 from whentoask.report.wording import (
@@ -25,44 +30,57 @@ from whentoask.report.wording import (
 
 def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[str, Any]:
     studies = read_studies(source, chosen)
-    claims = read_csv(destination / "claims.csv")
+    metrics, claims = (read_csv(destination / f"{name}.csv") for name in ("metrics", "claims"))
+    across = _exhibits(destination, ACROSS)
+    main_finding = next((one.finding for one in across if one.name == MAIN_FIGURE), "")
     return {
         "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
         "stamp": stamp_of(studies),
-        "abstract": overview.abstract(studies, claims),
+        "abstract": overview.abstract(studies, claims, main_finding),
         "limits": list(overview.limits(studies, claims)),
         "draws": f"{DRAWS:,}",
+        "level": f"{LEVEL:.0%}",
         "fewest_groups": FEWEST_GROUPS,
+        "hours": f"{sum(results.hours for results in studies):.2g}",
         "studies": [
-            _study(results, claims[claims["study"] == results.study], destination)
-            for results in studies
+            _study(one, _of(one, metrics), _of(one, claims), destination) for one in studies
         ],
-        "across": [_exhibit(exhibit, {}, ()) for exhibit in _exhibits(destination, ACROSS)],
+        "across": [_exhibit(exhibit, {}) for exhibit in across],
     }
 
 
-def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> dict[str, Any]:
-    ledger, exhibits = results.ledger, _exhibits(destination, results.study)
-    departures = ledger.departures_at(results.index.scale)
-    theirs = {entry.ours: name for name, entry in ledger.inventory.items()}
-    files = {exhibit.name: exhibit.file for exhibit in exhibits}
-    jobs = _jobs(results)
+def _of(results: StudyResults, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["study"] == results.study]
+
+
+def _study(
+    results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame, destination: Path
+) -> dict[str, Any]:
+    ledger, departures, jobs = (
+        results.ledger,
+        results.ledger.departures_in(results.index),
+        _jobs(results),
+    )
+    exhibits = {
+        one.name: _exhibit(one, departures) for one in _exhibits(destination, results.study)
+    }
+    inventory = list(_inventory(results, exhibits))
+    placed = {one["name"] for entry in inventory for one in entry["exhibits"]}
     return {
         "id": results.study,
         "title": ledger.title,
         "paper": ledger.paper,
         "setting": _setting(results),
         "finding": overview.finding(results, claims),
+        "facts": facts_of(results, metrics, claims),
         "scoreboard": overview.scoreboard(results, claims),
         "claims": [_claim(row, results, departures) for row in claims.itertuples()],
-        "exhibits": [_exhibit(exhibit, theirs, departures) for exhibit in exhibits],
+        "inventory": inventory,
+        "exhibits": list(exhibits.values()),
+        "further": [one for name, one in exhibits.items() if name not in placed],
         "departures": [
             [_marks([name], departures), departure.kind, departure.text]
             for name, departure in departures.items()
-        ],
-        "inventory": [
-            [name, files.get(entry.ours or "", f"Not regenerated. {entry.otherwise}")]
-            for name, entry in ledger.inventory.items()
         ],
         "runs": [
             [job.job, job.commit, job.device, f"{job.minutes:.1f}", f"{job.peak:.1f}"]
@@ -75,13 +93,26 @@ def _study(results: StudyResults, claims: pd.DataFrame, destination: Path) -> di
     }
 
 
+def _inventory(results: StudyResults, exhibits: Mapping[str, dict]) -> Iterator[dict[str, Any]]:
+    """The paper's own exhibits in its order, each with ours, or with the run that would fill it."""
+    for theirs, entry in results.ledger.inventory.items():
+        pattern = f"{entry.ours}(_part_.|_on_the_subset)?"
+        ours = [
+            one | {"label": f"Their {theirs[0].lower()}{theirs[1:]}"}
+            for name, one in exhibits.items()
+            if re.fullmatch(pattern, name)
+        ]
+        run = f"whentoask run {results.study} --scale {entry.filled_by}" if entry.ours else ""
+        yield {"theirs": theirs, "exhibits": ours, "otherwise": entry.otherwise, "run": run}
+
+
 def _exhibits(destination: Path, name: str) -> list[Exhibit]:
     return Section.model_validate_json(section_file(destination, name).read_bytes()).exhibits
 
 
-def _exhibit(exhibit: Exhibit, theirs: Mapping, departures: Iterable[str]) -> dict[str, Any]:
+def _exhibit(exhibit: Exhibit, departures: Iterable[str]) -> dict[str, Any]:
     return exhibit.model_dump() | {
-        "label": theirs.get(exhibit.name, exhibit.name.replace("_", " ").capitalize()),
+        "label": exhibit.name.replace("_", " ").capitalize(),
         "departures": _marks(exhibit.departures, departures),
     }
 
@@ -104,7 +135,7 @@ def _setting(results: StudyResults) -> str:
 
 def _left_out(results: StudyResults) -> list[str]:
     """A sentence for each method that found nothing to work with, as scoring has recorded it."""
-    (scoring,) = (run for run in results.index.runs if run.stage == "score")
+    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
     return [
         f"On {key.split()[1]}, {METHODS[key.split()[2]]} was left out: it needs {lack}."
         for key, lack in results.manifest(scoring).statistics.items()
@@ -121,12 +152,23 @@ def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
     return ", ".join(f"D{a}" if a == b else f"D{a}\N{EN DASH}{b}" for a, b in runs)
 
 
-def _claim(row: Any, results: StudyResults, departures: Iterable[str]) -> dict[str, Any]:
+def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure]) -> dict[str, Any]:
     models = results.outcomes["model"].nunique()
     published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
     measured = with_interval(row.ours, row.low, row.high)
+    measure = results.ledger.claims[row.claim].measure
     return {
+        "name": row.claim,
+        "model": row.model,
+        "bare_statement": row.statement,
         "statement": row.statement + (f" ({row.model})" if models > 1 else ""),
+        "ours": row.source == "ours",
+        "arm": json.dumps([row.dataset, row.model, measure.method, measure.variant, measure.slice]),
+        "sample": f"{counted(row.n_items, 'item')} in {counted(row.n_groups, 'group')}, "
+        f"and {counted(row.n_seeds, 'seed')}",
+        "nulls": [null for null in row.nulls.split("; ") if null],
+        "to_decide": row.to_decide,
+        "departure_texts": [departures[name].text for name in row.deviations.split()],
         "primary": row.primary,
         "test": row.test,
         "source": SOURCES[row.source],
@@ -135,8 +177,21 @@ def _claim(row: Any, results: StudyResults, departures: Iterable[str]) -> dict[s
         "level": "" if measured == NOTHING else f"{100 * row.level:.3g}%",
         "verdict": verdict_in_words(row),
         "reason": row.reason,
+        "narrower": bool(row.narrows),
+        "notes": " ".join(_notes(row)),
         "departures": _marks(row.deviations.split(), departures),
     }
+
+
+def _notes(row: Any) -> Iterator[str]:
+    if row.nulls:
+        yield f"Null policies: {row.nulls.removesuffix('.')}."
+    if row.without_faulty_items and row.verdict != "not_run":
+        same = row.without_faulty_items == row.verdict
+        found = "the same" if same else row.without_faulty_items.replace("_", " ")
+        yield f"Without the benchmark's faulty items, the verdict is {found}."
+    if row.verdict == "inconclusive":
+        yield row.to_decide
 
 
 def _jobs(results: StudyResults) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How a notebook saves its figures, tables and quotations, each with its caption."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,16 +8,17 @@ import pandas as pd
 from IPython.display import Image, display
 
 from whentoask.core.files import write_text
-from whentoask.report import tables
+from whentoask.report import overview, tables
+from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import Measure
 from whentoask.report.markup import write_table
 from whentoask.report.saving import save_drawing
 from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.study_results import StudyResults, read_studies, stamp_of
+from whentoask.report.study_results import StudyResults, read_studies, stamp_of, study_names
 from whentoask.report.style import Drawing, use_style
-from whentoask.report.summary import metrics_of
-from whentoask.report.wording import SOURCES, TRIVIAL, listed
+from whentoask.report.summary import claims_of, metrics_of
+from whentoask.report.wording import SOURCES, TRIVIAL, listed, with_interval
 
 
 class Exhibits:
@@ -33,6 +35,13 @@ class Exhibits:
     def results(self) -> StudyResults:
         (results,) = self.studies
         return results
+
+    def metrics_of(self, study: str) -> pd.DataFrame:
+        """Another study's rows, or none if these results do not have it."""
+        source = self.results.source
+        if study not in study_names(source):
+            return self.metrics[:0]
+        return metrics_of(source, self.destination, [study])
 
     def figure(
         self, name: str, drawing: Drawing, data: pd.DataFrame, caption: str, finding: str = ""
@@ -62,8 +71,9 @@ class Exhibits:
         caption: str,
         heading: str = "Method",
     ) -> None:
-        """A table of the rows that these columns pick, unless this run has none of them."""
-        if len(shown := rows[pd.DataFrame(columns, rows.index).any(axis="columns")]):
+        """A table of the rows that these columns pick, unless this run measured none of them."""
+        shown = rows[pd.DataFrame(columns, rows.index).any(axis="columns")]
+        if len(shown.dropna(subset=["value", "n"])):
             table = tables.by_method(shown, columns).rename(columns={"Method": heading})
             self.table(name, table, shown, caption)
 
@@ -79,6 +89,28 @@ class Exhibits:
         if len(table):
             file = f"figures/{self.name}/{name}.csv"
             self._write(self._add("quotation", file, caption, table[:0], table), table)
+
+    def show_findings(self) -> None:
+        """Print what became of each claim, for a reader of the notebook."""
+        if self.only:
+            return
+        claims = claims_of(self.results.source, self.destination, self.name)
+        print(textwrap.fill(overview.finding(self.results, claims), 100))
+        rows = claims.itertuples()
+        lines = [
+            [
+                row.statement,
+                row.model,
+                with_interval(row.ours, row.low, row.high),
+                verdict_in_words(row),
+                row.reason,
+            ]
+            for row in rows
+        ]
+        with pd.option_context("display.max_colwidth", None):
+            display(
+                pd.DataFrame(lines, columns=["Claim", "Model", "Measured", "Verdict", "Why not"])
+            )
 
     def save(self) -> None:
         write_text(
@@ -119,6 +151,7 @@ class Exhibits:
         )
         if table is not None:
             exhibit.headings, exhibit.lines = list(table.columns), table.astype(str).values.tolist()
+            exhibit.arms = table.attrs.get("arms", [])
         # By name, so that running a cell again replaces its exhibit.
         by_name = {drawn.name: drawn for drawn in [*self.section.exhibits, exhibit]}
         self.section.exhibits = list(by_name.values())
@@ -131,4 +164,4 @@ def _departures(results: StudyResults, data: pd.DataFrame) -> list[str]:
     if lender := results.ledger.trivial_policies_use:
         rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, lender))
     measures = [Measure.model_validate(row) for row in rows.to_dict("records")]
-    return results.ledger.touching(results.index.scale, measures)
+    return results.ledger.touching(results.index, measures)

@@ -1,14 +1,17 @@
 """What config/studies/<study>.yaml says: claims, departures and the inventory."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from whentoask.analysis import LEVEL
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.schema import Settings
+from whentoask.core.stored import Index
 from whentoask.core.yaml_files import read_yaml
 from whentoask.report.wording import METHODS
 from whentoask.studies.registry import STUDIES
@@ -24,6 +27,9 @@ class Measure(Settings):
     slice: str = "all"
     metric: str
 
+    def but(self, changes: Mapping[Any, str]) -> "Measure":
+        return self.model_copy(update={key: changes[key] for key in changes if key != "model"})
+
 
 class Comparison(Settings):
     """A measure, less the one that it is held against if there is one, set beside a margin."""
@@ -37,23 +43,43 @@ class Comparison(Settings):
 
     @property
     def measures(self) -> list[Measure]:
-        changes = {str(key): value for key, value in self.against.items()}
-        return [self.measure, *([self.measure.model_copy(update=changes)] if changes else [])]
+        return [self.measure, *[self.measure.but(self.against)] * bool(self.against)]
+
+
+Null = Literal["coin"] | dict[Literal["model", "method", "variant", "slice", "metric"], str]
+Conditions = Annotated[
+    list[Comparison], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
+]
 
 
 class Claim(Comparison):
     statement: str
     primary: bool = False
-    floor: Comparison | None = None  # must be supported, or the claim cannot be tested
-    source: Source
+    narrows: str | None = None  # a claim of which this is a part that a smaller run can test
+    # Policies that lack what the claim is about. Each takes the measure's place, and must fail.
+    nulls: list[Null] = Field(default_factory=list)
+    no_null: str = ""  # why there is none
+    # Each must be supported: the model can do the task, and the baseline leaves room.
+    floor: Conditions | None = None
+    ceiling: Conditions | None = None
+    source: Source = "ours"
     published: dict[str, float] = Field(default_factory=dict)  # by model
+
+    @property
+    def mentioned(self) -> list[Measure]:
+        """Every measure that its verdict rests on."""
+        conditions = [self, *(self.floor or ()), *(self.ceiling or ())]
+        measures = [measure for condition in conditions for measure in condition.measures]
+        return measures + [self.measure.but(null) for null in self.nulls if null != "coin"]
 
 
 class Departure(Settings):
-    kind: Literal["departure", "guess", "extension"]
+    kind: Literal["departure", "guess", "extension", "fault"]  # a fault is the benchmark's own
     text: str
+    items: re.Pattern | None = None  # the ids of those that have the fault
     # Each of these narrows what it touches.
     scales: list[str] = Field(default_factory=list)
+    setting: str = ""  # one of the study's, which must be on
     methods: list[str] = Field(default_factory=list)
     metrics: list[str] = Field(default_factory=list)
     variants: re.Pattern = re.compile("")
@@ -71,6 +97,7 @@ class Departure(Settings):
 class Counterpart(Settings):
     ours: str | None = None  # the exhibit that stands for one of the paper's
     otherwise: str = "This run does not have the methods that it shows."
+    filled_by: str = "laptop"  # the smallest scale whose run has it
 
 
 class Doubt(Settings):
@@ -87,16 +114,27 @@ class Across(Settings):
     yardsticks: list[str] = Field(default_factory=list)  # metrics, of which more is better
     doubt: Doubt | None = None
     methods: list[str] = Field(default_factory=list)  # by default, all but the trivial
+    flagship: str | None = None  # the method that stands for the study beside the best shortcut
+
+
+class BranchPolicies(Settings):
+    """The policies whose outcomes say what becomes of an item if it is asked about, and if not."""
+
+    asking: str = "always_ask"
+    answering: list[str] = Field(default_factory=lambda: ["never_ask", "direct"])  # the first found
 
 
 class Ledger(Settings):
     title: str
     paper: str = ""
     dataset: str = ""  # on which claims are tested, unless they name another
+    users_data: bool = False
     paper_models: list[str] = Field(default_factory=list)
     controls: list[str] = Field(default_factory=list)  # models whose verdicts are not counted
     across: Across = Across()
     trivial_policies_use: str | None = None  # the method whose words they speak
+    branches: BranchPolicies = BranchPolicies()
+    deciding_run: str = ""  # what would decide the claims that a small model cannot, and its cost
     claims: dict[str, Claim] = Field(default_factory=dict)
     departures: dict[str, Departure]
     inventory: dict[str, Counterpart] = Field(default_factory=dict)
@@ -105,7 +143,13 @@ class Ledger(Settings):
     def _has_one_primary_claim(self) -> Self:
         if self.claims and sum(claim.primary for claim in self.claims.values()) != 1:
             raise ValueError("exactly one claim must be `primary`")
+        for name in {claim.narrows for claim in self.claims.values()} - {None, *self.claims}:
+            raise ValueError(f"`narrows` names an {unknown('claim', name, self.claims)}")
         return self
+
+    def level_of(self, claim: Claim) -> float:
+        """By Bonferroni's rule over all claims but the primary, whether or not a run tests them."""
+        return LEVEL if claim.primary else 1 - (1 - LEVEL) / (len(self.claims) - 1)
 
     def main_among(self, datasets: Iterable[str]) -> list[str]:
         """Return the study's data set or, for a user's data, all but the development splits."""
@@ -114,34 +158,47 @@ class Ledger(Settings):
 
     def stamp_at(self, scale: str) -> str:
         """What every page and figure says of a demonstration. A user's data is not invented."""
-        return "" if scale != "demo" else "demo data" if self.dataset else "demo scale"
+        return "" if scale != "demo" else "demo scale" if self.users_data else "demo data"
 
-    def departures_at(self, scale: str) -> dict[str, Departure]:
-        departures = self.departures.items()
+    def departures_in(self, run: Index) -> dict[str, Departure]:
         return {
             name: departure
-            for name, departure in departures
-            if not departure.scales or scale in departure.scales
+            for name, departure in self.departures.items()
+            if run.scale in (departure.scales or [run.scale])
+            and (not departure.setting or run.settings.get(departure.setting))
         }
 
-    def touching(self, scale: str, measures: Iterable[Measure]) -> list[str]:
+    def touching(self, run: Index, measures: Iterable[Measure]) -> list[str]:
         measures = [
-            measure.model_copy(update={"dataset": measure.dataset or self.dataset})
-            for measure in measures
+            measure.but({"dataset": measure.dataset or self.dataset}) for measure in measures
         ]
-        departures = self.departures_at(scale).items()
+        departures = self.departures_in(run).items()
         return [name for name, departure in departures if any(map(departure.touches, measures))]
 
 
-def read_ledger(study: str) -> Ledger:
+def read_ledger(
+    study: str, added: Mapping[str, dict] | None = None, source: Path | None = None
+) -> Ledger:
+    """Read a study's file, with any claims that a user has `added` in the config at `source`."""
     path = CONFIG / "studies" / f"{study}.yaml"
+    values = read_yaml(path)
+    if added:
+        shipped, path = values.get("claims", {}), source or path
+        for name in shipped.keys() & added.keys():
+            raise UserError(f"{path}: {study} already has a claim called {name}.")
+        values = values | {"claims": shipped | dict(added)}
+        if not any(claim.get("primary") for claim in values["claims"].values()):
+            first = next(iter(added))
+            values["claims"][first] = added[first] | {"primary": True}
     try:
-        ledger = Ledger.model_validate(read_yaml(path))
+        ledger = Ledger.model_validate(values)
     except ValidationError as error:
         raise invalid(path, error) from None
     metrics = STUDIES[study].benchmark.metrics
     for name, claim in ledger.claims.items():
-        for measure in claim.measures + (claim.floor.measures if claim.floor else []):
+        if not re.fullmatch(r"\w+", name):
+            raise UserError(f"{path}: name the claim {name!r} with letters, digits and _ alone.")
+        for measure in claim.mentioned:
             for kind, valid in (("metric", metrics), ("method", METHODS)):
                 if (given := getattr(measure, kind)) not in valid:
                     raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")

@@ -25,6 +25,7 @@ _LATEX = {
 _MARKDOWN = re.compile(r"[\\`*_<>|$&~]|\](?=[(\[])")
 _MINUS = re.compile(r"(?<![\w.-])-(?=\d)")
 _NUMERIC = re.compile(r"[-\d.,\[\] /\N{EN DASH}]*")
+_NOT_IN_A_LABEL = re.compile(r"[^\w:.-]", re.ASCII)
 HEADING_WIDTH, LONGEST_UNBROKEN = 16, 50  # characters
 
 
@@ -69,7 +70,7 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
     lines = [
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{latex(caption)}}}\label{{{label}}}",
+        rf"\caption{{{latex(caption)}}}\label{{{_NOT_IN_A_LABEL.sub('_', label)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(columns)}}}",
         r"\toprule",

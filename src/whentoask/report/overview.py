@@ -8,47 +8,63 @@ import pandas as pd
 
 from whentoask.models import tally
 from whentoask.models.interface import FILTERED
-from whentoask.report.claims import verdict_in_words
+from whentoask.report.claims import DECIDED, verdict_in_words
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import VERDICTS, counted, listed, with_interval
+from whentoask.report.wording import NOTHING, VERDICTS, counted, listed, with_interval
 
 SECOND_HAND = ["summary", "third_party"]
 
 
-def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
-    brought = [
-        name for study in studies if not study.ledger.dataset for name in study.main_datasets
-    ]
+def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding: str) -> str:
+    brought = [name for one in studies if one.ledger.users_data for name in one.main_datasets]
     own = f" The methods are tried on the user's own data: {listed(brought)}." if brought else ""
+    replicated = [study for study in studies if study.ledger.paper]
+    claims = claims[claims["study"].isin([study.study for study in replicated])]
     if claims.empty:
-        return own.strip()
-    claims = _without_controls(studies, claims)
+        return f"{own} {main_finding}".strip()
+    if (claims := _without_controls(studies, claims)).empty:
+        return f"No model but a control was run, so there are no verdicts on the papers.{own}"
     papers = counted(claims["study"].nunique(), "published paper")
     opening = f"We rebuild the experiments of {papers} on that question"
-    if claims.empty:
-        return f"No model but a control was run, so there are no verdicts on the papers.{own}"
-    models = listed(claims["model"].unique())
     if any(results.index.rehearsal for results in studies):
         return f"{opening}. This is a rehearsal on a few items, and says nothing about the papers."
     if (claims["scale"] == "demo").any():
         return (
-            f"{opening}. This is a demonstration with {models} on invented data. It shows every "
-            f"step from training to this page, and says nothing about the papers.{own}"
+            f"{opening}. This is a demonstration with {listed(claims['model'].unique())} on "
+            f"invented data. It shows every step from training to this page, and says nothing "
+            f"about the papers.{own}"
         )
-    theirs = claims[claims["source"] != "ours"]
-    primary = theirs[theirs["primary"]].groupby("study", sort=False)
-    found = pd.Series({study: _tally(rows) for study, rows in primary})
-    main = [
-        f"{words} in {listed(verdicts.index)}"
-        for words, verdicts in found.groupby(found, sort=False)
+    lead = pd.concat(leading(one, claims[claims["study"] == one.study]) for one in replicated)
+    main = lead[lead["primary"]]
+    narrower = lead[lead["narrows"].isin(main["claim"])]
+    sentences = [
+        f"{opening}, with {listed(lead['model'].unique())} on the real benchmarks. We call a "
+        "test uninformative if a trivial strategy, such as asking at random, passes it too, or if "
+        "the task is too hard or too easy to tell methods apart.",
+        main_finding,
+        f"The papers' main claims come out as {_tally(main)}.",
+        f"Narrower forms of them, which a small model can test, come out as {_tally(narrower)}."
+        if len(narrower)
+        else "",
+        f"We reproduce {counted(claims['reproduced'].sum(), 'claim')} in a paper's own setting."
+        if (claims["scale"] == "paper").any()
+        else "The models and the training are smaller than the papers', so no result here "
+        "reproduces or refutes one of theirs.",
     ]
-    return (
-        f"{opening}, with {models} on the real benchmarks, and test each claim against an "
-        f"interval. The main claim is {'; '.join(main)}. Of all {len(theirs)} tests of the "
-        f"papers' claims, the verdicts are: {_tally(theirs, always_count=True)}. A claim counts as "
-        "reproduced only if it is supported in its paper's own setting, which holds for "
-        f"{theirs['reproduced'].sum() or 'none'} of them.{own}"
+    return " ".join(filter(None, sentences)) + own
+
+
+def leading(results: StudyResults, claims: pd.DataFrame) -> pd.DataFrame:
+    """One row for each claim: the first model's, or the largest's where there is a ladder."""
+    models, controls = results.index.settings["models"], results.ledger.controls
+    order = {name: -at for at, name in enumerate(claims["model"].unique()) if name not in models}
+    order |= {name: at + len(models) * (name in controls) + 1 for at, name in enumerate(models)}
+    first = (
+        claims.assign(order=claims["model"].map(order))
+        .groupby("claim", sort=False)["order"]
+        .idxmin()
     )
+    return claims.loc[first]
 
 
 def scoreboard(results: StudyResults, claims: pd.DataFrame) -> dict[str, Any]:
@@ -62,7 +78,11 @@ def scoreboard(results: StudyResults, claims: pd.DataFrame) -> dict[str, Any]:
             "statement": rows["statement"].iloc[0],
             "primary": bool(rows["primary"].iloc[0]),
             "ours": rows["source"].iloc[0] == "ours",
-            "verdicts": [verdict_in_words(row) for row in rows.itertuples()],
+            "narrower": bool(rows["narrows"].iloc[0]),
+            "verdicts": [
+                {row.model: verdict_in_words(row) for row in rows.itertuples()}.get(model, "")
+                for model in claims["model"].unique()
+            ],
         }
         for _, rows in claims.groupby("claim", sort=False)
     ]
@@ -75,7 +95,7 @@ def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> p
     lines = []
     for names, rows in theirs.groupby(["study", "model"], sort=False):
         verdicts = list(map(verdict_in_words, rows.itertuples()))
-        main = verdicts[rows["primary"].argmax()]
+        main = verdicts[rows["primary"].argmax()] if rows["primary"].any() else NOTHING
         lines.append([*names, main, *map(verdicts.count, VERDICTS)])
     return pd.DataFrame(
         lines, columns=["Study", "Model", "Main claim", *map(str.capitalize, VERDICTS)]
@@ -83,14 +103,23 @@ def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> p
 
 
 def finding(results: StudyResults, claims: pd.DataFrame) -> str:
-    """What became of a study's main claim."""
-    sentences = []
-    for row in _without_controls([results], claims[claims["primary"]]).itertuples():
-        measured = with_interval(row.ours, row.low, row.high)
-        ending = f"{verdict_in_words(row)}: we measure {measured}"
-        ending = f"gets no verdict: {row.reason}" if row.reason else f"is {ending}"
+    """What became of a study's main claim, and of its narrower forms."""
+    sentences, counted_claims = [], _without_controls([results], claims)
+    main = counted_claims[counted_claims["primary"]]
+    for row in main.itertuples():
+        ending = f"gets no verdict: {row.reason}" if row.reason else _outcome(row)
         sentences.append(f"With {row.model}, the main claim {ending}.")
+    if to_decide := next(filter(None, main["to_decide"]), ""):
+        sentences.append(f"What would decide it: {to_decide}")
+    narrower = counted_claims[counted_claims["narrows"].isin(main["claim"])]
+    for row in narrower[narrower["verdict"].isin(DECIDED)].itertuples():
+        statement = row.statement.removesuffix(".")
+        sentences.append(f"With {row.model}, the narrower claim “{statement}” {_outcome(row)}.")
     return " ".join(sentences)
+
+
+def _outcome(row: Any) -> str:
+    return f"is {verdict_in_words(row)}: we measure {with_interval(row.ours, row.low, row.high)}"
 
 
 def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[str]:
@@ -102,13 +131,18 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
     pairs = zip(tested["study"], tested["model"], strict=True)
     if others := dict.fromkeys(model for study, model in pairs if (study, model) not in known):
         yield (
-            f"Some models are not their paper's: {listed(others)}. A verdict is about the "
+            f"The papers did not use {listed(others)}. A verdict is about the "
             "model that it names, so a contradiction there does not refute a paper."
         )
     if single := [study.study for study in studies if study.outcomes["seed"].nunique() == 1]:
         yield (
             f"In {listed(single)}, there is one seed, so intervals leave out the variance of "
             "training."
+        )
+    if older := [study.study for study in replicated if study.predates_its_claims]:
+        yield (
+            f"In {listed(older)}, the run is older than some claims and their null policies, so "
+            "its verdicts are exploratory."
         )
     if changed := [study.study for study in studies if not study.index.as_shipped]:
         yield f"In {listed(changed)}, the scale's settings were changed for this run."
@@ -118,8 +152,11 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
                 f"In {results.study}, an endpoint's content filter withheld {filtered:,.0f} of the "
                 f"replies. Each stands in the transcripts as {FILTERED}, and earns no credit."
             )
-    if untested := (tested["verdict"] == "not_run").sum():
-        yield f"{untested} of the {len(tested)} tests have no verdict. Each section says why."
+    if untested := tested["verdict"].isin(["not_run", "uninformative"]).sum():
+        yield (
+            f"Of the {len(tested)} tests in the supplement, {untested} are uninformative or were "
+            "not run. It gives the reason for each."
+        )
     theirs = claims[claims["source"] != "ours"].drop_duplicates(["study", "claim"])
     if unchecked := theirs["source"].isin(SECOND_HAND).sum():
         yield (
@@ -134,11 +171,6 @@ def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> 
     ]
 
 
-def _tally(claims: pd.DataFrame, always_count: bool = False) -> str:
+def _tally(claims: pd.DataFrame) -> str:
     counts = Counter(map(verdict_in_words, claims.itertuples()))
-    if always_count:
-        return listed(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
-    words = {verdict: verdict.replace("not run", "without a verdict") for verdict in counts}
-    if len(counts) == 1:
-        return next(iter(words.values()))
-    return listed(f"{words[verdict]} for {counted(n, 'model')}" for verdict, n in counts.items())
+    return listed(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])

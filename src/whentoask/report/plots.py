@@ -16,14 +16,13 @@ from matplotlib.patches import Patch
 
 from whentoask.report.style import (
     CHARACTERS_PER_INCH,
-    COLOURS,
     INK,
     Size,
     drawing,
     legend_below,
     panels,
 )
-from whentoask.report.wording import METHODS, number
+from whentoask.report.wording import COLOURS, METHODS, number
 
 Panels = Mapping[str, pd.DataFrame]
 BAR_WIDTH = 0.19  # inches, for its label to fit
@@ -35,10 +34,9 @@ SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "F
 
 
 def per_model(rows: pd.DataFrame, *more: str) -> dict[str, pd.DataFrame]:
-    """A panel for each model, and each value of any more columns."""
-    return {
-        "\n".join(key): own_rows for key, own_rows in rows.groupby(["model", *more], sort=False)
-    }
+    """A panel for each model, and each value of any more columns. A sole model is not repeated."""
+    columns = list(more) if more and rows["model"].nunique() == 1 else ["model", *more]
+    return {"\n".join(key): own_rows for key, own_rows in rows.groupby(columns, sort=False)}
 
 
 @drawing
@@ -78,6 +76,29 @@ def dot_panels(
         panel.scatter(rows["value"], lines, color=colours, s=16, zorder=3)
         if mark is not None:
             panel.axvline(mark, color=INK, linestyle=":", linewidth=0.8)
+    return figure
+
+
+@drawing
+def rival_panels(size: Size, pairs: pd.DataFrame, gaps: pd.DataFrame, x_label: str) -> Figure:
+    """On a line for each `name`: a method beside the best shortcut, and then their difference."""
+    titles = {"Each policy's score": pairs, "Trained model minus best trivial policy": gaps}
+    figure, ((left, pairs), (right, gaps)) = _lined(size, titles, x_label, spacing=1.6)
+    drawn: dict[str, Artist] = {}
+    for method, rows in pairs.groupby("method", sort=False):
+        is_shortcut, colour = method == "shortcut", COLOURS[str(method)]
+        lines = rows["line"] + (0.16 if is_shortcut else -0.16)
+        left.hlines(lines, rows["low"], rows["high"], colors=colour)
+        drawn[METHODS[str(method)]] = left.scatter(
+            rows["value"], lines, s=18, color=colour, marker="s" if is_shortcut else "o", zorder=3
+        )
+    colours = gaps["method"].map(COLOURS)
+    right.hlines(gaps["line"], gaps["low"], gaps["high"], colors=colours)
+    right.scatter(gaps["value"], gaps["line"], 18, colours, zorder=3)
+    right.axvline(0, color=INK, linestyle=":", linewidth=0.8)
+    for panel in (left, right):
+        panel.locator_params(axis="x", nbins=5)
+    legend_below(size, figure, drawn)
     return figure
 
 
@@ -162,6 +183,22 @@ def line_panels(
         if rows[x].dtype == int:
             panel.set_xticks(rows[x].unique())
         panel.set(xlabel=x_label, ylabel=y_label)
+    legend_below(size, figure, drawn)
+    return figure
+
+
+@drawing
+def tradeoff_panels(size: Size, by_title: Panels) -> Figure:
+    """Accuracy against the `rate` of asking, between asking at random and the oracle."""
+    figure, axes = panels(size, list(by_title), heights=[2] * len(by_title))
+    bounds = {"random_ask": (METHODS["random_ask"], ":"), "oracle": ("Oracle", "--")}
+    drawn: dict[str, Artist] = {}
+    for panel, rows in zip(axes, by_title.values(), strict=True):
+        for method, points in rows.groupby("method", sort=False):
+            label, dashes = bounds.get(str(method), (METHODS[str(method)], "-"))
+            colour = COLOURS[str(method)]
+            (drawn[label],) = panel.plot(points["rate"], points["value"], dashes, color=colour)
+        panel.set(xlabel="Share of items asked about", ylabel="Final accuracy", xlim=(0, 1))
     legend_below(size, figure, drawn)
     return figure
 

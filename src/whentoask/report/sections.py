@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 ACROSS = "across"  # the notebook and the section that are of no one study
+MAIN_FIGURE = "shortcuts"  # one of its exhibits
 Kind = Literal["figure", "table", "quotation"]
 
 
@@ -17,6 +18,7 @@ class Exhibit(BaseModel):
     departures: list[str]
     headings: list[str] = []
     lines: list[list[str]] = []
+    arms: list[list[str]] = []  # for each line, those behind its numbers, which are its last cells
     finding: str = ""  # a sentence that the notebook has computed, and that goes before it
 
 

@@ -12,7 +12,8 @@ from whentoask.core.files import write_text
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBERS = re.compile(r"-?[\d.]+( \[-?[\d.]+, -?[\d.]+\])?")
 _NUMERIC = {"value", "low", "high", "margin", "published", "ours", "level"}
-_COUNTS = {"n", "n_groups", "n_seeds", "seed", "step"}
+_NUMERIC |= {"item_error", "seed_spread"}
+_COUNTS = {"n", "n_groups", "n_seeds", "n_items", "seed", "step"}
 _FLAGS = {"reproduced", "primary"}
 
 

@@ -1,5 +1,6 @@
 """One study's stored results, as the claims, the notebooks and the paper read them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,72 +8,50 @@ from typing import Any
 
 import pandas as pd
 
-from whentoask.analysis.intervals import Bootstrap, Estimate, Estimator
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.outcomes import read_outcomes
 from whentoask.core.stored import Index, Manifest, Run, read_stored
-from whentoask.report.ledger import Measure, read_ledger
+from whentoask.planning import audit
+from whentoask.planning.benchmark import Look
+from whentoask.report.ledger import read_ledger
+from whentoask.report.outcome_table import ARM, OutcomeTable
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.wording import register
 from whentoask.studies.registry import STUDIES
 
-ARM = ["dataset", "model", "method", "variant"]
 
-
-class StudyResults:
+class StudyResults(OutcomeTable):
     def __init__(self, source: Path, study: str) -> None:
         _check_stored(source, study)
-        self.source, self.study = source, study
-        self.folder = source / "outcomes" / study
+        self.source, self.folder = source, source / "outcomes" / study
         self.index = read_stored(self.folder / "index.json", Index)
-        self.ledger = read_ledger(study)
-        self.outcomes = read_outcomes(self.folder / "outcomes.parquet")
-        self.metrics = STUDIES[study].benchmark.metrics
-        self.main_datasets = self.ledger.main_among(self.outcomes["dataset"].unique())
+        self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
+        for name, plugin in self.index.plugins.items():
+            register(name, Look(plugin.label, plugin.colour, plugin.rank))
+        ledger = read_ledger(study, self.index.settings.get("claims"))
+        super().__init__(study, ledger, read_outcomes(self.folder / "outcomes.parquet"))
+        self.starts |= {name: plugin.starts_from for name, plugin in self.index.plugins.items()}
+        stored = self.folder / audit.FILE
+        self.audit = read_outcomes(stored) if stored.exists() else None
+        self.outcomes = pd.concat([self.outcomes, *self._of_best_shortcut()], ignore_index=True)
 
-    @cached_property
-    def bootstraps(self) -> dict[str, Bootstrap]:
-        by_dataset = self.outcomes.groupby("dataset")["group"]
-        return {str(dataset): Bootstrap(groups) for dataset, groups in by_dataset}
+    @property
+    def predates_its_claims(self) -> bool:
+        """Whether the run is older than the null policies, which came in with the audit."""
+        return self.audit is None
 
-    def estimate(self, model: str, measure: Measure) -> Estimate | None:
-        """A measure on its data set, or None if its method was not run there."""
-        arm = [measure.dataset or self.ledger.dataset, model, measure.method, measure.variant]
-        rows = self.outcomes[(self.outcomes[ARM] == arm).all(axis="columns")]
-        if rows.empty:
-            return None
-        chosen = rows if measure.slice == "all" else rows[rows["slice"] == measure.slice]
-        return self.bootstraps[arm[0]].estimate(chosen, self.metrics[measure.metric])
-
-    def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
-        """Yield every metric of every arm and slice, except where no row has a value for it."""
-        estimators = {
-            name: Estimator(bootstrap, self.outcomes) for name, bootstrap in self.bootstraps.items()
-        }
-        slices = self.outcomes["slice"].to_numpy()
-        by_arm = self.outcomes.groupby(ARM, sort=False).indices
-        for arm, rows in sorted(by_arm.items(), key=lambda pair: pair[1][0]):
-            estimator = estimators[arm[0]]
-            metrics = self.metrics.items()
-            defined = {
-                name: metric for name, metric in metrics if len(estimator.applies(rows, metric))
-            }
-            by_slice = {name: metric for name, metric in defined.items() if metric.by_slice}
-            parts = [
-                (part, rows[slices[rows] == part], by_slice) for part in sorted({*slices[rows]})
-            ]
-            for part, of_part, chosen in [("all", rows, defined), *parts]:
-                found = estimator.estimates(of_part, chosen.values())
-                yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
-
-    def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
-        """Return each arm's standard deviation, which is NaN with one seed."""
-        found, plain = [], Bootstrap(self.outcomes["group"], draws=0)
-        for arm, rows in self.outcomes.groupby(ARM, sort=False):
-            for name in metrics:
-                (by_seed,) = plain.estimate(rows, self.metrics[name]).terms.values()
-                found.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
-        return pd.DataFrame(found, columns=[*ARM, "metric", "spread"])
+    def _of_best_shortcut(self) -> Iterator[pd.DataFrame]:
+        """The outcomes of asking wherever the audit's best shortcut does."""
+        if self.audit is None:
+            return
+        decisions = self.audit.loc[self.audit["best"], ["dataset", "item", "asked", "ask_score"]]
+        asking = self.outcomes[self.outcomes["method"] == self.ledger.branches.asking]
+        decided = asking[[*ARM, "seed", "item"]].merge(decisions)
+        for (*_, variant, _), rows in decided.groupby([*ARM, "seed"], sort=False):
+            if branches := self.branches(rows):
+                labels = {"method": "shortcut", "variant": variant, "ask_score": rows["ask_score"]}
+                yield branches.taking(rows["asked"]).assign(**labels)
 
     def published(self) -> pd.DataFrame:
         """The paper's own values, in the columns of metrics.csv, each with its source."""
@@ -81,6 +60,11 @@ class StudyResults:
     def statistics(self, **labels: str | int) -> list[dict[str, Any]]:
         """Return the labels and statistics of each run that has these labels."""
         return [run.labels | self.manifest(run).statistics for run in self.runs(**labels)]
+
+    @cached_property
+    def hours(self) -> float:
+        """How long all the study's jobs took, one after another."""
+        return sum(self.manifest(run).seconds for run in self.index.runs) / 3600
 
     def curves(self) -> pd.DataFrame:
         return pd.read_parquet(self.folder / "curves.parquet")
@@ -93,7 +77,7 @@ class StudyResults:
 
     def run_files(self, name: str, **labels: str | int) -> list[Path]:
         """Return this file of each run with these labels, where the run is at hand."""
-        paths = (self.source / run.folder / name for run in self.runs(**labels))
+        paths = (self.root / run.folder / name for run in self.runs(**labels))
         return [path for path in paths if path.exists()]
 
     def run_file(self, name: str, **labels: str | int) -> Path | None:

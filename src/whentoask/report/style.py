@@ -12,14 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from whentoask.report.wording import LOOKS
-
 INK = "#333333"
 WARNING = "#D55E00"
-# From Okabe and Ito's palette and Paul Tol's. Where only colour tells methods apart, in bars and
-# lines, readers with any common colour blindness can do so.
-COLOURS = {name: look.colour for name, look in LOOKS.items()}
 CHARACTERS_PER_INCH = 16
+COLUMN_SHRINK = 1.25  # which leaves its text at about 7 points
+# The width of the text, and of a column where there are two, in inches.
+VENUES = {"page": 6.5, "column": 3.3, "neurips": 5.5, "iclr": 5.5, "lncs": 4.8}
+VENUES |= {"acl": 6.3, "acl-column": 3.03, "icml": 6.75, "icml-column": 3.25}
+VENUES |= {"aaai": 7.0, "aaai-column": 3.3, "ieee": 7.16, "ieee-column": 3.5}
 
 
 class Size(NamedTuple):
@@ -27,10 +27,17 @@ class Size(NamedTuple):
     width: float  # inches
     height: float  # 0 for as much as a figure needs
     pixels: int  # across a PNG
+    shrink: float = 1  # it is drawn this much wider, and then scaled down
+
+    @classmethod
+    def of_width(cls, inches: float, folder: str = "") -> "Size":
+        """At full size, a column has room for just one panel a row, and its figures grow tall."""
+        shrink = COLUMN_SHRINK if inches < 4 else 1
+        return cls(folder, shrink * inches, 0, round(300 * inches), shrink)
 
 
 PAGE = Size("", 6.5, 0, 1300)
-COLUMN = Size("column", 3.3, 0, 990)
+COLUMN = Size.of_width(3.3, "column")
 SLIDE = Size("slide", 7.2, 4.05, 1920)  # on a screen, its text then has some 15 points
 SIZES = (PAGE, COLUMN, SLIDE)
 

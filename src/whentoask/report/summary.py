@@ -15,9 +15,10 @@ from whentoask.report import across
 from whentoask.report.claims import COLUMNS, judge_claims
 from whentoask.report.macros import write_macros
 from whentoask.report.markup import write_table
+from whentoask.report.outcome_table import ARM, OutcomeTable
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv, write_csv
-from whentoask.report.study_results import ARM, StudyResults, read_studies
+from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.studies.registry import STUDIES
 
 MADE_FROM = ".outcomes.json"
@@ -56,15 +57,33 @@ def summarise(
 
 
 def metrics_of(source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
-    """The report's rows for these studies, or for all. If it is of other outcomes, new ones."""
-    with suppress(FileNotFoundError):
-        digests = json.loads((destination / MADE_FROM).read_bytes())
-        if all(digests.get(study) == _digest(source, study) for study in chosen or digests):
-            metrics = read_csv(destination / "metrics.csv")
-            return metrics[metrics["study"].isin(chosen or digests)]
-    with tempfile.TemporaryDirectory() as folder:
-        summarise(source, Path(folder), chosen)
-        return read_csv(Path(folder, "metrics.csv"))
+    """The rows of metrics.csv for these studies, or for all."""
+    return _summarised("metrics.csv", source, destination, chosen)
+
+
+def claims_of(source: Path, destination: Path, study: str) -> pd.DataFrame:
+    return _summarised("claims.csv", source, destination, [study])
+
+
+def _summarised(file: str, source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
+    """Take the report's table, or else the source's. If both are of other outcomes, make one."""
+    for folder in (destination, source):
+        with suppress(FileNotFoundError):
+            digests = json.loads((folder / MADE_FROM).read_bytes())
+            if all(digests.get(study) == _digest(source, study) for study in chosen or digests):
+                rows = read_csv(folder / file)
+                return rows[rows["study"].isin(chosen or digests)]
+    with tempfile.TemporaryDirectory() as temporary:
+        summarise(source, Path(temporary), chosen)
+        return read_csv(Path(temporary, file))
+
+
+def metric_rows(table: OutcomeTable, scale: str) -> pd.DataFrame:
+    lines = [
+        [scale, table.study, *names, estimate.value, *estimate.interval(), *estimate.sizes]
+        for names, estimate in chain(table.estimates(), across.estimates(table))
+    ]
+    return pd.DataFrame(lines, columns=METRIC_COLUMNS)
 
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -81,8 +100,4 @@ def _digest(source: Path, study: str) -> str:
 
 def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:
     results = StudyResults(source, study)
-    lines = [
-        [results.index.scale, study, *names, estimate.value, *estimate.interval(), *estimate.sizes]
-        for names, estimate in chain(results.estimates(), across.estimates(results))
-    ]
-    return pd.DataFrame(lines, columns=METRIC_COLUMNS), list(judge_claims(results))
+    return metric_rows(results, results.index.scale), list(judge_claims(results))

@@ -1,5 +1,6 @@
 """Rows of metrics.csv, laid out for reading."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -37,25 +38,32 @@ def with_published(measured: pd.DataFrame, published: pd.DataFrame) -> pd.DataFr
 def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """A line for each model and method, or for each `name` if the rows have one.
 
-    Each column is a heading, and a mask of the rows that fill it.
+    Each column is a heading, and a mask of the rows that fill it. A line or a column that has no
+    value is left out.
     """
     rows = rows if "name" in rows else in_order(rows)
-    written, masks = (
-        cells(rows),
-        {name: mask[rows.index].to_numpy() for name, mask in columns.items()},
-    )
-    lines = []
+    written, arms, values = cells(rows), arms_of(rows), rows["value"].notna().to_numpy()
+    masks = {name: mask[rows.index].to_numpy() & values for name, mask in columns.items()}
+    masks = {name: mask for name, mask in masks.items() if mask.any()}
+    lines, behind = [], []
     # Measured models first, and then published ones.
     for (_, model), of_model in rows.reset_index().groupby([rows["n"].isna().to_numpy(), "model"]):
         for name, at in of_model.groupby("name", sort=False).groups.items():
-            found = {heading: at[mask[at]] for heading, mask in masks.items()}
-            filled = {
-                key: written[rows_of_key[0]] if len(rows_of_key) else NOTHING
-                for key, rows_of_key in found.items()
-            }
-            lines.append({"Model": model, "Method": name, **filled})
-    table = pd.DataFrame(lines)
+            found = [next(iter(at[mask[at]]), None) for mask in masks.values()]
+            if any(row is not None for row in found):
+                lines.append(
+                    [model, name, *(NOTHING if row is None else written[row] for row in found)]
+                )
+                behind.append(["" if row is None else arms[row] for row in found])
+    table = pd.DataFrame(lines, columns=["Model", "Method", *masks])
+    table.attrs["arms"] = behind
     return table.drop(columns="Model") if rows["model"].nunique() == 1 else table
+
+
+def arms_of(rows: pd.DataFrame) -> list[str]:
+    """For each row, one text that names its arm and slice."""
+    labels = rows.reindex(columns=["dataset", "model", "method", "variant", "slice"]).fillna("")
+    return [json.dumps(line) for line in labels.to_numpy().tolist()]
 
 
 def columns_by(rows: pd.DataFrame, field: str, headings: Mapping[str, str]) -> dict[str, pd.Series]:

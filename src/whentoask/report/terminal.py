@@ -38,6 +38,6 @@ def print_results(folder: Path, shown_as: Path) -> None:
     if lines:
         show_table(["Claim", "Model", "Measured", "Verdict"], lines)
     say("Brackets are 95% intervals, or wider for a claim that is not primary.")
-    say(f"The paper: {shown_as / 'paper.pdf'}")
+    say(f"The paper: {shown_as / 'paper.pdf'}, with supplement.pdf and report.html beside it")
     if "demo" in set(claims["scale"]):
         say(REAL_BENCHMARKS)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from whentoask.planning.benchmark import Look
+from whentoask.planning.benchmark import Look, look_of
 from whentoask.studies import registry
 
 # Policies without a model come last, and are grey.
@@ -13,13 +13,26 @@ _WITHOUT_MODEL = {
     "ask_once": Look("Ask once", "#555555", 1020),
     "always_ask": Look("Always ask", "#555555", 1030),
     "random_ask": Look("Ask at random", "#555555", 1040),
+    "blind_script": Look("Blind script", "#555555", 1045),
     "rule": Look("Rule, no model", "#555555", 1050),
+    "shortcut": Look("Best shortcut", "#555555", 1055),
     "oracle": Look("Ask when needed", "#000000", 1060),
     "optimal": Look("Reward-optimal", "#000000", 1070),
 }
-LOOKS = dict(sorted((registry.LOOKS | _WITHOUT_MODEL).items(), key=lambda pair: pair[1].rank))
-METHODS = {name: look.label for name, look in LOOKS.items()}
-TRIVIAL = ("never_ask", "ask_once", "always_ask", "random_ask", "rule", "oracle", "optimal")
+# In the order of tables and figures. `register` adds to all three.
+LOOKS = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
+METHODS: dict[str, str] = {}
+COLOURS: dict[str, str] = {}
+TRIVIAL: tuple[str, ...] = (
+    "never_ask",
+    "ask_once",
+    "always_ask",
+    "random_ask",
+    "rule",
+    "blind_script",
+    "shortcut",
+)
+TRIVIAL += ("oracle", "optimal")
 # What a method must beat: policies that decide without a model, and without the item's label.
 BARS_TO_CLEAR = (
     "do_nothing",
@@ -30,15 +43,44 @@ BARS_TO_CLEAR = (
     "always_ask",
     "random_ask",
     "rule",
+    "blind_script",
+    "constant_question",
+    "useful_question",
+    "shortcut",
 )
-VERDICTS = ("reproduced", "supported", "contradicted", "inconclusive", "not run")
+VERDICTS = ("reproduced", "supported", "contradicted", "inconclusive", "uninformative", "not run")
 SOURCES = {
     "verified": "checked against the authors' own material",
     "summary": "from a summary of the paper",
     "third_party": "from third-party notes on the paper",
     "ours": "our own claim",
 }
+DATASETS = {
+    "pacific": "PACIFIC",
+    "simmc": "SIMMC",
+    "abgcoqa": "Abg-CoQA",
+    "iglu": "IGLU",
+    "in3": "IN3",
+}
+DATASETS |= {"ambigqa": "AmbigQA", "ambigqa_readings": "AmbigQA, two steps"}
+DATASETS |= {"situatedqa_geo": "SituatedQA-Geo", "situatedqa_temp": "SituatedQA-Temp"}
 NOTHING = "\N{EN DASH}"
+
+
+def register(name: str, look: Look | None = None) -> None:
+    """Make a method known that is not shipped: a plug-in, or a file of predictions."""
+    LOOKS[name] = look or LOOKS.get(name) or look_of(name)
+    ranked = sorted(LOOKS.items(), key=lambda pair: pair[1].rank)
+    for table, field in ((METHODS, "label"), (COLOURS, "colour")):
+        table.clear()
+        table.update({name: getattr(look, field) for name, look in ranked})
+
+
+register("base")
+
+
+def dataset_in_words(name: str) -> str:
+    return DATASETS.get(name, name)
 
 
 def number(value: float) -> str:
@@ -55,4 +97,4 @@ def listed(names: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

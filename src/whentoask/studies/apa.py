@@ -20,6 +20,7 @@ class Ablations(Settings):
     tests: list[str] = Field(min_length=1)
     selections: Annotated[list[str], each_once("selection", SELECTIONS)]
     thresholds: Annotated[list[float], each_once("threshold")]
+    generated_requests: bool = False  # whether random selection is tried with them too
 
 
 class AblationSettings(OpenQaSettings, StudySettings):
@@ -45,6 +46,8 @@ def ablations(main: Task) -> Iterator[Task]:
     if main.arm.method == "apa_fixed":  # they have its stock requests, but select otherwise
         for rule in chosen.selections:
             yield main.variant(rule, selection=rule, tests=chosen.tests)
+    if main.arm.method == "subset_rand" and chosen.generated_requests:
+        yield main.variant("generated_requests", generated=True)
     for threshold in chosen.thresholds if main.arm.method in SWEPT else ():
         if threshold != main.settings.threshold:
             yield main.variant(f"threshold_{threshold:g}", threshold=threshold, tests=chosen.tests)

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat
 
 from whentoask.benchmarks.simmc.benchmark import Simmc
 from whentoask.core.schema import Settings, each_once
+from whentoask.methods.critics.settings import CriticTraining
 from whentoask.planning.benchmark import Task
 from whentoask.planning.method import MethodNames
 from whentoask.studies.study import Study
@@ -18,6 +19,7 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "features_only": ("bace", {"changes": {"inputs": "features"}}),
     "hidden_only": ("bace", {"changes": {"inputs": "hidden"}}),
     "no_warm_start": ("bace", {"changes": {"warm_episodes": 0}}),
+    "authors_settings": ("bace", {"changes": CriticTraining().model_dump(exclude={"inputs"})}),
     "critic_decides": ("archer", {"critic_decides": True}),
 }
 
@@ -28,6 +30,11 @@ class Variants(Settings):
     methods: MethodNames
     noise: float = Field(ge=0, lt=0.5)
     question_costs: list[NonNegativeFloat]
+    # These play the noisy game too, but only at the usual cost.
+    noisy_methods: MethodNames = Field(default_factory=list)
+    noisy_ablations: Annotated[list[str], each_once("ablation", ABLATIONS)] = Field(
+        default_factory=list
+    )
 
 
 class VariantSettings(Settings):
@@ -37,15 +44,23 @@ class VariantSettings(Settings):
 
 def other_games_and_ablations(main: Task) -> Iterator[Task]:
     game, variants = main.settings.game, main.settings.variants
-    if variants and main.arm.method in variants.methods:
+    if variants:
         grid = product([game.noise, variants.noise], [game.question_cost, *variants.question_costs])
+        noisy = variants.noise, game.question_cost
         for noise, cost in list(dict.fromkeys(grid))[1:]:
+            name = f"noise_{noise:g}_cost_{cost:g}"
             stakes = game.model_copy(update={"noise": noise, "question_cost": cost})
-            yield main.variant(f"noise_{noise:g}_cost_{cost:g}", stakes=stakes)
-    for name in main.settings.ablations:
-        method, options = ABLATIONS[name]
-        if method == main.arm.method:
-            yield main.variant(name, **options)
+            usual = (noise, cost) == noisy
+            if main.arm.method in variants.methods + variants.noisy_methods * usual:
+                yield main.variant(name, stakes=stakes, game=name)
+            for ablation, options in _ablations(main, variants.noisy_ablations * usual):
+                yield main.variant(f"{ablation}_in_{name}", stakes=stakes, game=name, **options)
+    for ablation, options in _ablations(main, main.settings.ablations):
+        yield main.variant(ablation, **options)
+
+
+def _ablations(main: Task, names: list[str]) -> list[tuple[str, dict[str, Any]]]:
+    return [(name, ABLATIONS[name][1]) for name in names if ABLATIONS[name][0] == main.arm.method]
 
 
 STUDY = Study("bace", Simmc, variants=other_games_and_ablations, settings_kind=VariantSettings)

@@ -1,44 +1,48 @@
 """The studies' methods on the user's own files, and on benchmarks that are lists of items."""
 
 import re
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from whentoask.benchmarks.user_file.benchmark import UserFile
 from whentoask.core.errors import unknown
 from whentoask.core.schema import Settings
 from whentoask.environments.items.benchmark import ItemBenchmark
+from whentoask.environments.items.files import UserFile
+from whentoask.environments.items.reading.layout import Layout
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.config import Word
 from whentoask.planning.discovery import discover
 from whentoask.planning.planner import Planner
 from whentoask.studies.study import Study
 
 BENCHMARKS: dict[str, type[ItemBenchmark]] = discover("whentoask.benchmarks", "BENCHMARKS")
+PLUGGED_IN: dict[str, str] = {}  # the functions that yield a plug-in's rows, by its name
 
 
-class Source(Settings):
-    path: Path | None = None
-    columns: dict[str, Word] = Field(default_factory=dict)  # the file's own name for any of ours
+class Source(Layout):
     benchmark: str | None = None  # in place of a file
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if (self.path is None) == (self.benchmark is None):
-            raise ValueError("give the `path` of a file, or the name of a `benchmark`")
-        if self.benchmark is not None and self.benchmark not in BENCHMARKS:
-            raise ValueError(unknown("benchmark of items", self.benchmark, BENCHMARKS))
+        if len(self.origins) + (self.benchmark is not None) != 1:
+            raise ValueError("give one of `path`, `splits`, `hub`, or the name of a `benchmark`")
+        if self.benchmark is not None and self.benchmark not in (known := BENCHMARKS | PLUGGED_IN):
+            raise ValueError(unknown("benchmark of items", self.benchmark, known))
         return self
+
+    def open(self, planner: Planner, settings: Any, name: str) -> ItemBenchmark:
+        if self.benchmark in BENCHMARKS:
+            return BENCHMARKS[self.benchmark](planner, settings, name)
+        plugged_in = {"function": PLUGGED_IN[self.benchmark]} if self.benchmark else {}
+        return UserFile(planner, settings, name, self.model_copy(update=plugged_in))
 
 
 class DatasetSettings(Settings):
-    datasets: dict[str, Source] = Field(default_factory=dict)
+    datasets: dict[str, Source | None] = Field(default_factory=dict)  # None leaves one out
 
     @field_validator("datasets")
     @classmethod
-    def _can_name_files(cls, datasets: dict[str, Source]) -> dict[str, Source]:
+    def _can_name_files(cls, datasets: dict[str, Any]) -> dict[str, Any]:
         for name in datasets:
             plain = re.fullmatch(r"[A-Za-z][\w-]{0,39}", name, re.ASCII)
             if not plain or name.endswith(("_dev", "held_out")):
@@ -51,10 +55,7 @@ class DatasetSettings(Settings):
 
 def datasets(planner: Planner, settings: Any) -> list[Benchmark]:
     return [
-        UserFile(planner, settings, name, source.path, source.columns)
-        if source.path
-        else BENCHMARKS[source.benchmark](planner, settings, name)
-        for name, source in settings.datasets.items()
+        source.open(planner, settings, name) for name, source in settings.datasets.items() if source
     ]
 
 

@@ -1,15 +1,18 @@
 """What a benchmark hands to the trainers. Examples of one `group` share a prefix and a step."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.step import Component, Statistics, Workspace
-from whentoask.models.interface import Chat
+from whentoask.models.interface import Chat, say
 
 UNTRAINED = "untrained"  # a file in the place of examples, and then in the place of weights
 
@@ -26,6 +29,16 @@ class Preference(BaseModel):
     chat: Chat
     chosen: str
     rejected: str
+
+
+class Episode(NamedTuple):
+    """A finished episode, as a reward of the user's sees it."""
+
+    messages: Chat  # the last prompt, and the reply to it
+    replies: Sequence[str]  # all that the policy said
+    questions: int  # how many of those asked
+    should_ask: bool
+    reward: float  # the benchmark's own
 
 
 class Game(Protocol):
@@ -55,6 +68,10 @@ class Playable(Component):
     def reward(self, problem: Any, said: Sequence[str]) -> float:
         """The reward of a finished episode."""
 
+    @abstractmethod
+    def asking(self, problem: Any, said: Sequence[str]) -> tuple[int, bool]:
+        """How many questions a finished episode asked, and whether it needed any."""
+
     @property
     def longest_episode(self) -> int | None:
         """The most turns that its rules allow, if they are to replace the trainer's limit."""
@@ -67,6 +84,29 @@ class Playable(Component):
 
     def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> list[float]:
         return list(map(self.reward, problems, replies))
+
+
+class Rewarded(NamedTuple):
+    """A game with another reward."""
+
+    game: Playable
+    reward: Callable[[Episode], float]
+
+    def next_chats(
+        self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
+    ) -> list[Chat | None]:
+        return self.game.next_chats(problems, replies)
+
+    def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> list[float]:
+        return list(map(self._earned, problems, replies))
+
+    def _earned(self, problem: Any, said: Sequence[str]) -> float:
+        messages = [*(self.game.next_chat(problem, said[:-1]) or ()), say("assistant", said[-1])]
+        own = float(self.game.reward(problem, said))
+        earned = self.reward(Episode(messages, said, *self.game.asking(problem, said), own))
+        if not isinstance(earned, Real) or not math.isfinite(earned):
+            raise UserError(f"A reward must be a finite number, and not {earned!r:.80}.")
+        return float(earned)
 
 
 def leave_untrained(workspace: Workspace) -> Statistics:

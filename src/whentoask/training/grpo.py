@@ -20,12 +20,14 @@ from transformers import PreTrainedModel
 from trl import GRPOConfig, GRPOTrainer
 
 from whentoask.core.errors import UserError
+from whentoask.core.plugin_files import resolve
 from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import Continuation
 from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.loading import sampler_of
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import Game, Playable
+from whentoask.training.examples import Game, Playable, Rewarded
 from whentoask.training.loop import InPasses, Policy, by_group, fit
 from whentoask.training.parallel import concatenated, own_passes, processes
 from whentoask.training.rollouts import Rollout, roll_out
@@ -44,12 +46,14 @@ def train(
     at_most: int | None,
     settings: RewardTraining,
     seed: int,
+    reward: str | None = None,  # a function of the user's
 ) -> Statistics:
+    game: Game = Rewarded(environment, resolve(reward)) if reward else environment
     problems = environment.problems(records, at_most)
     max_turns = environment.longest_episode or settings.max_turns
     settings = settings.model_copy(update={"max_turns": max_turns})
     policy = Policy(model, settings, seed)
-    trainer = SharedGRPOTrainer(policy, environment, problems, settings, workspace)
+    trainer = SharedGRPOTrainer(policy, game, problems, settings, workspace)
     return fit(trainer, policy, workspace)
 
 
@@ -66,6 +70,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         self.policy, self.game, self.settings, self.asks = policy, game, settings, asks
         self.groups = by_group(problems)
         self.episodes: list[list[Continuation]] = []
+        self.sampler = sampler_of(policy.source)
         arguments = policy.arguments(workspace) | {
             "per_device_train_batch_size": settings.rollouts,
             "num_generations": settings.rollouts,
@@ -123,6 +128,8 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             yield self._compute_loss(network, part) * share * factor
 
     def _play(self, *_: Any) -> dict[str, Any]:
+        if self.sampler:
+            self.sampler.follow(self.model)
         groups = self._roll_out(self.playing, attempt=0)
         # DAPO's dynamic sampling. Groups that are still without signal at the end stay in.
         draw = random.Random(f"{self.policy.seed} {self.state.global_step}")
@@ -151,7 +158,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         }
 
     def _roll_out(self, problems: Sequence[Any], attempt: int) -> list[list[Rollout]]:
-        model = LocalModel(self.model, self.policy.format, self.policy.budget)
+        model = LocalModel(self.model, self.policy.format, self.policy.budget, self.sampler)
         # From the step, not from a running generator, so that a resumed run samples alike.
         seed = (self.policy.seed, self.state.global_step, *[attempt] * bool(attempt))
         size = self.settings.rollouts

@@ -43,6 +43,8 @@ class Policy:
         self.source, self.settings, self.seed = source, settings, seed
         self.format = format_of(source)
         self.sharded = parallel.processes() > 1 and is_sharded(settings)
+        if self.sharded and "fused_loss" in source.speedups:
+            raise UserError("`fused_loss` cannot serve sharded weights. Take it out of `speedups`.")
         self.network = load_network(source, settings.tuning, to_be_sharded=self.sharded)
         if self.sharded:
             parallel.shard(self.network, source.device)
@@ -84,6 +86,8 @@ class Policy:
         if parallel.rank():
             return
         if isinstance(network, PeftModel):
+            config = network.peft_config["default"]  # so that it loads from any other folder
+            config.base_model_name_or_path = str(Path(config.base_model_name_or_path).resolve())
             network.save_pretrained(folder, selected_adapters=["default"])  # not the reference
             (folder / "README.md").unlink(missing_ok=True)  # a blank model card
         else:  # in the precision in which it will run, which on a GPU halves its size

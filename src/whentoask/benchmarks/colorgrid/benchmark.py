@@ -8,9 +8,11 @@ from pydantic import Field, PositiveInt, model_validator
 from whentoask.core.errors import unknown
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
+from whentoask.environments.grids.labels import Misleading
 from whentoask.environments.grids.metrics import HEADLINE, METRICS
 from whentoask.environments.grids.votes import Samples
-from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task, files_of
 from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.workload import EXCHANGE, Trial, Usage
@@ -122,6 +124,15 @@ class Colorgrid(Benchmark):
             replies = self._replies(model, passes).output("replies.jsonl")
             followed += [self._followed_up(heard, replies) for heard in passes]
         return self.planner.job(SCORE, "outcomes", runs=followed)
+
+    def tested(self) -> dict[str, Data]:
+        return {DATASETS["test"]: self.fold("test")}
+
+    def sizes(self) -> dict[str, float]:
+        return {DATASETS["test"]: self.fold("test", self.settings.rounds).items}
+
+    def audits(self) -> list[Audit]:
+        return [Audit(Misleading(), self.fold("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
         return Trial([EXCHANGE], PROMPT_TOKENS + 2 * self.settings.samples.max_request_tokens)

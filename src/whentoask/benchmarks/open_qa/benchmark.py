@@ -10,8 +10,10 @@ from whentoask.benchmarks.open_qa.metrics import HEADLINE, METRICS
 from whentoask.benchmarks.open_qa.records import HELD_OUT
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
-from whentoask.environments.questions.benchmark import QuestionBenchmark, player_of
-from whentoask.planning.benchmark import Data, Policy, Run, Task
+from whentoask.environments.questions.benchmark import PromptSettings, QuestionBenchmark, player_of
+from whentoask.environments.questions.environment import Player
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import Data, Feature, Policy, Run, Task
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
@@ -20,12 +22,13 @@ from whentoask.planning.workload import EXCHANGE, Trial, Usage
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.demo:write")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.samples:sample")
 REBUILD = Step("predict.rebuild", 1, f"{__package__}.rewrites:rebuild")
-SCORE = Step("score.open_qa", 1, f"{__package__}.score:score")
+SCORE = Step("score.open_qa", 2, f"{__package__}.score:score")
 
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
 TRAINING_QUESTIONS = 10_036
-TEST_QUESTIONS = {"ambigqa": 2_002, "situatedqa": 1_700}  # the mean of its two; others have 1,000
+# By a part of the file's name. Any other has about 1,000.
+TEST_QUESTIONS = {"ambigqa/": 2_002, "geo.": 635, "temp.": 3_671}
 QUESTION_TOKENS, ANSWER_TOKENS = 16, 8
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
@@ -36,6 +39,7 @@ class QuestionSet(Settings):
     path: Path | None = None  # or a file of the user's
     layout: Literal["ambigqa", "situatedqa", "authors", "webquestions", "triviaqa", "freebaseqa"]
     questions: PositiveInt | None = None
+    audit_file: str | None = None  # its own training split, if shortcuts are to be fitted on that
 
     @model_validator(mode="after")
     def _has_a_file(self) -> Self:
@@ -44,7 +48,7 @@ class QuestionSet(Settings):
         return self
 
 
-class OpenQaSettings(Settings):
+class OpenQaSettings(PromptSettings):
     methods_on_dev: MethodNames
     train: QuestionSet
     held_out: PositiveInt  # questions of the training file, set aside for choosing settings
@@ -70,12 +74,15 @@ class OpenQa(QuestionBenchmark):
     """A task's options may name fewer `tests`. For each model, one task `lends`."""
 
     name = "ambigqa"
+    has = QuestionBenchmark.has - {Feature.READINGS}  # a request gets no reply
     settings_kind, metrics, headline = OpenQaSettings, METRICS, HEADLINE
     quotes = f"{__package__}.quotes:chats"
+    outcome = f"{__package__}.score:outcome"
+    environment_kind = Quiz
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
-        self.environment = self.teacher = Quiz()
+        self.environment = self.teacher = Quiz(prompts=settings.prompts)
         self.batch = settings.questions_per_batch
         self.records_to_pair = self.records_to_play = settings.later_questions
         self.held_out = self._sample(HELD_OUT, settings.train, settings.held_out)
@@ -84,6 +91,29 @@ class OpenQa(QuestionBenchmark):
         }
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
+        return self._training(at_most)
+
+    def split(self, name: str, dataset: str) -> Data:
+        return {"train": self._training(None), "dev": self.held_out}.get(name) or self.tested()[
+            dataset
+        ]
+
+    def tested(self) -> dict[str, Data]:
+        return dict(self.tests.values())
+
+    def audits(self) -> list[Audit]:
+        audits = []
+        for name, (dataset, data) in self.tests.items():
+            source, training = self.settings.tests[name], self._training(None).file
+            if source.audit_file and source.file != "demo":
+                whole = {"layout": source.layout, "skip": 0, "take": None}
+                file = self.planner.data(source.audit_file)
+                job = self.planner.job(SAMPLE, f"{name}_train", file=file, **whole)
+                training = job.output("questions.jsonl")
+            audits.append(Audit(self.environment, training, {dataset: data.file}))
+        return audits
+
+    def _training(self, at_most: int | None) -> Data:
         source = self.settings.train
         take = min(filter(None, [source.questions, at_most]), default=None)
         return self._sample("train", source, take, skip=self.settings.held_out)
@@ -95,9 +125,11 @@ class OpenQa(QuestionBenchmark):
         if on_dev or player.tunes or task.options.get("lends"):
             folds["dev"] = {HELD_OUT: self.held_out}
         batch = max(self.batch // (player.samples or 1), 1)
+        environment = Quiz(prompts=self.settings.prompts, scores=type(player) is Player)
         files: dict[str, Given] = {}
         for fold, sets in folds.items():
-            job = self.predict(f"{task.name}_{fold}", task.arm.labels, policy, sets, batch=batch)
+            changes = {"batch": batch, "environment": environment}
+            job = self.predict(f"{task.name}_{fold}", task.arm.labels, policy, sets, **changes)
             files |= {name: job.output(f"{name}.jsonl") for name in sets}
         return [self.run(task, policy, files, tuning=files.get(HELD_OUT))]
 
@@ -130,7 +162,8 @@ class OpenQa(QuestionBenchmark):
 
     def _sample(self, name: str, source: QuestionSet, take: int | None, skip: int = 0) -> Data:
         trains = source is self.settings.train
-        whole = TRAINING_QUESTIONS if trains else TEST_QUESTIONS.get(source.layout, 1_000)
+        known = (size for part, size in TEST_QUESTIONS.items() if part in (source.file or ""))
+        whole = TRAINING_QUESTIONS if trains else next(known, 1_000)
         if source.path:
             file = self.planner.own_file(source.path)
         elif source.file == "demo":

@@ -2,8 +2,11 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
 
 from whentoask.benchmarks.open_qa import prompts
 from whentoask.benchmarks.open_qa.cases import RIGHT, case_of, contains, has_keyword, is_request
@@ -12,8 +15,11 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import Records
 from whentoask.environments.questions.cues import VERDICT_TOKENS, chat, complete
 from whentoask.environments.questions.environment import Item, Questions, Speakers
+from whentoask.environments.questions.predictions import Prediction
 from whentoask.environments.questions.records import Question
 from whentoask.models.interface import Chat
+from whentoask.planning.audit import Labelled
+from whentoask.planning.benchmark import Manner
 from whentoask.training.examples import Demonstration, Preference
 
 
@@ -22,11 +28,49 @@ class Quiz(Questions):
     record, transcript = Question, Transcript
     stock_requests = prompts.STOCK_REQUESTS
     demands_examples = True
+    usual_prompts: ClassVar = {"must_answer": prompts.ANSWER, "may_ask": prompts.AMBIG_AWARE}
+
+    scores: bool = False  # whether to record the log-probability that the reply is a request
+
+    @property
+    def manner(self) -> Manner:
+        return Manner(template=self.prompt("must_answer"), asking=list(prompts.REQUEST_OPENINGS))
 
     def play(
         self, speakers: Speakers, records: Sequence[Question], prompted: bool
     ) -> list[Transcript]:
-        template = prompts.AMBIG_AWARE if prompted else prompts.ANSWER
+        transcripts = self._replies(speakers, records, prompted)
+        if self.scores and speakers.model.can_steer:
+            openings = prompts.REQUEST_OPENINGS
+            chats = [transcript.chat for transcript in transcripts for _ in openings]
+            found = iter(speakers.model.score(chats, openings * len(transcripts)))
+            for transcript in transcripts:
+                transcript.ask_score = np.logaddexp.reduce([sum(next(found)) for _ in openings])
+        return transcripts
+
+    def labelled(self, file: Path) -> list[Labelled]:
+        questions = Records(file, Question)
+        return [Labelled(one.id, one.group, one.text, one.ambiguous) for one in questions]
+
+    def prompts_of(self, file: Path) -> dict[str, Chat]:
+        return {question.id: self._prompt(question) for question in Records(file, Question)}
+
+    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Transcript]:
+        for question in Records(file, Question):
+            if prediction := given.get(question.id):
+                yield Transcript(
+                    question=question,
+                    prompt=self._prompt(question)[0]["content"],
+                    said=(prediction.output or prediction.answer or "").strip() or ".",
+                    finished=not prediction.capped,
+                    logprobs=prediction.logprobs,
+                    ask_score=prediction.ask_score,
+                )
+
+    def _replies(
+        self, speakers: Speakers, records: Sequence[Question], prompted: bool
+    ) -> list[Transcript]:
+        template = self.prompt("may_ask" if prompted else "must_answer")
         chats = [chat(template, question=question.text) for question in records]
         said = complete(speakers.model, chats, speakers.sampling.max_new_tokens)
         return [
@@ -41,7 +85,7 @@ class Quiz(Questions):
         ]
 
     def answer(self, speakers: Speakers, records: Sequence[Question]) -> list[Transcript]:
-        return self.play(speakers, records, prompted=False)
+        return self._replies(speakers, records, prompted=False)
 
     def answer_again(self, speakers: Speakers, chats: Sequence[Chat]) -> list[str]:
         how = speakers.sampling
@@ -80,11 +124,13 @@ class Quiz(Questions):
         """The right response to an ambiguous question is the model's own, if it asked."""
         question = transcript.question
         reply = request or (transcript.said if question.ambiguous else question.answers[0])
-        return Demonstration(group=question.id, chat=_prompt(question), reply=reply)
+        return Demonstration(group=question.id, chat=self._prompt(question), reply=reply)
 
     def demonstrations(self, records: Sequence[Question]) -> list[Demonstration]:
         return [
-            Demonstration(group=question.id, chat=_prompt(question), reply=self._gold(question))
+            Demonstration(
+                group=question.id, chat=self._prompt(question), reply=self._gold(question)
+            )
             for question in records
         ]
 
@@ -96,7 +142,7 @@ class Quiz(Questions):
         return [
             Preference(
                 group=question.id,
-                chat=_prompt(question),
+                chat=self._prompt(question),
                 chosen=self._gold(question),
                 rejected=self._gold(
                     random.Random(question.id).choice(kinds[not question.ambiguous])
@@ -109,7 +155,7 @@ class Quiz(Questions):
         return [(question.id, question) for question in Records(file, Question, at_most)]
 
     def next_chat(self, problem: Question, said: Sequence[str]) -> Chat | None:
-        return None if said else _prompt(problem)
+        return None if said else self._prompt(problem)
 
     def reward(self, problem: Question, said: Sequence[str]) -> float:
         """Return the reward by the strict rules.
@@ -119,11 +165,13 @@ class Quiz(Questions):
         line = said[0].strip().partition("\n")[0]
         return problem.ambiguous if is_request(line) else contains(line, problem.answers)
 
+    def asking(self, problem: Question, said: Sequence[str]) -> tuple[int, bool]:
+        return int(is_request(said[0])), problem.ambiguous
+
     def _gold(self, question: Question) -> str:
         if question.ambiguous:
             return random.Random(question.id).choice(self.stock_requests)
         return question.answers[0]
 
-
-def _prompt(question: Question) -> Chat:
-    return chat(prompts.ANSWER, question=question.text)
+    def _prompt(self, question: Question) -> Chat:
+        return chat(self.prompt("must_answer"), question=question.text)

@@ -1,7 +1,9 @@
 """The study's metrics, all from the counts n1 to n5 of the five cases."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +45,10 @@ def _share_of(case: int, label: str) -> Metric:
     return mean(label, lambda rows: rows["case"] == case)
 
 
+def _with_a_case(metric: Metric) -> Callable[[Any], Any]:
+    return lambda rows: metric.applies(rows) & rows["case"].notna()
+
+
 _mcr, _var = _moved(3, 5), _moved(2, 1)
 _METRICS = {
     "f1_u": Metric("F1u", _f1_u),
@@ -59,8 +65,13 @@ _METRICS = {
     "f1_u_strict": Metric("F1u, strict match", partial(_f1_u, column="case_by_strict_match")),
     "f1_a_strict": Metric("F1a, strict request", partial(_f1_a, column="case_by_strict_request")),
     "capped_rate": mean("Hit the token cap", "capped"),
-    **{name: DECISION_METRICS[name] for name in ("ask_rate", "ask_auroc", "invalid_rate")},
-    **ERROR_METRICS,
 }
-METRICS = {name: metric.overall() for name, metric in _METRICS.items()}
+# Another program's predictions may have no answers, and then no case.
+_OF_CASES = {
+    name: replace(metric, applies=_with_a_case(metric)) for name, metric in _METRICS.items()
+}
+METRICS = {
+    name: metric.overall()
+    for name, metric in (_OF_CASES | DECISION_METRICS | ERROR_METRICS).items()
+}
 HEADLINE = ("f1_u", "f1_a", "mcr")

@@ -19,6 +19,11 @@ Does this question have several valid answers, depending on how it is read? Repl
 Question: {question}
 Verdict:"""
 
+# How a request can begin, whether it is a stock one or is written after APA's examples. No opening
+# begins another, so their probabilities add up. A model copies the letter case of the question, and
+# SituatedQA's questions are in lower case.
+_OPENINGS = ("That is", "It is", "Please", "The wording", "Could")
+REQUEST_OPENINGS = (*_OPENINGS, *map(str.lower, _OPENINGS))
 # Each holds one of the paper's keywords.
 STOCK_REQUESTS = (
     "That is ambiguous.",

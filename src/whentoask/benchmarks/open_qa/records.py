@@ -1,5 +1,7 @@
 """What is kept of a model's attempt at an open-domain question."""
 
+from pydantic import Field
+
 from whentoask.environments.questions import records
 from whentoask.environments.questions.records import Question
 from whentoask.models.interface import Chat, say
@@ -13,6 +15,7 @@ class Transcript(records.Transcript):
     said: str
     finished: bool
     logprobs: list[float] | None
+    ask_score: float | None = Field(None, exclude_if=lambda score: score is None)  # see `Quiz`
 
     @property
     def item(self) -> Question:

@@ -2,7 +2,14 @@
 
 import random
 
-from whentoask.benchmarks.open_qa.cases import RIGHT, Case, case_of, contains, is_request
+from whentoask.benchmarks.open_qa.cases import (
+    RIGHT,
+    Case,
+    case_of,
+    contains,
+    has_keyword,
+    is_request,
+)
 from whentoask.benchmarks.open_qa.prompts import STOCK_REQUESTS
 from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
@@ -38,24 +45,33 @@ def score(workspace: Workspace, runs: list[Run]) -> Statistics:
     return {"outcomes": len(outcomes), **statistics}
 
 
-def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]:
-    """Return the trivial policies' decisions.
+def outcome(run: Run, dataset: str, transcript: Transcript, decision: Decision) -> ApaOutcome:
+    """Another program's `asked` is final, and nothing is known of its model before training."""
+    by_words = decision.asks is None
+    return _outcome(
+        run, run.method if by_words else "", dataset, transcript, decision, 0
+    ).model_copy(update={"method": run.method})
 
-    Where they do not ask, the untrained model answers.
-    """
+
+def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]:
+    """Return the trivial policies' decisions. Where they do not ask, Direct answers."""
     coin = random.Random(f"{transcript.question.id} {seed}").random() < 0.5
-    asks = {"always_ask": True, "random_ask": coin, "oracle": transcript.question.ambiguous}
+    asks = {"never_ask": False, "always_ask": True, "random_ask": coin}
+    asks["oracle"] = transcript.question.ambiguous
     return {policy: Decision(asked) for policy, asked in asks.items()}
 
 
 def _outcome(
-    run: Run, method: str, dataset: str, transcript: Transcript, decision: Decision, before: Case
+    run: Run, method: str, dataset: str, transcript: Transcript, decision: Decision, before: int
 ) -> ApaOutcome:
     question, asks = transcript.question, bool(decision.asks)
     said = STOCK_REQUESTS[0] if asks else transcript.said
     # A stand-in request is no answer, whichever words it shares with one.
     question = question.model_copy(update={"answers": []}) if asks else question
-    case = case_of(question, said)
+    # A trivial policy asks only when it decides to, whatever words it has borrowed.
+    by_words = method == run.method
+    loosely, strictly = (has_keyword, is_request) if by_words else [lambda _: asks] * 2
+    case = case_of(question, said, loosely)
     asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
     return ApaOutcome(
         study="apa",
@@ -70,11 +86,11 @@ def _outcome(
         questions=asked,
         correct=case in RIGHT,
         confidence=confidence_of(transcript.logprobs),
-        ask_score=decision.ask_score,
+        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
         valid=said != "." and decision.valid,
         case=case,
         case_before=before,
-        case_by_strict_match=case_of(question, said, matches=contains),
-        case_by_strict_request=case_of(question, said, asks=is_request),
+        case_by_strict_match=case_of(question, said, loosely, contains),
+        case_by_strict_request=case_of(question, said, strictly),
         capped=not (asks or transcript.finished),
     )

@@ -1,15 +1,18 @@
 """PACIFIC's settings and jobs: folds, added turns, evaluations, judging and scoring."""
 
-from typing import Any, ClassVar
+from functools import partial
+from typing import Annotated, Any, ClassVar
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.pacific.environment import Dialogues
 from whentoask.benchmarks.pacific.metrics import HEADLINE, METRICS
-from whentoask.core.schema import Settings
+from whentoask.core.schema import each_once
 from whentoask.core.step import Step
-from whentoask.environments.questions.benchmark import QuestionBenchmark, player_of
-from whentoask.planning.benchmark import Data, Look, Policy, Run, Task
+from whentoask.environments.questions.benchmark import PromptSettings, QuestionBenchmark, player_of
+from whentoask.environments.questions.users import STRICT
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import Data, Look, Policy, Run, Task, files_of
 from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.method import MethodNames
@@ -20,12 +23,14 @@ DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
 RULED_TURNS = Step("prepare.added_turns", 1, f"{__package__}.augment:augment")
 WRITTEN_TURNS = Step("predict.added_turns", 1, f"{__package__}.augment:augment")
-JUDGE = Step("predict.judge", 1, f"{__package__}.judge:judge")
-SCORE = Step("score.pacific", 2, f"{__package__}.score:score")
+REPLY_USE = Step("predict.reply_use", 1, f"{__package__}.reply_use:predict")
+SCORE = Step("score.pacific", 3, f"{__package__}.score:score")
 
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
 DIALOGUES_IN = {"pacific/train.json": 2201, "pacific/validation.json": 277}
 REPLY_TOKENS, LONGEST_DIALOGUE = 14, 2_500
+EXAMPLES = 6  # dialogues
+AMBIGUOUS_SPANS = 187 / 1_662  # the share of the queries that are ambiguous, and answered by spans
 
 
 class DialogueFold(Fold):
@@ -33,7 +38,13 @@ class DialogueFold(Fold):
     dialogues: PositiveInt | None = None
 
 
-class PacificSettings(Settings):
+class ReplyUse(DialogueFold):
+    """Untrained models only, so it may take dialogues that other methods train on."""
+
+    more_models: Annotated[list[str], each_once("model")] = Field(default_factory=list)
+
+
+class PacificSettings(PromptSettings):
     methods_on_dev: MethodNames
     folds: Folds[DialogueFold]
     user: str | None = None  # a model; None uses the data set's replies
@@ -41,6 +52,7 @@ class PacificSettings(Settings):
     max_new_tokens: PositiveInt
     dialogues_per_batch: PositiveInt
     calibrate: bool = False
+    reply_use: ReplyUse | None = None
 
     action_weight: PositiveFloat = 1
     ask_weight: PositiveFloat = 1
@@ -55,13 +67,21 @@ class Pacific(QuestionBenchmark):
     name = "pacific"
     settings_kind, metrics, headline = PacificSettings, METRICS, HEADLINE
     quotes = f"{__package__}.quotes:chats"
-    looks: ClassVar = {"sft_uncalibrated": Look("SFT, uncalibrated", "#56B4E9", 71)}
-    turns = 2
+    looks: ClassVar = {
+        "sft_uncalibrated": Look("SFT, uncalibrated", "#56B4E9", 71),
+        "self_contained": Look("Self-contained wording", "#332288", 400),
+        "true_reply": Look("True reply", "#117733", 410),
+        "shuffled_reply": Look("Another query's reply", "#DDCC77", 420),
+        "no_reply": Look("No reply", "#888888", 430),
+    }
+    outcome = f"{__package__}.score:outcome"
+    environment_kind, turns = Dialogues, 2
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
-        self.environment = Dialogues()
-        self.teacher = Dialogues(
+        self._with = partial(Dialogues, prompts=settings.prompts)
+        self.environment = self._with(strict_user=settings.user == STRICT)
+        self.teacher = self._with(
             action_weight=settings.action_weight, ask_weight=settings.ask_weight
         )
         self.batch = settings.dialogues_per_batch
@@ -69,6 +89,9 @@ class Pacific(QuestionBenchmark):
 
     def fold(self, name: str, at_most: int | None = None) -> Data:
         fold, skip = getattr(self.settings.folds, name), self.settings.folds.taken_before(name)
+        return self._dialogues(name, fold, skip, at_most)
+
+    def _dialogues(self, name: str, fold: DialogueFold, skip: int, at_most: int | None) -> Data:
         take = min(filter(None, [fold.dialogues, at_most]), default=None)
         if fold.file == "demo":
             file, tokens, queries = self.planner.demo(DEMO).output("demo.json"), 250, 3
@@ -99,26 +122,50 @@ class Pacific(QuestionBenchmark):
         return task.options.get("training") or self.fold("train", at_most)
 
     def preferences(self, task: Task) -> Data:
-        environment = Dialogues(clear_per_ambiguous=self.settings.clear_per_ambiguous)
+        environment = self._with(clear_per_ambiguous=self.settings.clear_per_ambiguous)
         return self.pairs(environment, self.training(task, self.records_to_pair))
 
     def evaluate(self, task: Task, policy: Policy) -> list[Run]:
         chosen = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
         folds = ["dev"] * (chosen or player_of(policy).tunes) + ["test"]
-        environment = Dialogues(
+        environment = self._with(
+            strict_user=self.settings.user == STRICT,
             control=task.options.get("control", False),
             both_actions=task.options.get("both_actions", False),
         )
         files = {fold: self._transcripts(task, policy, environment, fold) for fold in folds}
-        return [
+        runs = [
             self.run(task, policy, {DATASETS[fold]: file}, tuning=files.get("dev"))
             | {"lends": environment.both_actions, "judgements": self._judged(task, fold, file)}
             for fold, file in files.items()
         ]
+        first = self.settings.models[0], self.planner.config.seeds[0]
+        if environment.both_actions and (task.arm.model, task.arm.seed) == first:
+            runs[-1]["example"] = self._example(policy, environment)
+        return runs
 
     def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
         train, calibrate = self.fold("train").file, self.settings.calibrate
-        return self.planner.job(SCORE, "outcomes", runs=runs, train=train, calibrate=calibrate)
+        reply_use = self.settings.reply_use
+        ladder = [*self.settings.models, *reply_use.more_models] if reply_use else []
+        attempts = {name: self._attempts(name) for name in ladder}
+        return self.planner.job(
+            SCORE, "outcomes", runs=runs, train=train, calibrate=calibrate, attempts=attempts
+        )
+
+    def split(self, name: str, dataset: str) -> Data:
+        return self.fold(name)
+
+    def tested(self) -> dict[str, Data]:
+        return {DATASETS["test"]: self.fold("test")}
+
+    def sizes(self) -> dict[str, float]:
+        if not self.settings.reply_use:
+            return super().sizes()
+        return super().sizes() | {"pacific_spans": AMBIGUOUS_SPANS * self._for_reply_use().items}
+
+    def audits(self) -> list[Audit]:
+        return [Audit(self.environment, self.fold("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
         longest = 400 if self.settings.folds.test.file == "demo" else LONGEST_DIALOGUE
@@ -132,14 +179,37 @@ class Pacific(QuestionBenchmark):
             policy,
             {"transcripts": data},
             environment=environment,
-            user=self.planner.helper(self.settings.user),
+            user=self.user_named(self.settings.user),
         )
         asked = data.items * (1 if environment.both_actions or policy.player else 0.2)
         return job.costs(user=Usage(asked, asked * 90, asked * 10)).output("transcripts.jsonl")
 
+    def _example(self, policy: Policy, environment: Dialogues) -> Given:
+        """Transcripts on invented reports, which may be published where the benchmark's may not."""
+        invented = self.planner.job(DEMO, "demo").output("demo.json")
+        job = self.planner.job(FOLD, "example", file=invented, skip=0, take=EXAMPLES)
+        data = Data(job.output("dialogues.jsonl"), 3 * EXAMPLES, 250 * EXAMPLES, REPLY_TOKENS, 3)
+        sets = {"transcripts": data}
+        job = self.predict("example", {"step": "example"}, policy, sets, environment=environment)
+        return job.output("transcripts.jsonl")
+
+    def _for_reply_use(self) -> Data:
+        return self._dialogues("reply_use", self.settings.reply_use, 0, None)
+
+    def _attempts(self, model: str) -> Given:
+        data = self._for_reply_use()
+        job = self.planner.job(
+            REPLY_USE,
+            "reply_use",
+            {"model": model, "dataset": "pacific_spans"},
+            model=self.planner.model(model),
+            dialogues=data.file,
+            max_new_tokens=self.settings.max_new_tokens,
+            batch=self.batch,
+        )
+        answers = 4 * AMBIGUOUS_SPANS * data.items
+        usage = Usage(answers, data.tokens / 2, answers * REPLY_TOKENS, at_once=4 * self.batch)
+        return job.costs(model=usage._replace(sent=answers * 1_000)).output("attempts.jsonl")
+
     def _judged(self, task: Task, fold: str, transcripts: Given) -> Given | None:
-        if not (judge := self.planner.helper(self.settings.judge)):
-            return None
-        name, answers = f"judge_{task.name}_{fold}", 2 * self.fold(fold).items
-        job = self.planner.job(JUDGE, name, model=judge, transcripts=transcripts)
-        return job.costs(model=Usage(answers, answers * 80, answers)).output("judgements.jsonl")
+        return self.judged(f"{task.name}_{fold}", transcripts, self.fold(fold))

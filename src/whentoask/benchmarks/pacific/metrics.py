@@ -1,6 +1,7 @@
 """The study's metrics. "Conditional" means over the queries on which the action was right."""
 
 from whentoask.analysis.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
+from whentoask.environments.questions.quality import QUALITY_METRICS
 
 METRICS = DECISION_METRICS | {
     "final_accuracy": mean("Final accuracy", "correct"),
@@ -13,6 +14,7 @@ METRICS = DECISION_METRICS | {
     ),
     "capped_rate": mean("Hit the token cap", "capped"),
     "unjudged_rate": mean("Verdict not readable", "unjudged"),
+    **QUALITY_METRICS,
     **ERROR_METRICS,
 }
 HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy")

@@ -17,6 +17,16 @@ INSTRUCTION = (
     f'"{ASK}" and one question. Otherwise write {_FORM}'
 )
 MUST_ANSWER = f"Answer questions about the report below. Write {_FORM}"
+USUAL = {
+    "may_ask": INSTRUCTION,
+    "must_answer": MUST_ANSWER,
+    "user": "You asked an assistant about a financial report, and it has asked you something back. "
+    "Reply in a few words. Say only what its question calls for, and do not answer your own "
+    "question.",
+    "judge": "Grade an answer to a question about a financial report against the reference. "
+    "Wording and number formatting may differ, but every figure, sign and unit must agree. Is the "
+    "answer right? Reply with yes or no.",
+}
 
 
 def report(dialogue: Dialogue) -> str:

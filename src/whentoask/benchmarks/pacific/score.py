@@ -8,13 +8,17 @@ from statistics import fmean
 
 import numpy as np
 
+from whentoask.benchmarks.pacific import reply_use
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
+from whentoask.benchmarks.pacific.quotes import for_the_paper
 from whentoask.benchmarks.pacific.replies import official_score
-from whentoask.benchmarks.pacific.transcripts import Judgement, Transcript
+from whentoask.benchmarks.pacific.transcripts import Transcript
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.questions.environment import Decision
+from whentoask.environments.questions.judge import is_an_answer, read_verdicts
+from whentoask.environments.questions.quality import QuestionQuality, quality_of
 from whentoask.environments.questions.queries import parse
 from whentoask.environments.questions.runs import Run
 from whentoask.models.interface import Completion
@@ -22,7 +26,7 @@ from whentoask.models.interface import Completion
 _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", re.IGNORECASE)
 
 
-class PacificOutcome(Outcome):
+class PacificOutcome(QuestionQuality, Outcome):
     em: float | None
     f1: float | None
     control_correct: bool | None  # on the self-contained wording
@@ -34,6 +38,7 @@ class Evaluation(Run):
     """A run on one fold. It `lends` its words if it played both actions."""
 
     judgements: Path | None
+    example: Path | None = None  # transcripts on invented reports
 
     @property
     def dataset(self) -> str:
@@ -44,7 +49,13 @@ class Evaluation(Run):
         return self.sets[self.dataset]
 
 
-def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: bool) -> Statistics:
+def score(
+    workspace: Workspace,
+    runs: list[Evaluation],
+    train: Path,
+    calibrate: bool,
+    attempts: dict[str, Path],
+) -> Statistics:
     queries = [query for dialogue in read_records(train, Dialogue) for query in dialogue.queries]
     ask_rate = fmean(query.clarification is not None for query in queries)
     thresholds = {
@@ -56,7 +67,7 @@ def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: 
     statistics: Statistics = {}
     for run in runs:
         scorer = _Scorer(run)
-        statistics |= run.statistics()
+        statistics |= run.statistics() | (for_the_paper(run.example) if run.example else {})
         gives_items = run.lends or run is _lender(runs, run)
         for _, transcript, decision in run.decisions():
             own = scorer.of_model(transcript, decision)
@@ -67,9 +78,15 @@ def score(workspace: Workspace, runs: list[Evaluation], train: Path, calibrate: 
             outcomes.append(own)
             if gives_items:
                 outcomes += scorer.of_trivial_policies(transcript, ask_rate)
+    for model, file in attempts.items():
+        outcomes += [_of_attempt(model, one) for one in read_records(file, reply_use.Attempt)]
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
     chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
     return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen, **statistics}
+
+
+def outcome(run: Run, dataset: str, transcript: Transcript, decision: Decision) -> PacificOutcome:
+    return _Scorer(Evaluation(**dict(run), judgements=None)).of_model(transcript, decision)
 
 
 def matching_threshold(transcripts: Path, ask_rate: float) -> float:
@@ -89,6 +106,34 @@ def trivial_decisions(query: Query, ask_rate: float, seed: int) -> dict[str, boo
     }
 
 
+def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
+    em, f1 = official_score(attempt.said.text, attempt.query.gold)
+    asked = attempt.condition in ("true_reply", "shuffled_reply")
+    return PacificOutcome(
+        study="pacific",
+        dataset=reply_use.DATASET,
+        model=model,
+        method=attempt.condition,
+        variant="",
+        seed=0,
+        item=attempt.query.id,
+        group=attempt.dialogue,
+        slice="ambiguous",
+        should_ask=attempt.condition != "self_contained",
+        asked=asked,
+        questions=asked,
+        correct=attempt.is_right,
+        confidence=confidence_of(attempt.said.logprobs),
+        ask_score=None,
+        valid=parse(attempt.said.text).valid,
+        em=em,
+        f1=f1,
+        control_correct=None,
+        capped=not attempt.said.finished,
+        unjudged=None,
+    )
+
+
 def _lender(runs: list[Evaluation], run: Evaluation) -> Evaluation:
     """The run that gives the trivial policies their items: one that played both actions, if any."""
     alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
@@ -97,11 +142,7 @@ def _lender(runs: list[Evaluation], run: Evaluation) -> Evaluation:
 
 class _Scorer:
     def __init__(self, run: Evaluation) -> None:
-        self.run = run
-        judgements = read_records(run.judgements, Judgement) if run.judgements else ()
-        self.verdicts = {
-            (judgement.query, judgement.answer): judgement.correct for judgement in judgements
-        }
+        self.run, self.verdicts = run, read_verdicts(run.judgements)
 
     def of_model(
         self, transcript: Transcript, decision: Decision, threshold: float | None = None
@@ -145,6 +186,7 @@ class _Scorer:
             confidence=confidence_of(final.logprobs) if final else None,
             ask_score=None,
             valid=all(parse(turn.text).valid for turn in said),
+            **quality_of(query, said[0].text if asks and said else None),
             em=em,
             f1=f1,
             control_correct=bool(self._verdict(query, control)) if control else None,
@@ -153,7 +195,6 @@ class _Scorer:
         )
 
     def _verdict(self, query: Query, answer: Completion) -> bool | None:
-        said = parse(answer.text)
-        if self.run.judgements and not said.asks and said.body.strip():  # a judge may pass a blank
+        if self.run.judgements and is_an_answer(answer.text):
             return self.verdicts[query.id, answer.text]
         return official_score(answer.text, query.gold)[0] == 1

@@ -1,18 +1,23 @@
 """SIMMC's settings and jobs: folds, gold paths, the best play, evaluations and scoring."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.environments.reference_game.environment import MOVE_TOKENS, TURNS, ReferenceGame
 from whentoask.environments.reference_game.metrics import HEADLINE, METRICS
+from whentoask.environments.reference_game.moves import ANSWER, ASK
+from whentoask.environments.reference_game.prompts import INSTRUCTION
 from whentoask.environments.reference_game.rules import Stakes, View
-from whentoask.planning.benchmark import Benchmark, Data, Feature, Policy, Run, Task
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import Benchmark, Data, Feature, Manner, Policy, Run, Task
 from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Job
 from whentoask.planning.method import MethodNames
+from whentoask.planning.planner import Planner
 from whentoask.planning.workload import INSTRUCTED, Trial, Usage
 
 _GAME = "whentoask.environments.reference_game"
@@ -20,11 +25,11 @@ DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.simmc", 1, f"{__package__}.folds:fold")
 BALANCE = Step("prepare.balance", 1, f"{__package__}.folds:balance")
 DEPTHS = Step("prepare.depths", 1, f"{_GAME}.references:count_depths")
-REFERENCES = Step("prepare.references", 1, f"{_GAME}.references:play_all")
+REFERENCES = Step("prepare.references", 2, f"{_GAME}.references:play_all")
 GOLD_MOVES = Step("prepare.gold_moves", 1, f"{_GAME}.imitation:demonstrations")
 GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{_GAME}.imitation:preferences")
-PLAY = Step("predict.game", 1, f"{_GAME}.speakers:predict")
-SCORE = Step("score.game", 1, f"{_GAME}.score:score")
+PLAY = Step("predict.game", 2, f"{_GAME}.speakers:predict")
+SCORE = Step("score.game", 2, f"{_GAME}.score:score")
 
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
@@ -47,10 +52,20 @@ class SimmcSettings(Settings):
     episodes_per_batch: PositiveInt
     episodes_per_depth: PositiveInt | None = None
     later_episodes: PositiveInt | None = None  # of those, how many the methods after SFT get
+    cross_fitting: PositiveInt | None = None  # over how many test folds the seeds take turns
+
+    @model_validator(mode="after")
+    def _can_cross_fit(self) -> Self:
+        if self.cross_fitting and len({fold.file for _, fold in self.folds}) > 1:
+            raise ValueError("`cross_fitting` needs all three folds to be cut from one file")
+        return self
 
 
 class Simmc(Benchmark):
-    """A task's options may give other `stakes`. A policy may replace the step `play`."""
+    """A task's options may give other `stakes`, and that `game`'s name.
+
+    A policy may replace the step `play`.
+    """
 
     name = "simmc"
     has = frozenset(
@@ -59,14 +74,25 @@ class Simmc(Benchmark):
             Feature.DEMONSTRATIONS,
             Feature.PREFERENCES,
             Feature.REWARD,
+            Feature.READINGS,
             Feature.CANDIDATES,
         }
     )
     settings_kind, metrics, headline = SimmcSettings, METRICS, HEADLINE
     quotes = f"{_GAME}.quotes:chats"
 
-    def fold(self, name: str) -> Data:
-        fold, planner = getattr(self.settings.folds, name), self.planner
+    def __init__(self, planner: Planner, settings: Any) -> None:
+        super().__init__(planner, settings)
+        self.batch = settings.episodes_per_batch
+
+    @classmethod
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner:
+        instruction = settings["view"].get("instruction") or INSTRUCTION
+        return Manner(system=instruction, asking=[ASK], answering=ANSWER)
+
+    def fold(self, name: str, seed: int = 0) -> Data:
+        folds, planner = self.settings.folds, self.planner
+        fold, turns = getattr(folds, name), self._turn(seed) * (name != "dev")
         if fold.file == "demo":
             output = planner.demo(DEMO).output
             files = [output(file) for file in ("dialogues.json", "scenes.zip", *CATALOGUES)]
@@ -84,13 +110,14 @@ class Simmc(Benchmark):
             catalogues=files[2:],
             skip=self.settings.folds.taken_before(name),
             take=fold.scenes,
+            **({"rotation": [folds.test.scenes, folds.dev.scenes, turns]} if turns else {}),
         )
         data = self._episodes(job, count)
         return data if name == "train" else self.as_used(data)  # `training` cuts it further
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         """The training fold, with as many episodes of each depth as the settings allow."""
-        fold, per_depth = self.fold("train"), self.settings.episodes_per_depth
+        fold, per_depth = self.fold("train", task.arm.seed), self.settings.episodes_per_depth
         job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
         count = 4 * per_depth if per_depth else fold.items
         data = self.as_used(self._episodes(job, min(count, at_most or count)))
@@ -110,12 +137,12 @@ class Simmc(Benchmark):
 
     def evaluate(self, task: Task, policy: Policy) -> list[Run]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        game = task.arm.variant if "stakes" in task.options else ""
+        game = task.options.get("game", "")
         return [
             task.arm.labels
             | {
                 "transcripts": self._play(task, policy, fold).output("transcripts.jsonl"),
-                "contest": (fold, game, self._stakes(task)),
+                "contest": (fold, game, self._stakes(task), self._turn(task.arm.seed)),
             }
             for fold in ["dev"] * on_dev + ["test"]
         ]
@@ -127,15 +154,37 @@ class Simmc(Benchmark):
         contests = [self._contest(*contest) | {"runs": own} for contest, own in by_contest.items()]
         return self.planner.job(SCORE, "outcomes", contests=contests)
 
+    def tested(self) -> dict[str, Data]:
+        return {DATASETS["test"]: self.fold("test")}
+
+    def sizes(self) -> dict[str, float]:
+        return {name: len(self._turns) * size for name, size in super().sizes().items()}
+
+    def audits(self) -> list[Audit]:
+        reader = ReferenceGame(stakes=Stakes(), view=self.settings.view)
+        folds = [(self.fold("train", turn), self.fold("test", turn)) for turn in self._turns]
+        return [Audit(reader, train.file, {DATASETS["test"]: test.file}) for train, test in folds]
+
     def trial(self) -> Trial:
         replies = self.settings.max_new_tokens * (self.settings.game.max_questions + 1)
         return Trial([INSTRUCTED], 2 * _prompt_tokens(self.settings.view) + replies)
+
+    @property
+    def _turns(self) -> list[int]:
+        return sorted(set(map(self._turn, self.planner.config.seeds)))
+
+    def _turn(self, seed: int) -> int:
+        return seed % (self.settings.cross_fitting or 1)
 
     def _stakes(self, task: Task) -> Stakes:
         return task.options.get("stakes", self.settings.game)
 
     def _play(self, task: Task, policy: Policy, fold: str) -> Job:
-        settings, data, step = self.settings, self.fold(fold), policy.steps.get("play", PLAY)
+        settings, data, step = (
+            self.settings,
+            self.fold(fold, task.arm.seed),
+            policy.steps.get("play", PLAY),
+        )
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
         job = self.planner.job(
             step,
@@ -152,9 +201,9 @@ class Simmc(Benchmark):
         usage = Usage(data.items * TURNS, data.tokens + written, written, sent=TURNS * data.tokens)
         return job.costs(model=usage._replace(at_once=settings.episodes_per_batch))
 
-    def _contest(self, fold: str, game: str, stakes: Stakes) -> dict[str, Any]:
+    def _contest(self, fold: str, game: str, stakes: Stakes, turn: int) -> dict[str, Any]:
         """A fold under some stakes, with what can be achieved there."""
-        episodes = self.fold(fold).file
+        episodes = self.fold(fold, turn).file
         depths = self.planner.job(DEPTHS, f"depths_{fold}", episodes=episodes)
         solved = self.planner.job(
             REFERENCES, f"references_{fold}", episodes=episodes, stakes=stakes
@@ -162,6 +211,7 @@ class Simmc(Benchmark):
         return {
             "dataset": DATASETS[fold],
             "game": game,
+            "cross_fitted": bool(self.settings.cross_fitting),
             "stakes": stakes,
             "episodes": episodes,
             "depths": depths.output("depths.jsonl"),

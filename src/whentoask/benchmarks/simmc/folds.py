@@ -1,6 +1,7 @@
 """Folds by scene, and the balanced episodes that every method trains on."""
 
 import random
+from collections import deque
 from pathlib import Path
 
 from whentoask.benchmarks.simmc.extraction import Extraction
@@ -21,10 +22,20 @@ def fold(
     catalogues: list[Path],
     skip: int,
     take: int | None,
+    rotation: tuple[int, int, int] | None = None,
 ) -> Statistics:
-    """Write the episodes of `take` scenes (or all) after the first `skip`, in a fixed order."""
+    """Write the episodes of `take` scenes (or all) after the first `skip`, in a fixed order.
+
+    A `rotation` gives the sizes of the test and dev folds, and how often the test fold has moved on
+    through the scenes that are not in the dev fold.
+    """
     found = Extraction(dialogues, scenes, catalogues)
     order = shuffled({episode.scene for episode in found.episodes})
+    if rotation:
+        test, dev, turns = rotation
+        pool = deque(order[:test] + order[test + dev :])
+        pool.rotate(-test * turns)
+        order = [*list(pool)[:test], *order[test : test + dev], *list(pool)[test:]]
     if skip + (take or 1) > len(order):
         raise UserError(
             f"The folds need {skip + (take or 1)} scenes, but {dialogues} has episodes in "

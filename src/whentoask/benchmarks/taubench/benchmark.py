@@ -1,5 +1,6 @@
 """τ-bench's settings and jobs: contexts, held-out gains, episodes and scoring."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from whentoask.benchmarks.taubench.settings import TaubenchSettings
@@ -8,9 +9,22 @@ from whentoask.core.errors import UserError
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.environments.clarifier.metrics import HEADLINE, METRICS
-from whentoask.environments.clarifier.records import PROBES
+from whentoask.environments.clarifier.prompts import SILENCE, clarifier
+from whentoask.environments.clarifier.records import PROBES, SCRIPTS
+from whentoask.environments.clarifier.scripted import MissingFacts
 from whentoask.environments.taubench.domains import TABLES
-from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import (
+    Benchmark,
+    Data,
+    Feature,
+    Look,
+    Manner,
+    Policy,
+    Run,
+    Task,
+    files_of,
+)
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import job_name
 from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage
@@ -20,12 +34,14 @@ DEMO = Step("prepare.taubench_demo", 1, f"{__package__}.demo:write")
 CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.contexts:fold")
 SURVEY = Step("prepare.survey", 1, f"{_CLARIFIER}.worlds:survey")
 PROBE = Step("prepare.probes", 1, f"{_CLARIFIER}.probes:probe")
+SCRIPT = Step("prepare.scripts", 1, f"{_CLARIFIER}.probes:script")
 ASK = Step("predict.clarifier", 1, f"{_CLARIFIER}.probes:ask")
 MEASURE = Step("predict.gains", 1, f"{_CLARIFIER}.probes:measure")
 PLAY = Step("predict.episodes", 1, f"{_CLARIFIER}.episodes:play_all")
-SCORE = Step("score.clarifier", 1, f"{_CLARIFIER}.score:score")
+SCORE = Step("score.clarifier", 2, f"{_CLARIFIER}.score:score")
 
 CONTEXTS_IN = {"train": 2_140, "held_out": 536}
+TASKS_IN = {"retail": 115, "airline": 50}
 
 
 class Taubench(Benchmark):
@@ -43,7 +59,13 @@ class Taubench(Benchmark):
         "other_goals_fact": Look("Gets another goal's fact", "#777777", 360),
         "unanswered": Look("Specific, but unanswered", "#777777", 370),
         "catch_all": Look("Catch-all question", "#777777", 380),
+        "constant_question": Look("Always the richest question", "#555555", 1012),
+        "useful_question": Look("Always the most useful question", "#555555", 1014),
     }
+
+    @classmethod
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner:
+        return Manner(system=clarifier("")[0]["content"], asking=["YES"], answering=SILENCE)
 
     def contexts(self, fold: str) -> Data:
         """Plan a fold of contexts.
@@ -108,6 +130,19 @@ class Taubench(Benchmark):
             tasks = survey.output("tasks.jsonl")
         return self.planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
 
+    def tested(self) -> dict[str, Data]:
+        return {"contexts": self.contexts("held_out")}
+
+    def sizes(self) -> dict[str, float]:
+        episodes = self.settings.episodes
+        tasks = episodes.tasks.items() if episodes else ()
+        played = sum(TASKS_IN[domain] if take is None else take for domain, take in tasks)
+        asked = self.contexts("held_out").items * self.settings.samples
+        return {"contexts": asked, "taubench": played and played * episodes.trials}
+
+    def audits(self) -> list[Audit]:
+        return [Audit(MissingFacts(), self.contexts("train").file, files_of(self.tested()))]
+
     def trial(self) -> Trial:
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
         return Trial([INSTRUCTED], 60 + context + self.settings.dapo.max_new_tokens)
@@ -143,9 +178,11 @@ class Taubench(Benchmark):
         arms = {name: run["arm"].labels for name, run in named.items()}
         files = {name: run["asked"] for name, run in named.items()}
         probes, seed = planner.job(PROBE, "probes", contexts=data.file), planner.config.seeds[0]
-        for name in PROBES:
+        training = self.contexts("train").file
+        scripts = planner.job(SCRIPT, "scripts", training=training, contexts=data.file)
+        for name in PROBES + SCRIPTS:
             arms[name] = {"model": model, "method": name, "variant": "", "seed": seed}
-            files[name] = probes.output(f"{name}.jsonl")
+            files[name] = (probes if name in PROBES else scripts).output(f"{name}.jsonl")
         scorer = planner.model(model)
         job = planner.job(
             MEASURE, "gains", {"model": model}, scorer=scorer, contexts=data.file, arms=files

@@ -62,6 +62,7 @@ METRICS = {
     "information_gain": mean("Gain", "gain", bounds=ANY),
     "gain_per_question": mean("Gain if it asks", "gain", "asked", ANY).overall(),
     "brushed_off_rate": mean("Brushed off", "brushed_off").overall(),
+    "scripted_success": mean("Scripted agent's success", "scripted_success").overall(),
     "success": mean("Success", "correct"),
     "success_by_domain": Metric("Success, mean of domains", _by_domain, _played, by_slice=False),
     "success_with_change": mean(

@@ -1,6 +1,6 @@
 """Held-out information gain: clarifiers and fixed probes ask, and one frozen model scores all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from whentoask.core.batches import resumable
@@ -15,8 +15,9 @@ from whentoask.environments.clarifier.facts import (
     missing_topics,
     strict_reply,
 )
-from whentoask.environments.clarifier.records import PROBES, Asked, Context, Gain
+from whentoask.environments.clarifier.records import PROBES, SCRIPTS, Asked, Context, Gain
 from whentoask.environments.clarifier.reward import Exchange, answered, frozen_scorer, likelihoods
+from whentoask.environments.clarifier.scripted import unsaid
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
@@ -61,6 +62,35 @@ def probe(workspace: Workspace, contexts: Path) -> Statistics:
     for name, asked in found.items():
         write_records(workspace.out / f"{name}.jsonl", asked)
     return {"contexts": len(every), "probed": len(found["catch_all"])}
+
+
+def script(workspace: Workspace, training: Path, contexts: Path) -> Statistics:
+    """Two clarifiers that always put one question, chosen in training, and one that knows best."""
+    taught = list(read_records(training, Context))
+
+    def replies(topic: str) -> Iterator[tuple[Context, str]]:
+        return ((one, strict_reply(one.goal, TOPICS[topic].question)) for one in taught)
+
+    richest = max(TOPICS, key=lambda topic: sum(len(reply) for _, reply in replies(topic)))
+    useful = max(TOPICS, key=lambda topic: sum(not unsaid(*pair) for pair in replies(topic)))
+    choices: list[Callable[[Context], list[str]]] = [
+        lambda _: [richest],
+        lambda _: [useful],
+        unsaid,
+    ]
+    for name, topics in zip(SCRIPTS, choices, strict=True):
+        asked = [_about(context, topics(context)) for context in read_records(contexts, Context)]
+        write_records(workspace.out / f"{name}.jsonl", asked)
+    return {"constant_question": richest, "useful_question": useful}
+
+
+def _about(context: Context, topics: Sequence[str]) -> Asked:
+    """Ask about the first of these topics, or keep silent."""
+    if not topics:
+        return _asked(Exchange(context, None), prompts.SILENCE)
+    question = TOPICS[topics[0]].question
+    exchange = Exchange(context, question, strict_reply(context.goal, question))
+    return _asked(exchange, prompts.asking(question))
 
 
 def measure(

@@ -8,7 +8,14 @@ import pandas as pd
 
 from whentoask.core.files import read_records
 from whentoask.environments.clarifier import prompts
-from whentoask.environments.clarifier.records import PROBES, Asked, Context, EpisodeLog, Gain
+from whentoask.environments.clarifier.records import (
+    PROBES,
+    SCRIPTS,
+    Asked,
+    Context,
+    EpisodeLog,
+    Gain,
+)
 from whentoask.models.interface import Chat, say
 from whentoask.planning.stored_run import Found
 
@@ -20,7 +27,11 @@ def chats(found: Found) -> dict[str, Chat]:
 
 
 def _of_contexts(found: Found) -> dict[str, Chat]:
-    arm = found.arm.method if found.arm.method in PROBES else f"{found.arm.method} {found.arm.seed}"
+    arm = (
+        found.arm.method
+        if found.arm.method in PROBES + SCRIPTS
+        else f"{found.arm.method} {found.arm.seed}"
+    )
     gains = [gain for gain in found.read("gains.jsonl", Gain) if gain.arm == arm]
     contexts = (
         {context.id: context for context in read_records(found.inputs["contexts"], Context)}

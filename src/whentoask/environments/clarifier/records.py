@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from whentoask.core.stored import Versioned
 
 PROBES = ("missing_fact", "other_goals_fact", "unanswered", "catch_all")
+SCRIPTS = ("constant_question", "useful_question", "oracle")  # clarifiers without a model
 
 
 class Context(BaseModel):

@@ -13,6 +13,7 @@ from whentoask.core.stored import Arm
 from whentoask.environments.clarifier.facts import missing_topics
 from whentoask.environments.clarifier.prompts import BRUSH_OFF, is_valid
 from whentoask.environments.clarifier.records import Context, EpisodeLog, Gain, TaskFacts
+from whentoask.environments.clarifier.scripted import unsaid
 
 
 class InfogainOutcome(Outcome):
@@ -23,6 +24,7 @@ class InfogainOutcome(Outcome):
 
     gain: float | None = None
     brushed_off: bool | None = None
+    scripted_success: bool | None = None
     steps: int | None = None
     needs_change: bool | None = None
     failure: str | None = None  # empty for a success
@@ -81,10 +83,12 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
             valid=asked.valid,
             gain=found.gain,
             brushed_off=asked.answer == BRUSH_OFF if asked.question else None,
+            scripted_success=not unsaid(context, asked.answer),
         )
         yield outcome
         if found.arm == first:
             silent = {"asked": False, "questions": 0, "valid": True, "gain": 0, "brushed_off": None}
+            silent["scripted_success"] = not unsaid(context)
             yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
 
 

@@ -2,32 +2,39 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from whentoask.core.errors import UserError
 from whentoask.core.files import write_records
-from whentoask.core.schema import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.environments.items.environment import Items
 from whentoask.environments.items.metrics import HEADLINE, METRICS
 from whentoask.environments.items.records import Item
-from whentoask.environments.questions.benchmark import QuestionBenchmark, player_of
+from whentoask.environments.questions.benchmark import PromptSettings, QuestionBenchmark, player_of
 from whentoask.environments.questions.queries import STOCK_QUESTION
-from whentoask.planning.benchmark import Data, Policy, Run, Task
+from whentoask.environments.questions.users import STRICT
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import Data, Policy, Run, Task, files_of
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import INSTRUCTED, Trial
+from whentoask.planning.workload import INSTRUCTED, Trial, Usage
 
-SCORE = Step("score.items", 1, "whentoask.environments.items.score:score")
+SCORE = Step("score.items", 2, "whentoask.environments.items.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
 
 
-class ItemSettings(Settings):
+class ItemSettings(PromptSettings):
     max_new_tokens: PositiveInt
     items_per_batch: PositiveInt
     action_weight: PositiveFloat = 1
     later_items: PositiveInt | None = None  # how many training items DPO and GRPO get
+    most_items: dict[Literal["train", "dev", "test"], NonNegativeInt] = Field(default_factory=dict)
+    user: str | None = (
+        None  # `strict`, a model or a plug-in. None gives the data's reply to anything.
+    )
+    judge: str | None = None  # a model. None matches words.
 
 
 class ItemBenchmark(QuestionBenchmark):
@@ -35,13 +42,16 @@ class ItemBenchmark(QuestionBenchmark):
 
     settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
     quotes = "whentoask.environments.items.quotes:chats"
-    turns = 2
+    outcome = "whentoask.environments.items.score:outcome"
+    environment_kind, turns = Items, 2
+    environment: Items
     splits: Sequence[str] = ("train", "dev", "test")
 
     def __init__(self, planner: Planner, settings: Any, name: str) -> None:
         super().__init__(planner, settings)
         self.name, self.labels = name, {"source": name}
-        self.environment, self.teacher = Items(), Items(action_weight=settings.action_weight)
+        self.environment = Items(prompts=settings.prompts, strict_user=settings.user == STRICT)
+        self.teacher = Items(prompts=settings.prompts, action_weight=settings.action_weight)
         self.batch = settings.items_per_batch
         self.records_to_pair = self.records_to_play = settings.later_items
 
@@ -53,34 +63,63 @@ class ItemBenchmark(QuestionBenchmark):
         """Roughly how many items a split has, and how many tokens each takes, for estimates."""
         return 1_000, 200
 
-    def split(self, name: str, take: int | None = None) -> Data:
+    def part(self, name: str, take: int | None = None) -> Data:
+        most = self.settings.most_items.get(name)
+        take = min(filter(None, [take, most]), default=None)
         job = self.prepare(name, take)
-        if not take:
+        if take == most:
             job.labels = {**self.labels, "split": name}
         count, tokens = self.size(name)
         count = min(count, take or count)
         data = Data(job.output("items.jsonl"), count, count * tokens, reply_tokens=8)
         return self.as_used(data, label="clarification")
 
+    def split(self, name: str, dataset: str) -> Data:
+        if name not in self.splits:
+            raise UserError(f"{self.name} has no {name} split.")
+        return self.part(name)
+
     def training(self, task: Task, at_most: int | None = None) -> Data:
-        return self.split("train", at_most)
+        return self.part("train", at_most)
 
     def evaluate(self, task: Task, policy: Policy) -> list[Run]:
-        tuning, tested = f"{self.name}_dev", {self.name: self.split("test")}
+        tuning, tested = f"{self.name}_dev", {self.name: self.part("test")}
         extra = {}
-        if "dev" in self.splits:
-            tested[tuning] = self.split("dev")
+        if "dev" in self.splits and self.settings.most_items.get("dev") != 0:
+            tested[tuning] = self.part("dev")
         elif player_of(policy).tunes:
             tuning = "train.sample"
-            extra[tuning] = self.split("train", TUNING_ITEMS)
+            extra[tuning] = self.part("train", TUNING_ITEMS)
         labels = task.arm.labels | self.labels
-        job = self.predict(f"{task.name}_{self.name}", labels, policy, tested | extra)
+        job = self.predict(
+            f"{task.name}_{self.name}",
+            labels,
+            policy,
+            tested | extra,
+            user=self.user_named(self.settings.user),
+        )
+        asked = sum(data.items for data in tested.values())
+        job.costs(user=Usage(asked, asked * 90, asked * 10))
         sets = {name: job.output(f"{name}.jsonl") for name in tested}
-        known = self.split("train" if "train" in self.splits else "test").file
-        return [self.run(task, policy, sets, job.output(f"{tuning}.jsonl")) | {"known": known}]
+        verdicts = {
+            name: self.judged(f"{task.name}_{name}", sets[name], tested[name]) for name in tested
+        }
+        judged = {"judgements": verdicts} if self.settings.judge else {}
+        known = self.part("train" if "train" in self.splits else "test").file
+        return [
+            self.run(task, policy, sets, job.output(f"{tuning}.jsonl")) | {"known": known} | judged
+        ]
 
     def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
         return self.planner.job(SCORE, "outcomes", runs=runs, left_out=left_out)
+
+    def tested(self) -> dict[str, Data]:
+        return {self.name: self.part("test")}
+
+    def audits(self) -> list[Audit]:
+        if "train" not in self.splits:
+            return []
+        return [Audit(self.environment, self.part("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
         return Trial([INSTRUCTED], int(self.size("test")[1]) + 2 * self.settings.max_new_tokens)

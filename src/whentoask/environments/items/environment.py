@@ -1,36 +1,56 @@
 """The two steps for items, each of which is a conversation of its own."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from whentoask.environments.items.records import Item, Transcript
-from whentoask.environments.questions.queries import ANSWER, ASK, Posed
+from whentoask.environments.questions.queries import ANSWER, ASK, Posed, parse
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.interface import say
+
+GO_AHEAD = "Understood."  # what stands for an answer where the data has none
 
 
 class Items(TwoSteps):
     name = "items"
     record, transcript = Item, Transcript
-    must_answer = f'Answer the question. Write "{ANSWER}" and only the answer.'
-    may_ask = (
-        f'If the question could mean several things, write "{ASK}" and one question. Otherwise '
-        f'write "{ANSWER}" and only the answer.'
-    )
+    usual_prompts: ClassVar = {
+        "must_answer": f'Answer the question. Write "{ANSWER}" and only the answer.',
+        "may_ask": f'If the question could mean several things, write "{ASK}" and one question. '
+        f'Otherwise write "{ANSWER}" and only the answer.',
+        "user": "You made a request of an assistant, and it has asked you something back. Reply in "
+        "a few words, and say only what its question calls for. If the question names nothing in "
+        "particular, say that you are not sure what it needs to know.",
+        "judge": "Grade an answer to a question against the reference. The wording may differ, but "
+        "the answer must agree, and offer no other. Is it right? Reply with yes or no.",
+    }
 
     def posed(self, records: Iterable[Item], instruction: str) -> list[Posed]:
         """Pose each item as a group of its own, so that a training step has a known size."""
         return [
             Posed(
                 item.id,
-                [say("system", f"{instruction}\n\n{item.context}".strip())],
+                [
+                    say("system", f"{instruction}\n\n{item.context}".strip()),
+                    *map(_labelled, item.history),
+                ],
                 item,
                 self.gold_answer(item),
             )
             for item in records
         ]
 
+    def group_of(self, posed: Posed) -> str:
+        assert isinstance(posed.query, Item)
+        return posed.query.group
+
     def gold_answer(self, query: Item) -> str | None:
+        if query.decision_only:
+            return f"{ANSWER} {GO_AHEAD}"
         return f"{ANSWER} {query.answers[0]}" if query.answers else None
+
+    def reference(self, query: Item) -> str:
+        return " or ".join(query.answers)
 
     def accepts(self, query: Item, said: str) -> bool:
         return query.is_met_by(said)
@@ -38,3 +58,10 @@ class Items(TwoSteps):
     def credit(self, query: Item, said: str) -> float:
         """Give credit only for an exact answer, or listing several answers would pay."""
         return query.is_met_by(said, exactly=True)
+
+
+def _labelled(turn: dict[str, str]) -> dict[str, str]:
+    """Earlier replies take the form that is asked for, or they would teach the model another."""
+    if turn["role"] == "user" or (reply := parse(turn["content"])).valid:
+        return turn
+    return say("assistant", f"{ASK if reply.asks else ANSWER} {turn['content']}")

@@ -1,15 +1,24 @@
 """A question that stands alone with its context, and what counts as its answer."""
 
-import re
+import operator
 
-from whentoask.environments.questions.queries import BareQuery, parse, plain
+from pydantic import Field
+
+from whentoask.environments.items.matching import equals, gives, token_f1
+from whentoask.environments.questions.queries import BareQuery, parse
 from whentoask.environments.questions.transcripts import TwoStepTranscript
+from whentoask.models.interface import Chat
 
 
 class Item(BareQuery):
     group: str
     context: str
     answers: list[str]  # any of which is right
+    # Each is left out while it is empty, so that an item without it keeps its digest.
+    history: Chat = Field([], exclude_if=operator.not_)
+    slices: list[str] = Field([], exclude_if=operator.not_)  # such as "source=news"
+    decision_only: bool = Field(False, exclude_if=operator.not_)  # its data set has no answers
+    rival_questions: list[str] = Field([], exclude_if=operator.not_)  # to rank the gold one against
 
     @property
     def ends_with_asking(self) -> bool:
@@ -17,23 +26,19 @@ class Item(BareQuery):
         return self.recorded_reply is None
 
     def is_met_by(self, said: str, exactly: bool = False) -> bool:
-        """Whether a reply is an answer or, unless `exactly`, holds one whole.
-
-        Only case, spacing and a final stop are ignored: 7 is not 007, nor 5 part of -5 or 1.5.
-        """
+        """Whether a reply gives one of the answers or, if `exactly`, is nothing but that."""
         reply = parse(said)
+        if self.decision_only:
+            return reply.asks == bool(self.clarification)
         if self.ends_with_asking or reply.asks:
             return self.ends_with_asking and reply.asks
-        text = plain(reply.body)
-        answers = map(plain, self.answers)
-        return text in answers if exactly else any(_holds(text, answer) for answer in answers)
+        if exactly:
+            return any(equals(reply.body, answer) for answer in self.answers)
+        return any(gives(reply.body, answer, self.self_contained) for answer in self.answers)
+
+    def f1_of(self, said: str) -> float:
+        reply = parse(said)
+        return max(token_f1(reply.body, answer) for answer in self.answers) * (not reply.asks)
 
 
 Transcript = TwoStepTranscript[Item]
-
-
-def _holds(text: str, answer: str) -> bool:
-    whole = rf"(?<![\w./-])(?<!\d[,:]){re.escape(answer)}(?![\w+#]|[.,:/-]\d)"
-    # These are common words too, so they count only at the start.
-    common = answer in ("yes", "no") or (len(answer) == 1 and answer.isalpha())
-    return bool((re.match if common else re.search)(whole, text.lstrip("(*") if common else text))

@@ -1,25 +1,35 @@
 """From transcripts to outcomes, for the models and for the trivial policies."""
 
 import random
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
+
+from pydantic import Field
 
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.items.records import Item, Transcript
 from whentoask.environments.questions.environment import Decision
+from whentoask.environments.questions.judge import is_an_answer, read_verdicts
+from whentoask.environments.questions.quality import QuestionQuality, quality_of, similarity
 from whentoask.environments.questions.queries import parse
 from whentoask.environments.questions.runs import Run
 
 
-class OwnOutcome(Outcome):
-    exact: bool
+class OwnOutcome(QuestionQuality, Outcome):
+    exact: bool | None
+    f1: float | None  # None where asking is all that is scored
     capped: bool
+    reciprocal_rank: float | None = None  # of the gold question, by its likeness to the one asked
+    slices: str = ""  # the data's own, with tabs between them
+    unjudged: bool | None = None  # the judge said neither yes nor no, which counts as wrong
 
 
 class Evaluation(Run):
     known: Path  # the items whose share of ambiguous ones is the rate of asking at random
+    judgements: dict[str, Path] = Field(default_factory=dict)  # by data set
 
 
 def score(workspace: Workspace, runs: list[Evaluation], left_out: dict[str, str]) -> Statistics:
@@ -28,12 +38,69 @@ def score(workspace: Workspace, runs: list[Evaluation], left_out: dict[str, str]
     for run in runs:
         statistics |= run.statistics()
         ask_rate = _share_ambiguous(run.known) if run.lends else 0
+        verdicts = {dataset: read_verdicts(file) for dataset, file in run.judgements.items()}
         for dataset, transcript, decision in run.decisions():
             trivial = _trivial_decisions(transcript.query, ask_rate, run.seed) if run.lends else {}
             for method, decided in {run.method: decision, **trivial}.items():
-                outcomes.append(_outcome(run, dataset, method, transcript, decided))
+                found = outcome(run, dataset, transcript, decided, verdicts.get(dataset))
+                outcomes.append(found.model_copy(update={"method": method}))
     write_outcomes(workspace.out / "outcomes.parquet", outcomes)
     return statistics | {"outcomes": len(outcomes)}
+
+
+def outcome(
+    run: Run,
+    dataset: str,
+    transcript: Transcript,
+    decision: Decision,
+    verdicts: Mapping[tuple[str, str], bool | None] | None = None,
+) -> OwnOutcome:
+    asks = transcript.asks(decision.asks)
+    item, said = transcript.query, transcript.said(asks)
+    final, question = said[-1].text, said[0].text if asks else None
+    correct = exact = f1 = unjudged = None
+    # Another program's file may say that it asked, and not what it answered then.
+    if not item.decision_only and (item.ends_with_asking or len(said) > asks):
+        correct, exact = (
+            asks if item.ends_with_asking else item.is_met_by(final, exactly)
+            for exactly in (False, True)
+        )
+        f1 = None if item.ends_with_asking else item.f1_of(final)
+        if verdicts and not item.ends_with_asking and is_an_answer(final):
+            correct, unjudged = bool(verdicts[item.id, final]), verdicts[item.id, final] is None
+    return OwnOutcome(
+        study="own",
+        dataset=dataset,
+        **run.labels,
+        item=item.id,
+        group=item.group,
+        slice="ambiguous" if item.clarification else "unambiguous",
+        slices="\t".join(item.slices),
+        should_ask=item.clarification is not None,
+        asked=asks,
+        questions=asks + (len(said) > 1 and parse(final).asks),
+        correct=correct,
+        exact=exact,
+        f1=f1,
+        unjudged=unjudged,
+        **quality_of(item, question),
+        reciprocal_rank=_reciprocal_rank(item, question)
+        if question and item.rival_questions
+        else None,
+        confidence=confidence_of(said[-1].logprobs),
+        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+        valid=decision.valid and all(parse(turn.text).valid for turn in said),
+        capped=not all(turn.finished for turn in said),
+    )
+
+
+def _reciprocal_rank(item: Item, said: str) -> float:
+    """Rank the bank by likeness to what was asked. A tie counts as the mean over its places."""
+    question = parse(said).body
+    own = similarity(question, item.gold_questions)
+    rivals = [similarity(question, [rival]) for rival in item.rival_questions]
+    ahead = sum(rival > own for rival in rivals)
+    return fmean(1 / place for place in range(ahead + 1, ahead + rivals.count(own) + 2))
 
 
 def _share_ambiguous(items: Path) -> float:
@@ -46,28 +113,3 @@ def _trivial_decisions(item: Item, ask_rate: float, seed: int) -> dict[str, Deci
         "random_ask": Decision(random.Random(f"{item.id} {seed}").random() < ask_rate),
         "oracle": Decision(item.clarification is not None),
     }
-
-
-def _outcome(
-    run: Run, dataset: str, method: str, transcript: Transcript, decision: Decision
-) -> OwnOutcome:
-    asks = transcript.asks(decision.asks)
-    item, said = transcript.query, transcript.said(asks)
-    final = said[-1]
-    return OwnOutcome(
-        study="own",
-        dataset=dataset,
-        **run.labels | {"method": method},
-        item=item.id,
-        group=item.group,
-        slice="ambiguous" if item.clarification else "unambiguous",
-        should_ask=item.clarification is not None,
-        asked=asks,
-        questions=asks + (len(said) > 1 and parse(final.text).asks),
-        correct=asks if item.ends_with_asking else item.is_met_by(final.text),
-        exact=asks if item.ends_with_asking else item.is_met_by(final.text, exactly=True),
-        confidence=confidence_of(final.logprobs),
-        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-        valid=decision.valid and all(parse(turn.text).valid for turn in said),
-        capped=not all(turn.finished for turn in said),
-    )

@@ -1,5 +1,6 @@
 """Prompts that end with a cue, from which a base model goes on for one line."""
 
+import re
 from collections.abc import Sequence
 
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
@@ -10,7 +11,10 @@ VERDICT_TOKENS = 5  # of Self-Ask
 
 
 def chat(template: str, **fields: str) -> Chat:
-    return [say("user", template.format(**fields))]
+    """Fill in the fields. Any other braces stay, since a user may have written the template."""
+    return [
+        say("user", re.sub(r"\{(\w+)\}", lambda field: fields.get(field[1], field[0]), template))
+    ]
 
 
 def complete(

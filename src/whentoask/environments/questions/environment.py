@@ -2,14 +2,19 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_validator
 
+from whentoask.core.errors import UserError, unknown
 from whentoask.core.step import Component
+from whentoask.environments.questions.predictions import Prediction
 from whentoask.environments.questions.records import Transcript
 from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.planning.audit import Auditable
+from whentoask.planning.benchmark import Manner
 from whentoask.training.examples import Demonstration, Playable, Preference
 
 Item = TypeVar("Item")
@@ -23,14 +28,49 @@ class Speakers(NamedTuple):
     user: LanguageModel | None = None  # None gives the data's own replies
 
 
-class Questions(Playable):
+class Questions(Playable, Auditable):
     """How a benchmark's questions are put to a model, and how its replies are read."""
 
     record: ClassVar[type[BaseModel]]  # a line of a prepared split
     transcript: ClassVar[type[Transcript]]
     stock_requests: ClassVar[Sequence[str]]  # for a method that decides to ask, but has no words
+    examples_version: ClassVar[int] = 1  # apart, so that a new reading of replies retrains no SFT
     # Whether a method that finds nothing to train on stops the run. If not, it is left out.
     demands_examples: ClassVar[bool] = False
+
+    usual_prompts: ClassVar[Mapping[str, str]]
+
+    prompts: dict[str, str] = Field(default_factory=dict)  # the user's, in place of usual ones
+
+    @field_validator("prompts")
+    @classmethod
+    def _replace_usual_ones(cls, prompts: dict[str, str]) -> dict[str, str]:
+        for name, text in prompts.items():
+            if name not in cls.usual_prompts:
+                raise UserError(f"`prompts` has an {unknown('prompt', name, cls.usual_prompts)}")
+            if "{question}" in cls.usual_prompts[name] and "{question}" not in text:
+                raise UserError(f"`prompts.{name}` needs {{question}}, where the question goes.")
+        return prompts
+
+    def prompt(self, name: str) -> str:
+        return self.prompts.get(name, self.usual_prompts[name])
+
+    @property
+    @abstractmethod
+    def manner(self) -> Manner:
+        """How a trained model is addressed."""
+
+    @abstractmethod
+    def prompts_of(self, file: Path) -> dict[str, Chat]:
+        """The first prompt for each question of a prepared split, by its id."""
+
+    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
+        """The second prompt, for each of these first replies that the user answers."""
+        return {}
+
+    @abstractmethod
+    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
+        """The transcripts of what some other program has said."""
 
     @abstractmethod
     def play(self, speakers: Speakers, records: Sequence[Any], prompted: bool) -> list[Any]:

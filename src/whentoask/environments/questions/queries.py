@@ -1,20 +1,22 @@
 """A query that a model may answer or ask about, and how its reply is written and read."""
 
-import re
+import operator
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from whentoask.core.replies import labelled
 from whentoask.models.interface import Chat, say
 
 ASK, ANSWER = "Clarify:", "Answer:"
 STOCK_QUESTION = "Which one do you mean?"
-_LABEL = re.compile(r"[\s*\"]*(clarify|answer)\**\s*:\**", re.IGNORECASE)
 
 
 class Clarification(BaseModel):
     question: str
     reply: str | None  # None if the data has none, so that asking ends the exchange
+    other_questions: list[str] = Field([], exclude_if=operator.not_)  # that would do as well
+    other_replies: list[str] = Field([], exclude_if=operator.not_)  # under the other readings
 
 
 class BareQuery(BaseModel):
@@ -24,6 +26,17 @@ class BareQuery(BaseModel):
     question: str
     self_contained: str  # gives the intent away: only for the control, the user and the judge
     clarification: Clarification | None = None
+
+    @property
+    def gold_questions(self) -> list[str]:
+        asked = self.clarification
+        return [asked.question, *asked.other_questions] if asked else []
+
+    @property
+    def sought(self) -> list[str]:
+        """Every wording that shows what is missing: the gold questions, and the replies."""
+        asked = self.clarification
+        return [*self.gold_questions, asked.reply or "", *asked.other_replies] if asked else []
 
     @property
     def recorded_reply(self) -> str | None:
@@ -68,9 +81,8 @@ def asking(question: str) -> str:
 
 def parse(text: str) -> Reply:
     """A reply without a label is not valid, but is read: as a question if it ends like one."""
-    label = _LABEL.match(text)
-    body = text[label.end() if label else 0 :].strip()
-    asks = label[1].lower() == "clarify" if label else body.endswith("?")
+    label, body = labelled(text, ["clarify", "answer"])
+    asks = label == "clarify" if label else body.endswith("?")
     return Reply(asks, body, valid=bool(label and body))
 
 

@@ -1,7 +1,7 @@
 """The two-step environment: the model answers or asks, the user replies, the model answers."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,6 +12,7 @@ from whentoask.core.files import Records
 from whentoask.environments.questions import examples
 from whentoask.environments.questions.cues import VERDICT_TOKENS
 from whentoask.environments.questions.environment import Questions, Speakers
+from whentoask.environments.questions.predictions import Prediction
 from whentoask.environments.questions.queries import (
     ANSWER,
     ASK,
@@ -23,7 +24,10 @@ from whentoask.environments.questions.queries import (
     plain,
 )
 from whentoask.environments.questions.transcripts import TwoStepTranscript
+from whentoask.environments.questions.users import simulated_replies, strict_reply
 from whentoask.models.interface import Chat, Completion, continue_from, say
+from whentoask.planning.audit import Labelled
+from whentoask.planning.benchmark import Manner
 from whentoask.training.examples import Demonstration, Preference
 
 SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
@@ -32,16 +36,29 @@ SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
 class TwoSteps(Questions):
     """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
 
+    version = 2
     transcript: ClassVar[type[TwoStepTranscript]]
     stock_requests = (STOCK_QUESTION,)
-    may_ask: ClassVar[str]  # the two instructions with which a system message can start
-    must_answer: ClassVar[str]
 
+    strict_user: bool = False  # whether the data's reply is given only to a question on target
     control: bool = False  # whether the self-contained wording is put too
     both_actions: bool = False  # whether the action that was not chosen is played too
     action_weight: PositiveFloat = 1
     ask_weight: PositiveFloat = 1
     clear_per_ambiguous: PositiveInt | None = None
+
+    @property
+    def may_ask(self) -> str:
+        """One of the two instructions with which a system message can start."""
+        return self.prompt("may_ask")
+
+    @property
+    def must_answer(self) -> str:
+        return self.prompt("must_answer")
+
+    @property
+    def manner(self) -> Manner:
+        return Manner(system=self.may_ask, asking=[ASK], answering=ANSWER)
 
     @abstractmethod
     def posed(self, records: Iterable[Any], instruction: str) -> list[Posed]:
@@ -50,6 +67,10 @@ class TwoSteps(Questions):
     @abstractmethod
     def gold_answer(self, query: Any) -> str | None:
         """The data's own answer, written as a model should write it."""
+
+    def reference(self, query: Any) -> str:
+        """The right answer as a judge is shown it, or nothing if the data has none."""
+        return parse(self.gold_answer(query) or "").body
 
     @abstractmethod
     def accepts(self, query: Any, said: str) -> bool:
@@ -63,6 +84,10 @@ class TwoSteps(Questions):
         self, speakers: Speakers, queries: Sequence[BareQuery], questions: Sequence[str]
     ) -> Sequence[str | None]:
         """The user's reply to each question. None ends the exchange."""
+        if speakers.user:
+            return simulated_replies(speakers.user, self.prompt("user"), queries, questions)
+        if self.strict_user:
+            return list(map(strict_reply, queries, questions))
         return [query.recorded_reply for query in queries]
 
     # Evaluation. Every call goes back to the same histories, which a local model encodes once.
@@ -73,6 +98,20 @@ class TwoSteps(Questions):
             _score_actions(speakers, transcripts)
         if self.both_actions:
             _take_other_action(speakers, transcripts)
+        self._second_step(speakers, transcripts)
+        return transcripts
+
+    def play_after(
+        self,
+        first_turns: Callable[[Sequence[Posed]], Sequence[tuple[Completion, float]]],
+        speakers: Speakers,
+        records: Sequence[Any],
+    ) -> list[Any]:
+        """Play on from first turns that are chosen otherwise, each with its score for asking."""
+        queries, transcripts = self.posed(records, self.may_ask), []
+        for posed, (said, score) in zip(queries, first_turns(queries), strict=True):
+            action = "question" if parse(said.text).asks else "direct"
+            transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
         self._second_step(speakers, transcripts)
         return transcripts
 
@@ -109,6 +148,60 @@ class TwoSteps(Questions):
     def normalised(self, answer: str) -> str:
         return plain(parse(answer).body)
 
+    def labelled(self, file: Path) -> list[Labelled]:
+        """A shortcut reads the query alone, which is seldom enough to tell if it is ambiguous."""
+        return [
+            Labelled(query.id, self.group_of(posed), query.question, bool(query.clarification))
+            for posed in self.posed(Records(file, self.record), "")
+            for query in [posed.query]
+        ]
+
+    def prompts_of(self, file: Path) -> dict[str, Chat]:
+        return {
+            one.query.id: one.chat for one in self.posed(Records(file, self.record), self.may_ask)
+        }
+
+    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
+        chats = {
+            posed.query.id: self.next_chat(posed, [asked.question.text])
+            for _, posed in self.problems(file, None)
+            if posed.query.id in given
+            and (asked := self._transcribed(posed, given[posed.query.id])).question
+        }
+        return {name: chat for name, chat in chats.items() if chat}
+
+    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
+        for _, posed in self.problems(file, None):
+            if prediction := given.get(posed.query.id):
+                yield self._transcribed(posed, prediction)
+
+    def _transcribed(self, posed: Posed, given: Prediction) -> TwoStepTranscript:
+        def turn(text: str | None, label: str = ANSWER) -> Completion | None:
+            if text is None:
+                return None
+            # An answer or a question that comes in a column of its own needs no label.
+            labelled = text if text == given.output or parse(text).valid else f"{label} {text}"
+            return Completion(text=labelled, finished=not given.capped, logprobs=given.logprobs)
+
+        in_words = given.output is not None and parse(given.output).asks
+        asks = in_words if given.asked is None else given.asked
+        # Where `asked` overrules the output, the output is not the turn that was taken.
+        first = turn(given.output) if asks == in_words else None
+        if asks:
+            first = first or turn(given.question or STOCK_QUESTION, ASK)
+            reply = posed.query.recorded_reply
+            after = turn(given.answer) if reply else None
+            turns = {"question": first, "reply": reply, "after_reply": after}
+        else:
+            first = first or turn(given.answer or "")
+            turns = {"direct": turn(given.answer) or first}
+        control = turn(given.self_contained)
+        return self._begun(posed, first=first, control=control, ask_score=given.ask_score, **turns)
+
+    def group_of(self, posed: Posed) -> str:
+        """The group that intervals resample."""
+        return posed.group
+
     # Training.
 
     def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
@@ -135,7 +228,11 @@ class TwoSteps(Questions):
     def next_chat(self, problem: Posed, said: Sequence[str]) -> Chat | None:
         if not said:
             return problem.chat
-        reply = problem.query.recorded_reply
+        reply = (
+            strict_reply(problem.query, said[0])
+            if self.strict_user
+            else problem.query.recorded_reply
+        )
         if len(said) == 1 and parse(said[0]).asks and reply is not None:
             return [*problem.chat, say("assistant", said[0]), say("user", reply)]
         return None
@@ -145,6 +242,9 @@ class TwoSteps(Questions):
         first = parse(said[0])
         right_action = first.valid and first.asks == (problem.query.clarification is not None)
         return (right_action + self.credit(problem.query, said[-1])) / 2
+
+    def asking(self, problem: Posed, said: Sequence[str]) -> tuple[int, bool]:
+        return sum(parse(text).asks for text in said), problem.query.clarification is not None
 
     def _begun(self, posed: Posed, **turns: Any) -> TwoStepTranscript:
         return self.transcript(

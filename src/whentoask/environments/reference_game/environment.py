@@ -1,6 +1,6 @@
 """The reference game for training on rewards: an episode's return weighs all of its turns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from whentoask.core.files import Records
@@ -9,12 +9,13 @@ from whentoask.environments.reference_game.episodes import Episode
 from whentoask.environments.reference_game.game import State
 from whentoask.environments.reference_game.rules import Stakes, View
 from whentoask.models.interface import Chat
+from whentoask.planning.audit import Auditable, Labelled
 from whentoask.training.examples import Playable
 
 TURNS, MOVE_TOKENS = 2.5, 8  # in an episode and in a move, for estimates
 
 
-class ReferenceGame(Playable):
+class ReferenceGame(Playable, Auditable):
     name = "reference_game"
 
     stakes: Stakes
@@ -28,9 +29,17 @@ class ReferenceGame(Playable):
     def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Episode]]:
         return [(episode.id, episode) for episode in Records(file, Episode, at_most)]
 
+    def labelled(self, file: Path) -> Iterator[Labelled]:
+        for episode in Records(file, Episode):
+            shown = prompts.chat(State.of(episode, self.stakes), self.view)[-1]["content"]
+            yield Labelled(episode.id, episode.scene, shown, len(episode.candidates) > 1)
+
     def next_chat(self, problem: Episode, said: Sequence[str]) -> Chat | None:
         state = State.of(problem, self.stakes, said)
         return None if state.over else prompts.chat(state, self.view)
 
     def reward(self, problem: Episode, said: Sequence[str]) -> float:
         return State.of(problem, self.stakes, said).reward(self.stakes.question_cost)
+
+    def asking(self, problem: Episode, said: Sequence[str]) -> tuple[int, bool]:
+        return State.of(problem, self.stakes, said).questions, len(problem.candidates) > 1

@@ -47,6 +47,7 @@ _OVERALL = {
     "tokens_written": mean("Tokens written", "tokens_written", bounds=COUNT),
     "turns": mean("Turns", "turns", bounds=COUNT),
     "invalid_rate": DECISION_METRICS["invalid_rate"],
+    "ask_auroc": DECISION_METRICS["ask_auroc"],
     # Two episodes in three list one candidate, and so give the decision away.
     "accuracy_ambiguous": mean("Accuracy, ambiguous", "correct", _ambiguous),
     "mean_depth_ambiguous": mean("Questions, ambiguous", "questions", _ambiguous, COUNT),

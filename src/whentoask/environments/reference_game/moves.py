@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from whentoask.core.replies import labelled
+
 ASK, ANSWER = "Ask:", "Answer:"
 VISUAL = "visual"  # barred by SIMMC's rules, so it costs a turn and reveals nothing
 
@@ -36,7 +38,6 @@ _TOPICS = {
     "customerReview": r"ratings?|rated|reviews?|stars",
     VISUAL: r"colou?rs?|patterns?|sleeves?|types?|kind of|look like",
 }
-_LABEL = re.compile(r"\b(ask|answer)\**:(.*)", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\d.$])\d{1,6}(?!\.?\d)")
 
 
@@ -60,9 +61,9 @@ def answer(choice: int) -> str:
 
 def parse(text: str) -> Move:
     """The last labelled line counts. Without a label, a number answers and all else asks."""
-    label, said = ([("", text), *_LABEL.findall(text)])[-1]
+    label, said = labelled(text, ["ask", "answer"], last_decides=True)
     number = _NUMBER.search(said)
-    if label.lower() == "answer" or (not label and number and "?" not in said):
+    if label == "answer" or (not label and number and "?" not in said):
         return Move(asks=False, choice=int(number[0]) if number else None)
     topics = (name for name, words in _TOPICS.items() if re.search(rf"\b({words})\b", said, re.I))
     return Move(asks=True, question=next(topics, None))

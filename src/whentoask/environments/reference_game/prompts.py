@@ -29,7 +29,8 @@ INSTRUCTIONS = {
 }
 
 
-def chat(state: State, view: View, instruction: str = INSTRUCTION) -> Chat:
+def chat(state: State, view: View, instruction: str | None = None) -> Chat:
+    instruction = (view.instruction or INSTRUCTION) if instruction is None else instruction
     beliefs = [*(exchange.before for exchange in state.exchanges), state.belief]
     messages = [say("system", instruction)] if instruction else []
     messages.append(say("user", f"{_scene(state.episode, view)}\n{_possible(beliefs[0])}"))

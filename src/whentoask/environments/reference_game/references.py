@@ -14,7 +14,9 @@ from whentoask.environments.reference_game.episodes import Episode
 from whentoask.environments.reference_game.game import State
 from whentoask.environments.reference_game.rules import Stakes
 
-POLICIES = ("never_ask", "ask_once", "rule", "optimal")
+POLICIES = ("never_ask", "ask_once", "blind_script", "rule", "optimal")
+# What a script asks, in turn, while several candidates are possible. It never reads the scene.
+BLIND_SCRIPT = ("price", "left_right", "up_down", "brand")
 EPISODES_PER_BATCH = 200
 
 
@@ -79,6 +81,9 @@ def _question(policy: str, state: State, stakes: Stakes) -> str | None:
     if policy == "optimal":
         left = stakes.max_questions - state.questions
         return solvers.best_play(state.belief, left, stakes.question_cost)[1]
+    if policy == "blind_script":
+        goes_on = len(state.belief.leaders) > 1 and state.may_ask
+        return BLIND_SCRIPT[state.questions] if goes_on else None
     asks = {
         "never_ask": False,
         "ask_once": not state.exchanges,

@@ -24,3 +24,4 @@ class View(Settings):
     history: NonNegativeInt | None = None  # how many earlier utterances; None is all
     described: NonNegativeInt | None = None  # how many candidates; the rest are only numbered
     positions: bool = True  # box centres and relations
+    instruction: str | None = Field(None, exclude_if=lambda text: text is None)  # a user's own

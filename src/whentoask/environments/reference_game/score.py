@@ -45,6 +45,7 @@ class Run(Arm):
 class Contest(BaseModel):
     dataset: str
     game: str
+    cross_fitted: bool  # if so, seeds differ in their episodes, and each needs its own references
     stakes: Stakes
     episodes: Path
     depths: Path
@@ -60,7 +61,8 @@ def score(workspace: Workspace, contests: list[Contest]) -> Statistics:
             for transcript in read_records(run.transcripts, Transcript):
                 outcomes.append(scorer.outcome(run, transcript.episode, transcript.turns))
         # Beside each model, so that they can be compared with its methods.
-        for first in {run.model: run for run in reversed(contest.runs)}.values():
+        firsts = {(run.model, run.seed * contest.cross_fitted): run for run in contest.runs[::-1]}
+        for first in firsts.values():
             for policy in POLICIES:
                 run = first.but(method=policy, variant=contest.game)
                 for episode, reference in scorer.references.items():

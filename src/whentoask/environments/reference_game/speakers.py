@@ -13,7 +13,14 @@ from whentoask.environments.reference_game.play import evaluate
 from whentoask.environments.reference_game.rules import Rules, View
 from whentoask.environments.reference_game.transcripts import Turn
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, continue_from
+from whentoask.models.interface import (
+    Chat,
+    Completion,
+    LanguageModel,
+    Sampling,
+    continue_from,
+    first_words_by_scoring,
+)
 from whentoask.models.source import ModelSource
 
 SURE = 0.6  # the authors' threshold on the likeliest candidate's probability
@@ -41,7 +48,7 @@ class Speaker:
         self.model, self.view, self.sampling, self.baseline = model, view, sampling, baseline
 
     def chat(self, state: State) -> Chat:
-        instruction = prompts.INSTRUCTIONS[self.baseline] if self.baseline else prompts.INSTRUCTION
+        instruction = prompts.INSTRUCTIONS[self.baseline] if self.baseline else None
         return prompts.chat(state, self.view, instruction)
 
     def __call__(self, states: Sequence[State]) -> list[Turn]:
@@ -54,6 +61,10 @@ class Speaker:
             turns = list(map(_turn, continue_from(self.model, chats, openings, self.sampling)))
         for turn in turns:
             turn.seconds = (time.perf_counter() - start) / len(turns)
+        if not self.baseline and self.model.can_steer and not states[0].exchanges:
+            scores = first_words_by_scoring(self.model, chats, [ASK, ANSWER])
+            for turn, (asking, answering) in zip(turns, scores, strict=True):
+                turn.ask_score = asking - answering
         return turns
 
     def _opening(self, state: State) -> str:

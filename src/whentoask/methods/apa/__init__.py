@@ -1,6 +1,6 @@
 """Alignment with perceived ambiguity (Kim et al.), and the baselines that only select otherwise.
 
-A task's options may give another `threshold`, or another rule of `selection`.
+A task's options may give another `threshold`, another rule of `selection`, or `generated` requests.
 """
 
 from functools import partial
@@ -22,7 +22,9 @@ LABEL = Step("predict.label", 1, f"{__name__}.stages:label")
 DEMONSTRATIONS = Step("prepare.apa_demonstrations", 1, f"{__name__}.selection:demonstrations")
 PREFERENCES = Step("prepare.apa_preferences", 1, f"{__name__}.selection:preferences")
 
-SELECTED = 0.3  # of the training questions, for estimates. It depends on how many the model knows.
+# For estimates. A model that knows more answers has more of the training questions selected: these
+# shares are those of the paper's Llama 2 7B, and of SmolLM2-135M in the reference run.
+SELECTED, SELECTED_IF_SMALL, SMALL_PARAMETERS = 0.3, 0.1, 0.2e9
 REWRITE_TOKENS = 16
 
 
@@ -42,25 +44,31 @@ class _Stages:
         policy, sets = Policy(task.model(), player=Assessor()), {"transcripts": self.data}
         assess = self.benchmark.predict("assess", self._labels("assess"), policy, sets)
         self.assessed = assess.output("transcripts.jsonl")
+        size = task.planner.config.models[task.arm.model].parameters
+        self.selected = SELECTED_IF_SMALL if size and size < SMALL_PARAMETERS else SELECTED
 
     def demonstrations(self, rule: str, generated: bool) -> Data:
         if rule == "full_set":
             unused = dict.fromkeys(["perceived", "threshold", "requests"])
             return self._examples(DEMONSTRATIONS, 1, rule=rule, **unused)
-        requests = self._requests() if generated else None
+        requests = self._requests(gold=rule != "apa") if generated else None
         return self._examples(
-            DEMONSTRATIONS, SELECTED, rule=rule, requests=requests, **self._gains()
+            DEMONSTRATIONS, self.selected, rule=rule, requests=requests, **self._gains()
         )
 
     def preferences(self) -> Data:
-        return self._examples(PREFERENCES, SELECTED, requests=self._requests(), **self._gains())
+        return self._examples(
+            PREFERENCES, self.selected, requests=self._requests(), **self._gains()
+        )
 
     def _gains(self) -> dict[str, Any]:
         perceived = self._rewrite(PERCEIVE, 1).output("perceptions.jsonl")
         return {"perceived": perceived, "threshold": self.threshold}
 
-    def _requests(self) -> Given:
-        return self._rewrite(LABEL, SELECTED / 2, **self._gains()).output("requests.jsonl")
+    def _requests(self, gold: bool = False) -> Given:
+        chosen = self._gains() | ({"gold": True} if gold else {})
+        share = 0.5 if gold else self.selected / 2
+        return self._rewrite(LABEL, share, **chosen).output("requests.jsonl")
 
     def _rewrite(self, step: Step, share: float, **arguments: Any) -> Job:
         name, batch = step.name.partition(".")[2], self.benchmark.batch * self.data.items_per_group
@@ -106,7 +114,7 @@ def _tuned(task: Task, rule: str, generated: bool = False) -> Job:
 
 
 def _with_sft(rule: str, generated: bool, task: Task) -> Policy:
-    return task.tuned_policy([_tuned(task, rule, generated)])
+    return task.tuned_policy([_tuned(task, rule, task.options.get("generated", generated))])
 
 
 def _with_dpo(task: Task) -> Policy:
@@ -114,7 +122,7 @@ def _with_dpo(task: Task) -> Policy:
     return dpo.train_on(task, start, _Stages(task).preferences())
 
 
-_method = partial(Method, trains=True, settings_kind=ApaSettings)
+_method = partial(Method, starts_from="direct", trains=True, settings_kind=ApaSettings)
 _OWN_LABELS = [Feature.QUESTIONS, Feature.CLEAR_QUESTIONS]
 _GOLD_LABELS = [*_OWN_LABELS, Feature.DEMONSTRATIONS]
 METHODS = [
@@ -133,6 +141,7 @@ METHODS = [
         Look("APA + DPO", "#AA4499", 230),
         _OWN_LABELS,
         _with_dpo,
+        starts_from="apa_gen",
         check=dpo.check_adapter,
     )
 ]

@@ -100,7 +100,8 @@ def _requests(
 ) -> list[str]:
     if generated:
         texts = {request.question.id: request.text for request in read_records(generated, Request)}
-        return [texts[transcript.item.id] for transcript in transcripts]
+        # A question without one is ambiguous, and the untrained model has already asked about it.
+        return [texts.get(transcript.item.id, transcript.answer) for transcript in transcripts]
     return random.Random(seed).choices(environment.stock_requests, k=len(transcripts))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from whentoask.core.batches import resumable
+from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.questions.cues import chat, complete
 from whentoask.environments.questions.environment import Questions
@@ -50,10 +51,13 @@ def label(
     threshold: float,
     max_new_tokens: int,
     questions_per_batch: int,
+    gold: bool = False,
 ) -> Statistics:
-    """Stage 3 of APA-Gen: write a request for each question that will be trained on."""
+    """Stage 3 of APA-Gen: word a request for each question that APA, or its `gold` label, picks."""
     assessment = Assessment(environment, assessed, workspace.rehearsal)
     chosen = assessment.perceived_as_ambiguous(perceived, threshold)
+    if gold:
+        chosen = [seen for seen in read_records(perceived, Perception) if seen.question.ambiguous]
     speaker = LocalModel.load(model)
 
     def requests(batch: Sequence[Perception]) -> list[Request]:

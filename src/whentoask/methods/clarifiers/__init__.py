@@ -79,7 +79,7 @@ def _has_judge(settings: Any) -> None:
 
 
 _method = partial(Method, needs=[Feature.TOOLS], settings_kind=ClarifierSettings)
-_trained = partial(_method, policy=_with_dapo, trains=True)
+_trained = partial(_method, policy=_with_dapo, starts_from="untrained", trains=True)
 METHODS = [
     _method("no_clarifier", Look("No clarifier", "#994455", 290), policy=lambda _: Policy(None)),
     _method(

@@ -6,7 +6,7 @@ A task's options may give `changes` to BACE's settings, or say that ArCHer's `cr
 from typing import Any
 
 from whentoask.core.step import Step
-from whentoask.environments.reference_game.environment import TURNS
+from whentoask.environments.reference_game.environment import TURNS, ReferenceGame
 from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
 from whentoask.methods.sft import SftSettings, sft
 from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
@@ -17,10 +17,11 @@ from whentoask.planning.workload import Usage
 TRAIN_ARCHER = Step("train.archer", 1, f"{__name__}.archer:train")
 TRAIN_BACE = Step("train.bace", 1, f"{__name__}.bace:train")
 CHOOSE = Step("predict.critic", 1, f"{__name__}.chooser:predict")
+CHOOSE_FIRST = Step("predict.critic_first", 1, f"{__name__}.two_steps:predict")
 
 
 class CriticSettings(SftSettings):
-    archer: ActorCriticTraining
+    archer: ActorCriticTraining = ActorCriticTraining(learning_rate=5e-5)
     bace: CriticTraining = CriticTraining()
     proposals: Proposals = Proposals()
 
@@ -44,14 +45,15 @@ def _archer(task: Task) -> Policy:
 
 def _train(task: Task, step: Step, settings: Any) -> tuple[Job, Data]:
     game, data = task.benchmark.game(task)
+    is_the_game = isinstance(game, ReferenceGame)
+    arena = {"stakes": game.stakes, "view": game.view} if is_the_game else {"environment": game}
     job = task.train(
         step,
         [sft(task)],
         episodes=data.file,
         at_most=data.at_most,
-        stakes=game.stakes,
-        view=game.view,
         settings=settings,
+        **arena,
         **_backbone(task),
     )
     return job, data
@@ -63,7 +65,7 @@ def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> Policy:
     return Policy(
         task.model([sft(task)]),
         trained=True,
-        steps={"play": CHOOSE},
+        steps={"play": CHOOSE, "predict": CHOOSE_FIRST},
         arguments=arguments | _backbone(task),
         replies=2 * task.settings.proposals.samples,
     )
@@ -79,16 +81,17 @@ def _backbone(task: Task) -> dict[str, Any]:
 def _playing(task: Task, data: Data, episodes: float, moves_per_turn: float) -> Usage:
     written = episodes * moves_per_turn * data.reply_tokens
     read = episodes * data.tokens / data.items + written
-    return Usage(episodes * TURNS, read, written, at_once=task.settings.episodes_per_batch)
+    return Usage(episodes * TURNS, read, written, at_once=task.benchmark.batch)
 
 
-_NEEDS = [Feature.CANDIDATES, Feature.DEMONSTRATIONS, Feature.REWARD]
+_NEEDS = [Feature.READINGS, Feature.DEMONSTRATIONS, Feature.REWARD]
 METHODS = [
     Method(
         "archer",
         Look("ArCHer", "#DDCC77", 110),
         _NEEDS,
         _archer,
+        starts_from="sft",
         trains=True,
         settings_kind=CriticSettings,
         check=lambda settings: settings.archer.check_follows(settings.sft, "archer"),
@@ -98,6 +101,7 @@ METHODS = [
         Look("BACE", "#D55E00", 120),
         _NEEDS,
         _bace,
+        starts_from="sft",
         trains=True,
         settings_kind=CriticSettings,
     ),

@@ -6,6 +6,7 @@ the critic is done, so one set of fresh utterances serves both V's target and th
 
 import random
 from collections.abc import Sequence
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -14,15 +15,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from whentoask.core.files import read_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.reference_game.episodes import Episode
-from whentoask.environments.reference_game.game import State
-from whentoask.environments.reference_game.moves import ANSWER, ASK
+from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.environments.reference_game.play import play
 from whentoask.environments.reference_game.rules import Stakes, View
 from whentoask.environments.reference_game.transcripts import Turn
+from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.chooser import Reader
 from whentoask.methods.critics.critic import Learner, Transition, stacked
@@ -37,6 +36,7 @@ from whentoask.training.loop import Policy
 
 ACTOR_GRADIENT_CLIP = 1
 
+State = Any  # the arena's
 Step = tuple[int, list[str]]  # an episode's number, and all that was said up to a transition's end
 
 
@@ -55,13 +55,14 @@ def train(
     cache: Path,
     episodes: Path,
     at_most: int | None,
-    stakes: Stakes,
-    view: View,
     settings: ActorCriticTraining,
+    stakes: Stakes | None = None,
+    view: View | None = None,
+    environment: TwoSteps | None = None,
 ) -> Statistics:
-    reader = Reader(Backbone(model, proposals, seed, cache), view)
-    chosen = list(islice(read_records(episodes, Episode), at_most))
-    trainer = ArcherTrainer(Policy(model, settings, seed), reader, chosen, stakes, settings)
+    reader = Reader(Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment))
+    starts = reader.arena.starts(episodes, at_most)
+    trainer = ArcherTrainer(Policy(model, settings, seed), reader, starts, settings)
     resumed = trainer.fit(Checkpoints(workspace.scratch))
     trainer.policy.save(workspace.out, trainer.curve)
     trainer.learner.critic.save(workspace.out)
@@ -73,12 +74,11 @@ class ArcherTrainer:
         self,
         policy: Policy,
         reader: Reader,
-        episodes: Sequence[Episode],
-        stakes: Stakes,
+        starts: Sequence[State],
         settings: ActorCriticTraining,
     ) -> None:
-        self.policy, self.reader, self.episodes = policy, reader, episodes
-        self.stakes, self.settings = stakes, settings
+        self.policy, self.reader, self.starts = policy, reader, starts
+        self.arena, self.settings = reader.arena, settings
         self.learner = Learner(reader.backbone.hidden_size, "joined", settings.critic_learning_rate)
         named = policy.network.named_parameters()
         self.weights = {name: weight for name, weight in named if weight.requires_grad}
@@ -127,25 +127,25 @@ class ArcherTrainer:
         def speak(states: Sequence[State]) -> list[Turn]:
             # The critic can only value a kind of move that it has seen made.
             exploring = [draw.random() < self.settings.explore for _ in states]
-            openings = [draw.choice((ASK, ANSWER)) if coin else "" for coin in exploring]
+            openings = [draw.choice(self.arena.openings) if coin else "" for coin in exploring]
             chats = [self.reader.chat(state) for state in states]
             said = continue_from(actor, chats, openings, self._sampling(draw))
             return [Turn(said=completion.text) for completion in said]
 
-        numbers = draw.choices(range(len(self.episodes)), k=self.settings.episodes_per_round)
+        numbers = draw.choices(range(len(self.starts)), k=self.settings.episodes_per_round)
         paths = play(speak, [self._state((number, [])) for number in numbers])
         whole = [
             (n, [turn.said for _, turn in path]) for n, path in zip(numbers, paths, strict=True)
         ]
         self.buffer += [(n, said[: end + 1]) for n, said in whole for end in range(len(said))]
         del self.buffer[: -self.settings.buffer]
-        return fmean(self._state(step).reward(self.stakes.question_cost) for step in whole)
+        return fmean(self.arena.reward(self._state(step)) for step in whole)
 
     def _replay(
         self, actor: LocalModel, steps: Sequence[Step], draw: random.Random
     ) -> tuple[list[Transition], list[Continuation]]:
         """The transitions, and the fresh utterances that are their alternatives, in order."""
-        samples, cost = self.settings.samples, self.stakes.question_cost
+        samples, earned = self.settings.samples, self.arena.reward
         states = [self._state((number, said[:-1])) for number, said in steps]
         afters = [self._state(step) for step in steps]
         sampling = self._sampling(draw)
@@ -157,8 +157,8 @@ class ArcherTrainer:
         texts = iter(map(actor.format.decode, replies))
 
         wanted: list[tuple[State, str | None]] = []
-        for state, after in zip(states, afters, strict=True):
-            wanted += [(state, None), (state, after.exchanges[-1].said)]
+        for state, after, (_, said) in zip(states, afters, steps, strict=True):
+            wanted += [(state, None), (state, said[-1])]
             wanted += [(state if after.over else after, None)]
             wanted += [(state, text) for text in islice(texts, samples)]
         rows = self.reader.rows(wanted).unflatten(0, (len(steps), -1))
@@ -166,7 +166,7 @@ class ArcherTrainer:
             Transition(
                 state=read[0],
                 move=read[1],
-                reward=torch.tensor(after.reward(cost) - state.reward(cost)),
+                reward=torch.tensor(float(earned(after) - earned(state))),
                 following=read[2],
                 goes_on=torch.tensor(float(not after.over)),
                 alternatives=read[3:],
@@ -199,7 +199,7 @@ class ArcherTrainer:
             torch.autograd.backward(torch.as_tensor(loss) / len(fresh))
 
     def _state(self, step: Step) -> State:
-        return State.of(self.episodes[step[0]], self.stakes.rules, step[1])
+        return reduce(lambda state, said: state.after(said), step[1], self.starts[step[0]])
 
     def _sampling(self, draw: random.Random) -> Sampling:
         return Sampling(

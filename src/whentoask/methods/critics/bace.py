@@ -8,25 +8,26 @@ import json
 import random
 from collections import deque
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from whentoask.core.files import read_records, write_text
+from whentoask.core.files import write_text
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.reference_game.episodes import Episode
-from whentoask.environments.reference_game.game import State
+from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.chooser import ANSWERING, ASKING, Fork, Reader, branch_values
 from whentoask.methods.critics.critic import Learner, Transition, stacked
 from whentoask.methods.critics.settings import CriticTraining, Proposals
 from whentoask.models.source import ModelSource
+
+State = Any  # the arena's
 
 TRIALS = 2  # of each branch, at each state of the warm start
 EPISODES_AT_ONCE = 16  # few enough for their prompts to stay encoded from one turn to the next
@@ -46,21 +47,22 @@ def train(
     cache: Path,
     episodes: Path,
     at_most: int | None,
-    stakes: Stakes,
-    view: View,
     settings: CriticTraining,
+    stakes: Stakes | None = None,
+    view: View | None = None,
+    environment: TwoSteps | None = None,
 ) -> Statistics:
-    backbone = Backbone(model, proposals, seed, cache)
-    trainer = BaceTrainer(Reader(backbone, view), stakes, settings, seed)
-    curve = trainer.fit(list(islice(read_records(episodes, Episode), at_most)))
+    backbone, arena = Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment)
+    trainer = BaceTrainer(Reader(backbone, arena), settings, seed)
+    curve = trainer.fit(arena.starts(episodes, at_most))
     trainer.learner.critic.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
     return {"rounds": len(curve), "hidden_states_computed": backbone.states_computed}
 
 
 class BaceTrainer:
-    def __init__(self, reader: Reader, stakes: Stakes, settings: CriticTraining, seed: int) -> None:
-        self.reader, self.stakes, self.settings = reader, stakes, settings
+    def __init__(self, reader: Reader, settings: CriticTraining, seed: int) -> None:
+        self.reader, self.arena, self.settings = reader, reader.arena, settings
         # Apart, so that ablations walk the same episodes, and find their states stored.
         self.walk, self.draw = random.Random(f"walk {seed}"), random.Random(f"draw {seed}")
         torch.manual_seed(seed)
@@ -68,9 +70,8 @@ class BaceTrainer:
         self.buffer: deque[tuple[Transition, float]] = deque(maxlen=settings.buffer)
         self.steps = 0
 
-    def fit(self, episodes: Sequence[Episode]) -> list[dict[str, float]]:
+    def fit(self, starts: Sequence[State]) -> list[dict[str, float]]:
         settings = self.settings
-        starts = [State.of(episode, self.stakes.rules) for episode in episodes]
         self._warm_start(starts[: settings.warm_episodes])
         curve = []
         with progress("TD learning", settings.rounds) as reach:
@@ -88,7 +89,7 @@ class BaceTrainer:
         with progress("Warm start", len(starts)) as reach:
             for at in range(0, len(starts), EPISODES_AT_ONCE):
                 for state, trial in self._walk_by_coin(starts[at : at + EPISODES_AT_ONCE]):
-                    (settled if len(state.belief.leaders) == 1 else unsettled).append(trial)
+                    (settled if self.arena.is_settled(state) else unsettled).append(trial)
                 reach(at)
         size = max(len(settled), len(unsettled))
         trials = [
@@ -142,7 +143,7 @@ class BaceTrainer:
                     alternatives=fork.moves if fork.state.may_ask else fork.moves[[ANSWERING] * 2],
                 )
                 self.buffer.append((transition, self._gain(fork.state, end)))
-        return [end.reward(self.stakes.question_cost) for end in ends]
+        return list(map(self.arena.reward, ends))
 
     def _update(self) -> float:
         learner = self.learner
@@ -159,4 +160,4 @@ class BaceTrainer:
         return loss
 
     def _gain(self, before: State, after: State) -> float:
-        return after.reward(self.stakes.question_cost) - before.reward(self.stakes.question_cost)
+        return float(self.arena.reward(after) - self.arena.reward(before))

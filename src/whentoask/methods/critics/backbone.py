@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from whentoask.environments.reference_game.moves import ANSWER, ASK
 from whentoask.methods.critics.settings import Proposals
 from whentoask.methods.critics.store import Store
+from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, continue_from, say
 from whentoask.models.local import LocalModel
 from whentoask.models.source import ModelSource
@@ -21,11 +21,16 @@ _BRANCHES = TypeAdapter(Branches)
 
 
 def propose(
-    model: LanguageModel, chats: Sequence[Chat], settings: Proposals, seed: int
+    model: LanguageModel,
+    chats: Sequence[Chat],
+    labels: tuple[str, str],
+    settings: Proposals,
+    seed: int,
 ) -> list[Branches]:
-    openings = [ASK] * settings.samples + [ANSWER] * settings.samples
+    """`labels` begin a question and an answer."""
+    openings = [label for label in labels for _ in range(settings.samples)]
     # A second move after the first would turn a question into an answer, or the reverse.
-    sampling = Sampling(settings.max_new_tokens, settings.temperature, seed, ("\n", ASK, ANSWER))
+    sampling = Sampling(settings.max_new_tokens, settings.temperature, seed, ("\n", *labels))
     repeated = [chat for chat in chats for _ in openings]
     said = continue_from(model, repeated, openings * len(chats), sampling)
     halves = [said[at : at + settings.samples] for at in range(0, len(said), settings.samples)]
@@ -36,7 +41,9 @@ class Backbone:
     def __init__(
         self, source: ModelSource, settings: Proposals, seed: int, cache: Path | None
     ) -> None:
-        self.model, self.settings, self.seed = LocalModel.load(source), settings, seed
+        model = connect(source)
+        assert isinstance(model, LocalModel)
+        self.model, self.settings, self.seed = model, settings, seed
         self.hidden_size: int = self.model.network.config.hidden_size
         self._proposals = Store(cache and cache / "proposals")
         self._hidden = Store(cache and cache / "hidden")
@@ -49,9 +56,9 @@ class Backbone:
     def states_computed(self) -> int:
         return self._hidden.computed
 
-    def proposals(self, chats: Sequence[Chat]) -> list[Branches]:
+    def proposals(self, chats: Sequence[Chat], labels: tuple[str, str]) -> list[Branches]:
         def compute(missing: list[Chat]) -> NDArray:
-            found = propose(self.model, missing, self.settings, self.seed)
+            found = propose(self.model, missing, labels, self.settings, self.seed)
             return np.array([_BRANCHES.dump_json(branches) for branches in found])
 
         return [

@@ -2,27 +2,25 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.reference_game import prompts
 from whentoask.environments.reference_game.game import State
-from whentoask.environments.reference_game.moves import parse
 from whentoask.environments.reference_game.play import evaluate
 from whentoask.environments.reference_game.rules import Rules, View
 from whentoask.environments.reference_game.transcripts import Turn
+from whentoask.methods.critics.arenas import Arena, GameArena
 from whentoask.methods.critics.backbone import Backbone, Branches, propose
 from whentoask.methods.critics.critic import Critic
-from whentoask.methods.critics.features import features
 from whentoask.methods.critics.settings import Proposals
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat, Completion
+from whentoask.models.interface import Completion
 from whentoask.models.source import ModelSource
 
 ASKING, ANSWERING = 0, 1
@@ -31,13 +29,13 @@ ASKING, ANSWERING = 0, 1
 class Fork(NamedTuple):
     """A state's two branches, and the critic's rows for all three."""
 
-    state: State
+    state: Any
     said: tuple[str, str]
     row: Tensor
     moves: Tensor
     written: Branches
 
-    def after(self, branch: int) -> State:
+    def after(self, branch: int) -> Any:
         return self.state.after(self.said[branch])
 
 
@@ -47,26 +45,28 @@ class Reader:
     def __init__(
         self,
         backbone: Backbone,
-        view: View,
-        proposer: Callable[[Sequence[Chat]], list[Branches]] | None = None,
+        arena: Arena,
+        actor: ModelSource | None = None,
     ) -> None:
-        self.backbone, self.view = backbone, view
-        self.proposer = proposer or backbone.proposals
+        """The frozen model reads the states. It also proposes the moves, unless an `actor` does."""
+        self.backbone, self.arena, self.chat = backbone, arena, arena.chat
+        self.actor = connect(actor) if actor else None
 
-    def chat(self, state: State) -> Chat:
-        return prompts.chat(state, self.view)
-
-    def rows(self, pairs: Sequence[tuple[State, str | None]]) -> Tensor:
+    def rows(self, pairs: Sequence[tuple[Any, str | None]]) -> Tensor:
         """A row for each move in its state, where None stands for the state itself."""
         chats = [self.chat(state) for state, _ in pairs]
         said = [""] * len(pairs) + [text or "" for _, text in pairs]
         before, after = self.backbone.hidden(chats * 2, said).chunk(2)
-        beliefs = [features(state, None if text is None else parse(text)) for state, text in pairs]
+        beliefs = [self.arena.features(state, text) for state, text in pairs]
         return torch.cat([before, after, torch.tensor(beliefs)], dim=1)
 
-    def forks(self, states: Sequence[State], generator: random.Random | None = None) -> list[Fork]:
+    def forks(self, states: Sequence[Any], generator: random.Random | None = None) -> list[Fork]:
         """Return each state's two branches: its likeliest proposals, or else random ones."""
-        written = self.proposer([self.chat(state) for state in states])
+        backbone, chats, labels = self.backbone, list(map(self.chat, states)), self.arena.openings
+        if self.actor:
+            written = propose(self.actor, chats, labels, backbone.settings, backbone.seed)
+        else:
+            written = backbone.proposals(chats, labels)
         # All proposals are read now, while their prompts are still encoded.
         texts = [[reply.text for branch in both for reply in branch] for both in written]
         wanted = [
@@ -75,7 +75,7 @@ class Reader:
         rows = self.rows(wanted).unflatten(0, (len(states), -1))
         forks = []
         for state, both, said, read in zip(states, written, texts, rows, strict=True):
-            question, answer = (_pick(branch, generator) for branch in both)
+            question, answer = (pick(branch, generator) for branch in both)
             answer += len(both[ASKING])
             moves = read[1:][[question, answer]]
             forks.append(Fork(state, (said[question], said[answer]), read[0], moves, both))
@@ -129,17 +129,13 @@ def predict(
     view: View,
     episodes_per_batch: int,
 ) -> Statistics:
-    """The frozen `model` reads the states. It also writes the moves, unless an `actor` does."""
-    reader = Reader(Backbone(model, proposals, seed, cache), view)
-    if actor:
-        writer = connect(actor)
-        reader.proposer = lambda chats: propose(writer, chats, proposals, seed)
+    reader = Reader(Backbone(model, proposals, seed, cache), GameArena(rules, view), actor)
     chooser = Chooser(Critic.load(critic), reader)
     played = evaluate(workspace, chooser, reader.chat, episodes, rules, episodes_per_batch)
     return {"episodes": played, "hidden_states_computed": reader.backbone.states_computed}
 
 
-def _pick(branch: Sequence[Completion], generator: random.Random | None) -> int:
+def pick(branch: Sequence[Completion], generator: random.Random | None) -> int:
     if generator:
         return generator.randrange(len(branch))
     return max(range(len(branch)), key=lambda at: fmean(branch[at].logprobs or [0]))

@@ -38,3 +38,8 @@ def features(state: State, move: Move | None = None) -> list[float]:
         float(feature)
         for feature in (*of_state, *of_question, *of_answer, bool(move and move.asks))
     ]
+
+
+def features_without_a_belief(has_asked: bool, asks: bool) -> list[float]:
+    """Where the readings are not listed, their number would give the label away."""
+    return [0, 0, 0, float(has_asked), float(not has_asked), *[0] * (WIDTH - 6), float(asks)]

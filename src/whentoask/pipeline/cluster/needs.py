@@ -241,7 +241,7 @@ class Estimates:
         calls: dict[str, Traffic] = {}
         for role, source in job.models.items():
             endpoint, usage = source.get("endpoint"), workload.get(role, Usage())
-            if endpoint and endpoint["model"] not in job.servers:
+            if endpoint and endpoint["model"] not in job.servers and not endpoint["python"]:
                 thoughts = usage.calls * THOUGHTS * (endpoint["reasoning_tokens"] or 0)
                 tokens = usage.sent or usage.read, usage.written + thoughts
                 dollars = Price(**endpoint["price"]).of(*tokens) if endpoint["price"] else 0

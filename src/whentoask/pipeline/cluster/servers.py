@@ -8,12 +8,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.guard import guarded
-from whentoask.planning.jobs import Job
+from whentoask.planning.jobs import SERVED, Job
 
 HOST = "127.0.0.1"
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
@@ -31,6 +32,7 @@ def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
             output = job.log.with_suffix(f".server-{len(started) + 1}.log")
             command = command_of(server, model, port, len(gpus[model]))
             environment = QUIET | {"CUDA_VISIBLE_DEVICES": ",".join(gpus[model])}
+            environment |= server.get("environment", {})
             if tools := Path(command[0]).parent.name and Path(command[0]).parent.resolve():
                 environment["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
             log.info("Starting a server for %s, which logs to %s", model, output)
@@ -45,13 +47,13 @@ def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
             os.environ["no_proxy"] = f"{exempt},{HOST}" if exempt else HOST
 
         values = dict(job.values)
-        for role, source in job.models.items():
-            endpoint = dict(source.get("endpoint", {}))
+        for (role, source), key in product(job.models.items(), SERVED):
+            endpoint = dict(source.get(key, {}))
             if endpoint.pop("server", None):
                 url = f"http://{HOST}:{started[endpoint['model']][1]}/v1"
                 endpoint |= {"url": url, "key_variable": None, "price": None}
             if endpoint:
-                values[role] = source | {"endpoint": endpoint, "scratch": str(job.scratch)}
+                values[role] = source | {key: endpoint, "scratch": str(job.scratch)}
         yield values
 
 

@@ -1,0 +1,47 @@
+# What results/reference adds to the laptop scale: more seeds and larger models.
+#   ./reproduce --scale laptop --config config/reference.yaml
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+
+models:
+  SmolLM2-1.7B-Instruct:
+    repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
+    revision: 31b70e2e869a7173562077fd711b654946d38674
+    parameters: 1.7e9
+    studies: [] # only the ladder below
+    precision: int8
+  SmolLM3-3B:
+    repo: HuggingFaceTB/SmolLM3-3B
+    revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
+    parameters: 3.1e9
+    studies: []
+    precision: int8
+
+studies:
+  pacific:
+    most_seeds: {turns_: 1, .: 5}
+    reply_use:
+      more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
+
+  bace:
+    most_seeds: {"^(dpo|archer)/|^grpo/$": 5}
+    # Five test folds cover the 114 scenes that are not in the development fold.
+    cross_fitting: 5
+    folds: {test: {scenes: 23}}
+    methods_on_dev: []
+
+  apa:
+    methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen]
+    most_seeds:
+      "^(apa_fixed|apa_gen|subset_rand)/(generated_requests)?$": 8 # selection crossed with wording
+      full_set|threshold: 1 # ten times the others' cost, and points of a sweep
+      .: 5
+    methods_on_dev: []
+    tests:
+      ambigqa: {questions: 600}
+
+  colorgrid:
+    most_seeds: {.: 5}
+
+  infogain:
+    most_seeds: {.: 5}
+    episodes: null

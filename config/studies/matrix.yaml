@@ -1,0 +1,142 @@
+# A study of our own, so it has claims but no inventory. docs/evidence.md has the rules.
+title: Every method on every benchmark
+trivial_policies_use: direct
+deciding_run: "`whentoask run matrix --scale gpu`, with a model of 4B: about 4 GPU-hours."
+across:
+  yardsticks: [macro_f1]
+  flagship: sft
+
+claims:
+  in3_carries_to_iglu:
+    primary: true
+    statement: A model that has learnt when to ask on IN3 ranks the items of IGLU better than before.
+    measure: {dataset: iglu, method: sft, variant: from_in3, metric: ask_auroc}
+    against: {method: base, variant: ""}
+    comparison: above
+    margin: 0.05
+    nulls: [coin]
+    floor: # both can be learnt at all
+      - {measure: {dataset: in3, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+      - {measure: {dataset: iglu, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+  pacific_carries_to_iglu:
+    statement: A model that has learnt when to ask on PACIFIC ranks the items of IGLU better than before.
+    measure: {dataset: iglu, method: sft, variant: from_pacific, metric: ask_auroc}
+    against: {method: base, variant: ""}
+    comparison: above
+    margin: 0.05
+    nulls: [coin]
+    floor: # both can be learnt at all
+      - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+      - {measure: {dataset: iglu, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+  iglu_carries_to_pacific:
+    statement: A model that has learnt when to ask on IGLU ranks the items of PACIFIC better than before.
+    measure: {dataset: pacific, method: sft, variant: from_iglu, metric: ask_auroc}
+    against: {method: base, variant: ""}
+    comparison: above
+    margin: 0.05
+    nulls: [coin]
+    floor: # both can be learnt at all
+      - {measure: {dataset: iglu, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+      - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+  pacific_carries_to_abgcoqa:
+    statement: A model that has learnt when to ask on PACIFIC ranks the items of Abg-CoQA better than before.
+    measure: {dataset: abgcoqa, method: sft, variant: from_pacific, metric: ask_auroc}
+    against: {method: base, variant: ""}
+    comparison: above
+    margin: 0.05
+    nulls: [coin]
+    floor: # both can be learnt at all
+      - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+      - {measure: {dataset: abgcoqa, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+  ambigqa_carries_to_pacific:
+    statement: A model that has learnt when to ask on AmbigQA ranks the items of PACIFIC better than before.
+    measure: {dataset: pacific, method: sft, variant: from_ambigqa_readings, metric: ask_auroc}
+    against: {method: base, variant: ""}
+    comparison: above
+    margin: 0.05
+    nulls: [coin]
+    floor: # both can be learnt at all
+      - {measure: {dataset: ambigqa_readings, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+      - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
+  sft_beats_shortcuts_on_pacific:
+    statement: On PACIFIC, SFT decides when to ask better than the best shortcut does.
+    measure: {dataset: pacific, method: sft, metric: macro_f1}
+    against: {method: shortcut}
+    comparison: above
+    margin: 0
+    nulls: [coin]
+  sft_beats_shortcuts_on_abgcoqa:
+    statement: On Abg-CoQA, SFT decides when to ask better than the best shortcut does.
+    measure: {dataset: abgcoqa, method: sft, metric: macro_f1}
+    against: {method: shortcut}
+    comparison: above
+    margin: 0
+    nulls: [coin]
+  sft_beats_shortcuts_on_ambigqa:
+    statement: On AmbigQA, SFT decides when to ask better than the best shortcut does.
+    measure: {dataset: ambigqa_readings, method: sft, metric: macro_f1}
+    against: {method: shortcut}
+    comparison: above
+    margin: 0
+    nulls: [coin]
+  sft_beats_shortcuts_on_iglu:
+    statement: On IGLU, SFT decides when to ask better than the best shortcut does.
+    measure: {dataset: iglu, method: sft, metric: macro_f1}
+    against: {method: shortcut}
+    comparison: above
+    margin: 0
+    nulls: [coin]
+  sft_beats_shortcuts_on_in3:
+    statement: On IN3, SFT decides when to ask better than the best shortcut does.
+    measure: {dataset: in3, method: sft, metric: macro_f1}
+    against: {method: shortcut}
+    comparison: above
+    margin: 0
+    nulls: [coin]
+
+departures:
+  one_setting:
+    kind: guess
+    text: >-
+      PACIFIC has the settings of its own study. The other benchmarks share one set, which was not
+      chosen for any of them.
+  no_worlds:
+    kind: departure
+    datasets: iglu
+    text: >-
+      IGLU's instructions are shown without the world of blocks that they refer to. Its test labels
+      are not public, so the folds are cut from its training file, by world.
+  ranked_by_likeness:
+    kind: departure
+    datasets: iglu
+    metrics: [question_mrr]
+    text: >-
+      IGLU's systems rank a bank of questions. Here the model writes a question, and the bank is
+      ranked by likeness to it.
+  no_answers:
+    kind: departure
+    datasets: iglu|in3
+    text: IGLU and IN3 have no answers, so only the decision and the question are scored.
+  partly_model_labelled:
+    kind: fault
+    datasets: in3
+    text: >-
+      A model wrote IN3's tasks, and GPT-4 proposed its labels, which people then adapted. Its test
+      set has only 13 clear tasks. A detail counts as recovered by shared words, not by a judge.
+  one_reading:
+    kind: departure
+    datasets: abgcoqa|ambigqa
+    text: >-
+      The user means one of an ambiguous question's readings, always the same one, and only the
+      answer to that reading counts. In AmbigQA, the reply is that reading's whole question.
+  small_training_file:
+    kind: departure
+    scales: [laptop]
+    datasets: abgcoqa
+    text: Abg-CoQA's validation file is the training set, less the passages that its test file has.
+  no_belief:
+    kind: departure
+    methods: [bace, archer]
+    text: >-
+      Outside the reference game there is no list of candidates, so the critics read the hidden states
+      alone. They learn from GRPO's reward: half for the right action and half for the answer.

@@ -1,0 +1,97 @@
+# %% [markdown]
+# # Every method on every benchmark
+#
+# Each paper tries its method on its own benchmark. This study asks two things that none can:
+# which method to use, and whether asking that is learnt in one place carries to another.
+
+# %% tags=["parameters"]
+source = "../results/reference"
+destination = "../results/report"
+only = ""  # the one exhibit to write
+
+# %%
+from whentoask.environments.questions.quality import QUALITY_METRICS
+from whentoask.report import matrix, plots, tables
+from whentoask.report.evidence import show_audit
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.heat_maps import heat_panels
+from whentoask.report.wording import METHODS, dataset_in_words
+
+paper = Exhibits("matrix", source, destination, only)
+results = paper.results
+overall = paper.metrics[paper.metrics["slice"] == "all"]
+
+# %% [markdown]
+# ## What was found
+#
+# Each claim was written down before the run. It is supported if its whole interval agrees with it,
+# and contradicted if none of it does. It is uninformative if its test could not have failed.
+
+# %%
+paper.show_findings()
+
+# %% [markdown]
+# ## Which method beats a policy that needs no model?
+#
+# A cell is a method's macro F1 of the decision to ask, less that of the best trivial policy on that
+# benchmark. Those policies include a bag-of-words classifier. Blue is a win and red is a loss.
+# A bold number has an interval that leaves out zero. The last column comes from the `bace` study.
+
+# %%
+cells = matrix.margins(results, overall, paper.metrics_of("bace"))
+if len(cells):
+    paper.figure(
+        "margins",
+        heat_panels(plots.per_model(cells), 0, "Benchmark"),
+        cells,
+        "Each method's macro F1 of the decision to ask, less that of the best trivial policy or "
+        "shortcut. Small numbers are the 95% interval, and a bold cell's leaves out zero.",
+    )
+
+# %% [markdown]
+# ## Does asking carry from one benchmark to another?
+#
+# The benchmarks differ widely in how often a question is needed, so a transferred threshold says
+# little. A cell is therefore the AUROC: the chance that the model is readier to ask about an
+# ambiguous item than about a clear one. A coin gets 0.5. Read each column against its first row.
+
+# %%
+for method in results.index.settings["transfer"]:
+    cells = matrix.transfer(results, overall, method)
+    paper.figure(
+        "transfer" if method == "sft" else f"transfer_of_{method}",
+        heat_panels(plots.per_model(cells), 0.5, "Tested on", "Trained on"),
+        cells,
+        f"The AUROC of asking after {METHODS[method]} on one benchmark, tested on each. Small "
+        "numbers are the 95% interval, and a bold cell's leaves out chance.",
+    )
+
+# %% [markdown]
+# ## Each benchmark by its own measures
+#
+# A question is on target if it names something of a gold question, or of a reply, that the request
+# does not. No model judges that. Quality is measured only where a method rightly asked.
+
+# %%
+DECIDING = ["action_accuracy", "macro_f1", "asking_f1", "ask_auroc", "ask_rate"]
+SAYING = [*QUALITY_METRICS, "question_mrr", "final_accuracy", "answer_f1"]
+for dataset in results.main_datasets:
+    rows = overall[(overall["dataset"] == dataset) & (overall["variant"] == "")]
+    rows, title = tables.in_order(rows), dataset_in_words(dataset)
+    paper.by_metric(f"{dataset}_deciding", rows, DECIDING, f"The decision to ask, on {title}.")
+    paper.by_metric(
+        f"{dataset}_questions_and_answers",
+        rows,
+        [name for name in SAYING if name in set(rows["metric"])],
+        f"The questions and any final answers, on {title}. The trivial policies ask one stock "
+        "question, and answer as the untrained model does.",
+    )
+
+# %% [markdown]
+# ## What does a shortcut score?
+#
+# Where a pattern or a bag of words tells the label, a high score says little about understanding.
+
+# %%
+show_audit(paper)
+paper.save()

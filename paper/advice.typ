@@ -1,0 +1,43 @@
+// The table "What to use when". Each line takes the advice that its claim's verdict calls for.
+#import "facts.typ": *
+
+#let line(situation, id, name, supported, contradicted, otherwise) = given(claim(id, name), found => {
+  if found.verdict != "not_run" {
+    let advice = (supported: supported, contradicted: contradicted).at(found.verdict, default: otherwise)
+    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), with #sample(found).])
+  }
+})
+
+#let lines = (
+  line(
+    [Labelled examples of when to ask], "matrix", "sft_beats_shortcuts_on_pacific",
+    [Fine-tune on them, and check the result against a bag of words.],
+    [Fit a bag of words first. It may be all that the labels hold.],
+    [Fit a bag of words first. Fine-tuning has not been shown to beat it.],
+  ),
+  line(
+    [An SFT model, and a little more compute], "pacific", "grpo_improves_the_ranking",
+    [Add GRPO.], [Do not expect a short run of GRPO to find ambiguity better.], [Compare by AUROC before you credit GRPO.],
+  ),
+  line(
+    [Labels from another domain only], "matrix", "in3_carries_to_iglu",
+    [Training on them can help, but set the threshold anew.], [Do not count on them. Label some of your own requests.],
+    [Test on your own requests before you rely on them.],
+  ),
+  line(
+    [Labels, and a choice of which to train on], "apa", "selection_improves_the_ranking_in_domain",
+    [Select by the model's perceived ambiguity.], [Try a random draw first. APA's selection did no better on the benchmark that it trained on.],
+    [Start with a random draw, which costs nothing.],
+  ),
+  line(
+    [A known list of candidates], "bace", "bace_beats_grpo_under_noise",
+    [Use a rule if replies are reliable, and a critic if they are not.],
+    [Compute the best question from the list. A critic adds nothing.],
+    [Start with a rule that computes the best question from the list.],
+  ),
+  line(
+    [An agent that serves users], "infogain", "training_beats_a_constant_question",
+    [Train a clarifier on the information gain.], [Try one fixed question before you train a clarifier.],
+    [Compare any clarifier with one fixed question.],
+  ),
+).filter(found => found != none)

@@ -1,0 +1,64 @@
+// How the prose gets its numbers and verdicts. All come from content.json, which whentoask writes
+// from the result files. A sentence about a result that this run lacks is left out.
+#let content = json("content.json")
+#let study(id) = content.studies.find(one => one.id == id)
+#let settings(id) = study(id).facts.settings
+#let model(id) = study(id).facts.model
+
+// `method` may be "method/variant". The result has `number`, and `text` with the interval.
+#let result(id, dataset, method, metric, slice: "all", of: auto) = if study(id) != none {
+  let (method, variant, ..) = (method + "/").split("/")
+  let key = (dataset, if of == auto { model(id) } else { of }, method, variant, slice, metric)
+  study(id).facts.results.at(key.join("|"), default: none)
+}
+#let claim(id, name) = if study(id) != none { study(id).facts.verdicts.at(name, default: none) }
+#let verdict-of(id, name) = if claim(id, name) != none { claim(id, name).verdict }
+
+// The last argument is a function of the others, and is called only if the run has them all.
+#let given(..arguments) = {
+  let (..values, say) = arguments.pos()
+  if none not in values { say(..values) }
+}
+#let sample(found) = [#found.items items and #found.seeds #if found.seeds == 1 [seed] else [seeds]]
+#let percent(share) = [#calc.round(100 * share)%]
+#let in-words(count) = ("no", "one", "two", "three", "four", "five", "six").at(count, default: str(count))
+
+#let colours = (reproduced: rgb("#00704F"), supported: rgb("#00704F"), contradicted: rgb("#B84A00"))
+#let verdict(word) = text(weight: "bold", fill: colours.at(word, default: luma(85)), word)
+
+// The sentence that a claim's verdict calls for. `whether` completes "We cannot say whether",
+// `quantity` names what was measured, and the reasons complete "because".
+#let says(
+  id, name, whether: none, quantity: none, supported: none, contradicted: none,
+  floor: [the model cannot do the underlying task],
+  ceiling: [there is no room to do better],
+  unchanged: [training did not change what the model does],
+  null: [a policy that lacks the ability in question passes the same test],
+) = given(claim(id, name), found => {
+  let measured = [#quantity is #found.text, against a margin of #found.margin]
+  let reasons = (floor: floor, ceiling: ceiling, unchanged: unchanged, null: null)
+  if found.verdict in ("supported", "contradicted") {
+    [#if found.verdict == "supported" { supported } else { contradicted }: #measured (#verdict(found.word)).]
+  } else if found.verdict == "inconclusive" {
+    [We cannot say whether #whether: #measured (#verdict(found.word)).]
+  } else if found.verdict == "uninformative" {
+    let why = found.why.map(kind => reasons.at(kind)).join([, and ], default: found.reason)
+    [Our test cannot show whether #whether, because #why (#verdict(found.word)).]
+  } else if content.stamp == "" {
+    [We have not tested whether #whether.]
+  }
+  let differing = found.others.filter(((_, word)) => word != found.word)
+  if differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
+})
+
+#let exhibit-of(id, name) = {
+  let exhibits = if id == "across" { content.across } else if study(id) != none { study(id).exhibits } else { () }
+  exhibits.find(one => one.name == name)
+}
+// A notebook's figure, if the run has it, and a reference to it.
+#let shown(id, name, title, placement: auto) = given(exhibit-of(id, name), one => [#figure(
+  layout(room => image(one.file, height: calc.min(measure(image(one.file, width: room.width)).height, 15cm))),
+  caption: [*#title* #one.caption],
+  placement: placement,
+)#label(id + "-" + name)])
+#let see(id, name) = given(exhibit-of(id, name), _ => [ (#ref(label(id + "-" + name)))])

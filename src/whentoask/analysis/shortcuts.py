@@ -1,0 +1,122 @@
+"""Ways to predict the label "should ask" from the surface of a text, fitted on training data.
+
+If one does as well as a model, the benchmark does not show that the model sees any ambiguity.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
+
+FOLDS = 5
+MOST_EXAMPLES, LAST_WORDS = 20_000, 200  # so that any data set is audited in seconds
+LENGTHS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20, 25, 30, 40, 60, 100, 150)
+
+Labels = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+
+
+class Fitted(NamedTuple):
+    rule: str  # in words
+    score: Callable[[Sequence[str]], Scores]  # it asks where this is above zero
+
+
+class Shortcut(NamedTuple):
+    fitted: Fitted
+    macro_f1: float  # on training examples that it was not fitted on
+
+
+def fit_shortcuts(training: pd.DataFrame) -> dict[str, Shortcut]:
+    """Fit each kind, simplest first, to rows with a `text`, a `group` and `should_ask`."""
+    rows = training.head(MOST_EXAMPLES)
+    texts, labels = rows["text"].to_numpy(object), rows["should_ask"].to_numpy(bool)
+    count = min(FOLDS, rows["group"].nunique())
+    folds = list(GroupKFold(count).split(texts, groups=rows["group"])) if count > 1 else []
+    found = {}
+    for name, fit in KINDS.items():
+        asks = np.zeros(len(rows), bool)
+        for taught, tried in folds:
+            asks[tried] = _fitted(fit, texts[taught], labels[taught]).score(texts[tried]) > 0
+        merit = _macro_f1((asks & labels).sum(), asks.sum(), labels)
+        found[name] = Shortcut(_fitted(fit, texts, labels), float(merit))
+    return found
+
+
+def _fitted(fit: Callable[..., Fitted], texts: NDArray, labels: Labels) -> Fitted:
+    return (fit if 0 < labels.sum() < len(labels) else _constant)(texts, labels)
+
+
+def _constant(texts: NDArray, labels: Labels) -> Fitted:
+    asks = labels.mean() > 0.5
+    return Fitted(
+        "always ask" if asks else "never ask", lambda texts: np.full(len(texts), asks - 0.5)
+    )
+
+
+def _pattern(texts: NDArray, labels: Labels) -> Fitted:
+    """The one pattern whose presence, or absence, predicts the label best."""
+    counter = CountVectorizer(analyzer=_patterns, binary=True)
+    present = counter.fit_transform(texts)
+    hits, matches = present.T @ labels.astype(int), np.asarray(present.sum(0))[0]
+    if_present = _macro_f1(hits, matches, labels)
+    if_absent = _macro_f1(labels.sum() - hits, len(labels) - matches, labels)
+    asks_if_present = if_present.max() >= if_absent.max()
+    best = counter.get_feature_names_out()[(if_present if asks_if_present else if_absent).argmax()]
+
+    def score(texts: Sequence[str]) -> Scores:
+        return np.array([(best in _patterns(text)) == asks_if_present for text in texts]) - 0.5
+
+    return Fitted(f"ask {'if' if asks_if_present else 'unless'} it {best}", score)
+
+
+def _bag_of_words(texts: NDArray, labels: Labels) -> Fitted:
+    model = make_pipeline(
+        TfidfVectorizer(analyzer=_grams), LogisticRegression(C=3, class_weight="balanced")
+    )
+    model.fit(texts, labels)
+    return Fitted("logistic regression on words and pairs of words", model.decision_function)
+
+
+def _words(text: str) -> list[str]:
+    """Case and punctuation are left out, since they are accidents of how a file was made."""
+    return re.findall(r"[^\W\d]+|0", re.sub(r"\d+([.,]\d+)*", "0", text.casefold()))[-LAST_WORDS:]
+
+
+def _grams(text: str) -> list[str]:
+    words = _words(text)
+    return words + list(map(" ".join, pairwise(["<start>", *words, "<end>"])))
+
+
+def _patterns(text: str) -> list[str]:
+    """Each completes the words "ask if it". The word 0 stands for any number."""
+    words = _words(text)
+    return [
+        "is any text",
+        *(f"has '{gram}'" for gram in [*words, *map(" ".join, pairwise(words))]),
+        *(f"starts with '{' '.join(words[:size])}'" for size in (1, 2)),
+        *(f"ends with '{' '.join(words[-size:])}'" for size in (1, 2)),
+        *(
+            f"has '{word}' among its last {size} words"
+            for size in (2, 3, 4)
+            for word in words[-size:]
+        ),
+        *(f"has under {size} words" for size in LENGTHS if len(words) < size),
+    ]
+
+
+def _macro_f1(hits: NDArray, asked: NDArray, labels: Labels) -> Scores:
+    """From how many were rightly asked about, and how many were asked about at all."""
+    ambiguous, clear = labels.sum(), (~labels).sum()
+    asking = hits / np.maximum(asked + ambiguous, 1)
+    return asking + (clear - asked + hits) / np.maximum(len(labels) - asked + clear, 1)
+
+
+KINDS = {"constant": _constant, "pattern": _pattern, "bag_of_words": _bag_of_words}

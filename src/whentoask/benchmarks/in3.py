@@ -1,0 +1,36 @@
+"""IN3 (Qian et al., 2024): tasks for an agent, most of them vague, with their missing details."""
+
+from typing import Any
+
+from whentoask.environments.items.reading.layout import Layout
+from whentoask.environments.items.released import Released
+
+EVENTS = ["picnic", "concert", "quiz", "hike", "dinner", "fair", "workshop"]
+
+
+class In3(Released):
+    name = "in3"
+    layout = Layout(
+        columns={
+            "question": "task",
+            "ambiguous": "vague",
+            "clarifying_question": "missing_details.inquiry",
+        }
+    )
+    sizes_of, tokens = {"train": 1_070, "dev": 190, "test": 108}, 40
+
+    def files(self) -> dict[str, str]:
+        return {"train": "in3/train.jsonl", "test": "in3/test.jsonl"}
+
+    @staticmethod
+    def invented(number: int) -> dict[str, Any]:
+        task, vague = f"Plan the {EVENTS[number % len(EVENTS)]} of club {number}", number % 4 > 0
+        details = [{"inquiry": "On which day is it?"}, {"inquiry": "How many guests will come?"}]
+        return {
+            "task": task + ("." if vague else f" for {number + 8} guests on Friday."),
+            "vague": vague,
+            "missing_details": details * vague,
+        }
+
+
+BENCHMARKS = [In3]

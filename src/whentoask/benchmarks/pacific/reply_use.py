@@ -1,0 +1,97 @@
+"""Is the user's reply used? Each ambiguous query is answered with it, and in three other ways.
+
+The clarifying question is the data's own, and the answer is a span, which needs no arithmetic. So
+a wrong answer is down to neither the asking nor the sums.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from whentoask.benchmarks.pacific import prompts
+from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
+from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.core.batches import resumable
+from whentoask.core.files import read_records
+from whentoask.core.shuffle import shuffled
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Versioned
+from whentoask.environments.questions.queries import ANSWER, Posed
+from whentoask.models.connect import connect
+from whentoask.models.interface import Chat, Completion, Sampling, continue_from, say
+from whentoask.models.source import ModelSource
+
+DATASET = "pacific_spans"
+SPANS = ("span", "multi-span")
+_UNIT = re.compile(r"\s*\[?\b(thousand|million|billion|percent)s?\b\]?", re.IGNORECASE)
+
+
+class Attempt(Versioned):
+    dialogue: str
+    query: Query
+    condition: str
+    chat: Chat
+    said: Completion
+
+    @property
+    def is_right(self) -> bool:
+        """By the official match, or by that without units, of which a reply says nothing."""
+        gold = self.query.gold
+        spans = (
+            [_UNIT.sub("", span) for span in gold.answer] if isinstance(gold.answer, list) else []
+        )
+        bare = gold.model_copy(update={"answer": spans, "scale": ""})
+        pairs = [(self.said.text, gold), (_UNIT.sub("", self.said.text), bare)]
+        return any(official_score(*pair)[0] == 1 for pair in pairs)
+
+
+def predict(
+    workspace: Workspace, model: ModelSource, dialogues: Path, max_new_tokens: int, batch: int
+) -> Statistics:
+    every = list(read_records(dialogues, Dialogue))
+    chosen = [dialogue for dialogue in every if any(map(_suits, dialogue.queries))]
+    strangers, speaker = _replies_of_others(chosen), connect(model)
+
+    def attempts(some: Sequence[Dialogue]) -> list[Attempt]:
+        cases = [
+            (posed, *way)
+            for posed in prompts.posed(some)
+            if _suits(posed.query)
+            for way in _ways(posed, strangers[posed.query.id])
+        ]
+        openings = [ANSWER if speaker.can_steer else ""] * len(cases)
+        sampling = Sampling(max_new_tokens, stop=("\n",))
+        said = continue_from(speaker, [chat for *_, chat in cases], openings, sampling)
+        return [
+            Attempt(dialogue=posed.group, query=posed.query, condition=name, chat=chat, said=answer)
+            for (posed, name, chat), answer in zip(cases, said, strict=True)
+        ]
+
+    out = workspace.out / "attempts.jsonl"
+    count = resumable("Answering", chosen, batch, attempts, workspace.scratch, out)
+    return {"attempts": count, **speaker.describe()}
+
+
+def _suits(query: object) -> bool:
+    return (
+        isinstance(query, Query) and bool(query.clarification) and query.gold.answer_type in SPANS
+    )
+
+
+def _ways(posed: Posed, strangers_reply: str) -> Iterator[tuple[str, Chat]]:
+    *asked, reply, _ = posed.exchange
+    yield "true_reply", [*posed.history, *asked, reply]
+    yield "shuffled_reply", [*posed.history, *asked, say("user", strangers_reply)]
+    yield "no_reply", posed.chat
+    yield "self_contained", [*posed.history, say("user", posed.query.self_contained)]
+
+
+def _replies_of_others(dialogues: Sequence[Dialogue]) -> dict[str, str]:
+    """For each query, the next reply that differs from its own, in a fixed random order."""
+    queries = [query for dialogue in dialogues for query in dialogue.queries if _suits(query)]
+    order = shuffled(queries, lambda query: query.id)
+    replies = [str(query.recorded_reply) for query in order]
+    return {
+        query.id: next((other for other in replies[at:] + replies if other != replies[at]), "")
+        for at, query in enumerate(order)
+    }

@@ -1,1 +1,0 @@
-"""A data set of the user's own, in CSV or JSON."""

@@ -1,0 +1,118 @@
+"""`whentoask chat`: talk to an exported model, and see how near it is to asking."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from whentoask.core.errors import UserError
+from whentoask.core.stored import read_stored
+from whentoask.core.terminal import say as show
+from whentoask.environments.questions import cues
+from whentoask.methods.critics.backbone import Backbone
+from whentoask.methods.critics.critic import Critic
+from whentoask.methods.critics.settings import Proposals
+from whentoask.methods.critics.two_steps import values_of_replies
+from whentoask.models.connect import connect
+from whentoask.models.interface import Chat, PromptTooLongError, Sampling, continue_from, say
+from whentoask.models.source import ModelSource
+from whentoask.pipeline.export import POLICY_FILE, Exported
+from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+
+AGAIN = "/new"
+
+
+class Conversation:
+    def __init__(self, folder: Path, context: str = "") -> None:
+        if not (folder / POLICY_FILE).exists():
+            raise UserError(
+                f"{folder} has no {POLICY_FILE}. `whentoask export` makes such a folder."
+            )
+        self.policy = policy = read_stored(folder / POLICY_FILE, Exported)
+        source, self.critic = _source(folder, policy), None
+        self.model = connect(source)
+        if policy.proposals and not policy.critic_reads_a_game:
+            self.backbone = Backbone(source, Proposals(**policy.proposals), policy.arm.seed, None)
+            self.critic = Critic.load(folder)
+        system = f"{policy.manner.system}\n\n{context}".strip()
+        self.start: Chat = [say("system", system)] if system else []
+        self.chat = self.start
+
+    def reply_to(self, words: str) -> tuple[str, str]:
+        """Return the model's reply, and its score for asking in words."""
+        manner, threshold = self.policy.manner, self.policy.threshold
+        chat = self.chat + cues.chat(manner.template, question=words)
+        if self.critic:
+            (question, asking), (answer, answering) = values_of_replies(
+                self.critic, self.backbone, chat
+            )
+            said = question if asking > answering else answer
+            score = f"the critic values asking at {asking:.2f}, and answering at {answering:.2f}"
+        else:
+            odds = self._log_odds(chat)
+            steers = (
+                manner.asking[0] if threshold is not None and odds > threshold else manner.answering
+            )
+            stops = cues.STOPS[:1] if self.policy.plain else ()
+            sampling = Sampling(self.policy.max_new_tokens, stop=stops)
+            said = continue_from(self.model, [chat], [steers * (threshold is not None)], sampling)[
+                0
+            ].text
+            score = f"score for asking {odds:+.2f}, a chance of {1 / (1 + np.exp(-odds)):.0%}"
+            score += "" if threshold is None else f"; it asks above {threshold:+.2f}"
+        self.chat = [*chat, say("assistant", said := said.strip())]
+        return said, score
+
+    def _log_odds(self, chat: Chat) -> float:
+        manner = self.policy.manner
+        openings = [*manner.asking, *filter(None, [manner.answering])]
+        scores = list(map(sum, self.model.score([chat] * len(openings), openings)))
+        asking = np.logaddexp.reduce(scores[: len(manner.asking)])
+        return asking - (scores[-1] if manner.answering else np.log1p(1e-9 - np.exp(asking)))
+
+
+def talk(folder: Path, context: str) -> None:
+    conversation = Conversation(folder, context)
+    policy = conversation.policy
+    show(f"{policy.arm.model}, after {policy.arm.method} on {policy.dataset}.", style="bold")
+    if policy.critic_reads_a_game:
+        show("Its critic needs the state of a game, so here the SFT model decides.")
+    show(f"Type a request. {AGAIN} starts again, and Ctrl-D ends.")
+    while True:
+        try:
+            words = input("> " if sys.stdin.isatty() else "").strip()
+        except (EOFError, KeyboardInterrupt):
+            return
+        if words == AGAIN:
+            conversation.chat = conversation.start
+        elif words:
+            try:
+                said, score = conversation.reply_to(words)
+            except PromptTooLongError:
+                show(f"That is more than the model can read. {AGAIN} starts again.")
+            else:
+                show(said)
+                show(f"({score})", style="dim")
+
+
+def _source(folder: Path, policy: Exported) -> ModelSource:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    options = {"plain": policy.plain, "thinking": policy.thinking, "device": device}
+    if not (folder / ADAPTER_CONFIG).exists():
+        return ModelSource(folder=folder, **options)
+    config = json.loads((folder / ADAPTER_CONFIG).read_bytes())
+    base = Path(config["base_model_name_or_path"])
+    if config["revision"]:
+        download = ModelDownload(
+            config["base_model_name_or_path"], config["revision"], weights=True
+        )
+        if not download.done.exists():
+            download.fetch()
+        base = download.done.parent
+    if not base.is_dir():
+        raise UserError(
+            f"The base model is no longer in {base}. Export with --merge to do without it."
+        )
+    return ModelSource(folder=base, tuned=(folder,), **options)

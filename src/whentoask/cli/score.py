@@ -1,0 +1,106 @@
+"""`whentoask score`: a file of predictions, beside our baselines on the same items."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic
+from whentoask.core.outcomes import write_table as write_outcomes
+from whentoask.core.terminal import say, show_table
+from whentoask.environments.questions.predictions import read_predictions
+from whentoask.pipeline.scoring import NO_MODEL, Split, trivial_policies
+from whentoask.planning.benchmark import Look
+from whentoask.report import chosen, tables
+from whentoask.report.differences import differences, wide_table, write_differences
+from whentoask.report.ledger import read_ledger
+from whentoask.report.outcome_table import OutcomeTable
+from whentoask.report.spreadsheets import write_csv
+from whentoask.report.study_results import StudyResults
+from whentoask.report.summary import metric_rows
+from whentoask.report.wording import LOOKS, METHODS, register
+
+PARTIAL = "partial"  # the variant of a file that lacks some items
+YOUR_COLOUR = "#CC3311"
+ALSO_SHOWN = ("macro_f1", "ask_auroc")
+
+
+def score_file(
+    split: Split, file: Path, to: Path, model: str, partial: bool, sources: Sequence[Path]
+) -> None:
+    if (to / "outcomes").is_dir():
+        raise UserError(f"{to} holds a run's results, which this would replace. Name another --to.")
+    by_seed = read_predictions(file, split.prompts, partial)
+    method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
+    if method not in LOOKS:
+        register(method, Look(method, YOUR_COLOUR, rank=0))
+    own, lack = split.outcomes(by_seed, model, method)
+    count, scale = own["item"].nunique(), split.benchmark.planner.scale
+    if is_partial := count < len(split.prompts):
+        own["variant"] = PARTIAL
+
+    source, baselines = _baselines(own, study, sources)
+    if (model, method) in set(zip(baselines["model"], baselines["method"], strict=True)):
+        raise UserError(f"A baseline is also called {method}, of {model}. Give another --model.")
+    known = set(baselines["method"])
+    policies = trivial_policies(own, None if "shortcut" in known else split.shortcut())
+    trivial = [rows for rows in policies if known.isdisjoint(rows["method"])]
+    outcomes = pd.concat([own, *[baselines] * bool(source), *trivial], ignore_index=True)
+    table = OutcomeTable(study, read_ledger(study), outcomes)
+    metrics = metric_rows(table, scale)
+    with atomic(to / "outcomes.parquet") as draft:
+        write_outcomes(draft, outcomes)
+    write_csv(metrics, to / "metrics.csv")
+
+    scored = set(metrics.loc[metrics["model"] == model].dropna(subset="value")["metric"])
+    shown = [
+        name for name in dict.fromkeys([*split.benchmark.headline, *ALSO_SHOWN]) if name in scored
+    ]
+    selection = chosen.Selection(metrics=shown, variants=["", PARTIAL])
+    rows, stamp = chosen.select(metrics, selection), table.ledger.stamp_at(scale)
+    sample = f"{count:,} of the {len(split.prompts):,}" if is_partial else f"all {count:,}"
+    caption = f"{method} and the baselines, on {sample} items of {split.dataset}."
+    chosen.write_exhibits(rows, to, "scores", caption, stamp or PARTIAL * is_partial)
+    say(f"{caption}{f' This is {stamp}.' * bool(stamp)}", style="bold")
+    _show(wide_table(rows))
+
+    gaps, caption = _gaps(table, own), f"{method} minus each baseline, paired by item."
+    say(caption, style="bold")
+    _show(write_differences(gaps, gaps["metric"].isin(shown), to / "differences", caption, stamp))
+    origin = (
+        f"The baselines are from {source}." if source else "No stored baseline has these items."
+    )
+    for remark in filter(None, [lack, f"Brackets are 95% intervals. {origin}"]):
+        say(remark)
+    say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
+
+
+def _baselines(
+    own: pd.DataFrame, study: str, sources: Sequence[Path]
+) -> tuple[Path | None, pd.DataFrame]:
+    """From the first folder that has any, the main arms that were given all these items."""
+    items = set(own["item"])
+    for source in (folder for folder in sources if (folder / "outcomes" / study).is_dir()):
+        rows = StudyResults(source, study).outcomes
+        rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
+        rows = rows[rows["item"].astype(object).isin(items)]
+        whole = rows.groupby(["model", "method"])["item"].transform("nunique") == len(items)
+        if whole.any():
+            return source, rows[whole]
+    return None, own[:0]
+
+
+def _gaps(table: OutcomeTable, own: pd.DataFrame) -> pd.DataFrame:
+    lines, several = [], len({arm[1] for arm in list(table.arms)[1:]} - {NO_MODEL}) > 1
+    for dataset, model, method, variant in list(table.arms)[1:]:
+        name = METHODS[method] + f" ({model})" * (several and model != NO_MODEL)
+        labels = {"dataset": dataset, "model": model, "method": method, "name": name}
+        theirs = table.rows(dataset, model, method, variant)
+        lines += [labels | found for found in differences(own, theirs, table.metrics)]
+    gaps = pd.DataFrame(lines)
+    return tables.in_order(gaps).assign(name=gaps["name"])
+
+
+def _show(table: pd.DataFrame) -> None:
+    show_table(list(table.columns), table.to_numpy().tolist())

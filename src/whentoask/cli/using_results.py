@@ -1,0 +1,270 @@
+"""The commands that read stored results. None of them runs a job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from whentoask.cli.options import Name, Scale, Sources, Studies, pairs
+from whentoask.core.errors import UserError, explain_import_error, install, invalid, unknown
+from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.pipeline.experiments import folder_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from whentoask.report.chosen import Selection
+
+Study = Annotated[str, typer.Argument(help="Such as pacific.")]
+Model = Annotated[str | None, typer.Option(help="By default, the first.")]
+Dataset = Annotated[str | None, typer.Option(help="By default, the main one.")]
+Variant = Annotated[str, typer.Option(help="A sweep point or ablation.")]
+Seed = Annotated[int | None, typer.Option(help="By default, the first.")]
+Where = Annotated[Path, typer.Option(help="Where results/ is.")]
+
+
+Spec = Annotated[Path | None, typer.Argument(help="A YAML file with any of these options.")]
+OneStudy = Annotated[str | None, typer.Option(help="Needed if the results have several.")]
+Datasets = Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")]
+Methods = Annotated[list[str] | None, typer.Option(help="Likewise. Each may be METHOD/VARIANT.")]
+Others = Annotated[list[str] | None, typer.Option(help="Likewise.")]
+Part = Annotated[str | None, typer.Option("--slice", help="Such as ambiguous.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=TEXT", help="May be repeated.")]
+
+
+def report(
+    studies: Studies = None,
+    source: Annotated[
+        list[Path] | None, typer.Option("--from", help="A folder with outcomes/.")
+    ] = None,
+    to: Annotated[Path, typer.Option(help="Where to write.")] = RESULTS / "report",
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="STUDY[/EXHIBIT]", help="Redraw just this, such as pacific/figure_1."),
+    ] = None,
+) -> None:
+    """Rebuild tables, figures and the paper from stored outcomes. Needs no model or network."""
+    folder = _one(source) or REFERENCE
+    if only and studies:
+        raise UserError("Give studies, for a paper of them, or --only, but not both.")
+
+    from whentoask.report.build import build_report, redraw
+    from whentoask.report.terminal import print_results
+
+    if only:
+        print(*redraw(folder, to, only), sep="\n")
+    else:
+        build_report(folder, to, studies or ())
+        print_results(to, shown_as=to)
+
+
+def show(
+    study: Study,
+    method: Annotated[str | None, typer.Option(help="Leave it out to list the choices.")] = None,
+    part: Annotated[str, typer.Option("--slice", help="Such as ambiguous.")] = "all",
+    failures: Annotated[bool, typer.Option("--failures", help="Only what went wrong.")] = False,
+    model: Model = None,
+    dataset: Dataset = None,
+    variant: Variant = "",
+    seed: Seed = None,
+    item: Annotated[str | None, typer.Option(help="Only the item with this id.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many items. 0 shows all.")] = 5,
+    scale: Scale = "demo",
+    name: Name = None,
+    directory: Where = Path(),
+    source: Sources = None,
+) -> None:
+    """Show the transcripts behind a number, with their prompts, settings and log."""
+    from whentoask.cli import show as showing
+    from whentoask.report.study_results import StudyResults
+
+    results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
+    if method is None:
+        showing.print_choices(results)
+        return
+    arm = {"method": method, "variant": variant, "dataset": dataset, "model": model, "seed": seed}
+    wanted = arm | {"slice": None if part == "all" else part, "item": item}
+    showing.print_items(results, showing.select(results, wanted), failures, limit)
+
+
+def compare(
+    first: Annotated[str, typer.Argument(help="An experiment's name, `default`, or a folder.")],
+    second: Annotated[str, typer.Argument(help="Likewise. Differences are this less the first.")],
+    study: Annotated[list[str] | None, typer.Option(help="By default, all that both have.")] = None,
+    to: Annotated[Path, typer.Option(help="Where to write.")] = RESULTS / "comparison",
+    scale: Scale = "demo",
+    directory: Where = Path(),
+) -> None:
+    """Give the paired differences between two experiments, and the settings that differ."""
+    from whentoask.cli.compare import compare as compare_them
+
+    compare_them(first, second, directory / RESULTS / scale, study or (), to)
+
+
+def figure(
+    to: Annotated[Path, typer.Option(help="A .pdf, .svg or .png file.")],
+    spec: Spec = None,
+    source: Sources = None,
+    study: OneStudy = None,
+    datasets: Datasets = None,
+    methods: Methods = None,
+    models: Others = None,
+    metrics: Others = None,
+    part: Part = None,
+    label: Labels = None,
+    kind: Annotated[str | None, typer.Option(help="dots or bars.")] = None,
+    width: Annotated[
+        str | None, typer.Option(help="Such as acl-column or neurips, or inches.")
+    ] = None,
+    grey: Annotated[bool | None, typer.Option("--grey", "--gray", help="No colour.")] = None,
+) -> None:
+    """Draw the methods and metrics that you choose, for a paper of your own."""
+    from whentoask.report.chosen import write_figure
+
+    lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
+    options = {"study": study, "slice": part, "kind": kind, "width": width, "grey": grey}
+    write_figure(*_chosen(source, spec, lists, label, options), to)
+
+
+def table(
+    to: Annotated[Path, typer.Option(help="A .tex, .md or .csv file.")],
+    spec: Spec = None,
+    source: Sources = None,
+    study: OneStudy = None,
+    datasets: Datasets = None,
+    methods: Methods = None,
+    models: Others = None,
+    metrics: Others = None,
+    part: Part = None,
+    label: Labels = None,
+    caption: str | None = None,
+    digits: Annotated[int | None, typer.Option(help="After the point. By default 2.")] = None,
+    percent: Annotated[bool | None, typer.Option("--percent", help="Multiply by 100.")] = None,
+    intervals: Annotated[bool | None, typer.Option(help="By default they are shown.")] = None,
+) -> None:
+    """Write a table of the methods and metrics that you choose, for a paper of your own."""
+    from whentoask.report.chosen import write_table
+
+    lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
+    options = {"study": study, "slice": part, "caption": caption, "digits": digits}
+    options |= {"percent": percent, "intervals": intervals}
+    write_table(*_chosen(source, spec, lists, label, options), to)
+
+
+def export(
+    study: Study,
+    method: Annotated[str, typer.Option(help="Such as sft.")],
+    to: Annotated[Path, typer.Option(help="The folder to write.")],
+    merge: Annotated[bool, typer.Option("--merge", help="Whole weights, not an adapter.")] = False,
+    base: Annotated[Path | None, typer.Option(help="The base model, if it has moved.")] = None,
+    model: Model = None,
+    dataset: Dataset = None,
+    variant: Variant = "",
+    seed: Seed = None,
+    scale: Scale = "demo",
+    name: Name = None,
+    directory: Where = Path(),
+    source: Sources = None,
+) -> None:
+    """Write a trained model for transformers, PEFT or vLLM, with its prompt and a model card."""
+    from whentoask.cli.show import select
+    from whentoask.core.stored import Arm
+    from whentoask.report.study_results import StudyResults
+
+    results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
+    wanted = {"method": method, "variant": variant, "dataset": dataset, "model": model}
+    row = select(results, wanted | {"seed": seed}).iloc[0]
+    with _needing_torch():
+        from whentoask.pipeline.export import export as write
+
+    write(results, row["dataset"], Arm(**row[list(Arm.model_fields)]), to, merge, base)
+    print(f"{row['model']}, after {method} with seed {row['seed']}, is in {to}.")
+    print("Its README.md says how to load it.")
+
+
+def chat(
+    folder: Annotated[Path, typer.Argument(help="What `whentoask export` wrote.")],
+    context: Annotated[Path | None, typer.Option(help="A passage or table to talk about.")] = None,
+) -> None:
+    """Talk to an exported model, and see its score for asking."""
+    from whentoask.core.sheets import read_text
+
+    passage = read_text(context) if context else ""
+    with _needing_torch():
+        from whentoask.cli.chat import talk
+
+    talk(folder, passage)
+
+
+def requests(
+    model: Annotated[str, typer.Argument(help="The listener.")],
+    source: Annotated[Path, typer.Option("--from", help="Such as results/laptop.")],
+    to: Annotated[Path, typer.Option(help="The workbook to write.")] = Path("requests.xlsx"),
+) -> None:
+    """Export a colour-grid listener's requests, with their images, for a person to reply to."""
+    from whentoask.environments.grids.worksheet import export
+    from whentoask.report.study_results import StudyResults
+
+    results = StudyResults(source, "colorgrid")
+    if model not in (models := results.index.settings["models"]):
+        raise UserError(unknown("listener", model, models))
+    count = export(results.run_files("transcripts.jsonl", model=model), to)
+    print(f"{count} requests are in {to}. Fill it in, and name it under studies.colorgrid.replies.")
+
+
+def _one(sources: list[Path] | None) -> Path | None:
+    if len(set(sources or ())) > 1:
+        raise UserError(
+            "Give --from once. To set two results side by side, use `whentoask compare`."
+        )
+    return sources[0] if sources else None
+
+
+def _chosen(
+    sources: list[Path] | None,
+    spec: Path | None,
+    lists: dict[str, list[str] | None],
+    labels: list[str] | None,
+    options: dict[str, Any],
+) -> tuple["pd.DataFrame", "Selection"]:
+    """The rows that a file and the command line choose. The command line has the last word."""
+    import pandas as pd
+
+    from whentoask.core.yaml_files import read_yaml
+    from whentoask.report.chosen import Selection, select
+    from whentoask.report.loaded import Results
+
+    values = read_yaml(spec) if spec else {}
+    values |= {key: value for key, value in options.items() if value is not None}
+    values |= {
+        key: [name.strip() for part in given for name in part.split(",")]
+        for key, given in lists.items()
+        if given
+    }
+    if labels:
+        values["labels"] = dict(values.get("labels") or {}) | {
+            name: texts[-1] for name, texts in pairs("--label", labels).items()
+        }
+    try:
+        wanted = Selection.model_validate(values)
+    except ValidationError as error:
+        raise invalid(spec or "The command", error) from None
+    metrics = pd.concat([Results(folder).metrics for folder in sources or [REFERENCE]])
+    return select(metrics.drop_duplicates(ignore_index=True), wanted), wanted
+
+
+@contextmanager
+def _needing_torch() -> Iterator[None]:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        yield
+    except ImportError as error:
+        raise UserError(f"{explain_import_error(error)} {install('train')}") from None
+
+
+COMMANDS = [report, show, compare, figure, table, export, chat, requests]

@@ -1,0 +1,152 @@
+"""The rows of a user's file, in any format that people release, with each value as it was typed."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.sheets import (
+    MOST_ROWS,
+    TOO_WIDE,
+    as_heading,
+    check_size,
+    read_sheet,
+    read_text,
+)
+
+JSON = (".jsonl", ".ndjson", ".json")
+MOST_BROKEN_LINES = 100
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")  # so that one array reads like lines
+
+
+class Entry(NamedTuple):
+    line: int
+    values: dict[str, Any]  # by heading
+    problem: str = ""
+    unit: str = "line"  # or "row", where the file has no lines to point at
+
+    @property
+    def place(self) -> str:
+        return f"{self.unit} {self.line}"
+
+
+def read_entries(
+    path: Path, required: Collection[str], optional: Collection[str], under: str | None = None
+) -> list[Entry]:
+    """Read every row. In JSON they may lie `under` a key, which is found if it is the only one."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in JSON:
+        return _unwrapped(path, list(_objects(path)), required, under)
+    if suffix == ".parquet":
+        return numbered(_parquet(path), path)
+    if suffix in (".xls", ".ods"):
+        raise UserError(f'Save {path} as .xlsx, or as "CSV UTF-8".')
+    if suffix in (".yaml", ".yml"):
+        raise UserError(f"{path} looks like a config. Check it with: whentoask plan --config FILE")
+    rows = read_sheet(path, required, optional)
+    return [Entry(row.line, row.cells, TOO_WIDE * row.too_wide) for row in rows]
+
+
+def numbered(rows: Iterable[Any], source: object) -> list[Entry]:
+    entries = []
+    for number, row in enumerate(rows, 1):
+        if number > MOST_ROWS:
+            raise UserError(f"{source} has over {MOST_ROWS:,} rows.")
+        is_object = isinstance(row, dict)
+        values = {as_heading(str(key)): value for key, value in row.items()} if is_object else {}
+        entries.append(Entry(number, values, "it has no named fields" * (not is_object), "row"))
+    return entries
+
+
+def look_up(values: Any, path: str) -> Any:
+    """Follow a dotted path. Where it leads through a list, the result is a list."""
+    if isinstance(values, list):
+        return [look_up(value, path) for value in values]
+    if not isinstance(values, dict):
+        return None
+    if path in values:
+        return values[path]
+    first, _, rest = path.partition(".")
+    inner = next((value for key, value in values.items() if as_heading(key) == first), None)
+    return look_up(inner, rest) if rest else inner
+
+
+def paths_in(values: Any, within: str = "", depth: int = 4) -> Iterator[str]:
+    """Yield the dotted path of each field, and of each field inside it."""
+    for inner in values[:3] if isinstance(values, list) else [values]:
+        for key, value in inner.items() if isinstance(inner, dict) and depth else ():
+            yield (path := within + as_heading(key))
+            yield from paths_in(value, f"{path}.", depth - 1)
+
+
+def _unwrapped(
+    path: Path, entries: list[Entry], required: Collection[str], under: str | None
+) -> list[Entry]:
+    if len(entries) != 1 or entries[0].problem:
+        return entries
+    whole = entries[0].values
+    if not under and all(look_up(whole, name) is not None for name in required):
+        return entries
+    fields = {name: look_up(whole, name) for name in paths_in(whole, depth=2)}
+    lists = [name for name, value in fields.items() if _is_rows(value)]
+    if under and as_heading(under) not in lists:
+        raise UserError(f"{path}: {unknown('key with rows', under, lists)}")
+    lists = [as_heading(under)] if under else [name for name in lists if "." not in name] or lists
+    if len(lists) > 1:
+        raise UserError(f"{path} has rows under several keys. Choose with --rows {'|'.join(lists)}")
+    return numbered(fields[lists[0]], path) if lists else entries
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _parquet(path: Path) -> list[dict[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    check_size(path)
+    try:
+        if pq.read_metadata(path).num_rows > MOST_ROWS:
+            raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
+        return pq.read_table(path).to_pylist()
+    except pa.ArrowException as error:
+        raise UserError(f"{path} is not a sound Parquet file: {error}") from None
+
+
+def _objects(path: Path) -> Iterator[Entry]:
+    text = read_text(path)
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_by_heading
+    )
+    end, start, line, broken = 0, 0, 1, 0
+    for _ in range(MOST_ROWS + 1):
+        before, start = start, _BETWEEN_OBJECTS.match(text, end).end()  # type: ignore[union-attr]
+        if start == len(text):
+            return
+        line += text.count("\n", before, start)
+        try:
+            values, end = decoder.raw_decode(text, start)
+            problem = "" if isinstance(values, dict) else "it is not a JSON object"
+        except json.JSONDecodeError as error:
+            problem = f"it is not valid JSON ({error.msg})"
+        except (ValueError, RecursionError) as error:
+            problem = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+        yield Entry(line, {} if problem else values, problem)
+        if problem:
+            end, broken = text.find("\n", start) + 1 or len(text), broken + 1
+        if broken == MOST_BROKEN_LINES:
+            yield Entry(line, {}, "the rest was not read, since so much of it is broken")
+            return
+    raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
+
+
+def _by_heading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if (heading := as_heading(key)) in values:
+            raise ValueError(f"it has the key {key!r} twice")
+        values[heading] = value
+    return values

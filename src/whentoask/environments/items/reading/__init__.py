@@ -1,0 +1,1 @@
+"""From a data set as it was released to items in three splits."""

@@ -1,0 +1,75 @@
+"""A model grades the final answers. Its verdicts are model-labelled."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from whentoask.core.batches import resumable
+from whentoask.core.files import read_records
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Versioned
+from whentoask.environments.questions.queries import parse
+from whentoask.environments.questions.two_steps import TwoSteps
+from whentoask.models.connect import connect
+from whentoask.models.interface import Chat, Sampling, say
+from whentoask.models.source import ModelSource
+
+ANSWERS_PER_BATCH = 256
+
+
+class Judgement(Versioned):
+    """A model's verdict on one answer to one query."""
+
+    query: str
+    answer: str
+    output: str
+    correct: bool | None  # None if the output is neither yes nor no
+
+
+def judge(
+    workspace: Workspace, model: ModelSource, environment: TwoSteps, transcripts: Path
+) -> Statistics:
+    grader = connect(model)
+    answers = {
+        (transcript.query.id, answer.text): (transcript.query, answer.text)
+        for transcript in read_records(transcripts, environment.transcript)
+        for answer in (transcript.direct, transcript.after_reply, transcript.control)
+        if answer and is_an_answer(answer.text) and environment.reference(transcript.query)
+    }
+
+    def request(query: Any, answer: str) -> Chat:
+        case = f"Question: {query.self_contained}\nReference: {environment.reference(query)}"
+        return [
+            say("user", f"{environment.prompt('judge')}\n\n{case}\nAnswer: {parse(answer).body}")
+        ]
+
+    def grade(batch: Sequence[tuple[Any, str]]) -> list[Judgement]:
+        outputs = grader.generate([request(*pair) for pair in batch], Sampling(max_new_tokens=8))
+        return [
+            Judgement(query=query.id, answer=answer, output=out.text, correct=_verdict(out.text))
+            for (query, answer), out in zip(batch, outputs, strict=True)
+        ]
+
+    out = workspace.out / "judgements.jsonl"
+    count = resumable(
+        "Judging", [*answers.values()], ANSWERS_PER_BATCH, grade, workspace.scratch, out
+    )
+    return {"answers": count, "labels": "model-labelled", **grader.describe()}
+
+
+def is_an_answer(said: str) -> bool:
+    """A question or a blank is wrong without a judge, which might well pass it."""
+    reply = parse(said)
+    return bool(reply.body) and not reply.asks
+
+
+def read_verdicts(file: Path | None) -> dict[tuple[str, str], bool | None]:
+    """By the query's id and the answer."""
+    judgements = read_records(file, Judgement) if file else ()
+    return {(judgement.query, judgement.answer): judgement.correct for judgement in judgements}
+
+
+def _verdict(text: str) -> bool | None:
+    word = re.match(r"\W*(yes|no)\b", text, re.IGNORECASE)
+    return word[1].lower() == "yes" if word else None

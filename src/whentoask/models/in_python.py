@@ -1,0 +1,65 @@
+"""Models whose replies a user's Python code writes."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from whentoask.core.errors import UserError
+from whentoask.core.step import Statistics
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
+
+Writer = Callable[[list[Chat], Sampling], Sequence[str]]
+
+
+class Model:
+    """What a prompting method is handed."""
+
+    def __init__(self, model: LanguageModel, sampling: Sampling) -> None:
+        self._model, self._sampling = model, sampling
+
+    def reply(
+        self,
+        chats: Sequence[Chat],
+        temperature: float = 0,
+        seed: int = 0,
+        max_new_tokens: int | None = None,
+    ) -> list[str]:
+        """Reply to each chat, all in one batch. Repeat a chat to draw several samples of it."""
+        tokens = max_new_tokens or self._sampling.max_new_tokens
+        how = replace(self._sampling, temperature=temperature, seed=seed, max_new_tokens=tokens)
+        return [completion.text for completion in self._model.generate(chats, how)]
+
+
+class InPython:
+    """It has no probabilities, and cannot be given its opening words."""
+
+    can_steer = False
+
+    def __init__(self, name: str, write: Writer) -> None:
+        self.name, self.write = name, write
+
+    def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
+        copies = [[dict(message) for message in chat] for chat in chats]  # which it may change
+        texts = list(self.write(copies, sampling)) if chats else []
+        if len(texts) != len(chats) or not all(isinstance(text, str) for text in texts):
+            raise UserError(f"{self.name} must give one text for each chat, not {texts!r:.200}.")
+        return [Completion(text=text, finished=True).cut_at(sampling.stop) for text in texts]
+
+    def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
+        raise UserError(f"{self.name} gives no probabilities, which this method needs.")
+
+    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
+        return [[-math.inf] * len(words) for _ in chats]
+
+    def describe(self) -> Statistics:
+        return {"written_by": self.name}
+
+
+def as_model(policy: Any) -> Any:
+    """A function or object that takes a chat and returns a reply, or a class of such objects."""
+    if hasattr(policy, "as_model"):  # a plug-in that knows better
+        return policy.as_model()
+    reply = policy() if isinstance(policy, type) else policy
+    name = getattr(policy, "__name__", type(policy).__name__)
+    return InPython(name, lambda chats, _: list(map(reply, chats)))

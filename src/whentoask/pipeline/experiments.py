@@ -1,0 +1,54 @@
+"""Experiments of one scale, which keep their outcomes and reports apart and share their runs."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic, write_text
+from whentoask.core.layout import PROJECT
+from whentoask.core.stored import Index, read_stored
+from whentoask.core.terminal import say
+
+NAMED, TO_RUNS = "named", "../.."
+KEPT = "kept-"  # begins the name of an experiment that nobody named
+
+
+def folder_of(results: Path, name: str | None) -> Path:
+    if name and not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,59}", name, re.ASCII):
+        raise UserError(
+            f"--name {name!r} will name a folder. Use letters, digits, `-`, `_` and `.`"
+        )
+    return results / NAMED / name if name else results
+
+
+def indexes(results: Path) -> Iterator[Index]:
+    """The index of each study of every experiment."""
+    for pattern in ("outcomes/*/index.json", f"{NAMED}/*/outcomes/*/index.json"):
+        yield from (read_stored(path, Index) for path in results.glob(pattern))
+
+
+def origin_of(overrides: Path | None) -> str:
+    """Stands for a config file, whatever its content and without showing its path."""
+    if not overrides:
+        return ""
+    path = overrides.resolve()
+    place = path.relative_to(PROJECT) if path.is_relative_to(PROJECT) else path
+    stem = re.sub(r"[^\w.-]", "_", path.stem, flags=re.ASCII)[:40]
+    return f"{stem}-{hashlib.sha256(bytes(place)).hexdigest()[:4]}"
+
+
+def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
+    """Before outcomes are replaced by those of another config file, give them a name."""
+    with suppress(UserError):  # there are none, or they are damaged
+        index = read_stored(outcomes / "index.json", Index)
+        if index.origin != origin and not index.rehearsal:
+            name = KEPT + (index.origin or "default")
+            with atomic(folder_of(results, name) / "outcomes" / outcomes.name) as draft:
+                shutil.copytree(outcomes, draft, ignore=shutil.ignore_patterns("*.key"))
+                moved = index.model_copy(update={"root": TO_RUNS})
+                write_text(draft / "index.json", moved.model_dump_json(indent=1) + "\n")
+            say(f"The earlier outcomes of {outcomes.name} are kept, under the name {name}.")

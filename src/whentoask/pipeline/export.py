@@ -1,0 +1,189 @@
+"""A trained model as a folder that transformers, PEFT and vLLM load as it is."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import atomic, share, write_text
+from whentoask.core.layout import PAPER
+from whentoask.core.stored import Arm, Run, Versioned
+from whentoask.models.chat import format_of
+from whentoask.models.loading import load_network, tuning_of
+from whentoask.models.source import ModelSource
+from whentoask.planning.benchmark import Manner
+from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.report.ledger import Measure
+from whentoask.report.markup import as_markdown, markdown
+from whentoask.report.study_results import StudyResults
+from whentoask.report.transcripts import maker_of, runs_of
+from whentoask.report.wording import METHODS, with_interval
+from whentoask.studies.registry import STUDIES
+from whentoask.training.examples import UNTRAINED
+
+POLICY_FILE = "policy.json"
+CRITIC_FILES = "critic.*"
+
+
+class Exported(Versioned):
+    """What a policy needs besides its weights."""
+
+    study: str
+    dataset: str
+    arm: Arm
+    manner: Manner
+    plain: bool
+    thinking: bool
+    max_new_tokens: int
+    threshold: float | None  # it asks where its score is above this. None leaves it to the model.
+    proposals: dict[str, Any] | None  # if a critic chooses between a question and an answer
+    critic_reads_a_game: bool = False  # if so, it can choose only inside the reference game
+
+
+def export(
+    results: StudyResults,
+    dataset: str,
+    arm: Arm,
+    to: Path,
+    merge: bool,
+    base_folder: Path | None = None,
+) -> None:
+    if to.exists() and any(to.iterdir()) and not (to / POLICY_FILE).exists():
+        raise UserError(f"{to} is not empty, and is no earlier export. Name a new folder.")
+    arguments = _evaluation(results, dataset, arm)
+    model = arguments.get("clarifier") or arguments["model"]
+    if arguments.get("actor"):
+        raise UserError("This variant needs two models at once. Export archer and sft apart.")
+    tuned = [_folder(results, output) for output in model["tuned"]]
+    source = ModelSource(
+        folder=_base(tuned[0], str(model["folder"]), base_folder),
+        tuned=tuple(tuned),
+        plain=model["plain"],
+        thinking=model["thinking"],
+    )
+    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
+    threshold = results.manifest(scoring).statistics.get(
+        f"threshold of {arm.model}, seed {arm.seed}"
+    )
+    manner = STUDIES[results.study].manner(results.index.settings, dataset)
+    assert manner is not None
+    policy = Exported(
+        study=results.study,
+        dataset=dataset,
+        arm=arm,
+        manner=manner,
+        plain=source.plain,
+        thinking=source.thinking,
+        max_new_tokens=arguments.get("max_new_tokens")
+        or results.index.settings.get("max_new_tokens", 64),
+        threshold=threshold if (arm.method, arm.variant) == ("sft", "") else None,
+        proposals=arguments.get("proposals"),
+        critic_reads_a_game="critic" in arguments and "view" in arguments,
+    )
+    with atomic(to) as draft:
+        base = _write_weights(source, str(model["folder"]), draft, merge)
+        format_of(source).save(draft, policy.max_new_tokens)
+        for file in (
+            _folder(results, arguments["critic"]).glob(CRITIC_FILES) if policy.proposals else ()
+        ):
+            shutil.copyfile(file, draft / file.name)
+        write_text(draft / POLICY_FILE, policy.model_dump_json(indent=1) + "\n")
+        write_text(
+            draft / "README.md", _card(results, policy, base, (draft / ADAPTER_CONFIG).exists())
+        )
+        share(draft)
+
+
+def _evaluation(results: StudyResults, dataset: str, arm: Arm) -> dict[str, Any]:
+    """The arguments of a run that tested this policy, which say all that it is made of."""
+    for run in runs_of(results, dataset, arm):
+        arguments = results.manifest(run).arguments
+        model = arguments.get("clarifier") or arguments.get("model")
+        if (
+            run.labels.get("method") == arm.method
+            and isinstance(model, dict)
+            and model.get("tuned")
+        ):
+            return arguments
+    raise UserError(
+        f"{arm.method} trains no language model for {arm.model}, so there is nothing to export."
+    )
+
+
+def _folder(results: StudyResults, output: str) -> Path:
+    run: Run | None = maker_of(results, output)
+    if not run or not (folder := results.root / run.folder).is_dir():
+        raise UserError(
+            f"The weights are not in {results.root / 'runs'}. Only a run leaves them there."
+        )
+    if (folder / UNTRAINED).exists():
+        raise UserError("This method found nothing to train on, so there is nothing to export.")
+    return folder
+
+
+def _base(tuned: Path, origin: str, given: Path | None) -> Path:
+    """The base model's folder: where it was fetched to, or else where the adapter says."""
+    directory, places = tuned.resolve().parents[5], [given] if given else []
+    if repo := _on_the_hub(origin):
+        places.append(directory / ModelDownload(*repo, weights=True).done.parent)
+    if (tuned / ADAPTER_CONFIG).exists():
+        places.append(
+            directory / json.loads((tuned / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
+        )
+    for folder in (folder for folder in places if (folder / "config.json").exists()):
+        return folder.resolve()
+    raise UserError("The base model is not where training had it. Name its folder with --base.")
+
+
+def _on_the_hub(origin: str) -> tuple[str, str] | None:
+    """The repository and the commit, if that is how keys know a model."""
+    found = re.fullmatch(r"([\w./-]+)@([0-9a-f]{40})", origin)
+    return (found[1], found[2]) if found else None
+
+
+def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> str | None:
+    """Return the base model's name on the Hub, if it has one. `origin` is how keys know it."""
+    repo, revision = _on_the_hub(origin) or ("", "")
+    tunings = list(map(tuning_of, source.tuned))
+    if merge or "full" in tunings:
+        load_network(source, merged=True).save_pretrained(to)
+        return repo or None
+    shutil.copytree(
+        source.tuned[-1],
+        to,
+        ignore=shutil.ignore_patterns("manifest.json", "curve.json", CRITIC_FILES, ".*"),
+    )
+    config = json.loads((to / ADAPTER_CONFIG).read_bytes())
+    base = {
+        "base_model_name_or_path": repo or str(source.folder),
+        "revision": revision if repo else None,
+    }
+    write_text(to / ADAPTER_CONFIG, json.dumps(config | base, indent=1, sort_keys=True))
+    return repo or None
+
+
+def _card(results: StudyResults, policy: Exported, base: str | None, is_adapter: bool) -> str:
+    arm, lines = policy.arm, []
+    for name in STUDIES[results.study].benchmark.headline:
+        measure = Measure(
+            dataset=policy.dataset, method=arm.method, variant=arm.variant, metric=name
+        )
+        rows = results.rows_of(arm.model, measure)
+        found = results.estimate_on(rows[rows["seed"] == arm.seed], measure)
+        lines.append([results.metrics[name].label, with_interval(found.value, *found.interval())])
+    caption = f"On {rows['item'].nunique():,} test items of {policy.dataset}, with 95% intervals."
+    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(PAPER), trim_blocks=True)
+    pages.filters["text"] = markdown
+    return pages.get_template("model_card.md").render(
+        dict(policy),
+        method=METHODS[arm.method],
+        base=base,
+        is_adapter=is_adapter,
+        scale=results.index.scale,
+        scores=as_markdown(pd.DataFrame(lines, columns=["Metric", "This model"]), caption),
+    )

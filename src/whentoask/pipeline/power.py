@@ -1,0 +1,57 @@
+"""The smallest effect that each claim's test could find in a planned run."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from whentoask.analysis.metrics import RATE
+from whentoask.analysis.power import Noise, of_a_fair_coin
+from whentoask.core.layout import REFERENCE
+from whentoask.pipeline.plan import Plan
+from whentoask.report.spreadsheets import read_csv
+from whentoask.studies.study import METHODS
+
+
+class Detectable(NamedTuple):
+    study: str
+    claim: str
+    items: float
+    seeds: int
+    effect: float  # as a distance from the margin; NaN if nothing says how noisy the measure is
+    is_measured: bool  # whether the noise is the reference run's, and not a fair coin's
+    published: float  # the least such distance among the paper's models
+
+
+def detectable_effects(plan: Plan) -> Iterator[Detectable]:
+    """Yield an estimate for each claim whose methods and data set are in the plan."""
+    stored = REFERENCE / "claims.csv"
+    pilots = {
+        (row.study, row.claim): Noise(row.n_items, row.item_error, row.seed_spread)
+        for row in (read_csv(stored).itertuples() if stored.exists() else ())
+        if row.item_error > 0 and row.verdict not in ("not_run", "uninformative")
+    }
+    for name, study in plan.studies.items():
+        settings, ledger = study.checked, study.ledger
+        sizes = {key: size for one in study.benchmarks for key, size in one.sizes().items()}
+        planned = {(job.labels.get("method"), job.labels.get("variant")) for job in study.jobs}
+        for key, claim in ledger.claims.items():
+            items = sizes.get(claim.measure.dataset or ledger.dataset or next(iter(sizes)))
+            arms = [
+                (part.method, part.variant) for part in claim.measures if part.method in METHODS
+            ]
+            if not items or not {arm for arm in arms if arm[1] != "uncalibrated"} <= planned:
+                continue
+            trained = [arm for arm in arms if METHODS[arm[0]].trains]
+            seeds = min(
+                (len(settings.seeds_of(*arm, plan.config.seeds)) for arm in trained), default=1
+            )
+            noise = pilots.get((name, key))
+            if not noise and study.benchmarks[0].metrics[claim.measure.metric].bounds == RATE:
+                noise = of_a_fair_coin(len(claim.measures))
+            effect = noise.detectable(items, seeds, ledger.level_of(claim)) if noise else math.nan
+            fold = abs if claim.comparison == "within" else float
+            gaps = [abs(fold(value) - claim.margin) for value in claim.published.values()]
+            is_measured = (name, key) in pilots
+            yield Detectable(
+                name, key, items, seeds, effect, is_measured, min(gaps, default=math.nan)
+            )

@@ -1,0 +1,105 @@
+"""Another program's predictions as outcomes, by the very code that scores our own."""
+
+import pkgutil
+import random
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from whentoask.core.errors import UserError
+from whentoask.core.outcomes import as_frame, read_outcomes
+from whentoask.environments.questions.benchmark import QuestionBenchmark
+from whentoask.environments.questions.environment import Decision, Questions
+from whentoask.environments.questions.predictions import Prediction
+from whentoask.environments.questions.quality import QuestionQuality
+from whentoask.environments.questions.runs import Run
+from whentoask.pipeline.named import Named
+from whentoask.planning import audit
+
+NO_MODEL = "no model"
+# The columns that need no final answer: first those that need no words at all.
+OF_THE_DECISION = ["study", "dataset", "model", "method", "variant", "seed", "item", "group"]
+OF_THE_DECISION += ["slice", "slices", "should_ask", "asked", "questions", "ask_score"]
+OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "valid", "capped", "confidence"]
+
+
+class Split:
+    """One split of a benchmark whose items can be handed to another program."""
+
+    def __init__(self, named: Named, name: str) -> None:
+        if not isinstance(benchmark := named.benchmark, QuestionBenchmark):
+            raise UserError(
+                f"{benchmark.name} is interactive, so no file can hold a policy's turns. Give the "
+                "policy as a model, with `python` or `endpoint`: see docs/your-method.md."
+            )
+        self.named, self.benchmark = named, benchmark
+        self.environment: Questions = benchmark.environment
+        self.dataset = named.dataset if name == "test" else f"{named.dataset}_{name}"
+        self.file: Path = named.made(benchmark.split(name, named.dataset).file)
+        self.prompts = self.environment.prompts_of(self.file)
+
+    def second_prompts(self, given: Mapping[str, Prediction]) -> dict:
+        """The prompts that follow these first turns, where the user has a reply."""
+        return self.environment.follow_ups(self.file, given)
+
+    def outcomes(
+        self, by_seed: Mapping[int, Mapping[str, Prediction]], model: str, method: str
+    ) -> tuple[pd.DataFrame, str]:
+        """Return the outcomes, and a sentence on what could not be scored, if anything."""
+        score, found, lack = pkgutil.resolve_name(self.benchmark.outcome), [], self._lack(by_seed)
+        for seed, given in by_seed.items():
+            arm = {"model": model, "method": method, "variant": "", "seed": seed}
+            run = Run(**arm, environment=self.environment, sets={self.dataset: self.file})
+            # To leave out an answer after a question is to get it wrong, not to skip the item.
+            silent = (given[name] for name in self.second_prompts(given) if not given[name].answer)
+            whole = dict(given) | {one.id: one.model_copy(update={"answer": ""}) for one in silent}
+            for transcript in self.environment.transcribed(self.file, whole):
+                one = given[transcript.item.id]
+                found.append(
+                    score(run, self.dataset, transcript, Decision(one.asked, one.ask_score))
+                )
+        rows = as_frame(found).assign(study=self.named.study)
+        if lack:
+            every = (one for given in by_seed.values() for one in given.values())
+            has_words = any(one.output or one.question for one in every)
+            rows = _blanked(rows, OF_THE_DECISION + OF_THE_WORDS * has_words)
+        return rows, lack
+
+    def shortcut(self) -> pd.Series | None:
+        """Whether the audit's best shortcut asks, by item. Only a test split has one."""
+        if self.dataset != self.named.dataset or not (job := self.named.audit()):
+            return None
+        decisions = read_outcomes(self.named.made(job) / audit.FILE)
+        return decisions[decisions["best"]].set_index("item")["asked"]
+
+    def _lack(self, by_seed: Mapping[int, Mapping[str, Prediction]]) -> str:
+        every = [one for given in by_seed.values() for one in given.values()]
+        if all(one.output is None and one.answer is None for one in every):
+            return "No row has an `output` or an `answer`, so no answer is scored."
+        replied = [given[name] for given in by_seed.values() for name in self.second_prompts(given)]
+        if replied and all(one.answer is None for one in replied):
+            return (
+                "No row that asks has an `answer`, so no answer is scored. `whentoask items "
+                "--after FILE` writes the prompts with the user's replies."
+            )
+        return ""
+
+
+def trivial_policies(rows: pd.DataFrame, shortcut: pd.Series | None) -> Iterator[pd.DataFrame]:
+    """The decisions that need no model, on the items of these outcomes."""
+    items = _blanked(rows.drop_duplicates("item"), OF_THE_DECISION)
+    rate = items["should_ask"].mean()
+    coin = [random.Random(f"{item} 0").random() < rate for item in items["item"]]
+    decisions = {"never_ask": False, "always_ask": True, "random_ask": coin}
+    if shortcut is not None:
+        decisions["shortcut"] = items["item"].map(shortcut)
+    for method, asks in (decisions | {"oracle": items["should_ask"]}).items():
+        labels = {"model": NO_MODEL, "method": method, "variant": "", "seed": 0}
+        policy = items.assign(**labels, asked=asks, questions=asks, ask_score=float("nan"))
+        yield policy.astype({"asked": "boolean", "questions": int})
+
+
+def _blanked(rows: pd.DataFrame, kept: list[str]) -> pd.DataFrame:
+    nowhere = pd.Series(False, rows.index)
+    return rows.assign(**{name: rows[name].where(nowhere) for name in rows if name not in kept})

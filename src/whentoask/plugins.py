@@ -1,0 +1,83 @@
+"""What a plug-in imports. docs/your-method.md has an example of each kind.
+
+Each decorator names its plug-in after the function, and leaves that function as it is.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from whentoask.core.plugin_files import reference_to
+from whentoask.environments.questions.users import Asked, FunctionUser
+from whentoask.methods import grpo
+from whentoask.models.in_python import InPython, Model
+from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.planning.benchmark import Feature, Look, Policy, Task, look_of
+from whentoask.planning.jobs import function_argument
+from whentoask.planning.method import Method
+from whentoask.planning.plugin import DECLARATION, Declaration, ItemRows, SimulatedUser
+from whentoask.training.examples import Episode
+
+__all__ = ["Asked", "Episode", "Model", "benchmark", "method", "prompt", "reward", "user"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def reward(function: Function) -> Function:
+    """A reward for GRPO, which takes an `Episode` and returns a number."""
+
+    def policy(task: Task) -> Policy:
+        return grpo.trained(task, reward=function_argument(reference_to(function)))
+
+    look = _look(function, "GRPO, ")
+    return _declared(function, replace(grpo.GRPO, name=function.__name__, look=look, policy=policy))
+
+
+def method(function: Function) -> Function:
+    """A prompting method, which takes a `Model` and a list of chats, and replies to each."""
+    return _prompting(function, function)
+
+
+def prompt(function: Function) -> Function:
+    """Another prompt: a function from the text of each chat's first message to a new text."""
+
+    def reply(model: Model, chats: list[Chat]) -> list[str]:
+        for first, *_ in chats:
+            first["content"] = function(first["content"])
+        return model.reply(chats)
+
+    return _prompting(function, reply)
+
+
+def user(function: Function) -> Function:
+    """A simulated user, which takes what it was `Asked` and returns its reply, or None."""
+    vars(function)["as_model"] = partial(FunctionUser, function)
+    return _declared(function, SimulatedUser(function.__name__, reference_to(function)))
+
+
+def benchmark(function: Function) -> Function:
+    """A benchmark: a function that yields rows with the columns of a user's data file."""
+    return _declared(function, ItemRows(function.__name__, reference_to(function)))
+
+
+def _prompting(function: Function, reply: Callable[[Model, list[Chat]], list[str]]) -> Function:
+    def write(model: LanguageModel, chats: list[Chat], sampling: Sampling) -> list[str]:
+        return reply(Model(model, sampling), chats)
+
+    def policy(task: Task) -> Policy:
+        return Policy(task.model() | {"wrapper": function_argument(reference_to(function))})
+
+    name = function.__name__
+    vars(function)["around"] = lambda model: InPython(name, partial(write, model))
+    return _declared(function, Method(name, _look(function), [Feature.DIALOGUE], policy))
+
+
+def _look(function: Callable, prefix: str = "") -> Look:
+    words = prefix + function.__name__.replace("_", " ")
+    return look_of(function.__name__)._replace(label=words[0].upper() + words[1:])
+
+
+def _declared(function: Function, declaration: Declaration) -> Function:
+    setattr(function, DECLARATION, declaration)
+    return function

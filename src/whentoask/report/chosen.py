@@ -1,0 +1,189 @@
+"""A figure or a table of whichever rows of metrics.csv a user chooses, for a paper of their own."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_hex
+from matplotlib.patches import Patch
+from pydantic import BeforeValidator, Field
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.files import write_text
+from whentoask.core.schema import Settings
+from whentoask.planning.benchmark import Look
+from whentoask.planning.config import Word
+from whentoask.report import markup, plots
+from whentoask.report.across import LABELS
+from whentoask.report.differences import wide_table
+from whentoask.report.ledger import read_ledger
+from whentoask.report.saving import save_drawing, save_one
+from whentoask.report.spreadsheets import write_csv
+from whentoask.report.style import VENUES, Drawing, Size, use_style
+from whentoask.report.wording import LOOKS, METHODS, NOTHING, register
+from whentoask.studies.registry import STUDIES
+
+HATCHES = ["", "////", "....", "xxxx"]
+MOST_PANELS, MOST_LINES = 24, 60
+Names = Annotated[
+    list[Word], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class Selection(Settings):
+    """Each list also gives the order. An empty one takes the usual choice."""
+
+    study: str | None = None
+    datasets: Names = Field(default_factory=list)
+    models: Names = Field(default_factory=list)
+    methods: Names = Field(default_factory=list)  # each may be "method/variant"
+    metrics: Names = Field(default_factory=list)
+    variants: Names = Field(default_factory=lambda: [""])  # of the methods that name none
+    slice: str = "all"
+    labels: dict[Word, Word] = Field(default_factory=dict)  # for any of those names
+    caption: str = ""
+
+    kind: Literal["dots", "bars"] = "dots"
+    width: Word = "page"  # a venue, or inches
+    grey: bool = False
+
+    digits: int = Field(2, ge=0, le=6)
+    percent: bool = False
+    intervals: bool = True
+
+
+def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
+    """The chosen rows in order, each with the `name` of its line and the `label` of its column."""
+    studies = list(metrics["study"].unique())
+    for name in wanted.datasets[:1] if not wanted.study else ():
+        studies = list(metrics.loc[metrics["dataset"] == name, "study"].unique()[:1]) or studies
+    if not wanted.study and len(studies) > 1:
+        raise UserError(f"Choose a --study: {', '.join(studies)}.")
+    study = wanted.study or studies[0]
+    rows, benchmark = _having(metrics, "study", [study]), STUDIES[study].benchmark
+    main = read_ledger(study).main_among(rows["dataset"]) or rows["dataset"].unique()
+    rows = _having(rows, "dataset", wanted.datasets or main)
+    rows = _having(_having(rows, "slice", [wanted.slice]), "model", wanted.models)
+    usual = [name for name in benchmark.headline if name in set(rows["metric"])]
+    rows = _having(rows, "metric", wanted.metrics or usual)
+
+    for method in rows["method"].unique():
+        register(method)
+    rows = rows.assign(arm=(rows["method"] + "/" + rows["variant"]).str.removesuffix("/"))
+    usual = rows[rows["variant"].isin(wanted.variants)].sort_values(
+        "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
+    )
+    rows = _having(rows, "arm", wanted.methods or usual["arm"].unique(), "method")
+
+    def words(column: str, usual: dict[str, str]) -> pd.Series:
+        return rows[column].map(lambda name: wanted.labels.get(name) or usual.get(name, name))
+
+    variant = (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
+    name = words("arm", {}).where(
+        rows["arm"].isin(wanted.labels), words("method", METHODS) + variant
+    )
+    # A model is named only where two have the same method.
+    alike = rows.groupby(name)["model"].transform("nunique") > 1
+    label = words("metric", LABELS | {key: one.label for key, one in benchmark.metrics.items()})
+    if rows["dataset"].nunique() > 1:
+        label = words("dataset", {}) + (": " + label if rows["metric"].nunique() > 1 else "")
+    rows = rows.assign(name=name.mask(alike, name + " (" + words("model", {}) + ")"), label=label)
+    if rows.duplicated(["name", "label"]).any():
+        raise UserError("Two of the chosen results have the same names. Give them other labels.")
+    return rows.sort_values(["arm_order", "model_order", "dataset_order", "metric_order"])
+
+
+def figure_of(rows: pd.DataFrame, wanted: Selection) -> Drawing:
+    names, labels = list(rows["name"].unique()), _labels(rows)
+    if len(labels) > MOST_PANELS or len(names) > MOST_LINES:
+        raise UserError(f"A figure takes up to {MOST_PANELS} panels and {MOST_LINES} lines.")
+    use_style()
+    greys = [to_hex((shade, shade, shade)) for shade in np.linspace(0.25, 0.9, len(names))]
+    for at, name in enumerate(names):  # each line becomes a method, in the order that was chosen
+        own = LOOKS[rows.loc[rows["name"] == name, "method"].iloc[0]].colour
+        colour = own if not wanted.grey else greys[at] if wanted.kind == "bars" else "#000000"
+        register(f"line {at}", Look(name, colour, 2000 + at))
+    rows = rows.assign(method=[f"line {names.index(name)}" for name in rows["name"]])
+    if wanted.kind == "dots":
+        return plots.dot_panels({label: rows[rows["label"] == label] for label in labels}, "")
+    bars = plots.bar_panels({"": rows}, "label", {label: label for label in labels}, "")
+    hatches = dict(zip(greys, cycle(HATCHES), strict=False)) if wanted.grey else {}
+
+    def hatched(size: Size) -> plots.Figure:
+        figure = bars(size)
+        for patch in figure.findobj(Patch):
+            if hatch := hatches.get(to_hex(patch.get_facecolor())):
+                patch.set(hatch=hatch, edgecolor="black", linewidth=0.3)
+        return figure
+
+    return hatched
+
+
+def table_of(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
+    def number(value: float) -> str:
+        return f"{value * (100 if wanted.percent else 1):z.{wanted.digits}f}"
+
+    cells = [
+        NOTHING
+        if np.isnan(row.value)
+        else number(row.value) + f" [{number(row.low)}, {number(row.high)}]" * wanted.intervals
+        for row in rows.itertuples()
+    ]
+    return wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
+
+
+def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
+    save_one(figure_of(rows, wanted), _size(wanted.width), to, _stamp(rows))
+
+
+def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
+    table, stamp = table_of(rows, wanted), _stamp(rows)
+    usual = f"Results on {', '.join(rows['dataset'].unique())}."
+    usual += " Brackets are 95% intervals." * wanted.intervals
+    caption = f"{stamp.capitalize()}. " * bool(stamp) + (wanted.caption or usual)
+    if to.suffix == ".csv":
+        write_csv(table, to)
+    elif to.suffix == ".md":
+        write_text(to, markup.as_markdown(table, caption))
+    elif to.suffix == ".tex":
+        write_text(to, markup.as_latex(table, caption, f"tab:{to.stem}"))
+    else:
+        raise UserError(f"--to {to}: a table is written as .tex, .md or .csv.")
+
+
+def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
+    """The rows as a table and a figure, in every format and size of the report's own."""
+    markup.write_table(table_of(rows, Selection()), folder / "tables" / name, caption)
+    save_drawing(figure_of(rows, Selection()), folder / "figures" / name, stamp)
+
+
+def _having(rows: pd.DataFrame, column: str, names: Iterable[str], kind: str = "") -> pd.DataFrame:
+    """The rows with these names, or with any if there are none, and each name's place."""
+    present = list(rows[column].unique())
+    order = list(dict.fromkeys(names)) or present
+    for name in (name for name in order if name not in present):
+        raise UserError(unknown(kind or column, name, present))
+    rows = rows[rows[column].isin(order)]
+    return rows.assign(**{f"{column}_order": rows[column].map(order.index)})
+
+
+def _labels(rows: pd.DataFrame) -> list[str]:
+    return list(rows.sort_values(["dataset_order", "metric_order"])["label"].unique())
+
+
+def _stamp(rows: pd.DataFrame) -> str:
+    ledger = read_ledger(rows["study"].iloc[0])
+    return next(filter(None, map(ledger.stamp_at, rows["scale"].unique())), "")
+
+
+def _size(width: str) -> Size:
+    try:
+        inches = VENUES.get(width.lower()) or float(width.lower().removesuffix("in"))
+    except ValueError:
+        raise UserError(f"{unknown('width', width, VENUES)}, or a number of inches.") from None
+    if not 2 <= inches <= 20:
+        raise UserError("A figure's width must be from 2 to 20 inches.")
+    return Size.of_width(inches)

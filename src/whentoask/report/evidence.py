@@ -1,0 +1,95 @@
+"""The exhibits by which a reader can judge any study's results. Each notebook ends with them."""
+
+import pandas as pd
+
+from whentoask.report import across, plots, tables
+from whentoask.report.audit import CAPTION, audit_table
+from whentoask.report.exhibits import Exhibits
+from whentoask.report.study_results import StudyResults
+from whentoask.report.wording import METHODS
+from whentoask.studies.registry import STUDIES
+
+WITHOUT_THRESHOLD = {
+    "ask_auroc": "AUROC",
+    "matched_f1": "F1 at the true rate",
+    across.AREA: "Area over random",
+}
+MOST_CURVES = 6
+
+
+def show_audit(paper: Exhibits) -> None:
+    if (decisions := paper.results.audit) is not None:
+        table = audit_table(decisions, paper.results.statistics(step="audit")[0])
+        paper.table("audit", table.rename(columns={"Data set": "Setting"}), pd.DataFrame(), CAPTION)
+
+
+def show_evidence(paper: Exhibits) -> None:
+    results = paper.results
+    show_audit(paper)
+    overall = tables.in_order(paper.metrics.query("slice == 'all'"))
+    overall["name"] += (", " + overall["variant"].str.replace("_", " ")).replace(", ", "")
+    for dataset in results.main_datasets:
+        prefix = f"{dataset}_" * (len(results.main_datasets) > 1)
+        rows = overall[overall["dataset"] == dataset]
+        _show_scores(paper, prefix, dataset, rows[rows["variant"] == ""])
+        swept = rows[rows["method"].isin(rows.loc[rows["variant"].str.contains("="), "method"])]
+        swept = swept[swept["variant"].str.contains("=|^$")]
+        caption = "The sweep. A line without settings has the first value of each list."
+        paper.by_metric(f"{prefix}sweep", swept, STUDIES[results.study].benchmark.headline, caption)
+        changed = rows[rows["metric"] == across.CHANGED]
+        paper.by_method(
+            f"{prefix}what_training_changed",
+            changed,
+            {"Items that went otherwise": changed["metric"] == across.CHANGED},
+            "The share of items whose outcome differs from that of the policy that training "
+            "started from. A method that changed nothing has not been tested.",
+        )
+
+
+def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame) -> None:
+    shown = {
+        name: title for name, title in WITHOUT_THRESHOLD.items() if name in set(rows["metric"])
+    }
+    paper.by_method(
+        f"{prefix}without_a_threshold",
+        rows,
+        tables.columns_by(rows, "metric", shown),
+        f"How well each method's score for asking ranks the items of {dataset}, whatever its "
+        "threshold. F1 is that of asking about as many as are ambiguous. The area is the gain in "
+        "final accuracy over asking at random, averaged over all rates of asking.",
+    )
+    areas = rows[rows["metric"] == across.AREA].sort_values("value", ascending=False, kind="stable")
+    if len(areas):
+        drawn = areas.groupby("model", sort=False).head(MOST_CURVES)
+        points = pd.concat(
+            _curves(paper.results, dataset, str(model), list(own["method"]))
+            for model, own in drawn.groupby("model", sort=False)
+        )
+        paper.figure(
+            f"{prefix}accuracy_against_asking",
+            plots.tradeoff_panels(plots.per_model(points)),
+            points,
+            f"Final accuracy on {dataset} as each method asks about more of its highest scores. "
+            "Only the decision is the method's: the words are those of the trivial policies. The "
+            "oracle first asks where that helps.",
+        )
+
+
+def _curves(results: StudyResults, dataset: str, model: str, methods: list[str]) -> pd.DataFrame:
+    """Each method's curve as a mean over its seeds, and the two bounds on the largest sample."""
+    scored = {
+        method: list(across.scored_branches(results, results.rows(dataset, model, method)))
+        for method in METHODS
+        if method in methods
+    }
+    widest = [both for both, _ in max(scored.values(), key=lambda seeds: len(seeds[0][1]))]
+    scored["random_ask"] = [(both, 0 * both.benefit) for both in widest]
+    scored["oracle"] = [(both, both.benefit) for both in widest]
+    curves = pd.DataFrame(
+        {
+            method: sum(both.accuracy_by_rate(scores) for both, scores in seeds) / len(seeds)
+            for method, seeds in scored.items()
+        }
+    )
+    points = curves.rename_axis("rate").reset_index().melt("rate", var_name="method")
+    return points.assign(dataset=dataset, model=model)

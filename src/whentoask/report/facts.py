@@ -1,0 +1,83 @@
+"""What the article's sentences may quote of a study: its results, verdicts and settings."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from whentoask.report.across import OVER_TRIVIAL
+from whentoask.report.claims import verdict_in_words
+from whentoask.report.nulls import kinds_of
+from whentoask.report.overview import leading
+from whentoask.report.study_results import StudyResults
+from whentoask.report.wording import number, with_interval
+
+QUOTED_SLICES = ["all", "ambiguous", "unambiguous"]
+KEY = ["dataset", "model", "method", "variant", "slice", "metric"]
+
+
+def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
+    models = results.index.settings["models"]
+    rows = metrics[metrics["slice"].isin(QUOTED_SLICES)].dropna(subset="value")
+    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
+    statistics = results.manifest(scoring).statistics
+    published = results.published() if results.ledger.paper else metrics[:0]
+    highest = (
+        published.query("variant == '' and slice == 'all'")
+        .groupby(["dataset", "metric"])["value"]
+        .max()
+    )
+    return {
+        "model": min(models, key=results.ledger.controls.__contains__),
+        "settings": results.index.settings,
+        "exploratory": results.predates_its_claims,
+        "results": {
+            "|".join(row[: len(KEY)]): _measured(*row[len(KEY) :])
+            for row in rows[[*KEY, "value", "low", "high", "n"]].to_numpy()
+        },
+        "verdicts": {
+            name: _verdict(results, own) for name, own in claims.groupby("claim", sort=False)
+        },
+        "best_published": {"|".join(key): number(best) for key, best in highest.items()},
+        "over_trivial": _wins_and_losses(rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL]),
+        "example": {
+            key.split()[1]: said for key, said in statistics.items() if key.startswith("example ")
+        },
+    }
+
+
+def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
+    (lead,) = leading(results, rows).itertuples()
+    others = rows[(rows["model"] != lead.model) & (rows["verdict"] != "not_run")]
+    others = others[~others["model"].isin(results.ledger.controls)]
+    return _measured(lead.ours, lead.low, lead.high, lead.n_items) | {
+        "statement": lead.statement,
+        "test": lead.test,
+        "model": lead.model,
+        "primary": bool(lead.primary),
+        "narrows": lead.narrows,
+        "verdict": lead.verdict,
+        "word": verdict_in_words(lead),
+        "reason": lead.reason,
+        "why": kinds_of(str(lead.reason)),
+        "margin": f"{lead.margin:g}".replace("-", "\N{MINUS SIGN}"),
+        "seeds": lead.n_seeds,
+        "to_decide": lead.to_decide,
+        "others": [[row.model, verdict_in_words(row)] for row in others.itertuples()],
+    }
+
+
+def _wins_and_losses(rows: pd.DataFrame) -> dict[str, int] | None:
+    counts = {"all": len(rows), "wins": (rows["low"] > 0).sum(), "losses": (rows["high"] < 0).sum()}
+    counts |= {"methods": rows["method"].nunique(), "datasets": rows["dataset"].nunique()}
+    return {name: int(count) for name, count in counts.items()} if len(rows) else None
+
+
+def _measured(value: Any, low: Any, high: Any, items: Any) -> dict[str, Any]:
+    texts = {"number": number(value), "text": with_interval(value, low, high)}
+    bounds = {"value": value, "low": low, "high": high}
+    return (
+        {name: text.replace("-", "\N{MINUS SIGN}") for name, text in texts.items()}
+        | {name: None if math.isnan(bound) else bound for name, bound in bounds.items()}
+        | {"items": f"{items:,}"}
+    )

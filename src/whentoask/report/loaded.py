@@ -1,0 +1,105 @@
+"""A results folder as data frames, which is what `whentoask.load` returns."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.layout import REFERENCE
+from whentoask.core.outcomes import read_outcomes
+from whentoask.report.claims import COLUMNS, judge_claims
+from whentoask.report.outcome_table import ARM
+from whentoask.report.spreadsheets import read_csv
+from whentoask.report.study_results import StudyResults, read_studies
+from whentoask.report.summary import MADE_FROM, metrics_of
+from whentoask.report.transcripts import transcripts_of
+
+
+class Results:
+    """What a run has written, or `whentoask report`, or `whentoask score`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        stored = any(folder.glob("outcomes/*/index.json")) or not (folder / "metrics.csv").exists()
+        self._stored = {one.study: one for one in (read_studies(folder) if stored else ())}
+
+    def __repr__(self) -> str:
+        return f"<Results of {', '.join(self.studies)} in {self.folder}>"
+
+    @property
+    def studies(self) -> list[str]:
+        return list(self._stored or self.metrics["study"].unique())
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """metrics.csv. It is computed if a run's report is missing, or is of other outcomes."""
+        is_of_a_run = self._stored and (self.folder / MADE_FROM).exists()
+        if not is_of_a_run and (self.folder / "metrics.csv").exists():
+            return read_csv(self.folder / "metrics.csv")
+        return metrics_of(self.folder, self.folder, self.studies).reset_index(drop=True)
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        """claims.csv. Scored predictions have none."""
+        if not self._stored and (self.folder / "claims.csv").exists():
+            return read_csv(self.folder / "claims.csv")
+        rows = [row for results in self._stored.values() for row in judge_claims(results)]
+        return pd.DataFrame(rows, columns=COLUMNS)
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """A row for each item, method and seed. A study's own columns are empty in the others."""
+        if self._stored:
+            return pd.concat([one.outcomes for one in self._stored.values()], ignore_index=True)
+        if not (self.folder / "outcomes.parquet").exists():
+            raise UserError(
+                f"{self.folder} has no outcomes. Load the folder that it was made from."
+            )
+        return read_outcomes(self.folder / "outcomes.parquet")
+
+    def outcomes_of(self, study: str) -> pd.DataFrame:
+        return self._of(study).outcomes if self._stored else self.outcomes
+
+    def scale_of(self, study: str) -> str:
+        return self._of(study).index.scale if self._stored else self.metrics["scale"].iloc[0]
+
+    def transcripts(self, study: str, **labels: Any) -> pd.DataFrame:
+        """The outcomes with these values, such as `method="sft"`, each with its `messages`.
+
+        It has no rows where the runs are not at hand, as in results/reference.
+        """
+        results = self._of(study)
+        rows = results.outcomes
+        for name, value in labels.items():
+            if name not in rows:
+                raise UserError(unknown("column", name, rows.columns))
+            if isinstance(value, str) and value not in set(rows[name]):
+                raise UserError(unknown(name, value, rows[name].unique()[:50]))
+            rows = rows[rows[name] == value]
+        found = [rows[:0].assign(messages=[])]
+        for _, own in (
+            rows.groupby([*ARM, "seed"], sort=False) if (results.root / "runs").exists() else ()
+        ):
+            chats = {
+                item: chat
+                for _, said in transcripts_of(results, own)
+                for item, chat in said.items()
+            }
+            found.append(
+                own.assign(messages=list(map(chats.get, own["item"]))).dropna(subset="messages")
+            )
+        return pd.concat(found, ignore_index=True)
+
+    def _of(self, study: str) -> StudyResults:
+        if study not in self._stored:
+            raise UserError(
+                f"{self.folder} has no run of the {unknown('study', study, self._stored)}"
+            )
+        return self._stored[study]
+
+
+def load(folder: str | Path = REFERENCE) -> Results:
+    """Open a results folder: by default, the reference results that come with the package."""
+    return Results(Path(folder).expanduser())

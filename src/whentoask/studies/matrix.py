@@ -1,0 +1,144 @@
+"""Every method on every benchmark of questions, and what each benchmark teaches of the others."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations, product
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from whentoask.core.errors import UserError
+from whentoask.core.step import Statistics, Step, Workspace
+from whentoask.core.stored import Arm, Manifest, read_stored
+from whentoask.environments.items.benchmark import ItemBenchmark
+from whentoask.models.interface import Chat
+from whentoask.planning.benchmark import Benchmark, Manner, Run, Task
+from whentoask.planning.jobs import MANIFEST, Job
+from whentoask.planning.method import MethodNames
+from whentoask.planning.planner import Planner
+from whentoask.planning.stored_run import Found
+from whentoask.planning.sweeps import read_sweep
+from whentoask.studies import own, pacific
+from whentoask.studies.study import METHODS, Study
+
+JOIN = Step("score.matrix", 1, f"{__name__}:join")
+FROM = "from_"  # begins the variant of a model that was trained on another benchmark
+# PACIFIC has its own settings, prompts and scorer. Its sweeps and its ladder stay in its study.
+PACIFIC = replace(
+    pacific.STUDY, variants=lambda main: (), always=["direct"], warns_of_misfits=False
+)
+LEFT_THERE: dict[str, Any] = {"sweeps": None, "reply_use": None, "claims": {}}
+
+
+class MatrixSettings(own.DatasetSettings):
+    pacific: bool = True  # whether PACIFIC takes part, with the settings of its own study
+    transfer: MethodNames = Field(default_factory=list)  # methods that are tested on the others too
+
+
+class Matrix(Study):
+    def benchmarks(self, planner: Planner, settings: Any) -> list[Benchmark]:
+        listed = own.datasets(planner, settings)
+        if not listed or settings.datasets.get("pacific"):
+            raise UserError("studies.matrix needs `datasets`, of which none is called pacific.")
+        return listed + ([_pacific(planner, settings)] if settings.pacific else [])
+
+    def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job:
+        if sweep:
+            raise UserError("studies.matrix cannot be swept. Run each value under a --name.")
+        planner, left_out, parts = benchmarks[0].planner, dict[str, str](), []
+        for benchmark in benchmarks:
+            study = self if isinstance(benchmark, ItemBenchmark) else PACIFIC
+            evaluations = [
+                *study.evaluations(benchmark, left_out),
+                *_transfers(benchmarks, benchmark),
+            ]
+            parts.append(benchmark.score([run for runs in evaluations for run in runs], {}))
+        for part in (part for part in parts if part.study == self.name):
+            part.labels = {"step": "part"}
+        return planner.job(
+            JOIN, "outcomes", parts=[part.output() for part in parts], left_out=left_out
+        )
+
+    def manner(self, settings: Mapping[str, Any], dataset: str) -> Manner | None:
+        return (
+            PACIFIC.manner({}, dataset)
+            if dataset == "pacific"
+            else super().manner(settings, dataset)
+        )
+
+    def chats(self, found: Found) -> dict[str, Chat]:
+        return PACIFIC.chats(found) if found.dataset.startswith("pacific") else super().chats(found)
+
+
+def join(workspace: Workspace, parts: list[Path], left_out: dict[str, str]) -> Statistics:
+    """Put the benchmarks' outcomes into one table, in the columns of a list of items."""
+    import pandas as pd
+
+    from whentoask.core.outcomes import read_outcomes, write_table
+    from whentoask.environments.items.score import OwnOutcome
+
+    tables, statistics = [], dict[str, Any](left_out)
+    for part in parts:
+        rows = read_outcomes(part / "outcomes.parquet").query("variant != 'uncalibrated'")
+        if "em" in rows:
+            rows = rows.assign(
+                exact=(rows["em"] == 1).astype("boolean").mask(rows["em"].isna()), slices=""
+            )
+        tables.append(rows.reindex(columns=list(OwnOutcome.model_fields)).assign(study="matrix"))
+        statistics |= read_stored(part / MANIFEST, Manifest).statistics
+    write_table(workspace.out / "outcomes.parquet", outcomes := pd.concat(tables))
+    return statistics | {"outcomes": len(outcomes)}
+
+
+def _pacific(planner: Planner, settings: Any) -> Benchmark:
+    """PACIFIC with the matrix's models and methods. What its own study runs is not run again."""
+    theirs, _ = read_sweep(planner.config.studies["pacific"], pacific.STUDY.read_settings)
+    if planner.rehearsal:
+        theirs = pacific.STUDY.read_settings(planner.rehearsal.shorten("pacific", theirs))
+    else:
+        lender = Planner("pacific", planner.scale, planner.config, planner.data_dir)
+        shared = theirs.model_copy(
+            update={"models": [name for name in theirs.models if name in settings.models]}
+        )
+        if shared.models:
+            with suppress(UserError):  # which that study will report
+                scoring = pacific.STUDY.plan(pacific.STUDY.benchmarks(lender, shared))
+                planner.borrowed = {job.key: job for job in lender.behind([scoring])[:-1]}
+    ours = settings.model_dump(
+        include={"models", "methods", "most_seeds", "archer", "bace", "proposals"}
+    )
+    try:
+        return PACIFIC.benchmark(
+            planner, PACIFIC.read_settings(theirs.model_dump() | LEFT_THERE | ours)
+        )
+    except ValidationError as error:
+        raise UserError(f"studies.matrix does not suit studies.pacific: {error}") from None
+
+
+def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[list[Run]]:
+    planner, settings = benchmarks[0].planner, benchmarks[0].settings
+    sources = [source for source, other in permutations(benchmarks, 2) if other is target]
+    for source, model, name in product(
+        sources[: 1 if planner.rehearsal else None], settings.models, settings.transfer
+    ):
+        if METHODS[name].lack_in(source.lacks) or not planner.trainable(model):
+            continue
+        for seed in settings.seeds_of(
+            name, FROM + source.name, settings.seeds_of(name, "", planner.config.seeds)
+        ):
+            arm = Arm(model=model, method=name, variant="", seed=seed)
+            if policy := METHODS[name].policy(Task(planner, source, source.settings, arm)):
+                tested = Task(planner, target, target.settings, arm.but(variant=FROM + source.name))
+                yield target.evaluate(tested, policy)
+
+
+STUDY = Matrix(
+    "matrix",
+    ItemBenchmark,  # type: ignore[type-abstract]
+    always=own.STUDY.always,
+    options=own.STUDY.options,
+    settings_kind=MatrixSettings,
+    warns_of_misfits=False,  # the heat map gives each reason
+)

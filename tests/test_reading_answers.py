@@ -1,0 +1,131 @@
+"""A right answer scores however a chat model dresses it, and a wrong one never does."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from whentoask.benchmarks.pacific.data import read_dialogues
+from whentoask.benchmarks.pacific.dialogues import Gold
+from whentoask.benchmarks.pacific.prompts import answering
+from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.environments.items.records import Item
+from whentoask.environments.questions.queries import parse
+from whentoask.environments.reference_game import moves
+
+STYLES = [
+    "Answer: {}",
+    "**Answer: {}**",
+    "**Answer:** {}",
+    "**Answer**: **{}**",
+    "*Answer: {}*",
+    "### Final answer: {}",
+    "`Answer: {}`",
+    "Answer: `{}`",
+    "Answer:\n```\n{}\n```",
+    r"Answer: \boxed{{{}}}",
+    r"The table gives 7 and 9, so $\boxed{{{}}}$.",
+    "The row for 2019 has 7.\n\nAnswer: {}\n\nI hope that this helps.",
+    "My first answer: 7. But that is for 2018. **Answer: {}**",
+    "Answer: let me look.\nThe row has 7.\nFinal answer: {}",
+]
+
+
+def dressed(gold):
+    """Yield the gold answer in each style, with either form of its unit and of a minus."""
+    plain = answering(gold).removeprefix("Answer: ")
+    in_words = plain.replace(f"[{gold.scale}]", gold.scale)
+    for body in {plain, in_words}:
+        signed = "\N{MINUS SIGN}" + body[1:] if body.startswith("-") else body
+        yield from (style.format(form) for style in STYLES for form in {body, signed})
+
+
+@pytest.mark.slow
+def test_every_gold_answer_of_pacific_scores_in_every_style(shared):
+    dialogues, _ = read_dialogues(shared / "data/pacific/validation.json")
+    golds = [query.gold for dialogue in dialogues for query in dialogue.queries]
+    assert len(golds) == 1662
+    assert [
+        said for gold in golds for said in dressed(gold) if not official_score(said, gold)[0]
+    ] == []
+
+
+CENTS = st.integers(-(10**7), 10**7)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(CENTS, CENTS, st.sampled_from(["", "thousand", "million", "percent"]))
+def test_a_wrong_number_never_scores(right, other, scale):
+    def gold(cents):
+        return Gold(answer=cents / 100, answer_type="arithmetic", scale=scale)
+
+    assert all(official_score(said, gold(right))[0] for said in dressed(gold(right)))
+    for wrong in {other, -right, right + 1, 10 * right} - {right}:
+        assert not any(official_score(said, gold(right))[0] for said in dressed(gold(wrong)))
+        assert not any(item(f"{right / 100}").is_met_by(said) for said in dressed(gold(wrong)))
+
+
+@pytest.mark.parametrize("style", STYLES[:8])
+def test_a_question_and_a_move_are_read_in_the_same_way(style):
+    asking = style.replace("Answer", "Clarify").replace("answer", "clarify").format("Which year?")
+    assert parse(asking) == (True, "Which year?", True)
+    assert moves.parse(style.format(12)).choice == 12
+
+
+def item(answer, question=""):
+    fields = dict.fromkeys(["id", "group", "context"], "")
+    return Item(**fields, question=question, self_contained=question, answers=[answer])
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ("007", "The code is 007."),
+        ("NA", "na"),
+        ("1,000", "$1,000"),
+        ("1,000", "1000"),
+        ("-3.2", "\N{MINUS SIGN}3.2"),
+        ("8", "The train leaves at 8 o'clock."),
+        ("The Beatles", "Beatles"),
+        ("St. Louis", "St Louis"),
+        ("St. Louis", "It is in St. Louis."),
+        ("U.S.", "the US"),
+        ("O'Neil", "O\N{RIGHT SINGLE QUOTATION MARK}Neil"),
+        ("Zürich", "Zu\N{COMBINING DIAERESIS}rich"),
+        ("Paris", "The capital of France is Paris."),
+        ("B", "(B) is a better choice"),
+        ("A", "A"),
+        ("no", "No, it is closed on Sundays."),
+    ],
+)
+def test_an_answer_counts_by_the_usual_normalisation(answer, said):
+    assert item(answer).is_met_by(f"Answer: {said}")
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ("007", "7"),
+        ("8", "\N{MINUS SIGN}8"),
+        ("8", "not 8"),
+        ("8", "8 or 9"),
+        ("8", "7, 8, 9"),
+        ("5", "-5, 1.5, 15 or 5,000"),
+        ("5", ".5, 1/5, 5/6 or 5-7"),
+        ("NA", "banana"),
+        ("C", "C++"),
+        ("A", "B is a better choice"),
+        ("no", "Yes, there is no doubt"),
+        ("yes", "yes or no"),
+        ("red", "red green blue"),
+        ("red", "green, red and blue"),
+        ("red", "It is green. It is red."),
+        ("red", "It isn't red"),
+    ],
+)
+def test_a_denial_a_list_and_a_near_miss_do_not(answer, said):
+    assert not item(answer, "Is it red or green?").is_met_by(f"Answer: {said}")
+
+
+def test_a_question_is_no_answer_and_token_f1_gives_part_credit():
+    assert not item("4").is_met_by("Clarify: 4?")
+    assert item("the red kite").f1_of("Answer: a big red bird") == pytest.approx(0.4)
