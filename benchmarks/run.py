@@ -110,6 +110,7 @@ def compare(task, work, best):
     peak = in_fresh_process(arithmetic.peak, work.device, work.precision)
     ways = [replace(work, speedups=chosen) for chosen in [(), speedups.ALL][: 1 + on_gpu]]
     measured = [in_fresh_process(measure, side, way) for way in ways]
+    print(f"Ours, {task}:", *(f"{mine.seconds:.1f} s" for mine in measured), flush=True)
     few = replace(work, dialogues=work.dialogues[:PROFILED_DIALOGUES])
     profiled = not on_gpu and work.model.name not in SHAPES
     shares = in_fresh_process(arithmetic.where_time_goes, side, few) if profiled else {}

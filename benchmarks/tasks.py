@@ -93,7 +93,7 @@ def suits(task, place, models):
 
 def agreement(peer, our_result, peer_result, device):
     """Say how closely the two sides agree, and stop if that is not close enough."""
-    details = []
+    details, all_agree = [], True
     for name, theirs in peer_result.items():
         mine = our_result[name]
         if name == "texts":
@@ -108,6 +108,7 @@ def agreement(peer, our_result, peer_result, device):
             gap = np.max(np.abs(np.subtract(mine, theirs)) / np.maximum(np.abs(theirs), 0.01))
             agree = gap <= TOLERANCE[device]
             details.append(f"{name} to {gap:.0e}")
-        if not agree:
-            raise SystemExit(f"We and {peer.name} disagree: {details[-1]}.")
+        all_agree &= bool(agree)
+    if not all_agree:
+        raise SystemExit(f"We and {peer.name} disagree: {'; '.join(details)}.")
     return "; ".join(details)
