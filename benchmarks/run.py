@@ -21,6 +21,7 @@ from whentoask.pipeline.execute import ENVIRONMENT
 os.environ |= ENVIRONMENT | {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}  # for the peers too
 
 import arithmetic
+import demo
 import engines
 import ours
 import pandas as pd
@@ -57,6 +58,8 @@ def main():
     models, best = options.model or [None], {}
     for place, given in enumerate(models):
         tasks = [task for task in options.tasks if suits(task, place, len(models))]
+        if not tasks:
+            continue
         with tempfile.TemporaryDirectory() as temporary:
             scratch = Path(temporary)
             model, adapter = given or scratch / options.shape, scratch / "adapter"
@@ -73,8 +76,9 @@ def main():
                     best[task, peer.name] = peer.settings(work)[:1]
                 for row in compare(task, work, best):
                     row["data"] = "PACIFIC" if options.file else "invented"
-                    print(*(f"{name}={value}" for name, value in row.items()), flush=True)
                     record(row, options.out)
+    if options.demo:
+        record(demo.compare() | {"device": name_of("cpu"), "data": "invented"}, options.out)
 
 
 def parse_options():
@@ -88,10 +92,11 @@ def parse_options():
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dialogues", type=int)
     parser.add_argument("--hasty", action="store_true", help="try only each peer's first setting")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS)
+    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, "demo"])
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.csv"))
     options = parser.parse_args()
-    options.tasks = options.tasks or by_default(options.device, bool(options.model))
+    chosen = options.tasks or by_default(options.device, bool(options.model))
+    options.tasks, options.demo = [task for task in chosen if task != "demo"], "demo" in chosen
     for folder in options.model or ():
         if not any(folder.glob("*.safetensors")):
             parser.error(f"{folder} holds no weights.")
@@ -179,8 +184,10 @@ def measure(side, work, *extra):
 
 
 def record(row, path):
-    """Replace the row's earlier measurement, and keep all others."""
-    earlier = pd.read_csv(path, keep_default_na=False).to_dict("records") if path.exists() else []
+    """Print the row, and replace its earlier measurement. All others are kept as they are."""
+    print(*(f"{name}={value}" for name, value in row.items()), flush=True)
+    as_text = {"dtype": str, "keep_default_na": False}
+    earlier = pd.read_csv(path, **as_text).to_dict("records") if path.exists() else []
     rows = {tuple(line[name] for name in KEY): line for line in [*earlier, row]}
     pd.DataFrame(rows.values()).to_csv(path, index=False)
 

@@ -81,7 +81,7 @@ def by_default(device, has_weights):
         return list(PREFIXES)
     has = torch.cpu.get_capabilities()
     fast_in_16_bits = any("bf16" in name and has[name] for name in has)
-    return [*PREFIXES, *ENGINES, "int8"] + ["bfloat16"] * fast_in_16_bits
+    return [*PREFIXES, *ENGINES, "int8"] + ["bfloat16"] * fast_in_16_bits + ["demo"]
 
 
 def suits(task, place, models):

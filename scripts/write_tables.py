@@ -112,9 +112,9 @@ def speed():
         {"Task": row.task, "Model": row.model, "Peer": row.peer}
         | {"Peer, s": f"{row.peer_seconds:.0f}", "Ours, s": f"{row.our_seconds:.0f}"}
         | {"Ratio": f"{row.ratio:.2f}", "Our share of the peak": f"{row.our_share_of_peak:.0%}"}
-        | {"Peer, MB": f"{row.peer_peak_mb:,}", "Ours, MB": f"{row.our_peak_mb:,}"}
+        | {"Peer, MB": f"{row.peer_peak_mb:,.0f}", "Ours, MB": f"{row.our_peak_mb:,.0f}"}
         for row in timings().itertuples()
-    )
+    ).replace(["nan", "nan%"], "")  # the demo is many processes, of which only the time is taken
 
 
 def profile():

@@ -16,5 +16,5 @@ def test_the_benchmark_runs_from_random_weights_and_every_peer_agrees(tmp_path):
     ours, stored = pd.read_csv(out), pd.read_csv(PROJECT / "benchmarks/results.csv")
     assert set(ours.columns) <= set(stored.columns)
     assert set(ours["peer"]) == set(
-        stored[~stored["task"].str.contains("engine|int8|bfloat16|vllm")]["peer"]
+        stored[~stored["task"].str.contains("engine|int8|bfloat16|vllm|demo")]["peer"]
     )
