@@ -25,6 +25,12 @@
 #let findings() = [
   == Does a model's own uncertainty pick better examples?
 
+  #if none in ("apa_gen", "subset_rand").map(method => of(method, "f1_a")) [
+    This run lacks the main comparison, of APA with training on as many of the benchmark's labels, on SituatedQA-Geo.
+    #given(of("apa_gen", "f1_a"), of("always_ask", "f1_a"), (apa, always) => [
+      APA's F1 of asking there is #apa.text, and asking about every question scores #always.number.
+    ])
+  ]
   #given(..("apa_gen", "subset_rand").map(method => (of(method, "f1_a"), of(method, "ask_rate"))).flatten(), of("always_ask", "f1_a"), (apa, apa-rate, gold, gold-rate, always) => [
     Kim et al. measure detection by the F1 of asking. On SituatedQA-Geo, APA has #apa.text, and training on
     as many of the benchmark's labels has #gold.text. The two ask on #percent(apa-rate.value) and

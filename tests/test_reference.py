@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from helpers.browser import opened
-from helpers.latex import compiled, text_of
+from helpers.latex import compiled, empty_findings, text_of
 from PIL import Image
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
@@ -51,6 +51,7 @@ def test_every_run_names_a_clean_commit():
 def test_the_article_is_short_and_states_each_main_verdict(rebuilt):
     text = text_of(rebuilt / "paper.pdf").replace("\u2019", "'")
     assert len(PdfReader(rebuilt / "paper.pdf").pages) <= 12
+    assert not empty_findings(rebuilt / "paper.pdf")
     assert "Figure 1:" in text and "Figure 9:" not in text and "Table 5:" not in text
     main = read_csv(rebuilt / "claims.csv").query("primary and model != 'literal_listener'")
     assert all(statement[:25] in text for statement in main["statement"])

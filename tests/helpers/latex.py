@@ -1,5 +1,6 @@
 """Compile generated LaTeX as a user's document would."""
 
+import re
 import shutil
 import subprocess
 
@@ -23,3 +24,10 @@ def compiled(folder, files, body=""):
 
 def text_of(pdf):
     return " ".join(" ".join(page.extract_text() for page in PdfReader(pdf).pages).split())
+
+
+def empty_findings(article):
+    """The headings of findings, which are all questions, that another heading follows at once."""
+    return re.findall(
+        r"\b\d\.\d [^.?]+\?(?= \d\.\d [^.?]+\?| \d (?:What to use|Limits))", text_of(article)
+    )

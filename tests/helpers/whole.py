@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from helpers.latex import empty_findings
 from whentoask.cli.app import app
 from whentoask.core.outcomes import read_outcomes
 from whentoask.pipeline.cluster.needs import Estimates
@@ -80,6 +81,7 @@ def run_study(root, study, settings, report=True, scale="paper", name=None, **co
         assert plan.pending() == ([], [])
     if report:
         build_report(root / plan.report, root / plan.report)
+        assert not empty_findings(root / plan.report / "paper.pdf")
     return root / plan.report
 
 
