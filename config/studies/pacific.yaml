@@ -26,7 +26,7 @@ claims:
     published: {Llama-3-8B-Instruct: 0.28, Qwen2.5-7B-Instruct: 0.18}
   spans_stay_poor:
     narrows: answers_stay_poor
-    statement: Given the right question and its reply, an untrained model gets most span answers wrong.
+    statement: Where the answer stands in the document, an untrained model gets most queries wrong even after the reply.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     comparison: below
     margin: 0.5
@@ -38,7 +38,7 @@ claims:
     source: ours
   reply_adds_little:
     narrows: answers_stay_poor
-    statement: The reply raises an untrained model's accuracy on span answers by less than ten points.
+    statement: Where the answer stands in the document, the reply raises an untrained model's accuracy by less than ten points.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     against: {method: no_reply}
     comparison: below
@@ -47,7 +47,7 @@ claims:
     floor: *can_answer_spans
     source: ours
   reply_is_used:
-    statement: An untrained model answers spans better with the true reply than with none.
+    statement: Where the answer stands in the document, an untrained model does better with the true reply than with none.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     against: {method: no_reply}
     comparison: above
