@@ -19,6 +19,18 @@
   let (..values, say) = arguments.pos()
   if none not in values { say(..values) }
 }
+// A run may have nothing to say under a heading, which is then left out.
+#let without-bare-headings(body) = {
+  let pieces(part) = if part.func() == [].func() { part.children.map(pieces).flatten() } else { (part,) }
+  let all = pieces([#body])
+  for (place, piece) in all.enumerate() {
+    if piece.func() == heading {
+      let next = all.slice(place + 1).find(later => later.func() not in ([ ].func(), parbreak))
+      if next == none or next.func() == heading { continue }
+    }
+    piece
+  }
+}
 #let sample(found) = [#found.items items and #found.seeds #if found.seeds == 1 [seed] else [seeds]]
 #let percent(share) = [#calc.round(100 * share)%]
 #let in-words(count) = ("no", "one", "two", "three", "four", "five", "six").at(count, default: str(count))

@@ -129,7 +129,7 @@ Bonferroni's rule, since there are many of them.
   #given(study("apa"), _ => apa.shortcut())
 ])
 
-#of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => file.findings())
+#of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
 
 #if content.stamp == "" and advice.lines != () [
   = What to use when
