@@ -7,6 +7,7 @@ from whentoask.core.layout import EXAMPLES
 from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.config import SCALES
+from whentoask.planning.sweeps import read_sweep
 from whentoask.studies.registry import STUDIES
 
 
@@ -33,6 +34,7 @@ def pacific(settings):
         (pacific("judge: gpt4o"), "Did you mean 'GPT-4o'"),
         (pacific("methods: [SFT]"), "Did you mean 'sft'"),
         (pacific("methods: [sft, sft]"), "twice"),
+        (pacific("methods: []"), "studies.pacific needs `methods`: .*sft"),
         ("studies: {pacfic: {}}", "unknown study 'pacfic'. Did you mean 'pacific'"),
         (pacific("folds: {test: {file: validation.json}}"), "'pacific/validation.json'"),
         (pacific("folds: {test: {dialogues: null}}"), "only the last fold"),
@@ -56,6 +58,13 @@ def pacific(settings):
 def test_a_mistake_is_named(plan_with, content, message):
     with pytest.raises(UserError, match=message):
         plan_with(content)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_the_settings_that_a_run_records_can_be_given_as_a_config(scale):
+    for name, values in Plan(scale).config.studies.items():
+        settings, _ = read_sweep(values, STUDIES[name].read_settings)
+        assert STUDIES[name].read_settings(settings.model_dump(mode="json")) == settings
 
 
 def test_an_unknown_study_or_scale_names_the_nearest():

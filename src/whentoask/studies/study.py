@@ -31,7 +31,7 @@ METHODS = dict(SHIPPED_METHODS)  # and those of the plug-ins
 
 class StudySettings(Settings):
     models: Annotated[list[str], each_once("model")] = Field(min_length=1)
-    methods: MethodNames = Field(default_factory=list, min_length=1)
+    methods: MethodNames = Field(default_factory=list)
     # By a pattern in "method/variant", how many of the seeds an arm gets. The first match counts.
     most_seeds: dict[re.Pattern, PositiveInt] = Field(default_factory=dict)
     claims: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a user's own
@@ -86,6 +86,8 @@ class Study:
         evaluations = [runs for one in benchmarks for runs in self.evaluations(one, left_out)]
         for variant, point in sweep.items():
             evaluations += self._swept(planner, settings, variant, point)
+        if not (self.always or settings.methods):
+            raise UserError(f"studies.{self.name} needs `methods`: {', '.join(self.methods)}.")
         if not evaluations:
             untrained = [name for name, method in self.methods.items() if not method.trains]
             raise UserError(
