@@ -9,6 +9,7 @@ from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.prompts import answering
 from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.benchmarks.pacific.spans import gives_the_spans
 from whentoask.environments.questions.queries import parse
 from whentoask.studies.pacific import score_answer
 
@@ -109,3 +110,24 @@ pieces = ["Answer:", "9" * 400, "1e999", "nan", "inf", "_", "[million]", *"0.-%(
 def test_no_output_of_a_model_can_crash_the_scorer(text):
     em, f1 = official_score(text, TWELVE)
     assert em == f1 in (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "spans", "right"),
+    [
+        ("about 4.5 years", ["4.5 years"], True),
+        ("Fiscal 2031, with $510.", ["2031"], True),
+        ("2030: $1,310 thousand; 2031: $510", ["$1,310", "$510"], True),
+        ("Boats, kites and the looms", ["Looms", "Boats", "Kites"], True),
+        ("On March 31 it was 1310", ["1,310"], True),
+        ("14.5 years", ["4.5 years"], False),
+        ("4.55 years", ["4.5"], False),
+        ("1,310,000", ["1,310"], False),
+        ("2030 or 2031", ["2031"], False),
+        ("$1,310 in 2030 and $510 in 2031", ["$510"], False),
+        ("Boats and kites", ["Looms", "Boats", "Kites"], False),
+        ("anything", ["$"], False),
+    ],
+)
+def test_a_wordy_answer_is_right_if_it_has_the_spans_and_no_rival(answer, spans, right):
+    assert gives_the_spans(answer, spans, "What was it on March 31, 2030 or 2031?") is right

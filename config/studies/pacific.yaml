@@ -255,8 +255,8 @@ departures:
     datasets: _spans$
     text: >-
       The test of whether a reply is used is ours. Untrained models take part, those of 1.7B and 3B in
-      8 bits, and are given the data set's clarifying question. An answer is also right if it matches
-      once units are ignored.
+      8 bits, and are given the data set's clarifying question. An answer is also right if it contains
+      each gold span and no rival figure.
   wrong_sign:
     kind: fault
     datasets: ^pacific(_dev)?$

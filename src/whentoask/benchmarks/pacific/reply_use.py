@@ -4,26 +4,25 @@ The clarifying question is the data's own, and the answer is a span, which needs
 a wrong answer is down to neither the asking nor the sums.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from whentoask.benchmarks.pacific import prompts
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
 from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.benchmarks.pacific.spans import gives_the_spans
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
 from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import ANSWER, Posed
+from whentoask.environments.questions.queries import ANSWER, Posed, parse
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
 
 DATASET = "pacific_spans"
 SPANS = ("span", "multi-span")
-_UNIT = re.compile(r"\s*\[?\b(thousand|million|billion|percent)s?\b\]?", re.IGNORECASE)
 
 
 class Attempt(Versioned):
@@ -35,14 +34,11 @@ class Attempt(Versioned):
 
     @property
     def is_right(self) -> bool:
-        """By the official match, or by that without units, of which a reply says nothing."""
-        gold = self.query.gold
-        spans = (
-            [_UNIT.sub("", span) for span in gold.answer] if isinstance(gold.answer, list) else []
+        gold, reply = self.query.gold, parse(self.said.text)
+        spans = gold.answer if isinstance(gold.answer, list) else []
+        return official_score(self.said.text, gold)[0] == 1 or (
+            not reply.asks and gives_the_spans(reply.body, spans, self.query.self_contained)
         )
-        bare = gold.model_copy(update={"answer": spans, "scale": ""})
-        pairs = [(self.said.text, gold), (_UNIT.sub("", self.said.text), bare)]
-        return any(official_score(*pair)[0] == 1 for pair in pairs)
 
 
 def predict(
