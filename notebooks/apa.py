@@ -192,8 +192,8 @@ if len(varied := test[test["variant"].str.endswith("_gain")]):
 
 # %% [markdown]
 # APA-Gen differs from Subset-Rand in two ways: which questions it selects, and how it words its
-# requests. Crossing the two shows which matters. F1a also moves with how often a model asks, and
-# the other two measures do not.
+# requests. Crossing the two shows which matters. The figure has the AUROC, because F1a also moves
+# with how often a model asks. The table has both.
 
 # %%
 CROSSED = {
@@ -206,15 +206,15 @@ if "generated_requests" in set(test["variant"]):
     arms = pd.DataFrame([(*arm, name) for arm, name in CROSSED.items()])
     rows = arms.set_axis(["method", "variant", "name"], axis="columns").merge(test)
     names = ["f1_a", "ask_rate", "ask_auroc", "matched_f1"]
-    drawn = rows[rows["dataset"].isin(results.main_datasets[:1]) & rows["metric"].isin(names[:3])]
-    drawn = drawn.assign(label=[METRICS[name].label for name in drawn["metric"]])
+    drawn = rows[rows["metric"] == "ask_auroc"]
+    drawn = drawn[drawn["dataset"].isin(list(sets_in(drawn))[:3])]
+    panels = plots.per_model(drawn.assign(label=drawn["dataset"].map(NAMES)), "label")
     caption = (
-        f"APA's two parts, crossed, on {NAMES[drawn['dataset'].iloc[0]]}. The examples are those "
-        "that the model perceives as ambiguous, or gold ones drawn at random. It learns to ask "
-        "with stock sentences, or with questions that it generated. APA itself is “perceived, "
-        "generated”. F1a is the F1 of asking."
+        "APA's two parts, crossed. The examples are those that the model perceives as ambiguous, "
+        "or gold ones drawn at random. It learns to ask with stock sentences, or with questions "
+        "that it generated. APA itself is “perceived, generated”. The dotted line is a coin."
     )
-    paper.figure("selection", plots.dot_panels(plots.per_model(drawn, "label"), ""), drawn, caption)
+    paper.figure("selection", plots.dot_panels(panels, "AUROC of asking", mark=0.5), drawn, caption)
     rows = rows.assign(model=rows["model"] + " on " + rows["dataset"].map(NAMES))
     caption = "How the questions to ask about are selected, crossed with how requests are worded."
     paper.by_metric("selection_and_wording", rows, names, caption)

@@ -123,8 +123,8 @@ Bonferroni's rule, since there are many of them.
 #given(exhibit-of("across", "shortcuts"), one => [
   == How much of the decision is in the wording?
 
-  #one.finding @across-shortcuts shows each comparison. A shortcut knows nothing of the passage, the
-  table or the world. Where it does as well as a model, the benchmark cannot show that the model sees
+  #(one.finding + " ").trim(at: start)#ref(<across-shortcuts>) shows each comparison. A shortcut knows
+  nothing of the passage, the table or the world. Where it does as well as a model, the benchmark cannot show that the model sees
   ambiguity, since the label can be read off the wording.
   #given(study("apa"), _ => apa.shortcut())
 ])

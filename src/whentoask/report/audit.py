@@ -21,10 +21,14 @@ def audit_table(decisions: pd.DataFrame, rules: Mapping[str, Any]) -> pd.DataFra
     """`rules` are the statistics of the audit's job."""
     lines = []
     for dataset, tried in decisions.assign(seed=0).groupby("dataset", sort=False):
-        bootstrap = Bootstrap(tried["group"])
+        bootstrap, shown = Bootstrap(tried["group"]), set()
         for name, rows in tried.groupby("shortcut", sort=False):
+            # Where all training labels agree, every kind of shortcut comes out as the constant.
+            if (rule := rules[f"{name} on {dataset}"]) in shown and not rows["best"].any():
+                continue
+            shown.add(rule)
             estimates = {metric.label: bootstrap.estimate(rows, metric) for metric in SHOWN}
-            rule = rules[f"{name} on {dataset}"] + " *" * bool(rows["best"].any())
+            rule += " *" * bool(rows["best"].any())
             lines.append(
                 {"Data set": dataset, "Shortcut": rule[0].upper() + rule[1:]}
                 | {key: with_interval(one.value, *one.interval()) for key, one in estimates.items()}
