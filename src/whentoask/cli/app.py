@@ -28,6 +28,10 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     arguments = sys.argv[1:]
     split = arguments.index("--") if "--" in arguments else len(arguments)
+    if sum(word.partition("=")[0] == "--config" for word in arguments[:split]) > 1:
+        print(
+            "Warning: only the last --config is read. Put all changes in one file.", file=sys.stderr
+        )
     try:
         app(arguments[:split], prog_name="whentoask", obj=arguments[split + 1 :])
     except (UserError, OSError) as error:
