@@ -206,11 +206,13 @@ TABLES = {
     ),
     "infogain": lambda: by_method(
         "infogain",
-        "untrained infogain missing_fact other_goals_fact unanswered catch_all",
+        "untrained infogain never_ask constant_question useful_question missing_fact "
+        "other_goals_fact unanswered catch_all",
         {
             "Gain": ("contexts", "information_gain"),
             "Ask rate": ("contexts", "ask_rate"),
             "Gain if it asks": ("contexts", "gain_per_question"),
+            "Scripted success": ("contexts", "scripted_success"),
         },
     ),
     **{f"{name}_claims": partial(claims, name) for name in ("pacific", "bace", "apa", "infogain")},
