@@ -59,11 +59,42 @@ def by_method(study, methods, columns):
 def claims(study):
     rows = reference("claims")
     rows = rows[(rows["study"] == study) & rows["ours"].notna()]
+    rows = rows[~rows["claim"].duplicated(keep=False)]  # `ladder` has those of several models
     lines = [
         [row.statement, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
         for row in rows.itertuples()
     ]
     return pd.DataFrame(lines, columns=["Claim", "Measured", "Verdict"])
+
+
+LADDER = {
+    "135M": "SmolLM2-135M-Instruct",
+    "360M": "SmolLM2-360M-Instruct",
+    "1.7B": "SmolLM2-1.7B-Instruct",
+    "3B": "SmolLM3-3B",
+}
+
+
+def ladder():
+    accuracies = [
+        {"Accuracy, or claim": f"`{way}`"}
+        | {
+            size: cell("pacific", "pacific_spans", way, "final_accuracy", model=model)
+            for size, model in LADDER.items()
+        }
+        for way in ("self_contained", "true_reply", "no_reply", "shuffled_reply")
+    ]
+    rows = reference("claims").query("dataset == 'pacific_spans'")
+    judged = verdicts_by_model(rows, LADDER).rename(columns={"Claim": "Accuracy, or claim"})
+    return pd.concat([pd.DataFrame(accuracies), judged])
+
+
+def verdicts_by_model(rows, models):
+    verdicts = {(row.statement, row.model): verdict_in_words(row) for row in rows.itertuples()}
+    return pd.DataFrame(
+        {"Claim": claim} | {name: verdicts[claim, model] for name, model in models.items()}
+        for claim in rows["statement"].unique()
+    )
 
 
 LISTENERS = {"SmolVLM-256M": "SmolVLM-256M-Instruct", "Literal listener": "literal_listener"}
@@ -92,12 +123,7 @@ def colorgrid():
 
 
 def colorgrid_claims():
-    rows = reference("claims").query("study == 'colorgrid'")
-    verdicts = {(row.statement, row.model): verdict_in_words(row) for row in rows.itertuples()}
-    return pd.DataFrame(
-        {"Claim": claim} | {name: verdicts[claim, model] for name, model in LISTENERS.items()}
-        for claim in rows["statement"].unique()
-    )
+    return verdicts_by_model(reference("claims").query("study == 'colorgrid'"), LISTENERS)
 
 
 def timings():
@@ -172,9 +198,10 @@ TABLES = {
     "scoreboard": lambda: scoreboard_table(read_studies(REFERENCE), reference("claims")),
     "pacific": lambda: by_method(
         "pacific",
-        "base sft sft/uncalibrated dpo grpo never_ask always_ask random_ask rule oracle",
+        "base sft dpo grpo never_ask always_ask random_ask rule shortcut oracle",
         {
             "Macro F1": ("pacific", "macro_f1"),
+            "AUROC": ("pacific", "ask_auroc"),
             "Ask rate": ("pacific", "ask_rate"),
             "Final accuracy": ("pacific", "final_accuracy"),
             "Ambiguous, conditional": ("pacific", "final_accuracy_conditional", "ambiguous"),
@@ -216,7 +243,7 @@ TABLES = {
         },
     ),
     **{f"{name}_claims": partial(claims, name) for name in ("pacific", "bace", "apa", "infogain")},
-    **{make.__name__: make for make in (colorgrid, colorgrid_claims, estimates)},
+    **{make.__name__: make for make in (ladder, colorgrid, colorgrid_claims, estimates)},
     **{make.__name__: make for make in (speed, profile, scaling, large_file, coverage)},
 }
 

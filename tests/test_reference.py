@@ -177,8 +177,8 @@ def test_the_measures_across_studies_equal_their_definitions(rebuilt):
 def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_path):
     stored = shutil.copytree(REFERENCE / "outcomes/infogain", tmp_path / "outcomes/infogain")
     table = pq.read_table(stored / "outcomes.parquet")
-    pq.write_table(table.filter(pc.field("dataset") == "contexts"), stored / "outcomes.parquet")
-    assert set(metrics_of(tmp_path, rebuilt, ["infogain"])["dataset"]) == {"contexts"}
+    pq.write_table(table.filter(pc.field("method") == "untrained"), stored / "outcomes.parquet")
+    assert set(metrics_of(tmp_path, rebuilt, ["infogain"])["method"]) == {"untrained"}
 
 
 @pytest.mark.slow

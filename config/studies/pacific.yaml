@@ -256,7 +256,8 @@ departures:
     text: >-
       The test of whether a reply is used is ours. Untrained models take part, those of 1.7B and 3B in
       8 bits, and are given the data set's clarifying question. An answer is also right if it contains
-      each gold span and no rival figure.
+      each gold span and no rival figure. Only the first line of an answer is read, so a list that
+      begins on the next line is wrong.
   wrong_sign:
     kind: fault
     datasets: ^pacific(_dev)?$
