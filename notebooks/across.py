@@ -103,7 +103,8 @@ if len(gaps):
     judged, finding = firm(gaps), ""
     sides = {
         "better than": judged["low"] > 0,
-        "about as well as": (judged["low"] <= 0) & (judged["high"] >= 0),
+        "neither clearly better nor clearly worse than": (judged["low"] <= 0)
+        & (judged["high"] >= 0),
         "worse than": judged["high"] < 0,
     }
     if len(judged):

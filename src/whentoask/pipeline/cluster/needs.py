@@ -25,8 +25,9 @@ from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage, Workload
 from whentoask.training.settings import RewardTraining, Training, is_sharded
 
-# Operations a second: a core's as the reference run achieved them, and a GPU's as assumed.
-SPEED = {"cpu": 50e9, "cuda": 100e12}
+# Operations a second: a core's as the reference runs achieved them, and a GPU's as assumed.
+SPEED = {"cpu": 80e9, "cuda": 100e12}
+FASTER_IN_INT8 = 1.7  # than in float32, as benchmarks/results.csv has it
 SECONDS_PER_DECODING_STEP = 0.03  # on a GPU, whatever the batch
 SECONDS_PER_CALL = 2  # of an endpoint
 SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
@@ -222,6 +223,8 @@ class Estimates:
                 continue
             usage = _within(usage, self._cache_tokens(source, len(job.models)))
             per_token = 2 * self.parameters(source) / SPEED[self.device]
+            if source.get("precision") == "int8":
+                per_token /= FASTER_IN_INT8
             step = SECONDS_PER_DECODING_STEP if self.device == "cuda" else 8 * per_token
             # A process decodes its share of a batch no faster than the whole.
             seconds += usage.written * step / usage.at_once
