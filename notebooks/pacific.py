@@ -209,7 +209,7 @@ spans = metrics.query(
 )
 if len(spans):
     caption = (
-        "Accuracy on ambiguous queries whose answer is a span, with units ignored. The clarifying "
+        "Accuracy on ambiguous queries whose answer is a span of the report. The clarifying "
         "question is the data set's own."
     )
     names = {name: name.removesuffix("-Instruct") for name in spans["model"].unique()}
