@@ -18,7 +18,7 @@ models:
 
 studies:
   pacific:
-    most_seeds: {.: 1}
+    most_seeds: {turns_: 1, .: 5}
     sweeps: null
     reply_use:
       more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
