@@ -46,3 +46,8 @@ studies:
   infogain:
     most_seeds: {.: 5}
     episodes: null
+
+  matrix:
+    most_seeds: {.: 1} # each seed takes over three core-hours
+    datasets:
+      abgcoqa: {most_items: {train: 240, test: 200}} # its long passages take half of that time

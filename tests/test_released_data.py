@@ -1,5 +1,6 @@
 """Abg-CoQA, IGLU and IN3: as shipped benchmarks, as a user's own files, and their questions."""
 
+import json
 import re
 import shlex
 
@@ -55,6 +56,21 @@ def test_the_shipped_splits_are_whole_and_apart(
         assert all(item.rival_questions for item in asking)
     else:
         assert (len(test), len(asking)) == (tested, ambiguous)
+
+
+def test_a_data_set_may_have_limits_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    limits = {
+        "most_items": {"train": 9, "test": 7},
+        "datasets": {"in3": {"most_items": {"test": 4}}},
+    }
+    (config := tmp_path / "limits.yaml").write_text(json.dumps({"studies": {"matrix": limits}}))
+    sizes = {}
+    for name in ("in3", "iglu"):
+        with benchmark_named(name, "demo", config, None) as named:
+            files = [Split(named, split).file for split in ("train", "test")]
+            sizes[name] = [len(list(read_records(file, Item))) for file in files]
+    assert sizes == {"in3": [9, 4], "iglu": [9, 7]}
 
 
 def query(*golds, reply="The red one."):

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from whentoask.core.errors import unknown
 from whentoask.core.schema import Settings
-from whentoask.environments.items.benchmark import ItemBenchmark
+from whentoask.environments.items.benchmark import ItemBenchmark, ItemLimits
 from whentoask.environments.items.files import UserFile
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.planning.benchmark import Benchmark
@@ -21,6 +21,7 @@ PLUGGED_IN: dict[str, str] = {}  # the functions that yield a plug-in's rows, by
 
 class Source(Layout):
     benchmark: str | None = None  # in place of a file
+    most_items: ItemLimits = Field(default_factory=dict)  # in place of the study's, split by split
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -31,6 +32,7 @@ class Source(Layout):
         return self
 
     def open(self, planner: Planner, settings: Any, name: str) -> ItemBenchmark:
+        settings = settings.model_copy(update={"most_items": settings.most_items | self.most_items})
         if self.benchmark in BENCHMARKS:
             return BENCHMARKS[self.benchmark](planner, settings, name)
         plugged_in = {"function": PLUGGED_IN[self.benchmark]} if self.benchmark else {}

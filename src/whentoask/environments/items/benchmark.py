@@ -24,13 +24,15 @@ from whentoask.planning.workload import INSTRUCTED, Trial, Usage
 SCORE = Step("score.items", 2, "whentoask.environments.items.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
 
+ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
+
 
 class ItemSettings(PromptSettings):
     max_new_tokens: PositiveInt
     items_per_batch: PositiveInt
     action_weight: PositiveFloat = 1
     later_items: PositiveInt | None = None  # how many training items DPO and GRPO get
-    most_items: dict[Literal["train", "dev", "test"], NonNegativeInt] = Field(default_factory=dict)
+    most_items: ItemLimits = Field(default_factory=dict)
     user: str | None = (
         None  # `strict`, a model or a plug-in. None gives the data's reply to anything.
     )
