@@ -101,30 +101,27 @@ gaps = rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL].drop_duplicates("name")
 if len(gaps):
     pairs = gaps[["study", "dataset"]].merge(rows[rows["metric"] == "macro_f1"])
     judged, finding = firm(gaps), ""
+    better, worse = judged["low"] > 0, judged["high"] < 0
     sides = {
-        "better than": judged["low"] > 0,
-        "neither clearly better nor clearly worse than": (judged["low"] <= 0)
-        & (judged["high"] >= 0),
-        "worse than": judged["high"] < 0,
+        "The model decides better on": better,
+        "The model decides worse on": worse,
+        "The two cannot be told apart on": ~(better | worse),
     }
     if len(judged):
-        counts = [
-            f"{words} the best of them on {listed(judged.loc[side, 'name'])}"
-            for words, side in sides.items()
-            if side.any()
-        ]
         finding = (
-            f"On {counted(len(judged), 'benchmark')}, we set a trained model beside policies that "
-            "need no language model, such as a word pattern that is fitted on that benchmark. The "
-            f"model decides when to ask {'; '.join(counts)}."
+            f"On {counted(len(judged), 'benchmark')}, we compare a trained model's decision to ask "
+            "with that of the best policy that needs no language model, such as a fitted word "
+            "pattern."
         )
+        for words, side in sides.items():
+            finding += f" {words} {listed(judged.loc[side, 'name'])}." if side.any() else ""
     caption = (
         "How well a trained model decides when to ask, beside a shortcut that reads only the words "
         "of the request. Each shortcut is fitted on its benchmark's own training items."
     )
     if "apa" in set(gaps["study"]):
         caption += " APA-Gen, the full form of the method APA, is trained on AmbigQA alone."
-        finding += " It was not trained on SituatedQA." * ("SituatedQA" in finding)
+        finding += " The model was not trained on SituatedQA." * ("SituatedQA" in finding)
     figure = plots.rival_panels(pairs, gaps, "Macro F1 of the decision to ask")
     paper.figure(MAIN_FIGURE, figure, pd.concat([pairs, gaps]), caption, finding)
     print(finding)

@@ -78,12 +78,15 @@ paper.by_metric(
 )
 
 # %%
-if len(rows := tables.in_order(held_out.query("slice == 'all' and metric == 'information_gain'"))):
+rows = held_out.query("slice == 'all' and metric == 'information_gain'")
+if len(rows := tables.in_order(rows[~rows["method"].isin(["never_ask", "shortcut", "oracle"])])):
     caption = (
         "How much a question and its answer raise the log-probability of each token of the "
-        "customer's goal, on held-out dialogues. “Information gain” is the trained clarifier. The "
-        "grey probes test the reward itself: one specific question is answered with the missing "
-        "fact, with that of another customer's goal, or not at all."
+        "customer's goal, on held-out dialogues. Silence gains 0. “Information gain” is the "
+        "trained clarifier. The next four lines test the reward itself: one specific question is "
+        "answered with the missing fact, with that of another customer's goal, or not at all, and "
+        "a catch-all asks for nothing in particular. The last two lines ask one fixed question in "
+        "every dialogue: the one with the longest answers, or the one that most helps an agent."
     )
     paper.figure("gain", plots.dot_panels(plots.per_model(rows), "Gain", mark=0), rows, caption)
 

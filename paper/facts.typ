@@ -39,9 +39,10 @@
 #let verdict(word) = text(weight: "bold", fill: colours.at(word, default: luma(85)), word)
 
 // The sentence that a claim's verdict calls for. `whether` completes "We cannot say whether",
-// `quantity` names what was measured, and the reasons complete "because".
+// `quantity` names what was measured, and the reasons complete "because". With `others`, it goes on
+// to the models that got another verdict.
 #let says(
-  id, name, whether: none, quantity: none, supported: none, contradicted: none,
+  id, name, whether: none, quantity: none, supported: none, contradicted: none, others: true,
   floor: [the model cannot do the underlying task],
   ceiling: [there is no room to do better],
   unchanged: [training did not change what the model does],
@@ -60,7 +61,7 @@
     [We have not tested whether #whether.]
   }
   let differing = found.others.filter(((_, word)) => word != found.word)
-  if differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
+  if others and differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
 })
 
 #let exhibit-of(id, name) = {

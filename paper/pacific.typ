@@ -92,15 +92,22 @@
         "pacific", "reply_is_used",
         whether: [the reply is used], quantity: [the gain from the true reply],
         supported: [So this model does use the reply], contradicted: [So this model does not use the reply],
-        floor: [the model can hardly answer even the full request], null: [a wrong reply helps too],
+        floor: [the model can hardly answer even the full request], null: [a wrong reply helps too], others: false,
       )
       #says(
         "pacific", "spans_stay_poor",
         whether: [most answers are still wrong because of the clarification], quantity: [the accuracy],
         supported: [Most of its answers are still wrong], contradicted: [Most of its answers are then right],
         floor: [the model can hardly answer even the full request],
-        null: [most answers to the full request are wrong too],
+        null: [most answers to the full request are wrong too], others: false,
       )
+      #let smaller = ladder.others.map(array.first).map(name => (name, ..("true_reply", "no_reply").map(
+        method => result("pacific", "pacific_spans", method, "final_accuracy", of: name),
+      ))).filter(found => none not in found)
+      #if smaller != () [
+        With the reply and without it, the other models have accuracies of
+        #smaller.map(((name, real, without)) => [#real.number and #without.number (#name)]).join([; ]).
+      ]
     ])
   })
 

@@ -57,7 +57,7 @@
     chosen.map(found => {
       let ran = found.verdict != "not_run"
       let stated = if found.primary { strong(found.statement) } else { found.statement }
-      let test = if ran [\ #aside[#found.test. #sample(found).]]
+      let test = if ran [\ #aside[#found.test. #found.model, with #sample(found).]]
       (pad(left: 1em * int(not found.primary), stated + test), if ran { found.text } else [–], verdict(found.word))
     })
   }

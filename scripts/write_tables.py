@@ -19,7 +19,8 @@ from whentoask.report.claims import verdict_in_words
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import read_studies
-from whentoask.report.wording import NOTHING, with_interval
+from whentoask.report.wording import NOTHING, dataset_in_words, with_interval
+from whentoask.studies.matrix import FROM
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 DOCUMENTS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -56,6 +57,15 @@ def by_method(study, methods, columns):
     return pd.DataFrame(lines)
 
 
+def by_model(study, dataset, measures, models):
+    """Each measure is a method and a metric."""
+    return pd.DataFrame(
+        {"Measure": title}
+        | {name: cell(study, dataset, *measure, model=model) for name, model in models.items()}
+        for title, measure in measures.items()
+    )
+
+
 def claims(study):
     rows = reference("claims")
     rows = rows[(rows["study"] == study) & rows["ours"].notna()]
@@ -76,17 +86,12 @@ LADDER = {
 
 
 def ladder():
-    accuracies = [
-        {"Accuracy, or claim": f"`{way}`"}
-        | {
-            size: cell("pacific", "pacific_spans", way, "final_accuracy", model=model)
-            for size, model in LADDER.items()
-        }
-        for way in ("self_contained", "true_reply", "no_reply", "shuffled_reply")
-    ]
-    rows = reference("claims").query("dataset == 'pacific_spans'")
-    judged = verdicts_by_model(rows, LADDER).rename(columns={"Claim": "Accuracy, or claim"})
-    return pd.concat([pd.DataFrame(accuracies), judged])
+    ways = ("self_contained", "true_reply", "no_reply", "shuffled_reply")
+    measures = {f"`{way}`": (way, "final_accuracy") for way in ways}
+    accuracies = by_model("pacific", "pacific_spans", measures, LADDER)
+    judged = verdicts_by_model(reference("claims").query("dataset == 'pacific_spans'"), LADDER)
+    both = pd.concat([accuracies.rename(columns={"Measure": "Claim"}), judged])
+    return both.rename(columns={"Claim": "Accuracy, or claim"})
 
 
 def verdicts_by_model(rows, models):
@@ -111,19 +116,25 @@ GRID_MEASURES = {
 }
 
 
-def colorgrid():
-    return pd.DataFrame(
-        {"Measure": title}
-        | {
-            name: cell("colorgrid", "colorgrid", *how, model=model)
-            for name, model in LISTENERS.items()
-        }
-        for title, how in GRID_MEASURES.items()
-    )
-
-
 def colorgrid_claims():
     return verdicts_by_model(reference("claims").query("study == 'colorgrid'"), LISTENERS)
+
+
+MATRIX = ("pacific", "abgcoqa", "ambigqa_readings", "iglu", "in3")
+
+
+def transfer():
+    def line(title, method_on):
+        return {"Trained on": title} | {
+            dataset_in_words(tested): cell("matrix", tested, method_on(tested), "ask_auroc")
+            for tested in MATRIX
+        }
+
+    def trained_on(source, tested):
+        return "sft" if source == tested else f"sft/{FROM}{source}"
+
+    trained = [line(dataset_in_words(source), partial(trained_on, source)) for source in MATRIX]
+    return pd.DataFrame([line("Nothing", lambda _: "base"), *trained])
 
 
 def timings():
@@ -194,6 +205,7 @@ def estimates():
     return pd.DataFrame(lines)
 
 
+WITH_ONE_MODEL = ("pacific", "bace", "apa", "infogain", "matrix")
 TABLES = {
     "scoreboard": lambda: scoreboard_table(read_studies(REFERENCE), reference("claims")),
     "pacific": lambda: by_method(
@@ -242,8 +254,15 @@ TABLES = {
             "Scripted success": ("contexts", "scripted_success"),
         },
     ),
-    **{f"{name}_claims": partial(claims, name) for name in ("pacific", "bace", "apa", "infogain")},
-    **{make.__name__: make for make in (ladder, colorgrid, colorgrid_claims, estimates)},
+    "colorgrid": lambda: by_model("colorgrid", "colorgrid", GRID_MEASURES, LISTENERS),
+    "matrix": lambda: by_method(
+        "matrix",
+        "base direct self_ask sft dpo grpo archer bace always_ask random_ask shortcut",
+        {dataset_in_words(name): (name, "macro_f1") for name in MATRIX},
+    ),
+    "transfer": transfer,
+    **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
+    **{make.__name__: make for make in (ladder, colorgrid_claims, estimates)},
     **{make.__name__: make for make in (speed, profile, scaling, large_file, coverage)},
 }
 

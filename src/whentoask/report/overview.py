@@ -42,8 +42,8 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding
         "test uninformative if a trivial strategy, such as asking at random, passes it too, or if "
         "the task is too hard or too easy to tell methods apart.",
         main_finding,
-        f"The papers' main claims come out as {_tally(main)}.",
-        f"Narrower forms of them, which a small model can test, come out as {_tally(narrower)}."
+        f"Of the papers' main claims, {_tally(main)}.",
+        f"Of the narrower forms that we wrote for small models, {_tally(narrower)}."
         if len(narrower)
         else "",
         f"We reproduce {counted(claims['reproduced'].sum(), 'claim')} in a paper's own setting."
@@ -173,4 +173,8 @@ def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> 
 
 def _tally(claims: pd.DataFrame) -> str:
     counts = Counter(map(verdict_in_words, claims.itertuples()))
-    return listed(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+    return listed(
+        f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {verdict}"
+        for verdict in VERDICTS
+        if counts[verdict]
+    )
