@@ -48,6 +48,6 @@ studies:
     episodes: null
 
   matrix:
-    most_seeds: {.: 1} # each seed takes over three core-hours
+    most_seeds: {.: 1} # each seed takes about four core-hours
     datasets:
       abgcoqa: {most_items: {train: 240, test: 200}} # its long passages take half of that time

@@ -8,15 +8,24 @@
   agent, most of them vague.
 ]
 
+#let titles = (pacific: [PACIFIC], abgcoqa: [Abg-CoQA], ambigqa_readings: [AmbigQA], iglu: [IGLU], in3: [IN3])
+#let of(dataset, method, metric) = result("matrix", dataset, method, metric)
+
 #let findings() = [
   == Which method is best, and does it carry over?
 
   #given(study("matrix").facts.over_trivial, cells => [
     We ran #in-words(cells.methods) methods on #in-words(cells.datasets)
-    benchmarks#see("matrix", "margins"). Of the #cells.all combinations that could be run, #cells.wins have a
+    benchmarks#see("matrix", "margins"). Of the #cells.all combinations that could be run,
+    #if cells.wins == 0 [none has] else if cells.wins == 1 [one has] else [#cells.wins have] a
     macro F1 clearly above that of the best trivial policy, and #cells.losses clearly below it. These counts
     are not adjusted for their number.
   ])
+  #let silent = titles.keys().filter(name => given(of(name, "sft", "ask_rate"), rate => rate.value == 0) == true)
+  #if silent != () [
+    Part of such a loss is a matter of threshold: on #silent.map(name => titles.at(name)).join([, ], last: [ and ]),
+    the SFT model's likeliest reply is never a question. AUROC does not depend on that threshold, so we use it next.
+  ]
   #shown("matrix", "margins")[Each method against the best trivial policy.]
 
   A user's requests will come from none of these benchmarks, so it matters whether asking is one skill or
@@ -27,6 +36,15 @@
     whether: [asking learnt on IN3 carries to IGLU], quantity: [the gain in AUROC],
     supported: [Asking learnt on IN3 carries to IGLU], contradicted: [Asking learnt on IN3 does not carry to IGLU],
     floor: [the model cannot learn one of the two even from its own items],
+  )
+  #given(
+    ..("base", "sft/from_in3", "shortcut").map(method => of("iglu", method, "ask_auroc")),
+    of("iglu", "sft/from_in3", "ask_rate"), of("iglu", "oracle", "ask_rate"),
+    (before, after, shortcut, rate, needed) => [
+      The AUROC goes from #before.text to #after.text, and IGLU's own shortcut has #shortcut.number.
+      #if before.value < 0.5 [Part of any gain therefore only undoes a start below chance.]
+      The transferred model asks about #percent(rate.value) of the instructions, where #percent(needed.value) need it.
+    ],
   )
   #let others = study("matrix").facts.verdicts.pairs().filter(((name, found)) => "carries" in name and not found.primary)
   #let verdicts = others.map(((_, found)) => found.word).filter(word => word != "not run")

@@ -136,7 +136,7 @@ claims:
     nulls: [coin]
     source: ours
   dpo_improves_the_ranking:
-    statement: DPO ranks them better than SFT does.
+    statement: DPO ranks queries by ambiguity better than SFT does.
     measure: {method: dpo, metric: ask_auroc}
     against: {method: sft}
     comparison: above
@@ -145,7 +145,7 @@ claims:
     ceiling: &room_to_rank {measure: {method: sft, metric: ask_auroc}, comparison: below, margin: 0.95}
     source: ours
   grpo_improves_the_ranking:
-    statement: GRPO ranks them better than SFT does.
+    statement: GRPO ranks queries by ambiguity better than SFT does.
     measure: {method: grpo, metric: ask_auroc}
     against: {method: sft}
     comparison: above

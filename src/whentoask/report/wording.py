@@ -62,7 +62,7 @@ DATASETS = {
     "iglu": "IGLU",
     "in3": "IN3",
 }
-DATASETS |= {"ambigqa": "AmbigQA", "ambigqa_readings": "AmbigQA, two steps"}
+DATASETS |= {"ambigqa": "AmbigQA", "ambigqa_readings": "Two-step AmbigQA"}
 DATASETS |= {"situatedqa_geo": "SituatedQA-Geo", "situatedqa_temp": "SituatedQA-Temp"}
 NOTHING = "\N{EN DASH}"
 
