@@ -18,7 +18,7 @@
     We ran #in-words(cells.methods) methods on #in-words(cells.datasets)
     benchmarks#see("matrix", "margins"). Of the #cells.all combinations that could be run,
     #if cells.wins == 0 [none has] else if cells.wins == 1 [one has] else [#cells.wins have] a
-    macro F1 clearly above that of the best trivial policy, and #cells.losses clearly below it. These counts
+    macro F1 clearly above that of the best trivial policy, and #cells.losses #if cells.losses == 1 [falls] else [fall] clearly below it. These counts
     are not adjusted for their number.
   ])
   #let silent = titles.keys().filter(name => given(of(name, "sft", "ask_rate"), rate => rate.value == 0) == true)

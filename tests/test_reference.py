@@ -56,7 +56,8 @@ def test_the_article_is_short_and_states_each_main_verdict(rebuilt):
     main = read_csv(rebuilt / "claims.csv").query("primary and model != 'literal_listener'")
     assert all(statement[:25] in text for statement in main["statement"])
     for verdict, count in main.query("study != 'matrix'")["verdict"].value_counts().items():
-        assert f"{count} {verdict.replace('_', ' ')}" in text.partition("Figure 1:")[0]
+        tally = f"{count} {'is' if count == 1 else 'are'} {verdict.replace('_', ' ')}"
+        assert tally in text.partition("Figure 1:")[0]
 
 
 def test_the_main_figure_shows_no_model_without_a_shortcut_beside_it(rebuilt):
