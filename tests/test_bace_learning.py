@@ -122,7 +122,7 @@ def archer_settings(**changes):
     return ActorCriticTraining(**actor | critic | rounds | usual | changes)
 
 
-def test_archers_actor_learns_and_its_critic_converges_to_the_optimal_values(
+def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     task, workspace, tmp_path
 ):
     reader = Reader(Backbone(task["model"], PROPOSALS, 0, None), ARENA)
@@ -141,10 +141,14 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_optimal_values(
 
     forks = reader.forks(STARTS[:2])
     one, two = branch_values(critic, forks).tolist()
-    # The optimal moves. It overrates a needless question, which it seldom sees, by about its cost.
-    assert [one[1], two[0]] == pytest.approx([1, 0.9], abs=0.08)
+    # The critic values the actor as it samples, which now and then errs, and not at its best.
+    # Those values are means of 300 episodes here, so the tolerance covers their error too.
+    sampling = speaker(task["model"], space.out, temperature=settings.temperature)
+    after_asking = mean_reward(sampling, [state.after(ask("brand")) for state in STARTS[1:]] * 100)
+    from_the_start = mean_reward(sampling, STARTS[1:] * 100)
+    assert [one[1], two[0]] == pytest.approx([1, after_asking], abs=0.1)
     assert two[1] == pytest.approx(-1 / 3, abs=0.4)
-    assert critic.v(forks[1].row).tolist() == pytest.approx([0.9, 0.9], abs=0.08)
+    assert critic.v(forks[1].row).tolist() == pytest.approx([from_the_start] * 2, abs=0.1)
 
 
 def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path):
