@@ -222,7 +222,7 @@ def test_a_table_and_a_figure_take_one_s_own_choice_order_labels_and_width(tmp_p
         "table", spec, "--to", tmp_path / "a.tex", "--percent", "--digits", 1, "--no-intervals"
     )
     text, _ = compiled(tmp_path, [tmp_path / "a.tex"], "")
-    value = load().metrics.query("dataset == 'pacific' and variant == '' and metric == 'macro_f1'")
+    value = load().metrics.query("study == 'pacific' and variant == '' and metric == 'macro_f1'")
     never, sft = (
         100 * value.query(f"method == '{m}'")["value"].item() for m in ("never_ask", "sft")
     )
