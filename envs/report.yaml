@@ -93,7 +93,6 @@ dependencies:
       - ruamel.yaml==0.19.1
       - scikit-learn==1.9.1
       - scipy==1.17.1
-      - seaborn==0.13.2
       - shellingham==1.5.4
       - six==1.17.0
       - smart_open==7.7.1

@@ -110,7 +110,6 @@ dependencies:
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
-      - seaborn==0.13.2
       - shellingham==1.5.4
       - six==1.17.0
       - smart_open==7.7.1

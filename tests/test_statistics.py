@@ -42,7 +42,7 @@ def plainly(rows):
 def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed):
     rows = simulate(np.random.default_rng(seed))
     bootstrap = Bootstrap(rows["group"], draws=3)
-    resampled = rows.loc[rows.index.repeat(bootstrap.counts[3][rows["group"]].astype(int))]
+    resampled = rows.loc[rows.index.repeat(bootstrap.counts[rows["group"], 3].astype(int))]
     for (name, value), drawn in zip(
         plainly(rows).items(), plainly(resampled).values(), strict=True
     ):

@@ -1,6 +1,7 @@
 """Intervals by the bootstrap over groups, with the variance between seeds added."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whentoask.analysis import LEVEL
-from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled, Values, in_blocks
+from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled, Values
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
-MOST_GROUPS_AS_FLOATS = 500  # which are faster, and take eight times the memory
+DRAWS_AT_ONCE = 64  # since the generator gives counts in eight times the memory that they need
 
 
 class Estimate(NamedTuple):
@@ -88,10 +89,9 @@ class Bootstrap:
     def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
         self.groups = pd.Index(groups.unique()).sort_values()
         size, generator = len(self.groups), np.random.default_rng(0)
-        kind = np.uint8 if size > MOST_GROUPS_AS_FLOATS else np.float64
-        self.counts = np.ones((1 + draws, size), kind)  # the first row is the data as it is
-        for block in in_blocks(draws, size):
-            drawn = self.counts[1:][block]
+        self.counts = np.ones((size, 1 + draws), np.uint8)  # the first column is the data as it is
+        for start in range(1, 1 + draws, DRAWS_AT_ONCE):
+            drawn = self.counts.T[start : start + DRAWS_AT_ONCE]
             drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
@@ -112,7 +112,7 @@ class Estimator:
 
     def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
         """Estimate each metric on the rows at these positions, which belong to one system."""
-        undefined, seeds = np.full(len(self.counts), np.nan), np.unique(self.seed[chosen])
+        undefined, seeds = np.full(self.counts.shape[1], np.nan), np.unique(self.seed[chosen])
         samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
 
         def computed(metric: Metric, at: NDArray[np.intp]) -> Values:
@@ -137,5 +137,9 @@ def _seed_noise(seeds: tuple[int, ...], values: Values, draws: int) -> Values:
     if len(values) == 1:
         return np.zeros(draws)
     standard_error = np.std(values, ddof=1) / np.sqrt(len(values))
-    generator = np.random.default_rng([len(seeds), *seeds])
-    return generator.standard_t(len(values) - 1, draws) * standard_error
+    return _students_t(seeds, draws) * standard_error
+
+
+@lru_cache(maxsize=32)
+def _students_t(seeds: tuple[int, ...], draws: int) -> Values:
+    return np.random.default_rng([len(seeds), *seeds]).standard_t(len(seeds) - 1, draws)

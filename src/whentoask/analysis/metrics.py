@@ -17,13 +17,7 @@ if TYPE_CHECKING:  # every job imports this module, and few need pandas
 Values = NDArray[np.float64]
 Bounds = tuple[float, float]
 RATE, COUNT, ANY = (0, 1), (0, np.inf), (-np.inf, np.inf)
-NUMBERS_AT_ONCE = 2**16  # which stay in the processor's cache
-
-
-def in_blocks(draws: int, width: int) -> list[slice]:
-    """Runs of draws, so that no array of floats has an entry for each draw and item."""
-    size = max(NUMBERS_AT_ONCE // max(width, 1), 1)
-    return [slice(start, min(start + size, draws)) for start in range(0, draws, size)]
+GROUPS_AT_ONCE = 256  # so that a large data set's counts are never copied whole
 
 
 class Columns:
@@ -43,8 +37,8 @@ class Columns:
 class Resampled:
     columns: Columns
     chosen: NDArray[np.intp]  # its rows there
-    group: NDArray[np.intp]  # each row's column in `counts`
-    counts: NDArray  # (draws, groups): how often each group was drawn
+    group: NDArray[np.intp]  # each row's place in `counts`
+    counts: NDArray[np.uint8]  # (groups, draws): how often each group was drawn
     sums: dict[bytes, Values] = field(default_factory=dict)  # which many metrics have in common
 
     def __getitem__(self, column: Column) -> Values:
@@ -58,11 +52,30 @@ class Resampled:
         return self._summed(np.ones(len(self.group)))
 
     def _summed(self, values: NDArray) -> Values:
-        by_group = np.bincount(self.group, values, self.counts.shape[1])
+        by_group = np.bincount(self.group, values, len(self.counts))
         if (key := by_group.tobytes()) not in self.sums:
-            blocks = in_blocks(*self.counts.shape)
-            self.sums[key] = np.concatenate([self.counts[block] @ by_group for block in blocks])
+            # Most columns have few distinct sums, and adding counts is far faster than multiplying.
+            total = np.zeros(self.counts.shape[1])
+            for groups in _ties(by_group):
+                if value := by_group[groups[0]]:
+                    total += value * self.times_drawn(groups)
+            self.sums[key] = total
         return self.sums[key]
+
+    def times_drawn(self, groups: NDArray[np.intp]) -> NDArray[np.integer]:
+        """How many of these groups each draw has. A group that is listed twice counts twice."""
+        if len(groups) == 1:
+            return self.counts[groups[0]]
+        total = np.zeros(self.counts.shape[1], np.int32)
+        for at in range(0, len(groups), GROUPS_AT_ONCE):
+            total += self.counts[groups[at : at + GROUPS_AT_ONCE]].sum(0, dtype=np.uint16)
+        return total
+
+
+def _ties(values: NDArray) -> list[NDArray[np.intp]]:
+    """The positions of each distinct value, from the lowest value to the highest."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(values[order][1:] != values[order][:-1]) + 1)
 
 
 @dataclass(frozen=True)
@@ -143,18 +156,18 @@ def auroc(label: str, score: Column, positive: Column) -> Metric:
 
 
 def _auroc(sample: Resampled, scores: Values, positive: NDArray[np.bool_]) -> Values:
-    negative = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
-    below = np.searchsorted(scores[negative], scores[positive], "left")
-    not_above = np.searchsorted(scores[negative], scores[positive], "right")
-    parts = []
-    for block in in_blocks(len(sample.counts), len(scores) // 4):
-        counts = sample.counts[block].T.astype(np.int32, order="C")  # (groups, draws)
-        running = np.zeros((len(negative) + 1, counts.shape[1]), np.int32)
-        counts[sample.group[negative]].cumsum(0, out=running[1:])
-        weights = counts[sample.group[positive]]
-        wins = (weights * (running[below] + running[not_above])).sum(0) / 2
-        parts.append(wins / (weights.sum(0) * running[-1]))
-    return np.concatenate(parts)
+    """Go up through the scores. Each positive item beats the negative ones passed so far."""
+    wins, passed = np.zeros((2, sample.counts.shape[1]))
+    for tied in _ties(scores):
+        groups, is_positive = sample.group[tied], positive[tied]
+        if is_positive.all():
+            wins += sample.times_drawn(groups) * passed
+            continue
+        negatives = sample.times_drawn(groups[~is_positive])
+        if is_positive.any():
+            wins += sample.times_drawn(groups[is_positive]) * (passed + negatives / 2)
+        passed += negatives
+    return wins / (sample.total(positive) * passed)
 
 
 def _wrong(rows: pd.DataFrame, after_right_action: bool) -> pd.Series:

@@ -72,7 +72,7 @@ def _make_and_seal(make: Callable[[], None], results: Path, target: Path) -> Non
 
 
 def _late(function: str, *arguments: object) -> Callable[[], None]:
-    """Import only the recipe that is called: a training job has no use for seaborn."""
+    """Import only the recipe that is called: a training job has no use for matplotlib."""
     return lambda: pkgutil.resolve_name(f"whentoask.{function}")(*arguments)
 
 

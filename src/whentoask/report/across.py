@@ -17,9 +17,6 @@ LABELS = {
     CHANGED: "Items that went otherwise",
     AREA: "Area over random",
 }
-# Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
-NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
-NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
 _AUROC = auroc("", "doubt", "asked")
 
 
@@ -27,13 +24,14 @@ def estimates(results: OutcomeTable) -> Iterator[tuple[tuple, Estimate]]:
     main = results.outcomes[results.outcomes["variant"] == ""]
     for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
         by_method = {str(name): own_rows for name, own_rows in rows.groupby("method", sort=False)}
+        trivial: dict[tuple, list[Estimate]] = {}  # which the methods with the same items share
         compared = results.ledger.across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}
         for method in (name for name in by_method if name in compared):
-            for metric, estimate in _of(results, str(dataset), by_method, method):
+            for metric, estimate in _of(results, str(dataset), by_method, method, trivial):
                 yield (dataset, model, method, "", "all", metric), estimate
     for arm in results.arms:
         rows, bootstrap = results.rows(*arm), results.bootstrap(arm[0])
-        start, changed = changes(results, rows)
+        start, changed = changes(results, arm)
         if start:
             found = bootstrap.estimate(rows.assign(changed=changed), mean("", "changed"))
             yield (*arm, "all", CHANGED), found
@@ -44,19 +42,18 @@ def estimates(results: OutcomeTable) -> Iterator[tuple[tuple, Estimate]]:
             yield (*arm, "all", AREA), found
 
 
-def changes(results: OutcomeTable, rows: pd.DataFrame) -> tuple[str | None, pd.Series]:
+def changes(results: OutcomeTable, arm: tuple) -> tuple[str | None, pd.Series]:
     """The method from which an arm's training started, and on which rows the two differ.
 
     Of that method's variants, the nearest counts: a threshold alone is not training's doing.
     """
-    dataset, model, method = rows[["dataset", "model", "method"]].iloc[0]
-    start = results.starts.get(method)
-    compared, found = [name for name in rows if name not in NOT_BEHAVIOUR], []
-    for arm in (arm for arm in results.arms if arm[:3] == (dataset, model, start)):
-        before = _beside(rows, results.rows(*arm))
-        if before["dataset"].notna().all():
-            ours, theirs = rows[compared].astype(object), before[compared].astype(object)
-            found.append((ours.fillna("") != theirs.fillna("")).any(axis="columns"))
+    dataset, model, method, _ = arm
+    start, found = results.starts.get(method), []
+    for earlier in (other for other in results.arms if other[:3] == (dataset, model, start)):
+        ours = results.behaviour(arm)
+        before = _beside(ours, results.behaviour(earlier))["behaviour"]
+        if before.notna().all():
+            found.append(ours["behaviour"] != before)
     return (start, min(found, key=pd.Series.sum)) if found else (None, pd.Series())
 
 
@@ -71,26 +68,29 @@ def scored_branches(
 
 
 def _of(
-    results: OutcomeTable, dataset: str, by_method: dict[str, pd.DataFrame], method: str
+    results: OutcomeTable,
+    dataset: str,
+    by_method: dict[str, pd.DataFrame],
+    method: str,
+    trivial: dict[tuple, list[Estimate]],
 ) -> Iterator[tuple[str, Estimate]]:
     across, bootstrap, rows = results.ledger.across, results.bootstrap(dataset), by_method[method]
     if across.doubt and across.doubt.method in by_method:
         doubt = _doubt(rows, by_method[across.doubt.method], across.doubt.column)
         if doubt.notna().any():
             yield ASKS_WHEN_UNSURE, bootstrap.estimate(rows.assign(doubt=doubt), _AUROC)
-    items = set(rows["item"])
+    items = frozenset(rows["item"].tolist())
     for name in across.yardsticks:
         metric = results.metrics[name]
-        rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
-        # On the same items, since a costly method may have been given only some.
-        alike = (rival[rival["item"].astype(object).isin(items)] for rival in rivals)
-        trivial = [
-            bootstrap.estimate(estimate, metric)
-            for estimate in alike
-            if metric.applies(estimate).any()
-        ]
-        if trivial and metric.applies(rows).any():
-            yield name + OVER_TRIVIAL, bootstrap.estimate(rows, metric).minus(best_of(trivial))
+        if (name, items) not in trivial:
+            rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
+            # On the same items, since a costly method may have been given only some.
+            alike = (rival[rival["item"].astype(object).isin(items)] for rival in rivals)
+            trivial[name, items] = [
+                bootstrap.estimate(rival, metric) for rival in alike if metric.applies(rival).any()
+            ]
+        if (bars := trivial[name, items]) and metric.applies(rows).any():
+            yield name + OVER_TRIVIAL, bootstrap.estimate(rows, metric).minus(best_of(bars))
 
 
 def _keys(rows: pd.DataFrame, other: pd.DataFrame) -> list[str]:

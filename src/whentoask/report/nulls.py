@@ -64,7 +64,7 @@ def objections(
     if bound := _bound_reached(results, model, claim):
         yield f"both sides are at the metric's {bound}"
     for measure in dict.fromkeys(measure.but({"slice": "all"}) for measure in claim.measures):
-        start, changed = across.changes(results, results.rows_of(model, measure))
+        start, changed = across.changes(results, results.arm_of(model, measure))
         if start and not changed.any():
             yield f"{METHODS[measure.method]} never differs from its start, {METHODS[start]}"
     if not (claim.nulls or claim.no_null):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -14,6 +15,9 @@ from whentoask.studies.registry import STUDIES
 from whentoask.studies.study import SHIPPED_METHODS
 
 ARM = ["dataset", "model", "method", "variant"]
+# Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
+NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
+NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
 
 
 class OutcomeTable:
@@ -35,6 +39,8 @@ class OutcomeTable:
         self.arms: dict[Any, Any] = rows.groupby(ARM, sort=False).indices
         self._bootstraps: dict[str, Bootstrap] = {}
         self._estimates: dict[tuple[str, Measure], Estimate | None] = {}
+        self._by_item: dict[tuple, pd.DataFrame | None] = {}
+        self._behaviour: pd.Series | None = None
 
     def bootstrap(self, dataset: str) -> Bootstrap:
         if dataset not in self._bootstraps:
@@ -48,9 +54,12 @@ class OutcomeTable:
     def rows(self, dataset: str, model: str, method: str, variant: str = "") -> pd.DataFrame:
         return self.outcomes.iloc[self.arms.get((dataset, model, method, variant), [])]
 
+    def arm_of(self, model: str, measure: Measure) -> tuple[str, str, str, str]:
+        return self.dataset_of(measure), model, measure.method, measure.variant
+
     def rows_of(self, model: str, measure: Measure) -> pd.DataFrame:
         """All the rows of a measure's arm, whatever its slice."""
-        return self.rows(self.dataset_of(measure), model, measure.method, measure.variant)
+        return self.rows(*self.arm_of(model, measure))
 
     def estimate(self, model: str, measure: Measure) -> Estimate | None:
         """A measure on its data set, or None if its method was not run there."""
@@ -71,19 +80,36 @@ class OutcomeTable:
 
     def branches(self, rows: pd.DataFrame) -> Branches | None:
         """What becomes of each of one seed's items if it is asked about, and if it is not."""
-        dataset, model, variant, seed = rows[["dataset", "model", "variant", "seed"]].iloc[0]
-        sides = []
+        dataset, model, _, variant, seed = (rows[name].iloc[0] for name in (*ARM, "seed"))
+        items, sides = tuple(rows["item"].tolist()), []
         for policies in ([self.ledger.branches.asking], self.ledger.branches.answering):
-            arms = (self.rows(dataset, model, name, v) for name in policies for v in (variant, ""))
-            if (found := next(filter(len, arms), None)) is None:
+            arms = ((dataset, model, name, v) for name in policies for v in (variant, ""))
+            arm = next((arm for arm in arms if arm in self.arms), None)
+            if arm is None or (found := self._item_by_item(arm, seed, items)) is None:
                 return None
-            # This seed's row of each item, or else the first that there is.
-            found = found.iloc[(found["seed"] != seed).argsort(kind="stable")]
-            by_item = found.drop_duplicates("item").set_index("item", drop=False)
-            if not set(rows["item"]) <= set(by_item.index):
-                return None
-            sides.append(by_item.loc[rows["item"]].set_axis(rows.index).assign(seed=seed))
+            sides.append(found.set_axis(rows.index))
         return Branches(*sides)
+
+    def _item_by_item(self, arm: tuple, seed: int, items: tuple[str, ...]) -> pd.DataFrame | None:
+        """This seed's row of each item, or else the first that there is. None if one has none."""
+        if (key := (arm, seed, items)) not in self._by_item:
+            at = self.arms[arm]
+            at = at[np.argsort(self.outcomes["seed"].to_numpy()[at] != seed, kind="stable")][::-1]
+            place = dict(zip(self.outcomes["item"].iloc[at].tolist(), at, strict=True))
+            self._by_item[key] = (
+                self.outcomes.iloc[[place[item] for item in items]].assign(seed=seed)
+                if place.keys() >= set(items)
+                else None
+            )
+        return self._by_item[key]
+
+    def behaviour(self, arm: tuple) -> pd.DataFrame:
+        """An arm's items and seeds, with a number that two rows share if they went alike."""
+        if self._behaviour is None:
+            compared = [name for name in self.outcomes if name not in NOT_BEHAVIOUR]
+            self._behaviour = self.outcomes.groupby(compared, sort=False, dropna=False).ngroup()
+        at = self.arms.get(arm, [])
+        return self.outcomes[["item", "seed"]].iloc[at].assign(behaviour=self._behaviour.iloc[at])
 
     def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
         """Yield every metric of every arm and slice, except where no row has a value for it."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -276,22 +275,10 @@ def _bars(
     panel: Axes, rows: pd.DataFrame, x: str, order: list[str], methods: list[str], upright: bool
 ) -> None:
     rows = rows[rows[x].isin(order)]
-    sns.barplot(
-        rows,
-        x=x,
-        y="value",
-        hue="method",
-        order=order,
-        hue_order=methods,
-        palette=COLOURS,
-        saturation=1,
-        errorbar=None,
-        legend=False,
-        dodge=True,
-        ax=panel,
-    )
-    width = 0.8 / len(methods)  # as seaborn lays them out
+    width = 0.8 / len(methods)
     places = rows[x].map(order.index) - 0.4 + width * (rows["method"].map(methods.index) + 0.5)
+    panel.bar(places, rows["value"], width, color=[COLOURS[name] for name in rows["method"]])
+    panel.xaxis.grid(False)
     panel.vlines(places, rows["low"], rows["high"], color=INK, linewidth=0.8)
     for at, value, high in zip(places, rows["value"], rows["high"], strict=True):
         defined = not np.isnan(value)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Concatenate, NamedTuple, ParamSpec
 
-import seaborn as sns
+import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -56,20 +56,25 @@ def drawing(draw: Callable[Concatenate[Size, Arguments], Figure]) -> Callable[Ar
 
 
 def use_style() -> None:
-    sns.set_theme(
-        context="paper",
-        style="whitegrid",
-        font="DejaVu Sans",  # matplotlib ships it, so every machine draws the same
-        font_scale=0.9,
-        rc={
-            "svg.hashsalt": "whentoask",
-            "text.parse_math": False,  # a "$" in a model's name is just that
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.titley": 1.0,  # which saves measuring every tick at every draw
-            "grid.color": "#E8E8E8",
-        },
-    )
+    ours = {
+        "font.family": "DejaVu Sans",  # matplotlib ships it, so every machine draws the same
+        **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 8.64),
+        **dict.fromkeys(("legend.fontsize", "xtick.labelsize", "ytick.labelsize"), 7.92),
+        **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 4.8),
+        "xtick.bottom": False,
+        "ytick.left": False,
+        "lines.linewidth": 1.2,
+        "patch.linewidth": 0.8,
+        "patch.edgecolor": "white",
+        "patch.force_edgecolor": True,
+        "svg.hashsalt": "whentoask",
+        "text.parse_math": False,  # a "$" in a model's name is just that
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titley": 1.0,  # which saves measuring every tick at every draw
+        "grid.color": "#E8E8E8",
+    }
+    matplotlib.style.use(["seaborn-v0_8-whitegrid", "seaborn-v0_8-deep", ours])
 
 
 def panels(

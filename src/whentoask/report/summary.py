@@ -18,7 +18,7 @@ from whentoask.report.markup import write_table
 from whentoask.report.outcome_table import ARM, OutcomeTable
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv, write_csv
-from whentoask.report.study_results import StudyResults, read_studies
+from whentoask.report.study_results import StudyResults, read_studies, study_names
 from whentoask.studies.registry import STUDIES
 
 MADE_FROM = ".outcomes.json"
@@ -30,8 +30,12 @@ def summarise(
     source: Path, destination: Path, chosen: Sequence[str] = (), each: Callable[..., Iterable] = map
 ) -> None:
     """Write metrics.csv, claims.csv and what follows from them. `each` may be a pool's `map`."""
-    studies = read_studies(source, chosen)
-    tables = list(each(_tables, repeat(source), [results.study for results in studies]))
+    names = study_names(source, chosen)
+    # The largest first, so that no process is left working alone at the end.
+    by_size = sorted(names, key=lambda name: -_stored_bytes(source, name))
+    pending = each(_tables, repeat(source), by_size)
+    studies, by_name = read_studies(source, names), dict(zip(by_size, pending, strict=True))
+    tables = [by_name[name] for name in names]
     metrics = pd.concat([table for table, _ in tables])
     claims = pd.DataFrame([row for _, rows in tables for row in rows], columns=COLUMNS)
     curves = pd.concat([results.curves().assign(study=results.study) for results in studies])
@@ -96,6 +100,10 @@ def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def _digest(source: Path, study: str) -> str:
     return checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
+
+
+def _stored_bytes(source: Path, study: str) -> int:
+    return sum(file.stat().st_size for file in (source / "outcomes" / study).glob("*.parquet"))
 
 
 def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:
