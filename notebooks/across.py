@@ -20,7 +20,7 @@ from whentoask.report.across import ASKS_WHEN_UNSURE, OVER_TRIVIAL
 from whentoask.report.claims import FEWEST_GROUPS
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.sections import MAIN_FIGURE
-from whentoask.report.wording import counted, dataset_in_words, listed
+from whentoask.report.wording import counted, dataset_in_words, listed, spelt
 
 paper = Exhibits("across", source, destination, only)
 studies = {results.study: results for results in paper.studies}
@@ -103,25 +103,28 @@ if len(gaps):
     judged, finding = firm(gaps), ""
     better, worse = judged["low"] > 0, judged["high"] < 0
     sides = {
-        "The model decides better on": better,
-        "The model decides worse on": worse,
+        "The models decide better on": better,
+        "The models decide worse on": worse,
         "The two cannot be told apart on": ~(better | worse),
     }
     if len(judged):
         finding = (
-            f"On {counted(len(judged), 'benchmark')}, we compare a trained model's decision to ask "
-            "with that of the best policy that needs no language model, such as a fitted word "
-            "pattern."
+            f"On {spelt(counted(len(judged), 'benchmark'))}, we compare the models that we trained "
+            "with the best policy that needs no language model, such as a word pattern, at "
+            "deciding when to ask."
         )
         for words, side in sides.items():
             finding += f" {words} {listed(judged.loc[side, 'name'])}." if side.any() else ""
     caption = (
         "How well a trained model decides when to ask, beside a shortcut that reads only the words "
-        "of the request. Each shortcut is fitted on its benchmark's own training items."
+        "of the request. Macro F1 is 1 for perfect decisions, and about 0.5 for a coin. Each "
+        "shortcut is fitted on its benchmark's own training items, and so is each model with "
+        "supervised fine-tuning (SFT)."
     )
     if "apa" in set(gaps["study"]):
-        caption += " APA-Gen, the full form of the method APA, is trained on AmbigQA alone."
-        finding += " The model was not trained on SituatedQA." * ("SituatedQA" in finding)
+        caption += " APA-Gen learns from its own sense of ambiguity, on AmbigQA alone."
+        if "SituatedQA" in finding:
+            finding += " On SituatedQA, only that policy had seen the benchmark's training items."
     figure = plots.rival_panels(pairs, gaps, "Macro F1 of the decision to ask")
     paper.figure(MAIN_FIGURE, figure, pd.concat([pairs, gaps]), caption, finding)
     print(finding)

@@ -36,7 +36,7 @@ trained = main[
 
 NAMES = {
     "train": "AmbigQA train",
-    "ambigqa": "AmbigQA dev",
+    "ambigqa": "AmbigQA",
     "situatedqa_geo": "Geo",
     "situatedqa_temp": "Temp",
     "ambig_triviaqa": "TriviaQA",

@@ -82,11 +82,9 @@ rows = held_out.query("slice == 'all' and metric == 'information_gain'")
 if len(rows := tables.in_order(rows[~rows["method"].isin(["never_ask", "shortcut", "oracle"])])):
     caption = (
         "How much a question and its answer raise the log-probability of each token of the "
-        "customer's goal, on held-out dialogues. Silence gains 0. “Information gain” is the "
-        "trained clarifier. The next four lines test the reward itself: one specific question is "
-        "answered with the missing fact, with that of another customer's goal, or not at all, and "
-        "a catch-all asks for nothing in particular. The last two lines ask one fixed question in "
-        "every dialogue: the one with the longest answers, or the one that most helps an agent."
+        "customer's goal, on held-out dialogues. Silence gains 0. The light grey lines are "
+        "scripted exchanges that test the reward itself. The “fixed” lines ask the same question "
+        "in every dialogue."
     )
     paper.figure("gain", plots.dot_panels(plots.per_model(rows), "Gain", mark=0), rows, caption)
 

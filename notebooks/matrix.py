@@ -40,13 +40,13 @@ paper.show_findings()
 # %%
 cells = matrix.margins(results, overall, paper.metrics_of("bace"))
 if len(cells):
-    paper.figure(
-        "margins",
-        heat_panels(plots.per_model(cells), 0, "Benchmark"),
-        cells,
-        "Each method's macro F1 of the decision to ask, less that of the best trivial policy or "
-        "shortcut. Small numbers are the 95% interval, and a bold cell's leaves out zero.",
+    caption = (
+        "Each method's macro F1 of the decision to ask, minus that of the best trivial policy. Red "
+        "is a loss. Small numbers are the 95% interval, and a cell is bold if that excludes zero."
     )
+    if "simmc" in set(cells["dataset"]):
+        caption += " The last column compares the reward in the shopping game instead."
+    paper.figure("margins", heat_panels(plots.per_model(cells), 0, "Benchmark"), cells, caption)
 
 # %% [markdown]
 # ## Does asking carry from one benchmark to another?
@@ -62,8 +62,8 @@ for method in results.index.settings["transfer"]:
         "transfer" if method == "sft" else f"transfer_of_{method}",
         heat_panels(plots.per_model(cells), 0.5, "Tested on", "Trained on"),
         cells,
-        f"The AUROC of asking after {METHODS[method]} on one benchmark, tested on each. Small "
-        "numbers are the 95% interval, and a bold cell's leaves out chance.",
+        f"The AUROC of asking after {METHODS[method]} on one benchmark, tested on each. Blue is "
+        "above chance. Small numbers are the 95% interval. A cell is bold if that excludes 0.5.",
     )
 
 # %% [markdown]

@@ -209,8 +209,8 @@ spans = metrics.query(
 )
 if len(spans):
     caption = (
-        "Accuracy on ambiguous queries whose answer is a span of the report. The clarifying "
-        "question is the data set's own."
+        "Accuracy on ambiguous queries whose answer can be copied from the report. The clarifying "
+        "question is the data set's own. Each model is the instruction-tuned one of its size."
     )
     names = {name: name.removesuffix("-Instruct") for name in spans["model"].unique()}
     figure = plots.bar_panels({"": spans}, "model", names, "Accuracy")

@@ -4,16 +4,16 @@
 #let line(situation, id, name, supported, contradicted, otherwise) = given(claim(id, name), found => {
   if found.verdict != "not_run" {
     let advice = (supported: supported, contradicted: contradicted).at(found.verdict, default: otherwise)
-    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), with #sample(found).])
+    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), on #sample(found).])
   }
 })
 
 #let lines = (
   line(
     [Labelled examples of when to ask], "matrix", "sft_beats_shortcuts_on_pacific",
-    [Fine-tune on them, and check the result against a bag of words.],
-    [Fit a bag of words first. It may be all that the labels hold.],
-    [Fit a bag of words first. Fine-tuning has not been shown to beat it.],
+    [Fine-tune on them, and check the result against a shortcut.],
+    [Fit a shortcut first. It may be all that the labels hold.],
+    [Fit a shortcut first, and check that fine-tuning beats it.],
   ),
   line(
     [An SFT model, and a little more compute], "pacific", "grpo_improves_the_ranking",
@@ -21,7 +21,7 @@
   ),
   line(
     [Labels from another domain only], "matrix", "in3_carries_to_iglu",
-    [Training on them can help, but set the threshold anew.], [Do not count on them. Label some of your own requests.],
+    [They can help between like tasks. Test that on your own requests, and set the threshold anew.], [Do not count on them. Label some of your own requests.],
     [Test on your own requests before you rely on them.],
   ),
   line(

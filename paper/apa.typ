@@ -2,9 +2,21 @@
 
 #let summary = (`apa`, [AmbigQA, SituatedQA], [Noticing], [The model's own uncertainty])
 
+#let measured = (
+  apa_beats_random_selection: [APA's lead in the F1 of asking],
+  selection_improves_the_ranking: [APA's lead in AUROC],
+  selection_improves_the_ranking_in_domain: [APA's lead in AUROC],
+)
+#let brief = in-brief(
+  "apa", "selection_improves_the_ranking_in_domain",
+  supported: [training on what a model itself finds ambiguous beats training on a random draw of labels],
+  contradicted: [training on what a model itself finds ambiguous does not beat training on a random draw of labels],
+)
+
 #let about = [
-  *Asking about what the model finds ambiguous.* Kim et al. @kim2024 argue that ambiguity depends on what
-  one knows. Their method, alignment with perceived ambiguity (APA), has the model rewrite each question of AmbigQA @min2020 that it got wrong.
+  *Asking about what the model finds ambiguous* (`apa`). Kim et al. @kim2024 argue that ambiguity depends on what
+  one knows. Their method, alignment with perceived ambiguity (APA), takes each question of AmbigQA @min2020 that the model got wrong,
+  and has the model rewrite it without any ambiguity.
   If the rewrite is much more predictable to the model than the question was, the model has _perceived_ an
   ambiguity, and is trained to ask about that question, whatever the benchmark's label says. They report
   that this detects ambiguity better than training on as many of the benchmark's own labels. They test on
@@ -14,7 +26,7 @@
 #let of(method, metric, dataset: "situatedqa_geo") = result("apa", dataset, method, metric)
 
 #let shortcut() = given(of("shortcut", "f1_a"), of("shortcut", "f1_a", dataset: "situatedqa_temp"), (geo, temp) => [
-  SituatedQA is a case in point. Its clear questions are its ambiguous ones with a place or a date added.
+  In SituatedQA the wording gives the label away. Its clear questions are its ambiguous ones with a place or a date added.
   A shortcut has an F1 of asking of #geo.text on Geo and #temp.text on Temp.
   #given(study("apa").facts.best_published.at("situatedqa_geo|f1_a", default: none), best => [
     The best value that Kim et al. publish for Geo is #best. Their models did not train on SituatedQA, so
@@ -47,19 +59,19 @@
   #given(of("apa_fixed", "ask_auroc"), of("subset_rand", "ask_auroc"), (_, _) => [
     APA differs from that rival in two ways: in which examples it selects, and in having the model word its
     own clarifying questions. We therefore gave both the same few fixed sentences to ask with, which we
-    call _stock requests_, and compared them by
+    call _stock_ sentences, and compared them by
     AUROC#see("apa", "selection").
     #says(
       "apa", "selection_improves_the_ranking",
       whether: [APA's selection ranks Geo's questions better], quantity: [its gain in AUROC],
       supported: [On Geo, APA's selection ranks the questions better], contradicted: [On Geo, APA's selection does not rank the questions better],
-      floor: [its rival ranks them no better than a coin],
+      floor: [even the gold labels do not teach this model to rank them better than a coin],
     )
     #says(
       "apa", "selection_improves_the_ranking_in_domain",
       whether: [it does so on AmbigQA, on which both were trained], quantity: [its gain],
       supported: [On AmbigQA, on which both were trained, it ranks them better], contradicted: [On AmbigQA, on which both were trained, it does not rank them better],
-      floor: [its rival ranks them no better than a coin],
+      floor: [even the gold labels do not teach this model to rank them better than a coin],
     )
   ])
 

@@ -31,12 +31,14 @@
     piece
   }
 }
-#let sample(found) = [#found.items items and #found.seeds #if found.seeds == 1 [seed] else [seeds]]
+#let sample(found) = [#found.items items with #found.seeds #if found.seeds == 1 [seed] else [seeds]]
 #let percent(share) = [#calc.round(100 * share)%]
 #let in-words(count) = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine").at(count, default: str(count))
 
-#let colours = (reproduced: rgb("#00704F"), supported: rgb("#00704F"), contradicted: rgb("#B84A00"))
+#let colours = (reproduced: rgb("#00704F"), supported: rgb("#00704F"), contradicted: rgb("#B84A00"), inconclusive: rgb("#2B5797"))
 #let verdict(word) = text(weight: "bold", fill: colours.at(word, default: luma(85)), word)
+
+#let claimed(found) = [#found.comparison #if found.comparison == "within" [±]#found.margin]
 
 // The sentence that a claim's verdict calls for. `whether` completes "We cannot say whether",
 // `quantity` names what was measured, and the reasons complete "because". With `others`, it goes on
@@ -47,22 +49,26 @@
   ceiling: [there is no room to do better],
   unchanged: [training did not change what the model does],
   null: [a policy that lacks the ability in question passes the same test],
+  not-run: [this run leaves out a method that the test needs],
 ) = given(claim(id, name), found => {
-  let measured = [#quantity is #found.text, against a margin of #found.margin]
+  let measured = [#quantity is #found.text, so the claim that this is #claimed(found) is #verdict(found.word)]
   let reasons = (floor: floor, ceiling: ceiling, unchanged: unchanged, null: null)
   if found.verdict in ("supported", "contradicted") {
-    [#if found.verdict == "supported" { supported } else { contradicted }: #measured (#verdict(found.word)).]
+    [#if found.verdict == "supported" { supported } else { contradicted }: #measured.]
   } else if found.verdict == "inconclusive" {
-    [We cannot say whether #whether: #measured (#verdict(found.word)).]
+    [We cannot say whether #whether: #measured.]
   } else if found.verdict == "uninformative" {
     let why = found.why.map(kind => reasons.at(kind)).join([, and ], default: found.reason)
     [Our test cannot show whether #whether, because #why (#verdict(found.word)).]
   } else if content.stamp == "" {
-    [We have not tested whether #whether.]
+    [We have not tested whether #whether, because #if found.value == none { not-run } else { found.reason }.]
   }
   let differing = found.others.filter(((_, word)) => word != found.word)
   if others and differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
 })
+
+// A clause for the abstract, if the claim was decided.
+#let in-brief(id, name, ..by-verdict) = given(verdict-of(id, name), word => by-verdict.named().at(word, default: none))
 
 #let exhibit-of(id, name) = {
   let exhibits = if id == "across" { content.across } else if study(id) != none { study(id).exhibits } else { () }

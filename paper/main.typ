@@ -11,6 +11,7 @@
 
 #let files = (pacific: pacific, bace: bace, apa: apa, colorgrid: colorgrid, infogain: infogain, matrix: matrix, own: own)
 #let replicated = content.studies.filter(one => one.paper != "")
+#let main-claim(one) = one.facts.verdicts.values().find(found => found.primary)
 #let of-each(ids, part) = for id in ids.filter(id => study(id) != none) { part(files.at(id)); parbreak() }
 
 #show: document-of.with[When should a language model ask?]
@@ -18,6 +19,8 @@
 #pad(x: 1cm)[
   *Abstract.* A language model that is given an ambiguous request can guess what is meant, or ask.
   When should it ask? #content.abstract
+  #let briefs = (pacific, matrix, apa, bace, infogain).map(file => file.brief).filter(clause => clause != none)
+  #if briefs != () [With our models, we find that #briefs.join([; that ], last: [; and that ]).]
 ]
 #shown("across", "shortcuts", placement: none)[Trained models against shortcuts.]
 
@@ -43,7 +46,7 @@ tries earned more reward.
 
 #if replicated != () [
   We rebuilt #in-words(replicated.len()) such #if replicated.len() == 1 [study] else [studies] in one
-  workflow, from the benchmarks' files to this text. We wrote each claim down as a test, and made sure
+  workflow, `whentoask`, from the benchmarks' files to this text. We wrote each claim down as a test, and made sure
   that the test can fail. This article gives the findings and what follows from them. The supplement has
   every claim, each paper's own tables and figures with our values, and every way in which we depart from
   the papers.
@@ -57,14 +60,18 @@ tries earned more reward.
   #figure(
     listing(
       ("Study", "Benchmark", "The hard part", "What teaches the model", "Our model"),
-      replicated.map(one => (..files.at(one.id).summary, one.facts.model)),
+      content.studies.filter(one => one.id != "own").map(one => (..files.at(one.id).summary, one.facts.model)),
       (auto,) * 5,
     ),
     caption: [*The studies.* Each is named as in the workflow.],
-    placement: auto,
   ) <studies>
 
   #of-each(replicated.map(one => one.id), file => file.about)
+  #let second-hand = replicated.filter(one => main-claim(one).second_hand).map(one => raw(one.id))
+  #if second-hand != () [
+    We could not read every paper itself. For #second-hand.join([, ], last: [ and ]), we know even the main
+    claim only from summaries or from other people's notes.
+  ]
 ]
 #of-each(("matrix", "own"), file => file.about)
 
@@ -76,8 +83,8 @@ of the margin, #verdict("contradicted") if all of it lies on the other side, and
 #verdict("inconclusive"). The _margin_ is the value that the measure must pass for the claim to hold.
 #let exploratory = replicated.filter(one => one.facts.exploratory).map(one => raw(one.id))
 #if exploratory != () [
-  The runs of #exploratory.join([, ], last: [ and ]) are an exception: some of their tests were written
-  afterwards, so their verdicts are exploratory.
+  In #exploratory.join([, ], last: [ and ]), some tests were written after the run, so those verdicts are
+  exploratory.
 ]
 Each study has one main claim. Where a small model cannot test that claim, we
 add a _narrower_ one that it can test, and say so. Settings are chosen on a development fold, never on
@@ -86,13 +93,13 @@ the test items.
 *A test must be able to fail.* A verdict can follow from the arithmetic and still mean nothing. We call
 a test #verdict("uninformative") in three cases. First, a _null policy_ passes it too. That is a policy
 without the ability in question, such as a coin that asks as often as the model does. Second, the result
-is at a _floor_ or a _ceiling_: the model cannot do the task even when nothing is ambiguous, or its rival
-leaves no room. Third, training changed nothing that the model does.
+is at a _floor_ or a _ceiling_: the model cannot do the task even when nothing is ambiguous, or neither
+side of a comparison has learnt anything, or a rival is already so good that no method could clearly beat it. Third, training changed nothing that the model does.
 
 *Measures.* The _F1 of asking_ is high when a model asks about most of the ambiguous requests and few of
 the clear ones. _Macro F1_ is its mean with the F1 of not asking, so never asking does poorly on it. Both
 depend on how often a model asks. _AUROC_, the area under the ROC curve, does not: it is the chance that
-the model is readier to ask about an ambiguous request than about a clear one, and a coin gets one half.
+the model gives a higher probability to asking for an ambiguous request than for a clear one. A coin gets one half.
 _Final accuracy_ is the share of requests whose last answer is right. A benchmark's own labels and answers
 are called _gold_.
 
@@ -102,8 +109,8 @@ logistic regression on words, each fitted on the benchmark's training items.
 
 *Intervals.* Brackets and whiskers are #content.level intervals, from #content.draws resamplings of
 whole groups of related items, such as the turns of one dialogue. Differences are paired by item. Where a model
-was trained with several seeds, the variance between them is added. Claims other than the main one get wider intervals, by
-Bonferroni's rule, since there are many of them.
+was trained with several seeds, the variance between them is added. A study has many claims besides its main
+one, so their intervals are widened by Bonferroni's rule. A dagger (†) marks those.
 
 = Findings
 
@@ -114,8 +121,8 @@ Bonferroni's rule, since there are many of them.
   @verdicts has the verdicts on the main claims and their narrower forms. The findings follow in order of
   how much they should change what a researcher does.
 
-  #figure(main-verdicts(), caption: [
-    *Main claims, in bold, and their narrower forms.* The test stands beneath each claim that was run.
+  #figure(main-verdicts(files.values().map(file => file.measured).sum()), caption: [
+    *Main claims, in bold, and their narrower forms.* Beneath each claim that was run stands what we measured.
     An uninformative test has a measurement, but no conclusion follows from it.
   ], placement: auto) <verdicts>
 ]
@@ -124,9 +131,13 @@ Bonferroni's rule, since there are many of them.
   == How much of the decision is in the wording?
 
   #(one.finding + " ").trim(at: start)#ref(<across-shortcuts>) shows each comparison. A shortcut knows
-  nothing of the passage, the table or the world. Where it does as well as a model, the benchmark cannot show that the model sees
-  ambiguity, since the label can be read off the wording.
+  nothing of the passage, the table or the world. Where it scores well, the wording gives the label away, and
+  a high score cannot show that a model sees ambiguity. Where the shortcut and the model are both near one
+  half, neither has learnt the task.
+
   #given(study("apa"), _ => apa.shortcut())
+
+  #given(study("matrix"), _ => matrix.threshold())
 ])
 
 #of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
@@ -158,16 +169,16 @@ Bonferroni's rule, since there are many of them.
 = Conclusion
 
 #if content.stamp == "" and replicated != () {
-  let main = replicated.map(one => one.facts.verdicts.values().find(found => found.primary))
+  let main = replicated.map(main-claim)
   let decided = main.filter(found => found.verdict in ("supported", "contradicted")).len()
-  [With the models that we ran, a test that can fail decided #if decided == 0 [none] else { in-words(decided) }
+  [With the models that we ran, our experiments settled #if decided == 0 [none] else { in-words(decided) }
     of the papers' main claims. ]
   if decided < main.len() [#if decided == 0 [They] else [The others] stay open, which is not evidence against
     them, and the supplement names the run that would decide each. ]
 }
-Asking well is three skills, and a single score hides which of them a method has improved. A study of
+A single score hides whether a method has become better at noticing, at asking or at using the reply. A study of
 asking should therefore say what a shortcut scores, measure the decision without a threshold, and check
-that its model can answer when nothing is ambiguous. The workflow behind this article does all three for
+that its model can answer when nothing is ambiguous. Our workflow makes these checks for
 any new method. This run's jobs took #content.hours hours in all, and `whentoask report` rebuilds every
 number here from their stored outcomes.
 

@@ -1,31 +1,47 @@
 #import "facts.typ": *
 
+#let summary = (`matrix`, [Five, in pairs], [Carrying over], [Labels, or a reward])
+#let measured = (in3_carries_to_iglu: [The gain in AUROC over the untrained model])
+#let pairs = given(study("matrix"), one => one.facts.verdicts.pairs().filter(((name, found)) => "carries" in name and found.verdict != "not_run"))
+#let brief = given(pairs, pairs => if pairs != () {
+  let carried = pairs.filter(((_, found)) => found.verdict == "supported").len()
+  [asking that is learnt on one benchmark is shown to carry to another in #if carried == 0 [none] else { in-words(carried) } of #in-words(pairs.len()) planned pairs]
+})
+
 #let about = [
-  *Every method on every benchmark.* Each paper tries its method on its own benchmark only. We add a study
+  *Every method on every benchmark* (`matrix`). No paper compares its method with the others'. We add a study
   of our own, which runs each method wherever it fits, and tests a model that was trained on one benchmark
-  on the others. It brings in three more. Abg-CoQA @guo2021 has questions in a conversation about a passage.
+  on the others. Beside PACIFIC it has four benchmarks. Abg-CoQA @guo2021 has questions in a conversation about a passage.
   IGLU @mohanty2022 has instructions for building with blocks. IN3 @qian2024 has everyday tasks for an
-  agent, most of them vague.
+  agent, most of them vague. _Two-step AmbigQA_ turns AmbigQA into a dialogue, in which the user replies with one of the
+  question's readings.
 ]
 
-#let titles = (pacific: [PACIFIC], abgcoqa: [Abg-CoQA], ambigqa_readings: [AmbigQA], iglu: [IGLU], in3: [IN3])
 #let of(dataset, method, metric) = result("matrix", dataset, method, metric)
+
+#let threshold() = {
+  let silent = content.datasets.pairs().filter(((name, _)) => given(of(name, "sft", "ask_rate"), rate => rate.value == 0) == true)
+  let ranking((name, title)) = given(..("sft", "shortcut").map(method => of(name, method, "ask_auroc")), (sft, shortcut) => [#sft.number against the shortcut's #shortcut.number on #title])
+  if silent != () [
+    Macro F1 also depends on how often a model asks, and on #silent.map(array.last).join([, ], last: [ and ]) the
+    SFT model never does.
+    #given(silent.map(ranking).filter(found => found != none).join([, and ]), both => [Its AUROC, which needs no threshold, is #both.])
+  ]
+}
 
 #let findings() = [
   == Which method is best, and does it carry over?
 
   #given(study("matrix").facts.over_trivial, cells => [
     We ran #in-words(cells.methods) methods on #in-words(cells.datasets)
-    benchmarks#see("matrix", "margins"). Of the #cells.all combinations that could be run,
+    benchmarks#see("matrix", "margins").
+    #given(of("pacific", "self_ask", "macro_f1"), _ => [Two of them need no training: the base model, and Self-Ask, in which that model answers and is then asked whether the request was ambiguous.])
+    Of the #cells.all combinations that could be run,
     #if cells.wins == 0 [none has] else if cells.wins == 1 [one has] else [#cells.wins have] a
-    macro F1 clearly above that of the best trivial policy, and #cells.losses #if cells.losses == 1 [falls] else [fall] clearly below it. These counts
-    are not adjusted for their number.
+    macro F1 clearly above that of the best trivial policy, and #cells.losses #if cells.losses == 1 [falls] else [fall] clearly below it.
+    #if cells.wins == 0 [So at this size, no method can be recommended over that policy.]
+    We did not correct for making so many comparisons.
   ])
-  #let silent = titles.keys().filter(name => given(of(name, "sft", "ask_rate"), rate => rate.value == 0) == true)
-  #if silent != () [
-    Part of such a loss is a matter of threshold: on #silent.map(name => titles.at(name)).join([, ], last: [ and ]),
-    the SFT model's likeliest reply is never a question. AUROC does not depend on that threshold, so we use it next.
-  ]
   #shown("matrix", "margins")[Each method against the best trivial policy.]
 
   A user's requests will come from none of these benchmarks, so it matters whether asking is one skill or
@@ -41,16 +57,15 @@
     ..("base", "sft/from_in3", "shortcut").map(method => of("iglu", method, "ask_auroc")),
     of("iglu", "sft/from_in3", "ask_rate"), of("iglu", "oracle", "ask_rate"),
     (before, after, shortcut, rate, needed) => [
-      The AUROC goes from #before.text to #after.text, and IGLU's own shortcut has #shortcut.number.
-      #if before.value < 0.5 [Part of any gain therefore only undoes a start below chance.]
-      The transferred model asks about #percent(rate.value) of the instructions, where #percent(needed.value) need it.
+      The AUROC goes from #before.text to #after.text.
+      #if before.value < 0.5 [The untrained model starts below chance, so part of any gain only brings it to one half.]
+      IGLU's own shortcut has #shortcut.number. The transferred model asks on #percent(rate.value) of the
+      instructions, where #percent(needed.value) need it.
     ],
   )
-  #let others = study("matrix").facts.verdicts.pairs().filter(((name, found)) => "carries" in name and not found.primary)
-  #let verdicts = others.map(((_, found)) => found.word).filter(word => word != "not run")
-  #if verdicts != () [
-    We had named #in-words(verdicts.len()) other pairs beforehand. The claim that asking carries over is
-    #verdicts.dedup().map(word => [#word for #in-words(verdicts.filter(other => other == word).len())]).join([, ], last: [ and ]).
-  ]
+  #let others = pairs.filter(((_, found)) => not found.primary)
+  #let titles = content.datasets + (ambigqa: content.datasets.ambigqa_readings)
+  #let named((name, found)) = [#name.split("_carries_to_").map(key => titles.at(key, default: key)).join[ to ] (#verdict(found.word))]
+  #if others != () [The other pairs that we had named beforehand are #others.map(named).join([, ], last: [ and ]).]
   #shown("matrix", "transfer")[Training on one benchmark, and testing on another.]
 ]

@@ -12,3 +12,5 @@
   #study("own").setting #study("own").finding The supplement has every table.
   #for name in settings("own").datasets.keys() { shown("own", name + "_overview")[Results on #name.] }
 ]
+
+#let measured = (:)

@@ -2,8 +2,19 @@
 
 #let summary = (`pacific`, [PACIFIC], [Using the reply], [Labelled dialogues])
 
+#let measured = (
+  answers_stay_poor: [Accuracy where the model rightly asked],
+  spans_stay_poor: [Accuracy after the reply],
+  reply_adds_little: [Accuracy with the reply minus accuracy without it],
+)
+#let brief = given(claim("pacific", "reply_adds_little"), found => in-brief(
+  "pacific", "reply_adds_little",
+  supported: [the user's reply adds little to the accuracy of #found.model],
+  contradicted: [#found.model makes good use of the user's reply],
+))
+
 #let about = [
-  *Answering after the reply.* Su and Healey @su2026 use PACIFIC @deng2022, a set of dialogues about
+  *Answering after the reply* (`pacific`). Su and Healey @su2026 use PACIFIC @deng2022, a set of dialogues about
   financial tables that is built on TAT-QA @zhu2021. For each request, the model either answers or asks.
   If it asks, the user replies and the model answers. They find that SFT soon teaches a model _when_ to
   ask, but that its answer after the reply stays poor. So they hold that using the reply is the hard part.
@@ -12,6 +23,10 @@
 #let example(said) = [
   Here is what our fine-tuned #model("pacific") does with a small table. We invented the table, in the
   form of the PACIFIC benchmark, and the model's words are its own.
+  #if said.chose_to_ask [The request fits more than one cell, and the model chose to ask.] else [
+    The request fits more than one cell. Left to itself the model would have guessed, so here we made it ask.
+  ]
+  #if said.reference.match(regex("\\d+")).text not in said.answer [Asking is not enough, as its last answer shows.]
 
   #block(inset: 9pt, fill: luma(246), width: 100%, breakable: false, grid(
     columns: (2fr, 3fr),
@@ -28,12 +43,6 @@
       emph[Right answer], emph(said.reference.trim("Answer: ", at: start)),
     )),
   ))
-
-  #if said.chose_to_ask [The request fits more than one cell, and the model chose to ask.] else [
-    The request fits more than one cell. Left to itself the model would have guessed, so here it was made
-    to ask.
-  ]
-  Whether that helps depends on the question, and on the answer that follows.
 ]
 
 #let of(method, metric, ..more) = result("pacific", "pacific", method, metric, ..more)
@@ -68,18 +77,18 @@
   == Is the reply used?
 
   #given(of("sft", "final_accuracy_conditional", slice: "ambiguous"), of("sft", "final_accuracy", slice: "unambiguous"), (asked, clear) => [
-    Where the SFT model rightly asks, its answer after the reply has an accuracy of #asked.text. On
+    The SFT model rightly asks on #asked.items requests#if claim("pacific", "answers_stay_poor").seeds > 1 [ with at least one seed]. There, its answer after the reply has an accuracy of #asked.text. On
     requests that were clear from the start, it has #clear.text.
   ])
   #says(
     "pacific", "answers_stay_poor",
     whether: [answers stay poor after a clarification, as Su and Healey claim], quantity: [that accuracy],
-    supported: [So answers do stay poor after a clarification, as Su and Healey claim],
-    contradicted: [So answers do not stay poor after a clarification, against Su and Healey's claim],
+    supported: [Answers do stay poor after a clarification, as Su and Healey claim],
+    contradicted: [Answers do not stay poor after a clarification, against Su and Healey's claim],
     floor: [the model can hardly answer at all], null: [its answers to clear requests are poor too],
   )
 
-  #given(claim("pacific", "reply_is_used"), ladder => {
+  #given(claim("pacific", "reply_adds_little"), ladder => {
     let spans(method) = result("pacific", "pacific_spans", method, "final_accuracy", of: ladder.model)
     given(spans("true_reply"), spans("no_reply"), spans("shuffled_reply"), spans("self_contained"), (real, without, other, whole) => [
       To tell a failure to use the reply from a failure to answer, we made the task easier and
@@ -89,10 +98,10 @@
       #real.number of them with the true reply, on #other.number with the reply to another request, and on
       #without.number with none. Given the request in full from the start, it is right on #whole.number.
       #says(
-        "pacific", "reply_is_used",
-        whether: [the reply is used], quantity: [the gain from the true reply],
-        supported: [So this model does use the reply], contradicted: [So this model does not use the reply],
-        floor: [the model can hardly answer even the full request], null: [a wrong reply helps too], others: false,
+        "pacific", "reply_adds_little",
+        whether: [the reply adds much], quantity: [the gain from the true reply],
+        supported: [The reply adds little], contradicted: [This model makes good use of the reply],
+        floor: [the model can hardly answer even the full request], null: [the full request adds little too], others: false,
       )
       #says(
         "pacific", "spans_stay_poor",

@@ -21,7 +21,7 @@
   body
 }
 
-#let aside(body) = text(size: 7.5pt, fill: luma(85), body)
+#let aside(body) = text(size: 7.5pt, fill: luma(65), body)
 
 // Set the commands in a text, which stand between backticks, as code.
 #let with-code(said) = said.split("`").enumerate().map(((at, part)) => if calc.odd(at) { raw(part) } else { part }).join()
@@ -50,14 +50,16 @@
   ruled(headings, groups.map(((title, lines)) => (band(title), lines)).flatten(), columns, align)
 }
 
-#let main-verdicts() = {
+// `measured` says in plain words what some claims measure. The others show their test.
+#let main-verdicts(measured) = {
   let lines(one) = {
     let (main, _) = one.facts.verdicts.pairs().find(((_, found)) => found.primary)
-    let chosen = one.facts.verdicts.values().filter(found => found.primary or found.narrows == main)
-    chosen.map(found => {
+    let chosen = one.facts.verdicts.pairs().filter(((_, found)) => found.primary or found.narrows == main)
+    chosen.map(((name, found)) => {
       let ran = found.verdict != "not_run"
       let stated = if found.primary { strong(found.statement) } else { found.statement }
-      let test = if ran [\ #aside[#found.test. #found.model, with #sample(found).]]
+      let words = if name in measured [#measured.at(name), claimed to be #claimed(found)] else { found.test }
+      let test = if ran [\ #aside[#words. #found.model, on #sample(found).]]
       (pad(left: 1em * int(not found.primary), stated + test), if ran { found.text } else [–], verdict(found.word))
     })
   }

@@ -15,12 +15,12 @@ from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
 from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
+from whentoask.report import matrix
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import read_studies
+from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.wording import NOTHING, dataset_in_words, with_interval
-from whentoask.studies.matrix import FROM
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 DOCUMENTS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -124,17 +124,12 @@ MATRIX = ("pacific", "abgcoqa", "ambigqa_readings", "iglu", "in3")
 
 
 def transfer():
-    def line(title, method_on):
-        return {"Trained on": title} | {
-            dataset_in_words(tested): cell("matrix", tested, method_on(tested), "ask_auroc")
-            for tested in MATRIX
-        }
-
-    def trained_on(source, tested):
-        return "sft" if source == tested else f"sft/{FROM}{source}"
-
-    trained = [line(dataset_in_words(source), partial(trained_on, source)) for source in MATRIX]
-    return pd.DataFrame([line("Nothing", lambda _: "base"), *trained])
+    rows = reference("metrics").query("study == 'matrix' and slice == 'all'")
+    cells = matrix.transfer(StudyResults(REFERENCE, "matrix"), rows, "sft")
+    cells["text"] = list(map(with_interval, cells["value"], cells["low"], cells["high"]))
+    table = cells.pivot(index="name", columns="label", values="text")
+    titles = list(map(dataset_in_words, MATRIX))
+    return table.loc[[matrix.UNTRAINED, *titles], titles].reset_index(names="Trained on")
 
 
 def timings():

@@ -56,7 +56,8 @@ def test_the_article_is_short_and_states_each_main_verdict(rebuilt):
     main = read_csv(rebuilt / "claims.csv").query("primary and model != 'literal_listener'")
     assert all(statement[:25] in text for statement in main["statement"])
     for verdict, count in main.query("study != 'matrix'")["verdict"].value_counts().items():
-        tally = f"{count} {'is' if count == 1 else 'are'} {verdict.replace('_', ' ')}"
+        number = ["one is", "two are", "three are", "four are", "five are"][count - 1]
+        tally = f"{number} {verdict.replace('_', ' ')}"
         assert tally in text.partition("Figure 1:")[0]
 
 
@@ -138,7 +139,7 @@ def test_a_figure_redrawn_alone_and_the_paper_are_the_same_bytes(rebuilt, tmp_pa
 def test_a_paper_of_one_study_speaks_of_no_other(tmp_path):
     build_report(REFERENCE, tmp_path, ["infogain"])
     text = text_of(tmp_path / "paper.pdf")
-    assert "1 published paper " in text
+    assert "one published paper " in text
     assert not re.search("pacific|bace|colorgrid", text, re.IGNORECASE)
 
 

@@ -41,7 +41,7 @@ def test_each_cell_has_an_interval_or_a_reason(tiny, tmp_path):
     margins = read_csv(results / "figures/matrix/margins.csv").set_index(["method", "dataset"])
     empty = margins[margins["value"].isna()]
     assert set(empty.index) == {(m, d) for m in ("archer", "bace") for d in ("iglu", "in3")}
-    assert set(empty["reason"]) == {"needs readings"}
+    assert set(empty["reason"]) == {"needs the user's replies"}
     assert margins["low"].count() == 4 * 5 - len(empty)
 
     transfer = read_csv(results / "figures/matrix/transfer.csv").set_index(

@@ -29,7 +29,7 @@ claims:
     published: {Llama2-7B: 0.0593, Mistral-7B: 0.0812, Llama2-13B: 0.0302}
   selection_improves_the_ranking:
     narrows: apa_beats_random_selection
-    statement: With the same stock requests, APA's selection ranks Geo's questions by ambiguity better, by 0.02 in AUROC.
+    statement: When both ask in the same words, APA's selection ranks Geo's questions by ambiguity better than a random one, by 0.02 in AUROC.
     measure: {method: apa_fixed, metric: ask_auroc}
     against: {method: subset_rand}
     comparison: above
@@ -39,7 +39,7 @@ claims:
     source: ours
   selection_improves_the_ranking_in_domain:
     narrows: apa_beats_random_selection
-    statement: With the same stock requests, APA's selection ranks AmbigQA's questions better, by 0.02 in AUROC.
+    statement: When both ask in the same words, APA's selection ranks AmbigQA's questions by ambiguity better than a random one, by 0.02 in AUROC.
     measure: {dataset: ambigqa, method: apa_fixed, metric: ask_auroc}
     against: {method: subset_rand}
     comparison: above

@@ -43,7 +43,7 @@ claims:
     source: ours
   authors_bace_beats_grpo_under_noise:
     narrows: bace_counts_better_than_grpo
-    statement: It does so with the authors' settings for its critic.
+    statement: When one reply in five is wrong, BACE with its authors' settings earns at least 0.02 more than GRPO.
     measure: {method: bace, variant: authors_settings_in_noise_0.2_cost_0.1, metric: reward}
     against: {method: grpo, variant: noise_0.2_cost_0.1}
     comparison: above

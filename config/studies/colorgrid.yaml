@@ -14,7 +14,7 @@ across:
 claims:
   requests_ignore_uncertainty:
     primary: true
-    statement: A model's requests bear little relation to its uncertainty.
+    statement: Whether a model asks has little to do with its uncertainty.
     measure: {method: baseline, metric: uncertainty_auroc}
     comparison: below
     margin: 0.65

@@ -18,6 +18,7 @@ from whentoask.report.sections import ACROSS, MAIN_FIGURE, Exhibit, Section, sec
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of
 from whentoask.report.wording import (
+    DATASETS,
     METHODS,
     NOTHING,
     SOURCES,
@@ -38,6 +39,7 @@ def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[
         "stamp": stamp_of(studies),
         "abstract": overview.abstract(studies, claims, main_finding),
         "limits": list(overview.limits(studies, claims)),
+        "datasets": DATASETS,
         "draws": f"{DRAWS:,}",
         "level": f"{LEVEL:.0%}",
         "fewest_groups": FEWEST_GROUPS,

@@ -5,12 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.analysis import LEVEL
 from whentoask.report.across import OVER_TRIVIAL
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.nulls import kinds_of
-from whentoask.report.overview import leading
+from whentoask.report.overview import SECOND_HAND, leading
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import number, with_interval
+from whentoask.report.wording import end_of_interval, number, with_interval
 
 QUOTED_SLICES = ["all", "ambiguous", "unambiguous"]
 KEY = ["dataset", "model", "method", "variant", "slice", "metric"]
@@ -40,6 +41,13 @@ def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame)
         },
         "best_published": {"|".join(key): number(best) for key, best in highest.items()},
         "over_trivial": _wins_and_losses(rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL]),
+        "chosen": {
+            name: choice
+            for run in results.index.runs
+            if run.stage == "prepare"
+            for name, choice in results.manifest(run).statistics.items()
+            if isinstance(choice, str)
+        },
         "example": {
             key.split()[1]: said for key, said in statistics.items() if key.startswith("example ")
         },
@@ -50,7 +58,12 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
     (lead,) = leading(results, rows).itertuples()
     others = rows[(rows["model"] != lead.model) & (rows["verdict"] != "not_run")]
     others = others[~others["model"].isin(results.ledger.controls)]
+    ends = ", ".join(end_of_interval(end, lead.margin) for end in (lead.low, lead.high))
+    widened = "\N{DAGGER}" * (lead.level > LEVEL)
     return _measured(lead.ours, lead.low, lead.high, lead.n_items) | {
+        "text": f"{number(lead.ours)} [{ends}]{widened}".replace("-", "\N{MINUS SIGN}"),
+        "comparison": lead.comparison,
+        "second_hand": lead.source in SECOND_HAND,
         "statement": lead.statement,
         "test": lead.test,
         "model": lead.model,

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from whentoask.report.style import CHARACTERS_PER_INCH, INK, Size, drawing, panels
-from whentoask.report.wording import number
+from whentoask.report.wording import end_of_interval, number
 
 ROW_HEIGHT = 0.3  # inches
 PALETTE = colormaps["RdBu"]
@@ -49,8 +49,8 @@ def heat_panels(
                 fill = PALETTE(0.5 + 0.27 * (cell["value"] - centre) / reach)
                 weight = "normal" if cell["low"] <= centre <= cell["high"] else "bold"
                 panel.text(x, y - 0.17, number(cell["value"]), size=7.5, weight=weight, **words)
-                interval = f"{number(cell['low'])}, {number(cell['high'])}"
-                panel.text(x, y + 0.25, interval, size=5.5, **words)
+                interval = ", ".join(end_of_interval(cell[end], centre) for end in ("low", "high"))
+                panel.text(x, y + 0.25, interval, size=6, **words)
             panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white"))
         width = max(int(CHARACTERS_PER_INCH * inches), 8)
         panel.set_xticks(

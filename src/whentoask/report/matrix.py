@@ -21,7 +21,8 @@ def margins(results: StudyResults, metrics: pd.DataFrame, game: pd.DataFrame) ->
     models, datasets = results.index.settings["models"], list(results.main_datasets)
     found = metrics[metrics["metric"] == "macro_f1" + OVER_TRIVIAL]
     game = game[(game["metric"] == "reward" + OVER_TRIVIAL) & game["model"].isin(models)]
-    game = game[game["dataset"] == "simmc"]
+    # In the game, the untrained model with the plain prompt has a name of its own.
+    game = game[game["dataset"] == "simmc"].replace({"method": {"no_instruction": "base"}})
     ran = set(results.outcomes["method"]) - {*TRIVIAL, *BARS_TO_CLEAR}
     methods = [method for method in METHODS if method in ran]
     grid = pd.DataFrame(
@@ -58,5 +59,7 @@ def _why_empty(lacks: dict[str, str], model: str, method: str, dataset: str) -> 
     if f"needs {dataset} {method} {model}" in lacks:
         return "found no examples"
     if lack := lacks.get(f"needs {dataset} {method}"):
-        return "needs readings" if "read" in lack or "reply" in lack else "needs other rows"
+        return (
+            "needs the user's replies" if "read" in lack or "reply" in lack else "needs other rows"
+        )
     return NOT_RUN

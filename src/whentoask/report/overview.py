@@ -10,7 +10,7 @@ from whentoask.models import tally
 from whentoask.models.interface import FILTERED
 from whentoask.report.claims import DECIDED, verdict_in_words
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import NOTHING, VERDICTS, counted, listed, with_interval
+from whentoask.report.wording import NOTHING, VERDICTS, counted, listed, spelt, with_interval
 
 SECOND_HAND = ["summary", "third_party"]
 
@@ -24,7 +24,7 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding
         return f"{own} {main_finding}".strip()
     if (claims := _without_controls(studies, claims)).empty:
         return f"No model but a control was run, so there are no verdicts on the papers.{own}"
-    papers = counted(claims["study"].nunique(), "published paper")
+    papers = spelt(counted(claims["study"].nunique(), "published paper"))
     opening = f"We rebuild the experiments of {papers} on that question"
     if any(results.index.rehearsal for results in studies):
         return f"{opening}. This is a rehearsal on a few items, and says nothing about the papers."
@@ -38,11 +38,12 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding
     main = lead[lead["primary"]]
     narrower = lead[lead["narrows"].isin(main["claim"])]
     sentences = [
-        f"{opening}, with {listed(lead['model'].unique())} on the real benchmarks. We call a "
-        "test uninformative if a trivial strategy, such as asking at random, passes it too, or if "
-        "the task is too hard or too easy to tell methods apart.",
+        f"{opening}, on the real benchmarks.",
         main_finding,
         f"Of the papers' main claims, {_tally(main)}.",
+        "An uninformative test is one that a trivial policy, such as asking at random, passes too, "
+        "or whose task is too hard or too easy to tell methods apart."
+        * ("uninformative" in set(lead["verdict"])),
         f"Of the narrower forms that we wrote for small models, {_tally(narrower)}."
         if len(narrower)
         else "",
@@ -174,7 +175,7 @@ def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> 
 def _tally(claims: pd.DataFrame) -> str:
     counts = Counter(map(verdict_in_words, claims.itertuples()))
     return listed(
-        f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {verdict}"
+        spelt(f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {verdict}")
         for verdict in VERDICTS
         if counts[verdict]
     )

@@ -65,6 +65,8 @@ DATASETS = {
 DATASETS |= {"ambigqa": "AmbigQA", "ambigqa_readings": "Two-step AmbigQA"}
 DATASETS |= {"situatedqa_geo": "SituatedQA-Geo", "situatedqa_temp": "SituatedQA-Temp"}
 NOTHING = "\N{EN DASH}"
+_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_SMALL_COUNTS = {str(count): word for count, word in enumerate(_WORDS, 1)}
 
 
 def register(name: str, look: Look | None = None) -> None:
@@ -87,6 +89,11 @@ def number(value: float) -> str:
     return NOTHING if math.isnan(value) else f"{value:z.2f}"
 
 
+def end_of_interval(end: float, mark: float) -> str:
+    """It gets a third decimal where two would not show on which side of the mark it lies."""
+    return f"{end:z.3f}" if number(end) == number(mark) and end != mark else number(end)
+
+
 def with_interval(value: float, low: float, high: float) -> str:
     return NOTHING if math.isnan(value) else f"{number(value)} [{number(low)}, {number(high)}]"
 
@@ -98,3 +105,9 @@ def listed(names: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spelt(text: str) -> str:
+    """Spell out a count below ten that opens the text, as prose does."""
+    count, _, rest = text.partition(" ")
+    return f"{_SMALL_COUNTS.get(count, count)} {rest}"

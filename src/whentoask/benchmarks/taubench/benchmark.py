@@ -59,8 +59,8 @@ class Taubench(Benchmark):
         "other_goals_fact": Look("Gets another goal's fact", "#777777", 360),
         "unanswered": Look("Specific, but unanswered", "#777777", 370),
         "catch_all": Look("Catch-all question", "#777777", 380),
-        "constant_question": Look("Always the richest question", "#555555", 1012),
-        "useful_question": Look("Always the most useful question", "#555555", 1014),
+        "constant_question": Look("Fixed: longest answers", "#555555", 1012),
+        "useful_question": Look("Fixed: most useful", "#555555", 1014),
     }
 
     @classmethod

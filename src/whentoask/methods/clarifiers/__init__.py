@@ -89,7 +89,7 @@ METHODS = [
     ),
     _trained("likelihood_only", Look("Likelihood only", "#CCBB44", 310)),
     _trained("llm_judge", Look("Model as judge", "#AA3377", 320), check=_has_judge),
-    _trained("infogain", Look("Information gain", "#117733", 330)),
+    _trained("infogain", Look("Trained clarifier", "#117733", 330)),
     _method(
         "full_intent",
         Look("Full intent", "#004488", 340),
