@@ -82,9 +82,9 @@ rows = held_out.query("slice == 'all' and metric == 'information_gain'")
 if len(rows := tables.in_order(rows[~rows["method"].isin(["never_ask", "shortcut", "oracle"])])):
     caption = (
         "How much a question and its answer raise the log-probability of each token of the "
-        "customer's goal, on held-out dialogues. Silence gains 0. The light grey lines are "
-        "scripted exchanges that test the reward itself. The “fixed” lines ask the same question "
-        "in every dialogue."
+        "customer's goal, on held-out dialogues. Silence gains 0. A probe is a scripted exchange "
+        "that tests the reward itself, and is named after what the question draws out. A fixed "
+        "clarifier asks the same question in every dialogue."
     )
     paper.figure("gain", plots.dot_panels(plots.per_model(rows), "Gain", mark=0), rows, caption)
 

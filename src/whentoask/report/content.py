@@ -23,6 +23,7 @@ from whentoask.report.wording import (
     NOTHING,
     SOURCES,
     counted,
+    dataset_in_words,
     listed,
     number,
     with_interval,
@@ -67,6 +68,7 @@ def _study(
         one.name: _exhibit(one, departures) for one in _exhibits(destination, results.study)
     }
     inventory = list(_inventory(results, exhibits))
+    claims = claims.iloc[claims["model"].isin(ledger.controls).argsort(kind="stable")]
     placed = {one["name"] for entry in inventory for one in entry["exhibits"]}
     return {
         "id": results.study,
@@ -114,9 +116,16 @@ def _exhibits(destination: Path, name: str) -> list[Exhibit]:
 
 def _exhibit(exhibit: Exhibit, departures: Iterable[str]) -> dict[str, Any]:
     return exhibit.model_dump() | {
-        "label": exhibit.name.replace("_", " ").capitalize(),
+        "label": _label(exhibit.name),
         "departures": _marks(exhibit.departures, departures),
     }
+
+
+def _label(name: str) -> str:
+    """An exhibit's name as words, with any benchmark in it spelt as elsewhere."""
+    benchmarks = "|".join(sorted(DATASETS, key=len, reverse=True))
+    words = re.sub(rf"(?<![^_])({benchmarks})(?![^_])", lambda key: DATASETS[key[0]], name)
+    return words[0].upper() + words[1:].replace("_", " ")
 
 
 def _setting(results: StudyResults) -> str:
@@ -128,7 +137,7 @@ def _setting(results: StudyResults) -> str:
             f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
             for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
         ]
-        sentences.append(f"On {dataset}, we tested {listed(samples)}.")
+        sentences.append(f"On {dataset_in_words(dataset)}, we tested {listed(samples)}.")
     sentences += _left_out(results)
     if (seeds := results.outcomes["seed"].nunique()) > 1:
         return " ".join([*sentences, f"Trained models are averaged over {seeds} seeds."])
@@ -138,10 +147,14 @@ def _setting(results: StudyResults) -> str:
 def _left_out(results: StudyResults) -> list[str]:
     """A sentence for each method that found nothing to work with, as scoring has recorded it."""
     (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
+    datasets: dict[tuple[str, str], list[str]] = {}
+    for key, lack in results.manifest(scoring).statistics.items():
+        if key.startswith("needs "):
+            _, dataset, method, *_ = key.split()
+            datasets.setdefault((method, str(lack)), []).append(dataset_in_words(dataset))
     return [
-        f"On {key.split()[1]}, {METHODS[key.split()[2]]} was left out: it needs {lack}."
-        for key, lack in results.manifest(scoring).statistics.items()
-        if key.startswith("needs ")
+        f"On {listed(dict.fromkeys(names))}, {METHODS[method]} was left out: it needs {lack}."
+        for (method, lack), names in datasets.items()
     ]
 
 
@@ -156,6 +169,7 @@ def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
 
 def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure]) -> dict[str, Any]:
     models = results.outcomes["model"].nunique()
+    control = ", a control" * (row.model in results.ledger.controls)
     published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
     measured = with_interval(row.ours, row.low, row.high)
     measure = results.ledger.claims[row.claim].measure
@@ -163,7 +177,7 @@ def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure])
         "name": row.claim,
         "model": row.model,
         "bare_statement": row.statement,
-        "statement": row.statement + (f" ({row.model})" if models > 1 else ""),
+        "statement": row.statement + (f" ({row.model}{control})" if models > 1 else ""),
         "ours": row.source == "ours",
         "arm": json.dumps([row.dataset, row.model, measure.method, measure.variant, measure.slice]),
         "sample": f"{counted(row.n_items, 'item')} in {counted(row.n_groups, 'group')}, "

@@ -6,7 +6,7 @@ from whentoask.report import across, plots, tables
 from whentoask.report.audit import CAPTION, audit_table
 from whentoask.report.exhibits import Exhibits
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import METHODS
+from whentoask.report.wording import METHODS, dataset_in_words
 from whentoask.studies.registry import STUDIES
 
 WITHOUT_THRESHOLD = {
@@ -20,7 +20,8 @@ MOST_CURVES = 6
 def show_audit(paper: Exhibits) -> None:
     if (decisions := paper.results.audit) is not None:
         table = audit_table(decisions, paper.results.statistics(step="audit")[0])
-        paper.table("audit", table.rename(columns={"Data set": "Setting"}), pd.DataFrame(), CAPTION)
+        table.insert(0, "Setting", table.pop("Data set").map(dataset_in_words))
+        paper.table("audit", table, pd.DataFrame(), CAPTION)
 
 
 def show_evidence(paper: Exhibits) -> None:
@@ -47,6 +48,7 @@ def show_evidence(paper: Exhibits) -> None:
 
 
 def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame) -> None:
+    benchmark = dataset_in_words(dataset)
     shown = {
         name: title for name, title in WITHOUT_THRESHOLD.items() if name in set(rows["metric"])
     }
@@ -54,7 +56,7 @@ def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame)
         f"{prefix}without_a_threshold",
         rows,
         tables.columns_by(rows, "metric", shown),
-        f"How well each method's score for asking ranks the items of {dataset}, whatever its "
+        f"How well each method's score for asking ranks the items of {benchmark}, whatever its "
         "threshold. F1 is that of asking about as many as are ambiguous. The area is the gain in "
         "final accuracy over asking at random, averaged over all rates of asking.",
     )
@@ -69,9 +71,9 @@ def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame)
             f"{prefix}accuracy_against_asking",
             plots.tradeoff_panels(plots.per_model(points)),
             points,
-            f"Final accuracy on {dataset} as each method asks about more of its highest scores. "
+            f"Final accuracy on {benchmark} as each method asks about more of its highest scores. "
             "Only the decision is the method's: the words are those of the trivial policies. The "
-            "oracle first asks where that helps.",
+            "oracle first asks where that helps. A curve on fewer items may start elsewhere.",
         )
 
 

@@ -60,7 +60,8 @@ def objections(
     for kind, conditions in {"floor": claim.floor, "ceiling": claim.ceiling}.items():
         for condition in conditions or ():
             if not holds(condition, estimate_of(results, model, condition)):
-                yield f"it is at a {kind} (not shown: {in_words(condition, results)})"
+                needed = in_words(condition, results)
+                yield f"it is at a {kind} (the run does not establish {needed})"
     if bound := _bound_reached(results, model, claim):
         yield f"both sides are at the metric's {bound}"
     for measure in dict.fromkeys(measure.but({"slice": "all"}) for measure in claim.measures):

@@ -55,10 +55,10 @@ class Taubench(Benchmark):
     settings_kind, metrics, headline = TaubenchSettings, METRICS, HEADLINE
     quotes = f"{_CLARIFIER}.quotes:chats"
     looks: ClassVar = {
-        "missing_fact": Look("Draws out a missing fact", "#777777", 350),
-        "other_goals_fact": Look("Gets another goal's fact", "#777777", 360),
-        "unanswered": Look("Specific, but unanswered", "#777777", 370),
-        "catch_all": Look("Catch-all question", "#777777", 380),
+        "missing_fact": Look("Probe: a missing fact", "#777777", 350),
+        "other_goals_fact": Look("Probe: another goal's fact", "#777777", 360),
+        "unanswered": Look("Probe: no answer", "#777777", 370),
+        "catch_all": Look("Probe: nothing specific", "#777777", 380),
         "constant_question": Look("Fixed: longest answers", "#555555", 1012),
         "useful_question": Look("Fixed: most useful", "#555555", 1014),
     }
