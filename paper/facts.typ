@@ -34,6 +34,7 @@
 #let sample(found) = [#found.items items with #found.seeds #if found.seeds == 1 [seed] else [seeds]]
 #let percent(share) = [#calc.round(100 * share)%]
 #let in-words(count) = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine").at(count, default: str(count))
+#let counted(count, noun) = [#in-words(count) #noun#if count != 1 [s]]
 
 #let colours = (reproduced: rgb("#00704F"), supported: rgb("#00704F"), contradicted: rgb("#B84A00"), inconclusive: rgb("#2B5797"))
 #let verdict(word) = text(weight: "bold", fill: colours.at(word, default: luma(85)), word)

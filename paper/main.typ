@@ -72,6 +72,7 @@ tries earned more reward.
     We could not read every paper itself. For #second-hand.join([, ], last: [ and ]), we know even the main
     claim only from summaries or from other people's notes.
   ]
+  #parbreak()
 ]
 #of-each(("matrix", "own"), file => file.about)
 

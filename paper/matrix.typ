@@ -33,20 +33,21 @@
   == Which method is best, and does it carry over?
 
   #given(study("matrix").facts.over_trivial, cells => [
-    We ran #in-words(cells.methods) methods on #in-words(cells.datasets)
-    benchmarks#see("matrix", "margins").
+    We ran #counted(cells.methods, "method") on #counted(cells.datasets, "benchmark")#see("matrix", "margins").
     #given(of("pacific", "self_ask", "macro_f1"), _ => [Two of them need no training: the base model, and Self-Ask, in which that model answers and is then asked whether the request was ambiguous.])
-    Of the #cells.all combinations that could be run,
+    Of the #counted(cells.all, "combination") that could be run,
     #if cells.wins == 0 [none has] else if cells.wins == 1 [one has] else [#cells.wins have] a
-    macro F1 clearly above that of the best trivial policy, and #cells.losses #if cells.losses == 1 [falls] else [fall] clearly below it.
-    #if cells.wins == 0 [So at this size, no method can be recommended over that policy.]
+    macro F1 clearly above that of the best trivial policy, and #if cells.losses == 0 [none falls] else if cells.losses == 1 [one falls] else [#cells.losses fall] clearly below it.
+    #if cells.wins == 0 and content.stamp == "" [So at this size, no method can be recommended over that policy.]
     We did not correct for making so many comparisons.
   ])
   #shown("matrix", "margins")[Each method against the best trivial policy.]
 
   A user's requests will come from none of these benchmarks, so it matters whether asking is one skill or
-  many. We tested each SFT model on the benchmarks that it had not seen#see("matrix", "transfer"), and
-  compared its AUROC with that of the untrained model. Our main claim was about the two sets of instructions.
+  many. We tested each SFT model on the benchmarks that it had not seen#see("matrix", "transfer").
+  #if verdict-of("matrix", "in3_carries_to_iglu") != "not_run" [
+    We compared its AUROC with that of the untrained model. Our main claim was about the two sets of instructions.
+  ]
   #says(
     "matrix", "in3_carries_to_iglu",
     whether: [asking learnt on IN3 carries to IGLU], quantity: [the gain in AUROC],
