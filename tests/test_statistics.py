@@ -8,6 +8,7 @@ from sklearn import metrics as sklearn
 from whentoask.analysis.intervals import Bootstrap, best_of
 from whentoask.benchmarks.pacific.metrics import METRICS
 from whentoask.report.comparisons import verdict
+from whentoask.report.wording import end_of_interval
 
 
 def simulate(random, groups=40, seed=0, accuracy=0.4, method="sft"):
@@ -38,9 +39,11 @@ def plainly(rows):
     }
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed):
-    rows = simulate(np.random.default_rng(seed))
+@pytest.mark.parametrize(("seed", "groups"), [(0, 40), (1, 40), (2, 40), (3, 40), (4, 3000)])
+@pytest.mark.parametrize("jitter", [0, 0.1])  # which breaks the ties between scores
+def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed, groups, jitter):
+    rows = simulate(random := np.random.default_rng(seed), groups)
+    rows["ask_score"] += jitter * random.random(len(rows))
     bootstrap = Bootstrap(rows["group"], draws=3)
     resampled = rows.loc[rows.index.repeat(bootstrap.counts[rows["group"], 3].astype(int))]
     for (name, value), drawn in zip(
@@ -48,6 +51,14 @@ def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed):
     ):
         estimate = bootstrap.estimate(rows, METRICS[name])
         assert (estimate.value, estimate.draws[2]) == pytest.approx((value, drawn))
+
+
+@pytest.mark.parametrize(
+    ("end", "mark", "shown"),
+    [(-0.0348, -0.03, "-0.035"), (-0.004, 0, "-0.004"), (0, 0, "0.00"), (0.012, 0, "0.01")],
+)
+def test_the_end_of_an_interval_shows_on_which_side_of_a_mark_it_lies(end, mark, shown):
+    assert end_of_interval(end, mark) == shown
 
 
 def covered(simulations, truth):
