@@ -53,7 +53,9 @@ studies:
     later_episodes: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 4}
     dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 16}
+    # In the noisy game of the development fold, half this rate earns the same and changes fewer
+    # games, and twice this rate earns less than a script that is blind to the scene.
+    grpo: {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 16}
     archer:
       learning_rate: 5.0e-5
       rounds: 4

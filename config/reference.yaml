@@ -1,6 +1,6 @@
 # What results/reference adds to the laptop scale: more seeds and larger models.
 #   ./reproduce --scale laptop --config config/reference.yaml
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 
 models:
   SmolLM2-1.7B-Instruct:
@@ -24,7 +24,7 @@ studies:
       more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
 
   bace:
-    most_seeds: {"^(dpo|archer)/|^grpo/$": 5}
+    most_seeds: {.: 5}
     # Five test folds cover the 114 scenes that are not in the development fold.
     cross_fitting: 5
     folds: {test: {scenes: 23}}

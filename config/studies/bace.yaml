@@ -147,8 +147,8 @@ departures:
     methods: [bace]
     text: >-
       BACE's critic has a lower learning rate and larger batches than the authors', chosen on the
-      development fold. The variant "authors settings" has theirs. DPO, GRPO and ArCHer were not
-      tuned.
+      development fold. The variant "authors settings" has theirs. GRPO's learning rate is the best of
+      three on that fold. DPO and ArCHer were not tuned.
   folds_from_dev:
     kind: departure
     scales: [laptop]
