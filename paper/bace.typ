@@ -25,6 +25,7 @@
 
 #let of(method, metric) = result("bace", "simmc", method, metric)
 #let unmoved(method) = given(of(method, "changed_share"), share => share.value == 0) == true
+#let no-room-shown = [this run does not show that GRPO falls short of the best play]
 
 #let findings() = [
   == Does a critic know when to stop?
@@ -61,7 +62,7 @@
         "bace", "bace_beats_grpo_under_noise",
         whether: [BACE beats GRPO there], quantity: [its lead in reward],
         supported: [BACE beats GRPO there], contradicted: [BACE does not beat GRPO there],
-        not-run: [this run trains no GRPO model on that game],
+        not-run: [this run trains no GRPO model on that game], ceiling: no-room-shown,
         null: [a script that never looks at the items passes the same test],
       )
       #if verdict-of("bace", "authors_bace_beats_grpo_under_noise") != "not_run" [
@@ -70,6 +71,7 @@
           "bace", "authors_bace_beats_grpo_under_noise",
           whether: [BACE beats GRPO with their settings], quantity: [its lead],
           supported: [With their settings BACE beats GRPO], contradicted: [With their settings BACE does not beat GRPO],
+          ceiling: no-room-shown,
           null: [a script that never looks at the items passes the same test],
         )
       ]
