@@ -4,8 +4,6 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
-from scipy.special import chdtri, stdtrit
-
 POWER = 0.8
 
 
@@ -18,6 +16,8 @@ class Noise(NamedTuple):
 
     def detectable(self, items: float, seeds: int, level: float) -> float:
         """The distance from its margin at which four in five such runs would decide a claim."""
+        from scipy.special import chdtri, stdtrit  # slow to import, and no notebook needs it
+
         tail, normal = (1 + level) / 2, NormalDist().inv_cdf
         by_items = self.item_error * math.sqrt(self.items / items)
         if seeds == 1 or math.isnan(self.seed_spread):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import atomic
-from whentoask.report.documents import write_documents
+from whentoask.report.documents import write_documents_of
 from whentoask.report.notebooks import run_notebook
 from whentoask.report.sections import ACROSS, Section, section_file
 from whentoask.report.study_results import study_names
@@ -23,9 +23,9 @@ def build_report(source: Path, destination: Path, studies: Sequence[str] = ()) -
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     workers = min(os.cpu_count() or 1, len(names) + 1)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        summarise(source, destination, names, pool.map)
+        results = summarise(source, destination, names, pool.map)
         list(pool.map(run_notebook, [ACROSS, *names], repeat(source), repeat(destination)))
-    write_documents(source, destination, names)
+    write_documents_of(results, destination)
 
 
 def redraw(source: Path, destination: Path, wanted: str) -> list[Path]:

@@ -16,7 +16,7 @@ from whentoask.report.facts import facts_of
 from whentoask.report.ledger import Departure
 from whentoask.report.sections import ACROSS, MAIN_FIGURE, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import StudyResults, read_studies, stamp_of
+from whentoask.report.study_results import StudyResults, stamp_of
 from whentoask.report.wording import (
     DATASETS,
     METHODS,
@@ -30,8 +30,7 @@ from whentoask.report.wording import (
 )
 
 
-def gather(source: Path, destination: Path, chosen: Sequence[str] = ()) -> dict[str, Any]:
-    studies = read_studies(source, chosen)
+def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]:
     metrics, claims = (read_csv(destination / f"{name}.csv") for name in ("metrics", "claims"))
     across = _exhibits(destination, ACROSS)
     main_finding = next((one.finding for one in across if one.name == MAIN_FIGURE), "")

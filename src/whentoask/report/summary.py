@@ -28,8 +28,11 @@ METRIC_COLUMNS += ["n", "n_groups", "n_seeds"]
 
 def summarise(
     source: Path, destination: Path, chosen: Sequence[str] = (), each: Callable[..., Iterable] = map
-) -> None:
-    """Write metrics.csv, claims.csv and what follows from them. `each` may be a pool's `map`."""
+) -> list[StudyResults]:
+    """Write metrics.csv, claims.csv and what follows from them, and return the studies as read.
+
+    `each` may be a pool's `map`.
+    """
     names = study_names(source, chosen)
     # The largest first, so that no process is left working alone at the end.
     by_size = sorted(names, key=lambda name: -_stored_bytes(source, name))
@@ -58,6 +61,7 @@ def summarise(
     digests = {results.study: _digest(source, results.study) for results in studies}
     write_text(destination / MADE_FROM, json.dumps(digests))
     write_csv(metrics, destination / "metrics.csv")  # last, since what follows looks only for this
+    return studies
 
 
 def metrics_of(source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
