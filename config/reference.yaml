@@ -48,6 +48,7 @@ studies:
     episodes: null
 
   matrix:
-    most_seeds: {.: 1} # each seed takes about four core-hours
+    # Every claim is about SFT. A seed of the other methods takes over two core-hours.
+    most_seeds: {"^sft/": 5, .: 1}
     datasets:
       abgcoqa: {most_items: {train: 240, test: 200}} # its long passages take half of that time
