@@ -23,8 +23,8 @@ from whentoask.report.study_results import StudyResults, read_studies
 TYPESET = {"paper.pdf": "main.typ", "supplement.pdf": "supplement.typ"}
 
 
-def write_documents(source: Path, destination: Path, studies: Sequence[str] = ()) -> None:
-    write_documents_of(read_studies(source, studies), destination)
+def write_documents(source: Path, destination: Path) -> None:
+    write_documents_of(read_studies(source), destination)
 
 
 def write_documents_of(studies: Sequence[StudyResults], destination: Path) -> None:
