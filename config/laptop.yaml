@@ -53,8 +53,8 @@ studies:
     later_episodes: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 4}
     dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    # In the noisy game of the development fold, half this rate earns the same and changes fewer
-    # games, and twice this rate earns less than a script that is blind to the scene.
+    # In the noisy game of the development fold, this rate earns 0.83 with one seed. Half of it earns
+    # the same and changes fewer games, twice it earns 0.81, and SFT alone earns 0.84.
     grpo: {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 16}
     archer:
       learning_rate: 5.0e-5
