@@ -51,4 +51,5 @@ studies:
     # Every claim is about SFT. A seed of the other methods takes over two core-hours.
     most_seeds: {"^sft/": 5, .: 1}
     datasets:
-      abgcoqa: {most_items: {train: 240, test: 200}} # its long passages take half of that time
+      abgcoqa: {most_items: {train: 240, test: 200}} # its passages are long
+      iglu: {most_items: {test: 2000}} # the whole fold, since the main claim is tested on it

@@ -193,6 +193,15 @@ def test_what_would_leak_from_the_test_split_is_left_out_of_training(saved):
     assert "2 rows are left out of training" in dataset.remarks[0]
 
 
+def test_a_test_row_that_another_group_has_too_is_counted_and_kept(saved):
+    rows = ["q,no,1,test,g", "Q,no,1,test,h", "r,no,1,test,i", "r,no,1,test,i", "s,no,1,test,j"]
+    dataset = read(saved("\n".join([f"{SMALL},split,group", *rows])))
+    tested = dataset.splits["test"]
+    assert len(tested) == 5
+    assert [item.question.lower() for item in tested if item.id in dataset.copies] == ["q"]
+    assert dataset.remarks[0].startswith("1 test rows repeat")
+
+
 NESTED = [
     {
         "turn": {"text": "Where is it?"},

@@ -54,6 +54,7 @@ def test_the_shipped_splits_are_whole_and_apart(
     assert {item.group for item in train}.isdisjoint(item.group for item in test)
     if name == "iglu":  # which has no test file, but a bank to rank each question against
         assert all(item.rival_questions for item in asking)
+        assert len({item.question for item in test}) == len({(i.question, i.group) for i in test})
     else:
         assert (len(test), len(asking)) == (tested, ambiguous)
 

@@ -23,7 +23,8 @@ class Iglu(Released):
         },
         ambiguous_when=["no"],
     )
-    sizes_of, tokens = {"train": 4_100, "dev": 1_020, "test": 1_700}, 55
+    sizes_of, tokens = {"train": 4_100, "dev": 1_020, "test": 1_550}, 55
+    has_copies = True  # some writers gave one instruction for many worlds
 
     def files(self) -> dict[str, str]:
         return {"": "iglu/clarifying_questions_train.csv", "bank": "iglu/question_bank.csv"}

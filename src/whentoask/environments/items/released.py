@@ -28,6 +28,7 @@ class Released(ItemBenchmark):
     sizes_of: ClassVar[dict[str, int]]  # roughly, for estimates
     tokens: ClassVar[float]  # of an item
     has_readings: ClassVar[bool] = False  # replies, and the answers that follow them
+    has_copies: ClassVar[bool] = False  # the same wording in several groups, which is tested once
 
     def __init__(self, planner: Planner, settings: Any, name: str) -> None:
         super().__init__(planner, settings, name)
@@ -62,8 +63,17 @@ class Released(ItemBenchmark):
             files = {part: demo.output(f"{part}.jsonl") for part in DEMO_ROWS}
         else:
             files = {part: self.planner.data(name) for part, name in self.files().items()}
+        # Only a job that drops copies is told so, which lets all others keep their keys.
+        once = {"once": True} if self.has_copies and split == "test" else {}
         return self.planner.job(
-            READ, f"{self.name}_{split}", kind=kind, files=files, split=split, take=take
+            READ,
+            f"{self.name}_{split}",
+            None,
+            kind=kind,
+            files=files,
+            split=split,
+            take=take,
+            **once,
         )
 
     def size(self, split: str) -> tuple[int, float]:
@@ -85,14 +95,22 @@ def invent(workspace: Workspace, kind: str) -> Statistics:
 
 
 def read(
-    workspace: Workspace, kind: str, files: dict[str, Path], split: str, take: int | None
+    workspace: Workspace,
+    kind: str,
+    files: dict[str, Path],
+    split: str,
+    take: int | None,
+    once: bool = False,
 ) -> Statistics:
     benchmark = resolve(kind)
     parts = {part: files[part] for part in ("train", "dev", "test") if part in files}
-    splits = read_dataset(
+    dataset = read_dataset(
         benchmark.layout.model_copy(update={"splits": parts, "path": files.get("")}),
         benchmark.flattened,
-    ).splits
+    )
+    splits = dataset.splits
+    if once:
+        splits["test"] = [item for item in splits["test"] if item.id not in dataset.copies]
     if not splits["dev"]:
         apart = set(_first_groups(splits["train"]))
         splits["dev"] = [item for item in splits["train"] if item.group in apart]

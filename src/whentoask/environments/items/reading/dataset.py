@@ -31,6 +31,7 @@ class Dataset:
     items: list[Item]  # as the rows came, with any that no split has
     names_its_splits: bool
     remarks: list[str]
+    copies: set[str]  # the ids of test items that repeat an earlier one, of another group
 
 
 class _Read(NamedTuple):
@@ -139,14 +140,25 @@ class _Reader:
             taken.update(mark for read in own for mark in (read.item.group, read.wording))
         leaks = len(items) - sum(map(len, splits.values()))
         repeats, unused = self.repeats.total(), ", ".join(sorted(self.unused))
+        copies = set(_copies(by_split["test"]))
         remarks = {
             f"{repeats} rows repeat an earlier id, and are kept under one of their own.": repeats,
             f"{leaks} rows are left out of training and tuning, since their group or their "
             "question and context would leak from another split.": leaks,
+            f"{len(copies)} test rows repeat the question and context of a row in another group. "
+            "Intervals take them to be independent, and may be too narrow.": copies,
             f"Not used: {unused}. A column can be mapped to one of ours.": unused,
         }
         splits = {split: splits[split] for split in ("train", "dev", "test")}
-        return Dataset(splits, items, names_its_splits, [text for text in remarks if remarks[text]])
+        due = [text for text in remarks if remarks[text]]
+        return Dataset(splits, items, names_its_splits, due, copies)
+
+
+def _copies(split: list[_Read]) -> Iterator[str]:
+    group_with: dict[str, str] = {}  # by wording
+    for read in split:
+        if group_with.setdefault(read.wording, read.item.group) != read.item.group:
+            yield read.item.id
 
 
 def _drawn(groups: set[str]) -> dict[str, str]:
