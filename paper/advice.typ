@@ -3,8 +3,10 @@
 
 #let line(situation, id, name, supported, contradicted, otherwise) = given(claim(id, name), found => {
   if found.verdict != "not_run" {
-    let advice = (supported: supported, contradicted: contradicted).at(found.verdict, default: otherwise)
-    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), on #sample(found).])
+    let advice = if rests-on-faults(found) { otherwise } else {
+      (supported: supported, contradicted: contradicted).at(found.verdict, default: otherwise)
+    }
+    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), on #sample(found)#if rests-on-faults(found) [, but only with the benchmark's faulty items].])
   }
 })
 

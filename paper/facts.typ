@@ -12,6 +12,7 @@
   study(id).facts.results.at(key.join("|"), default: none)
 }
 #let claim(id, name) = if study(id) != none { study(id).facts.verdicts.at(name, default: none) }
+#let rests-on-faults(found) = found.verdict in ("supported", "contradicted") and found.without_faulty_items != found.verdict
 #let verdict-of(id, name) = if claim(id, name) != none { claim(id, name).verdict }
 
 // The last argument is a function of the others, and is called only if the run has them all.
@@ -64,6 +65,7 @@
   } else if content.stamp == "" {
     [We have not tested whether #whether, because #if found.value == none { not-run } else { found.reason }.]
   }
+  if rests-on-faults(found) [ That verdict rests on the benchmark's faulty items. Without them, it is #verdict(found.without_faulty_items).]
   let differing = found.others.filter(((_, word)) => word != found.word)
   if others and differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
 })

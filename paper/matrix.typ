@@ -4,7 +4,7 @@
 #let measured = (in3_carries_to_iglu: [The gain in AUROC over the untrained model])
 #let pairs = given(study("matrix"), one => one.facts.verdicts.pairs().filter(((name, found)) => "carries" in name and found.verdict != "not_run"))
 #let brief = given(pairs, pairs => if pairs != () {
-  let carried = pairs.filter(((_, found)) => found.verdict == "supported").len()
+  let carried = pairs.filter(((_, found)) => found.verdict == "supported" and not rests-on-faults(found)).len()
   [asking that is learnt on one benchmark is shown to carry to another in #if carried == 0 [none] else { in-words(carried) } of #in-words(pairs.len()) planned pairs]
 })
 

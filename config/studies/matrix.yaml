@@ -106,6 +106,19 @@ departures:
     text: >-
       IGLU's instructions are shown without the world of blocks that they refer to. Its test labels
       are not public, so the folds are cut from its training file, by world.
+  repeated_instructions:
+    kind: fault
+    datasets: iglu
+    items: CQ-game-(1281|1789|2055|2116|2142|2168|2195|2226|2771|2791|5044|6416|6569|7900|7934|8042|8167|8803)$
+    text: >-
+      Some of IGLU's writers gave one instruction for many worlds. The test fold keeps it for one
+      world only. Outcomes that were stored with the copies have 18 of them among their first 400 items.
+  writers_style:
+    kind: fault
+    datasets: iglu
+    text: >-
+      Of IGLU's instructions that start with a small letter, 47% are unclear, against 9% of the
+      others. A model can see that, and the audit's shortcuts, which ignore case, cannot.
   ranked_by_likeness:
     kind: departure
     datasets: iglu

@@ -72,6 +72,7 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
         "verdict": lead.verdict,
         "word": verdict_in_words(lead),
         "reason": lead.reason,
+        "without_faulty_items": (lead.without_faulty_items or lead.verdict).replace("_", " "),
         "why": kinds_of(str(lead.reason)),
         "margin": f"{lead.margin:g}".replace("-", "\N{MINUS SIGN}"),
         "seeds": lead.n_seeds,
