@@ -117,8 +117,8 @@ departures:
     kind: fault
     datasets: iglu
     text: >-
-      Of IGLU's instructions that start with a small letter, 47% are unclear, against 9% of the
-      others. A model can see that, and the audit's shortcuts, which ignore case, cannot.
+      Of IGLU's instructions that start with a small letter, 32% are unclear, against 7% of the
+      others in the test fold. A model can see that, and the audit's shortcuts, which ignore case, cannot.
   ranked_by_likeness:
     kind: departure
     datasets: iglu
