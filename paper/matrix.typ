@@ -61,7 +61,7 @@
       The AUROC goes from #before.text to #after.text.
       #if before.value < 0.5 [The untrained model starts below chance, so part of any gain only brings it to one half.]
       IGLU's own shortcut has #shortcut.number. The transferred model asks on #percent(rate.value) of the
-      instructions, where #percent(needed.value) need it. Part of what any model finds in IGLU is a writer's style, since
+      instructions, where #percent(needed.value) need it. A model can also gain on IGLU from a writer's style, since
       instructions that start with a small letter are more often unclear.
     ],
   )
