@@ -4,14 +4,8 @@ from collections.abc import Sequence
 
 from whentoask.cli.reasons import Reasons
 from whentoask.core.terminal import say, show_table
-from whentoask.pipeline.cluster.needs import (
-    ASSUMED_PARAMETERS,
-    SECONDS_PER_DECODING_STEP,
-    SPEED,
-    Estimates,
-    Needs,
-    Traffic,
-)
+from whentoask.pipeline.cluster import timing
+from whentoask.pipeline.cluster.needs import ASSUMED_PARAMETERS, Estimates, Needs, Traffic
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.power import detectable_effects
 from whentoask.pipeline.readiness import obstacles
@@ -105,11 +99,12 @@ def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
 
 
 def _grounds(estimates: Estimates) -> list[str]:
-    speed = f"{SPEED['cpu'] / 1e9:g} GFLOP/s a core, as in the reference run"
+    speed = f"{timing.CPU_OPERATIONS_PER_SECOND / 1e9:g} GFLOP/s a core, as in the reference run"
     if estimates.device == "cuda":
         speed = (
-            f"cards of {estimates.site.gpu_memory_gb:.0f} GB at {SPEED['cuda'] / 1e12:g} "
-            f"TFLOP/s and {1000 * SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
+            f"cards of {estimates.site.gpu_memory_gb:.0f} GB at "
+            f"{timing.GPU_OPERATIONS_PER_SECOND / 1e12:g} TFLOP/s and "
+            f"{1000 * timing.GPU_SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
             "not measured)"
         )
     grounds = ["rough token counts for each step", speed]

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whentoask.models import speedups
+from whentoask.models import speedups, work
 from whentoask.models.attention import run_on_device
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Sampling
@@ -56,6 +56,7 @@ def decode(
         tokens = choose(logits, noise[live, step], sampling.temperature)
         logprobs = _logprobs(logits, tokens)
         chosen = np.array(tokens.tolist())
+        work.count_decoding(1, len(live))
         for index, token, logprob in zip(live, chosen.tolist(), logprobs.tolist(), strict=True):
             replies[index].tokens.append(token)
             replies[index].logprobs.append(logprob)
@@ -106,7 +107,10 @@ def _decode_unsynced(
     drawn, scores = torch.stack(tokens, 1).tolist(), torch.stack(logprobs, 1).tolist()
     tree.tokens[slots[:, 1 : len(tokens)]] = np.array(drawn)[:, :-1]
     encoded.encoded[slots[:, 1 : len(tokens)]] = True
-    return [until_stop(drawn[row], scores[row], stops) for row in np.argsort(order)]
+    replies = [until_stop(drawn[row], scores[row], stops) for row in np.argsort(order)]
+    work.count_pass(len(slots) * (len(tokens) - 1))
+    work.count_decoding(len(tokens), sum(len(reply.tokens) for reply in replies))
+    return replies
 
 
 class _Flag:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from whentoask.models import work
 from whentoask.models.attention import Memory, run_nodes
 from whentoask.models.tree import Nodes, PrefixTree, Tokens
 
@@ -33,6 +34,7 @@ class EncodedTree:
         distinct, position = np.unique(wanted, return_inverse=True)
         needed = self.tree.seen_from(distinct)
         missing = np.union1d(needed[~self.encoded[needed]], distinct)
+        work.count_pass(len(missing))
         parts = []
         # Ancestors come first, so each part finds what it attends to in the memory.
         for part in np.array_split(missing, -(-len(missing) // self.tokens_per_pass)):

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from transformers import GradientCheckpointingLayer, PreTrainedModel
 
-from whentoask.models import speedups, stock
+from whentoask.models import speedups, stock, work
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import Continuation
 from whentoask.models.fused_loss import fused_scores
@@ -48,6 +48,7 @@ def score_pass(
     if shares_prefixes(network):
         tree = PrefixTree(sequences)
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+        work.count_pass(len(tree), torch.is_grad_enabled())
         forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
             if "fused_loss" in speedups.enabled:

@@ -30,6 +30,7 @@ from whentoask.models.loading import (
 from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
+from whentoask.models.work import count_pass
 
 if TYPE_CHECKING:
     from whentoask.models.sampler import Sampler
@@ -194,6 +195,7 @@ class LocalModel:
         if self._last is None:  # nothing to start from, so no keys and values need be kept
             tree = PrefixTree(inputs)
             wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+            count_pass(len(tree))
             return run_nodes(
                 self.network, tree, np.arange(len(tree)), wanted
             ).float(), rows.tolist()

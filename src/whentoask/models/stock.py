@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 
+from whentoask.models import work
 from whentoask.models.chat import Continuation
 from whentoask.models.decoding import Generated, choose, until_stop
 from whentoask.models.interface import Sampling
@@ -30,6 +31,7 @@ def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation
     inputs = _pad_left([continuation.inputs for continuation in continuations], network.device)
     lengths = [len(continuation.target) for continuation in continuations]
     positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+    work.count_pass(positions.numel(), torch.is_grad_enabled())
     logits = network(
         **inputs, position_ids=positions, logits_to_keep=max(lengths), use_cache=False
     ).logits
@@ -65,7 +67,10 @@ def generate(
     drawn = zip(output.logits, tokens.T, strict=True)
     logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in drawn], 1)
     rows = zip(tokens.tolist(), logprobs.tolist(), strict=True)
-    return [until_stop(*row, stops) for row in rows]
+    replies = [until_stop(*row, stops) for row in rows]
+    work.count_pass(output.sequences[:, :-1].numel())
+    work.count_decoding(tokens.shape[1], sum(len(reply.tokens) for reply in replies))
+    return replies
 
 
 def _pad_left(sequences: Sequence[Tokens], device: torch.device) -> dict[str, Tensor]:

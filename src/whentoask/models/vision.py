@@ -22,6 +22,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.core.step import Statistics
+from whentoask.models import work
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.loading import prepare_device
@@ -96,6 +97,7 @@ class VisionModel:
         live = list(range(count))
         for step in range(sampling.max_new_tokens):
             chosen = choose(logits, noise[:, step], sampling.temperature).tolist()
+            work.count_decoding(1, len(live))
             for row in live:
                 tokens[row].append(chosen[row])
                 logprobs[row].append(logits[row].log_softmax(0)[chosen[row]].item())
@@ -115,6 +117,7 @@ class VisionModel:
 
     def _go_on(self, tokens: list[list[int]], cache: Any) -> Tensor:
         inputs = torch.tensor(tokens, device=self.network.device)
+        work.count_pass(inputs.numel())
         return self.network(input_ids=inputs, cache=cache, use_cache=True).logits.float()
 
     def _prefill(self, chat: Chat) -> Prefilled:
@@ -138,6 +141,7 @@ class VisionModel:
                 logits_to_keep=1,
             )
             tokens = tuple(inputs["input_ids"][0].tolist())
+            work.count_pass(len(tokens))
             self._last = Prefilled(chat, tokens, output.logits[0].float(), output.cache)
         return self._last
 

@@ -22,7 +22,7 @@ from whentoask.core.files import atomic, share, write_text
 from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
-from whentoask.models import tally
+from whentoask.models import tally, work
 from whentoask.pipeline import attempts
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
@@ -85,6 +85,7 @@ def _execute_on(cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal |
         with (
             serving(job, for_servers) as values,
             helpers(needs.processes, job.step.function, values, job.scratch, job.log, give_up),
+            work.counting() as done,
         ):
             step = validate_call(pkgutil.resolve_name(job.step.function))
             statistics: Statistics = {"resumed": True} if resumed else {}
@@ -92,7 +93,7 @@ def _execute_on(cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal |
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
             statistics |= tally.totals(job.scratch)
         share(draft)
-        manifest = _manifest(job, commit, start, statistics)
+        manifest = _manifest(job, commit, start, statistics | done)
         manifest.outputs = seals.record(draft, [draft])
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
     seals.remember(job.folder, manifest.outputs, memo_of(job.folder))

@@ -19,18 +19,13 @@ from whentoask.models.architecture import (
     tokens_per_cache,
 )
 from whentoask.models.source import PRECISION, Price
+from whentoask.pipeline.cluster import timing
 from whentoask.pipeline.measurements import Measured, read_measurements
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage, Workload
 from whentoask.training.settings import RewardTraining, Training, is_sharded
 
-# Operations a second: a core's as the reference runs achieved them, and a GPU's as assumed.
-SPEED = {"cpu": 80e9, "cuda": 100e12}
-FASTER_IN_INT8 = 1.7  # than in float32, as benchmarks/results.csv has it
-SECONDS_PER_DECODING_STEP = 0.03  # on a GPU, whatever the batch
-SECONDS_PER_CALL = 2  # of an endpoint
-SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
 USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
 BYTES_IN_FOUR_BITS = 0.7  # of a parameter, on average: embeddings are not quantised
@@ -123,7 +118,7 @@ class Estimates:
 
     def _from_sizes(self, job: Job) -> Needs:
         if not job.models:
-            return Needs(work_seconds=300 if job.stage == "train" else 5)
+            return Needs(work_seconds=timing.work_seconds(job, {}, self.device, 1))
         workload = job.workload
         local = {role: source for role, source in job.models.items() if "endpoint" not in source}
         training = _training(job)
@@ -147,8 +142,8 @@ class Estimates:
             weights_gb=weights,
             cache_gb=caches,
             memory_gb=served + (16 + loaded if on_gpus else 4 + (2 * weights + caches) * processes),
-            startup_seconds=SECONDS_TO_START["server" if job.servers else self.device],
-            work_seconds=self._seconds(job, workload, processes),
+            startup_seconds=timing.startup_seconds(job, self.device),
+            work_seconds=timing.work_seconds(job, self.capacities(job), self.device, processes),
             disk_gb=trained + sum(20 * (use.read + use.written) for use in workload.values()) / 1e9,
             # Three at the most, each with the optimiser's two moments, in float32.
             checkpoints_gb=9 * trained * (2 if on_gpus and _is_full(job) else 1),
@@ -214,22 +209,15 @@ class Estimates:
             processes += 1
         return processes, whole + state / processes
 
-    def _seconds(self, job: Job, workload: Workload, processes: int) -> float:
-        seconds = 0.0
-        for role, source in job.models.items():
-            usage = workload.get(role, Usage())
-            if "endpoint" in source:
-                seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
-                continue
-            usage = _within(usage, self._cache_tokens(source, len(job.models)))
-            per_token = 2 * self.parameters(source) / SPEED[self.device]
-            if source.get("precision") == "int8":
-                per_token /= FASTER_IN_INT8
-            step = SECONDS_PER_DECODING_STEP if self.device == "cuda" else 8 * per_token
-            # A process decodes its share of a batch no faster than the whole.
-            seconds += usage.written * step / usage.at_once
-            seconds += per_token * (usage.read + usage.written + 3 * usage.learnt) / processes
-        return seconds
+    def capacities(self, job: Job) -> dict[str, timing.Capacity]:
+        """Describe the model of each role that runs in the job's own process."""
+        return {
+            role: timing.Capacity(
+                self.parameters(source), self._cache_tokens(source, len(job.models))
+            )
+            for role, source in job.models.items()
+            if "endpoint" not in source
+        }
 
     def _trained_gb(self, job: Job) -> float:
         settings = job.values.get("settings", {})
@@ -265,14 +253,6 @@ def tuning_of(plan: Plan, source: dict[str, Any]) -> str | None:
     """Return how a model was last tuned, or None if it was not."""
     trainings = [plan.jobs[Path(folder) / "manifest.json"] for folder in source.get("tuned", ())]
     return trainings[-1].values["settings"].get("tuning") if trainings else None
-
-
-def _within(usage: Usage, cache_tokens: int) -> Usage:
-    """Return the usage with smaller batches, each read anew, if its histories outgrow the cache."""
-    if usage.history * usage.at_once <= cache_tokens:
-        return usage
-    read = usage.read + usage.calls * usage.history
-    return usage._replace(read=read, at_once=max(cache_tokens / usage.history, 1))
 
 
 def _distinct(local: dict[str, dict]) -> list[dict]:

@@ -1,0 +1,31 @@
+"""A count of what this process's local models have done, against which estimates are checked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from whentoask.core.step import Statistics
+
+STEPS = "decoding_steps"  # each draws the next token of every reply in a batch
+ENCODED = "tokens_encoded"  # by passes without a gradient, those of decoding included
+WRITTEN = "tokens_written"
+LEARNT = "tokens_learnt"  # that a gradient passes through
+
+_done: Counter[str] = Counter()
+
+
+def count_pass(tokens: int, with_gradient: bool = False) -> None:
+    _done[LEARNT if with_gradient else ENCODED] += tokens
+
+
+def count_decoding(steps: int, tokens: int) -> None:
+    _done.update({STEPS: steps, WRITTEN: tokens})
+
+
+@contextmanager
+def counting() -> Iterator[Statistics]:
+    """Yield statistics that, once the block ends, hold whatever was done within it."""
+    before = _done.copy()
+    totals: Statistics = {}
+    yield totals
+    totals.update(_done - before)
