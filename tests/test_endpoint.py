@@ -298,14 +298,14 @@ def test_a_server_that_is_down_is_named():
         remote(url, retries=0).generate(CHATS[:1], Sampling(5))
 
 
-def test_a_call_that_the_server_leaves_as_text_is_refused_or_read_in_words():
+def test_a_call_that_the_server_leaves_as_text_is_read_from_the_text():
     written = '\n<tool_call>\n{"name": "get_order", "arguments": {"id": "W1"}}\n</tool_call>'
     sampling = Sampling(40, tools=({"type": "function", "function": {"name": "get_order"}},))
     chat, requests = [say("system", "Serve."), say("user", "Where is W1?")], []
     with serving(lambda request: requests.append(request.body) or chat_response(written)) as url:
-        with pytest.raises(UserError, match="tools_in_words: true"):
-            remote(url).generate([chat], sampling)
+        (left,) = remote(url).generate([chat], sampling)
         (reply,) = remote(url, tools_in_words=True).generate([chat], sampling)
+    assert left == reply
     assert (reply.call.name, reply.call.arguments) == ("get_order", '{"id": "W1"}')
     assert "tools" not in requests[-1]
     assert "get_order" in requests[-1]["messages"][0]["content"]

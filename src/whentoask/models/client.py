@@ -143,6 +143,8 @@ class Client:
         except openai.APIStatusError as error:
             if error.code in responses.REFUSED_BY_FILTER:
                 return {"finish_reason": responses.FILTER}
+            if "tools" in request and responses.CALL_NOT_SENT in str(error.body):
+                return responses.UNREADABLE_CALL
             raise self._explained(error) from None
         except openai.APIConnectionError as error:
             raise TransientError(self._quoted(f"{error} {error.__cause__ or ''}")) from None

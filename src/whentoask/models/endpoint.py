@@ -13,7 +13,7 @@ from typing import Any
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics
 from whentoask.models import tool_calls
-from whentoask.models.client import Client, Request
+from whentoask.models.client import Client, EndpointError, Request
 from whentoask.models.interface import Chat, Completion, Sampling, say
 from whentoask.models.responses import Choice
 from whentoask.models.source import ModelSource
@@ -42,6 +42,21 @@ class EndpointModel:
         asked = {"prompt": "Hello"} if self.plain else {"messages": [say("user", "Say OK.")]}
         self.client.send(asked | self._decoding(Sampling(1)))
 
+    def check_tools(self) -> None:
+        """Raise if one fixed request, which is never cached, shows that no call would be parsed."""
+        if self.endpoint.tools_in_words or self.plain:
+            return
+        sampling = tool_calls.PROBE_SAMPLING
+        request = {"messages": tool_calls.PROBE_CHAT, "tools": sampling.tools}
+        try:
+            sent = self.client.send(request | self._decoding(sampling))
+        except EndpointError as error:
+            if "tool" not in error.reason.lower():
+                raise
+            raise self._no_parser(f"it refused a request with tools ({error.reason})") from None
+        if tool_calls.shows_no_parser(Choice.read(sent, of_chat=True).completion()):
+            raise self._no_parser("it returned one as text")
+
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         if sampling.tools and self.endpoint.tools_in_words:
             return tool_calls.generate_in_words(self, chats, sampling)
@@ -66,11 +81,8 @@ class EndpointModel:
             request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
             requests.append(request)
         replies = self.client.ask_all(requests, lambda _, choice: choice.completion())
-        if sampling.tools and any(map(_has_unread_call, replies)):
-            raise UserError(
-                f"{self.client.url} returned a tool call as text, so the tool would never run. "
-                "Give its `endpoint` `tools_in_words: true`."
-            )
+        if sampling.tools:
+            replies = list(map(tool_calls.with_call, replies))
         return [reply.cut_at(sampling.stop) for reply in replies]
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
@@ -131,17 +143,20 @@ class EndpointModel:
             )
         return token.logprob
 
+    def _no_parser(self, evidence: str) -> UserError:
+        return UserError(
+            f"{self.client.url} does not parse the tool calls of '{self.endpoint.model}': "
+            f"{evidence}.\nStart vLLM with `--enable-auto-tool-choice --tool-call-parser NAME`, "
+            "where NAME suits the model, as `hermes` does Qwen3. If jobs start it, put those in "
+            "the `arguments` of its `server`. Or give its `endpoint` `tools_in_words: true`."
+        )
+
     def _require_steering(self) -> None:
         if not self.can_steer:
             raise UserError(
                 f"Scoring or steering '{self.endpoint.model}' needs its tokenizer: "
                 "give its entry a `repo` and `revision`, or a `path`."
             )
-
-
-def _has_unread_call(reply: Completion) -> bool:
-    written = None if reply.call else tool_calls.with_call(reply).call
-    return bool(written and written.name)
 
 
 def _message(message: dict[str, str]) -> dict[str, Any]:

@@ -17,6 +17,9 @@ TOO_LONG = re.compile(
     "context_length_exceeded|maximum context length|maximum model length|exceed_context_size"
 )
 REFUSED_BY_FILTER = (FILTER, "content_policy_violation", "invalid_prompt")  # codes of a 400
+# vLLM parses a call that escapes half a character, and then cannot encode its own response.
+CALL_NOT_SENT = "surrogates not allowed"
+UNREADABLE_CALL = {"message": {"tool_calls": [{"function": {"name": "", "arguments": ""}}]}}
 
 
 class _Part(BaseModel):

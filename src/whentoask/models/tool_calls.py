@@ -14,6 +14,17 @@ _HOW = (
 )
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 
+# A fixed request, whose reply shows whether a server parses calls.
+PROBE_TOOL = "read_the_clock"
+PROBE_CHAT = [say("system", "You can use tools."), say("user", f"Call {PROBE_TOOL} now.")]
+_PROBE_FUNCTION = {
+    "name": PROBE_TOOL,
+    "description": "Get the current time.",
+    "parameters": {"type": "object", "properties": {}},
+}
+PROBE_SAMPLING = Sampling(200, tools=[{"type": "function", "function": _PROBE_FUNCTION}])
+_PROBE_AS_JSON = re.compile(rf'"name"\s*:\s*"{PROBE_TOOL}"')
+
 
 def generate_in_words(
     model: LanguageModel, chats: Sequence[Chat], sampling: Sampling
@@ -29,15 +40,48 @@ def in_words(chat: Chat, tools: Sequence[dict[str, Any]]) -> Chat:
 
 
 def with_call(completion: Completion) -> Completion:
-    """A call that is not JSON is kept as it was written, for the caller to judge."""
-    if not (found := _CALL.search(completion.text)):
+    """Read the first call of the text, unless a server has already read one.
+
+    vLLM leaves all of a reply's calls in its text if any of them is malformed.
+    """
+    if completion.call or not (calls := _written(completion.text)):
         return completion
+    return completion.model_copy(update={"call": calls[0]})
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """Return the call's arguments, or None unless they are a JSON object in valid Unicode."""
+    try:
+        arguments = json.loads(call.arguments)
+        json.dumps(arguments, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def count_malformed(completion: Completion) -> int:
+    """Count a reply's malformed calls, including those after the first, which are never run."""
+    calls = _written(completion.text) or filter(None, [completion.call])
+    return sum(arguments_of(call) is None for call in calls)
+
+
+def shows_no_parser(probed: Completion) -> bool:
+    """Whether the reply to the fixed request has a sound call that was left in its text."""
+    return not (probed.call or count_malformed(probed)) and bool(_PROBE_AS_JSON.search(probed.text))
+
+
+def _written(text: str) -> list[ToolCall]:
+    return list(map(_read, _CALL.finditer(text)))
+
+
+def _read(found: re.Match[str]) -> ToolCall:
+    """A call that is not JSON is kept as it was written, for the caller to judge."""
     try:
         written = json.loads(found[1])
-        call = ToolCall(name=str(written["name"]), arguments=json.dumps(written["arguments"]))
+        name = str(written["name"]).encode().decode()  # an escape may give half a character
+        return ToolCall(name=name, arguments=json.dumps(written["arguments"]))
     except (ValueError, TypeError, KeyError, RecursionError):
-        call = ToolCall(name="", arguments=found[0])
-    return completion.model_copy(update={"call": call})
+        return ToolCall(name="", arguments=found[0])
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from whentoask.planning.jobs import Job
 from whentoask.planning.planner import response_folder
 
 SECONDS_TO_CONNECT = 3
+CALLS_TOOLS = "agent"  # the role of a job's model that does
 
 
 def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
@@ -23,7 +24,11 @@ def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
 
 
 def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
-    """Send each endpoint one short request, which finds a retired model or a wrong key."""
+    """Send each endpoint one short request, which finds a retired model or a wrong key.
+
+    One that is to call tools gets a second, which finds a server that does not parse calls.
+    """
+    agents = _called(plan, jobs, CALLS_TOOLS)
     for name, endpoint in _called(plan, jobs).items():
         from whentoask.models.endpoint import EndpointModel
 
@@ -32,16 +37,20 @@ def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
         responses.parent.mkdir(parents=True, exist_ok=True)
         plain = plan.config.models[name].plain
         try:
-            EndpointModel(
+            model = EndpointModel(
                 ModelSource(endpoint=quick, plain=plain, response_cache=responses)
-            ).check()
+            )
+            model.check()
+            if name in agents:
+                model.check_tools()
         except UserError as error:
             yield f"{name} failed its first request. {error}{_way_out(plan, name)}"
 
 
-def _called(plan: Plan, jobs: Sequence[Job]) -> dict[str, Endpoint]:
-    """The endpoints that others serve, by the names of their entries."""
-    sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
+def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
+    """The endpoints that others serve, in one role or in any, by the names of their entries."""
+    cast = [pair for job in jobs for pair in job.models.items()]
+    sources = [source for its, source in cast if role in (None, its) and "endpoint" in source]
     remote = [source["endpoint"] for source in sources if "server" not in source["endpoint"]]
     remote = [endpoint for endpoint in remote if not endpoint.get("python")]
     fields = {"model", "url", "url_variable", "key_variable"}

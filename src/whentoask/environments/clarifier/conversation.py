@@ -3,7 +3,6 @@
 It is a generator, so that the calls of many episodes can be gathered into batches.
 """
 
-import json
 from collections.abc import Generator
 from typing import Literal
 
@@ -13,6 +12,7 @@ from whentoask.core.schema import Settings
 from whentoask.environments.clarifier import prompts
 from whentoask.environments.taubench.episode import MAX_STEPS, STOP, Episode
 from whentoask.models.interface import Chat, Completion, ToolCall, say
+from whentoask.models.tool_calls import arguments_of, count_malformed
 
 Role = Literal["agent", "user", "clarifier"]
 Calls = Generator[tuple[Role, Chat], Completion, None]
@@ -41,11 +41,13 @@ class Conversation:
         self.consulted: list[str] = []
         self.clarifier_said: list[str] = []
         self.questions = 0
+        self.malformed_calls = 0
 
     def calls(self) -> Calls:
         yield from self._hear("User")
         while not self.episode.end:
             step = yield "agent", self.agent
+            self.malformed_calls += count_malformed(step)
             if step.call:  # then its text never reaches the user
                 self._call(step.call)
             else:
@@ -81,11 +83,7 @@ class Conversation:
         name = f"call_{self.episode.steps}"
         made = {"id": name, "type": "function", "function": call.model_dump()}
         self.agent.append({"role": "assistant", "content": None, "tool_calls": [made]})
-        try:
-            arguments = json.loads(call.arguments)
-        except (ValueError, RecursionError):
-            arguments = None
-        if not isinstance(arguments, dict):
+        if (arguments := arguments_of(call)) is None:
             self.episode.crash()
             return
         result = self.episode.call(call.name, arguments)

@@ -2,6 +2,7 @@
 
 An endpoint that still fails after its retries stops the job. That is never a failed task.
 An episode that outgrows a model's window, or whose reply is filtered, fails with that reason.
+So does one in which the call to be run is malformed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from whentoask.core.batches import END, keep, kept
+from whentoask.core.files import read_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.clarifier.conversation import Conversation, Play, Role
@@ -39,6 +41,10 @@ def play_all(
     trials: int,
     play: Play,
 ) -> Statistics:
+    if agent.endpoint and not agent.endpoint.python:
+        from whentoask.models.endpoint import EndpointModel
+
+        EndpointModel(agent).check_tools()
     # A model of its own for each role, so that a local one keeps that role's long prompt encoded.
     cast: dict[Role, tuple[LanguageModel, Sampling]] = {
         "agent": (connect(agent), Sampling(play.max_new_tokens, play.agent_temperature)),
@@ -73,7 +79,8 @@ def play_all(
                     reach(done)
     with (workspace.out / "episodes.jsonl").open("wb") as out:
         out.writelines(file.read_bytes().removesuffix(END) for file in files)
-    return {"episodes": len(files)}
+    logs = read_records(workspace.out / "episodes.jsonl", EpisodeLog)
+    return {"episodes": len(files), "malformed_calls": sum(log.malformed_calls for log in logs)}
 
 
 def side_by_side(conversations: Mapping[int, Conversation], cast: Cast) -> Iterator[int]:
@@ -118,4 +125,5 @@ def _log(conversation: Conversation, task: int, trial: int) -> EpisodeLog:
         end=str(episode.end),
         reward=episode.reward(),
         right_state=episode.db.hash() == gold_hash(episode.domain, episode.task),
+        malformed_calls=conversation.malformed_calls,
     )

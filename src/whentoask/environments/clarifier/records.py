@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whentoask.core.stored import Versioned
 
@@ -50,6 +50,7 @@ class EpisodeLog(Versioned):
     end: str
     reward: float
     right_state: bool
+    malformed_calls: int = Field(0, exclude_if=lambda count: count == 0)
 
 
 class TaskFacts(BaseModel):
