@@ -1,3 +1,4 @@
+import os
 import re
 
 from snakemake.exceptions import WorkflowError
@@ -5,10 +6,11 @@ from snakemake.logging import logger
 
 from whentoask.core import layout
 from whentoask.core.errors import UserError
+from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
-from whentoask.pipeline.launch import lock_unless_launched, start_fork_server
+from whentoask.pipeline.launch import PlainRun, start_fork_server
 from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
@@ -16,6 +18,11 @@ from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")
 logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
+# A step that exits with status 1 has said why, and Snakemake would add three lines for each.
+ECHO = re.compile(
+    r"RuleException:\nCalledProcessError.* -m whentoask make .*status 1\.\s*", re.DOTALL
+)
+logger.addFilter(lambda record: not ECHO.fullmatch(str(record.msg)))
 
 
 configfile: layout.CONFIG / "config.yaml"
@@ -24,7 +31,7 @@ configfile: layout.CONFIG / "config.yaml"
 try:
     plan = plan_from(config)
     if workflow.is_main_process and not workflow.output_settings.dryrun:
-        lock = lock_unless_launched(plan)
+        plain_run = None if RUN in os.environ else PlainRun(plan)
         repair(plan)
 except UserError as error:
     raise WorkflowError(str(error)) from None
@@ -54,6 +61,11 @@ onstart:
     global fork_server
     if workflow.local_exec and not IN_CONDA:
         fork_server = start_fork_server(plan)
+
+
+onerror:
+    if workflow.is_main_process and plain_run:
+        plain_run.name_failures()
 
 
 wildcard_constraints:

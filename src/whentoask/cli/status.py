@@ -3,8 +3,7 @@
 import shlex
 import socket
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from whentoask.core.terminal import say, show_table
 from whentoask.models.spending import FILE as SPENDING_FILE
@@ -12,9 +11,9 @@ from whentoask.models.spending import in_dollars, read_spending
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.cluster.scheduler import Queued
+from whentoask.pipeline.failures import describe, failures
 from whentoask.pipeline.launch import is_locked
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.targets import other_logs
 from whentoask.planning.jobs import Job
 
 STATES = ("done", "running", "queued", "failed", "interrupted", "waiting")
@@ -32,19 +31,15 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
     show_table(["Study", *map(str.capitalize, STATES)], lines)
 
     _print_spending(plan)
-    failures = []
     for job, state in states.items():
-        if state == "failed":
-            failures.append((str(job), job.log))
-        elif state == "waiting" and job in damaged:
+        if state == "waiting" and job in damaged:
             say(f"Damaged, and to be redone: {job}: its {damaged[job]}.")
         elif state in ("running", "interrupted"):
             say(f"{state.capitalize()}: {job}\n  Log: {job.log}{_caveat(plan, job)}")
-    for name, log in [*failures, *_other_steps(plan)]:
-        if (attempt := last_attempt(log)) and attempt.error:
-            reason = attempt.error.replace("\n", "\n  ")
-            say(f"Failed: {name}\n  {reason}\n  Log: {log}")
-            failures.append((name, log))
+    # A job that is queued again still has the note of its last failure.
+    failed = [step for step in failures(plan) if not step.job or states[step.job] == "failed"]
+    for paragraph in describe(plan, failed):
+        say(paragraph)
 
     again = shlex.join(["whentoask", "run", *arguments])
     controllers = [queued for queued in queue if queued.comment.endswith("_controller")]
@@ -58,7 +53,7 @@ def print_status(plan: Plan, arguments: Sequence[str]) -> None:
         step = "wait. A run is going on."
     elif queue or "running" in states.values():
         step = f"no controller is running. Once its jobs have ended: {again}"
-    elif failures:
+    elif failed:
         step = f"put right what failed, then: {again}"
     elif plan.paper_is_current() and not unfinished:
         step = f"nothing is left to run. Read {plan.report / 'paper.pdf'}"
@@ -98,9 +93,3 @@ def _caveat(plan: Plan, job: Job) -> str:
     if attempt and attempt.host != socket.gethostname() and not plan.site_file:
         return f"\n  It may still run on {attempt.host}. With --site, the queue is asked."
     return ""
-
-
-def _other_steps(plan: Plan) -> Iterator[tuple[str, Path]]:
-    """Downloads and the report, unless a later attempt has made them beside the point."""
-    for log in () if plan.paper_is_current() else other_logs(plan):
-        yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log

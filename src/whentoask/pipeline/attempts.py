@@ -1,6 +1,7 @@
 """A note beside a step's log, from its start until its success: where it runs, or why it failed."""
 
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from whentoask.core.files import write_text
 from whentoask.core.stored import Versioned
 
 RUN = "WHENTOASK_RUN"  # the variable that tells one call of `whentoask run` from the next
+# What differs between the messages of steps that failed in the same way.
+PARTICULARS = re.compile(r"Slurm job \d+|Slurm's log is .*|[\d.]+ [KMG]iB|127\.0\.0\.1:\d+")
 
 
 class Attempt(Versioned):
@@ -60,6 +63,21 @@ def last_attempt(log: Path) -> Attempt | None:
         return Attempt.model_validate_json(_beside(log).read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
+
+
+def gist(error: str, log: Path) -> str:
+    """Return an error without what belongs to its step alone, so that it can be compared."""
+    return PARTICULARS.sub("", error.replace(str(log.with_suffix("")), "").replace(log.stem, ""))
+
+
+def failed_alike(log: Path, error: str) -> Path | None:
+    """Return the log of a step in the same folder that this run has seen fail in the same way."""
+    for other in sorted(path.with_suffix(".log") for path in log.parent.glob("*.attempt")):
+        attempt = last_attempt(other)
+        failed = other != log and attempt and attempt.failed_in_this_run and attempt.error
+        if failed and gist(failed, other) == gist(error, log):
+            return other
+    return None
 
 
 def _beside(log: Path) -> Path:

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import uuid
@@ -14,7 +15,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.layout import PROFILES, SNAKEFILE
 from whentoask.core.progress import console
 from whentoask.core.terminal import say
-from whentoask.pipeline import fork_server
+from whentoask.pipeline import failures, fork_server
 from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
@@ -39,7 +40,7 @@ TRAINING_RULES = ["train", *(f"train_{name}" for name in NAMED_TRAINERS)]
 
 
 class RunStoppedError(UserError):
-    """Snakemake started, and some step failed."""
+    """Snakemake started, and some step failed. The message names each, and says how to go on."""
 
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
@@ -55,10 +56,15 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
         environment[RUN] = uuid.uuid4().hex
         finished = subprocess.run(command, env=environment, pass_fds=[lock])
     if finished.returncode:
-        raise RunStoppedError(
-            "The run stopped. `whentoask status`, with the same options, says why. Finished jobs "
-            "and checkpoints are kept, so the same command goes on from here."
-        )
+        raise RunStoppedError(failures.ending(plan, environment[RUN], _same_command(profile)))
+
+
+def _same_command(profile: str | None) -> str:
+    """Return what the user typed. A controller that is a job was told all of it but `--submit`."""
+    arguments = sys.argv[1:]
+    if profile == SLURM and os.environ.get("SLURM_JOB_NAME") == slurm.CONTROLLER:
+        arguments.insert(1, "--submit")
+    return shlex.join(["whentoask", *arguments])
 
 
 def submit(plan: Plan, extra: Sequence[str]) -> str:
@@ -92,12 +98,16 @@ def locked(plan: Plan) -> Iterator[int]:
         yield lock.fileno()
 
 
-def lock_unless_launched(plan: Plan) -> ExitStack:
-    """Take the lock for a plain `snakemake`. It lasts for as long as the result is kept."""
-    lock = ExitStack()
-    if RUN not in os.environ:
-        lock.enter_context(locked(plan))
-    return lock
+class PlainRun:
+    """What `launch` does around Snakemake, for a plain `snakemake`. It holds the lock."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.lock = plan, ExitStack()
+        self.lock.enter_context(locked(plan))
+        os.environ[RUN] = uuid.uuid4().hex
+
+    def name_failures(self) -> None:
+        say(failures.ending(self.plan, os.environ[RUN], shlex.join(["snakemake", *sys.argv[1:]])))
 
 
 def start_fork_server(plan: Plan) -> subprocess.Popen[bytes] | None:

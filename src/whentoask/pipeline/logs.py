@@ -44,8 +44,11 @@ def logging_to(path: Path) -> Iterator[None]:
     except Exception as error:
         message = _explain(error, path)
         log.debug("Failed: %s", message, exc_info=not isinstance(error, UserError))
+        other = attempts.failed_alike(path, message)
         with suppress(OSError):
             attempts.note(path, message)
+        if other:
+            message = f"{path.stem} failed in the same way as {other.stem}."
         raise UserError(message) from None
     finally:
         log.removeHandler(terminal)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from whentoask.core.errors import UserError
-from whentoask.core.layout import PACKAGE
+from whentoask.core.layout import PACKAGE, RESOURCES
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.experiments import folder_of
 from whentoask.pipeline.integrity import seal_report
@@ -82,4 +82,6 @@ def other_logs(plan: Plan) -> list[Path]:
     collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
     drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
     shared = [plan.results / "logs" / f"{name}.log" for name in ("fetch", "slurm")]
+    lacking = (path.relative_to(RESOURCES) for path in plan.downloads if not path.exists())
+    shared += [plan.results / "logs" / "fetch" / f"{path}.log" for path in lacking]
     return shared + [logs / f"{name}.log" for name in (*collected, "summarise", *drawn, "paper")]

@@ -33,6 +33,7 @@ from whentoask.planning.jobs import Job, key_of
 SPARE_RETRIES = 3  # for pre-emption, failed nodes and estimates that were too low
 PROBE_MINUTES = 5  # importing torch from a shared file system can take several
 LONGEST_POLL = 30  # seconds
+CONTROLLER = "whentoask"  # the name of its job
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
     site, output = plan.site, plan.results / "logs" / "controller-%j.log"
     hours = site.controller_hours or site.longest_job_hours
     command = [sys.executable, "-m", "whentoask", *arguments]
-    naming = ["--job-name=whentoask", f"--comment=whentoask_{plan.results.name}_controller"]
+    naming = [f"--job-name={CONTROLLER}", f"--comment=whentoask_{plan.results.name}_controller"]
     asked = request(site, 60 * hours, cpus=2, gb=8)
     _try(asked)
     output.parent.mkdir(parents=True, exist_ok=True)
