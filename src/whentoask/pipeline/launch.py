@@ -20,6 +20,7 @@ from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.scheduler import without_job_variables
+from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
 from whentoask.pipeline.dvc import prepare_for_dvc
 from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import ENVIRONMENT
@@ -28,6 +29,8 @@ from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch, obstacles, try_models
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS
+from whentoask.planning.jobs import Job
+from whentoask.planning.model_downloads import ServingEnvironment
 from whentoask.planning.rehearsal import Rehearsal
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
@@ -169,11 +172,13 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
         say(notice)
     if problems := obstacles(plan, jobs) or list(failing(plan, jobs)):
         raise UserError("\n".join(problems))
-    estimates = Estimates(plan)
-    if profile in (None, "default") and any(estimates.of(job).all_gpus for job in jobs):
-        _try_gpu()
-    if downloads:
-        fetch(plan, downloads)
+    # The machine is tried before any download, and vLLM before any model is fetched for it.
+    _try_machine(plan, jobs, profile)
+    if vllm := [download for download in downloads if isinstance(download, ServingEnvironment)]:
+        fetch(plan, vllm)
+        _try_machine(plan, jobs, profile)
+    if others := [download for download in downloads if download not in vllm]:
+        fetch(plan, others)
     try_models(plan, jobs)
     arguments = []
     if profile == SLURM:
@@ -183,8 +188,17 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
     return arguments
 
 
-def _try_gpu() -> None:
-    """Multiply on the GPU in another process, so that this one keeps no memory on the card."""
-    command = [sys.executable, "-W", "ignore", "-m", probe.__name__, "--gpu"]
-    if (tried := subprocess.run(command, capture_output=True, text=True)).returncode:
-        raise UserError(tried.stderr.strip() or f"torch crashed, with status {tried.returncode}.")
+def _try_machine(plan: Plan, jobs: Sequence[Job], profile: str | None) -> None:
+    """Run the probe. A server other than vLLM may do without torch and bfloat16."""
+    estimates, vllms, on_gpus = Estimates(plan), vllm_programs(jobs), []
+    if plan.config.device == "cuda" and (vllms or any(estimates.of(job).gpus for job in jobs)):
+        on_gpus = ["--gpu", *(f"--vllm={python}" for python in interpreters_of(vllms))]
+    if profile == SLURM:
+        with logging_to(plan.results / "logs" / "slurm.log"):
+            slurm.try_site(plan, jobs, on_gpus)
+    elif on_gpus and profile in (None, "default"):
+        # In another process, so that this one keeps no memory on the card.
+        command = [sys.executable, "-W", "ignore", "-m", probe.__name__, *on_gpus]
+        if (tried := subprocess.run(command, capture_output=True, text=True)).returncode:
+            crash = f"torch crashed, with status {tried.returncode}."
+            raise UserError(tried.stderr.strip() or crash)

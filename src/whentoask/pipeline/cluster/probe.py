@@ -1,24 +1,35 @@
-"""Try a machine before any job: its folders, the URLs that jobs call, and its GPU.
+"""Try a machine before any job: its folders, the URLs that jobs call, its GPU and vLLM.
 
 It runs as a script, on a compute node or a workstation, and prints what is wrong.
 """
 
 import argparse
 import importlib.metadata
+import json
 import os
 import shlex
+import subprocess
 import sys
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
+from whentoask.pipeline.cluster import trials
 from whentoask.pipeline.cluster.gpus import query_cards
 
-# Builds of torch 2.11 to 2.14, newest first: the oldest driver that each runs on, and the
-# compute capabilities that it has kernels for.
-BUILDS = {"cu130": (580, 7.5, float("inf")), "cu126": (525, 5.0, 9.0)}
+# Builds of torch 2.11 to 2.14, newest first, with the highest compute capability of each.
+BUILDS = {"cu130": float("inf"), "cu126": 9.0}
+OLDEST_DRIVERS = {"12": 525, "13": 580}  # by the major version of CUDA
 BUILDS_AT = "https://download.pytorch.org/whl"
-SIDE = 256
+AMPERE = 8.0  # the first compute capability with bfloat16
+NO_CARD = (
+    "`nvidia-smi` finds no card here. On a cluster, check `gpu_syntax`, `gpu_partition` and "
+    "`modules` in the site file. Or set `device: cpu`."
+)
+SERVE_ELSEWHERE = "Or serve the model yourself, and set its `url_variable`."
+# Not by its path, which would put this folder's `requests` and `site` before the real ones.
+RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
 
 
 def problem_with(place: str) -> str | None:
@@ -37,43 +48,108 @@ def problem_with(place: str) -> str | None:
 
 
 def problem_with_gpu(device: str = "cuda") -> str | None:
-    """Multiply two matrices on the card. Counting cards succeeds even with too old a driver."""
+    """Multiply two matrices in bfloat16 with the trainers' torch, on a card that has that type."""
     import torch
 
-    try:
-        ones = torch.ones(SIDE, SIDE, device=device)
-        if bool((ones @ ones == SIDE).all()):
-            return None
-        symptom = "a product of matrices came out wrong"
-    except (AssertionError, RuntimeError) as error:  # the first is that of a build for CPUs
-        symptom = str(error).strip().partition("\n")[0]
+    if device == "cuda" and (refusal := _without_bfloat16()):
+        return refusal
+    if not (symptom := trials.multiplying(device)):
+        return None
     return (
         f"torch {torch.__version__} cannot compute on the GPU: {symptom}\n"
         f"{_remedy(torch.version.cuda)}"
     )
 
 
-def _remedy(built_for: str | None) -> str:
-    cards = query_cards("driver_version", "compute_cap") or query_cards("driver_version")
-    if not cards:
-        return (
-            "`nvidia-smi` finds no card here. On a cluster, check `gpu_syntax`, `gpu_partition` "
-            "and `modules` in the site file. Or set `device: cpu`."
+def problem_with_vllm(python: str) -> str | None:
+    """Try the environment of this interpreter, whose torch is not the trainers'."""
+    command = [python, "-W", "ignore", "-c", RUN_SCRIPT, trials.__file__]
+    as_served = os.environ | {"PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"}
+    as_served["PYTHONSAFEPATH"] = "1"  # as for any installed program
+    try:
+        tried = subprocess.run(command, capture_output=True, text=True, check=True, env=as_served)
+    except (OSError, subprocess.CalledProcessError) as error:
+        said = (getattr(error, "stderr", "").strip() or str(error)).splitlines()[-1]
+        return f"vLLM's environment does not start with {python}: {said}\nInstall it again."
+    found, problems = json.loads(tried.stdout.splitlines()[-1]), []
+    if symptom := found["multiplying"]:
+        problems.append(
+            f"vLLM's own torch {found['torch']} cannot compute on the GPU: {symptom}\n"
+            f"{_remedy_for_vllm(found['cuda'])}"
         )
+    if symptom := found["compiling"]:
+        problems.append(
+            f"vLLM needs a C compiler and Python's headers, for Triton, but {symptom}\nInstall "
+            "them (on Debian, `gcc` and `python3-dev`), name a compiler in CC, or add its module "
+            f"to `modules` in the site file. {SERVE_ELSEWHERE}"
+        )
+    if symptom := found["loading"]:
+        problems.append(f"vLLM cannot load its kernels with {python}: {symptom}\n{SERVE_ELSEWHERE}")
+    return "\n".join(problems) or None
+
+
+def _without_bfloat16() -> str | None:
+    """Name a card that would only emulate it, which `torch.cuda.is_bf16_supported` accepts."""
+    for name, capability in _capabilities():
+        if capability < AMPERE:
+            return (
+                f"Models run in bfloat16 on a GPU, and the {name} can only emulate that: its "
+                f"compute capability is {capability}, and bfloat16 needs {AMPERE} (Ampere, such as "
+                "an A100 or an RTX 3090). Choose newer cards, with CUDA_VISIBLE_DEVICES or with "
+                "`gpu_partition` and `gpu_model` in the site file. Or run `--scale laptop`, which "
+                "needs no GPU."
+            )
+    return None
+
+
+def _capabilities() -> list[tuple[str, float]]:
+    """Return the name and compute capability of each card that this process may use."""
+    import torch
+
+    if torch.cuda.is_available():
+        cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return [(card.name, card.major + card.minor / 10) for card in cards]
+    # Another build of torch is worth installing only if the best card of the machine will do.
+    listed = [row for row in query_cards("name", "compute_cap") if row[1][:1].isdigit()]
+    return sorted(((name, float(number)) for name, number in listed), key=lambda card: card[1])[-1:]
+
+
+def _remedy(built_for: str | None) -> str:
+    if not (cards := query_cards("driver_version")):
+        return NO_CARD
     driver = cards[0][0]
-    capabilities = [float(card[1]) for card in cards if card[1:] and card[1][0].isdigit()]
-    for build, (oldest_driver, lowest, highest) in BUILDS.items():
-        has_kernels = all(lowest <= capability <= highest for capability in capabilities)
-        if has_kernels and int(driver.partition(".")[0]) >= oldest_driver:
+    for build, highest in BUILDS.items():
+        has_kernels = all(capability <= highest for _, capability in _capabilities())
+        if has_kernels and int(driver.partition(".")[0]) >= OLDEST_DRIVERS[build[2:4]]:
             if built_for and build == f"cu{built_for.replace('.', '')}":
-                return (
-                    f"This build suits the driver, {driver}. See whether CUDA_VISIBLE_DEVICES "
-                    "names a card, and whether `nvidia-smi` shows it busy or faulty."
-                )
+                return _suits(driver)
             return f"For this card and its driver, {driver}, install:\n  {_install(build)}"
     return (
         f"No build of torch suits both this card and its driver, {driver}. CUDA 13 needs driver "
-        "580 and compute capability 7.5. CUDA 12.6 needs driver 525, and ends at capability 9.0."
+        "580. CUDA 12.6 needs driver 525, and ends at compute capability 9.0."
+    )
+
+
+def _remedy_for_vllm(built_for: str | None) -> str:
+    """vLLM's kernels are compiled for its torch's CUDA, so another build of torch would not do."""
+    if not (cards := query_cards("driver_version")):
+        return NO_CARD
+    if not built_for:
+        return "That build is for CPUs. Install vLLM again, from an index that has CUDA builds."
+    driver, oldest = cards[0][0], OLDEST_DRIVERS.get(built_for.partition(".")[0], 0)
+    if int(driver.partition(".")[0]) >= oldest:
+        return _suits(driver)
+    return (
+        f"It is built for CUDA {built_for}, which needs driver {oldest}, and this one is {driver}. "
+        "Update the driver, or give the model's `server` the `command` of a vLLM that is built for "
+        f"it. {SERVE_ELSEWHERE}"
+    )
+
+
+def _suits(driver: str) -> str:
+    return (
+        f"This build suits the driver, {driver}. See whether CUDA_VISIBLE_DEVICES names a card, "
+        "and whether `nvidia-smi` shows it busy or faulty."
     )
 
 
@@ -90,8 +166,10 @@ def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("places", nargs="*", help="folders to write to, and URLs to reach")
     parser.add_argument("--gpu", action="store_true", help="multiply on the first GPU")
+    parser.add_argument("--vllm", action="append", default=[], help="a Python that has vLLM")
     options = parser.parse_args()
     problems = [*map(problem_with, options.places), options.gpu and problem_with_gpu()]
+    problems += map(problem_with_vllm, options.vllm)
     return "\n".join(filter(None, problems)) or None
 
 

@@ -3,10 +3,11 @@
 import http.client
 import logging
 import os
+import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import product
 from pathlib import Path
@@ -63,6 +64,19 @@ def command_of(server: dict[str, Any], model: str, port: int, gpus: int) -> list
     for name, value in fields.items():  # not `format`: an argument may be JSON
         words = [word.replace(f"{{{name}}}", str(value)) for word in words]
     return words
+
+
+def vllm_programs(jobs: Iterable[Job]) -> set[str]:
+    servers = (server for job in jobs for server in job.servers.values() if server["on_gpu"])
+    programs = {server["command"][0] for server in servers}
+    return {program for program in programs if Path(program).name == "vllm"}
+
+
+def interpreters_of(programs: Iterable[str]) -> list[str]:
+    """Return the Python of each program that is installed in an environment."""
+    found = filter(None, map(shutil.which, programs))
+    pythons = (Path(program).resolve().with_name("python") for program in found)
+    return sorted(str(python) for python in pythons if python.exists())
 
 
 def free_port() -> int:

@@ -31,7 +31,7 @@ from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job, key_of
 
 SPARE_RETRIES = 3  # for pre-emption, failed nodes and estimates that were too low
-PROBE_MINUTES = 5  # importing torch from a shared file system can take several
+PROBE_MINUTES = 15  # each import of torch from a shared file system can take several
 LONGEST_POLL = 30  # seconds
 CONTROLLER = "whentoask"  # the name of its job
 
@@ -57,20 +57,23 @@ def wait_for_earlier_jobs(plan: Plan) -> None:
             return
 
 
-def get_ready(plan: Plan, jobs: Sequence[Job]) -> list[str]:
-    """Find out now what would stop the run hours later. Return the arguments for Snakemake."""
+def try_site(plan: Plan, jobs: Sequence[Job], on_gpus: Sequence[str]) -> None:
+    """Find out now what would stop the run hours later. `on_gpus` are options of the probe."""
     if others := [job.id for job in queue(plan)]:
         raise UserError(
             "Jobs of an earlier run still wait or run. Let them finish (`whentoask status`), "
             f"or end them: scancel {' '.join(others)}"
         )
-    estimates, site = Estimates(plan), plan.site
-    queued = [job for job in jobs if job.stage in ("train", "predict") and not job.only_calls]
+    if queued := _queued(jobs):
+        _use_scratch(plan)
+        _probe(plan, queued, on_gpus)
+
+
+def get_ready(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+    """Try the requests, which rest on the fetched models. Return the arguments for Snakemake."""
+    estimates, site, queued = Estimates(plan), plan.site, _queued(jobs)
     for asked in _largest([request_for(job, estimates) for job in queued]):
         _try(asked)
-    if queued:
-        _use_scratch(plan)
-        _probe(plan, queued, any(estimates.of(job).all_gpus for job in queued))
     longest = max((minutes_in_all(job, estimates) for job in queued), default=0)
     retries = SPARE_RETRIES + math.floor(longest / 60 / site.longest_job_hours)
     return [
@@ -92,6 +95,10 @@ def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
     return _submit(
         [*as_flags(asked), *naming, f"--output={output}", "--open-mode=append"], plan, command
     )
+
+
+def _queued(jobs: Sequence[Job]) -> list[Job]:
+    return [job for job in jobs if job.stage in ("train", "predict") and not job.only_calls]
 
 
 def _try(asked: Request) -> None:
@@ -131,21 +138,21 @@ def _use_scratch(plan: Plan) -> None:
         link.symlink_to(own / name)
 
 
-def _probe(plan: Plan, jobs: Sequence[Job], on_gpu: bool) -> None:
-    """Check once for each site that a node has its modules, its GPU and the endpoints."""
+def _probe(plan: Plan, jobs: Sequence[Job], on_gpus: Sequence[str]) -> None:
+    """Check once for each site that a node has its modules, its GPU, vLLM and the endpoints."""
     sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
     addresses = (Endpoint.model_construct(**source["endpoint"]).address for source in sources)
     urls = sorted(set(filter(None, addresses)))
-    torch = importlib.metadata.version("torch") if on_gpu else None
-    tried = [plan.site.model_dump(mode="json"), urls, sys.executable, torch]
+    torch = importlib.metadata.version("torch") if on_gpus else None
+    tried = [plan.site.model_dump(mode="json"), urls, sys.executable, torch, on_gpus]
     passed = plan.results / "logs" / f"probe-{key_of(tried)}.passed"
     if passed.exists():
         return
     output = passed.with_suffix(".log")
     write_text(output, "")
     folders = [str(plan.results.resolve()), str((plan.results / "checkpoints").resolve().parent)]
-    command = [sys.executable, "-m", probe.__name__, *folders, *urls, *["--gpu"] * on_gpu]
-    flags = as_flags(request(plan.site, PROBE_MINUTES, gb=4, gpus=int(on_gpu)))
+    command = [sys.executable, "-m", probe.__name__, *folders, *urls, *on_gpus]
+    flags = as_flags(request(plan.site, PROBE_MINUTES, gb=8, gpus=1 if on_gpus else 0))
     job_id = _submit([*flags, "--job-name=whentoask-probe", f"--output={output}"], plan, command)
     log.info("Trying the site with a short job, %s. The run waits for it.", job_id)
     try:
