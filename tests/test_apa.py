@@ -22,6 +22,7 @@ from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.benchmarks.open_qa.rewrites import rebuild
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
+from whentoask.core.odd_rows import OddRows
 from whentoask.core.outcomes import read_outcomes
 from whentoask.environments.questions import cues
 from whentoask.environments.questions.records import Question
@@ -66,7 +67,7 @@ def value(rows, metric):
 def test_the_real_files_give_the_papers_counts(
     shared, layout, file, counts, always_asking, tmp_path, workspace
 ):
-    questions = list(readers.READERS[layout](shared / "data" / file))
+    questions = list(readers.READERS[layout](shared / "data" / file, OddRows()))
     assert tuple(sum(item.ambiguous == kind for item in questions) for kind in (0, 1)) == counts
     assert len({item.id for item in questions}) == len(questions)
     assert all(item.ambiguous or item.answers for item in questions)
@@ -88,15 +89,16 @@ def test_the_authors_files_are_read_in_either_layout(as_array, tmp_path):
     text = json.dumps(rows, indent=1) if as_array else "\r\n\r\n".join(map(json.dumps, rows))
     (tmp_path / "test.jsonl").write_text(text, encoding="utf-8-sig")
     found = [
-        (item.id, item.group, item.answers) for item in readers.authors(tmp_path / "test.jsonl")
+        (item.id, item.group, item.answers)
+        for item in readers.authors(tmp_path / "test.jsonl", OddRows())
     ]
     assert found == [("7:ambiguous", "7", []), ("7", "7", ["007"])]
 
 
 def test_a_malformed_line_is_named(tmp_path):
     (tmp_path / "geo.jsonl").write_text('\n{"id": 1, "question": "q", "answer": []}')
-    with pytest.raises(UserError, match=r"(?s)Line 2 of .*geo.jsonl.*edited_question"):
-        list(readers.situatedqa(tmp_path / "geo.jsonl"))
+    with pytest.raises(UserError, match=r"(?s)geo.jsonl.*line 2: edited_question"):
+        list(readers.situatedqa(tmp_path / "geo.jsonl", OddRows()))
 
 
 @pytest.mark.parametrize(

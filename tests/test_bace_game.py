@@ -84,10 +84,10 @@ def test_missing_scenes_and_objects_are_counted(shop):
 def test_a_malformed_file_is_named_with_its_record(shop):
     with zipfile.ZipFile(shop[1], "w") as archive:
         archive.writestr("public/shop_3_scene.json", '{"scenes": [{"objects": [{"index": 0}]}]}')
-    with pytest.raises(UserError, match=r"(?s)shop_3_scene.json in .*scenes.zip.*objects.0.bbox"):
+    with pytest.raises(UserError, match=r"(?s)scenes.zip.*scene shop_3: .*objects.0.bbox"):
         Extraction(*shop)
     shop[0].write_text(shop[0].read_text().replace('"dialogue_idx": 7', '"dialogue_idx": "x"'))
-    with pytest.raises(UserError, match=r"(?s)dialogues.json.*dialogue_data.7.dialogue_idx"):
+    with pytest.raises(UserError, match=r"(?s)dialogues.json.*dialogue 8: dialogue_idx"):
         Extraction(*shop)
 
 

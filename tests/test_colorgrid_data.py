@@ -92,7 +92,7 @@ def test_a_malformed_game_is_named_with_its_record(tmp_path):
     write_games(tmp_path / "games.tar", ["demo-0", "demo-1"], 2)
     content = (tmp_path / "games.tar").read_bytes()
     (tmp_path / "games.tar").write_bytes(content.replace(b'"target": 0', b'"target": 7', 1))
-    with pytest.raises(UserError, match=r"(?s)demo-0 in .*games.tar.*records.0.events.1.state"):
+    with pytest.raises(UserError, match=r"(?s)games.tar.*round 1 of demo-0: events.1.state"):
         games.read_games(tmp_path / "games.tar")
 
 

@@ -80,7 +80,7 @@ def test_folds_that_do_not_fit_and_malformed_files_are_errors(file, workspace):
     broken = demo_dialogue(0)
     del broken["questions"][2]["answer"]
     file.write_text(json.dumps([demo_dialogue(1), broken]))
-    with pytest.raises(UserError, match=r"(?s)demo\.json.*1\.questions\.2\.answer"):
+    with pytest.raises(UserError, match=r"(?s)demo\.json.*dialogue 2: questions\.2\.answer"):
         read_dialogues(file)
 
 

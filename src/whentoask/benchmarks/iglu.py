@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from whentoask.core.odd_rows import Odd, OddRows
 from whentoask.core.rows import read_entries
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.environments.items.records import Item
@@ -30,11 +31,15 @@ class Iglu(Released):
         return {"": "iglu/clarifying_questions_train.csv", "bank": "iglu/question_bank.csv"}
 
     @staticmethod
-    def amended(items: list[Item], files: dict[str, Path]) -> list[Item]:
+    def amended(items: list[Item], files: dict[str, Path], odd: OddRows) -> list[Item]:
         """Give each unclear instruction the questions that its own is to be ranked against."""
         if "bank" not in files:
             return items
-        questions = (entry.values for entry in read_entries(files["bank"], ["qrel"], []))
+        lines = {
+            entry.line: Odd(entry.problem) if entry.problem else entry.values
+            for entry in read_entries(files["bank"], ["qrel"], [])
+        }
+        questions = odd.sift(files["bank"], "line", lines).values()
         bank = {row["qrel"]: row["clarifyingquestion"] for row in questions}
         rows = {
             entry.values["gameid"]: entry.values for entry in read_entries(files[""], ["qbank"], [])

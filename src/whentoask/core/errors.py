@@ -32,11 +32,15 @@ def listing(heading: str, problems: Sequence[str], shown: int = PROBLEMS_SHOWN) 
 
 def invalid(source: object, error: ValidationError, within: str = "") -> UserError:
     """List pydantic's findings one to a line, each with its place in the file."""
+    return listing(f"{source} is not valid:", findings(error, within))
+
+
+def findings(error: ValidationError, within: str = "") -> list[str]:
     lines = []
     for problem in error.errors(include_url=False):
         place = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
         lines.append(f"{place or 'top level'}: {problem['msg'].removeprefix('Value error, ')}")
-    return listing(f"{source} is not valid:", lines)
+    return lines
 
 
 def explain_import_error(error: BaseException) -> str:

@@ -16,4 +16,5 @@ REFERENCE = PROJECT / "results" / "reference"
 
 # Relative to the working directory.
 RESOURCES = Path("resources")
+PINNED = RESOURCES / "data"  # benchmarks' files, each checked against its checksum
 RESULTS = Path("results")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import DRAWS
+from whentoask.core import odd_rows
 from whentoask.report import overview
 from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
 from whentoask.report.facts import facts_of
@@ -137,7 +138,7 @@ def _setting(results: StudyResults) -> str:
             for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
         ]
         sentences.append(f"On {dataset_in_words(dataset)}, we tested {listed(samples)}.")
-    sentences += _left_out(results)
+    sentences += odd_rows.in_words(results.statistics()) + _left_out(results)
     if (seeds := results.outcomes["seed"].nunique()) > 1:
         return " ".join([*sentences, f"Trained models are averaged over {seeds} seeds."])
     return " ".join([*sentences, "Each result comes from one seed."])

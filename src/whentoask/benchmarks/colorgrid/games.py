@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_records
-from whentoask.core.json_files import parse_json
+from whentoask.core.odd_rows import MayBeOdd, OddRows, parse_row
 from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.grids.records import Colour, Round
@@ -67,7 +67,7 @@ class _Record(BaseModel):
 
 class _Game(BaseModel):
     gameid: str
-    records: list[_Record]
+    records: list[MayBeOdd[_Record]]
 
 
 def fold(
@@ -77,26 +77,28 @@ def fold(
 
     The games of the paper's subset are in no fold, so that nothing tested on them trains on them.
     """
-    games = read_games(archive)
+    odd = OddRows()
+    games = read_games(archive, odd)
     others = shuffled(name for name in games if name[:9] not in SUBSET.split())
     if skip + (take or 1) > len(others):
         raise UserError(f"The folds need {skip + (take or 1)} games, but there are {len(others)}.")
     by_game = [shuffled(games[name], lambda recorded: recorded.id) for name in others[skip:][:take]]
     spread = [recorded for turn in zip_longest(*by_game) for recorded in turn if recorded]
-    return _write(workspace, spread[:rounds], games)
+    return _write(workspace, spread[:rounds], games) | odd.statistics
 
 
 def subset(workspace: Workspace, archive: Path) -> Statistics:
-    games = read_games(archive)
+    odd = OddRows()
+    games = read_games(archive, odd)
     chosen = [games[name] for start in SUBSET.split() for name in games if name.startswith(start)]
     if not chosen:
         raise UserError(f"{archive} has none of the games of the paper's subset.")
-    return _write(workspace, list(chain(*chosen))[:SUBSET_ROUNDS], games)
+    return _write(workspace, list(chain(*chosen))[:SUBSET_ROUNDS], games) | odd.statistics
 
 
-def read_games(archive: Path) -> dict[str, list[Round]]:
+def read_games(archive: Path, odd: OddRows | None = None) -> dict[str, list[Round]]:
     """The rounds that have a click and a message, for each game that has any."""
-    games = {}
+    odd, members = odd or OddRows(), {}
     try:
         with tarfile.open(archive, "r|*") as files:
             for member in files:
@@ -104,22 +106,32 @@ def read_games(archive: Path) -> dict[str, list[Round]]:
                     source = f"{member.name} in {archive}"
                     if member.size > LARGEST_GAME:
                         raise UserError(f"{source} has over {LARGEST_GAME:,} bytes.")
-                    game = parse_json(source, content.read(), _Game)
-                    games[game.gameid] = list(_rounds(game))
+                    members[member.name] = parse_row(content.read(), _Game)
     except tarfile.TarError as error:
         raise UserError(f"{archive} is not a sound archive: {error}.") from None
-    return {name: rounds for name, rounds in games.items() if rounds}
+    games = {game.gameid: game for game in odd.sift(archive, "game", members).values()}
+    records = {
+        name: {f"{at} of {name}": record for at, record in enumerate(game.records, 1)}
+        for name, game in games.items()
+    }
+    every = {at: record for own in records.values() for at, record in own.items()}
+    sound = odd.sift(archive, "round", every)
+    rounds = {
+        name: list(_rounds(name, [sound[at] for at in own if at in sound]))
+        for name, own in records.items()
+    }
+    return {name: found for name, found in rounds.items() if found}
 
 
-def _rounds(game: _Game) -> Iterator[Round]:
-    for record in sorted(game.records, key=lambda record: record.number):
+def _rounds(game: str, records: list[_Record]) -> Iterator[Round]:
+    for record in sorted(records, key=lambda record: record.number):
         state = next((event.state for event in record.events if event.state), None)
         click = next((event.action for event in record.events if event.action), None)
         messages = [event for event in record.events if event.sender]
         if state and click and messages:
             yield Round(
-                id=f"{game.gameid}:{record.number}",
-                game=game.gameid,
+                id=f"{game}:{record.number}",
+                game=game,
                 condition=state.condition.name.lower(),
                 grids=[[cell.color for cell in state.objs[at].shapes] for at in state.order],
                 target=state.order.index(state.target),

@@ -3,12 +3,13 @@
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from whentoask.core.errors import UserError
 from whentoask.core.json_files import parse_json
+from whentoask.core.odd_rows import MayBeOdd, OddRows, parse_row
 from whentoask.environments.questions.records import Question
 
 Shape = TypeVar("Shape")
@@ -45,6 +46,12 @@ class _Authors(_Row):
         None, validation_alias=AliasChoices("answers", "answer")
     )
 
+    @model_validator(mode="after")
+    def _has_answers(self) -> Self:
+        if not (self.is_ambiguous or self.answers):
+            raise ValueError(f"the unambiguous question {self.id} has no `answers`")
+        return self
+
 
 class _WebQuestion(_Row):
     id: str = Field(alias="qId")
@@ -64,7 +71,7 @@ class _TriviaQuestion(_Row):
 
 
 class _TriviaQa(_Row):
-    Data: list[_TriviaQuestion]
+    Data: list[MayBeOdd[_TriviaQuestion]]
 
 
 class _Names(_Row):
@@ -82,61 +89,59 @@ class _FreebaseQuestion(_Row):
 
 
 class _FreebaseQa(_Row):
-    Questions: list[_FreebaseQuestion]
+    Questions: list[MayBeOdd[_FreebaseQuestion]]
 
 
-def ambigqa(file: Path) -> Iterator[Question]:
+def ambigqa(file: Path, odd: OddRows) -> Iterator[Question]:
     """Ambiguous if any annotator thought so."""
-    for row in parse_json(file, file.read_bytes(), list[_AmbigQa]):
+    for row in _array(file, _AmbigQa, odd):
         ambiguous = any(annotation.type == "multipleQAs" for annotation in row.annotations)
         aliases = [alias for annotation in row.annotations for alias in annotation.answer]
         yield _question(row.id, row.question, None if ambiguous else aliases)
 
 
-def situatedqa(file: Path) -> Iterator[Question]:
+def situatedqa(file: Path, odd: OddRows) -> Iterator[Question]:
     """Yield each row as a clear question, and each question without its context as ambiguous."""
     groups: dict[str, str] = {}
-    for number, row in enumerate(_lines(file, _SituatedQa)):
+    for number, row in enumerate(_lines(file, _SituatedQa, odd)):
         if row.question not in groups:
             groups[row.question] = row.id
             yield _question(row.id, row.question, None)
         yield _question(f"{row.id}:{number}", row.edited_question, row.answer, groups[row.question])
 
 
-def authors(file: Path) -> Iterator[Question]:
+def authors(file: Path, odd: OddRows) -> Iterator[Question]:
     """An Ambig* set. The authors' `.jsonl` files hold one array, so either layout is read."""
-    content = file.read_bytes()
-    is_array = content.partition(b"{")[0].rstrip().endswith(b"[")
-    for row in parse_json(file, content, list[_Authors]) if is_array else _lines(file, _Authors):
+    is_array = file.read_bytes().partition(b"{")[0].rstrip().endswith(b"[")
+    for row in _array(file, _Authors, odd) if is_array else _lines(file, _Authors, odd):
         answers = [row.answers] if isinstance(row.answers, str) else row.answers
-        if not (row.is_ambiguous or answers):
-            raise UserError(f"{file}: the unambiguous question {row.id} has no `answers`.")
         # A rewrite may keep the id of its original.
         name = f"{row.id}:ambiguous" if row.is_ambiguous else row.id
         yield _question(name, row.question, None if row.is_ambiguous else answers, row.id)
 
 
-def webquestions(file: Path) -> Iterator[Question]:
-    for row in parse_json(file, file.read_bytes(), list[_WebQuestion]):
+def webquestions(file: Path, odd: OddRows) -> Iterator[Question]:
+    for row in _array(file, _WebQuestion, odd):
         yield _question(row.id, row.text, row.answers)
 
 
-def triviaqa(file: Path) -> Iterator[Question]:
+def triviaqa(file: Path, odd: OddRows) -> Iterator[Question]:
     """A split's JSON file, or the official archive of the unfiltered splits."""
     content = _member(file, TRIVIAQA_MEMBER) if file.suffix == ".gz" else file.read_bytes()
-    for row in parse_json(file, content, _TriviaQa).Data:
+    for row in odd.sift_list(file, "row", parse_json(file, content, _TriviaQa).Data):
         yield _question(row.QuestionId, row.Question, [row.Answer.Value, *row.Answer.Aliases])
 
 
-def freebaseqa(file: Path) -> Iterator[Question]:
-    for row in parse_json(file, file.read_bytes(), _FreebaseQa).Questions:
+def freebaseqa(file: Path, odd: OddRows) -> Iterator[Question]:
+    rows = parse_json(file, file.read_bytes(), _FreebaseQa).Questions
+    for row in odd.sift_list(file, "row", rows):
         names = [
             name for parsed in row.Parses for both in parsed.Answers for name in both.AnswersName
         ]
         yield _question(row.id, row.RawQuestion, names)
 
 
-READERS: dict[str, Callable[[Path], Iterator[Question]]] = {
+READERS: dict[str, Callable[[Path, OddRows], Iterator[Question]]] = {
     reader.__name__: reader
     for reader in (ambigqa, situatedqa, authors, webquestions, triviaqa, freebaseqa)
 }
@@ -149,10 +154,15 @@ def _question(name: str, text: str, answers: list[str] | None, group: str = "") 
     )
 
 
-def _lines(file: Path, shape: type[Shape]) -> Iterator[Shape]:
-    for number, line in enumerate(file.read_bytes().splitlines(), 1):
-        if line.strip():
-            yield parse_json(f"Line {number} of {file}", line, shape)
+def _array(file: Path, shape: type[Shape], odd: OddRows) -> list[Shape]:
+    rows = parse_json(file, file.read_bytes(), list[MayBeOdd[shape]])  # type: ignore[valid-type]
+    return odd.sift_list(file, "row", rows)
+
+
+def _lines(file: Path, shape: type[Shape], odd: OddRows) -> list[Shape]:
+    lines = enumerate(file.read_bytes().splitlines(), 1)
+    rows = {number: parse_row(line, shape) for number, line in lines if line.strip()}
+    return list(odd.sift(file, "line", rows).values())
 
 
 def _member(file: Path, name: str) -> bytes:

@@ -1,13 +1,15 @@
 """Read PACIFIC's files, and cut them into folds by dialogue."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_records
 from whentoask.core.json_files import parse_json
+from whentoask.core.odd_rows import MayBeOdd, OddRows
 from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.questions.queries import Clarification
@@ -16,6 +18,12 @@ from whentoask.environments.questions.queries import Clarification
 class _Table(BaseModel):
     uid: str
     table: list[list[str]]
+
+    @model_validator(mode="after")
+    def _is_rectangular(self) -> Self:
+        if len(set(map(len, self.table))) > 1 or not all(self.table):
+            raise ValueError("its rows must all have the same number of cells")
+        return self
 
 
 class _Paragraph(BaseModel):
@@ -28,6 +36,14 @@ class _Turn(Gold):
     original_question: str
     req_clari: bool
 
+    @model_validator(mode="after")
+    def _has_an_answer(self) -> Self:
+        if self.req_clari and self.answer == []:
+            raise ValueError("a clarifying turn needs its question as the answer")
+        if self.answer_type == "count":
+            int(str(self.answer))  # as the scorer reads it
+        return self
+
 
 class _Dialogue(BaseModel):
     table: _Table
@@ -37,7 +53,8 @@ class _Dialogue(BaseModel):
 
 def fold(workspace: Workspace, file: Path, skip: int, take: int | None) -> Statistics:
     """Write `take` dialogues (or all) after the first `skip`, in a fixed pseudo-random order."""
-    dialogues, left_out = read_dialogues(file)
+    odd = OddRows()
+    dialogues, left_out = read_dialogues(file, odd)
     wanted = skip + (take or 1)
     if wanted > len(dialogues):
         raise UserError(
@@ -51,12 +68,14 @@ def fold(workspace: Workspace, file: Path, skip: int, take: int | None) -> Stati
         "queries": len(queries),
         "ambiguous": sum(query.clarification is not None for query in queries),
         "unanswered_turns_in_file": left_out,
+        **odd.statistics,
     }
 
 
-def read_dialogues(file: Path) -> tuple[list[Dialogue], int]:
+def read_dialogues(file: Path, odd: OddRows | None = None) -> tuple[list[Dialogue], int]:
     """The shuffled dialogues, and how many clarifying turns were left out as unanswered."""
-    upstream = parse_json(file, file.read_bytes(), list[_Dialogue])
+    rows = parse_json(file, file.read_bytes(), list[MayBeOdd[_Dialogue]])
+    upstream = (odd or OddRows()).sift_list(file, "dialogue", rows)
     dialogues = [
         Dialogue(
             id=dialogue.table.uid,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from whentoask.benchmarks.simmc import readers as simmc
+from whentoask.core.odd_rows import OddRows
 from whentoask.environments.reference_game.episodes import RELATIONS, VALUES, Candidate, Episode
 
 NUMERIC = ("price", "customerReview")
@@ -15,10 +16,11 @@ REASONS = ("scene_missing", "object_missing", "too_few_candidates", "target_filt
 
 class Extraction:
     def __init__(self, dialogues: Path, scenes: Path, catalogues: Sequence[Path]) -> None:
-        parsed = simmc.read_dialogues(dialogues)
+        self.odd = OddRows()
+        parsed = simmc.read_dialogues(dialogues, self.odd)
         wanted = {scene for dialogue in parsed for scene in dialogue.scene_ids.values()}
-        self._scenes = simmc.read_scenes(scenes, wanted)
-        self._catalogue = simmc.read_catalogue(catalogues)
+        self._scenes = simmc.read_scenes(scenes, wanted, self.odd)
+        self._catalogue = simmc.read_catalogue(catalogues, self.odd)
         self.left_out = Counter(dict.fromkeys(REASONS, 0))  # turns that would have been episodes
         self.objects_missing = 0  # from their scene or the catalogue, in any such turn
         self.episodes: list[Episode] = []

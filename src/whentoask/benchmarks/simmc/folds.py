@@ -51,6 +51,7 @@ def fold(
         "episodes_in_file": len(found.episodes),
         "objects_missing_in_file": found.objects_missing,
         **{f"{reason}_in_file": turns for reason, turns in found.left_out.items()},
+        **found.odd.statistics,
     }
 
 

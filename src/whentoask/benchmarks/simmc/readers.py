@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from whentoask.core.errors import UserError
 from whentoask.core.json_files import parse_json
+from whentoask.core.odd_rows import MayBeOdd, OddRows, parse_row
 
 LARGEST_SCENE = 10_000_000  # bytes; real ones have under a tenth of that
 
@@ -63,23 +64,27 @@ class Scene(BaseModel):
 
 
 class _Dialogues(BaseModel):
-    dialogue_data: list[Dialogue]
+    dialogue_data: list[MayBeOdd[Dialogue]]
 
 
 class _Scenes(BaseModel):
     scenes: tuple[Scene]
 
 
-def read_dialogues(file: Path) -> list[Dialogue]:
-    return parse_json(file, file.read_bytes(), _Dialogues).dialogue_data
+def read_dialogues(file: Path, odd: OddRows) -> list[Dialogue]:
+    rows = parse_json(file, file.read_bytes(), _Dialogues).dialogue_data
+    return odd.sift_list(file, "dialogue", rows)
 
 
-def read_catalogue(files: Sequence[Path]) -> dict[str, dict[str, Value]]:
-    parts = (parse_json(file, file.read_bytes(), dict[str, dict[str, Value]]) for file in files)
-    return {prefab: values for part in parts for prefab, values in part.items()}
+def read_catalogue(files: Sequence[Path], odd: OddRows) -> dict[str, dict[str, Value]]:
+    catalogue: dict[str, dict[str, Value]] = {}
+    for file in files:
+        rows = parse_json(file, file.read_bytes(), dict[str, MayBeOdd[dict[str, Value]]])
+        catalogue |= odd.sift(file, "product", rows)
+    return catalogue
 
 
-def read_scenes(file: Path, wanted: set[str]) -> dict[str, Scene]:
+def read_scenes(file: Path, wanted: set[str], odd: OddRows) -> dict[str, Scene]:
     """Read those of the wanted scenes that the archive has."""
     scenes = {}
     try:
@@ -90,7 +95,7 @@ def read_scenes(file: Path, wanted: set[str]) -> dict[str, Scene]:
                     source = f"{member.filename} in {file}"
                     if member.file_size > LARGEST_SCENE:
                         raise UserError(f"{source} has over {LARGEST_SCENE:,} bytes.")
-                    scenes[name] = parse_json(source, archive.read(member), _Scenes).scenes[0]
+                    scenes[name] = parse_row(archive.read(member), _Scenes)
     except zipfile.BadZipFile as error:
         raise UserError(f"{file} is not a sound zip archive: {error}.") from None
-    return scenes
+    return {name: row.scenes[0] for name, row in odd.sift(file, "scene", scenes).items()}

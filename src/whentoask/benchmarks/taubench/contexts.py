@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
+from whentoask.core.odd_rows import MayBeOdd, OddRows
 from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.clarifier.records import Context, EpisodeLog
@@ -34,6 +35,13 @@ class _Row(BaseModel):
     prompt: list[_Message] = Field(min_length=1)
     reward_model: _Goal
 
+    @field_validator("prompt")
+    @classmethod
+    def _only_the_dialogue(cls, prompt: list[_Message]) -> list[_Message]:
+        if not (dialogue := _DIALOGUE.search(prompt[-1].content)):
+            raise ValueError("it has no dialogue after 'Context:'")
+        return [_Message(content=dialogue[1])]
+
 
 def fold(
     workspace: Workspace,
@@ -45,7 +53,8 @@ def fold(
 ) -> Statistics:
     """Write `take` contexts (or all), spread over tasks, each cut to its last `characters`."""
     taken = {context.task for context in read_contexts(apart_from)} if apart_from else set()
-    every = list(read_contexts(file))
+    odd = OddRows()
+    every = list(read_contexts(file, odd))
     by_task: dict[str, list[Context]] = {}
     for logged in shuffled(every, lambda context: context.id):
         if logged.task not in taken and len(logged.goal) <= (longest_goal or len(logged.goal)):
@@ -65,11 +74,12 @@ def fold(
         "tasks": len({context.task for context in chosen}),
         "contexts_in_file": len(every),
         "left_out_as_shared": sum(context.task in taken for context in every),
+        **odd.statistics,
     }
 
 
-def read_contexts(file: Path) -> Iterator[Context]:
-    return _logged(file) if file.suffix == ".parquet" else _collected(file)
+def read_contexts(file: Path, odd: OddRows | None = None) -> Iterator[Context]:
+    return _logged(file, odd or OddRows()) if file.suffix == ".parquet" else _collected(file)
 
 
 def first_person(instruction: str) -> str:
@@ -77,16 +87,14 @@ def first_person(instruction: str) -> str:
     return pattern.sub(lambda word: _FIRST_PERSON[word[0].lower()], instruction).strip()
 
 
-def _logged(file: Path) -> Iterator[Context]:
+def _logged(file: Path, odd: OddRows) -> Iterator[Context]:
     try:
-        rows = checked(pq.read_table(file).to_pylist(), list[_Row], file)
+        rows = checked(pq.read_table(file).to_pylist(), list[MayBeOdd[_Row]], file)
     except pa.ArrowException as error:
         raise UserError(f"{file} is not a sound Parquet file: {error}") from None
-    for number, row in enumerate(rows):
-        if not (dialogue := _DIALOGUE.search(row.prompt[-1].content)):
-            raise UserError(f"Row {number} of {file} has no dialogue after 'Context:'.")
+    for number, row in odd.sift(file, "row", dict(enumerate(rows))).items():
         task, goal = _task(row.reward_model.ground_truth), row.reward_model.ground_truth_clean
-        yield Context(id=f"{task}:{number}", task=task, dialogue=dialogue[1], goal=goal)
+        yield Context(id=f"{task}:{number}", task=task, dialogue=row.prompt[0].content, goal=goal)
 
 
 def _collected(file: Path) -> Iterator[Context]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from whentoask.core.files import write_text
+from whentoask.core.odd_rows import OddRows
 from whentoask.core.plugin_files import reference_to, resolve
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.environments.items.benchmark import ItemBenchmark, write_split
@@ -50,7 +51,7 @@ class Released(ItemBenchmark):
         return row
 
     @staticmethod
-    def amended(items: list[Item], files: dict[str, Path]) -> list[Item]:
+    def amended(items: list[Item], files: dict[str, Path], odd: OddRows) -> list[Item]:
         """The items with whatever no option can express."""
         return items
 
@@ -102,11 +103,12 @@ def read(
     take: int | None,
     once: bool = False,
 ) -> Statistics:
-    benchmark = resolve(kind)
+    benchmark, odd = resolve(kind), OddRows()
     parts = {part: files[part] for part in ("train", "dev", "test") if part in files}
     dataset = read_dataset(
         benchmark.layout.model_copy(update={"splits": parts, "path": files.get("")}),
         benchmark.flattened,
+        odd,
     )
     splits = dataset.splits
     if once:
@@ -115,7 +117,8 @@ def read(
         apart = set(_first_groups(splits["train"]))
         splits["dev"] = [item for item in splits["train"] if item.group in apart]
         splits["train"] = [item for item in splits["train"] if item.group not in apart]
-    return write_split(workspace, benchmark.amended(splits[split], files), take)
+    items = benchmark.amended(splits[split], files, odd)
+    return write_split(workspace, items, take) | odd.statistics
 
 
 def _first_groups(items: Iterable[Item]) -> list[str]:

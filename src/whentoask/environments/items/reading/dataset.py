@@ -4,9 +4,11 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from whentoask.core.errors import UserError, listing
+from whentoask.core.odd_rows import OddRows, is_pinned
 from whentoask.core.rows import Entry, look_up
 from whentoask.core.sheets import as_heading
 from whentoask.core.shuffle import shuffled
@@ -41,10 +43,16 @@ class _Read(NamedTuple):
     entry: Entry
 
 
-def read_dataset(layout: Layout, flattened: Callable[[dict], dict] | None = None) -> Dataset:
+def read_dataset(
+    layout: Layout, flattened: Callable[[dict], dict] | None = None, odd: OddRows | None = None
+) -> Dataset:
     reader = _Reader(layout)
     for name, split, entries in read_parts(layout, flattened):
-        if problems := list(reader.add(entries, split)) or ["it has no rows"] * (not entries):
+        by_row = list(reader.add(entries, split))
+        if odd and by_row and is_pinned(Path(name)):
+            odd.leave_out(Path(name), "row", list(map("; ".join, by_row)), len(entries))
+        elif by_row or not entries:
+            problems = [problem for row in by_row for problem in row] or ["it has no rows"]
             raise listing(f"{name} cannot be used yet:", problems, PROBLEMS_SHOWN)
     return reader.finish(name)
 
@@ -57,8 +65,8 @@ class _Reader:
         self.repeats: Counter[str] = Counter()
         self.unused: set[str] = set()
 
-    def add(self, entries: list[Entry], split: str) -> Iterator[str]:
-        """Take some rows, and say what is wrong with them."""
+    def add(self, entries: list[Entry], split: str) -> Iterator[list[str]]:
+        """Take the sound rows, and yield what is wrong with each of the others."""
         sound = [entry for entry in entries if not entry.problem]
         labels = [look_up(entry.values, self.headings["ambiguous"][0]) for entry in sound]
         is_ambiguous = _reading_of(Counter(map(_label, labels)), self.layout)
@@ -72,6 +80,7 @@ class _Reader:
         known = {part for path in map(as_heading, paths) for part in (path, path.partition(".")[0])}
         self.unused |= {heading for entry in sound for heading in entry.values} - known
         for entry in entries:
+            before = len(self.read)
             try:
                 problems = (
                     [entry.problem]
@@ -80,7 +89,9 @@ class _Reader:
                 )
             except FieldError as error:
                 problems = [str(error)]
-            yield from (f"{entry.place}: {problem}" for problem in problems)
+            if problems:
+                del self.read[before:]
+                yield [f"{entry.place}: {problem}" for problem in problems]
 
     def _add(
         self,

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from whentoask.core.errors import UserError, install, unknown
+from whentoask.core.odd_rows import is_pinned
 from whentoask.core.plugin_files import resolve
 from whentoask.core.rows import Entry, numbered, paths_in, read_entries
 from whentoask.core.sheets import NoHeaderError, as_heading
 from whentoask.environments.items.reading.layout import REQUIRED, Layout, likely_options
 
-ROWS_SEARCHED = 2_000  # for the names of nested fields
+ROWS_SEARCHED = 2_000  # for the names of nested fields to suggest
 
 
 def read_parts(
@@ -26,9 +27,16 @@ def read_parts(
         parts = [(str(path), split, _from_a_file(path, layout)) for split, path in files.items()]
     for name, split, entries in parts:
         if flattened:
-            entries = [entry._replace(values=flattened(entry.values)) for entry in entries]
+            entries = [_flatten(entry, flattened) for entry in entries]
         _check_columns(name, entries, layout)
         yield name, split, entries
+
+
+def _flatten(entry: Entry, flattened: Callable[[dict], dict]) -> Entry:
+    try:
+        return entry if entry.problem else entry._replace(values=flattened(entry.values))
+    except (LookupError, TypeError, AttributeError) as error:
+        return entry._replace(problem=f"it is not in the released form ({error!r})")
 
 
 def _from_a_file(path: Path, layout: Layout) -> list[Entry]:
@@ -61,9 +69,11 @@ def _check_columns(name: str, entries: list[Entry], layout: Layout) -> None:
         path for entry in entries[:ROWS_SEARCHED] for path in paths_in(entry.values)
     )
     headings = layout.headings()
-    wanted = [path for ours in (*REQUIRED, *layout.columns) for path in headings[ours]]
+    # A released training file may lack the further annotations of its test file.
+    needed = 1 if is_pinned(Path(name)) else None
+    wanted = [path for ours in (*REQUIRED, *layout.columns) for path in headings[ours][:needed]]
     for path in [*wanted, *map(as_heading, layout.slices)] if present else ():
-        if path not in present:
+        if path not in present and not any(path in paths_in(entry.values) for entry in entries):
             raise UserError(
                 f"{name}: {unknown('column', path, present)}.{likely_options(present, headings)}"
             )
