@@ -4,6 +4,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - absl-py==2.5.1
       - annotated-doc==0.0.7
       - annotated-types==0.8.0
       - anyio==4.16.0
@@ -21,6 +22,7 @@ dependencies:
       - contourpy==1.3.3
       - cycler==0.12.1
       - debugpy==1.8.23
+      - defusedxml==0.7.1
       - docutils==0.22.4
       - dpath==2.2.0
       - entrypoints==0.4.2
@@ -63,6 +65,7 @@ dependencies:
       - nbclient==0.11.0
       - nbformat==5.11.1
       - nest-asyncio2==1.7.4
+      - nltk==3.10.4
       - numpy==2.4.6
       - openpyxl==3.1.5
       - packaging==25.0
@@ -87,8 +90,10 @@ dependencies:
       - PyYAML==6.0.5
       - pyzmq==27.3.0
       - referencing==0.37.0
+      - regex==2026.12.23
       - requests==2.34.2
       - rich==15.0.0
+      - rouge_score==0.1.2
       - rpds-py==2026.9.1
       - ruamel.yaml==0.19.1
       - scikit-learn==1.9.1

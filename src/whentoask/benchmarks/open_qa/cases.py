@@ -70,7 +70,7 @@ def _rouge(answer: str, said: str) -> float:
 
 @cache
 def _rouge_scorer() -> Any:
-    from rouge_score.rouge_scorer import RougeScorer  # slow to import, and not needed for a report
+    from rouge_score.rouge_scorer import RougeScorer  # slow to import
 
     return RougeScorer(["rougeL"], use_stemmer=True)
 
