@@ -78,13 +78,32 @@ def test_grpo_raises_the_reward_of_a_game_of_two_turns(after_sft, workspace):
     assert curve(run, "frac_reward_zero_std")[0] == 0
 
 
-def test_grpo_stops_when_no_group_has_any_signal(after_sft, workspace):
-    class Flat(Vowels):
-        def rewards(self, problems, replies):
-            return [1.0] * len(problems)
+class SignalAt(Vowels):
+    """Rollouts earn different rewards in these steps, and the same in all others."""
 
-    with pytest.raises(UserError, match="For 3 steps, all rollouts"):
-        train("grpo", workspace(), after_sft, game=Flat(), learning_rate=1e-2, patience=3)
+    def __init__(self, *steps):
+        self.steps, self.step = steps, 0
+
+    def rewards(self, problems, replies):
+        self.step += 1
+        return [at % 2 * (self.step in self.steps) for at in range(len(problems))]
+
+
+@pytest.mark.parametrize(("signal", "last"), [((1,), 3), ((4, 6), 8)])
+def test_grpo_that_has_converged_stops_and_saves_its_model(after_sft, workspace, signal, last):
+    settings = {"learning_rate": 1e-2, "warmup": 0, "epochs": 5, "patience": 2, "rollouts": 2}
+    found = train("grpo", run := workspace(), after_sft, game=SignalAt(*signal), **settings)
+    assert found["converged_at_step"] == found["steps"] == len(curve(run, "loss")) == last
+    before, after = (
+        LocalModel.load(source).score([next(questions(SEEN))[1]], [ASK])
+        for source in (after_sft, tuned(after_sft, run))
+    )
+    assert after[0] != pytest.approx(before[0], abs=1e-3)
+
+
+def test_grpo_that_never_has_any_signal_fails(after_sft, workspace):
+    with pytest.raises(UserError, match="nothing to learn from"):
+        train("grpo", workspace(), after_sft, game=SignalAt(), learning_rate=1e-2, patience=3)
 
 
 def test_a_qlora_adapter_stays_in_float32_under_mixed_precision(tiny, workspace, monkeypatch):

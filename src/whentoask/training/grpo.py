@@ -6,6 +6,7 @@ its completion is all that the policy said, and the log-probabilities are taken 
 after the very tokens that it was sampled from.
 """
 
+import logging
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from whentoask.core.errors import UserError
@@ -36,6 +37,8 @@ from whentoask.training.settings import RewardTraining
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
 NO_SIGNAL = "frac_reward_zero_std"  # TRL's name for the share of groups whose rewards are all equal
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -71,6 +74,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         self.groups = by_group(problems)
         self.episodes: list[list[Continuation]] = []
         self.sampler = sampler_of(policy.source)
+        self.converged = _Convergence(settings.patience)
         arguments = policy.arguments(workspace) | {
             "per_device_train_batch_size": settings.rollouts,
             "num_generations": settings.rollouts,
@@ -94,6 +98,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             train_dataset=Dataset.from_dict({"prompt": [""] * len(self.groups)}),
             processing_class=policy.format.tokenizer,
             rollout_func=self._play,
+            callbacks=[self.converged],
         )
         if processes() > 1:  # TRL gathers a statistic of each row, and passes differ in their rows
             self.accelerator.gather = concatenated
@@ -101,7 +106,6 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
         """Play every problem of these groups several times."""
         self.playing = [problem for row in batch for problem in self.groups[row["group"]]]
-        self._stop_without_signal()
         rows = [{"prompt": ""} for _ in range(len(self.playing) * self.settings.rollouts)]
         inputs = self._generate_and_score_completions(rows)
         if self.settings.updates_per_batch > 1:
@@ -203,14 +207,47 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         """Split whole episodes into passes by their last turn, which holds the earlier ones."""
         return plan_passes(network, [turns[-1].inputs for turns in episodes], self.policy.budget)
 
-    def _stop_without_signal(self) -> None:
-        recent = self.state.log_history[-self.settings.patience :]
-        if len(recent) == self.settings.patience and all(log[NO_SIGNAL] == 1 for log in recent):
-            raise UserError(
-                f"For {len(recent)} steps, all rollouts of each problem earned the same reward, so "
-                "GRPO has nothing to learn from. Raise `temperature` or `rollouts`, start from a "
-                "better SFT model, or raise `patience` to go on regardless."
+    def describe(self) -> Statistics:
+        return {"converged_at_step": self.converged.step} if self.converged.step else {}
+
+
+class _Convergence(TrainerCallback):
+    """Ends training once the rewards within every group have been equal for `patience` steps.
+
+    A run that has had no signal yet has not converged. It goes on, and fails only if none comes.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self.step: int | None = None  # after which it ended the training
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        flat = _flat_steps(state)
+        stalled = all(flat[-self.patience :]) and not all(flat)
+        if stalled and not self.step and state.global_step < state.max_steps:
+            self.step = state.global_step
+            # No checkpoint, from which a resumed run would take one step more.
+            control.should_training_stop, control.should_save = True, False
+            log.info(
+                "GRPO has converged at step %d of %d: no group's rewards differed in the last %d.",
+                self.step,
+                state.max_steps,
+                self.patience,
             )
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        flat = _flat_steps(state)
+        if all(flat) and len(flat) >= self.patience:
+            raise UserError(
+                f"In all {len(flat)} steps, the rollouts of each problem earned the same reward, "
+                "so GRPO had nothing to learn from. Raise `temperature` or `rollouts`, or start "
+                "from another SFT model."
+            )
+
+
+def _flat_steps(state: Any) -> list[bool]:
+    """Return, for each step so far, whether it was without any signal."""
+    return [entry[NO_SIGNAL] == 1 for entry in state.log_history if "loss" in entry]
 
 
 def game_reward(reward: list[float], **_: Any) -> list[float]:

@@ -147,6 +147,10 @@ class InPasses(parallel.Shards):
         """The share of the step's loss of each pass that this process takes."""
         raise NotImplementedError
 
+    def describe(self) -> Statistics:
+        """What the manifest should record of how this method's training went."""
+        return {}
+
     def get_train_dataloader(self) -> Any:
         """Batches of whole groups, which keeps together what shares a prefix."""
         loader = self._get_dataloader(
@@ -228,7 +232,8 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
         trainer.train(resume_from_checkpoint=resumed and str(resumed))
 
     policy.save(workspace.out, [entry for entry in trainer.state.log_history if "loss" in entry])
-    return {"steps": trainer.state.global_step, "resumed": resumed is not None, **policy.describe()}
+    counts = {"steps": trainer.state.global_step, "resumed": resumed is not None}
+    return counts | policy.describe() | trainer.describe()
 
 
 class _Keep(TrainerCallback):

@@ -52,7 +52,7 @@ class RewardTraining(Training):
     token_level: bool = False  # average over the batch's tokens, not over each episode's
     overlong_tokens: NonNegativeInt = 0  # the reward falls by up to 1 over so many last tokens
     resamples: NonNegativeInt = 0  # how often a step may replace its groups without signal
-    patience: PositiveInt = 20  # stop after this many steps in a row without any signal
+    patience: PositiveInt = 20  # steps in a row without any signal, after which it has converged
 
 
 def is_sharded(settings: Adapter) -> bool:
