@@ -86,11 +86,10 @@ def _activations_within(network: PreTrainedModel, tokens: int, budget: int) -> I
     layers = [part for part in network.modules() if isinstance(part, GradientCheckpointingLayer)]
     # The first layers are recomputed last, when the activations of the others have been freed.
     recomputed = layers[: math.ceil(len(layers) * (1 - budget / tokens))]
-    for layer in recomputed:
-        layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
-        layer.gradient_checkpointing = True
+    for layer in recomputed:  # not by transformers' own switch, which only training mode heeds
+        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
     try:
         yield
     finally:
         for layer in recomputed:
-            layer.gradient_checkpointing = False
+            del layer.forward

@@ -2,11 +2,16 @@
 
 import gc
 import logging
+import re
 from collections.abc import Callable
 
 import torch
 
 from whentoask.core.errors import UserError
+
+# Outside torch's allocator, a full card is an AcceleratorError of CUDA, or a plain RuntimeError of
+# cuBLAS, cuDNN or Triton. Their other errors, such as an illegal address, are not to be retried.
+FAILED_ALLOCATION = re.compile(r"out of memory|_ALLOC(ATION)?_FAILED")
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +20,9 @@ def fits_in_memory(work: Callable[[], object]) -> bool:
     """Do the work, and return False if the GPU ran out of memory."""
     try:
         work()
-    except torch.OutOfMemoryError:
-        pass
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or FAILED_ALLOCATION.search(str(error))):
+            raise
     else:
         return True
     # Only here, since the exception's traceback holds the attempt's tensors until it is handled.
