@@ -1,8 +1,9 @@
 # Snakemake schedules the jobs, and DVC versions what they make. See docs/dvc.md.
+# Each command reads the code and config beside this file, even in an experiment's temporary copy.
 stages:
   reference:
     desc: The report of the outcomes that are in git.
-    cmd: whentoask report --from results/reference --to results/report
+    cmd: scripts/this_copy.sh report --from results/reference --to results/report
     deps:
       - results/reference/outcomes
       - config/published
@@ -23,7 +24,7 @@ stages:
 
   experiments:
     desc: Every job of a scale. Keys decide which of them run, so repeating this is cheap.
-    cmd: whentoask run --scale ${scale} ${options} -- experiments
+    cmd: scripts/this_copy.sh run --scale ${scale} ${options} -- experiments
     deps:
       - config
       - src/whentoask
@@ -60,7 +61,7 @@ stages:
 
   report:
     desc: The report of that scale's outcomes.
-    cmd: whentoask report --from results/${scale} --to results/${scale}
+    cmd: scripts/this_copy.sh report --from results/${scale} --to results/${scale}
     deps:
       - results/${scale}/outcomes
       - config/published

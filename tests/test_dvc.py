@@ -7,6 +7,8 @@ import pytest
 from helpers.project import COPIED, Project
 
 from whentoask.core.layout import PROJECT
+from whentoask.pipeline.dvc import prepare_for_dvc
+from whentoask.pipeline.plan import Plan
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +68,22 @@ def test_the_committed_lock_is_of_todays_reference_report(tmp_path):
     status = fresh.call("dvc", "status", "reference")
     assert "changed outs" in status  # which a fresh clone lacks
     assert "changed deps" not in status, "Run `dvc repro reference`, and commit dvc.lock"
+
+
+def test_an_experiment_in_a_temporary_copy_reads_the_config_that_dvc_edited(clone):
+    command = "dvc", "exp", "run", "--temp", "experiments", "-S", f"{RATE}=fast"
+    assert "learning_rate: Input should be a valid number" in clone.call(*command, succeeds=False)
+
+
+def test_a_temporary_copy_shares_the_downloads_of_its_original(tmp_path, monkeypatch):
+    copy = tmp_path / ".dvc/tmp/exps/standalone/one"
+    copy.mkdir(parents=True)
+    monkeypatch.chdir(copy)
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    prepare_for_dvc(Plan("demo", ["pacific"]))
+    (copy / "resources/fetched").touch()
+    shutil.rmtree(copy)
+    assert (tmp_path / "resources/fetched").exists()
 
 
 def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
