@@ -10,15 +10,38 @@ fail() {
     exit 1
 }
 
+# Prints why the pins cannot be installed with this Python, or nothing if they can.
+python_problem() {
+    "$1" - 2>/dev/null <<'END' || echo "it does not run"
+import os, shutil, sys, sysconfig
+version = tuple(sys.version_info[:2])
+if not (3, 11) <= version <= (3, 14):
+    print("it is Python %d.%d" % version)
+elif version == (3, 14):
+    compiler = (os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc").split()[0]
+    header = os.path.join(sysconfig.get_path("include"), "Python.h")
+    if not (shutil.which(compiler) and os.path.exists(header)):
+        print("on Python 3.14, pip must compile `immutables` for Snakemake, which needs "
+              "%s and Python.h (on Debian or Ubuntu, gcc and python3-dev)" % compiler)
+END
+}
+
 find_python() {
-    local name
-    for name in ${PYTHON:-python3 python3.11 python3.12 python3.13 python3.14 python}; do
-        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    local name problem problems= names=(python3 python3.11 python3.12 python3.13 python3.14 python)
+    if [ -n "${PYTHON:-}" ]; then
+        names=("$PYTHON")
+    fi
+    for name in "${names[@]}"; do
+        command -v "$name" >/dev/null || continue
+        problem=$(python_problem "$name")
+        if [ -z "$problem" ]; then
             echo "$name"
             return
         fi
+        problems+=$'\n'"  Not $name: $problem."
     done
-    fail "whentoask needs Python 3.11 or newer. Install it, or set PYTHON to its path."
+    fail "whentoask needs Python 3.11, 3.12 or 3.13, or 3.14 with a C compiler." \
+        "Install one, or set PYTHON to its path.$problems"
 }
 
 # Prints the folder that holds this Python's torch, if it is a build for GPUs and new enough.

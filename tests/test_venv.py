@@ -1,6 +1,7 @@
 """scripts/venv.sh with real pip and no index, on a project that needs only a mock torch."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -100,3 +101,35 @@ def test_without_a_torch_for_gpus_the_pinned_one_is_installed_and_follows_the_pi
     assert torch_after_install(project, python) == "2.13.0"
     (project / "constraints.txt").write_text("torch==2.14.0\n")
     assert torch_after_install(project, python) == "2.14.0"
+
+
+def find_python(folder, compiler, **versions):
+    """Run it where these programs, and no other Python, claim to be of these versions."""
+    for name, version in versions.items():
+        (site := folder / f"site-{name}").mkdir()
+        (site / "Python.h").touch()
+        (site / "sitecustomize.py").write_text(
+            f"import sys, sysconfig; sys.version_info = {version}; "
+            f"sysconfig.get_path = lambda _: {str(site)!r}"
+        )
+        (folder / name).write_text(f'#!/bin/sh\nPYTHONPATH={site} exec {sys.executable} "$@"')
+        (folder / name).chmod(0o755)
+    (folder / "dirname").symlink_to(shutil.which("dirname"))
+    command = [shutil.which("bash"), "-euc", "source scripts/venv.sh; find_python"]
+    environment = {"PATH": str(folder), "CC": "dirname" if compiler else "absent"}
+    ended = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
+    return ended.stdout.strip() if ended.returncode == 0 else ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("versions", "compiler", "expected"),
+    [
+        ({"python3": (3, 13)}, False, "^python3$"),
+        ({"python3": (3, 14)}, True, "^python3$"),
+        ({"python3": (3, 14), "python": (3, 12)}, False, "^python$"),
+        ({"python3": (3, 14)}, False, "Not python3: .* `immutables` .* gcc and python3-dev"),
+        ({"python3": (3, 15), "python": (3, 10)}, True, r"(?s)is Python 3\.15.*is Python 3\.10"),
+    ],
+)
+def test_a_python_is_chosen_only_if_it_can_install_the_pins(tmp_path, versions, compiler, expected):
+    assert re.search(expected, find_python(tmp_path, compiler, **versions))
