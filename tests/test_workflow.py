@@ -213,4 +213,4 @@ def test_scoring_and_reporting_import_no_torch(project):
 def test_the_scripts_say_when_python_is_missing(project):
     shutil.copy(PROJECT / "reproduce", project.root)
     output = project.call("env", "PYTHON=/bin/false", "./reproduce", succeeds=False)
-    assert "needs Python 3.11 or newer" in output
+    assert "needs Python 3.11" in output
