@@ -11,12 +11,6 @@ models:
     precision: int8
     studies: []
 
-data:
-  abgcoqa/coqa_abg_train.json:
-    repacked: # taken in its place from a --data folder that lacks it
-      name: abgcoqa/coqa_abg_val.json
-      checksum: sha256:219f1400873902da47545980869a044507b6875bedfeb5dc42b32dfa67b99c8d
-
 studies:
   pacific:
     models: [SmolLM2-135M-Instruct]
@@ -68,5 +62,8 @@ studies:
 
   matrix:
     models: [SmolLM2-135M-Instruct]
+    datasets:
+      abgcoqa:
+        files: {train: abgcoqa/coqa_abg_val.json, test: abgcoqa/coqa_abg_test.json}
     most_items: {train: 16, test: 6}
     later_items: 4

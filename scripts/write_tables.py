@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import pandas as pd
 
-from whentoask.cli.plan import costs
+from whentoask.cli.plan import costs, work
 from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
@@ -193,8 +193,10 @@ def estimates():
             plan = Plan(scale)
             plan.site = Site(gpu_memory_gb=gigabytes)  # whatever cards this machine has
             fetched = sum(download.gigabytes for download in plan.downloads.values())
-            found = costs(Estimates(plan), list(plan.jobs.values()))
-            shown = {name: found[name] for name in ("Jobs", "GPU-hours", "Most GPUs", "Disk, GB")}
+            estimated, jobs = Estimates(plan), list(plan.jobs.values())
+            found = work(estimated, jobs) | costs(estimated, jobs)
+            titles = ("Jobs", "Decoding steps", "Training tokens", "GPU-hours", "Most GPUs")
+            shown = {name: found[name] for name in (*titles, "Disk, GB")}
             card = {"Scale": f"`{scale}`", "Card, GB": gigabytes}
             lines.append(card | shown | {"Downloads, GB": f"{fetched:.0f}"})
     return pd.DataFrame(lines)

@@ -8,6 +8,11 @@ from whentoask.environments.items.released import Released
 
 READINGS = "clarification_turn.answers"
 THINGS, PLACES = ["kite", "scarf", "lamp", "drum", "map"], ["shed", "attic", "van", "porch", "boat"]
+ITEMS_IN = {
+    "abgcoqa/coqa_abg_train.json": 7_600,  # seven times the next
+    "abgcoqa/coqa_abg_val.json": 1_092,
+    "abgcoqa/coqa_abg_test.json": 1_055,
+}
 
 
 class AbgCoqa(Released):
@@ -27,7 +32,7 @@ class AbgCoqa(Released):
         ambiguous_when=["ambiguous"],
         slices=["source"],
     )
-    sizes_of, tokens = {"train": 920, "dev": 165, "test": 1_055}, 420
+    sizes_of, tokens, ambiguous = ITEMS_IN, 410, 0.12
     has_readings = True
 
     def files(self) -> dict[str, str]:

@@ -11,7 +11,7 @@ CITIES = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Spain": "Madrid
 class AmbigQaReadings(Released):
     name = "ambigqa_readings"
     layout = Layout(columns={"reply": "readings.question", "answer_after_reply": "readings.answer"})
-    sizes_of, tokens = {"train": 8_500, "dev": 1_500, "test": 2_002}, 30
+    sizes_of, tokens, ambiguous = {"train": 8_500, "dev": 1_500, "test": 2_002}, 18, 0.5
     has_readings = True
 
     def files(self) -> dict[str, str]:

@@ -24,7 +24,7 @@ class Iglu(Released):
         },
         ambiguous_when=["no"],
     )
-    sizes_of, tokens = {"train": 4_100, "dev": 1_020, "test": 1_550}, 55
+    sizes_of, tokens, ambiguous = {"train": 3_588, "dev": 1_020, "test": 1_546}, 28, 0.1
     has_copies = True  # some writers gave one instruction for many worlds
 
     def files(self) -> dict[str, str]:

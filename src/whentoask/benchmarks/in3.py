@@ -4,6 +4,7 @@ from typing import Any
 
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.environments.items.released import Released
+from whentoask.planning.workload import Length
 
 EVENTS = ["picnic", "concert", "quiz", "hike", "dinner", "fair", "workshop"]
 
@@ -17,7 +18,8 @@ class In3(Released):
             "clarifying_question": "missing_details.inquiry",
         }
     )
-    sizes_of, tokens = {"train": 1_070, "dev": 190, "test": 108}, 40
+    sizes_of, tokens, ambiguous = {"train": 1_036, "dev": 183, "test": 108}, 22, 0.8
+    reply = Length(10, 20)
 
     def files(self) -> dict[str, str]:
         return {"train": "in3/train.jsonl", "test": "in3/test.jsonl"}

@@ -37,8 +37,9 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
         study: [job for job in jobs if job.study == study] for study in estimates.plan.studies
     }
     groups = {study: chosen for study, chosen in groups.items() if chosen} | {"all": list(jobs)}
-    lines = [{"Study": name} | costs(estimates, chosen) for name, chosen in groups.items()]
-    show_table(list(lines[0]), [list(line.values()) for line in lines])
+    for columns in (work, costs):
+        lines = [{"Study": name} | columns(estimates, chosen) for name, chosen in groups.items()]
+        show_table(list(lines[0]), [list(line.values()) for line in lines])
 
     each = [estimates.of(job) for job in jobs]
     fetched = sum(download.gigabytes for download in downloads)
@@ -82,6 +83,17 @@ def _print_calls(each: Sequence[Needs]) -> None:
         say(f"Paid endpoints cost about ${_rough(dollars)} in all. `--max-cost` sets a cap.")
 
 
+def work(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
+    """What these jobs ask of local models, from which their hours follow."""
+    done = timing.total(timing.counts(job, estimates.capacities(job)) for job in jobs)
+    counts = {
+        "Decoding steps": done.decoding_steps,
+        "Tokens encoded": done.tokens_encoded,
+        "Training tokens": done.tokens_learnt,
+    }
+    return {title: _rough(count) if count else "0" for title, count in counts.items()}
+
+
 def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     each = [(estimates.of(job), estimates.seconds(job) / 3600) for job in jobs]
     found = {"Jobs": str(len(jobs))}
@@ -107,7 +119,7 @@ def _grounds(estimates: Estimates) -> list[str]:
             f"{1000 * timing.GPU_SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
             "not measured)"
         )
-    grounds = ["rough token counts for each step", speed]
+    grounds = ["these counts (which assume how long replies are)", speed]
     for name in sorted(estimates.assumed):
         size = ASSUMED_PARAMETERS[estimates.device] / 1e9
         grounds.append(f"{size:g}B parameters for {name} (its entry has no `parameters`)")

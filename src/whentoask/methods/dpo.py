@@ -18,8 +18,10 @@ class DpoSettings(SftSettings):
 def train_on(task: Task, start: Job, pairs: Data) -> Policy:
     settings = task.settings.dpo
     job = task.train(TRAIN, [start], examples=pairs.file, settings=settings)
-    tokens = settings.epochs * pairs.tokens_with_replies  # the reference model reads them too
-    return task.tuned_policy([start, job.costs(model=Usage(read=tokens, learnt=tokens))])
+    rejected = pairs.items_per_group * sum(pairs.turns) * pairs.reply.mean
+    said = pairs.exchange_tokens + rejected
+    tokens = settings.epochs * pairs.learnt(settings.groups_per_step, said)
+    return task.tuned_policy([start, job.costs(model=Usage(learnt=tokens, compared=tokens))])
 
 
 def check_adapter(settings: DpoSettings) -> None:

@@ -5,17 +5,30 @@ from functools import partial
 from pydantic import PositiveInt
 
 from whentoask.core.schema import Settings
-from whentoask.environments.reference_game.environment import MOVE_TOKENS
+from whentoask.environments.reference_game.environment import FREELY
 from whentoask.planning.benchmark import Feature, Look, Policy, Task
 from whentoask.planning.method import Method
+from whentoask.planning.workload import Batches, Length
+
+# For estimates. A model that was not tuned asks in whole sentences.
+IN_ITS_OWN_WORDS, AFTER_REASONING = Length(6, 12), Length(20, 50)
+TURNS = {"answer_at_once": (1,), "one_question": (1, 1)}
+OPTION_TOKENS = 12  # of the answers that `ask_if_unsure` scores
 
 
 class ProcotSettings(Settings):
     reasoning_tokens: PositiveInt  # that it gets on top of `max_new_tokens`
 
 
-def _told(task: Task) -> Policy:
-    return Policy(task.model(), arguments={"baseline": task.arm.method})
+def _told(task: Task, length: Length = IN_ITS_OWN_WORDS, **arguments: int) -> Policy:
+    method, model = task.arm.method, task.model()
+
+    def calls(plain: Batches) -> list[Batches]:
+        moves = plain._replace(length=task.benchmark.length(model, length))
+        return [moves, moves.scoring(OPTION_TOKENS)] if method == "ask_if_unsure" else [moves]
+
+    turns = TURNS.get(method, FREELY)
+    return Policy(model, arguments={"baseline": method, **arguments}, calls=calls, turns=turns)
 
 
 def _ask_if_unsure(task: Task) -> Policy | None:
@@ -23,9 +36,8 @@ def _ask_if_unsure(task: Task) -> Policy | None:
 
 
 def _procot(task: Task) -> Policy:
-    thinking = task.settings.reasoning_tokens
-    arguments = {"baseline": "procot", "max_new_tokens": task.settings.max_new_tokens + thinking}
-    return Policy(task.model(), arguments=arguments, replies=1 + thinking / MOVE_TOKENS)
+    cap = task.settings.max_new_tokens + task.settings.reasoning_tokens
+    return _told(task, AFTER_REASONING, max_new_tokens=cap)
 
 
 _method = partial(Method, needs=[Feature.CANDIDATES])

@@ -2,10 +2,10 @@
 
 from whentoask.core.step import Step
 from whentoask.methods.sft import SftSettings, sft
-from whentoask.planning.benchmark import Feature, Look, Policy, Task
+from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
 from whentoask.planning.jobs import Given
 from whentoask.planning.method import Method
-from whentoask.planning.workload import Usage
+from whentoask.planning.workload import TURN_TOKENS, Usage
 from whentoask.training.settings import RewardTraining
 
 TRAIN = Step("train.grpo", 1, "whentoask.training.grpo:train")
@@ -28,12 +28,23 @@ def trained(task: Task, **reward: Given) -> Policy:
         settings=settings,
         **reward,
     )
-    written = settings.epochs * settings.rollouts * data.items * data.reply_tokens
-    learnt = settings.epochs * data.tokens + written
-    # The longest rollout of a step holds up the others.
-    at_once = max(settings.groups_per_step * data.items_per_group * settings.rollouts / 4, 1)
-    job.costs(model=Usage(0, 2 * learnt, written, learnt, at_once))
-    return task.tuned_policy([start, job])
+    usage = on_rewards(task.benchmark.as_played(data, task.model([start])), settings)
+    return task.tuned_policy([start, job.costs(model=usage)])
+
+
+def on_rewards(data: Data, settings: RewardTraining) -> Usage:
+    """What it takes to play each step's rollouts and to learn from them, if no step is left out."""
+    size, cap = settings.groups_per_step, settings.max_new_tokens
+    first = data.batches(size, cap, settings.rollouts)
+    rollouts = first._replace(count=settings.epochs * first.count).in_turns(data.turns)
+    # Rollouts that began alike hear the same reply, so they go on sharing.
+    replies = data.reply.in_a_tree(settings.rollouts, cap)
+    heard = TURN_TOKENS * replies / data.reply.within(cap)
+    said = data.items_per_group * (sum(data.turns) * (replies + heard) - heard)
+    tokens = settings.epochs * data.learnt(size, said)
+    # The reference model reads them too, and so does the policy before it makes several updates.
+    readings = bool(settings.beta) + (settings.updates_per_batch > 1)
+    return Usage(rollouts, settings.updates_per_batch * tokens, readings * tokens)
 
 
 METHODS = [

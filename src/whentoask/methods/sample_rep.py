@@ -12,6 +12,7 @@ from whentoask.environments.questions.environment import Decision, Questions, Sp
 from whentoask.methods.prompting import Direct
 from whentoask.planning.benchmark import Feature, Look, Policy, Task
 from whentoask.planning.method import Method
+from whentoask.planning.workload import Batches
 
 
 class SampleRepSettings(Settings):
@@ -53,9 +54,13 @@ def agreement(environment: Questions, transcript: Any) -> float:
     return samples.count(environment.normalised(transcript.answer)) / len(samples)
 
 
+def _with_samples(answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(replies=answers.replies * SampleRep.samples, new=0)]
+
+
 def _policy(task: Task) -> Policy:
     player, limit = SampleRep(seed=task.arm.seed), {"at_most": task.settings.sample_rep_questions}
-    return Policy(task.model(), player=player, arguments=limit, replies=1 + player.samples)
+    return Policy(task.model(), player=player, arguments=limit, calls=_with_samples)
 
 
 METHODS = [

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from whentoask.environments.questions.cues import VERDICT_TOKENS
 from whentoask.environments.questions.environment import Decision, Questions, Speakers
 from whentoask.methods.prompting import Direct
 from whentoask.planning.benchmark import Feature, Look, Policy
 from whentoask.planning.method import Method
+from whentoask.planning.workload import TURN_TOKENS, Batches
 
 _VERDICT = re.compile(r"\b(?:(un|not )?ambiguous|yes|(no))\b", re.IGNORECASE)
 
@@ -33,11 +35,15 @@ def calls_it_ambiguous(verdict: str) -> bool | None:
     return not any(found.groups()) if found else None
 
 
+def _with_verdicts(answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(cap=VERDICT_TOKENS, new=TURN_TOKENS)]
+
+
 METHODS = [
     Method(
         "self_ask",
         Look("Self-Ask", "#EE8866", 160),
         [Feature.QUESTIONS],
-        lambda task: Policy(task.model(), player=SelfAsk(), replies=2),
+        lambda task: Policy(task.model(), player=SelfAsk(), calls=_with_verdicts),
     )
 ]

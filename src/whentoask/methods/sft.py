@@ -1,5 +1,7 @@
 """Supervised fine-tuning on the benchmark's own demonstrations."""
 
+import math
+
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.planning.benchmark import Data, Feature, Look, Task
@@ -17,7 +19,9 @@ class SftSettings(Settings):
 
 def train_on(task: Task, examples: Data, settings: Training) -> Job:
     job = task.train(TRAIN, [], examples=examples.file, settings=settings)
-    return job.costs(model=Usage(learnt=settings.epochs * examples.tokens_with_replies))
+    epochs, size = settings.epochs, settings.groups_per_step
+    learnt = epochs * examples.learnt(size, examples.exchange_tokens)
+    return job.costs(model=Usage(learnt=learnt, lessons=epochs * math.ceil(examples.groups / size)))
 
 
 def sft(task: Task) -> Job:

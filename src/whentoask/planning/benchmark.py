@@ -1,8 +1,9 @@
 """What a benchmark offers to methods, and how it evaluates the policies that they make."""
 
+import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -17,11 +18,14 @@ from whentoask.planning.audit import Audit
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
-from whentoask.planning.workload import Trial
+from whentoask.planning.workload import RAMBLING, TURN_TOKENS, Batches, Length, Trial, in_passes
 from whentoask.training.settings import RewardTraining, Training
 
 Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
 SPARE_COLOURS = ("#AA3377", "#228833", "#EE6677", "#332288", "#997700", "#33BBEE", "#CC3311")
+# For estimates, a model is taken to keep to the form of a reply if it has so many parameters, or
+# has had so many updates of SFT. Any other rambles, and in the reference run it seldom asked.
+FLUENT_PARAMETERS, FLUENT_AFTER_UPDATES, RAMBLER_ASKS = 1e9, 10, 0.02
 
 
 class Feature(Enum):
@@ -71,14 +75,42 @@ class Data(NamedTuple):
 
     file: Given
     items: float
-    tokens: float  # of all its prompts, with each shared prefix counted once
-    reply_tokens: float  # that a model writes for one item
+    tokens: float  # of an item's prompt, without what it shares with earlier items
+    reply: Length  # of one turn
     items_per_group: float = 1
     at_most: int | None = None  # how many of the file's records are to be used
+    shared: float = 0  # tokens of the instruction, with which every prompt begins
+    turns: Sequence[float] = (1,)  # the share of the items that reach each turn
 
     @property
-    def tokens_with_replies(self) -> float:
-        return self.tokens + self.items * self.reply_tokens
+    def groups(self) -> float:
+        return self.items / self.items_per_group
+
+    @property
+    def exchange_tokens(self) -> float:
+        """Those that follow an item's prompt in the data."""
+        return sum(self.turns) * (self.reply.mean + TURN_TOKENS) - TURN_TOKENS
+
+    @property
+    def group_tokens(self) -> float:
+        """Those of a group's prompts, each of which has the exchanges before it."""
+        earlier = (self.items_per_group - 1) * self.exchange_tokens
+        return self.items_per_group * self.tokens + earlier
+
+    def first(self, groups: float | None) -> "Data":
+        return self._replace(items=min(self.groups, groups or math.inf) * self.items_per_group)
+
+    def batches(self, size: float, cap: int, samples: int = 1) -> Batches:
+        """The calls that put each item's first turn to a model, `size` groups at a time."""
+        count, replies = math.ceil(self.groups / size), self.items_per_group * samples
+        groups = self.groups / count
+        return Batches(count, groups, replies, self.reply, cap, self.group_tokens, self.shared)
+
+    def learnt(self, size: float, said: float) -> float:
+        """An epoch's tokens, in updates of `size` groups that each add `said` to their prompts."""
+        updates = math.ceil(self.groups / size)
+        group = in_passes(self.group_tokens, said)
+        return updates * in_passes(self.shared, group * self.groups / updates)
 
 
 def files_of(sets: Mapping[str, Data]) -> dict[str, Given]:
@@ -94,7 +126,10 @@ class Policy:
     player: Component | None = None  # how it acts, if the model does not simply reply
     steps: Mapping[str, Step] = field(default_factory=dict)  # in place of the benchmark's own
     arguments: dict[str, Any] = field(default_factory=dict)  # more for the step that evaluates it
-    replies: float = 1  # how many replies it writes where a plain model writes one
+    # For estimates: the calls that it makes in the place of a plain model's for one turn, and the
+    # share of the episodes that reach each turn, if that is not the data's.
+    calls: Callable[[Batches], Sequence[Batches]] = lambda plain: [plain]
+    turns: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -199,9 +234,26 @@ class Benchmark(ABC):
             return data
         count = records_to_rehearse(self.settings)
         job = self.planner.job(LONGEST, "longest", records=data.file, count=count, label=label)
-        share = min(count * data.items_per_group / data.items, 1)
-        file = job.output(Path(data.file.value).name)
-        return data._replace(file=file, items=share * data.items, tokens=share * data.tokens)
+        return data.first(count)._replace(file=job.output(Path(data.file.value).name))
+
+    def is_fluent(self, model: Mapping[str, Any] | None) -> bool:
+        """Whether estimates take this model to keep to the form of a reply."""
+        if not model or "endpoint" in model or model["plain"]:  # a plain one stops at a line's end
+            return True
+        planner = self.planner
+        size = planner.config.models[planner.model_names[model["folder"].value]].parameters
+        trainings = [planner.jobs[output.identity.rstrip("/")] for output in model["tuned"]]
+        lessons = sum(job.workload["model"].lessons for job in trainings)
+        return (size or math.inf) >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
+
+    def length(self, model: Mapping[str, Any] | None, usual: Length) -> Length:
+        return usual if self.is_fluent(model) else RAMBLING
+
+    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+        """Return the data with the replies and turns that this model is expected to make of it."""
+        if self.is_fluent(model):
+            return data
+        return data._replace(reply=RAMBLING, turns=(1, RAMBLER_ASKS)[: len(data.turns)])
 
     def demonstrations(self, task: Task) -> Data:
         """Examples for SFT."""

@@ -1,22 +1,165 @@
-"""How much a job asks of its models, as estimated from the settings alone."""
+"""How much a job asks of its models, as estimated from the settings alone.
 
+A batch takes as many decoding steps as its longest reply has tokens, and a batch that outgrows a
+model's cache is decoded in parts. So work is described call by call, and is counted only once the
+cache's size is known.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from whentoask.models.interface import Chat, say
 
 CHARACTERS_PER_TOKEN = 4
+TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's
+TOKENS_PER_PASS = 1_000  # in training. It decides only how often a shared prefix is encoded again.
 EXCHANGE = [say("user", "How much?"), say("assistant", "When?"), say("user", "In May.")]
 INSTRUCTED = [say("system", "Be brief."), *EXCHANGE]
 
 
+class Length(NamedTuple):
+    """A reply's tokens, with its stop. After the `least`, it ends at each with the same chance."""
+
+    least: int
+    mean: float
+
+    def outlasts(self, tokens: float) -> float:
+        """The chance that a reply has more than so many tokens."""
+        tail = self.mean - self.least
+        return 1 if tokens < self.least else (tail / (tail + 1)) ** (tokens - self.least + 1)
+
+    def within(self, cap: int) -> float:
+        """The mean, where replies are cut off at `cap`."""
+        return _longest(self, 1, 1, cap)
+
+    def in_a_tree(self, samples: float, cap: int) -> float:
+        """The tokens of so many samples for one prompt, whose first `least` are the same."""
+        common = min(self.least, cap)
+        return common + samples * (self.within(cap) - common)
+
+
+NOTHING = Length(0, 0)  # of a call that only scores
+VERDICT = Length(2, 3)  # a word or a number
+USER_REPLY = Length(3, 10)
+# Of a model that does not keep to the form it is told: as SmolLM2-135M-Instruct wrote in the
+# reference run, when it was told to reason before its move.
+RAMBLING = Length(4, 55)
+
+
+@cache
+def _longest(length: Length, replies: float, share: float, cap: int) -> float:
+    """The expected length of the longest of so many replies, each written with chance `share`."""
+    return sum(1 - (1 - share * length.outlasts(step)) ** replies for step in range(cap))
+
+
+class Batches(NamedTuple):
+    """Calls of a model that are all alike. Prompts with a long prefix in common are a group."""
+
+    count: float
+    groups: float  # in each call
+    replies: float  # for each group
+    length: Length
+    cap: int
+    tokens: float  # of a group's prompts, after the `shared` ones
+    shared: float = 0  # tokens with which every prompt begins
+    new: float | None = None  # for each reply, if the last call left the rest in the cache
+    share: float = 1  # the chance that a reply is asked for at all
+
+    def scoring(self, tokens: float) -> "Batches":
+        """Calls that go back to these prompts, and read so many tokens after each."""
+        return self._replace(length=NOTHING, new=tokens)
+
+    def in_turns(self, shares: Sequence[float]) -> list["Batches"]:
+        """These calls as the first turn and then as each later one, which `shares` reach."""
+        added = self.length.within(self.cap) + TURN_TOKENS
+        return [
+            self._replace(
+                share=self.share * share,
+                tokens=self.tokens + turn * added,
+                new=TURN_TOKENS if turn else self.new,
+            )
+            for turn, share in enumerate(shares)
+        ]
+
+    @property
+    def calls(self) -> float:
+        """Requests, if the model is an endpoint."""
+        return self.count * self.groups * self.replies * self.share
+
+    @property
+    def written(self) -> float:
+        return self.calls * self.length.within(self.cap)
+
+    def steps(self, cache_tokens: float) -> float:
+        parts = self._parts(cache_tokens)
+        replies = self.groups * self.replies / parts
+        return self.count * parts * _longest(self.length, replies, self.share, self.cap)
+
+    def read(self, cache_tokens: float) -> float:
+        """The prompts' tokens that are encoded. Only the last part of a call stays in the cache."""
+        afresh = self.count * self._live * self.tokens
+        if self.new is None:
+            return afresh + self.count * self.shared * min(self._live, 1)
+        is_split = self._replace(share=1)._parts(cache_tokens) > 1
+        return self.calls * self.new + (afresh if is_split else 0)
+
+    @property
+    def _live(self) -> float:
+        """How many groups of a call are asked for any reply."""
+        return self.groups * (1 - (1 - self.share) ** self.replies)
+
+    def _parts(self, cache_tokens: float) -> int:
+        """Follow `split_into_passes`, in which each reply takes the room of its cap."""
+        size = self._live * self.tokens + self.groups * self.replies * self.share * self.cap
+        room = _room(cache_tokens, self.shared)
+        if size <= room:
+            return 1
+        group = size / self._live  # which moves to the next part whole
+        parts = math.ceil(size / max(room - group / 2, min(group, room)))
+        return min(parts, math.ceil(self.groups * self.replies))
+
+
+def in_passes(prefix: float, branches: float) -> float:
+    """The tokens that training encodes for branches of one prefix, which each pass reads again."""
+    return branches + prefix * max(branches / _room(TOKENS_PER_PASS, prefix), 1)
+
+
+def _room(budget: float, prefix: float) -> float:
+    """A pass overruns its budget until its prefix is a third of it."""
+    return max(budget - prefix, 2 * prefix)
+
+
 class Usage(NamedTuple):
-    calls: float = 0  # requests, if the model is an endpoint
-    read: float = 0  # tokens, with a shared prefix counted once
-    written: float = 0
+    batches: Sequence[Batches] = ()
     learnt: float = 0  # tokens that a gradient passes through
-    at_once: float = 64  # replies that are written side by side
-    history: float = 0  # tokens that each of those keeps in a local model's cache between calls
-    sent: float = 0  # tokens of every prompt in full, as an endpoint bills them. 0 means `read`.
+    compared: float = 0  # tokens that a trainer reads without one, as its reference model does
+    lessons: float = 0  # updates that teach the form of a reply
+
+    @property
+    def calls(self) -> float:
+        return sum(batches.calls for batches in self.batches)
+
+    @property
+    def sent(self) -> float:
+        """The tokens of every prompt in full, as an endpoint bills them."""
+        return sum(each.calls * (each.shared + each.tokens) for each in self.batches)
+
+    @property
+    def written(self) -> float:
+        return sum(batches.written for batches in self.batches)
+
+    @property
+    def read(self) -> float:
+        """Tokens, with a shared prefix counted once."""
+        return self.read_within(math.inf)
+
+    def read_within(self, cache_tokens: float) -> float:
+        return self.compared + sum(batches.read(cache_tokens) for batches in self.batches)
+
+    def steps_within(self, cache_tokens: float) -> float:
+        return sum(batches.steps(cache_tokens) for batches in self.batches)
 
 
 Workload = dict[str, Usage]  # by the name of the step's argument that holds the model

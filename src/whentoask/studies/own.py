@@ -1,7 +1,8 @@
 """The studies' methods on the user's own files, and on benchmarks that are lists of items."""
 
+import operator
 import re
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -10,6 +11,7 @@ from whentoask.core.schema import Settings
 from whentoask.environments.items.benchmark import ItemBenchmark, ItemLimits
 from whentoask.environments.items.files import UserFile
 from whentoask.environments.items.reading.layout import Layout
+from whentoask.environments.items.released import Released
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.discovery import discover
 from whentoask.planning.planner import Planner
@@ -21,6 +23,8 @@ PLUGGED_IN: dict[str, str] = {}  # the functions that yield a plug-in's rows, by
 
 class Source(Layout):
     benchmark: str | None = None  # in place of a file
+    # Names in config/data.yaml, in place of all of a released benchmark's own.
+    files: dict[Literal["train", "dev", "test"], str] = Field({}, exclude_if=operator.not_)
     most_items: ItemLimits = Field(default_factory=dict)  # in place of the study's, split by split
 
     @model_validator(mode="after")
@@ -29,12 +33,19 @@ class Source(Layout):
             raise ValueError("give one of `path`, `splits`, `hub`, or the name of a `benchmark`")
         if self.benchmark is not None and self.benchmark not in (known := BENCHMARKS | PLUGGED_IN):
             raise ValueError(unknown("benchmark of items", self.benchmark, known))
+        if self.files and not issubclass(BENCHMARKS.get(str(self.benchmark), object), Released):
+            raise ValueError("`files` is for a shipped `benchmark`. Give yours as `splits`")
+        if self.files and not {"train", "test"} <= self.files.keys():
+            raise ValueError("`files` needs `train` and `test`")
         return self
 
     def open(self, planner: Planner, settings: Any, name: str) -> ItemBenchmark:
         settings = settings.model_copy(update={"most_items": settings.most_items | self.most_items})
         if self.benchmark in BENCHMARKS:
-            return BENCHMARKS[self.benchmark](planner, settings, name)
+            benchmark = BENCHMARKS[self.benchmark](planner, settings, name)
+            if isinstance(benchmark, Released):
+                benchmark.other_files = {str(split): file for split, file in self.files.items()}
+            return benchmark
         plugged_in = {"function": PLUGGED_IN[self.benchmark]} if self.benchmark else {}
         return UserFile(planner, settings, name, self.model_copy(update=plugged_in))
 

@@ -10,12 +10,13 @@ from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.environments.grids.labels import Misleading
 from whentoask.environments.grids.metrics import HEADLINE, METRICS
+from whentoask.environments.grids.replies import REPLY_TOKENS
 from whentoask.environments.grids.votes import Samples
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task, files_of
 from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Given, Job
-from whentoask.planning.workload import EXCHANGE, Trial, Usage
+from whentoask.planning.workload import EXCHANGE, VERDICT, Batches, Length, Trial, Usage
 
 _GRIDS = "whentoask.environments.grids"
 DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.demo:write")
@@ -34,6 +35,7 @@ DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_su
 ROUNDS_PER_GAME, GAMES, SUBSET_ROUNDS = 55, 197, 500
 PROMPT_TOKENS = 400  # with the image
 ASKED = 0.3  # of the rounds
+CHOICE_OR_REQUEST, SPEAKER_REPLY = Length(2, 8), Length(10, 30)
 
 
 class GameFold(Fold):
@@ -93,8 +95,8 @@ class Colorgrid(Benchmark):
         else:
             cut = {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most}
             job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
-            count = at_most or ROUNDS_PER_GAME * (fold.games or GAMES)
-        return self.as_used(Data(job.output("rounds.jsonl"), count, count * PROMPT_TOKENS, 12))
+            count = min(ROUNDS_PER_GAME * (fold.games or GAMES), at_most or ROUNDS_PER_GAME * GAMES)
+        return self.as_used(Data(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT))
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.fold("train", at_most)
@@ -105,7 +107,9 @@ class Colorgrid(Benchmark):
         for fold in ["dev"] * policy.trained + ["test"] + ["subset"] * self.settings.subset:
             data = self.fold(fold, None if policy.trained else self.settings.rounds)
             job = self._job("listen", task, policy, fold, rounds=data.file, **policy.arguments)
-            job.costs(model=self._usage(data.items))
+            choices, cap = self._choices(data.items), self.settings.samples.max_request_tokens
+            free = choices._replace(replies=1, length=CHOICE_OR_REQUEST, cap=cap)
+            job.costs(model=Usage([choices, free.scoring(0), free]))
             heard = _Heard(task, policy, fold, data.items, job.output("transcripts.jsonl"))
             runs.append({"heard": heard})
         return runs
@@ -148,7 +152,8 @@ class Colorgrid(Benchmark):
         speaker = planner.seeing_model(settings.speaker)
         requests = ASKED * sum(heard.rounds for heard in passes)
         job = planner.job(MODEL_REPLIES, "replies", transcripts=transcripts, model=speaker)
-        return job.costs(model=self._usage(requests)._replace(calls=requests, sent=0))
+        replies = Batches(requests, 1, 1, SPEAKER_REPLY, REPLY_TOKENS, PROMPT_TOKENS)
+        return job.costs(model=Usage([replies]))
 
     def _followed_up(self, heard: _Heard, replies: Given) -> Run:
         task, policy, fold, rounds, transcripts = heard
@@ -157,7 +162,8 @@ class Colorgrid(Benchmark):
             job = self._job(
                 "follow_up", task, policy, fold, transcripts=transcripts, replies=replies
             )
-            follow_ups = job.costs(model=self._usage(ASKED * rounds)).output("follow_ups.jsonl")
+            job.costs(model=Usage([self._choices(ASKED * rounds)]))
+            follow_ups = job.output("follow_ups.jsonl")
         return _labels(task, fold) | {"transcripts": transcripts, "follow_ups": follow_ups}
 
     def _job(self, purpose: str, task: Task, policy: Policy, fold: str, **inputs: Any) -> Job:
@@ -171,12 +177,10 @@ class Colorgrid(Benchmark):
             **inputs,
         )
 
-    def _usage(self, rounds: float) -> Usage:
+    def _choices(self, rounds: float) -> Batches:
+        """A local model takes one round at a time."""
         samples = self.settings.samples
-        written = samples.count * samples.max_answer_tokens / 4 + samples.max_request_tokens / 3
-        read = 2 * PROMPT_TOKENS  # to choose, and to choose or ask
-        calls = rounds * (samples.count + 2)
-        return Usage(calls, rounds * read, rounds * written, at_once=3, sent=calls * PROMPT_TOKENS)
+        return Batches(rounds, 1, samples.count, VERDICT, samples.max_answer_tokens, PROMPT_TOKENS)
 
 
 def _labels(task: Task, fold: str) -> dict[str, Any]:

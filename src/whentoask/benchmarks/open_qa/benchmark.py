@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import PositiveInt, StringConstraints, model_validator
 
+from whentoask.benchmarks.open_qa import rewrites
 from whentoask.benchmarks.open_qa.environment import Quiz
 from whentoask.benchmarks.open_qa.metrics import HEADLINE, METRICS
 from whentoask.benchmarks.open_qa.records import HELD_OUT
@@ -17,7 +18,7 @@ from whentoask.planning.benchmark import Data, Feature, Policy, Run, Task
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import EXCHANGE, Trial, Usage
+from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.demo:write")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.samples:sample")
@@ -29,7 +30,9 @@ REBUILT_QUESTIONS = 1000  # half of them ambiguous
 TRAINING_QUESTIONS = 10_036
 # By a part of the file's name. Any other has about 1,000.
 TEST_QUESTIONS = {"ambigqa/": 2_002, "geo.": 635, "temp.": 3_671}
-QUESTION_TOKENS, ANSWER_TOKENS = 16, 8
+INSTRUCTION_TOKENS, QUESTION_TOKENS = 8, 14
+ANSWER, REWRITE = Length(2, 6), Length(8, 14)
+TRIES = 1.5  # for each rewrite that passes the check
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 
@@ -79,6 +82,7 @@ class OpenQa(QuestionBenchmark):
     quotes = f"{__package__}.quotes:chats"
     outcome = f"{__package__}.score:outcome"
     environment_kind = Quiz
+    scored_tokens = 12
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
@@ -89,6 +93,10 @@ class OpenQa(QuestionBenchmark):
         self.tests = {
             name: self._test(name, source) for name, source in settings.tests.items() if source
         }
+
+    @property
+    def replied(self) -> float:
+        return 0
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self._training(at_most)
@@ -156,8 +164,10 @@ class OpenQa(QuestionBenchmark):
         )
         if self.planner.rehearsal:
             pairs = min(pairs, int(originals.items))
-        tokens = 3 * pairs * QUESTION_TOKENS
-        job.costs(model=Usage(3 * pairs, tokens, tokens, at_once=self.batch))
+        tried = Data(originals.file, TRIES * pairs, QUESTION_TOKENS, REWRITE, shared=40)
+        written = tried.batches(rewrites.BATCH, rewrites.REWRITE_TOKENS)
+        checked = written._replace(length=VERDICT, cap=rewrites.CHECK_TOKENS)
+        job.costs(model=Usage([written, checked]))
         return name, _questions(job, 2 * pairs)
 
     def _sample(self, name: str, source: QuestionSet, take: int | None, skip: int = 0) -> Data:
@@ -174,8 +184,9 @@ class OpenQa(QuestionBenchmark):
         job = self.planner.job(
             SAMPLE, name, {"dataset": name}, file=file, layout=source.layout, skip=skip, take=take
         )
-        return self.as_used(_questions(job, take or whole), label="ambiguous")
+        return self.as_used(_questions(job, take or max(whole - skip, 1)), label="ambiguous")
 
 
 def _questions(job: Job, count: int) -> Data:
-    return Data(job.output("questions.jsonl"), count, count * QUESTION_TOKENS, ANSWER_TOKENS)
+    file = job.output("questions.jsonl")
+    return Data(file, count, QUESTION_TOKENS, ANSWER, shared=INSTRUCTION_TOKENS)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from whentoask.benchmarks.pacific import augment
 from whentoask.benchmarks.pacific.environment import Dialogues
 from whentoask.benchmarks.pacific.metrics import HEADLINE, METRICS
 from whentoask.core.schema import each_once
@@ -17,7 +18,7 @@ from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import INSTRUCTED, Trial, Usage
+from whentoask.planning.workload import INSTRUCTED, TURN_TOKENS, Length, Trial, Usage
 
 DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
@@ -28,7 +29,13 @@ SCORE = Step("score.pacific", 4, f"{__package__}.score:score")
 
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
 DIALOGUES_IN = {"pacific/train.json": 2201, "pacific/validation.json": 277}
-REPLY_TOKENS, LONGEST_DIALOGUE = 14, 2_500
+# For estimates, as measured on the validation file and on the invented one.
+LONGEST_DIALOGUE, INSTRUCTION_TOKENS = 2_500, 64
+REAL = {"items_per_group": 6, "tokens": 110, "reply": Length(4, 14), "turns": (1, 320 / 1_662)}
+INVENTED = {"items_per_group": 3, "tokens": 37, "reply": Length(8, 9), "turns": (1, 1 / 3)}
+WITH_AMBIGUITY = 218 / 277  # the share of the dialogues that have an ambiguous query
+ADDED_QUERY, ADDED_QUERY_CAP = Length(40, 70), 256  # as a model writes it
+RETRIED = 0.1  # the share of those that cannot be read
 EXAMPLES = 6  # dialogues
 AMBIGUOUS_SPANS = 187 / 1_662  # the share of the queries that are ambiguous, and answered by spans
 
@@ -75,7 +82,7 @@ class Pacific(QuestionBenchmark):
         "no_reply": Look("No reply", "#888888", 430),
     }
     outcome = f"{__package__}.score:outcome"
-    environment_kind, turns = Dialogues, 2
+    environment_kind = Dialogues
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
@@ -94,36 +101,50 @@ class Pacific(QuestionBenchmark):
     def _dialogues(self, name: str, fold: DialogueFold, skip: int, at_most: int | None) -> Data:
         take = min(filter(None, [fold.dialogues, at_most]), default=None)
         if fold.file == "demo":
-            file, tokens, queries = self.planner.demo(DEMO).output("demo.json"), 250, 3
+            file, sizes = self.planner.demo(DEMO).output("demo.json"), INVENTED
         else:
-            file, tokens, queries = self.planner.data(fold.file), 800, 6
+            file, sizes = self.planner.data(fold.file), REAL
         job = self.planner.job(FOLD, name, file=file, skip=skip, take=take)
         count = take or max(DIALOGUES_IN.get(fold.file, 277) - skip, 1)
-        dialogues = job.output("dialogues.jsonl")
-        return self.as_used(Data(dialogues, count * queries, count * tokens, REPLY_TOKENS, queries))
+        return self.as_used(_data(job, count, sizes))
 
     def with_added_turns(
         self, name: str, data: Data, turns: int, rate: float, generator: str | None
     ) -> Data:
         """The same dialogues with synthetic queries at their end, by a model or by rules."""
+        writer = self.planner.helper(generator)
         job = self.planner.job(
             WRITTEN_TURNS if generator else RULED_TURNS,
             name,
             dialogues=data.file,
-            generator=self.planner.helper(generator),
+            generator=writer,
             added_turns=turns,
             rate=rate,
         )
-        added = turns * data.items / data.items_per_group
-        job.costs(generator=Usage(added, read=turns * data.tokens, written=added * 60))
-        return data._replace(file=job.output("dialogues.jsonl"))
+        # Each request has the whole report, and begins differently.
+        length, tokens = self.length(writer, ADDED_QUERY), data.group_tokens + INSTRUCTION_TOKENS
+        requests = Data(data.file, turns * data.groups, tokens, length)
+        first = requests.batches(turns * augment.DIALOGUES_PER_BATCH, ADDED_QUERY_CAP)
+        retried = RETRIED if self.is_fluent(writer) else 1
+        attempts = [first._replace(share=retried**at) for at in range(augment.ATTEMPTS)]
+        job.costs(generator=Usage(attempts))
+        queries = data.items_per_group + turns
+        return data._replace(
+            file=job.output("dialogues.jsonl"),
+            items=data.groups * queries,
+            tokens=(data.items_per_group * data.tokens + turns * TURN_TOKENS) / queries,
+            items_per_group=queries,
+        )
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return task.options.get("training") or self.fold("train", at_most)
 
     def preferences(self, task: Task) -> Data:
         environment = self._with(clear_per_ambiguous=self.settings.clear_per_ambiguous)
-        return self.pairs(environment, self.training(task, self.records_to_pair))
+        pairs = self.pairs(environment, self.training(task, self.records_to_pair))
+        # Under a limit, a dialogue without an ambiguous query gives no pair.
+        share = WITH_AMBIGUITY if environment.clear_per_ambiguous else 1
+        return pairs.first(share * pairs.groups)
 
     def evaluate(self, task: Task, policy: Policy) -> list[Run]:
         chosen = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
@@ -181,15 +202,13 @@ class Pacific(QuestionBenchmark):
             environment=environment,
             user=self.user_named(self.settings.user),
         )
-        asked = data.items * (1 if environment.both_actions or policy.player else 0.2)
-        return job.costs(user=Usage(asked, asked * 90, asked * 10)).output("transcripts.jsonl")
+        return job.output("transcripts.jsonl")
 
     def _example(self, policy: Policy, environment: Dialogues) -> Given:
         """Transcripts on invented reports, which may be published where the benchmark's may not."""
         invented = self.planner.job(DEMO, "demo").output("demo.json")
         job = self.planner.job(FOLD, "example", file=invented, skip=0, take=EXAMPLES)
-        data = Data(job.output("dialogues.jsonl"), 3 * EXAMPLES, 250 * EXAMPLES, REPLY_TOKENS, 3)
-        sets = {"transcripts": data}
+        sets = {"transcripts": _data(job, EXAMPLES, INVENTED)}
         job = self.predict("example", {"step": "example"}, policy, sets, environment=environment)
         return job.output("transcripts.jsonl")
 
@@ -207,9 +226,15 @@ class Pacific(QuestionBenchmark):
             max_new_tokens=self.settings.max_new_tokens,
             batch=self.batch,
         )
-        answers = 4 * AMBIGUOUS_SPANS * data.items
-        usage = Usage(answers, data.tokens / 2, answers * REPLY_TOKENS, at_once=4 * self.batch)
-        return job.costs(model=usage._replace(sent=answers * 1_000)).output("attempts.jsonl")
+        # About half of the dialogues have such a query, which is put in four ways.
+        chosen = data.first(data.groups / 2).batches(self.batch, self.settings.max_new_tokens)
+        answers = chosen._replace(replies=2 * 4 * AMBIGUOUS_SPANS * data.items_per_group)
+        return job.costs(model=Usage([answers])).output("attempts.jsonl")
 
     def _judged(self, task: Task, fold: str, transcripts: Given) -> Given | None:
         return self.judged(f"{task.name}_{fold}", transcripts, self.fold(fold))
+
+
+def _data(job: Job, dialogues: int, sizes: dict[str, Any]) -> Data:
+    queries = dialogues * sizes["items_per_group"]
+    return Data(job.output("dialogues.jsonl"), queries, shared=INSTRUCTION_TOKENS, **sizes)

@@ -1,13 +1,13 @@
 """SIMMC's settings and jobs: folds, gold paths, the best play, evaluations and scoring."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
-from whentoask.environments.reference_game.environment import MOVE_TOKENS, TURNS, ReferenceGame
+from whentoask.environments.reference_game.environment import FREELY, ReferenceGame
 from whentoask.environments.reference_game.metrics import HEADLINE, METRICS
 from whentoask.environments.reference_game.moves import ANSWER, ASK
 from whentoask.environments.reference_game.prompts import INSTRUCTION
@@ -18,7 +18,7 @@ from whentoask.planning.folds import Fold, Folds
 from whentoask.planning.jobs import Job
 from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import INSTRUCTED, Trial, Usage
+from whentoask.planning.workload import INSTRUCTED, RAMBLING, Length, Trial, Usage
 
 _GAME = "whentoask.environments.reference_game"
 DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
@@ -35,7 +35,18 @@ DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
 CATALOGUES = ("fashion_prefab_metadata_all.json", "furniture_prefab_metadata_all.json")
 EPISODES_IN = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
-EPISODES_PER_SCENE = 7.5
+EPISODES_PER_SCENE = 7.3
+INSTRUCTION_TOKENS, MOVE = 123, Length(6, 7)
+
+
+class Mix(NamedTuple):
+    """What episodes are like on average, as measured on the dev file."""
+
+    candidates: float
+    turns: tuple[float, ...]  # the share that reach each turn, under the best play
+
+
+AS_THEY_COME, BALANCED = Mix(3.3, (1, 0.36, 0.09, 0.02)), Mix(8.6, (1, 0.75, 0.5, 0.25))
 
 
 class SceneFold(Fold):
@@ -101,7 +112,8 @@ class Simmc(Benchmark):
             names = [fold.file, SCENES, *(f"simmc/{file}" for file in CATALOGUES)]
             files = [planner.data(file) for file in names]
             whole = EPISODES_IN.get(fold.file.rpartition("_")[2].removesuffix(".json"), 950)
-            count = fold.scenes * EPISODES_PER_SCENE if fold.scenes else whole
+            left = whole - folds.taken_before(name) * EPISODES_PER_SCENE
+            count = fold.scenes * EPISODES_PER_SCENE if fold.scenes else max(left, 1)
         job = planner.job(
             FOLD,
             name,
@@ -112,16 +124,22 @@ class Simmc(Benchmark):
             take=fold.scenes,
             **({"rotation": [folds.test.scenes, folds.dev.scenes, turns]} if turns else {}),
         )
-        data = self._episodes(job, count)
+        data = self._episodes(job, count, AS_THEY_COME)
         return data if name == "train" else self.as_used(data)  # `training` cuts it further
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         """The training fold, with as many episodes of each depth as the settings allow."""
         fold, per_depth = self.fold("train", task.arm.seed), self.settings.episodes_per_depth
         job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
-        count = 4 * per_depth if per_depth else fold.items
-        data = self.as_used(self._episodes(job, min(count, at_most or count)))
-        return data._replace(at_most=at_most)
+        commonest = (1 - AS_THEY_COME.turns[1]) * fold.items
+        data = self._episodes(job, len(BALANCED.turns) * (per_depth or commonest), BALANCED)
+        return self.as_used(data.first(at_most))._replace(at_most=at_most)
+
+    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+        """Here even a model that rambles asks, since anything that ends like a question is one."""
+        if self.is_fluent(model):
+            return data
+        return data._replace(reply=RAMBLING, turns=FREELY[: len(data.turns)])
 
     def demonstrations(self, task: Task) -> Data:
         """The same for all stakes: the gold questions depend on neither cost nor noise."""
@@ -167,7 +185,7 @@ class Simmc(Benchmark):
 
     def trial(self) -> Trial:
         replies = self.settings.max_new_tokens * (self.settings.game.max_questions + 1)
-        return Trial([INSTRUCTED], 2 * _prompt_tokens(self.settings.view) + replies)
+        return Trial([INSTRUCTED], 2 * int(_prompt_tokens(self.settings.view, BALANCED)) + replies)
 
     @property
     def _turns(self) -> list[int]:
@@ -197,9 +215,10 @@ class Simmc(Benchmark):
             episodes_per_batch=settings.episodes_per_batch,
             **(plain if step is PLAY else {}) | policy.arguments,
         )
-        written = data.items * data.reply_tokens * policy.replies
-        usage = Usage(data.items * TURNS, data.tokens + written, written, sent=TURNS * data.tokens)
-        return job.costs(model=usage._replace(at_once=settings.episodes_per_batch))
+        data, cap = self.as_played(data, policy.model), (plain | policy.arguments)["max_new_tokens"]
+        first = data.batches(settings.episodes_per_batch, cap)
+        turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
+        return job.costs(model=Usage([calls for turn in turns for calls in policy.calls(turn)]))
 
     def _contest(self, fold: str, game: str, stakes: Stakes, turn: int) -> dict[str, Any]:
         """A fold under some stakes, with what can be achieved there."""
@@ -223,12 +242,16 @@ class Simmc(Benchmark):
         job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **limit)
         return data._replace(file=job.output("examples.jsonl"))
 
-    def _episodes(self, job: Job, count: float) -> Data:
-        tokens = count * _prompt_tokens(self.settings.view)
-        return Data(job.output("episodes.jsonl"), count, tokens, TURNS * MOVE_TOKENS)
+    def _episodes(self, job: Job, count: float, mix: Mix) -> Data:
+        file, tokens = job.output("episodes.jsonl"), _prompt_tokens(self.settings.view, mix)
+        turns = mix.turns[: self.settings.game.max_questions + 1]
+        return Data(file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns)
 
 
-def _prompt_tokens(view: View) -> int:
-    history = 4 if view.history is None else view.history
-    described = 12 if view.described is None else view.described
-    return 50 + 40 * history + (35 if view.positions else 15) * described
+def _prompt_tokens(view: View, mix: Mix) -> float:
+    """An utterance, those before it, each candidate's number, and the candidates' descriptions."""
+    history = 6.4 if view.history is None else min(view.history, 6.4)
+    described = mix.candidates
+    if view.described is not None:  # many lists are shorter than the limit
+        described *= view.described / (view.described + mix.candidates)
+    return 27 + 20 * history + 3 * mix.candidates + (55 if view.positions else 27) * described

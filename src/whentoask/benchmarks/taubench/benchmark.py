@@ -1,14 +1,17 @@
 """τ-bench's settings and jobs: contexts, held-out gains, episodes and scoring."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from whentoask.benchmarks.taubench.settings import TaubenchSettings
-from whentoask.benchmarks.taubench.workload import QUESTION_TOKENS, episode_workload
+from whentoask.benchmarks.taubench.workload import AGENT_TURN, TASKS_IN, Cast, episode_workload
 from whentoask.core.errors import UserError
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
+from whentoask.environments.clarifier import workload
 from whentoask.environments.clarifier.metrics import HEADLINE, METRICS
+from whentoask.environments.clarifier.probes import CONTEXTS_PER_BATCH
 from whentoask.environments.clarifier.prompts import SILENCE, clarifier
 from whentoask.environments.clarifier.records import PROBES, SCRIPTS
 from whentoask.environments.clarifier.scripted import MissingFacts
@@ -41,7 +44,6 @@ PLAY = Step("predict.episodes", 1, f"{_CLARIFIER}.episodes:play_all")
 SCORE = Step("score.clarifier", 2, f"{_CLARIFIER}.score:score")
 
 CONTEXTS_IN = {"train": 2_140, "held_out": 536}
-TASKS_IN = {"retail": 115, "airline": 50}
 
 
 class Taubench(Benchmark):
@@ -90,8 +92,12 @@ class Taubench(Benchmark):
             longest_goal=chosen.longest_goal,
         )
         count = getattr(chosen, fold) or CONTEXTS_IN[fold]
-        tokens = count * self._context_tokens
-        return self.as_used(Data(job.output("contexts.jsonl"), count, tokens, QUESTION_TOKENS))
+        return self.as_used(self._data(job.output("contexts.jsonl"), count))
+
+    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+        if model and model["thinking"]:
+            return data._replace(reply=workload.WITH_THOUGHTS)
+        return super().as_played(data, model)
 
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.contexts("train")
@@ -147,29 +153,30 @@ class Taubench(Benchmark):
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
         return Trial([INSTRUCTED], 60 + context + self.settings.dapo.max_new_tokens)
 
-    @property
-    def _context_tokens(self) -> float:
-        return 60 + self.settings.contexts.characters / 6  # few contexts are of the full length
+    def _data(self, file: Given, contexts: float) -> Data:
+        """A second turn is the user's, who answers a question."""
+        tokens = min(workload.CONTEXT_TOKENS, self.settings.contexts.characters / 3)
+        shared, turns = workload.INSTRUCTION_TOKENS, (1, workload.ASKS)
+        return Data(file, contexts, tokens, workload.QUESTION, shared=shared, turns=turns)
 
     def _ask(self, task: Task, policy: Policy) -> Job:
         settings, data = self.settings, self.contexts("held_out")
+        user = self.planner.helper(settings.strict_user)
         job = self.planner.job(
             ASK,
             f"{task.name}_asks",
             task.arm.labels,
             model=policy.model,
-            strict_user=self.planner.helper(settings.strict_user),
+            strict_user=user,
             contexts=data.file,
             samples=settings.samples,
             seed=task.arm.seed,
             **policy.arguments,
         )
-        questions, sent = data.items * settings.samples, data.tokens * settings.samples
-        written = questions * min(policy.arguments["max_new_tokens"], QUESTION_TOKENS)
-        return job.costs(
-            model=Usage(questions, data.tokens + written, written, at_once=16, sent=sent),
-            strict_user=Usage(questions, data.tokens, questions * 20, sent=sent + 200 * questions),
-        )
+        data, cap = self.as_played(data, policy.model), policy.arguments["max_new_tokens"]
+        questions = data.batches(CONTEXTS_PER_BATCH, cap, settings.samples)
+        answers = workload.answers(questions, data.turns[1], self.length(user, workload.ANSWER))
+        return job.costs(model=Usage([questions]), strict_user=Usage([answers]))
 
     def _probed(self, model: str, runs: list[Run]) -> dict[str, Any]:
         """The gains of a model's clarifiers and of the fixed probes, under the model as it came."""
@@ -187,9 +194,8 @@ class Taubench(Benchmark):
         job = planner.job(
             MEASURE, "gains", {"model": model}, scorer=scorer, contexts=data.file, arms=files
         )
-        exchanges = data.items * len(files) * self.settings.samples
-        sent = exchanges * (self._context_tokens + 80)
-        job.costs(scorer=Usage(exchanges, data.tokens + exchanges * 80, sent=sent))
+        exchanges = data.batches(CONTEXTS_PER_BATCH, 0, len(files) * self.settings.samples)
+        job.costs(scorer=Usage(workload.likelihoods(exchanges, workload.ASKS)))
         return {"contexts": data.file, "gains": job.output("gains.jsonl"), "arms": arms}
 
     def _episodes(
@@ -202,6 +208,7 @@ class Taubench(Benchmark):
         **changes: int,
     ) -> Given:
         episodes, clarifier = self.settings.episodes, policy.model
+        play, trials = episodes.play.model_copy(update=changes), trials or episodes.trials
         job = self.planner.job(
             PLAY,
             f"{job_name(labels)}_episodes",
@@ -214,10 +221,25 @@ class Taubench(Benchmark):
             characters=clarifier and self.settings.contexts.characters,
             full_intent=policy.arguments.get("full_intent", False),
             worlds=worlds,
-            trials=trials or episodes.trials,
-            play=episodes.play.model_copy(update=changes),
+            trials=trials,
+            play=play,
         )
-        return job.costs(**episode_workload(job, self._context_tokens)).output("episodes.jsonl")
+        tasks = [world["take"] or TASKS_IN[world["domain"]] for world in worlds]
+        cast = self._cast(agent, policy, job.output("episodes.jsonl"))
+        return job.costs(**episode_workload(cast, play, tasks, trials)).output("episodes.jsonl")
+
+    def _cast(self, agent: str, policy: Policy, episodes: Given) -> Cast:
+        model, user = self.planner.model(agent), self.planner.model(self.settings.episodes.user)
+        shape = self.planner.config.models[agent].architecture
+        turn = self.as_played(self._data(episodes, 1), policy.model)
+        return Cast(
+            agent=self.length(model, AGENT_TURN),
+            user=self.length(user, workload.ANSWER),
+            uses_tools=self.is_fluent(model),
+            window=(shape and shape.max_position_embeddings) or math.inf,
+            clarifier=turn.batches(1, policy.arguments["max_new_tokens"]) if policy.model else None,
+            asks=turn.turns[1],
+        )
 
     def _worlds(self) -> list[dict[str, Any]]:
         tasks = self.settings.episodes.tasks if self.settings.episodes else {}

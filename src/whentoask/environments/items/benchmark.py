@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -16,13 +16,14 @@ from whentoask.environments.questions.benchmark import PromptSettings, QuestionB
 from whentoask.environments.questions.queries import STOCK_QUESTION
 from whentoask.environments.questions.users import STRICT
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import Data, Policy, Run, Task, files_of
+from whentoask.planning.benchmark import Data, Feature, Policy, Run, Task, files_of
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import INSTRUCTED, Trial, Usage
+from whentoask.planning.workload import INSTRUCTED, Length, Trial
 
 SCORE = Step("score.items", 2, "whentoask.environments.items.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
+INSTRUCTION_TOKENS = 36
 
 ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
 
@@ -45,9 +46,12 @@ class ItemBenchmark(QuestionBenchmark):
     settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
     quotes = "whentoask.environments.items.quotes:chats"
     outcome = "whentoask.environments.items.score:outcome"
-    environment_kind, turns = Items, 2
+    environment_kind = Items
     environment: Items
     splits: Sequence[str] = ("train", "dev", "test")
+    # For estimates.
+    ambiguous: ClassVar[float] = 0.4  # the share of the items
+    reply: ClassVar[Length] = Length(4, 8)
 
     def __init__(self, planner: Planner, settings: Any, name: str) -> None:
         super().__init__(planner, settings)
@@ -73,8 +77,15 @@ class ItemBenchmark(QuestionBenchmark):
             job.labels = {**self.labels, "split": name}
         count, tokens = self.size(name)
         count = min(count, take or count)
-        data = Data(job.output("items.jsonl"), count, count * tokens, reply_tokens=8)
+        turns = (1,) if Feature.READINGS in self.lacks else (1, self.ambiguous)
+        file = job.output("items.jsonl")
+        data = Data(file, count, tokens, self.reply, shared=INSTRUCTION_TOKENS, turns=turns)
         return self.as_used(data, label="clarification")
+
+    @property
+    def replied(self) -> float:
+        """Without readings, only the user of a clear item replies, by saying it again."""
+        return 1 - self.ambiguous if Feature.READINGS in self.lacks else 1
 
     def split(self, name: str, dataset: str) -> Data:
         if name not in self.splits:
@@ -100,8 +111,6 @@ class ItemBenchmark(QuestionBenchmark):
             tested | extra,
             user=self.user_named(self.settings.user),
         )
-        asked = sum(data.items for data in tested.values())
-        job.costs(user=Usage(asked, asked * 90, asked * 10))
         sets = {name: job.output(f"{name}.jsonl") for name in tested}
         verdicts = {
             name: self.judged(f"{task.name}_{name}", sets[name], tested[name]) for name in tested
@@ -124,7 +133,8 @@ class ItemBenchmark(QuestionBenchmark):
         return [Audit(self.environment, self.part("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
-        return Trial([INSTRUCTED], int(self.size("test")[1]) + 2 * self.settings.max_new_tokens)
+        prompt = INSTRUCTION_TOKENS + int(self.size("test")[1])
+        return Trial([INSTRUCTED], prompt + 2 * self.settings.max_new_tokens)
 
 
 def write_split(workspace: Workspace, split: Sequence[Item], take: int | None) -> Statistics:

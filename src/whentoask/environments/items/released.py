@@ -26,13 +26,14 @@ DEV_SHARE = 0.15  # of the training groups, where the data set has a test file a
 
 class Released(ItemBenchmark):
     layout: ClassVar[Layout]  # what a user would give as options
-    sizes_of: ClassVar[dict[str, int]]  # roughly, for estimates
+    sizes_of: ClassVar[dict[str, int]]  # for estimates, by split or else by file
     tokens: ClassVar[float]  # of an item
     has_readings: ClassVar[bool] = False  # replies, and the answers that follow them
     has_copies: ClassVar[bool] = False  # the same wording in several groups, which is tested once
 
     def __init__(self, planner: Planner, settings: Any, name: str) -> None:
         super().__init__(planner, settings, name)
+        self.other_files: dict[str, str] = {}  # that the config names in place of its `files`
         if not self.has_readings:
             self.lacks = {Feature.READINGS: Feature.READINGS.value}
 
@@ -63,7 +64,8 @@ class Released(ItemBenchmark):
             demo = self.planner.job(DEMO, f"{self.name}_demo", kind=kind)
             files = {part: demo.output(f"{part}.jsonl") for part in DEMO_ROWS}
         else:
-            files = {part: self.planner.data(name) for part, name in self.files().items()}
+            names = self.other_files or self.files()
+            files = {part: self.planner.data(name) for part, name in names.items()}
         # Only a job that drops copies is told so, which lets all others keep their keys.
         once = {"once": True} if self.has_copies and split == "test" else {}
         return self.planner.job(
@@ -78,11 +80,14 @@ class Released(ItemBenchmark):
         )
 
     def size(self, split: str) -> tuple[int, float]:
-        return (
-            (DEMO_ROWS.get(split, 6), 60)
-            if self.planner.invents_data
-            else (self.sizes_of[split], self.tokens)
-        )
+        if self.planner.invents_data:
+            return DEMO_ROWS.get(split, 6), 30
+        if split in self.sizes_of:
+            return self.sizes_of[split], self.tokens
+        files = self.other_files or self.files()
+        shares = {} if "dev" in files else {"train": 1 - DEV_SHARE, "dev": DEV_SHARE}
+        whole = self.sizes_of.get(files.get(split) or files["train"], super().size(split)[0])
+        return round(shares.get(split, 1) * whole), self.tokens
 
 
 def invent(workspace: Workspace, kind: str) -> Statistics:

@@ -10,6 +10,7 @@ from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.environments.questions.environment import Player, Questions
+from whentoask.environments.questions.judge import ANSWERS_PER_BATCH
 from whentoask.environments.questions.users import STRICT
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -22,7 +23,7 @@ from whentoask.planning.benchmark import (
     files_of,
 )
 from whentoask.planning.jobs import Given, Job
-from whentoask.planning.workload import Usage
+from whentoask.planning.workload import USER_REPLY, VERDICT, Batches, Usage
 
 _STEPS = "whentoask.environments.questions.steps"
 PREDICT = Step("predict.questions", 1, f"{_STEPS}:predict")
@@ -30,7 +31,9 @@ DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{_STEPS}:demonstrations")
 JUDGE = Step("predict.judge", 2, "whentoask.environments.questions.judge:judge")
 PREFERENCES = Step("prepare.preferences", 1, f"{_STEPS}:preferences")
 
-TEMPLATE_TOKENS = 60  # that an instruction adds to each prompt
+# For estimates, of the simulated user and the judge.
+ROLE_TOKENS, CASE_TOKENS = 70, 50  # of the instruction, and of what follows it
+USER_CAP, JUDGE_CAP = 64, 8
 
 
 class PromptSettings(Settings):
@@ -39,7 +42,7 @@ class PromptSettings(Settings):
 
 class QuestionBenchmark(Benchmark):
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
-    turns: ClassVar[float] = 1  # how many replies a model writes for each question, for estimates
+    scored_tokens: ClassVar[float] = 4  # of the openings that show how ready a model is to ask
 
     outcome: ClassVar[str]  # "module:function" that scores one transcript of another program's
 
@@ -57,6 +60,11 @@ class QuestionBenchmark(Benchmark):
     @classmethod
     def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner:
         return cls.environment_kind(prompts=settings.get("prompts", {})).manner
+
+    @property
+    def replied(self) -> float:
+        """The share of the items at which the data has a reply to a request, for estimates."""
+        return 1
 
     def user_named(self, name: str | None) -> dict[str, Any] | None:
         return None if name == STRICT else self.planner.helper(name)
@@ -89,17 +97,36 @@ class QuestionBenchmark(Benchmark):
             **policy.arguments,
             **changes,
         }
-        replies = read = written = sent = 0.0
-        for data in sets.values():
-            share = min((arguments["at_most"] or data.items) * data.items_per_group / data.items, 1)
-            count = share * data.items * (self.turns - 1 + policy.replies)
-            replies, written = replies + count, written + count * data.reply_tokens
-            read += share * data.tokens * (1 + self.turns) / 2
-            sent += count * (TEMPLATE_TOKENS + data.tokens * data.items_per_group / data.items)
-        usage = Usage(replies, read, written, at_once=self.batch * data.items_per_group, sent=sent)
-        return self.planner.job(
-            policy.steps.get("predict", PREDICT), name, labels, **arguments
-        ).costs(model=usage)
+        step = policy.steps.get("predict", PREDICT)
+        workloads = [self._playing(policy, data, arguments) for data in sets.values()]
+        return self.planner.job(step, name, labels, **arguments).costs(
+            model=Usage([batches for model, _ in workloads for batches in model]),
+            user=Usage([batches for _, user in workloads for batches in user]),
+        )
+
+    def _playing(
+        self, policy: Policy, data: Data, arguments: Mapping[str, Any]
+    ) -> tuple[list[Batches], list[Batches]]:
+        """The calls that one set takes of the model, and those that it takes of the user."""
+        environment, user = arguments["environment"], arguments["user"]
+        data = self.as_played(data.first(arguments["at_most"]), policy.model)
+        plain = data.batches(arguments["batch"], arguments["max_new_tokens"])
+        decides = type(player_of(policy)) is Player  # any other plays a request to every item
+        asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
+        has_control = decides and getattr(environment, "control", False)
+        calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
+        if decides and "endpoint" not in policy.model and not policy.steps:
+            calls.append(plain.scoring(self.scored_tokens))
+        if decides and getattr(environment, "both_actions", False):
+            calls.append(plain._replace(new=0))
+            asked = 1
+        if not self.replied:
+            return calls, []
+        calls += plain.in_turns([1, asked if user else asked * self.replied])[1:]
+        replies = plain.groups * plain.replies
+        length = self.length(user, USER_REPLY)
+        heard = Batches(plain.count, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
+        return calls, [heard._replace(share=asked)]
 
     def run(self, task: Task, policy: Policy, sets: dict[str, Given], tuning: Given | None) -> Run:
         """The arguments of a `runs.Run`."""
@@ -117,8 +144,10 @@ class QuestionBenchmark(Benchmark):
         if not (judge := self.planner.helper(self.settings.judge)):
             return None
         given = {"model": judge, "environment": self.environment, "transcripts": transcripts}
-        job, answers = self.planner.job(JUDGE, f"judge_{name}", **given), 2 * data.items
-        return job.costs(model=Usage(answers, answers * 80, answers)).output("judgements.jsonl")
+        job = self.planner.job(JUDGE, f"judge_{name}", **given)
+        cases = Data(transcripts, 2 * data.items, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
+        verdicts = self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)
+        return job.costs(model=Usage([verdicts])).output("judgements.jsonl")
 
     def _examples(self, step: Step, environment: Questions, data: Data) -> Data:
         name = step.name.removeprefix("prepare.")

@@ -12,7 +12,8 @@ from whentoask.models.interface import Chat
 from whentoask.planning.audit import Auditable, Labelled
 from whentoask.training.examples import Playable
 
-TURNS, MOVE_TOKENS = 2.5, 8  # in an episode and in a move, for estimates
+# For estimates: the share of the games that reach each turn, if the player asks half of the time.
+FREELY = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 
 
 class ReferenceGame(Playable, Auditable):

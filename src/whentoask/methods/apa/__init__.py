@@ -15,7 +15,7 @@ from whentoask.methods.apa.assessment import Assessor
 from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.method import Method
-from whentoask.planning.workload import Usage
+from whentoask.planning.workload import Length, Usage
 
 PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")
 LABEL = Step("predict.label", 1, f"{__name__}.stages:label")
@@ -25,7 +25,8 @@ PREFERENCES = Step("prepare.apa_preferences", 1, f"{__name__}.selection:preferen
 # For estimates. A model that knows more answers has more of the training questions selected: these
 # shares are those of the paper's Llama 2 7B, and of SmolLM2-135M in the reference run.
 SELECTED, SELECTED_IF_SMALL, SMALL_PARAMETERS = 0.3, 0.1, 0.2e9
-REWRITE_TOKENS = 16
+REWRITE = Length(8, 16)  # and a request is as long
+QUESTION_TOKENS, EXAMPLE_TOKENS = 16, 90  # in the prompts of both
 
 
 class ApaSettings(dpo.DpoSettings):
@@ -41,7 +42,8 @@ class _Stages:
         assert isinstance(task.benchmark, QuestionBenchmark)
         self.task, self.benchmark, self.data = task, task.benchmark, task.benchmark.training(task)
         self.threshold = task.options.get("threshold", task.settings.threshold)
-        policy, sets = Policy(task.model(), player=Assessor()), {"transcripts": self.data}
+        policy = Policy(task.model(), player=Assessor(), turns=(1,))
+        sets = {"transcripts": self.data}
         assess = self.benchmark.predict("assess", self._labels("assess"), policy, sets)
         self.assessed = assess.output("transcripts.jsonl")
         size = task.planner.config.models[task.arm.model].parameters
@@ -62,7 +64,7 @@ class _Stages:
         )
 
     def _gains(self) -> dict[str, Any]:
-        perceived = self._rewrite(PERCEIVE, 1).output("perceptions.jsonl")
+        perceived = self._rewrite(PERCEIVE, 1 - self.selected / 2).output("perceptions.jsonl")
         return {"perceived": perceived, "threshold": self.threshold}
 
     def _requests(self, gold: bool = False) -> Given:
@@ -83,9 +85,12 @@ class _Stages:
             questions_per_batch=int(batch),
             **arguments,
         )
-        count = share * self.data.items
-        tokens = count * REWRITE_TOKENS
-        return job.costs(model=Usage(count, tokens, tokens, at_once=batch))
+        questions = Data(
+            self.assessed, share * self.data.items, QUESTION_TOKENS, REWRITE, shared=EXAMPLE_TOKENS
+        )
+        rewrites = questions.batches(batch, self.task.settings.max_rewrite_tokens)
+        entropies = rewrites.scoring(QUESTION_TOKENS + REWRITE.mean)
+        return job.costs(model=Usage([rewrites, entropies] if step is PERCEIVE else [rewrites]))
 
     def _examples(self, step: Step, share: float, **arguments: Any) -> Data:
         task, data = self.task, self.data
@@ -99,7 +104,7 @@ class _Stages:
             **arguments,
         )
         examples = job.output("examples.jsonl")
-        return data._replace(file=examples, items=share * data.items, tokens=share * data.tokens)
+        return data._replace(file=examples, items=share * data.items, turns=(1,))
 
     def _labels(self, step: str) -> dict[str, Any]:
         return {"model": self.task.arm.model, "step": step} | self.benchmark.labels

@@ -7,11 +7,12 @@ from pydantic import PositiveInt, model_validator
 
 from whentoask.core.schema import Settings
 from whentoask.core.step import Step
-from whentoask.methods import sft
-from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
+from whentoask.environments.clarifier import workload
+from whentoask.methods import grpo, sft
+from whentoask.planning.benchmark import Feature, Look, Policy, Task
 from whentoask.planning.jobs import Job
 from whentoask.planning.method import Method
-from whentoask.planning.workload import Usage
+from whentoask.planning.workload import VERDICT, Usage
 from whentoask.training.settings import RewardTraining, Training
 
 LESSONS = Step("prepare.lessons", 1, f"{__name__}.lessons:write")
@@ -42,7 +43,7 @@ def _taught(task: Task) -> list[Job]:
         return []
     data = task.benchmark.training(task)
     job = task.planner.job(LESSONS, "lessons", contexts=data.file, count=count)
-    lessons = Data(job.output("examples.jsonl"), count, count * data.tokens / data.items, 0)
+    lessons = data._replace(file=job.output("examples.jsonl"), items=count, turns=(1,))
     return [sft.train_on(task.but(method="sft"), lessons, task.settings.sft)]
 
 
@@ -62,13 +63,18 @@ def _with_dapo(task: Task) -> Policy:
     job = task.train(
         TRAIN, start, method=task.arm.method, contexts=data.file, settings=dapo, **helpers
     )
-    questions, read = dapo.epochs * data.items * dapo.rollouts, dapo.epochs * data.tokens
-    written = questions * min(dapo.max_new_tokens, data.reply_tokens)
-    at_once = dapo.groups_per_step * dapo.rollouts / 4  # the longest holds up the rest
-    learnt, sent = (read + written) * dapo.updates_per_batch, read * dapo.rollouts + 200 * questions
+    length = partial(task.benchmark.length, usual=workload.ANSWER)
+    data = task.benchmark.as_played(data, task.model(start))
+    usage, asks = grpo.on_rewards(data._replace(turns=(1,)), dapo), data.turns[1]
+    (questions,) = usage.batches
+    scoring = workload.likelihoods(questions, asks)
+    if not (judged or helpers["scorer"]):
+        usage = usage._replace(batches=[questions, *scoring])
     job.costs(
-        model=Usage(questions, 2 * (read + written), written, learnt, at_once),
-        **dict.fromkeys(roles, Usage(questions, read, questions * 20, sent=sent)),
+        model=usage,
+        scorer=Usage(scoring),
+        strict_user=Usage([workload.answers(questions, asks, length(helpers["strict_user"]))]),
+        judge=Usage([workload.ratings(questions, asks, length(helpers["judge"], usual=VERDICT))]),
     )
     return _clarifier(task, [*start, job])
 

@@ -3,16 +3,17 @@
 A task's options may give `changes` to BACE's settings, or say that ArCHer's `critic_decides`.
 """
 
+from functools import partial
 from typing import Any
 
 from whentoask.core.step import Step
-from whentoask.environments.reference_game.environment import TURNS, ReferenceGame
+from whentoask.environments.reference_game.environment import FREELY, ReferenceGame
+from whentoask.methods.critics import workload
 from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
 from whentoask.methods.sft import SftSettings, sft
 from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
 from whentoask.planning.jobs import Job
 from whentoask.planning.method import Method
-from whentoask.planning.workload import Usage
 
 TRAIN_ARCHER = Step("train.archer", 1, f"{__name__}.archer:train")
 TRAIN_BACE = Step("train.bace", 1, f"{__name__}.bace:train")
@@ -29,17 +30,14 @@ class CriticSettings(SftSettings):
 def _bace(task: Task) -> Policy:
     settings = task.settings.bace.model_copy(update=task.options.get("changes"))
     job, data = _train(task, TRAIN_BACE, settings)
-    episodes = 2 * settings.warm_episodes + settings.rounds * settings.episodes_per_round
-    job.costs(model=_playing(task, data, episodes, 2 * task.settings.proposals.samples))
+    job.costs(model=workload.of_bace(data, settings, task.settings.proposals, _is_repeat(task)))
     return _choosing(task, job, actor=None)
 
 
 def _archer(task: Task) -> Policy:
     settings = task.settings.archer
     job, data = _train(task, TRAIN_ARCHER, settings)
-    replayed = settings.replayed * settings.samples / TURNS
-    usage = _playing(task, data, settings.rounds * (settings.episodes_per_round + replayed), 1)
-    actor = task.tuned_policy([sft(task), job.costs(model=usage._replace(learnt=usage.read))])
+    actor = task.tuned_policy([sft(task), job.costs(model=workload.of_archer(data, settings))])
     return _choosing(task, job, actor.model) if task.options.get("critic_decides") else actor
 
 
@@ -56,7 +54,12 @@ def _train(task: Task, step: Step, settings: Any) -> tuple[Job, Data]:
         **arena,
         **_backbone(task),
     )
-    return job, data
+    return job, task.benchmark.as_played(data, task.model([sft(task)]))
+
+
+def _is_repeat(task: Task) -> bool:
+    """Whether it meets states that the main arm has stored, whichever of them runs first."""
+    return bool(task.arm.variant) and task.arm.method == "bace"
 
 
 def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> Policy:
@@ -67,7 +70,8 @@ def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> Policy:
         trained=True,
         steps={"play": CHOOSE, "predict": CHOOSE_FIRST},
         arguments=arguments | _backbone(task),
-        replies=2 * task.settings.proposals.samples,
+        calls=partial(workload.forks, proposals=task.settings.proposals),
+        turns=workload.unstored(FREELY) if _is_repeat(task) else FREELY,
     )
 
 
@@ -76,12 +80,6 @@ def _backbone(task: Task) -> dict[str, Any]:
     proposals, frozen = task.settings.proposals, task.model([sft(task)])
     cache = task.planner.cache("states", 1, model=frozen, proposals=proposals, seed=task.arm.seed)
     return {"proposals": proposals, "cache": cache}
-
-
-def _playing(task: Task, data: Data, episodes: float, moves_per_turn: float) -> Usage:
-    written = episodes * moves_per_turn * data.reply_tokens
-    read = episodes * data.tokens / data.items + written
-    return Usage(episodes * TURNS, read, written, at_once=task.benchmark.batch)
 
 
 _NEEDS = [Feature.READINGS, Feature.DEMONSTRATIONS, Feature.REWARD]

@@ -1,6 +1,7 @@
 """How long a job's work takes, from its counts of decoding steps and tokens."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from whentoask.planning.jobs import Job
@@ -14,6 +15,7 @@ FASTER_IN_INT8 = 1.7  # than in float32, as benchmarks/results.csv has it
 GPU_OPERATIONS_PER_SECOND = 100e12
 GPU_SECONDS_PER_DECODING_STEP = 0.03  # whatever the batch
 
+PASSES_PER_LEARNT_TOKEN = 3  # one forward, and a backward that costs two
 SECONDS_PER_CALL = 2  # of an endpoint
 SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
 
@@ -25,6 +27,23 @@ class Capacity(NamedTuple):
     cache_tokens: int  # that one batch of generation may keep keys and values for
 
 
+class Counts(NamedTuple):
+    """What local models do, under the names that a finished job's statistics give it."""
+
+    decoding_steps: float = 0
+    tokens_encoded: float = 0
+    tokens_written: float = 0
+    tokens_learnt: float = 0
+
+
+def total(each: Iterable[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*each, strict=True)))
+
+
+def counts(job: Job, local: Mapping[str, Capacity]) -> Counts:
+    return total(_counts(job, role, capacity) for role, capacity in local.items())
+
+
 def startup_seconds(job: Job, device: str) -> float:
     return SECONDS_TO_START["server" if job.servers else device] if job.models else 0
 
@@ -32,29 +51,28 @@ def startup_seconds(job: Job, device: str) -> float:
 def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes: int) -> float:
     if not job.models:
         return 300 if job.stage == "train" else 5
-    seconds, workload = 0.0, job.workload
+    seconds = 0.0
     speed = GPU_OPERATIONS_PER_SECOND if device == "cuda" else CPU_OPERATIONS_PER_SECOND
     for role, source in job.models.items():
-        usage = workload.get(role, Usage())
         if "endpoint" in source:
-            seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
+            calls = job.workload.get(role, Usage()).calls
+            seconds += calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
             continue
-        usage = _within(usage, local[role].cache_tokens)
         per_token = 2 * local[role].parameters / speed
         if source.get("precision") == "int8":
             per_token /= FASTER_IN_INT8
-        step = CPU_TOKENS_PER_DECODING_STEP * per_token
+        per_step = CPU_TOKENS_PER_DECODING_STEP * per_token
         if device == "cuda":
-            step = GPU_SECONDS_PER_DECODING_STEP
+            per_step = GPU_SECONDS_PER_DECODING_STEP
+        done = _counts(job, role, local[role])
+        tokens = done.tokens_encoded + PASSES_PER_LEARNT_TOKEN * done.tokens_learnt
         # A process decodes its share of a batch no faster than the whole.
-        seconds += usage.written * step / usage.at_once
-        seconds += per_token * (usage.read + usage.written + 3 * usage.learnt) / processes
+        seconds += per_step * done.decoding_steps + per_token * tokens / processes
     return seconds
 
 
-def _within(usage: Usage, cache_tokens: int) -> Usage:
-    """Return the usage with smaller batches, each read anew, if its histories outgrow the cache."""
-    if usage.history * usage.at_once <= cache_tokens:
-        return usage
-    read = usage.read + usage.calls * usage.history
-    return usage._replace(read=read, at_once=max(cache_tokens / usage.history, 1))
+def _counts(job: Job, role: str, capacity: Capacity) -> Counts:
+    usage = job.workload.get(role, Usage())
+    room = math.inf if "sampler" in job.models[role] else capacity.cache_tokens
+    encoded = usage.read_within(room) + usage.written
+    return Counts(usage.steps_within(room), encoded, usage.written, usage.learnt)
