@@ -36,7 +36,7 @@ def on_rewards(data: Data, settings: RewardTraining) -> Usage:
     """What it takes to play each step's rollouts and to learn from them, if no step is left out."""
     size, cap = settings.groups_per_step, settings.max_new_tokens
     first = data.batches(size, cap, settings.rollouts)
-    rollouts = first._replace(count=settings.epochs * first.count).in_turns(data.turns)
+    rollouts = first._replace(times=settings.epochs * first.times).in_turns(data.turns)
     # Rollouts that began alike hear the same reply, so they go on sharing.
     replies = data.reply.in_a_tree(settings.rollouts, cap)
     heard = TURN_TOKENS * replies / data.reply.within(cap)

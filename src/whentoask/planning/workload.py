@@ -57,7 +57,7 @@ def _longest(length: Length, replies: float, share: float, cap: int) -> float:
 class Batches(NamedTuple):
     """Calls of a model that are all alike. Prompts with a long prefix in common are a group."""
 
-    count: float
+    times: float  # that such a call is made
     groups: float  # in each call
     replies: float  # for each group
     length: Length
@@ -86,7 +86,7 @@ class Batches(NamedTuple):
     @property
     def calls(self) -> float:
         """Requests, if the model is an endpoint."""
-        return self.count * self.groups * self.replies * self.share
+        return self.times * self.groups * self.replies * self.share
 
     @property
     def written(self) -> float:
@@ -95,13 +95,13 @@ class Batches(NamedTuple):
     def steps(self, cache_tokens: float) -> float:
         parts = self._parts(cache_tokens)
         replies = self.groups * self.replies / parts
-        return self.count * parts * _longest(self.length, replies, self.share, self.cap)
+        return self.times * parts * _longest(self.length, replies, self.share, self.cap)
 
     def read(self, cache_tokens: float) -> float:
         """The prompts' tokens that are encoded. Only the last part of a call stays in the cache."""
-        afresh = self.count * self._live * self.tokens
+        afresh = self.times * self._live * self.tokens
         if self.new is None:
-            return afresh + self.count * self.shared * min(self._live, 1)
+            return afresh + self.times * self.shared * min(self._live, 1)
         is_split = self._replace(share=1)._parts(cache_tokens) > 1
         return self.calls * self.new + (afresh if is_split else 0)
 

@@ -215,7 +215,8 @@ class Simmc(Benchmark):
             episodes_per_batch=settings.episodes_per_batch,
             **(plain if step is PLAY else {}) | policy.arguments,
         )
-        data, cap = self.as_played(data, policy.model), (plain | policy.arguments)["max_new_tokens"]
+        data = self.as_played(data, policy.model)
+        cap = policy.arguments.get("max_new_tokens", settings.max_new_tokens)
         first = data.batches(settings.episodes_per_batch, cap)
         turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
         return job.costs(model=Usage([calls for turn in turns for calls in policy.calls(turn)]))

@@ -32,7 +32,7 @@ def episode_workload(cast: Cast, play: Play, tasks: list[int], trials: int) -> W
     for count in tasks:
         at_once = min(count, EPISODES_AT_ONCE)
         for role, batches in _in_step(cast, play):
-            calls[role].append(batches._replace(count=trials * count / at_once, groups=at_once))
+            calls[role].append(batches._replace(times=trials * count / at_once, groups=at_once))
     return {role: Usage(batches) for role, batches in calls.items()}
 
 

@@ -125,7 +125,7 @@ class QuestionBenchmark(Benchmark):
         calls += plain.in_turns([1, asked if user else asked * self.replied])[1:]
         replies = plain.groups * plain.replies
         length = self.length(user, USER_REPLY)
-        heard = Batches(plain.count, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
+        heard = Batches(plain.times, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
         return calls, [heard._replace(share=asked)]
 
     def run(self, task: Task, policy: Policy, sets: dict[str, Given], tuning: Given | None) -> Run:

@@ -15,7 +15,7 @@ def forks(moves: Batches, proposals: Proposals) -> list[Batches]:
     # A state that is reached at all gets all of its proposals.
     states = moves.groups * moves.share
     proposed = moves._replace(
-        count=moves.count * min(states, 1),
+        times=moves.times * min(states, 1),
         groups=max(states, 1),
         replies=2 * proposals.samples * moves.replies,
         cap=proposals.max_new_tokens,
