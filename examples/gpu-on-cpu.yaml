@@ -21,7 +21,7 @@ studies:
     user: SmolLM2-135M-Instruct
     judge: SmolLM2-135M-Instruct
     grpo_dialogues: 1
-    sweeps: {dialogues: 2, generator: SmolLM2-135M-Instruct}
+    sweeps: {dialogues: 1, generator: null} # by rule, since this model writes no usable query
 
   bace:
     models: [SmolLM2-135M-Instruct]

@@ -74,7 +74,7 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
     assert variants == papers | {"matrix": 5}  # one for each benchmark that it transfers from
 
 
-def test_each_study_is_estimated_within_three_times_of_the_reference_run(tmp_path):
+def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):
     for results in read_studies(REFERENCE):
         seeds = sorted(set(results.outcomes["seed"].tolist()))
         as_run = {"seeds": seeds, "studies": {results.study: results.index.settings}}
@@ -84,7 +84,7 @@ def test_each_study_is_estimated_within_three_times_of_the_reference_run(tmp_pat
         manifests = map(results.manifest, results.index.runs)
         taken = sum(manifest.seconds * manifest.threads for manifest in manifests)
         expected = sum(map(Estimates(plan).seconds, plan.studies[results.study].jobs))
-        assert taken / 3 < expected < taken * 3, results.study
+        assert taken / 1.5 < expected < taken * 1.5, results.study
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from whentoask.environments.clarifier.episodes import EPISODES_AT_ONCE
 from whentoask.planning.workload import TURN_TOKENS, Batches, Length, Usage, Workload
 
 TASKS_IN = {"retail": 115, "airline": 50}
-POLICY_TOKENS, INSTRUCTION_TOKENS = 5_000, 250  # the agent's, with its tools; and the user's
+POLICY_TOKENS, INSTRUCTION_TOKENS = 4_000, 250  # the agent's, with its tools; and the user's
 # As in τ-bench's logged episodes.
 STEPS = Length(8, 16)
 STEP_TOKENS = 160  # by which a step lengthens the history
