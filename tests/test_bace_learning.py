@@ -151,7 +151,9 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     assert critic.v(forks[1].row).tolist() == pytest.approx([from_the_start] * 2, abs=0.1)
 
 
-def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path):
+def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoints, "is_worth_saving", lambda _: True)
+
     def train(space, rounds):
         settings = archer_settings(rounds=rounds, warm_rounds=1, steps_per_round=3, replayed=8)
         found = archer.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)

@@ -1,31 +1,35 @@
 """`whentoask rehearse`: run one short job of every kind, and say how each went."""
 
 import shutil
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.core.terminal import say, show_table
-from whentoask.pipeline import launch, measurements
+from whentoask.models import work
+from whentoask.models.memory import CONTEXT_BYTES
+from whentoask.pipeline import failures, full_size, launch, measurements
 from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
+from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.measurements import Measured
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.targets import other_logs
+from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import response_folder, results_folder
 from whentoask.planning.rehearsal import Rehearsal
+from whentoask.planning.stand_ins import STAND_INS
 
 HEADINGS = ["Study", "Result", "Memory, GB", "Card, GB", "Seconds", "Tokens/s", "Kind of job"]
+PASSED = "passed"
 
 
 def clear(plan: Plan) -> None:
     """Remove the last rehearsal, whose finished jobs would prove nothing about today's machine."""
     with launch.locked(plan):
-        if plan.site_file and slurm.queue(plan):
+        if plan.site_file and plan.rehearsal is not Rehearsal.FULL_SIZE and slurm.queue(plan):
             raise UserError("The jobs of another rehearsal still wait or run. Let them finish.")
         for name in ("runs", "outcomes", "checkpoints", "cache"):
             shutil.rmtree((plan.results / name).resolve(), ignore_errors=True)
@@ -38,18 +42,14 @@ def clear(plan: Plan) -> None:
 def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     clear(plan)
     try:
-        launch.launch(plan, profile, ["--keep-going", *extra])
+        launch.launch(plan, profile, extra)
         if not plan.paper_is_current():  # a dry run, or one with another target
             return
         stopped = False
     except launch.RunStoppedError:
         stopped = True
     estimates = Estimates(plan)
-    show_table(HEADINGS, [_line(jobs, estimates) for jobs in _by_kind(plan)])
-    say("Memory is the peak, of what was asked for. Seconds are of work, after those of start-up.")
-    for name, log in [*((str(job), job.log) for job in plan.jobs.values()), *_others(plan)]:
-        if (attempt := last_attempt(log)) and attempt.error:
-            say(f"Failed: {name}\n  " + attempt.error.replace("\n", "\n  ") + f"\n  Log: {log}")
+    _show(list(plan.jobs.values()), estimates)
     if plan.rehearsal is Rehearsal.REAL:
         _store(plan, estimates)
     if stopped:
@@ -57,9 +57,37 @@ def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     say(f"The rehearsal passed, up to {plan.results / 'paper.pdf'}. You may delete that folder.")
 
 
-def _by_kind(plan: Plan) -> list[list[Job]]:
+def at_full_size(plan: Plan) -> None:
+    """Rehearse with random weights of the real shapes, on no more memory than the scale's card."""
+    if plan.config.device == "cuda" and not cards_here():
+        raise UserError("`nvidia-smi` finds no card, and at this scale --full-size needs one.")
+    jobs, left_out = full_size.one_of_each_kind(plan)
+    if problems := obstacles(plan, jobs):
+        raise UserError("\n".join(problems))
+    clear(plan)
+    with launch.locked(plan):
+        full_size.run(plan, jobs)
+    results = _show(jobs, Estimates(plan))
+    for job in left_out:
+        say(f"Left out for want of cards, with all that rests on it: {job}")
+    if set(results) - {PASSED}:
+        raise UserError("The rehearsal failed, for the reasons above.")
+    say(f"The rehearsal passed. You may delete {plan.results} and {STAND_INS}.")
+
+
+def _show(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
+    """Print a line for each kind of job, and then each failure. Return the lines' results."""
+    lines = [_line(alike, estimates) for alike in _by_kind(jobs)]
+    show_table(HEADINGS, lines)
+    say("Memory is the peak, of what was planned. Seconds are of work, after those of start-up.")
+    for paragraph in failures.describe(estimates.plan, failures.failures(estimates.plan)):
+        say(paragraph)
+    return [result for _, result, *_ in lines]
+
+
+def _by_kind(jobs: Iterable[Job]) -> list[list[Job]]:
     kinds: dict[tuple[str, str], list[Job]] = {}
-    for job in plan.jobs.values():
+    for job in jobs:
         if job.stage in ("train", "predict"):
             kinds.setdefault((job.study, job.kind), []).append(job)
     return list(kinds.values())
@@ -71,35 +99,40 @@ def _line(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
         attempts = [last_attempt(job.log) for job in unfinished]
         result = "failed" if any(attempts) else "not run"
         return [study, result, "", "", "", "", kind]
-    job, needs, manifest = _largest(jobs, estimates)
-    startup, work = _times(manifest)
-    tokens = sum(usage.read + usage.written + usage.learnt for usage in job.workload.values())
-    card = manifest.peak_gpu_memory_mb
+    _, needs, manifest = _largest(jobs, estimates)
+    startup, seconds = _times(manifest)
+    tokens = sum(float(manifest.statistics.get(name, 0)) for name in (work.ENCODED, work.LEARNT))
+    card, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).card_gb for job in jobs)
+    each = (read_stored(job.manifest, Manifest).statistics for job in jobs)
     return [
         study,
-        "passed",
+        "overflowed" if any(work.OUT_OF_MEMORY in statistics for statistics in each) else PASSED,
         f"{manifest.peak_memory_mb / 1024:.1f} of {needs.memory_gb:.0f}",
-        f"{card / 1024:.1f} of {estimates.site.gpu_memory_gb:.0f}" if card else "",
-        f"{startup:.0f} + {work:.0f}",
-        f"{tokens / work:,.0f}" if tokens else "",
+        f"{_card_gb(card):.1f} of {planned:.1f}" if card else "",
+        f"{startup:.0f} + {seconds:.0f}",
+        f"{tokens / seconds:,.0f}" if tokens else "",
         kind,
     ]
+
+
+def _card_gb(allocated_mb: int) -> float:
+    return (allocated_mb * 2**20 + CONTEXT_BYTES) / 1e9
 
 
 def _store(plan: Plan, estimates: Estimates) -> None:
     results = results_folder(plan.scale)
     stored = measurements.read_measurements(results)
-    for jobs in _by_kind(plan):
+    for jobs in _by_kind(plan.jobs.values()):
         if all(job.manifest.exists() for job in jobs):
             job, needs, manifest = _largest(jobs, estimates)
-            (startup, work), card = _times(manifest), manifest.peak_gpu_memory_mb
+            (startup, seconds), card = _times(manifest), manifest.peak_gpu_memory_mb
             stored.kinds.setdefault(job.study, {})[job.kind] = Measured(
                 device=plan.config.device,
                 startup_seconds=startup,
                 # A job without a model has no workload, and was shortened by an unknown share.
-                slowdown=work / needs.work_seconds if job.models and needs.work_seconds else 1,
+                slowdown=seconds / needs.work_seconds if job.models and needs.work_seconds else 1,
                 memory_gb=manifest.peak_memory_mb / 1024,
-                gpu_memory_gb=card and card / 1024,
+                gpu_memory_gb=card and _card_gb(card),
             )
     write_text(results / measurements.FILE, stored.model_dump_json(indent=1) + "\n")
     say(f"`whentoask plan --scale {plan.scale}` and each job's request now use these figures.")
@@ -119,7 +152,3 @@ def _largest(jobs: Sequence[Job], estimates: Estimates) -> tuple[Job, Needs, Man
 def _times(manifest: Manifest) -> tuple[float, float]:
     startup = manifest.startup_seconds or 0
     return startup, max(manifest.seconds - startup, 0.1)
-
-
-def _others(plan: Plan) -> list[tuple[str, Path]]:
-    return [(log.stem, log) for log in other_logs(plan)]

@@ -75,12 +75,24 @@ def rehearse(
     stand_ins: Annotated[
         bool, typer.Option("--stand-ins", help="Use tiny random models and invented data.")
     ] = False,
+    full_size: Annotated[
+        bool, typer.Option("--full-size", help="Give the stand-ins the real models' sizes.")
+    ] = False,
 ) -> None:
     """Run one short job of every kind, on its longest items, before the real run."""
     from whentoask.cli import rehearse as rehearsing
     from whentoask.pipeline import launch
 
     set_cap(max_cost)
+    if full_size:
+        if not stand_ins or submit or profile or context.obj:
+            raise UserError(
+                "--full-size needs --stand-ins. It runs on this machine without Snakemake, so it "
+                "takes no --submit, --profile or arguments after `--`. On a cluster, use `srun`."
+            )
+        options = scale, studies, config, data, without, None, directory, site, None
+        rehearsing.at_full_size(_plan(*options, Rehearsal.FULL_SIZE))
+        return
     profile = _profile(profile, site, submit)
     rehearsal = Rehearsal.STAND_INS if stand_ins else Rehearsal.REAL
     chosen = _plan(scale, studies, config, data, without, profile, directory, site, None, rehearsal)

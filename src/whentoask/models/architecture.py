@@ -8,11 +8,6 @@ from pydantic import JsonValue, PositiveInt, ValidationError
 
 from whentoask.core.schema import Settings
 
-CPU_TOKENS_PER_PASS = 1024  # matrix products are at full speed well below this
-CPU_BYTES_PER_CACHE = 1.6e9
-GPU_SHARE_FOR_ACTIVATIONS = 0.2
-GPU_SHARE_FOR_CACHES = 0.3
-MOST_PASSES_PER_CACHE = 32  # so that a lower `tokens_per_pass` also makes the cache smaller
 BYTES_PER_NUMBER = {"cpu": 4, "cuda": 2}
 
 
@@ -26,6 +21,7 @@ class Architecture(Settings):
     num_key_value_heads: PositiveInt | None = None  # None is one for each attention head
     head_dim: PositiveInt | None = None
     intermediate_size: PositiveInt | None = None
+    vocab_size: PositiveInt | None = None
     # The rest only shapes a stand-in.
     max_position_embeddings: PositiveInt | None = None
     sliding_window: PositiveInt | None = None
@@ -52,35 +48,35 @@ class Architecture(Settings):
         except (OSError, ValueError):
             return None
 
+    @property
+    def key_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def inner_size(self) -> int:
+        return self.intermediate_size or 4 * self.hidden_size
+
+    def adapter_parameters(self, rank: int) -> int:
+        """Return the size of a LoRA adapter on every linear layer."""
+        attention = 2 * (self.num_attention_heads + self.key_heads) * self.head_size
+        sides = 7 * self.hidden_size + attention + 3 * self.inner_size
+        return rank * self.num_hidden_layers * sides
+
     def cache_bytes_per_token(self, device: str) -> int:
         """Return the size of one token's keys and values, over all layers."""
-        heads = self.num_key_value_heads or self.num_attention_heads
-        width = self.head_dim or self.hidden_size // self.num_attention_heads
-        return 2 * self.num_hidden_layers * heads * width * BYTES_PER_NUMBER[device]
+        numbers = 2 * self.num_hidden_layers * self.key_heads * self.head_size
+        return numbers * BYTES_PER_NUMBER[device]
+
+    @property
+    def passing_bytes_per_token(self) -> int:
+        """What a token takes on a GPU while it goes through a layer, without a gradient."""
+        return (8 * self.hidden_size + 3 * self.inner_size) * BYTES_PER_NUMBER["cuda"]
 
     def activation_bytes_per_token(self, device: str) -> int:
         """Return what layers with adapters keep of one token for the backward pass."""
-        inner = self.intermediate_size or 4 * self.hidden_size
-        numbers = self.num_hidden_layers * (18 * self.hidden_size + 5 * inner)
+        numbers = self.num_hidden_layers * (18 * self.hidden_size + 5 * self.inner_size)
         return numbers * BYTES_PER_NUMBER[device]
-
-
-def default_tokens_per_pass(shape: Architecture | None, card_bytes: float | None) -> int:
-    """Return how many tokens' activations a pass may keep. A CPU has no `card_bytes`."""
-    if not (shape and card_bytes):
-        return CPU_TOKENS_PER_PASS
-    return int(GPU_SHARE_FOR_ACTIVATIONS * card_bytes / shape.activation_bytes_per_token("cuda"))
-
-
-def tokens_per_cache(
-    shape: Architecture | None, tokens_per_pass: int, card_bytes: float | None, models: int = 1
-) -> int:
-    """Return how many tokens one key-value cache may hold, in a process with so many models.
-
-    Each model keeps its last cache, and the one at work copies from that into a second.
-    """
-    most = MOST_PASSES_PER_CACHE * tokens_per_pass
-    if not shape:
-        return most
-    room = GPU_SHARE_FOR_CACHES * card_bytes / (models + 1) if card_bytes else CPU_BYTES_PER_CACHE
-    return min(most, int(room / shape.cache_bytes_per_token("cuda" if card_bytes else "cpu")))

@@ -1,6 +1,8 @@
 """The one way from text to tokens, for training, generation and scoring alike."""
 
 import copy
+import json
+import random
 import re
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedConfig
+from transformers.utils import GENERATION_CONFIG_NAME
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import Chat, PromptTooLongError, say, without_thoughts
@@ -35,12 +38,12 @@ class Continuation(NamedTuple):
 class ChatFormat:
     plain = False
 
-    def __init__(self, folder: Path, thinking: bool = False) -> None:
-        self.folder, self.thinking = folder, thinking
+    def __init__(self, folder: Path, thinking: bool = False, padded_to: int | None = None) -> None:
+        self.folder, self.thinking, self.padded_to = folder, thinking, padded_to
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.window = window_of(AutoConfig.from_pretrained(folder))
         self.end_of_turn = self._find_end_of_turn()
-        self.stops = {self.end_of_turn, self.tokenizer.eos_token_id}
+        self.stops = {self.end_of_turn, self.tokenizer.eos_token_id, *declared_stops(folder)}
 
     def prompt(self, chat: Chat, room: int = 0) -> Tokens:
         """The tokens that a reply follows, checked to leave `room` for that reply."""
@@ -48,6 +51,9 @@ class ChatFormat:
         asked = chat if opening is None else chat[:-1]
         tokens = self._encode_messages(asked)
         tokens += self._encode_reply(opening) if opening else ()
+        if self.padded_to:
+            length = min(self.padded_to, self.window - room)
+            tokens = self._filler(chat, length - len(tokens)) + tokens
         if len(tokens) + room > self.window:
             raise PromptTooLongError(
                 f"A prompt of {len(tokens)} tokens and a reply of {room} do not fit the model's "
@@ -90,6 +96,12 @@ class ChatFormat:
         tokenizer.save_pretrained(folder)
         greedy = GenerationConfig(eos_token_id=sorted(self.stops), max_new_tokens=max_new_tokens)
         greedy.save_pretrained(folder)
+
+    def _filler(self, chat: Chat, count: int) -> Tokens:
+        """Return tokens that make a prompt as long as a real one. A conversation has its own."""
+        first_turn = next(at for at, message in enumerate(chat) if message["role"] != "system")
+        words = range(len(self.tokenizer) // 4, len(self.tokenizer) // 2)
+        return tuple(random.Random(str(chat[: first_turn + 1])).choices(words, k=count))
 
     def _standing_template(self) -> str:
         thinking = f"{{%- set enable_thinking = {str(self.thinking).lower()} -%}}"
@@ -160,7 +172,18 @@ class PlainFormat(ChatFormat):
 
 def format_of(source: ModelSource) -> ChatFormat:
     assert source.folder is not None
-    return (PlainFormat if source.plain else ChatFormat)(source.folder, source.thinking)
+    kind = PlainFormat if source.plain else ChatFormat
+    return kind(source.folder, source.thinking, source.padded_to)
+
+
+def declared_stops(folder: Path) -> list[int]:
+    """Return every token at which the model's own files say that a reply ends."""
+    if (folder / GENERATION_CONFIG_NAME).exists():
+        declared = json.loads((folder / GENERATION_CONFIG_NAME).read_bytes()).get("eos_token_id")
+    else:
+        config = AutoConfig.from_pretrained(folder).get_text_config()
+        declared = getattr(config, "eos_token_id", None)
+    return [declared] if isinstance(declared, int) else list(declared or ())
 
 
 def window_of(config: PreTrainedConfig) -> int:

@@ -21,13 +21,19 @@ class EncodedTree:
         sequences: Sequence[Tokens],
         tokens_per_pass: int,
         earlier: "EncodedTree | None" = None,
+        replaces: bool = False,
     ) -> None:
+        """If it `replaces` the earlier tree, it frees each layer of that as it copies from it."""
         self.network, self.tokens_per_pass = network, tokens_per_pass
         self.tree = PrefixTree(sequences)
         self.memory: Memory = {}
         self.encoded = np.zeros(len(self.tree), dtype=bool)
         if earlier is not None:
-            self._inherit(earlier)
+            self._inherit(earlier, replaces)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(layer.nbytes for layer in self.memory.values())
 
     def logits(self, wanted: Nodes, block_size: int | None = None) -> Tensor:
         """The logits at these nodes. Whatever they need that is not encoded yet is encoded."""
@@ -47,11 +53,12 @@ class EncodedTree:
             return found
         return found.index_select(0, torch.as_tensor(position, device=found.device))
 
-    def _inherit(self, earlier: "EncodedTree") -> None:
+    def _inherit(self, earlier: "EncodedTree", replaces: bool) -> None:
         twins = self.tree.nodes_in(earlier.tree)
         # Negative tokens hold a place for one that is sampled later, so they match nothing.
         self.encoded = (twins >= 0) & earlier.encoded[twins] & (self.tree.tokens >= 0)
         if self.encoded.any():
             source = torch.as_tensor(twins.clip(min=0), device=self.network.device)
-            layers = earlier.memory.items()
-            self.memory = {layer: kept.index_select(2, source) for layer, kept in layers}
+            take = earlier.memory.pop if replaces else earlier.memory.__getitem__
+            for layer in list(earlier.memory):
+                self.memory[layer] = take(layer).index_select(2, source)

@@ -8,11 +8,18 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.fsdp import FSDPModule
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-LOGITS_AT_ONCE = 2**25
+from whentoask.models.memory import BYTES_PER_LEARNT_LOGIT, rows_of_logits
+
+
+def has_too_many_logits(network: PreTrainedModel, rows: int) -> bool:
+    """Sharded weights are gathered only around the network's own output, so they never have."""
+    most = rows_of_logits(network.config.vocab_size, BYTES_PER_LEARNT_LOGIT)
+    return rows > most and not isinstance(network, FSDPModule)
 
 
 def fused_scores(
@@ -36,7 +43,7 @@ def fused_scores(
 
     def in_place_of(head: nn.Linear, inputs: tuple[Tensor]) -> Tensor:
         """As a hook, this runs inside the trainer's autocast. It leaves the layer no rows."""
-        size = max(LOGITS_AT_ONCE // head.out_features, 1)
+        size = rows_of_logits(head.out_features, BYTES_PER_LEARNT_LOGIT)
         for part in zip(inputs[0][0, rows].split(size), targets.split(size), strict=True):
             scores.append(checkpoint(score, head, *part, use_reentrant=False))
         return inputs[0][:, :0]

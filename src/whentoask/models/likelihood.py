@@ -15,7 +15,7 @@ from transformers import GradientCheckpointingLayer, PreTrainedModel
 from whentoask.models import speedups, stock, work
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import Continuation
-from whentoask.models.fused_loss import fused_scores
+from whentoask.models.fused_loss import fused_scores, has_too_many_logits
 from whentoask.models.tree import Nodes, PrefixTree, Tokens, split_into_passes
 
 
@@ -27,11 +27,15 @@ class TokenScores(NamedTuple):
 
 
 def plan_passes(
-    network: PreTrainedModel, sequences: Sequence[Tokens], tokens_per_pass: int
+    network: PreTrainedModel,
+    sequences: Sequence[Tokens],
+    tokens_per_pass: int,
+    strictly: bool = False,
 ) -> list[list[int]]:
     """Which sequences to run together."""
-    split = split_into_passes if shares_prefixes(network) else stock.split_into_batches
-    return split(sequences, tokens_per_pass)
+    if shares_prefixes(network):
+        return split_into_passes(sequences, tokens_per_pass, strictly)
+    return stock.split_into_batches(sequences, tokens_per_pass)
 
 
 def score_pass(
@@ -51,7 +55,7 @@ def score_pass(
         work.count_pass(len(tree), torch.is_grad_enabled())
         forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
-            if "fused_loss" in speedups.enabled:
+            if "fused_loss" in speedups.enabled or has_too_many_logits(network, len(targets)):
                 chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)
                 fused = fused_scores(network, forward, chosen[0], chosen[1], temperature)
                 return TokenScores(fused[0].split(lengths), fused[1].split(lengths) * with_entropy)

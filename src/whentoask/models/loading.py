@@ -1,21 +1,24 @@
 """Load weights from folders onto the configured device, and nowhere else."""
 
+import copy
 import importlib.util
 import json
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
 from whentoask.core.errors import UserError, install
-from whentoask.models import speedups
-from whentoask.models.architecture import Architecture, default_tokens_per_pass
+from whentoask.models import card, speedups
+from whentoask.models.architecture import Architecture
 from whentoask.models.attention import enable_sharing
 from whentoask.models.eight_bits import to_eight_bits
 from whentoask.models.lora import fuse_adapters
+from whentoask.models.memory import default_tokens_per_pass
 from whentoask.models.products import use_fastest_products
 from whentoask.models.quantisation import four_bits, keep_trainable_layout
 from whentoask.models.source import PRECISION, ModelSource
@@ -27,36 +30,60 @@ TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": l
 
 log = logging.getLogger(__name__)
 
+# An original lives for as long as any network that shares its weights.
+_originals: WeakValueDictionary[tuple[Path, str], PreTrainedModel] = WeakValueDictionary()
+_original_of: WeakKeyDictionary[PreTrainedModel, PreTrainedModel] = WeakKeyDictionary()
+
 
 def tuning_of(folder: Path) -> str:
     return json.loads((folder / TUNING_FILE).read_bytes())["tuning"]
 
 
 def load_network(
-    source: ModelSource,
-    tuning: str | None = None,
-    to_be_sharded: bool = False,
-    merged: bool = False,
+    source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
 ) -> PreTrainedModel:
     """The base model as training left it, ready to run or, given a `tuning`, to train further.
 
-    If `merged`, even an adapter that was trained on 4-bit weights goes into the full ones.
+    A model runs in one precision however it was trained, so that all its methods can be compared.
     """
     base, adapter = _base_and_adapter(source)
-    quantised = (tuning or (adapter and tuning_of(adapter))) == "qlora" and not merged
-    prepare_device(source.device, quantised)
+    precision = PRECISION[source.device] if tuning else source.precision or PRECISION[source.device]
+    if tuning:  # small updates vanish in bfloat16, so fully tuned weights stay wide
+        precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
+    prepare_device(source.device, quantised=precision == "nf4")
     speedups.choose(source.speedups)
-
-    # Small updates vanish in bfloat16, so fully tuned weights stay wide and autocast narrows them.
-    dtype: Any = torch.float32 if tuning == "full" else getattr(torch, PRECISION[source.device])
-    precision = None if tuning else source.precision
-    if precision:
+    if source.device == "cpu":
         check_processor(precision)
-        dtype = "auto" if precision == "int8" else getattr(torch, precision)
-    options = {"quantization_config": four_bits(dtype)} if quantised else {}
-    on_gpu = source.device == "cuda" and not to_be_sharded  # whole, it might not fit on one
+
+    if precision == "bfloat16":
+        network = _on_shared_weights(base, source.device)
+    else:
+        network = _read(base, precision, source.device, to_be_sharded)
+        if tuning != "full":  # or they are part of the trainer's state
+            card.hold(network, _bytes_of(network))
+    if source.share_prefixes:
+        enable_sharing(network)
+    if adapter:
+        without = _bytes_of(network)
+        network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
+        # Merged into narrower weights, the adapter would be rounded away.
+        if tuning is None and precision == "float32":
+            network = network.merge_and_unload()
+        elif precision != "int8":
+            fuse_adapters(network)
+            card.hold(network, 0 if tuning else _bytes_of(network) - without)
+    return (to_eight_bits(network) if precision == "int8" else network).eval()
+
+
+def _read(
+    folder: Path, precision: str, device: str, to_be_sharded: bool = False
+) -> PreTrainedModel:
+    named = PRECISION[device] if precision == "nf4" else precision
+    dtype: Any = "auto" if precision == "int8" else getattr(torch, named)
+    options = {"quantization_config": four_bits(dtype)} if precision == "nf4" else {}
+    on_gpu = device == "cuda" and not to_be_sharded  # whole, it might not fit on one
     network = AutoModelForCausalLM.from_pretrained(
-        base,
+        folder,
         dtype=dtype,
         device_map={"": torch.cuda.current_device() if on_gpu else "cpu"},
         use_safetensors=True,
@@ -65,19 +92,29 @@ def load_network(
     )
     keep_trainable_layout(network)
     network.generation_config = GenerationConfig()  # bundled settings must not shape any sample
-    if source.share_prefixes:
-        enable_sharing(network)
-    if adapter:
-        network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
-        # Merged into narrower weights, the adapter would be rounded away.
-        if tuning is None and dtype == torch.float32 and not quantised:
-            network = network.merge_and_unload()
-        elif precision != "int8":
-            fuse_adapters(network)
-    return (to_eight_bits(network) if precision == "int8" else network).eval()
+    return network
 
 
-def _base_and_adapter(source: ModelSource) -> tuple[Path | None, Path | None]:
+def _on_shared_weights(folder: Path, device: str) -> PreTrainedModel:
+    """Return modules of their own around weights that are read once, whatever adapters they get.
+
+    Nothing changes weights in bfloat16: they are never trained, and no adapter is merged into them.
+    """
+    key = folder.resolve(), device
+    if (original := _originals.get(key)) is None:
+        original = _originals[key] = _read(folder, "bfloat16", device).requires_grad_(False)
+        card.hold(original, _bytes_of(original))
+    network = copy.deepcopy(original, {id(weights): weights for weights in original.parameters()})
+    _original_of[network] = original
+    return network
+
+
+def _bytes_of(network: PreTrainedModel) -> int:
+    return sum(weights.nbytes for weights in network.parameters())
+
+
+def _base_and_adapter(source: ModelSource) -> tuple[Path, Path | None]:
+    assert source.folder is not None
     base, adapter = source.folder, None
     for folder in source.tuned:
         base, adapter = (folder, None) if tuning_of(folder) == "full" else (base, folder)
@@ -96,9 +133,9 @@ def sampler_of(source: ModelSource) -> "Sampler | None":
     return sampler
 
 
-def tokens_per_pass(network: PreTrainedModel, source: ModelSource) -> int:
-    """Return how many tokens' activations a training pass may keep."""
-    default = default_tokens_per_pass(architecture_of(network), card_bytes(source.device))
+def tokens_per_pass(network: PreTrainedModel, source: ModelSource, learns: bool = False) -> int:
+    """Return how many tokens a pass may encode or, if it `learns`, keep the activations of."""
+    default = default_tokens_per_pass(architecture_of(network), card.room(source.device), learns)
     return source.tokens_per_pass or default
 
 
@@ -108,13 +145,6 @@ def architecture_of(network: PreTrainedModel) -> Architecture | None:
     return Architecture.from_config(
         {key: getattr(config, key, None) for key in Architecture.model_fields}
     )
-
-
-def card_bytes(device: str) -> int | None:
-    """Return the memory of this process's GPU, or None on a CPU."""
-    if device != "cuda":
-        return None
-    return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
 
 def check_processor(precision: str) -> None:
@@ -127,14 +157,8 @@ def check_processor(precision: str) -> None:
 
 def prepare_device(device: str, quantised: bool) -> None:
     if device == "cuda":
-        if not torch.cuda.is_available():
-            raise UserError(
-                "The config says `device: cuda`, but torch sees no GPU. Run this on a GPU node "
-                "with a CUDA build of torch, or set `device: cpu`."
-            )
-        # cuDNN plans anew for every shape, and here no two calls have the same one.
-        torch.backends.cuda.enable_cudnn_sdp(False)
+        card.prepare()
     else:
         use_fastest_products()
     if quantised and not importlib.util.find_spec("bitsandbytes"):
-        raise UserError(f"QLoRA needs bitsandbytes. {install('qlora')}")
+        raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")

@@ -12,21 +12,14 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from whentoask.core.step import Statistics
-from whentoask.models import stock, tool_calls
-from whentoask.models.architecture import tokens_per_cache
+from whentoask.models import card, memory, stock, tool_calls
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.decoding import Generated, decode, draw_noise, with_room
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.likelihood import plan_passes, predicting_nodes
-from whentoask.models.loading import (
-    architecture_of,
-    card_bytes,
-    load_network,
-    sampler_of,
-    tokens_per_pass,
-)
+from whentoask.models.loading import architecture_of, load_network, sampler_of, tokens_per_pass
 from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
@@ -70,8 +63,8 @@ class LocalModel:
     @property
     def cache_budget(self) -> int:
         """The number of tokens that one batch of generation may keep keys and values for."""
-        shape, card = architecture_of(self.network), card_bytes(self.network.device.type)
-        tokens = tokens_per_cache(shape, self._first_budget, card, len(_models_in_process))
+        shape, room = architecture_of(self.network), card.room(self.network.device.type)
+        tokens = memory.tokens_per_cache(shape, self._first_budget, room)
         return tokens * self.budget // self._first_budget
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
@@ -106,10 +99,27 @@ class LocalModel:
             if not shares_prefixes(self.network):
                 rows = [prompts[index] for index in batch]
                 return stock.generate(self.network, rows, noise[batch], sampling, stops)
-            self._last = self._encoded([branches[index] for index in batch])
+            inputs = [branches[index] for index in batch]
+            self._make_room_for(inputs)
+            self._last = EncodedTree(self.network, inputs, self.budget, self._last, replaces=True)
             return decode(self._last, noise[batch], sampling, stops)
 
-        return self._in_batches(branches, lambda: self.cache_budget, replies)
+        def batches(waiting: Sequence[Tokens]) -> list[list[int]]:
+            return plan_passes(self.network, waiting, self.cache_budget, strictly=True)
+
+        logits = [memory.BYTES_PER_SAMPLED_LOGIT] * len(branches)
+        return self._in_batches(branches, logits, batches, replies)
+
+    def _make_room_for(self, sequences: Sequence[Tokens]) -> None:
+        """Drop the other models' caches, if a card has no room for them beside one of these."""
+        shape, room = architecture_of(self.network), card.room(self.network.device.type)
+        others = [model for model in _models_in_process if model is not self and model._last]
+        if shape and room and others:
+            wanted = len(PrefixTree(sequences)) * shape.cache_bytes_per_token("cuda")
+            kept = sum(other._last.nbytes for other in others if other._last)
+            if wanted + kept > room.for_caches:
+                for other in others:
+                    other._last = None
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         rows = self._in_passes(self._continuations(chats, replies), self._logprobs)
@@ -148,23 +158,29 @@ class LocalModel:
         """What `read` finds for each. No more than one pass's logits are ever held."""
         return self._in_batches(
             [continuation.inputs for continuation in continuations],
-            lambda: self.budget,
+            [memory.BYTES_PER_SCORED_LOGIT * len(target) for _, target in continuations],
+            lambda waiting: plan_passes(self.network, waiting, self.budget),
             lambda batch: read([continuations[index] for index in batch]),
         )
 
     def _in_batches(
         self,
         sequences: Sequence[Tokens],
-        budget: Callable[[], int],
+        logits: Sequence[int],
+        split: Callable[[Sequence[Tokens]], list[list[int]]],
         work: Callable[[list[int]], Iterable[Result]],
     ) -> list[Result]:
-        """Return each sequence's result. If memory runs out, the rest go in smaller batches."""
+        """Return each sequence's result. If memory runs out, the rest go in smaller batches.
+
+        `logits` has the bytes that each sequence takes for each word of the vocabulary.
+        """
         found: dict[int, Result] = {}
+        most = memory.LOGIT_BYTES / self.network.config.get_text_config().vocab_size
 
         def finish(waiting: list[int]) -> None:
-            for rows in plan_passes(self.network, [sequences[at] for at in waiting], budget()):
-                batch = [waiting[row] for row in rows]
-                found.update(zip(batch, work(batch), strict=True))
+            for rows in split([sequences[at] for at in waiting]):
+                for batch in _up_to(most, logits, [waiting[row] for row in rows]):
+                    found.update(zip(batch, work(batch), strict=True))
 
         indices = range(len(sequences))
         while not fits_in_memory(partial(finish, [at for at in indices if at not in found])):
@@ -179,7 +195,7 @@ class LocalModel:
 
     def _entropies(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         logits, rows = self._outputs(continuations)
-        entropies = torch.special.entr(logits.softmax(1)).sum(1)[rows]
+        entropies = torch.special.entr(logits.softmax(1), out=logits).sum(1)[rows]
         return entropies.split([len(continuation.target) for continuation in continuations])
 
     def _states(self, continuations: Sequence[Continuation]) -> Tensor:
@@ -199,12 +215,28 @@ class LocalModel:
             return run_nodes(
                 self.network, tree, np.arange(len(tree)), wanted
             ).float(), rows.tolist()
-        encoded = self._encoded(inputs)
+        encoded = EncodedTree(self.network, inputs, self.budget, earlier=self._last)
         wanted, rows = np.unique(predicting_nodes(encoded.tree, continuations), return_inverse=True)
         return encoded.logits(wanted).float(), rows.tolist()
 
-    def _encoded(self, sequences: Sequence[Tokens]) -> EncodedTree:
-        return EncodedTree(self.network, sequences, self.budget, earlier=self._last)
+
+def drop_caches() -> None:
+    """Free the keys and values that this process's models have kept."""
+    for model in _models_in_process:
+        model._last = None
+
+
+def _up_to(most: float, sizes: Sequence[int], indices: Sequence[int]) -> Iterator[list[int]]:
+    """Cut the indices into runs whose sizes add up to at most this much, or of one index."""
+    run: list[int] = []
+    total = 0
+    for index in indices:
+        if run and total + sizes[index] > most:
+            yield run
+            run, total = [], 0
+        run.append(index)
+        total += sizes[index]
+    yield run
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from whentoask.models.tree import Nodes, PrefixTree
 QUERIES_PER_BLOCK = {"cpu": 256, "cuda": 1024}
 FEW_QUERIES = 16  # for which copying the keys together would take longer than attending to them
 SHORTEST_GAP = 64  # of keys that is worth skipping
+MASK_ALIGNMENT = 16
 
 
 class Ancestry(NamedTuple):
@@ -77,11 +78,7 @@ class MaskedAttention:
         key_heads, folds = key.shape[1], query.shape[1] // key.shape[1]
         if window not in self.masks:
             self.masks[window] = [
-                torch.where(
-                    self.ancestry.visible(nodes[:, None], block.keys, window), 0, -torch.inf
-                )
-                .to(query.dtype)
-                .repeat(folds, 1)
+                _additive(self.ancestry.visible(nodes[:, None], block.keys, window), folds, query)
                 for nodes, block in zip(self.nodes, self.blocks, strict=True)
             ]
         outputs = []
@@ -92,6 +89,14 @@ class MaskedAttention:
             output = _attend(folded, _at(key, block), _at(value, block), mask, **sdpa)
             outputs.append(output.reshape(queries.shape).transpose(1, 2))
         return torch.cat(outputs, dim=1)  # (1, nodes, heads, head size)
+
+
+def _additive(visible: Tensor, folds: int, query: Tensor) -> Tensor:
+    """Return the mask with aligned rows, or a GPU would keep a padded copy for each layer."""
+    queries, keys = visible.shape
+    padded = query.new_full((folds, queries, keys + -keys % MASK_ALIGNMENT), -torch.inf)
+    padded[..., :keys].masked_fill_(visible, 0)
+    return padded.flatten(0, 1)[:, :keys]
 
 
 def _at(states: Tensor, block: Block) -> list[Tensor]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 
 from whentoask.core.errors import UserError
+from whentoask.models.work import count_out_of_memory
 
 # Outside torch's allocator, a full card is an AcceleratorError of CUDA, or a plain RuntimeError of
 # cuBLAS, cuDNN or Triton. Their other errors, such as an illegal address, are not to be retried.
@@ -26,6 +27,7 @@ def fits_in_memory(work: Callable[[], object]) -> bool:
     else:
         return True
     # Only here, since the exception's traceback holds the attempt's tensors until it is handled.
+    count_out_of_memory()
     gc.collect()
     torch.cuda.empty_cache()
     return False

@@ -12,7 +12,7 @@ from whentoask.core.schema import Settings
 from whentoask.models.speedups import Speedup
 
 Device = Literal["cpu", "cuda"]
-Precision = Literal["float32", "bfloat16", "int8"]
+Precision = Literal["float32", "bfloat16", "int8", "nf4"]
 PRECISION = {"cpu": "float32", "cuda": "bfloat16"}
 URL = r"^https?://[^@?]+$"  # no room for a key, which would reach the logs
 
@@ -70,6 +70,7 @@ class ModelSource(Settings):
     plain: bool = False
     share_prefixes: bool = True
     tokens_per_pass: PositiveInt | None = None
+    padded_to: PositiveInt | None = None  # tokens of every prompt, in a full-size rehearsal
     speedups: tuple[Speedup, ...] = ()
     wrapper: str | None = None  # a prompting method of the user's, which stands before the model
     sampler: Endpoint | None = None  # a vLLM server that generates for this local model

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 Tokens = tuple[int, ...]
 Nodes = NDArray[np.int64]
 
+MOST_OVERRUN = 2048  # tokens beyond its prefix that a pass may take, whatever its budget
+
 
 class PrefixTree:
     def __init__(self, sequences: Sequence[Tokens]) -> None:
@@ -53,11 +55,14 @@ class PrefixTree:
         return found
 
 
-def split_into_passes(sequences: Sequence[Tokens], budget: int) -> list[list[int]]:
+def split_into_passes(
+    sequences: Sequence[Tokens], budget: int, strictly: bool = False
+) -> list[list[int]]:
     """Group the sequences' indices so that each group's tree has about `budget` nodes.
 
     A cut makes the next pass encode the prefix again. So a family of sequences moves to the next
-    pass whole, and a pass may overrun the budget until its prefix is only a third of it.
+    pass whole, and a pass may overrun the budget until its prefix is only a third of it, or by
+    `MOST_OVERRUN`. If `strictly`, only a single sequence may overrun it.
     """
     order, shared = _sort(sequences)
     added = [len(sequences[index]) - start for index, start in zip(order, shared, strict=True)]
@@ -68,13 +73,22 @@ def split_into_passes(sequences: Sequence[Tokens], budget: int) -> list[list[int
         while end < len(order) and shared[end] > shared[rank]:
             end += 1
         family = sum(added[rank:end])
-        overruns = size + family > budget and size > 3 * shared[rank]
-        if not passes or overruns:
+        may_overrun = not strictly and size <= shared[rank] + _overrun(shared[rank])
+        if not passes or (size + family > budget and not may_overrun):
             passes.append([])
             size = shared[rank]
         passes[-1].append(index)
         size += added[rank]
     return passes
+
+
+def longest_pass(longest_sequence: int, budget: int) -> int:
+    """Return the most nodes that `split_into_passes` puts into a pass."""
+    return max(budget, longest_sequence + _overrun(longest_sequence))
+
+
+def _overrun(prefix: int) -> int:
+    return min(2 * prefix, MOST_OVERRUN)
 
 
 def _sort(sequences: Sequence[Tokens]) -> tuple[list[int], list[int]]:

@@ -11,7 +11,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -23,6 +22,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.core.step import Statistics
 from whentoask.models import work
+from whentoask.models.chat import declared_stops
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.loading import prepare_device
@@ -60,8 +60,7 @@ class VisionModel:
             use_safetensors=True,
         ).eval()
         self.tokenizer = self.processor.tokenizer
-        bundled = self.network.generation_config.eos_token_id or []
-        self.stops = {self.tokenizer.eos_token_id, *np.ravel(bundled).tolist()}
+        self.stops = {self.tokenizer.eos_token_id, *declared_stops(source.folder)}
         self.images_encoded = 0
         self._last: Prefilled | None = None
 

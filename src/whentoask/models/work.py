@@ -10,6 +10,7 @@ STEPS = "decoding_steps"  # each draws the next token of every reply in a batch
 ENCODED = "tokens_encoded"  # by passes without a gradient, those of decoding included
 WRITTEN = "tokens_written"
 LEARNT = "tokens_learnt"  # that a gradient passes through
+OUT_OF_MEMORY = "times_out_of_memory"  # after each, the work went on in smaller passes
 
 _done: Counter[str] = Counter()
 
@@ -20,6 +21,10 @@ def count_pass(tokens: int, with_gradient: bool = False) -> None:
 
 def count_decoding(steps: int, tokens: int) -> None:
     _done.update({STEPS: steps, WRITTEN: tokens})
+
+
+def count_out_of_memory() -> None:
+    _done[OUT_OF_MEMORY] += 1
 
 
 @contextmanager

@@ -151,7 +151,7 @@ def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> s
     repo, revision = _on_the_hub(origin) or ("", "")
     tunings = list(map(tuning_of, source.tuned))
     if merge or "full" in tunings:
-        load_network(source, merged=True).save_pretrained(to)
+        load_network(source).save_pretrained(to)
         return repo or None
     shutil.copytree(
         source.tuned[-1],

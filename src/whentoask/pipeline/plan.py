@@ -187,6 +187,9 @@ class Plan:
         cards = cards_here() if self.config.device == "cuda" else []
         if not cards and self.scale == "gpu":
             cards = [CARD_OF_GPU_SCALE]
+        if self.rehearsal is Rehearsal.FULL_SIZE:
+            meant = CARD_OF_GPU_SCALE if self.scale == "gpu" else Site().gpu_memory_gb
+            cards = [min(card, meant) for card in cards]
         return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
 
     @cached_property
@@ -238,15 +241,15 @@ class Plan:
                 f"studies.{name} has {model} in a supporting role. Name another model for that "
                 "role in a --config file, or leave the study out."
             )
+        stands_in = self.rehearsal and self.rehearsal.stands_in
+        checks = self._checks_of_numerics(planner) if stands_in else []
         self.downloads |= planner.downloads
         self.caches |= planner.caches
         self._notices += planner.notices
         self._used |= planner.models
         self.model_names |= planner.model_names
 
-        jobs = planner.behind([job for job in (audit, score) if job])
-        if self.rehearsal is Rehearsal.STAND_INS:
-            jobs[:0] = self._checks_of_numerics(planner)
+        jobs = [*checks, *planner.behind([job for job in (audit, score) if job])]
         outcomes = self.report / "outcomes" / name
         return StudyPlan(
             settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, ledger
@@ -258,7 +261,8 @@ class Plan:
         for name in sorted(planner.models):
             entry = self.config.models[name]
             if not entry.endpoint and entry.vision is None and entry.share_prefixes:
-                checks.append(planner.job(NUMERICS, "numerics", model=planner.model(name)))
+                model = planner.model(name, tiny=True)  # since it is held twice, in float32
+                checks.append(planner.job(NUMERICS, "numerics", model=model))
         return checks
 
     def _is_as_shipped(self, name: str) -> bool:

@@ -117,6 +117,8 @@ def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
         trainer.get("tuning") == "qlora" or "8bit" in trainer.get("optimizer", "")
         for trainer in settings
     )
+    sources = [source for job in jobs for source in job.models.values()]
+    in_few_bits |= any(source.get("precision") == "nf4" for source in sources)
     if in_few_bits and not _is_installed("bitsandbytes"):
         yield f"This run needs bitsandbytes. {install('qlora')}"
 

@@ -116,7 +116,7 @@ class ModelEntry(Weights):
     plain: bool = False  # a base model, which continues text and has no chat template
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
-    precision: Precision | None = None  # of inference on a CPU
+    precision: Precision | None = None  # of inference
     vllm: Vllm | None = None
     architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 

@@ -59,11 +59,7 @@ class Planner:
 
     def behind(self, wanted: Sequence[Job]) -> list[Job]:
         """These jobs and all that they rest on, in order. A plan keeps no others."""
-        needed = {job.manifest for job in wanted}
-        for job in reversed(self.jobs.values()):
-            if job.manifest in needed:
-                needed.update(job.needs)
-        return [job for job in self.jobs.values() if job.manifest in needed]
+        return behind(wanted, list(self.jobs.values()))
 
     def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
         """A folder in which jobs share what they compute from these arguments."""
@@ -73,7 +69,7 @@ class Planner:
 
     @property
     def invents_data(self) -> bool:
-        return self.scale == "demo" or self.rehearsal is Rehearsal.STAND_INS
+        return self.scale == "demo" or bool(self.rehearsal and self.rehearsal.stands_in)
 
     def demo(self, step: Step) -> Job:
         """The job that invents a benchmark's data."""
@@ -94,16 +90,20 @@ class Planner:
             raise UserError(f"studies.{self.study}: there is no file {path}.")
         return Given(str(path), checksum(path, "sha256"))
 
-    def model(self, name: str, tuned: Sequence[Job] = ()) -> dict[str, Any]:
-        """The arguments of a `ModelSource`: a configured model after these training jobs."""
+    def model(self, name: str, tuned: Sequence[Job] = (), tiny: bool = False) -> dict[str, Any]:
+        """The arguments of a `ModelSource`: a configured model after these training jobs.
+
+        If `tiny`, its stand-in is so even in a full-size rehearsal, as that of a served model is.
+        """
         if name not in self.config.models:
             raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
         entry = self.config.models[name]
         self.models.add(name)
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
-        stand_in = StandIn.of(name, entry) if self.rehearsal is Rehearsal.STAND_INS else None
-        if stand_in:
-            self._get(stand_in)
+        stand_in = None
+        if self.rehearsal and self.rehearsal.stands_in:
+            full_size = self.rehearsal is Rehearsal.FULL_SIZE and not (tiny or entry.endpoint)
+            self._get(stand_in := StandIn.of(name, entry, full_size))
         if entry.path or entry.repo:
             source["folder"] = stand_in.folder if stand_in else self._weights(entry)
             self.model_names[source["folder"].value] = name
@@ -120,17 +120,15 @@ class Planner:
                 raise UserError("speedups: `flex_attention` needs `device: cuda`.")
             source["speedups"] = sorted(self.config.speedups)
         if entry.vllm and not stand_in:
-            if "qlora" in tunings:
-                raise UserError(f"models.{name}: QLoRA runs in 4 bits, so leave out `vllm`.")
             whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
             folder, weights = source["folder"], [source["folder"], *whole][-1]
             source["sampler"] = sampler_argument(name, entry.vllm, folder, weights, self._get)
-        if entry.precision not in (None, PRECISION[self.config.device]):
-            if self.config.device != "cpu":
-                raise UserError(f"models.{name}: `precision: {entry.precision}` is for a CPU.")
-            if "qlora" in tunings:
-                raise UserError(f"models.{name}: QLoRA runs in 4 bits, so leave out `precision`.")
-            source["precision"] = entry.precision
+        precision = entry.precision or PRECISION[self.config.device]
+        if precision in ("float32", "int8") and self.config.device != "cpu":
+            raise UserError(f"models.{name}: `precision: {precision}` is for a CPU.")
+        # After QLoRA it is always named, since the keys without it are those of runs in 4 bits.
+        if precision != PRECISION[self.config.device] or "qlora" in tunings:
+            source["precision"] = precision
         return source | {
             "tuned": [job.output() for job in tuned],
             "device": Given(self.config.device, PRECISION[self.config.device]),
@@ -201,13 +199,22 @@ class Planner:
         return (download.done,)
 
 
+def behind(wanted: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    """Return those of the jobs, which each follow their inputs, that the wanted ones rest on."""
+    needed = {job.manifest for job in wanted}
+    for job in reversed(jobs):
+        if job.manifest in needed:
+            needed.update(job.needs)
+    return [job for job in jobs if job.manifest in needed]
+
+
 def results_folder(scale: str, rehearsal: Rehearsal | None = None) -> Path:
     return RESULTS / (f"{scale}-rehearsal" if rehearsal else scale)
 
 
 def response_folder(scale: str, rehearsal: Rehearsal | None) -> Path:
     """A rehearsal's responses lie beside the scale's own, so that what they cost is counted too."""
-    if rehearsal is Rehearsal.STAND_INS:
+    if rehearsal and rehearsal.stands_in:
         return results_folder(scale, rehearsal) / "responses"
     return RESULTS / scale / ("rehearsal-responses" if rehearsal else "responses")
 

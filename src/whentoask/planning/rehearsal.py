@@ -23,6 +23,11 @@ UNLIMITED_IF_NULL = ("retail", "airline", "collected_tasks")  # elsewhere, null 
 class Rehearsal(StrEnum):
     REAL = "real"  # the configured models and data
     STAND_INS = "stand-ins"  # tiny random models and invented data
+    FULL_SIZE = "full-size"  # random models of the real shapes, and invented data padded in length
+
+    @property
+    def stands_in(self) -> bool:
+        return self is not Rehearsal.REAL
 
     def configure(self, config: Config, has_gpu: bool) -> Config:
         changes: dict[str, Any] = {"seeds": config.seeds[:1]}
@@ -42,7 +47,8 @@ class Rehearsal(StrEnum):
         if self is Rehearsal.REAL:
             return values
         values = _replaced(values, rules["stand_ins"]["studies"].get(study, {}))
-        return _capped(values, rules["stand_ins"]["caps"])
+        size = "full_size" if self is Rehearsal.FULL_SIZE else "stand_ins"
+        return _capped(values, rules[size]["caps"])
 
 
 def records_to_rehearse(settings: Settings) -> int:

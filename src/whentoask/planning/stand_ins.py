@@ -1,4 +1,4 @@
-"""A tiny random model in place of a configured one, as something that a plan fetches."""
+"""A random model in place of a configured one, as something that a plan fetches."""
 
 import sys
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from whentoask.planning.model_downloads import ModelDownload
 ANY_ARCHITECTURE = Architecture(
     model_type="llama", num_hidden_layers=2, hidden_size=64, num_attention_heads=4
 )
+STAND_INS = RESOURCES / "stand-ins"
 SERVER = [sys.executable, "-m", "whentoask.models.stand_in_server", "{folder}", "{port}"]
 
 
@@ -25,10 +26,11 @@ SERVER = [sys.executable, "-m", "whentoask.models.stand_in_server", "{folder}", 
 class StandIn:
     name: str
     architecture: Architecture
+    full_size: bool = False
     gigabytes = 0.0
 
     @classmethod
-    def of(cls, name: str, entry: ModelEntry) -> "StandIn":
+    def of(cls, name: str, entry: ModelEntry, full_size: bool = False) -> "StandIn":
         folder = entry.path and entry.path.expanduser()
         if entry.repo and entry.revision:
             folder = ModelDownload(entry.repo, entry.revision, weights=True).done.parent
@@ -38,15 +40,18 @@ class StandIn:
                 f"models.{name}: a stand-in needs the model's shape. Give the entry an "
                 "`architecture`, or run `whentoask fetch` first."
             )
-        return cls(name, known or ANY_ARCHITECTURE)
+        if full_size and not (known and known.vocab_size):
+            raise UserError(f"models.{name}: --full-size needs `architecture.vocab_size`.")
+        return cls(name, known or ANY_ARCHITECTURE, full_size)
 
     def __str__(self) -> str:
-        return f"a stand-in for {self.name}, which is built here"
+        size = "full-size" if self.full_size else "tiny"
+        return f"a {size} stand-in for {self.name}, which is built here"
 
     @property
     def done(self) -> Path:
-        key = key_of([self.name, self.architecture.model_dump()])
-        return RESOURCES / "stand-ins" / f"{self.architecture.model_type}-{key}" / "fetched"
+        key = key_of([self.name, self.architecture.model_dump(), self.full_size])
+        return STAND_INS / f"{self.architecture.model_type}-{key}" / "fetched"
 
     @property
     def folder(self) -> Given:
@@ -64,5 +69,5 @@ class StandIn:
         from whentoask.models.random_models import write_random_model
 
         with atomic(self.done.parent) as draft:
-            write_random_model(draft, self.architecture)
+            write_random_model(draft, self.architecture, self.full_size)
             write_text(draft / self.done.name, "")

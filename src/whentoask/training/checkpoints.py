@@ -10,10 +10,8 @@ from typing import Any
 import torch
 
 from whentoask.core.files import flush, write_text
+from whentoask.training import costs
 
-SECONDS_BETWEEN_CHECKPOINTS = 120
-MOST_TIME_SPENT_SAVING = 0.05  # a fully tuned 8B model takes minutes to save
-KEPT = 2  # so that damage to the newest costs one interval
 SEAL = "complete"  # written last, with the size of every other file
 STATE = "state.pt"
 
@@ -21,10 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.next_at = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
-        self.asked_at = time.monotonic()
+    def __init__(self, folder: Path, size: float = 0) -> None:
+        """`size` is about the bytes of one checkpoint, which tell what the first will cost."""
+        self.folder, self.asked_at = folder, time.monotonic()
+        self._start_interval(costs.seconds_to_save(size))
 
     def path(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
@@ -39,14 +37,17 @@ class Checkpoints:
         self.asked_at = time.monotonic()
         return self.asked_at >= self.next_at
 
+    def is_worth_saving(self) -> bool:
+        """Return whether the work since the last checkpoint took longer than saving it would."""
+        self.asked_at = time.monotonic()
+        return self.asked_at - self.saved_at >= self.seconds_saving
+
     def seal(self, step: int) -> None:
         write_text(self.path(step) / SEAL, json.dumps(flush(self.path(step))))
         log.debug("Checkpoint after step %d", step)
-        for older in self._only_the_whole()[KEPT:]:
+        for older in self._only_the_whole()[costs.CHECKPOINTS_KEPT :]:
             shutil.rmtree(older)
-        now = time.monotonic()
-        saving = now - self.asked_at
-        self.next_at = now + max(SECONDS_BETWEEN_CHECKPOINTS, saving / MOST_TIME_SPENT_SAVING)
+        self._start_interval(time.monotonic() - self.asked_at)
 
     def save(self, step: int, state: dict[str, Any]) -> None:
         """Save a checkpoint of a trainer whose whole state is tensors and plain values."""
@@ -57,6 +58,10 @@ class Checkpoints:
     def load(self) -> dict[str, Any] | None:
         latest = self.latest()
         return torch.load(latest / STATE, weights_only=True) if latest else None
+
+    def _start_interval(self, seconds_saving: float) -> None:
+        self.saved_at, self.seconds_saving = time.monotonic(), seconds_saving
+        self.next_at = self.saved_at + costs.seconds_between_checkpoints(seconds_saving)
 
     def _only_the_whole(self) -> list[Path]:
         """Delete the others, and return these, newest first."""

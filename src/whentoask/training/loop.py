@@ -19,13 +19,15 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
+from whentoask.models import card
 from whentoask.models.attention import shares_prefixes
 from whentoask.models.chat import format_of
 from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
+from whentoask.models.local import drop_caches
 from whentoask.models.lora import fuse_adapters
 from whentoask.models.out_of_memory import fits_in_memory, halved
 from whentoask.models.source import PRECISION, ModelSource
-from whentoask.training import parallel
+from whentoask.training import costs, parallel
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.settings import Adapter, Training, is_sharded
 
@@ -43,12 +45,9 @@ class Policy:
         self.source, self.settings, self.seed = source, settings, seed
         self.format = format_of(source)
         self.sharded = parallel.processes() > 1 and is_sharded(settings)
-        if self.sharded and "fused_loss" in source.speedups:
-            raise UserError("`fused_loss` cannot serve sharded weights. Take it out of `speedups`.")
         self.network = load_network(source, settings.tuning, to_be_sharded=self.sharded)
         if self.sharded:
             parallel.shard(self.network, source.device)
-        self.budget = tokens_per_pass(self.network, source)
         set_seed(seed)  # before the adapter's random start
         if settings.tuning != "full" and not isinstance(self.network, PeftModel):
             adapter = LoraConfig(
@@ -63,6 +62,11 @@ class Policy:
         self._as_loaded = [
             (parameter, parameter.data) for parameter in trained if settings.tuning == "qlora"
         ]
+        count = sum(parameter.numel() for parameter in trained)
+        shards = parallel.processes() if self.sharded else 1
+        card.hold(self, costs.state_bytes(count, settings, shards))
+        self.budget = tokens_per_pass(self.network, source, learns=True)
+        self.checkpoint_bytes = costs.checkpoint_bytes(count, settings)
 
     def within_memory(self, passes: Callable[[], None]) -> None:
         """Run the passes of one update. If memory runs out, start over with smaller ones.
@@ -70,6 +74,7 @@ class Policy:
         A failed pass may have added part of its gradient, so the earlier ones are redone too. The
         passes must not wait for other processes, which learn of a failure only afterwards.
         """
+        drop_caches()
         while not all(parallel.gathered([fits_in_memory(passes)])):
             self.network.zero_grad()
             self.budget = halved(self.budget)
@@ -220,7 +225,7 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
     """Train from the last complete checkpoint, then write the weights and the training curve."""
     policy.keep_adapter_wide()
     trainer.is_distributed_loading_by_transformers = policy.sharded  # or it would wrap it in DDP
-    checkpoints = Checkpoints(Path(trainer.args.output_dir))
+    checkpoints = Checkpoints(Path(trainer.args.output_dir), policy.checkpoint_bytes)
     if (lowered := checkpoints.folder / BUDGET_FILE).exists():
         policy.budget = min(policy.budget, int(lowered.read_text()))
     resumed = parallel.as_the_first_finds(checkpoints.latest)

@@ -63,7 +63,7 @@ def train(
     reader = Reader(Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment))
     starts = reader.arena.starts(episodes, at_most)
     trainer = ArcherTrainer(Policy(model, settings, seed), reader, starts, settings)
-    resumed = trainer.fit(Checkpoints(workspace.scratch))
+    resumed = trainer.fit(Checkpoints(workspace.scratch, trainer.policy.checkpoint_bytes))
     trainer.policy.save(workspace.out, trainer.curve)
     trainer.learner.critic.save(workspace.out)
     return {"rounds": len(trainer.curve), "resumed": resumed, **trainer.policy.describe()}
@@ -87,13 +87,14 @@ class ArcherTrainer:
         self.curve: list[dict[str, float]] = []
 
     def fit(self, checkpoints: Checkpoints) -> bool:
-        """Go on from the last finished round, and say whether there was one."""
+        """Go on from the last round that was saved, and say whether there was one."""
         if snapshot := checkpoints.load():
             self._restore(snapshot)
         with progress("ArCHer", self.settings.rounds) as reach:
             for step in range(len(self.curve) + 1, self.settings.rounds + 1):
                 self.curve.append({"step": step, **self._round(step)})
-                checkpoints.save(step, self._snapshot())
+                if checkpoints.is_worth_saving():
+                    checkpoints.save(step, self._snapshot())
                 reach(step)
         return snapshot is not None
 

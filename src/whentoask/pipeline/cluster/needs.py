@@ -12,28 +12,29 @@ from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.models.architecture import (
-    BYTES_PER_NUMBER,
-    Architecture,
-    default_tokens_per_pass,
-    tokens_per_cache,
-)
+from whentoask.models.architecture import BYTES_PER_NUMBER, Architecture
+from whentoask.models.memory import FREE_SHARE
 from whentoask.models.source import PRECISION, Price
 from whentoask.pipeline.cluster import timing
+from whentoask.pipeline.cluster.footprint import Footprint, Role, Trained, footprint
 from whentoask.pipeline.measurements import Measured, read_measurements
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import Job
-from whentoask.planning.workload import Usage, Workload
-from whentoask.training.settings import RewardTraining, Training, is_sharded
+from whentoask.planning.jobs import MANIFEST, Job
+from whentoask.planning.lengths import longest_prompt, longest_reply
+from whentoask.planning.workload import Trial, Usage, Workload
+from whentoask.training import costs
+from whentoask.training.settings import (
+    Adapter,
+    PreferenceTraining,
+    RewardTraining,
+    Training,
+    is_sharded,
+)
 
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
-USABLE = 0.65  # of a card, for weights and their training state. The rest is for activations.
-BYTES_IN_FOUR_BITS = 0.7  # of a parameter, on average: embeddings are not quantised
-BYTES_PER_PARAMETER = {"float32": 4, "bfloat16": 2, "int8": 1.4}  # likewise
-VISION_CACHE_TOKENS = 4_000
+ONLY_WRITES = ("predict.episodes",)  # the steps that never score their very long prompts
 MEMORY_MARGIN = 1.25  # over the peak that a rehearsal measured
 THOUGHTS = 0.05  # of the tokens in which a reasoning model may think, the share that it uses
-ADAPTER_SHARE = 4e-4  # of the parameters, for each unit of rank on every linear layer
 
 
 class Traffic(NamedTuple):
@@ -55,13 +56,12 @@ class Needs:
     gpus: int = 0  # for the job's own models
     server_gpus: dict[str, int] = field(default_factory=dict)
     weights_gb: float = 0  # with their training state, in each process
-    cache_gb: float = 0  # of keys and values, in each process
-    peak_card_gb: float | None = None  # as a rehearsal measured it
+    card_gb: float = 0  # at its peak, in each process
     memory_gb: float = 4
     startup_seconds: float = 0
     work_seconds: float = 0
     disk_gb: float = 0
-    checkpoints_gb: float = 0  # while it runs
+    checkpoint_gb: float = 0  # the size of one
     calls: dict[str, Traffic] = field(default_factory=dict)  # to endpoints that others serve
 
     @property
@@ -69,8 +69,9 @@ class Needs:
         return self.startup_seconds + self.work_seconds
 
     @property
-    def card_gb(self) -> float:
-        return self.peak_card_gb or self.weights_gb + self.cache_gb
+    def checkpoints_gb(self) -> float:
+        """The most that its checkpoints take while it runs."""
+        return costs.most_checkpoint_bytes(1e9 * self.checkpoint_gb, self.work_seconds) / 1e9
 
     @property
     def all_gpus(self) -> int:
@@ -113,40 +114,42 @@ class Estimates:
             startup_seconds=measured.startup_seconds,
             work_seconds=measured.slowdown * needs.work_seconds,
             memory_gb=max(needs.memory_gb, MEMORY_MARGIN * measured.memory_gb * needs.processes),
-            peak_card_gb=measured.gpu_memory_gb,
+            card_gb=measured.gpu_memory_gb or needs.card_gb,
         )
 
     def _from_sizes(self, job: Job) -> Needs:
         if not job.models:
             return Needs(work_seconds=timing.work_seconds(job, {}, self.device, 1))
         workload = job.workload
-        local = {role: source for role, source in job.models.items() if "endpoint" not in source}
-        training = _training(job)
-        processes, weights = self._layout(job, local, training)
-        caches = self._cache_gb(local, workload)
+        roles, trained = self.models_of(job)
+        processes, held = self._layout(job)
         on_gpus = self.device == "cuda"
         server_gpus = {
             model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb)
             * (on_gpus and server["on_gpu"])
             for model, server in job.servers.items()
         }
-        billions = sum(map(self.parameters, _distinct(local))) / 1e9
+        local = [*roles.values(), *([trained.role] if trained else [])]
+        billions = sum({role.weights: role.parameters for role in local}.values()) / 1e9
         loaded = (4 if _is_full(job) else 2) * billions * processes
+        in_memory = (2 * held.weights + held.caches) * processes / 1e9
         served = sum(server["memory_gb"] for server in job.servers.values())
-        trained = self._trained_gb(job)
+        width = BYTES_PER_NUMBER[self.device] if _is_full(job) else 4
+        saved = width * trained.parameters if trained else 0
+        written = sum(20 * (use.read + use.written) for use in workload.values())
+        checkpoint = costs.checkpoint_bytes(trained.parameters, trained.settings) if trained else 0
         return Needs(
             processes=processes,
-            sharded=bool(training and is_sharded(training)),
+            sharded=bool(trained and is_sharded(trained.settings)),
             gpus=processes * (on_gpus and bool(local)),
             server_gpus=server_gpus,
-            weights_gb=weights,
-            cache_gb=caches,
-            memory_gb=served + (16 + loaded if on_gpus else 4 + (2 * weights + caches) * processes),
+            weights_gb=held.weights / 1e9,
+            card_gb=held.on_card / 1e9 if local else 0,
+            memory_gb=served + (16 + loaded if on_gpus else 4 + in_memory),
             startup_seconds=timing.startup_seconds(job, self.device),
             work_seconds=timing.work_seconds(job, self.capacities(job), self.device, processes),
-            disk_gb=trained + sum(20 * (use.read + use.written) for use in workload.values()) / 1e9,
-            # Three at the most, each with the optimiser's two moments, in float32.
-            checkpoints_gb=9 * trained * (2 if on_gpus and _is_full(job) else 1),
+            disk_gb=(saved + written) / 1e9,
+            checkpoint_gb=checkpoint / 1e9,
             calls=self._calls(job, workload),
         )
 
@@ -161,72 +164,70 @@ class Estimates:
         declared = self.plan.config.models[self.plan.model_names[source["folder"]]].architecture
         return _architecture_in(Path(source["folder"]).absolute()) or declared
 
-    def _cache_tokens(self, source: dict[str, Any], models: int) -> int:
-        shape = self.architecture(source)
-        card = self.site.gpu_memory_gb * 1e9 if self.device == "cuda" else None
-        per_pass = source["tokens_per_pass"] or default_tokens_per_pass(shape, card)
-        return tokens_per_cache(shape, per_pass, card, models)
-
-    def _cache_gb(self, local: dict[str, dict], workload: Workload) -> float:
-        """Add up a cache for each role that generates, and a second for the largest."""
-        sizes = []
-        for role, source in local.items():
-            usage, shape = workload.get(role, Usage()), self.architecture(source)
-            if usage.written and shape:
-                most = self._cache_tokens(source, len(local))
-                # A vision-language model holds one prompt, once for each of its samples.
-                needed = VISION_CACHE_TOKENS if "vision" in source else usage.read + usage.written
-                sizes.append(min(most, needed) * shape.cache_bytes_per_token(self.device) / 1e9)
-        return sum(sizes) + max(sizes, default=0)
-
-    def _loaded_gb(self, source: dict[str, Any]) -> float:
-        """Weights that QLoRA trained are also run in four bits."""
-        width = BYTES_PER_PARAMETER[source.get("precision") or PRECISION[self.device]]
-        if tuning_of(self.plan, source) == "qlora":
-            return BYTES_IN_FOUR_BITS * self.parameters(source) / 1e9
-        return width * self.parameters(source) / 1e9
-
-    def _layout(
-        self, job: Job, local: dict[str, dict], training: Training | None
-    ) -> tuple[int, float]:
-        """How many processes, and the gigabytes of weights and training state in each."""
-        width = BYTES_PER_NUMBER[self.device]
-        others = {role: source for role, source in local.items() if role != "model" or not training}
-        whole = sum(map(self._loaded_gb, _distinct(others)))
-        if not training:  # ArCHer holds a frozen copy
-            return 1, whole * (2 if job.stage == "train" and "cache" in job.values else 1)
-        billions = self.parameters(local["model"]) / 1e9
-        if training.tuning == "full":
-            state = (16 if training.optimizer == "adamw_torch_fused" else 10) * billions
-            whole += 4 * billions * bool(job.values["settings"].get("beta"))  # the reference
-        else:
-            state = (BYTES_IN_FOUR_BITS if training.tuning == "qlora" else width) * billions
-        processes = self.site.training_processes
-        if not is_sharded(training):
-            return processes, whole + state
-        room = USABLE * self.site.gpu_memory_gb if self.device == "cuda" else math.inf
-        while whole + state / processes > room and processes < self.site.gpus_per_node:
-            processes += 1
-        return processes, whole + state / processes
+    def models_of(self, job: Job) -> tuple[dict[str, Role], Trained | None]:
+        """Return the local models that a job only runs, by role, and the one that it trains."""
+        local = {role: source for role, source in job.models.items() if "endpoint" not in source}
+        roles = {role: self._role(job, role) for role in local}
+        if not (settings := _tuning(job)):
+            return roles, None
+        # ArCHer also runs the model that it starts from.
+        model = roles.pop("model") if isinstance(settings, Training) else roles["model"]
+        precision = "nf4" if settings.tuning == "qlora" else PRECISION[self.device]
+        return roles, Trained(model._replace(precision=precision), settings, shards=1)
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
+        budgets = self._layout(job)[1].cache_tokens if job.models else {}
         return {
-            role: timing.Capacity(
-                self.parameters(source), self._cache_tokens(source, len(job.models))
-            )
-            for role, source in job.models.items()
-            if "endpoint" not in source
+            role: timing.Capacity(self.parameters(job.models[role]), tokens)
+            for role, tokens in budgets.items()
         }
 
-    def _trained_gb(self, job: Job) -> float:
-        settings = job.values.get("settings", {})
-        if job.stage != "train" or "tuning" not in settings:
-            return 0
-        billions = self.parameters(job.models["model"]) / 1e9
-        if _is_full(job):
-            return BYTES_PER_NUMBER[self.device] * billions
-        return 4 * ADAPTER_SHARE * settings["lora_rank"] * billions
+    def longest_prompt(self, job: Job, role: str) -> int:
+        return longest_prompt(job, role, self._trials[job.study])
+
+    @cached_property
+    def _trials(self) -> dict[str, Trial]:
+        """By the study of each job, which may have been borrowed by another."""
+        trials = {name: study.trial() for name, study in self.plan.studies.items()}
+        studies = self.plan.studies.items()
+        return {job.study: trials[name] for name, study in studies for job in study.jobs} | trials
+
+    def _role(self, job: Job, role: str) -> Role:
+        source, usage = job.models[role], job.workload.get(role, Usage())
+        weights, adapter = source["folder"], None
+        for folder in source["tuned"]:
+            adapter = _tuning(self.plan.jobs[Path(folder) / MANIFEST])
+            if adapter and adapter.tuning == "full":
+                weights, adapter = folder, None
+        prompt, reply = self.longest_prompt(job, role), longest_reply(job)
+        return Role(
+            weights=weights,
+            parameters=self.parameters(source),
+            shape=self.architecture(source),
+            precision=source.get("precision") or PRECISION[self.device],
+            adapter=adapter,
+            tokens_per_pass=source["tokens_per_pass"],
+            prompt=prompt,
+            reply=reply,
+            cached=usage.calls * (prompt + reply) if usage.written else 0,
+            scores=job.step.name not in ONLY_WRITES,
+            sees="vision" in source,
+        )
+
+    def _layout(self, job: Job) -> tuple[int, Footprint]:
+        """Return how many processes a job has, and what each of them holds."""
+        roles, trained = self.models_of(job)
+        card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
+        if not trained or not isinstance(trained.settings, Training):
+            return 1, footprint(roles, trained, card)
+        if not is_sharded(trained.settings):
+            return self.site.training_processes, footprint(roles, trained, card)
+        for processes in range(self.site.training_processes, self.site.gpus_per_node + 1):
+            held = footprint(roles, trained._replace(shards=processes), card)
+            if not card or held.on_card <= (1 - FREE_SHARE) * card:
+                break
+        return processes, held
 
     def _calls(self, job: Job, workload: Workload) -> dict[str, Traffic]:
         calls: dict[str, Traffic] = {}
@@ -241,25 +242,14 @@ class Estimates:
         return calls
 
 
-def _training(job: Job) -> Training | None:
-    """The settings of a job of the shared trainers, which alone can use several processes."""
+def _tuning(job: Job) -> Adapter | None:
+    """Return the settings of a job that tunes a language model."""
     settings = job.values.get("settings", {})
-    if job.stage != "train" or "groups_per_step" not in settings:
+    if job.stage != "train" or "tuning" not in settings:
         return None
-    return (RewardTraining if "rollouts" in settings else Training).model_construct(**settings)
-
-
-def tuning_of(plan: Plan, source: dict[str, Any]) -> str | None:
-    """Return how a model was last tuned, or None if it was not."""
-    trainings = [plan.jobs[Path(folder) / "manifest.json"] for folder in source.get("tuned", ())]
-    return trainings[-1].values["settings"].get("tuning") if trainings else None
-
-
-def _distinct(local: dict[str, dict]) -> list[dict]:
-    """Return one source for each copy of weights. Roles with the same weights share them."""
-    return list(
-        {(source["folder"], *source["tuned"]): source for source in local.values()}.values()
-    )
+    kinds = (RewardTraining, PreferenceTraining, Training, Adapter)
+    kind = next(kind for kind in kinds if kind.model_fields.keys() <= settings.keys())
+    return kind(**{name: settings[name] for name in kind.model_fields})
 
 
 _architecture_in = cache(Architecture.from_folder)

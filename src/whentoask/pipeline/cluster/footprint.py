@@ -1,0 +1,150 @@
+"""What a job holds on its device at the worst moment, by the budgets that it will keep to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from whentoask.models import memory
+from whentoask.models.architecture import Architecture
+from whentoask.models.memory import Room
+from whentoask.models.tree import longest_pass
+from whentoask.training import costs
+from whentoask.training.settings import Adapter, Training
+
+# On average: embeddings are not quantised.
+BYTES_PER_PARAMETER = {"float32": 4, "bfloat16": 2, "int8": 1.4, "nf4": 0.7}
+ADAPTER_SHARE = 5e-4  # of the parameters for each unit of rank, if the model's shape is not known
+LINEAR_LAYERS = 7  # in each of a model's layers
+VISION_CACHE_TOKENS = 8_000  # one prompt, once for each of its samples
+VISION_TOWER_BYTES = 0.5e9  # of its activations for one image
+
+
+class Role(NamedTuple):
+    """A local model of a job."""
+
+    weights: str  # names the base weights, of which there is one copy in bfloat16
+    parameters: float
+    shape: Architecture | None
+    precision: str
+    adapter: Adapter | None  # that it carries
+    tokens_per_pass: int | None  # if the config sets it
+    prompt: int  # the tokens of its longest
+    reply: int
+    cached: float  # the most tokens that it could have to keep keys and values for
+    scores: bool  # whether it may be asked for more than replies
+    sees: bool
+
+    def adapter_parameters(self, adapter: Adapter) -> float:
+        share = len(adapter.lora_modules) / LINEAR_LAYERS or 1
+        if self.shape:
+            return share * self.shape.adapter_parameters(adapter.lora_rank)
+        return share * ADAPTER_SHARE * adapter.lora_rank * self.parameters
+
+
+class Trained(NamedTuple):
+    """The model that a job trains."""
+
+    role: Role  # in the precision in which its frozen weights are held
+    settings: Adapter
+    shards: int
+
+    @property
+    def parameters(self) -> float:
+        full = self.settings.tuning == "full"
+        return self.role.parameters if full else self.role.adapter_parameters(self.settings)
+
+
+class Footprint(NamedTuple):
+    """Bytes in one process."""
+
+    weights: float  # with their training state
+    caches: float  # of keys and values
+    inference: float  # a pass without a gradient, which goes on beside the caches
+    training: float  # a pass with one, before which the caches are dropped
+    cache_tokens: dict[str, int]  # the budget of each role
+
+    @property
+    def peak(self) -> float:
+        return self.weights + max(self.caches + self.inference, self.training)
+
+    @property
+    def on_card(self) -> float:
+        return memory.CONTEXT_BYTES + self.peak
+
+
+def footprint(
+    roles: dict[str, Role], trained: Trained | None, card_bytes: float | None
+) -> Footprint:
+    """`roles` are the models that only run. A CPU has no `card_bytes`."""
+    weights = _weight_bytes(list(roles.values()), trained)
+    room = Room.on(card_bytes, weights) if card_bytes else None
+    budgets = {name: _tokens_per_pass(role, room, learns=False) for name, role in roles.items()}
+    training = 0.0
+    if trained:
+        budget = _tokens_per_pass(trained.role, room, learns=True)
+        training = _training_bytes(trained, budget)
+        if isinstance(trained.settings, Training):  # ArCHer's frozen model has that name
+            roles, budgets = roles | {"model": trained.role}, budgets | {"model": budget}
+    tokens = {
+        name: memory.tokens_per_cache(roles[name].shape, budgets[name], room) for name in roles
+    }
+    caches = [_cache_bytes(roles[name], tokens[name], on_card=bool(room)) for name in roles]
+    # On a card they share one budget, which only a single long sequence can overrun.
+    most = max([room.for_caches, *caches]) if room else float("inf")
+    inference = max((_inference_bytes(roles[name], budgets[name]) for name in roles), default=0)
+    return Footprint(weights, min(sum(caches), most), inference, training, tokens)
+
+
+def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
+    frozen = [*roles, trained.role] if trained and trained.settings.tuning != "full" else roles
+    copies = {
+        (role.weights, role.precision, None if role.precision == "bfloat16" else role.adapter): role
+        for role in frozen
+    }
+    size = sum(BYTES_PER_PARAMETER[role.precision] * role.parameters for role in copies.values())
+    size += sum(4 * role.adapter_parameters(role.adapter) for role in roles if role.adapter)
+    if trained:
+        size += costs.state_bytes(trained.parameters, trained.settings, trained.shards)
+    return size
+
+
+def _tokens_per_pass(role: Role, room: Room | None, learns: bool) -> int:
+    return role.tokens_per_pass or memory.default_tokens_per_pass(role.shape, room, learns)
+
+
+def _cache_bytes(role: Role, budget: int, on_card: bool) -> float:
+    if not role.shape:
+        return 0
+    most = VISION_CACHE_TOKENS if role.sees else max(budget, role.prompt + role.reply)
+    return min(most, role.cached) * role.shape.cache_bytes_per_token("cuda" if on_card else "cpu")
+
+
+def _inference_bytes(role: Role, budget: int) -> float:
+    if role.sees or not (shape := role.shape):
+        return VISION_TOWER_BYTES
+    one_layer = budget * shape.passing_bytes_per_token + _mask_bytes(role, budget)
+    writing = max(one_layer, memory.LOGIT_BYTES)
+    if not role.scores:
+        return writing
+    # Scoring keeps the keys and values of its own pass, beside those that it starts from.
+    tokens = longest_pass(role.prompt + role.reply, budget)
+    return writing + tokens * shape.cache_bytes_per_token("cuda")
+
+
+def _training_bytes(trained: Trained, budget: int) -> float:
+    role = trained.role
+    if not (shape := role.shape):
+        return 0
+    tokens = longest_pass(role.prompt + role.reply, budget)
+    each = shape.activation_bytes_per_token("cuda")
+    layer = tokens * each / shape.num_hidden_layers
+    width = 4 if trained.settings.tuning == "full" else 2
+    inputs = shape.num_hidden_layers * tokens * shape.hidden_size * width  # of recomputed layers
+    # A layer is recomputed only once the activations of the later ones have been freed.
+    most = max(budget * each + max(memory.LOGIT_BYTES, layer / 2), 1.5 * layer)
+    return most + inputs + _mask_bytes(role, tokens)
+
+
+def _mask_bytes(role: Role, queries: int) -> float:
+    assert role.shape is not None
+    folds = role.shape.num_attention_heads // role.shape.key_heads
+    return 2 * folds * queries * (role.prompt + role.reply)

@@ -1,0 +1,89 @@
+"""Run one job of every kind on this machine, with random weights in the real models' shapes.
+
+It needs neither Snakemake nor the report's packages, so it runs on a GPU machine that has little
+besides torch. Each job is a process of its own, forked from one that has done the imports.
+"""
+
+import multiprocessing
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.terminal import say
+from whentoask.models.memory import CARD_LIMIT
+from whentoask.pipeline import attempts
+from whentoask.pipeline.cluster.needs import Estimates, Needs
+from whentoask.pipeline.execute import ENVIRONMENT, execute
+from whentoask.pipeline.failures import KILLED
+from whentoask.pipeline.fork_server import PRELOADED
+from whentoask.pipeline.logs import logging_to
+from whentoask.pipeline.plan import Plan
+from whentoask.planning.downloads import Download
+from whentoask.planning.jobs import Job
+from whentoask.planning.planner import behind
+from whentoask.planning.rehearsal import Rehearsal
+
+# Or a library that asks at its import whether there is a GPU would leave the forks without one.
+FORK_SAFE = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+
+
+def one_of_each_kind(plan: Plan) -> tuple[list[Job], list[Job]]:
+    """Return the jobs to run, and those that need more cards to shard their weights over.
+
+    Of each kind, a study runs the job with the longest prompts, and all that this needs.
+    """
+    estimates = Estimates(plan)
+    left_out: list[Job] = []
+    impossible: set[Path] = set()
+    for job in plan.jobs.values():
+        needs = estimates.of(job)
+        if needs.sharded and needs.gpus and needs.card_gb > plan.site.gpu_memory_gb:
+            left_out.append(job)
+        if job in left_out or impossible.intersection(job.needs):
+            impossible.add(job.manifest)
+
+    def longest(job: Job) -> int:
+        return max((estimates.longest_prompt(job, role) for role in job.models), default=0)
+
+    chosen: dict[tuple[str, str], Job] = {}
+    for job in sorted(plan.jobs.values(), key=longest, reverse=True):
+        if job.stage in ("train", "predict") and job.manifest not in impossible:
+            chosen.setdefault((job.study, job.kind), job)
+    return behind(list(chosen.values()), list(plan.jobs.values())), left_out
+
+
+def run(plan: Plan, jobs: list[Job]) -> None:
+    """Run each job whose inputs were made. A failure is noted beside the job's log."""
+    os.environ |= ENVIRONMENT | FORK_SAFE | {CARD_LIMIT: str(plan.site.gpu_memory_gb)}
+    multiprocessing.set_forkserver_preload([__name__, *PRELOADED])
+    needed = {path for job in jobs for path in job.needs if not path.exists()}
+    for download in (plan.downloads[path] for path in plan.downloads if path in needed):
+        say(f"Making {download}")
+        if not _in_a_process(_build, download):
+            raise UserError(f"Could not make {download}, for the reason above.")
+    estimates = Estimates(plan)
+    for job in jobs:
+        if all(path.exists() for path in job.needs):
+            needs = estimates.of(job)
+            for role, source in job.models.items():
+                source["padded_to"] = estimates.longest_prompt(job, role)
+            if not _in_a_process(_rehearse, job, needs):
+                attempts.note(job.log, KILLED)
+
+
+def _in_a_process(work: Callable[..., None], *arguments: object) -> bool:
+    process = multiprocessing.get_context("forkserver").Process(target=work, args=arguments)
+    process.start()
+    process.join()
+    return process.exitcode == 0
+
+
+def _build(download: Download) -> None:
+    download.fetch()
+
+
+def _rehearse(job: Job, needs: Needs) -> None:
+    with suppress(UserError), logging_to(job.log):
+        execute(job, needs, Rehearsal.STAND_INS)
