@@ -30,7 +30,7 @@ def logging_to(path: Path) -> Iterator[None]:
     if earlier and earlier.failed_in_this_run:  # only a job that was killed is worth a retry
         raise UserError(f"Not tried again, since it failed: {earlier.error}")
     attempts.note(path)
-    _restore(path)
+    restore(path)
     file, terminal = logging.FileHandler(path, encoding="utf-8"), _Terminal(logging.INFO)
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.captureWarnings(True)
@@ -58,7 +58,7 @@ def logging_to(path: Path) -> Iterator[None]:
             file.close()
 
 
-def _restore(path: Path) -> None:
+def restore(path: Path) -> None:
     """Snakemake deletes a log before each attempt. Under a second name, its lines survive."""
     kept = path.with_name(f".{path.name}.kept")
     with suppress(OSError):  # a file system without hard links keeps only the last attempt

@@ -37,6 +37,7 @@ class Queued(NamedTuple):
     id: str
     state: str
     reason: str  # why it waits
+    node: str
     comment: str  # the plugin writes a job's name into it
     folder: str
 
@@ -65,19 +66,33 @@ class Queued(NamedTuple):
 def queued_jobs(*filters: str) -> dict[str, Queued]:
     """Return the user's jobs that Slurm still remembers, ended ones included, by id."""
     everything = ["--all", "--array", "--states=all", f"--user={getpass.getuser()}"]
-    listing = ask(["squeue", "--noheader", *everything, "--format=%i|%T|%r|%k|%Z", *filters])
-    rows = (line.split("|", 4) for line in listing.splitlines())
+    listing = ask(["squeue", "--noheader", *everything, "--format=%i|%T|%r|%N|%k|%Z", *filters])
+    rows = (line.split("|", len(Queued._fields) - 1) for line in listing.splitlines())
     return {row[0]: Queued(*row) for row in rows if len(row) == len(Queued._fields)}
 
 
 def recorded_ending(job_id: str, *filters: str) -> str | None:
     """Return the state in which a job ended, if there is accounting and it has one."""
-    columns = ["--noheader", "--parsable2", "--allocations", "--format=State"]
+    state = _recorded("State", job_id, filters).partition(" ")[0]  # as in "CANCELLED by 1000"
+    return state if state in ENDINGS else None
+
+
+def recorded_node(job_id: str, *filters: str) -> str | None:
+    node = _recorded("NodeList", job_id, filters)
+    return None if node in ("", "None assigned") else node
+
+
+def _recorded(field: str, job_id: str, filters: Sequence[str]) -> str:
+    columns = ["--noheader", "--parsable2", "--allocations", f"--format={field}"]
     try:
-        words = ask(["sacct", *columns, f"--jobs={job_id}", *filters]).split()
+        return ask(["sacct", *columns, f"--jobs={job_id}", *filters]).strip().partition("\n")[0]
     except UserError:
-        return None
-    return words[0] if words and words[0] in ENDINGS else None  # as in "CANCELLED by 1000"
+        return ""
+
+
+def try_request(flags: Sequence[str]) -> None:
+    """Raise an error if Slurm would refuse this request, or keep it waiting for ever."""
+    ask(["sbatch", "--test-only", *flags, "--wrap=true"])
 
 
 def without_job_variables() -> dict[str, str]:

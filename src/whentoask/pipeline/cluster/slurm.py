@@ -26,7 +26,14 @@ from whentoask.pipeline.cluster.requests import (
     request,
     request_for,
 )
-from whentoask.pipeline.cluster.scheduler import ENDINGS, Queued, ask, queued_jobs, recorded_ending
+from whentoask.pipeline.cluster.scheduler import (
+    ENDINGS,
+    Queued,
+    ask,
+    queued_jobs,
+    recorded_ending,
+    try_request,
+)
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job, key_of
 
@@ -73,7 +80,7 @@ def get_ready(plan: Plan, jobs: Sequence[Job]) -> list[str]:
     """Try the requests, which rest on the fetched models. Return the arguments for Snakemake."""
     estimates, site, queued = Estimates(plan), plan.site, _queued(jobs)
     for asked in _largest([request_for(job, estimates) for job in queued]):
-        _try(asked)
+        try_request(as_flags(asked))
     longest = max((minutes_in_all(job, estimates) for job in queued), default=0)
     retries = SPARE_RETRIES + math.floor(longest / 60 / site.longest_job_hours)
     return [
@@ -90,7 +97,7 @@ def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
     command = [sys.executable, "-m", "whentoask", *arguments]
     naming = [f"--job-name={CONTROLLER}", f"--comment=whentoask_{plan.results.name}_controller"]
     asked = request(site, 60 * hours, cpus=2, gb=8)
-    _try(asked)
+    try_request(as_flags(asked))
     output.parent.mkdir(parents=True, exist_ok=True)
     return _submit(
         [*as_flags(asked), *naming, f"--output={output}", "--open-mode=append"], plan, command
@@ -99,11 +106,6 @@ def submit_controller(plan: Plan, arguments: Sequence[str]) -> str:
 
 def _queued(jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if job.stage in ("train", "predict") and not job.only_calls]
-
-
-def _try(asked: Request) -> None:
-    """Raise an error if Slurm would refuse this request, or keep it waiting for ever."""
-    ask(["sbatch", "--test-only", *as_flags(asked), "--wrap=true"])
 
 
 def _largest(requests: Sequence[Request]) -> list[Request]:

@@ -3,17 +3,20 @@
 This takes the place of the check in snakemake-executor-plugin-slurm 2.8.0, which waits for ever
 for a job that is "CANCELLED by UID", was pre-empted without a requeue, was on a failed node, has
 vanished, or can never start. Here a job is over once the queue no longer has it waiting or running.
+tests/test_slurm_contract.py fails if the plugin changes anything that this module relies on.
 """
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from whentoask.core.errors import UserError
-from whentoask.pipeline import attempts
+from whentoask.pipeline import attempts, logs
 from whentoask.pipeline.cluster import scheduler
+from whentoask.pipeline.cluster.requests import as_flags
 from whentoask.pipeline.cluster.scheduler import ENDINGS, Queued
 
 MINUTES_WITHOUT_SLURM = 120  # long enough for a restart of its controller, or an upgrade
@@ -21,15 +24,20 @@ ADVICE = {
     "TIMEOUT": "Raise `longest_job_hours`, or pass: -- --set-resources {rule}:runtime=MINUTES",
     "OUT_OF_MEMORY": "To ask for more, pass: -- --set-resources {rule}:mem_mb=MEGABYTES",
 }
+NODES_FAULT = ("NODE_FAIL", "BOOT_FAIL")
 
 LogFinder = Callable[[Path], Path | None]
 
 
-def watch_slurm_jobs(log_of: LogFinder) -> None:
-    """Make the plugin's executor use a `Watch`. `log_of` gives a job's log from its output."""
-    from snakemake_executor_plugin_slurm import Executor
+def watch_slurm_jobs(log_of: LogFinder, shared: Container[Path] = ()) -> None:
+    """Make the plugin's executor use a `Watch`, and submit no job that its batch's host has made.
 
-    watch = Watch(log_of)
+    `log_of` gives a job's log from its output, and `shared` has the outputs of batches.
+    """
+    from snakemake_executor_plugin_slurm import Executor
+    from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+
+    watch, submit = Watch(log_of), Executor.run_job
 
     async def check_active_jobs(executor: Any, active_jobs: list[Any]) -> AsyncIterator[Any]:
         settings = executor.workflow.executor_settings
@@ -37,7 +45,15 @@ def watch_slurm_jobs(log_of: LogFinder) -> None:
         for submitted in watch.still_active(executor, active_jobs):
             yield submitted
 
-    Executor.check_active_jobs = check_active_jobs
+    def run_job(executor: Any, job: Any) -> None:
+        output = Path(next(iter(job.output), ""))
+        if output in shared and output.exists() and (log := log_of(output)):
+            logs.restore(log)
+            executor.report_job_success(SubmittedJobInfo(job))
+        else:
+            submit(executor, job)
+
+    Executor.check_active_jobs, Executor.run_job = check_active_jobs, run_job
 
 
 class Watch:
@@ -86,8 +102,11 @@ class Watch:
             return True
 
         state = queued.state if queued else scheduler.recorded_ending(job_id, *filters)
+        if state in NODES_FAULT:
+            _avoid(executor, submitted, queued.node if queued else None, filters)
         # A job that was killed just after its last write has done its work all the same.
-        if state == "COMPLETED" or all(Path(path).exists() for path in submitted.job.output):
+        has_output = all(Path(path).exists() for path in submitted.job.output)
+        if state == "COMPLETED" or (has_output and not self._own_error(submitted)):
             if not executor.workflow.executor_settings.keep_successful_logs:
                 with suppress(OSError):
                     submitted.aux["slurm_logfile"].unlink()
@@ -145,6 +164,20 @@ class Watch:
 
     def _log(self, submitted: Any) -> Path | None:
         return self.log_of(Path(next(iter(submitted.job.output))))
+
+
+def _avoid(executor: Any, submitted: Any, node: str | None, filters: list[str]) -> None:
+    """Have the plugin exclude a failed node from now on, unless that would leave the job none."""
+    if not (node := node or scheduler.recorded_node(submitted.external_jobid, *filters)):
+        return
+    job, excluded = submitted.job, ",".join({*executor._failed_nodes, node})
+    asked = defaultdict(lambda: None, job.resources.items(), threads=job.threads)
+    try:
+        scheduler.try_request([*as_flags(asked), f"--exclude={excluded}", *_clusters([submitted])])
+    except UserError:
+        executor.logger.warning(f"The node {node} failed, but no other would take its job.")
+    else:
+        executor._failed_nodes.add(node)
 
 
 def _clusters(active_jobs: list[Any]) -> list[str]:
