@@ -1,15 +1,23 @@
-"""A job starts the servers that it needs, and none outlives it."""
+"""A job starts the servers that it needs, lends them to its batch, and none outlives it."""
 
 import json
 import os
+import re
 import signal
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from helpers import sharing
 from helpers.project import Project, wait_for
 
+from whentoask.core.errors import UserError
+from whentoask.core.layout import CONFIG
+from whentoask.pipeline.cluster import servers
+from whentoask.pipeline.cluster.batches import shares_of_a_start
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.requests import batches_of, request_for, seconds_as_guest
 from whentoask.pipeline.cluster.servers import command_of
 from whentoask.pipeline.plan import Plan
 
@@ -70,6 +78,63 @@ def test_a_server_that_does_not_start_names_its_log(project):
     output = project.call("whentoask", "run", succeeds=False)
     log = output.partition("stopped before it was ready. See ")[2].splitlines()[0]
     assert (project.root / log).read_text() == "no such card\n"
+
+
+@pytest.mark.slow
+def test_jobs_share_a_server_and_fail_alone(project, tiny):
+    options = sharing.give_three_jobs_one_server(project, tiny())
+    (project.root / "refuse-second").touch()
+    output = project.call("whentoask", "run", *options, "--", "experiments", succeeds=False)
+    assert re.search(r"1 step failed.\nFailed: predict \S+ \(second\)\n.*Not you", output), output
+    reached = sharing.servers_by_caller(project)
+    assert len(reached["first"] | reached["third"]) == 1
+    assert reached["first"] <= reached["second"]  # which as a guest got one more try, alone
+    manifests = list(project.results.glob("runs/predict/*/*/manifest.json"))
+    assert len(manifests) == 2
+    for folder in (manifest.parent for manifest in manifests):
+        log = (project.results / "logs/predict/pacific" / f"{folder.name}.log").read_text()
+        assert log.count("Starting predict") == 1
+    assert not processes_of(project)
+
+
+def test_a_slow_start_is_tried_again_with_more_time(tmp_path, monkeypatch):
+    command = [sys.executable, sharing.__file__, "{port}"]
+    server = {"folder": "", "command": command, "startup_minutes": 5}
+    job = SimpleNamespace(servers={"one": server}, log=tmp_path / "job.log")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(servers, "PATIENCE", (0, 1))
+    with servers.started(job, {"one": []}) as ports:
+        assert servers.is_healthy(ports["one"])
+        family = psutil.Process().children(recursive=True)
+        (running,) = (process for process in family if process.cmdline()[1:2] == command[1:2])
+        assert running.environ()["VLLM_ENGINE_READY_TIMEOUT_S"] == "300"
+    server |= {"command": ["sleep", "3000"], "startup_minutes": 0.001}
+    with pytest.raises(UserError, match="was not ready after"), servers.started(job, {"one": []}):
+        pass
+
+
+def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tmp_path):
+    estimates = Estimates(Plan("paper", ["pacific"], site_file=CONFIG / "site.yaml"))
+    jobs, batches = list(estimates.plan.jobs.values()), batches_of(estimates)
+    shares = shares_of_a_start(jobs, lambda job: seconds_as_guest(job, estimates))
+    assert sum(shares.values()) == pytest.approx(len(set(batches.values())))
+    assert sum(shares.values()) < len(shares) / 5
+    for host, batch in batches.items():
+        asked = request_for(host, estimates)
+        assert 60 * asked["runtime"] > sum(seconds_as_guest(job, estimates) for job in batch)
+        assert all(job.servers == host.servers for job in batch)
+    for batch in set(batches.values()):
+        assert {estimates.of(job).all_gpus for job in batch} == {
+            request_for(batch[0], estimates)["gpu"]
+        }
+
+    tested = estimates.plan.studies["pacific"].checked.models
+    models = {name: {"vllm": {"memory_gb": 40}} for name in tested}
+    (tmp_path / "mine.yaml").write_text(json.dumps({"models": models}))
+    jobs = list(Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values())
+    sampling = [job for job in jobs if any("sampler" in role for role in job.models.values())]
+    shares = shares_of_a_start(jobs, lambda job: 1)
+    assert {shares[job] for job in sampling} == {1}
 
 
 @pytest.mark.parametrize("address", [None, "http://127.0.0.1:1/v1"])

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from helpers import sharing
 from helpers.project import Project, wait_for
 from helpers.slurm import eventually, one_node
 
@@ -141,13 +142,17 @@ def test_a_controller_with_no_retry_left_stops_and_says_why(held):
     )
 
 
-def test_a_job_that_fails_by_itself_is_not_submitted_again(project):
-    project.edit(
-        "src/whentoask/training/sft.py", "    policy = Policy(", "    1 / 0\n    policy = Policy("
-    )
-    output = project.call("whentoask", "run", *site(project), succeeds=False)
-    assert "ZeroDivisionError" in output
-    assert len(submitted(project, "rule_train")) == 1
+def test_jobs_share_an_allocation_and_one_that_fails_by_itself_is_submitted_once(project, tiny):
+    options = sharing.give_three_jobs_one_server(project, tiny())
+    (project.root / "refuse-second").touch()
+    output = project.call("whentoask", "run", *options, *site(project), succeeds=False)
+    assert re.search(r"1 step failed.\nFailed: predict \S+ \(second\)\n.*Not you", output), output
+    reached = sharing.servers_by_caller(project)
+    assert len(reached["first"] | reached["third"]) == 1
+    assert len(list(project.results.glob("runs/predict/*/*/manifest.json"))) == 2
+    jobs = submitted(project, "rule_predict").values()
+    assert sum("JobState=FAILED" in job for job in jobs) == 1
+    assert len(jobs) == len(reached["second"]) <= 2  # the second is its own try, after a visit
 
 
 def test_a_node_that_cannot_compute_on_its_gpu_stops_the_run_before_any_job(project):

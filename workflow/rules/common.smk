@@ -1,5 +1,6 @@
 import os
 import re
+from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
@@ -7,16 +8,25 @@ from snakemake.logging import logger
 from whentoask.core import layout
 from whentoask.core.errors import UserError
 from whentoask.pipeline.attempts import RUN
+from whentoask.pipeline.cluster.batches import awaited_by_training
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.requests import load_modules, request, request_for, share_of_cores
+from whentoask.pipeline.cluster.requests import (
+    batches_of,
+    load_modules,
+    request,
+    request_for,
+    share_of_cores,
+)
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
 from whentoask.pipeline.launch import PlainRun, start_fork_server
 from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
+from whentoask.pipeline.sharing import announce
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")
+CHATTER += ("Warning: the following output files of rule predict ",)  # which a host has made
 logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
 # A step that exits with status 1 has said why, and Snakemake would add three lines for each.
 ECHO = re.compile(
@@ -37,7 +47,17 @@ except UserError as error:
     raise WorkflowError(str(error)) from None
 estimates = Estimates(plan)
 
-watch_slurm_jobs({path: job.log for path, job in plan.jobs.items()}.get)
+# Jobs that share servers: see pipeline/sharing.py. Each batch is a resource, of which there is one.
+batch_of = batches_of(estimates)
+BATCHES = list(dict.fromkeys(batch_of.values()))
+TURNS = {f"batch_{number}": batch for number, batch in enumerate(BATCHES) if len(batch) > 1}
+for turn in TURNS:
+    workflow.register_resource(turn, 1)
+CAN_WAIT = batch_of.keys() - awaited_by_training(list(plan.jobs.values()))
+
+watch_slurm_jobs(
+    {path: job.log for path, job in plan.jobs.items()}.get, {job.manifest for job in batch_of}
+)
 
 # Every rule runs this, which is also how to run one step by hand.
 IN_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
@@ -59,6 +79,9 @@ REPORT_CODE = [
 
 onstart:
     global fork_server
+    if workflow.is_main_process:
+        outputs = {Path(path) for job in workflow.dag.needrun_jobs() for path in job.output}
+        announce(plan, BATCHES, outputs)
     if workflow.local_exec and not IN_CONDA:
         fork_server = start_fork_server(plan)
 
@@ -119,6 +142,15 @@ def asked(stage, name):
 def asks(stage):
     """A job's GPUs, memory, time and queue, from its models' sizes and the site file."""
     return {name: asked(stage, name) for name in request(plan.site, 1) if name != "threads"}
+
+
+def turn_in(batch):
+    return lambda wildcards: 1 if job_of("predict", wildcards) in batch else None
+
+
+def urgency(wildcards):
+    """A batch goes last, so that most of its jobs are ready when its servers start."""
+    return 0 if job_of("predict", wildcards) in CAN_WAIT else 1
 
 
 def cores(stage):

@@ -9,7 +9,7 @@ rule fetch:
         "resources/{download}",
     log:
         f"{plan.results}/logs/fetch/{{download}}.log",
-    priority: 1
+    priority: 2
     localrule: True
     conda:
         TRAINING
@@ -27,6 +27,7 @@ rule prepare:
         "results/{scale}/runs/prepare/{study}/{job}/manifest.json",
     log:
         "results/{scale}/logs/prepare/{study}/{job}.log",
+    priority: 1
     localrule: True
     conda:
         TRAINING
@@ -46,6 +47,7 @@ rule train:
         "results/{scale}/logs/train/{study}/{job}.log",
     wildcard_constraints:
         job=jobs_of_other_trainers(),
+    priority: 1
     conda:
         TRAINING
     threads: cores("train")
@@ -89,20 +91,22 @@ use rule train as train_dapo with:
 
 
 rule predict:
-    """Let a policy act, and keep its transcripts."""
+    """Let a policy act, and keep its transcripts. Another job of its batch may have done so."""
     input:
         needs("predict"),
     output:
-        "results/{scale}/runs/predict/{study}/{job}/manifest.json",
+        update("results/{scale}/runs/predict/{study}/{job}/manifest.json"),
     log:
         "results/{scale}/logs/predict/{study}/{job}.log",
     wildcard_constraints:
         job=predictions(only_calls=False),
+    priority: urgency
     conda:
         TRAINING
     threads: cores("predict")
     resources:
         **asks("predict"),
+        **{turn: turn_in(batch) for turn, batch in TURNS.items()},
     params:
         make=MAKE,
         modules=load_modules(plan.site),
@@ -120,6 +124,7 @@ rule call:
         "results/{scale}/logs/predict/{study}/{job}.log",
     wildcard_constraints:
         job=predictions(only_calls=True),
+    priority: 1
     localrule: True
     conda:
         TRAINING
@@ -137,6 +142,7 @@ rule score:
         "results/{scale}/runs/score/{study}/{job}/manifest.json",
     log:
         "results/{scale}/logs/score/{study}/{job}.log",
+    priority: 1
     localrule: True
     conda:
         TRAINING
@@ -154,6 +160,7 @@ rule collect:
         "results/{experiment}/outcomes/{study}/{key}.key",
     log:
         "results/{experiment}/logs/collect/{study}/{key}.log",
+    priority: 1
     localrule: True
     conda:
         REPORT

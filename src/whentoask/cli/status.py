@@ -81,6 +81,9 @@ def _state(job: Job, queue: Sequence[Queued]) -> str:
     queued = next((entry for entry in queue if entry.comment.endswith(job.name)), None)
     if attempt and attempt.runs_here:
         return "running"
+    running = {entry.id for entry in queue if entry.state == "RUNNING"}
+    if attempt and not attempt.error and attempt.slurm_job in running:  # perhaps as a guest
+        return "running"
     if queued:
         return "queued" if queued.state == "PENDING" else "running"
     if attempt:

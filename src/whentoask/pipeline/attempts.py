@@ -21,6 +21,7 @@ class Attempt(Versioned):
     host: str
     process: int
     since: float  # with which a process number that is used again is not mistaken
+    slurm_job: str | None = None
     error: str | None = None  # None if it still runs, or was killed
 
     @property
@@ -43,6 +44,7 @@ def note(log: Path, error: str | None = None) -> None:
         host=socket.gethostname(),
         process=os.getpid(),
         since=psutil.Process().create_time(),
+        slurm_job=os.environ.get("SLURM_JOB_ID"),
         error=error,
     )
     write_text(_beside(log), attempt.model_dump_json())

@@ -28,7 +28,7 @@ from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.cluster.probe import problem_with_gpu
 from whentoask.pipeline.cluster.processes import helpers
-from whentoask.pipeline.cluster.servers import serving
+from whentoask.pipeline.cluster.servers import loan_to_this_job, serving
 from whentoask.pipeline.integrity import damage_to_run, memo_of
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.rehearsal import Rehearsal
@@ -57,17 +57,27 @@ def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
         if path.name == MANIFEST and (damage := damage_to_run(path.parent)):
             raise UserError(f"In {path.parent}, {damage}. `whentoask run` makes it again.")
     os.environ.update(ENVIRONMENT)
-    with claim(needs.all_gpus) as cards:
-        _execute_on(cards, job, needs, rehearsal)
+    if loan := loan_to_this_job():
+        _execute_on(loan.cards, job, needs, rehearsal, time.monotonic() - loan.seconds)
+    else:
+        with claim(needs.all_gpus) as cards:
+            _execute_on(cards, job, needs, rehearsal, time.monotonic())
 
 
-def _execute_on(cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None) -> None:
-    start = time.monotonic()
-    progress.starts.clear()
+def share_out(cards: list[str], needs: Needs) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the cards of the job's own models, and those of each of its servers."""
     gpus = iter(cards)
+    own = list(islice(gpus, needs.gpus))
+    return own, {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+
+
+def _execute_on(
+    cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None, start: float
+) -> None:
+    progress.starts.clear()
+    own, for_servers = share_out(cards, needs)
     # No more than its own: transformers' Trainer would silently split each batch between them.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(islice(gpus, needs.gpus))
-    for_servers = {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
     if needs.gpus and (problem := problem_with_gpu()):
         raise UserError(problem)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PACKAGE, RESOURCES
-from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.experiments import folder_of
 from whentoask.pipeline.integrity import seal_report
 from whentoask.pipeline.plan import Plan
@@ -51,9 +50,7 @@ def recipe_for(
         within = next((target.relative_to(root).parts for root in roots), ())
         plan = plan_of([name for name in (within or target.parts[2:])[1:3] if name in STUDIES])
         if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
-            return _late(
-                "pipeline.execute:execute", job, Estimates(plan).of(job), plan.rehearsal
-            ), job.log
+            return _late("pipeline.sharing:make", plan, job), job.log
         if target in plan.downloads:
             return plan.downloads[target].fetch, runs / "logs" / "fetch.log"
         for name, study in plan.studies.items():

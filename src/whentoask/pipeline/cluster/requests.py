@@ -2,10 +2,14 @@
 
 import math
 import shlex
+from functools import cache
 from typing import Any
 
+from whentoask.pipeline.cluster.batches import Batch, in_batches
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.servers import PATIENCE
 from whentoask.pipeline.cluster.site import Site
+from whentoask.pipeline.cluster.timing import SECONDS_TO_START
 from whentoask.planning.jobs import Job
 from whentoask.planning.rehearsal import Rehearsal
 
@@ -46,7 +50,33 @@ def request_for(job: Job, estimates: Estimates) -> Request:
     site, needs = estimates.site, estimates.of(job)
     minutes = min(minutes_in_all(job, estimates), 60 * site.longest_job_hours)
     cpus = site.cpus_per_process * max(needs.processes, needs.all_gpus)
-    return request(site, minutes, cpus, needs.memory_gb, needs.all_gpus)
+    _, memory_gb = _totals(batches_of(estimates).get(job, (job,)), estimates)
+    return request(site, minutes, cpus, memory_gb, needs.all_gpus)
+
+
+@cache
+def batches_of(estimates: Estimates) -> dict[Job, Batch]:
+    """Return the batch of each unfinished job that has one. A rehearsal times each job's start."""
+    plan = estimates.plan
+
+    def seconds_of(job: Job) -> float:
+        return math.inf if plan.rehearsal else seconds_as_guest(job, estimates)
+
+    unfinished = [job for job in plan.jobs.values() if not job.manifest.exists()]
+    return {job: batch for batch in in_batches(unfinished, seconds_of) for job in batch}
+
+
+def seconds_as_guest(job: Job, estimates: Estimates) -> float:
+    """Return a job's time if its servers are running already."""
+    return SECONDS_TO_START[estimates.device] + estimates.of(job).work_seconds
+
+
+@cache
+def _totals(batch: Batch, estimates: Estimates) -> tuple[float, float]:
+    """Return the seconds and the gigabytes in which any job of a batch can run them all."""
+    as_guests = [seconds_as_guest(job, estimates) for job in batch]
+    start = max(estimates.seconds(job) - less for job, less in zip(batch, as_guests, strict=True))
+    return start + sum(as_guests), max(estimates.of(job).memory_gb for job in batch)
 
 
 def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
@@ -59,7 +89,9 @@ def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
 
 
 def minutes_in_all(job: Job, estimates: Estimates) -> float:
-    return SPARE_MINUTES + TIME_MARGIN * estimates.seconds(job) / 60
+    seconds, _ = _totals(batches_of(estimates).get(job, (job,)), estimates)
+    slowest_start = max((server["startup_minutes"] for server in job.servers.values()), default=0)
+    return SPARE_MINUTES + sum(PATIENCE) * slowest_start + TIME_MARGIN * seconds / 60
 
 
 def as_flags(asked: Request) -> list[str]:

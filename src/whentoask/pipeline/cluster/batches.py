@@ -1,0 +1,59 @@
+"""Which jobs take turns at one start of their servers, since that start outlasts most of them."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from whentoask.planning.jobs import Job
+
+# Of work in a batch. A start is then a small part of it, and batches still run side by side.
+SECONDS = 3600
+
+Batch = tuple[Job, ...]
+
+
+def can_share(job: Job) -> bool:
+    """A sampler holds its job's adapter, and a training job is too long to gain anything."""
+    has_sampler = any("sampler" in source for source in job.models.values())
+    return job.stage == "predict" and bool(job.servers) and not has_sampler
+
+
+def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[Batch]:
+    """Group the jobs that can share. They come in a plan's order, each after what it needs.
+
+    `seconds_of` gives a job's time without the start of its servers.
+    """
+    awaited, alike = awaited_by_training(jobs), dict[tuple, list[Job]]()
+    for job in filter(can_share, jobs):
+        needs_a_card = any("endpoint" not in source for source in job.models.values())
+        servers = json.dumps(job.servers, sort_keys=True)
+        alike.setdefault((job.study, servers, needs_a_card, job in awaited), []).append(job)
+    return [batch for group in alike.values() for batch in _cut(group, seconds_of)]
+
+
+def shares_of_a_start(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> dict[Job, float]:
+    """Return the part of a start that falls to each job with servers. The sum is the starts.
+
+    A batch starts more than once if some of its jobs become ready only after the others have run.
+    """
+    shares = {job: 1.0 for job in jobs if job.servers}
+    return shares | {job: 1 / len(batch) for batch in in_batches(jobs, seconds_of) for job in batch}
+
+
+def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
+    """Return the jobs that some training needs, at any remove."""
+    needed: set[Path] = set()
+    for job in reversed(jobs):
+        if job.stage == "train" or job.manifest in needed:
+            needed.update(job.needs)
+    return {job for job in jobs if job.manifest in needed}
+
+
+def _cut(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> Iterable[Batch]:
+    batch: Batch = ()
+    for job in jobs:
+        if batch and sum(map(seconds_of, (*batch, job))) > SECONDS:
+            yield batch
+            batch = ()
+        batch += (job,)
+    yield batch
