@@ -54,7 +54,7 @@ def test_all_that_does_not_need_a_failed_job_finishes_and_the_ending_names_it(ti
         assert (ending := re.search(named + re.escape(command), output)), output
         assert "It broke" in (tmp_path / ending["log"]).read_text()
         assert output.count("It broke") == 2  # when it first happened, and at the end
-        assert "CalledProcessError" not in output
+        assert not re.search("CalledProcessError|Cannot restore", output)
     assert "direct" in set(project.outcomes("own")["method"])
 
 

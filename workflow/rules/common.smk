@@ -26,7 +26,8 @@ from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")
-CHATTER += ("Warning: the following output files of rule predict ",)  # which a host has made
+# And these come of marking a prediction's manifest as one that another job may have written.
+CHATTER += ("Warning: the following output files of rule predict ", "Cannot restore results/")
 logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
 # A step that exits with status 1 has said why, and Snakemake would add three lines for each.
 ECHO = re.compile(
