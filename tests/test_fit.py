@@ -14,7 +14,7 @@ from whentoask.models.memory import CONTEXT_BYTES
 from whentoask.pipeline import plan as planning
 from whentoask.pipeline.cluster.needs import Estimates
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:CUDA is not available")]
 CARD_GB = {"gpu": 24, "paper": 80}
 
 

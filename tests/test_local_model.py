@@ -193,3 +193,17 @@ def test_no_chats_give_no_results(tiny):
 def test_cuda_never_falls_back_to_the_cpu(tiny):
     with pytest.raises(UserError, match="sees no GPU"):
         LocalModel.load(ModelSource(folder=tiny(), device="cuda"))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_reply_ends_at_every_stop_token_that_the_model_declares(tiny, tmp_path, shared):
+    folder, chat = shutil.copytree(tiny(), tmp_path / "model"), conversations()[0][0]
+    source = ModelSource(folder=folder, share_prefixes=shared)
+    model = LocalModel.load(source)
+    (rambling,) = model.generate_tokens([model.format.prompt(chat)], Sampling(8))
+    stop = rambling.tokens[3]
+    declared = {"eos_token_id": [model.format.end_of_turn, stop]}
+    (folder / "generation_config.json").write_text(json.dumps(declared))
+    (reply,) = LocalModel.load(source).generate([chat], Sampling(8))
+    assert reply.finished
+    assert reply.text == model.format.decode(rambling.tokens[: rambling.tokens.index(stop)])

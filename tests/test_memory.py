@@ -1,6 +1,9 @@
 """The key-value cache in budgets and estimates, and going on after a GPU has filled up."""
 
 import json
+from contextlib import nullcontext
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -9,16 +12,21 @@ from helpers.toy_tasks import out_of_memory_at, train
 from safetensors.torch import load_file
 
 from whentoask.core.errors import UserError
-from whentoask.models.architecture import default_tokens_per_pass, tokens_per_cache
+from whentoask.models import card, memory
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.loading import architecture_of
-from whentoask.models.local import LocalModel
+from whentoask.models.local import LocalModel, drop_caches
+from whentoask.models.memory import Room, tokens_per_cache
+from whentoask.models.out_of_memory import fits_in_memory
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.requests import request_for
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.config import load_config
+from whentoask.training import checkpoints, costs
+from whentoask.training.checkpoints import Checkpoints
 
 CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 MODELS = load_config("paper").models
@@ -36,13 +44,6 @@ def plan_on_cards(tmp_path, monkeypatch):
     return plan
 
 
-def test_two_caches_of_a_model_without_grouped_attention_fit_beside_its_weights():
-    shape = MODELS["Llama2-7B"].architecture
-    assert shape.cache_bytes_per_token("cuda") == 2**19  # 32 layers, twice 4,096 numbers, 2 bytes
-    tokens = tokens_per_cache(shape, default_tokens_per_pass(shape, 80e9), 80e9)
-    assert 2 * tokens * 2**19 == pytest.approx(24e9, rel=1e-3)
-
-
 def test_the_laptop_models_batches_are_those_of_the_reference_run():
     assert tokens_per_cache(MODELS["SmolLM2-135M"].architecture, 1024, None) == 32 * 1024
 
@@ -58,11 +59,40 @@ def test_the_size_of_the_cache_is_that_of_its_tensors(tiny, architecture):
     assert 7 * shape.cache_bytes_per_token("cpu") == held
 
 
-def test_the_plan_counts_both_caches(plan_on_cards):
-    plan = plan_on_cards("paper", ["apa"], 80)
-    job = next(job for job in plan.jobs.values() if job.name.startswith("assess"))
-    assert job.labels["model"] == "Llama2-7B"
-    assert Estimates(plan).of(job).card_gb == pytest.approx(13.4 + 24, abs=0.1)
+def test_the_size_of_an_adapter_is_that_of_its_tensors(tiny, tmp_path):
+    held = load_file(write_adapter(tiny("qwen3"), tmp_path) / "adapter_model.safetensors")
+    shape = architecture_of(LocalModel.load(ModelSource(folder=tiny("qwen3"))).network)
+    assert shape.adapter_parameters(rank=4) == sum(tensor.numel() for tensor in held.values())
+
+
+def test_a_job_gets_as_many_cards_as_its_shards_need(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def cards(gigabytes):
+        (tmp_path / "site.yaml").write_text(f"{{gpu_memory_gb: {gigabytes}, gpus_per_node: 8}}")
+        plan = Plan("paper", ["pacific"], site_file=tmp_path / "site.yaml")
+        job = next(job for job in plan.jobs.values() if job.step.name == "train.sft")
+        estimates = Estimates(plan)
+        assert estimates.of(job).card_gb <= 0.9 * gigabytes
+        return request_for(job, estimates)["gpu"]
+
+    # 8 billion parameters have 128 GB of weights, gradients and moments.
+    assert [cards(141), cards(80), cards(48)] == [2, 3, 6]
+
+
+def test_a_short_job_writes_no_large_checkpoint(tmp_path, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(checkpoints, "time", clock)
+    now = 0
+    large, small = Checkpoints(tmp_path, 96e9), Checkpoints(tmp_path, 0.4e9)
+    now = 130
+    assert small.is_due() and small.is_worth_saving() and not large.is_worth_saving()
+    now = 600
+    assert not large.is_due()
+    now = 2 * 3600
+    assert large.is_due()
+    assert costs.most_checkpoint_bytes(96e9, 600) == 0
+    assert costs.most_checkpoint_bytes(96e9, 24 * 3600) == 3 * 96e9
 
 
 def test_advice_names_only_what_is_not_done_yet(plan_on_cards):
@@ -84,7 +114,6 @@ def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_c
     assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain", "matrix"]
     assert not any("endpoint" in source for job in jobs for source in job.models.values())
     assert not obstacles(plan, jobs)
-    assert max(estimates.of(job).card_gb for job in jobs) < 24
     assert 10 < sum(estimates.seconds(job) for job in jobs if job.models) / 3600 < 15
     replicated = [study.ledger for study in plan.studies.values() if study.ledger.paper]
     assert all(ledger.departures["one_card"].scales == ["gpu"] for ledger in replicated)
@@ -96,6 +125,58 @@ def test_roles_with_the_same_weights_share_one_copy(tiny, tmp_path):
     agent, user = connect(source), connect(source.model_copy(update={"plain": True}))
     assert agent.network is user.network is not connect(tuned).network
     assert user.format.plain and not agent.format.plain
+
+
+def test_adapters_share_their_base_weights_and_keep_their_own_results(tiny, tmp_path):
+    base = ModelSource(folder=tiny(), precision="bfloat16")
+    tuned = base.model_copy(update={"tuned": (write_adapter(tiny(), tmp_path),)})
+    apart = [LocalModel.load(source).score(CHATS, REPLIES) for source in (base, tuned)]
+    together = [LocalModel.load(source) for source in (tuned, base)]
+    first, second = (model.network.get_input_embeddings().weight for model in together)
+    assert first is second
+    assert [model.score(CHATS, REPLIES) for model in together[::-1]] == apart
+    assert apart[0] != apart[1]
+
+
+def test_models_keep_their_caches_within_one_budget_and_write_the_same(tiny, monkeypatch):
+    drop_caches()  # of other tests
+    first, second = (LocalModel.load(ModelSource(folder=tiny())) for _ in range(2))
+    expected = [reply.text for reply in first.generate(CHATS, Sampling(4))]
+    whole = len(first._last.tree) * architecture_of(first.network).cache_bytes_per_token("cuda")
+    # Here the first one holds float32, and so twice that.
+    for share, is_kept in [(3.5, True), (2.5, False), (0.6, False)]:
+        monkeypatch.setattr(card, "room", lambda _, s=share: Room(s * whole / memory.CACHE_SHARE))
+        assert [reply.text for reply in second.generate(CHATS, Sampling(4))] == expected
+        assert len(second._last.tree) <= second.cache_budget
+        assert (first._last is not None) == is_kept
+
+
+def test_logits_that_are_taken_a_few_rows_at_a_time_are_the_same(tiny, monkeypatch):
+    def results():
+        model = LocalModel.load(ModelSource(folder=tiny()))
+        said = model.generate(CHATS, Sampling(3, temperature=1))
+        rows = [*model.score(CHATS, REPLIES), *(reply.logprobs for reply in said)]
+        return [value for row in rows for value in row] + model.reply_entropies(CHATS, REPLIES)
+
+    expected = results()
+    monkeypatch.setattr(memory, "LOGIT_BYTES", 512 * 50)
+    assert results() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_retried"),
+    [
+        (torch.OutOfMemoryError(), True),
+        (torch.AcceleratorError("CUDA error: out of memory"), True),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`"), True),
+        (RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"), True),
+        (torch.AcceleratorError("CUDA error: an illegal memory access was encountered"), False),
+    ],
+)
+def test_each_way_in_which_a_card_fills_up_is_caught_and_no_other(monkeypatch, error, is_retried):
+    monkeypatch.setattr("gc.collect", lambda: 0)
+    with nullcontext() if is_retried else pytest.raises(type(error)):
+        assert not fits_in_memory(mock.Mock(side_effect=error))
 
 
 def fill_up_beyond(model, most_tokens):

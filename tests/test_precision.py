@@ -93,15 +93,23 @@ def test_it_changes_the_key_of_each_prediction_and_of_no_training(tmp_path):
 def test_it_is_refused_where_it_would_not_apply(tmp_path):
     with pytest.raises(UserError, match="is for a CPU"):
         plan(tmp_path, "int8", "gpu")
-    with pytest.raises(UserError, match="QLoRA runs in 4 bits"):
-        plan(
-            tmp_path,
-            "int8",
-            methods=["sft"],
-            sft={"tuning": "qlora"},
-            dpo={"tuning": "qlora"},
-            grpo={"tuning": "qlora"},
-        )
+
+
+@pytest.mark.parametrize("precision", [None, "nf4"])
+def test_a_model_runs_in_one_precision_however_it_was_tuned(tiny, tmp_path, precision):
+    adapter = write_adapter(tiny(), tmp_path)
+    after_lora = scores(folder=tiny(), tuned=(adapter,), precision=precision)
+    (adapter / "tuning.json").write_text(json.dumps({"format": 1, "tuning": "qlora"}))
+    assert torch.equal(scores(folder=tiny(), tuned=(adapter,), precision=precision), after_lora)
+    in_float32 = scores(folder=tiny(), tuned=(adapter,))
+    assert torch.equal(after_lora, in_float32) == (precision is None)
+
+
+def test_both_sides_of_apas_claims_are_planned_in_one_precision():
+    jobs = [job for job in Plan("paper", ["apa"]).jobs.values() if job.stage == "predict"]
+    sources = [job.models["model"] for job in jobs if "tuned" in job.models.get("model", {})]
+    assert {bool(source["tuned"]) for source in sources} == {True, False}
+    assert {source.get("precision", "bfloat16") for source in sources} == {"bfloat16"}
 
 
 def test_the_fastest_products_keep_all_of_float32():

@@ -1,11 +1,12 @@
 """Run a job's models at their real shapes on torch's meta device, and count the bytes held at once.
 
-Meta tensors have shapes and no values. So the real code loads, budgets, encodes and trains, and only
-what needs a value, such as the choice of a token, is left out.
+Meta tensors have shapes and no values. So the real code loads, budgets, encodes and trains, and
+only what needs a value, such as the choice of a token, is left out.
 """
 
 import weakref
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -15,7 +16,6 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_unflatten
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from whentoask.methods.critics.archer import ArcherTrainer, Fresh
@@ -23,6 +23,7 @@ from whentoask.methods.critics.settings import ActorCriticTraining
 from whentoask.models import decoding, fused_loss, loading, local, masked
 from whentoask.models.chat import Continuation
 from whentoask.models.connect import connect
+from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Sampling
 from whentoask.models.likelihood import plan_passes, score_pass
 from whentoask.models.source import ModelSource
@@ -32,7 +33,10 @@ from whentoask.training.settings import PreferenceTraining, RewardTraining, Trai
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
 FORMAT = SimpleNamespace(ending_at=lambda _: {0})
 VISION_TOWER = {"hidden_size": 1280, "intermediate_size": 3420, "depth": 32, "num_heads": 16}
-LINEAR = functional.linear
+LINEAR, LOGITS = functional.linear, EncodedTree.logits
+ATEN = torch.ops.aten
+IN_PLACE = {ATEN.addmm_.default, ATEN.add_.Tensor, ATEN.mul_.Tensor, ATEN.index_copy_.default}
+IN_PLACE |= {ATEN.masked_fill_.Scalar, ATEN.normal_.default, ATEN.uniform_.default}
 
 
 class Allocations(TorchDispatchMode):
@@ -45,7 +49,7 @@ class Allocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         result = self._result(operation, arguments, options or {})
-        for tensor in tree_flatten(result)[0]:
+        for tensor in result if isinstance(result, tuple | list) else [result]:
             if isinstance(tensor, torch.Tensor) and tensor.is_meta:
                 storage = tensor.untyped_storage()
                 if storage._cdata not in self.live:
@@ -63,27 +67,31 @@ class Allocations(TorchDispatchMode):
         self.now -= size
 
     def _result(self, operation, arguments, options):
-        """Meta kernels are slow, and each layer repeats the last one's, so shapes are remembered."""
-        given = tree_flatten((arguments, options))[0]
-        tensors = [value for value in given if isinstance(value, torch.Tensor)]
-        aliases = any(part.alias_info for part in operation._schema.arguments)
-        if (
-            aliases
-            or "view" in str(operation)
-            or not tensors
-            or not all(t.is_meta for t in tensors)
-        ):
+        """Meta kernels are slow, and the layers are alike, so shapes are remembered."""
+        if operation in IN_PLACE and arguments[0].is_meta:
+            return arguments[0]
+        if not _makes_new_tensors(operation):
             return operation(*arguments, **options)
-        key = (operation, *(_layout(v) if isinstance(v, torch.Tensor) else v for v in given))
-        if key not in self.shapes:
-            results, structure = tree_flatten(operation(*arguments, **options))
-            self.shapes[key] = [None if r is None else _layout(r) for r in results], structure
-        layouts, structure = self.shapes[key]
-        return tree_unflatten([layout and _empty(*layout) for layout in layouts], structure)
+        key = operation, _layout(arguments), _layout([*options.items()])
+        if (known := self.shapes.get(key)) is not None:
+            return tuple(_empty(*one) for one in known) if len(known) > 1 else _empty(*known[0])
+        result = operation(*arguments, **options)
+        made = result if isinstance(result, tuple) else [result]
+        if all(isinstance(tensor, torch.Tensor) and tensor.is_meta for tensor in made):
+            self.shapes[key] = _layout(made)
+        return result
 
 
-def _layout(tensor):
-    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+@cache
+def _makes_new_tensors(operation):
+    aliases = any(part.alias_info for part in operation._schema.arguments)
+    return not aliases and "view" not in str(operation)
+
+
+def _layout(value):
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype, value.device
+    return tuple(map(_layout, value)) if isinstance(value, tuple | list) else value
 
 
 def _empty(shape, stride, dtype, device):
@@ -91,7 +99,7 @@ def _empty(shape, stride, dtype, device):
 
 
 def peak_bytes(plan, job, lengths, shards=1):
-    """Return the most that the job holds. `lengths` has each local role's longest prompt and reply."""
+    """Return the most that the job holds. `lengths` has each role's longest prompt and reply."""
     with _as_a_card(plan) as held:
         sources = {role: ModelSource(**job.models[role]) for role in lengths}
         if sources.get("model", ModelSource()).vision is not None:
@@ -142,16 +150,25 @@ def _infer(model, prompt, reply, job, role):
         prompts = [(1, 1 + at) + (1,) * (prompt - 2) for at in range(count)]
         model.generate_tokens(prompts, Sampling(reply, temperature=1))
     if job.step.name != "predict.episodes":
-        branches = _branches(prompt, reply)
-        first = plan_passes(model.network, [one.inputs for one in branches], model.budget)[0]
-        model._in_passes([branches[at] for at in first], model._entropies)
+        with suppress(StopIteration):
+            model._in_passes(_branches(prompt, reply), partial(_only_the_first, model))
+
+
+def _only_the_first(model, continuations):
+    model._entropies(continuations)
+    raise StopIteration
+
+
+def _last_pass_only(encoded, wanted, block_size=None):
+    """The first pass makes the whole cache, and the last has the most to attend to."""
+    encoded.encoded[: max(len(encoded.tree) - encoded.tokens_per_pass + len(wanted), 0)] = True
+    return LOGITS(encoded, wanted, block_size)
 
 
 def _decode(encoded, noise, sampling, stops):
     """Take the last pass of the prompts, and the last step of the replies."""
     for place in (-sampling.max_new_tokens, -1):
         slots = np.array([path[place] for path in encoded.tree.paths])
-        encoded.encoded[: max(len(encoded.tree) - encoded.tokens_per_pass, 0)] = True
         step_block = masked.QUERIES_PER_BLOCK["meta"] // 16 if place == -1 else None
         logits = encoded.logits(slots, step_block).float()
         decoding.choose(logits, noise[:, 0], sampling.temperature)
@@ -196,7 +213,7 @@ def _backward(policy, continuations):
 
 
 def _learn_in_shards(policy, held, shards, prompt, reply):
-    """FSDP needs several processes, so only the pass is run, in bfloat16, and its state is added."""
+    """FSDP needs several processes, so the pass is run in bfloat16, and its state is added."""
     network = policy.network.to(torch.bfloat16)
     count = sum(weights.numel() for weights in network.parameters())
     layer = sum(weights.numel() for weights in network.model.layers[0].parameters())
@@ -220,12 +237,12 @@ def _look(config, prompt, reply, samples=5):
     shape = config.get_text_config()
     size = shape.num_key_value_heads * shape.hidden_size // shape.num_attention_heads
     tokens = prompt + samples * (prompt + reply)
-    cache = torch.empty(
+    kept = torch.empty(
         shape.num_hidden_layers, 2, tokens, size, dtype=torch.bfloat16, device="meta"
     )
     states = network.get_input_embeddings()(torch.empty(prompt, dtype=torch.long, device="meta"))
     network.model.language_model.layers[0].mlp(states)
-    del cache
+    del kept
 
 
 def _config(plan, folder):
@@ -243,7 +260,7 @@ def _config(plan, folder):
 def _efficient_attention(query, key, value, mask, dropout_p, scale):
     """The kernel that a GPU takes for a mask. On the meta device, torch would keep every score."""
     mask = mask.expand(*query.shape[:2], *mask.shape)
-    attend = torch.ops.aten._scaled_dot_product_efficient_attention
+    attend = ATEN._scaled_dot_product_efficient_attention
     return attend(query, key, value, mask, True, dropout_p, scale=scale)[0]
 
 
@@ -298,6 +315,7 @@ def _as_a_card(plan):
         (loop, "format_of", lambda _: FORMAT),
         (local, "format_of", lambda _: FORMAT),
         (local, "decode", _decode),
+        (EncodedTree, "logits", _last_pass_only),
     ]
     with ExitStack() as stack:
         for owner, name, value in replaced:

@@ -70,6 +70,7 @@ class ModelSource(Settings):
     plain: bool = False
     share_prefixes: bool = True
     tokens_per_pass: PositiveInt | None = None
+    decoding: int = 1  # a version, which only keys read
     padded_to: PositiveInt | None = None  # tokens of every prompt, in a full-size rehearsal
     speedups: tuple[Speedup, ...] = ()
     wrapper: str | None = None  # a prompting method of the user's, which stands before the model

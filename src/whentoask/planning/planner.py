@@ -27,6 +27,10 @@ from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.served import endpoint_argument, sampler_argument
 from whentoask.planning.stand_ins import StandIn
 
+# From version 2 on, a reply ends at every stop token that the model declares. These models declare
+# only one, so their replies, and with them their keys, are the same under both versions.
+DECODING, WITH_ONE_STOP = 2, "HuggingFaceTB/SmolLM"
+
 
 class Planner:
     def __init__(
@@ -123,6 +127,8 @@ class Planner:
             whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
             folder, weights = source["folder"], [source["folder"], *whole][-1]
             source["sampler"] = sampler_argument(name, entry.vllm, folder, weights, self._get)
+        if entry.vision is None and not (entry.repo or "").startswith(WITH_ONE_STOP):
+            source["decoding"] = DECODING
         precision = entry.precision or PRECISION[self.config.device]
         if precision in ("float32", "int8") and self.config.device != "cpu":
             raise UserError(f"models.{name}: `precision: {precision}` is for a CPU.")

@@ -68,6 +68,10 @@ class Policy:
         self.budget = tokens_per_pass(self.network, source, learns=True)
         self.checkpoint_bytes = costs.checkpoint_bytes(count, settings)
 
+    @property
+    def in_mixed_precision(self) -> bool:
+        return PRECISION[self.source.device] == "bfloat16"
+
     def within_memory(self, passes: Callable[[], None]) -> None:
         """Run the passes of one update. If memory runs out, start over with smaller ones.
 
@@ -124,7 +128,7 @@ class Policy:
             "lr_scheduler_type": self.settings.decay,
             "optim": self.settings.optimizer,
             "use_cpu": self.source.device == "cpu",
-            "bf16": self.source.device == "cuda",
+            "bf16": self.in_mixed_precision,
             "activation_checkpointing": False,  # decided pass by pass instead
             "ddp_find_unused_parameters": False,
             "ddp_broadcast_buffers": False,

@@ -167,9 +167,9 @@ class ArcherTrainer:
             Transition(
                 state=read[0],
                 move=read[1],
-                reward=torch.tensor(float(earned(after) - earned(state))),
+                reward=read.new_tensor(earned(after) - earned(state)),
                 following=read[2],
-                goes_on=torch.tensor(float(not after.over)),
+                goes_on=read.new_tensor(not after.over),
                 alternatives=read[3:],
             )
             for state, after, read in zip(states, afters, rows, strict=True)
@@ -188,7 +188,9 @@ class ArcherTrainer:
         temperature = self.settings.temperature
         for indices in plan_passes(network, [sample.utterance.inputs for sample in fresh], budget):
             utterances, advantages = zip(*(fresh[index] for index in indices), strict=True)
-            with torch.autocast("cuda", torch.bfloat16, enabled=network.device.type == "cuda"):
+            with torch.autocast(
+                self.policy.source.device, torch.bfloat16, self.policy.in_mixed_precision
+            ):
                 ours = score_pass(network, utterances, budget, temperature).logprobs
             loss = -sum(float(gain) * own.sum() for gain, own in zip(advantages, ours, strict=True))
             if self.settings.beta:

@@ -112,7 +112,7 @@ class BaceTrainer:
             asked = self.reader.forks([fork.after(ASKING) for fork in forks], self.walk)
             for fork, later in zip(forks, asked, strict=True):
                 ends = (later.after(ANSWERING), fork.after(ANSWERING))
-                returns = torch.tensor([self._gain(fork.state, end) for end in ends])
+                returns = fork.row.new_tensor([self._gain(fork.state, end) for end in ends])
                 found.append((fork.state, Trial(fork.row, fork.moves, returns)))
             onward = [later.state for later in asked[::TRIALS] if self.walk.random() < 0.5]
             states = [state for state in onward if state.may_ask]
@@ -137,9 +137,9 @@ class BaceTrainer:
                 transition = Transition(
                     state=fork.row,
                     move=fork.moves[branch],
-                    reward=torch.tensor(self._gain(fork.state, fork.after(branch))),
+                    reward=fork.row.new_tensor(self._gain(fork.state, fork.after(branch))),
                     following=following.row,
-                    goes_on=torch.tensor(float(branch == ASKING)),
+                    goes_on=fork.row.new_tensor(branch == ASKING),
                     alternatives=fork.moves if fork.state.may_ask else fork.moves[[ANSWERING] * 2],
                 )
                 self.buffer.append((transition, self._gain(fork.state, end)))
@@ -149,7 +149,7 @@ class BaceTrainer:
         learner = self.learner
         transitions, seen = zip(*self.draw.choices(self.buffer, k=self.settings.batch), strict=True)
         batch = stacked(transitions)
-        q_target = (learner.bootstrapped(batch) + torch.tensor(seen)) / 2
+        q_target = (learner.bootstrapped(batch) + batch.reward.new_tensor(seen)) / 2
         v_target = learner.target.q(batch.alternatives).amin(0).amax(-1)
         loss = learner.descend(
             learner.critic.q(batch.move) - q_target, learner.critic.v(batch.state) - v_target

@@ -58,7 +58,7 @@ class Reader:
         said = [""] * len(pairs) + [text or "" for _, text in pairs]
         before, after = self.backbone.hidden(chats * 2, said).chunk(2)
         beliefs = [self.arena.features(state, text) for state, text in pairs]
-        return torch.cat([before, after, torch.tensor(beliefs)], dim=1)
+        return torch.cat([before, after, before.new_tensor(beliefs)], dim=1)
 
     def forks(self, states: Sequence[Any], generator: random.Random | None = None) -> list[Fork]:
         """Return each state's two branches: its likeliest proposals, or else random ones."""
