@@ -12,7 +12,9 @@ from whentoask.planning.workload import Batches, Length
 
 # For estimates. A model that was not tuned asks in whole sentences.
 IN_ITS_OWN_WORDS, AFTER_REASONING = Length(6, 12), Length(20, 50)
-TURNS = {"answer_at_once": (1,), "one_question": (1, 1)}
+# The turns of those that are given their first word, the last as in the reference run. With that
+# word, any model keeps to the form.
+STEERED = {"answer_at_once": (1,), "one_question": (1, 1), "ask_if_unsure": (1, 0.19, 0.06, 0.05)}
 OPTION_TOKENS = 12  # of the answers that `ask_if_unsure` scores
 
 
@@ -22,12 +24,14 @@ class ProcotSettings(Settings):
 
 def _told(task: Task, length: Length = IN_ITS_OWN_WORDS, **arguments: int) -> Policy:
     method, model = task.arm.method, task.model()
+    if method not in STEERED:
+        length = task.benchmark.length(model, length)
 
     def calls(plain: Batches) -> list[Batches]:
-        moves = plain._replace(length=task.benchmark.length(model, length))
+        moves = plain._replace(length=length)
         return [moves, moves.scoring(OPTION_TOKENS)] if method == "ask_if_unsure" else [moves]
 
-    turns = TURNS.get(method, FREELY)
+    turns = STEERED.get(method, FREELY)
     return Policy(model, arguments={"baseline": method, **arguments}, calls=calls, turns=turns)
 
 
