@@ -29,7 +29,6 @@ def compare():
         "task": "demo",
         "model": "the demo's",
         "peer": f"release {FIRST_RELEASE}",
-        "our_speedups": "",
         "peer_seconds": round(peer_seconds, 2),
         "our_seconds": round(our_seconds, 2),
         "ratio": round(peer_seconds / our_seconds, 2),

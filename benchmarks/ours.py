@@ -86,7 +86,7 @@ def _policy(work):
 
 
 def _source(work, **more):
-    return ModelSource(folder=work.model, device=work.device, speedups=work.speedups, **more)
+    return ModelSource(folder=work.model, device=work.device, **more)
 
 
 def _workspace(work):

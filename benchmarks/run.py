@@ -17,8 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whentoask.pipeline.execute import ENVIRONMENT
+from whentoask.pipeline.full_size import FORK_SAFE
 
-os.environ |= ENVIRONMENT | {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}  # for the peers too
+# For the peers too.
+os.environ |= ENVIRONMENT | FORK_SAFE | {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 
 import arithmetic
 import demo
@@ -31,11 +33,10 @@ from tasks import PRECISIONS, PREFIXES, TASKS, agreement, by_default, suits
 from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_random_model
 
 from whentoask.benchmarks.pacific.data import read_dialogues
-from whentoask.models import speedups
 from whentoask.models.products import use_fastest_products
 from whentoask.models.source import PRECISION
 
-KEY = ["task", "model", "peer", "our_speedups"]  # a GPU's rows have a model of their own
+KEY = ["task", "model", "peer"]  # a GPU's rows have a model of their own
 DIALOGUES_ON_A_GPU, PROFILED_DIALOGUES = 32, 4
 PROGRAMS = {"engine": ["llama-server", "llama-quantize"], "vllm": ["vllm"]}
 
@@ -64,7 +65,9 @@ def main():
             scratch = Path(temporary)
             model, adapter = given or scratch / options.shape, scratch / "adapter"
             if not given:
-                in_fresh_process(write_random_model, options.shape, texts_of(dialogues), model)
+                in_fresh_process(
+                    write_random_model, options.shape, texts_of(dialogues), model, options.device
+                )
             if PREFIXES.keys() & tasks:
                 in_fresh_process(write_adapter, model, adapter)
             for task in tasks:
@@ -113,9 +116,8 @@ def compare(task, work, best):
     """Yield a row for each peer. `best` keeps what has been found of the peers."""
     side, on_gpu = TASKS[task].ours, work.device == "cuda"
     peak = in_fresh_process(arithmetic.peak, work.device, work.precision)
-    ways = [replace(work, speedups=chosen) for chosen in [(), speedups.ALL][: 1 + on_gpu]]
-    measured = [in_fresh_process(measure, side, way) for way in ways]
-    print(f"Ours, {task}:", *(f"{mine.seconds:.1f} s" for mine in measured), flush=True)
+    mine = in_fresh_process(measure, side, work)
+    print(f"Ours, {task}: {mine.seconds:.1f} s", flush=True)
     few = replace(work, dialogues=work.dialogues[:PROFILED_DIALOGUES])
     profiled = not on_gpu and work.model.name not in SHAPES
     shares = in_fresh_process(arithmetic.where_time_goes, side, few) if profiled else {}
@@ -127,28 +129,26 @@ def compare(task, work, best):
             settings = best.get((task, peer.name)) or peer.settings(work)
             theirs, setting = fastest(peer, work, settings)
         best[task, peer.name], rollouts = [setting], theirs.result.pop("rollouts", None)
-        for way, mine in zip(ways, measured, strict=True):
-            checked = mine
-            if rollouts:
-                checked = in_fresh_process(measure, ours.grpo_replayed, way, rollouts)
-            yield {
-                "task": task,
-                "model": re.sub(r"^.*--|-[0-9a-f]{12}$", "", work.model.name),
-                "peer": peer.name,
-                "peer_setting": " ".join(f"{name} {value}" for name, value in setting.items()),
-                "our_speedups": " ".join(way.speedups),
-                "device": in_fresh_process(name_of, work.device),
-                "dialogues": len(work.dialogues),
-                "peer_seconds": round(theirs.seconds, 2),
-                "our_seconds": round(mine.seconds, 2),
-                "ratio": round(theirs.seconds / mine.seconds, 2),
-                "peak_gflops": round(peak / 1e9),
-                "our_share_of_peak": round(mine.operations / mine.seconds / peak, 2),
-                "peer_peak_mb": round(theirs.peak_mb),
-                "our_peak_mb": round(mine.peak_mb),
-                "agreement": agreement(peer, checked.result, theirs.result, work.device),
-                **{f"time_in_{kind}": round(share, 2) for kind, share in shares.items()},
-            }
+        checked = mine
+        if rollouts:
+            checked = in_fresh_process(measure, ours.grpo_replayed, work, rollouts)
+        yield {
+            "task": task,
+            "model": re.sub(r"^.*--|-[0-9a-f]{12}$", "", work.model.name),
+            "peer": peer.name,
+            "peer_setting": " ".join(f"{name} {value}" for name, value in setting.items()),
+            "device": in_fresh_process(name_of, work.device),
+            "dialogues": len(work.dialogues),
+            "peer_seconds": round(theirs.seconds, 2),
+            "our_seconds": round(mine.seconds, 2),
+            "ratio": round(theirs.seconds / mine.seconds, 2),
+            "peak_gflops": round(peak / 1e9),
+            "our_share_of_peak": round(mine.operations / mine.seconds / peak, 2),
+            "peer_peak_mb": round(theirs.peak_mb),
+            "our_peak_mb": round(mine.peak_mb),
+            "agreement": agreement(peer, checked.result, theirs.result, work.device),
+            **{f"time_in_{kind}": round(share, 2) for kind, share in shares.items()},
+        }
 
 
 def fastest(peer, work, settings):

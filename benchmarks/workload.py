@@ -62,7 +62,6 @@ class Workload:
     device: str
     precision: str
     setting: dict | None = None  # the peer's, of those that are searched
-    speedups: tuple = ()  # ours
 
     def demonstrations(self):
         return list(demonstrations(posed(self.dialogues)))
@@ -131,7 +130,7 @@ def texts_of(dialogues):
     ]
 
 
-def write_random_model(shape, texts, folder):
+def write_random_model(shape, texts, folder, device="cpu"):
     """Random weights, and a tokenizer learnt from the texts: nothing is downloaded."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
@@ -150,7 +149,9 @@ def write_random_model(shape, texts, folder):
     )
     wrapped.save_pretrained(folder)
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(SHAPES[shape], dtype=torch.bfloat16).save_pretrained(folder)
+    with torch.device(device):
+        network = AutoModelForCausalLM.from_config(SHAPES[shape], dtype=torch.bfloat16)
+    network.save_pretrained(folder)
 
 
 def write_adapter(model, folder):

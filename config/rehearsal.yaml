@@ -69,20 +69,20 @@ stand_ins:
 # With --full-size, every prompt is padded to the longest real one. The invented data is that above.
 full_size:
   caps:
-    # Enough to fill the key-value cache of a card of 24 GB.
+    # With the longest prompts of PACIFIC, SIMMC and τ-bench, these fill the cache of a 24 GB card.
     dialogues_per_batch: 8
-    episodes_per_batch: 6
-    questions_per_batch: 128
-    items_per_batch: 32
+    episodes_per_batch: 5
+    questions_per_batch: 64
+    items_per_batch: 16
     # A pass has a budget of its own, so these change its memory no more than the replies' caps do.
     groups_per_step: 1
     grpo_dialogues: 2
     later_episodes: 2
     later_items: 4
     episodes_per_depth: 1
-    episodes_per_round: 4
-    warm_episodes: 4
-    replayed: 4
+    episodes_per_round: 3
+    warm_episodes: 2
+    replayed: 3
     max_new_tokens: 8
     max_rewrite_tokens: 8
     max_answer_tokens: 8

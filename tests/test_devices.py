@@ -23,7 +23,7 @@ from whentoask.environments.reference_game.rules import Stakes, View
 from whentoask.methods.clarifiers import dapo
 from whentoask.methods.critics import archer, bace, chooser
 from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
-from whentoask.models import memory
+from whentoask.models import decoding, memory
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
 from whentoask.models.source import PRECISION, ModelSource
@@ -59,6 +59,7 @@ class Strays(TorchFunctionMode):
 
 @pytest.fixture(autouse=True)
 def like_a_gpu(monkeypatch):
+    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
     monkeypatch.setitem(PRECISION, "cpu", "bfloat16")
     monkeypatch.setattr("whentoask.models.loading.use_fastest_products", lambda: None)  # for CPUs
 

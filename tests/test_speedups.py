@@ -1,7 +1,7 @@
 """The paths for a GPU, each held equal to the plain one on a CPU."""
 
 import json
-import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,95 +9,60 @@ import torch
 from helpers.server import serving
 from helpers.tiny import conversations, write_adapter
 from peft import PeftModel
-from torch.nn.attention import flex_attention
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
-from whentoask.models import decoding, flex, fused_loss, speedups
+from whentoask.models import decoding, likelihood, memory
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.likelihood import score_pass
 from whentoask.models.loading import load_network
 from whentoask.models.local import LocalModel
-from whentoask.models.masked import Ancestry
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.models.tree import PrefixTree
 from whentoask.pipeline.cluster.servers import command_of
 from whentoask.pipeline.plan import Plan
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import Policy
 from whentoask.training.settings import RewardTraining
 
-pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
 CHATS = [chat for chat, _ in conversations()]
 
 
-@pytest.fixture(autouse=True)
-def plain_afterwards():
-    with speedups.only([]):
-        yield
-
-
 @pytest.mark.parametrize("architecture", ["gemma3_text", "granite"])
-@pytest.mark.parametrize("speedup", ["flex_attention", "fused_loss"])
-def test_scores_entropies_and_gradients_are_the_plain_ones(
-    tiny, monkeypatch, architecture, speedup
-):
-    # torch has no compiled backward pass for a CPU, but its reference has one.
-    monkeypatch.setattr(flex_attention, "_validate_device", lambda *_: None)
-    monkeypatch.setattr(fused_loss, "LOGITS_AT_ONCE", 512 * 7)
+def test_a_loss_that_is_taken_in_parts_is_the_plain_one(tiny, monkeypatch, architecture):
     chat_format = ChatFormat(tiny(architecture))
     replies = [chat_format.continuation(*pair, ends_turn=True) for pair in conversations()]
 
-    def results(*chosen):
-        network = load_network(ModelSource(folder=tiny(architecture), speedups=chosen), "full")
+    def results():
+        network = load_network(ModelSource(folder=tiny(architecture)), "full")
         network.config.final_logit_softcapping = 3.0 if architecture == "gemma3_text" else None
         logprobs, entropies = map(torch.cat, score_pass(network.train(), replies, 150, 0.7, True))
         (logprobs * torch.linspace(-1, 1, len(logprobs))).mean().backward()
         return logprobs, entropies, [parameter.grad for parameter in network.parameters()]
 
-    torch.testing.assert_close(results(speedup), results(), atol=2e-5, rtol=1e-3)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_kernel_skips_no_visible_key_and_leaves_no_hidden_one_unmasked(seed):
-    draw, sequences = random.Random(seed), [()]
-    for _ in range(12):
-        start = draw.choice(sequences)[: draw.randrange(900)]
-        sequences.append((*start, *draw.choices(range(99), k=draw.randrange(1, 400))))
-    tree, window = PrefixTree(sequences[1:]), draw.choice([None, None, 200])
-    nodes = sorted(draw.sample(range(len(tree)), 300)) if seed % 2 else list(range(len(tree)))
-    expected = np.zeros((len(tree), len(tree)), bool)
-    for path in tree.paths:
-        for depth, node in enumerate(path):
-            expected[node, path[: depth + 1][-(window or 0) :]] = True
-
-    mask = flex.block_mask(Ancestry.of(tree, torch.device("cpu")), torch.tensor(nodes), window)
-
-    def tiles(counts, indices):
-        chosen = torch.arange(indices.shape[3]) < counts[0, 0, :, None]
-        dense = torch.zeros_like(chosen).scatter(1, indices[0, 0].long(), chosen).numpy()
-        return np.kron(dense, np.ones((flex.TILE, flex.TILE), bool))[: len(nodes), : len(tree)]
-
-    inside = mask.mask_mod(0, 0, torch.arange(len(nodes))[:, None], torch.arange(len(tree))).numpy()
-    read = tiles(mask.kv_num_blocks, mask.kv_indices) & inside
-    assert ((read | tiles(mask.full_kv_num_blocks, mask.full_kv_indices)) == expected[nodes]).all()
-    assert mask.sparsity() > 20
+    plain = results()
+    monkeypatch.setattr(memory, "LOGIT_BYTES", 512 * 7 * memory.BYTES_PER_LEARNT_LOGIT)
+    with mock.patch.object(likelihood, "fused_scores", wraps=likelihood.fused_scores) as fused:
+        torch.testing.assert_close(results(), plain, atol=2e-5, rtol=1e-3)
+    assert fused.called
 
 
 @pytest.mark.parametrize("temperature", [0, 0.8])
-@pytest.mark.parametrize("chosen", [["unsynced_decoding"], speedups.ALL])
-def test_replies_are_the_plain_ones_and_the_next_call_builds_on_them(tiny, chosen, temperature):
-    def replies(chosen):
-        model = LocalModel.load(ModelSource(folder=tiny("qwen2"), speedups=chosen))
+def test_replies_in_fixed_shapes_are_the_plain_ones_and_the_next_call_builds_on_them(
+    tiny, monkeypatch, temperature
+):
+    def replies():
+        model = LocalModel.load(ModelSource(folder=tiny("qwen2")))
         model.format.stops |= set(range(300, 380))  # so that replies end at different steps
         prompts = [model.format.prompt(chat) for chat in CHATS]
         first = model.generate_tokens(prompts, Sampling(8, temperature))
         longer = [(*prompt, *said.tokens, 9) for prompt, said in zip(prompts, first, strict=True)]
         return first + model.generate_tokens(longer, Sampling(3, temperature))
 
-    for fast, plain in zip(replies(chosen), replies([]), strict=True):
+    expected = replies()
+    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
+    for fast, plain in zip(replies(), expected, strict=True):
         assert fast.tokens == plain.tokens
         assert fast.logprobs == pytest.approx(plain.logprobs, abs=1e-4)
 
@@ -115,22 +80,24 @@ class Transfers(TorchFunctionMode):
         return function(*arguments, **options or {})
 
 
-def test_a_longer_reply_makes_the_host_wait_no_more_often(tiny):
-    def waits(tokens, *chosen):
-        model = LocalModel.load(ModelSource(folder=tiny(), speedups=chosen))
+def test_the_host_waits_only_between_steps_so_that_a_step_can_be_a_graph(tiny, monkeypatch):
+    def waits(tokens):
+        model = LocalModel.load(ModelSource(folder=tiny()))
         model.format.stops = {-1}
         with Transfers() as transfers:
             model.generate(CHATS, Sampling(tokens, temperature=1))
         return transfers.count
 
-    assert waits(12, "unsynced_decoding") == waits(2, "unsynced_decoding")
-    assert waits(12) > waits(2) + 10
+    assert waits(12) > waits(2) + 20
+    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
+    assert waits(12) == waits(2) + 10  # to learn whether every reply has ended
 
 
 def test_decoding_stops_once_every_reply_has(tiny, monkeypatch):
-    model = LocalModel.load(ModelSource(folder=tiny(), speedups=["unsynced_decoding"]))
+    model = LocalModel.load(ModelSource(folder=tiny()))
     model.format.stops = set(range(512))
-    monkeypatch.setattr(decoding, "run_on_device", None)
+    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
+    monkeypatch.setattr(decoding, "run_on_device", mock.Mock(side_effect=AssertionError))
     assert {len(reply.logprobs) for reply in model.generate(CHATS, Sampling(50))} == {1}
 
 
@@ -212,7 +179,6 @@ def test_only_jobs_that_generate_start_vllm_and_their_keys_say_so(tmp_path):
     assert all((job.key in plain) != bool(job.servers) for job in jobs if job.models)
     ((name, server),) = next(job.servers for job in jobs if job.servers).items()
     assert "--enable-lora" in command_of(server, name, 8000, 1)
-    assert not any(job.key in plain for job in planned(speedups=["fused_loss"]) if job.models)
     full = {key: {"tuning": "full"} for key in ("sft", "dpo", "grpo")}
     with pytest.raises(UserError, match="grpo needs `tuning: lora`"):
         planned(models=models, studies={"pacific": full})

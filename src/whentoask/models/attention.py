@@ -5,7 +5,7 @@ attention mixes tokens, so only attention is replaced, through transformers' own
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,6 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from whentoask.models import speedups
-from whentoask.models.flex import FlexAttention
 from whentoask.models.masked import QUERIES_PER_BLOCK, Ancestry, Block, MaskedAttention, plan_blocks
 from whentoask.models.tree import Nodes, PrefixTree
 
@@ -99,9 +97,7 @@ class _TreeAttention:
         self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], memory: Memory | None
     ) -> None:
         self.nodes, self.memory, self.tree_size = nodes, memory, len(ancestry.ends)
-        self.kernel: Callable[..., Tensor] = MaskedAttention(ancestry, nodes, blocks)
-        if "flex_attention" in speedups.enabled:
-            self.kernel = FlexAttention(ancestry, nodes)
+        self.kernel = MaskedAttention(ancestry, nodes, blocks)
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any

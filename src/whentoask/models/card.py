@@ -1,9 +1,11 @@
-"""The GPU of this process: how large it is, and how much of it the process's models hold."""
+"""The GPU of this process: how large it is, how much of it is held, and its graphs."""
 
 import os
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import torch
+from torch import Tensor
 
 from whentoask.core.errors import UserError
 from whentoask.models.memory import CARD_LIMIT, CONTEXT_BYTES, Room
@@ -36,6 +38,22 @@ def hold(owner: object, size: float) -> None:
 def room(device: str) -> Room | None:
     """Return what is left for caches and activations, or None on a CPU."""
     return None if device == "cpu" else Room.on(size(), sum(_held.values()))
+
+
+def as_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Record the work's kernels, and return a function that launches them all at once.
+
+    Each launch reads the same input tensors, and overwrites the result of the last.
+    """
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        result = work()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
 
 
 def _real_size() -> int:

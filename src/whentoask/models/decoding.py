@@ -2,7 +2,8 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whentoask.models import speedups, work
+from whentoask.models import card, work
 from whentoask.models.attention import run_on_device
 from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Sampling
 from whentoask.models.masked import QUERIES_PER_BLOCK, Ancestry, plan_blocks
 from whentoask.models.tree import Nodes, Tokens
+
+# A CPU lacks arithmetic, so there a finished reply leaves its batch. A GPU waits for its host.
+IN_FIXED_SHAPES = {"cuda"}
 
 
 class Generated(NamedTuple):
@@ -48,8 +52,8 @@ def decode(
     slots = np.stack([path[-sampling.max_new_tokens :] for path in encoded.tree.paths])
     # A step has one query for each branch, so a block of the usual size would span many families.
     step_block = QUERIES_PER_BLOCK[encoded.network.device.type] // 16
-    if "unsynced_decoding" in speedups.enabled:
-        return _decode_unsynced(encoded, slots, step_block, noise, sampling, stops)
+    if encoded.network.device.type in IN_FIXED_SHAPES:
+        return _decode_in_fixed_shapes(encoded, slots, step_block, noise, sampling, stops)
     replies, live = [Generated([], []) for _ in slots], np.arange(len(slots))
     for step in range(sampling.max_new_tokens):
         logits = encoded.logits(slots[live, step], step_block if step else None).float()
@@ -68,7 +72,7 @@ def decode(
     return replies
 
 
-def _decode_unsynced(
+def _decode_in_fixed_shapes(
     encoded: EncodedTree,
     slots: Nodes,
     step_block: int,
@@ -76,9 +80,9 @@ def _decode_unsynced(
     sampling: Sampling,
     stops: Collection[int],
 ) -> list[Generated]:
-    """Decode with no wait for the device, so that the host launches one step during the last.
+    """Decode so that every step has the same shapes, and a GPU can replay it as one graph.
 
-    The price is that a finished reply stays in the batch, since the host does not know of it.
+    The price is that a finished reply stays in the batch.
     """
     tree, network, device = encoded.tree, encoded.network, encoded.network.device
     order = np.argsort(slots[:, -1], kind="stable")  # as the nodes of each step must be
@@ -92,17 +96,26 @@ def _decode_unsynced(
     nodes, marks, stop_tokens = (
         torch.as_tensor(np.array(values), device=device) for values in (slots.T, noise.T, [*stops])
     )
-    ended, all_ended = torch.zeros(len(slots), dtype=torch.bool, device=device), _Flag(device)
+    ended = torch.zeros(len(slots), dtype=torch.bool, device=device)
+    at, fed = (
+        nodes[0].clone(),
+        nodes[0].clone(),
+    )  # each step's inputs, always in one place
+    take_step: Callable[[], Tensor] = partial(
+        run_on_device, network, ancestry, at, fed, blocks, encoded.memory
+    )
     tokens, logprobs = [], []
     for step in range(sampling.max_new_tokens):
         tokens.append(choose(logits, marks[step], sampling.temperature))
         logprobs.append(_logprobs(logits, tokens[-1]))
         ended |= (tokens[-1][:, None] == stop_tokens).any(1)
-        if step + 1 == sampling.max_new_tokens or all_ended.has_been_raised(ended.all()):
+        if step + 1 == sampling.max_new_tokens or ended.all():
             break
-        logits = run_on_device(
-            network, ancestry, nodes[step + 1], tokens[-1], blocks, encoded.memory
-        ).float()
+        at.copy_(nodes[step + 1])
+        fed.copy_(tokens[-1])
+        if step == 0 and device.type == "cuda":
+            take_step = card.as_graph(take_step)
+        logits = take_step().float()
 
     drawn, scores = torch.stack(tokens, 1).tolist(), torch.stack(logprobs, 1).tolist()
     tree.tokens[slots[:, 1 : len(tokens)]] = np.array(drawn)[:, :-1]
@@ -111,17 +124,6 @@ def _decode_unsynced(
     work.count_pass(len(slots) * (len(tokens) - 1))
     work.count_decoding(len(tokens), sum(len(reply.tokens) for reply in replies))
     return replies
-
-
-class _Flag:
-    """A truth value that reaches the host when the device gets to it, with no wait."""
-
-    def __init__(self, device: torch.device) -> None:
-        self.on_host = torch.zeros((), dtype=torch.bool, pin_memory=device.type == "cuda")
-
-    def has_been_raised(self, value: Tensor) -> bool:
-        self.on_host.copy_(value, non_blocking=True)
-        return bool(self.on_host.numpy())  # perhaps as it was some steps ago
 
 
 def until_stop(tokens: list[int], logprobs: list[float], stops: Collection[int]) -> Generated:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from transformers import GradientCheckpointingLayer, PreTrainedModel
 
-from whentoask.models import speedups, stock, work
+from whentoask.models import stock, work
 from whentoask.models.attention import run_nodes, shares_prefixes
 from whentoask.models.chat import Continuation
 from whentoask.models.fused_loss import fused_scores, has_too_many_logits
@@ -55,7 +55,7 @@ def score_pass(
         work.count_pass(len(tree), torch.is_grad_enabled())
         forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
-            if "fused_loss" in speedups.enabled or has_too_many_logits(network, len(targets)):
+            if has_too_many_logits(network, len(targets)):
                 chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)
                 fused = fused_scores(network, forward, chosen[0], chosen[1], temperature)
                 return TokenScores(fused[0].split(lengths), fused[1].split(lengths) * with_entropy)

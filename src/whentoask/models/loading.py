@@ -13,7 +13,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
 from whentoask.core.errors import UserError, install
-from whentoask.models import card, speedups
+from whentoask.models import card
 from whentoask.models.architecture import Architecture
 from whentoask.models.attention import enable_sharing
 from whentoask.models.eight_bits import to_eight_bits
@@ -51,7 +51,6 @@ def load_network(
     if tuning:  # small updates vanish in bfloat16, so fully tuned weights stay wide
         precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
     prepare_device(source.device, quantised=precision == "nf4")
-    speedups.choose(source.speedups)
     if source.device == "cpu":
         check_processor(precision)
 

@@ -10,7 +10,6 @@ from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics, Workspace
-from whentoask.models import speedups
 from whentoask.models.attention import enable_sharing
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.interface import Sampling, say
@@ -35,11 +34,10 @@ def check(workspace: Workspace, model: ModelSource) -> Statistics:
     precisions = ["float32", "bfloat16"] + ["qlora"] * bool(
         importlib.util.find_spec("bitsandbytes")
     )
-    with speedups.only(model.speedups):
-        errors = {precision: _error(model, format_of(model), precision) for precision in precisions}
-    remedy = "Give the model's entry `share_prefixes: false`"
-    if model.speedups or model.sampler:
-        remedy = "Leave out `speedups` and `vllm`"
+    errors = {precision: _error(model, format_of(model), precision) for precision in precisions}
+    remedy = (
+        "Leave out `vllm`" if model.sampler else "Give the model's entry `share_prefixes: false`"
+    )
     for precision, error in errors.items():
         if not error <= TOLERANCES[precision]:
             raise UserError(

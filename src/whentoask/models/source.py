@@ -9,7 +9,6 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
 from whentoask.core.schema import Settings
-from whentoask.models.speedups import Speedup
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["float32", "bfloat16", "int8", "nf4"]
@@ -72,7 +71,6 @@ class ModelSource(Settings):
     tokens_per_pass: PositiveInt | None = None
     decoding: int = 1  # a version, which only keys read
     padded_to: PositiveInt | None = None  # tokens of every prompt, in a full-size rehearsal
-    speedups: tuple[Speedup, ...] = ()
     wrapper: str | None = None  # a prompting method of the user's, which stands before the model
     sampler: Endpoint | None = None  # a vLLM server that generates for this local model
     endpoint: Endpoint | None = None

@@ -23,7 +23,7 @@ from whentoask.pipeline.plan import Plan
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import behind
-from whentoask.planning.rehearsal import Rehearsal
+from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 
 # Or a library that asks at its import whether there is a GPU would leave the forks without one.
 FORK_SAFE = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
@@ -67,7 +67,7 @@ def run(plan: Plan, jobs: list[Job]) -> None:
     for job in jobs:
         if all(path.exists() for path in job.needs):
             needs = estimates.of(job)
-            for role, source in job.models.items():
+            for role, source in job.models.items() if job.step != NUMERICS else ():
                 source["padded_to"] = estimates.longest_prompt(job, role)
             if not _in_a_process(_rehearse, job, needs):
                 attempts.note(job.log, KILLED)

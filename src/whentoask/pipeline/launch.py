@@ -26,7 +26,7 @@ from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.readiness import fetch, obstacles, try_models
+from whentoask.pipeline.readiness import check_access, fetch, obstacles, try_models
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.targets import NAMED_TRAINERS
 from whentoask.planning.jobs import Job
@@ -175,6 +175,7 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
     # The machine is tried before any download, and vLLM before any model is fetched for it.
     _try_machine(plan, jobs, profile)
     if vllm := [download for download in downloads if isinstance(download, ServingEnvironment)]:
+        check_access(downloads)
         fetch(plan, vllm)
         _try_machine(plan, jobs, profile)
     if others := [download for download in downloads if download not in vllm]:

@@ -35,16 +35,21 @@ def can_run_models() -> bool:
     return all(map(_is_installed, MODEL_PACKAGES))
 
 
+def check_access(downloads: Sequence[Download]) -> None:
+    """Name every model that is gated or missing, before anything large is fetched."""
+    refusals = []
+    for model in (download for download in downloads if isinstance(download, ModelDownload)):
+        try:
+            model.check_access()
+        except UserError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise UserError("\n".join(refusals))
+
+
 def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
     with logging_to(plan.results / "logs" / "fetch.log"):
-        refusals = []
-        for model in (download for download in downloads if isinstance(download, ModelDownload)):
-            try:
-                model.check_access()
-            except UserError as error:
-                refusals.append(str(error))
-        if refusals:
-            raise UserError("\n".join(refusals))
+        check_access(downloads)
         if can_run_models():
             _try_small_files(plan, downloads)
         for download in downloads:

@@ -18,11 +18,10 @@ from pydantic import (
 
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
-from whentoask.core.schema import Settings, each_once
+from whentoask.core.schema import Settings
 from whentoask.core.yaml_files import read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint, Precision
-from whentoask.models.speedups import Speedup
 
 SCALES = ("demo", "laptop", "gpu", "paper")
 
@@ -175,7 +174,6 @@ class ModelEntry(Weights):
 class Config(Settings):
     device: Device
     tokens_per_pass: PositiveInt | None = None
-    speedups: Annotated[list[Speedup], each_once("speedup")] = Field(default_factory=list)
     seeds: list[NonNegativeInt] = Field(min_length=1)
     plugins: list[Path] = Field(default_factory=list)
     models: dict[str, ModelEntry]

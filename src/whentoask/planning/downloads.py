@@ -12,7 +12,7 @@ from whentoask.core import backoff
 from whentoask.core.backoff import TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic
-from whentoask.core.layout import CONFIG, RESOURCES
+from whentoask.core.layout import CONFIG, PINNED
 from whentoask.core.progress import console
 from whentoask.planning.config import DataFile
 
@@ -69,7 +69,7 @@ class DataDownload:
     @property
     def done(self) -> Path:
         # Under its checksum, so that a changed pin can never find the old file.
-        return RESOURCES / "data" / self.file.checksum[-12:] / Path(self.name).name
+        return PINNED / self.file.checksum[-12:] / Path(self.name).name
 
     @property
     def gigabytes(self) -> float:

@@ -119,10 +119,6 @@ class Planner:
             responses = response_folder(self.scale, self.rehearsal)
             return source | {"endpoint": endpoint, "response_cache": Given(str(responses))}
         tunings = [job.values["settings"].get("tuning") for job in tuned]
-        if self.config.speedups and not stand_in:
-            if self.config.device == "cpu" and "flex_attention" in self.config.speedups:
-                raise UserError("speedups: `flex_attention` needs `device: cuda`.")
-            source["speedups"] = sorted(self.config.speedups)
         if entry.vllm and not stand_in:
             whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
             folder, weights = source["folder"], [source["folder"], *whole][-1]
@@ -152,7 +148,6 @@ class Planner:
                 f"studies.{self.study}: {name} would be shown images. If it can see them, give its "
                 "entry `vision: {}`."
             )
-        source.pop("speedups", None)  # which are of prefix sharing
         source["vision"] = vision
         cache = self.cache("images", 1, model=source)
         return source | {"image_cache": cache}
