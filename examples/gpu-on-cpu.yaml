@@ -31,6 +31,7 @@ studies:
       train: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 20}
     episodes_per_depth: 4
     later_episodes: 4
+    archer: {episodes_per_round: 4, replayed: 4} # it draws with replacement, so its data is cut here
 
   apa:
     models: [SmolLM2-135M]
@@ -67,3 +68,4 @@ studies:
         files: {train: abgcoqa/coqa_abg_val.json, test: abgcoqa/coqa_abg_test.json}
     most_items: {train: 16, test: 6}
     later_items: 4
+    archer: {episodes_per_round: 4, replayed: 4}
