@@ -147,7 +147,8 @@ departures:
     scales: [paper]
     text: >-
       The paper searches over learning rates and epochs without naming the winners. We take the
-      values in its code. Adapters are tested on the 4-bit model, not merged into a 16-bit one.
+      values in its code. Adapters are tested on the model in bfloat16, as the baselines are, where the
+      paper merges them into one in float16.
   held_out:
     kind: departure
     text: >-
