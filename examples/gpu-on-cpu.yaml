@@ -67,5 +67,5 @@ studies:
       abgcoqa:
         files: {train: abgcoqa/coqa_abg_val.json, test: abgcoqa/coqa_abg_test.json}
     most_items: {train: 16, test: 6}
-    later_items: 4
+    later_items: 5 # DPO needs an unclear instruction, and IGLU's first is its fifth
     archer: {episodes_per_round: 4, replayed: 4}

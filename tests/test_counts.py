@@ -174,7 +174,7 @@ def test_the_gpu_scale_on_a_cpu_changes_only_models_and_data():
     roles = {"models", "user", "judge", "generator", "strict_user", "agents"}
     data = {"file", "dialogues", "scenes", "questions", "games", "rounds", "subset", "retail"}
     data |= {"airline", "train", "test", "held_out", "grpo_dialogues", "episodes_per_depth"}
-    data |= {"later_episodes", "later_items"}
+    data |= {"later_episodes", "later_items", "episodes_per_round", "replayed"}
     assert set(leaves(read_yaml(example)["studies"])) <= roles | data
 
     def steps(plan):
