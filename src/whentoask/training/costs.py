@@ -3,7 +3,7 @@
 Trainers and the plan both go by these figures, so nothing here imports torch.
 """
 
-from whentoask.training.settings import Adapter, Training
+from whentoask.training.settings import Adapter, PreferenceTraining, RewardTraining
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_TIME_SPENT_SAVING = 0.05
@@ -19,7 +19,7 @@ def state_bytes(trained: float, settings: Adapter, shards: int = 1) -> float:
     own = trained * (4 + 4 + _moment_bytes(settings)) / shards  # with the gradient, in float32
     if settings.tuning == "full":  # in bfloat16, for the pass
         own += 2 * trained if shards == 1 else GATHERED_BYTES * trained
-    has_reference = isinstance(settings, Training) and getattr(settings, "beta", 0)
+    has_reference = isinstance(settings, PreferenceTraining | RewardTraining) and settings.beta > 0
     return own + (4 * trained if has_reference else 0)
 
 
