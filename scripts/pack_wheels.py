@@ -41,19 +41,20 @@ def main():
         parser.error(f"{options.to} exists already.")
     with tempfile.TemporaryDirectory() as temporary:
         for part, roots in PARTS.items():
-            megabytes = pack(with_requirements(roots.split()), Path(temporary, part), options.python)
+            names = with_requirements(roots.split(), without=COMPANIONS.split())
+            megabytes = pack(names, Path(temporary, part), options.python)
             print(f"{options.to / part}: {megabytes:.0f} MB")
             if megabytes >= MOST_MB:
                 sys.exit(f"That is over {MOST_MB} MB. Split the part in {__file__}.")
         shutil.copytree(temporary, options.to)
 
 
-def with_requirements(roots):
-    """Return these packages and all that they require, but for torch's companions."""
+def with_requirements(roots, without):
+    """Return these packages and all that they require, but for those to go `without`."""
     found, waiting = set(), list(roots)
     while waiting:
         name = canonicalize_name(waiting.pop())
-        if name not in found and name not in COMPANIONS.split():
+        if name not in found and name not in without:
             found.add(name)
             needed = map(Requirement, requires(name) or ())
             waiting += [need.name for need in needed if not need.marker or need.marker.evaluate()]

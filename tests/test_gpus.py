@@ -197,6 +197,7 @@ def test_a_machine_that_cannot_finish_is_refused_before_any_model_is_fetched(
     trainers = write_torch(tmp_path / "trainers", "12.6", fails=False)
     monkeypatch.setenv("PYTHONPATH", str(trainers), prepend=os.pathsep)
     monkeypatch.setattr(launch, "fetch", fetch)
+    monkeypatch.setattr(launch, "check_access", lambda _: None)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "site.yaml").write_text("gpu_memory_gb: 80")
     with pytest.raises(UserError, match=f"(?s){message}"):

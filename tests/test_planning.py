@@ -128,7 +128,7 @@ def test_only_jobs_that_need_a_gpu_ask_for_one(on_site):
 @pytest.mark.parametrize(
     ("study", "message"),
     [
-        ("pacific", "would put 128 GB on a card of 80"),
+        ("pacific", "would put 144 GB on a card of 80"),
         ("infogain", "needs 2 GPUs with its servers"),
     ],
 )

@@ -1,11 +1,18 @@
 """A rehearsal has one short job of every kind, and its figures reach the plan."""
 
 import json
+import os
 import re
+import runpy
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pytest
 from helpers.latex import text_of
 from helpers.project import Project
+from packaging.utils import canonicalize_name
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROJECT
@@ -13,6 +20,7 @@ from whentoask.models import numerics
 from whentoask.models.checks import faults
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
+from whentoask.pipeline import full_size
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.config import SCALES, load_config
 from whentoask.planning.rehearsal import Rehearsal, keep_longest
@@ -39,7 +47,7 @@ def test_it_has_every_kind_of_job_in_a_folder_of_its_own(scale, rehearsal):
     assert kinds(short) == kinds(real)
     assert not any(job.folder.is_relative_to(real.results) for job in short.jobs.values())
     assert len({job.scratch for job in short.jobs.values()}) == len(short.jobs)
-    if rehearsal is Rehearsal.STAND_INS:
+    if rehearsal.stands_in:
         assert all(isinstance(download, StandIn) for download in short.downloads.values())
     if scale == "paper":
         assert len(short.jobs) < len(real.jobs) / 5
@@ -109,3 +117,63 @@ def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
     assert not (project.results / "runs").exists()
     assert "a rehearsal" not in before
     assert "a rehearsal, which measured 1 of the kinds" in project.call("whentoask", "plan")
+
+
+@pytest.mark.parametrize("scale", ["gpu", "paper"])
+@pytest.mark.slow
+def test_at_full_size_it_has_every_kind_of_job_once_and_no_more_than_the_scales_card(
+    scale, monkeypatch
+):
+    monkeypatch.setattr("whentoask.pipeline.plan.cards_here", lambda: [140] * 4)
+    plan = Plan(scale, rehearsal=Rehearsal.FULL_SIZE)
+    assert plan.site.gpu_memory_gb == {"gpu": 24, "paper": 80}[scale]
+    jobs, left_out = full_size.one_of_each_kind(plan)
+    assert {job.kind for job in jobs if job.models} == {
+        job.kind for job in plan.jobs.values() if job.models
+    }
+    assert not left_out
+
+
+def test_at_full_size_a_job_that_needs_more_cards_is_left_out_with_what_follows_it(monkeypatch):
+    monkeypatch.setattr("whentoask.pipeline.plan.cards_here", lambda: [80])
+    plan = Plan("paper", ["pacific"], rehearsal=Rehearsal.FULL_SIZE)
+    jobs, left_out = full_size.one_of_each_kind(plan)
+    assert {job.step.name for job in left_out} == {"train.sft"}
+    assert not any(source.get("tuned") for job in jobs for source in job.models.values())
+    assert any(job.step.name == "predict.questions" for job in jobs)
+
+
+@pytest.mark.slow
+def test_at_full_size_it_needs_only_the_packed_wheels_and_pads_to_the_longest_prompt(tmp_path):
+    """Of the packages that are installed, it hides all that the other machine would lack."""
+    script = runpy.run_path(str(PROJECT / "scripts/pack_wheels.py"))
+    roots = [*script["PARTS"]["jobs"].split(), *script["COMPANIONS"].split()]
+    there = script["with_requirements"](roots, without=()) | {"whentoask"}
+    hidden = [
+        module
+        for module, names in packages_distributions().items()
+        if not there & set(map(canonicalize_name, names)) and module.isidentifier()
+    ]
+    assert {"snakemake", "typst", "papermill", "bitsandbytes"} <= set(hidden)
+    Path("sitecustomize.py").write_text(f"import sys; sys.modules |= dict.fromkeys({hidden})")
+    shape = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "head_dim": 8}
+    shape |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": 4000}
+    config = {"device": "cpu", "models": {"Qwen3-4B-Base": {"architecture": shape}}}
+    config["studies"] = {"apa": {"methods": ["direct", "full_set"], "ablations": None}}
+    Path("small.yaml").write_text(json.dumps(config))
+    command = "rehearse apa --scale gpu --stand-ins --full-size --config small.yaml"
+    ended = subprocess.run(
+        [sys.executable, "-m", "whentoask", *command.split()],
+        env=os.environ | {"PYTHONPATH": str(tmp_path), "COLUMNS": "200"},
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert re.search(r"passed .* train.sft, by lora, Qwen3-4B-Base", ended.stdout)
+    manifests = Path("results/gpu-rehearsal/runs/predict/apa").glob("direct*/manifest.json")
+    counts = json.loads(next(manifests).read_text())["statistics"]
+    assert counts["tokens_encoded"] > 350 * counts["questions"]
+    (weights,) = (
+        path for path in Path("resources").rglob("config.json") if "4000" in path.read_text()
+    )
+    assert json.loads(weights.read_text())["hidden_size"] == 32

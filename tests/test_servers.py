@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+from itertools import chain
 from types import SimpleNamespace
 
 import psutil
@@ -15,10 +16,16 @@ from helpers.project import Project, wait_for
 from whentoask.core.errors import UserError
 from whentoask.core.layout import CONFIG
 from whentoask.pipeline.cluster import servers
-from whentoask.pipeline.cluster.batches import shares_of_a_start
+from whentoask.pipeline.cluster.batches import in_batches
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.requests import batches_of, request_for, seconds_as_guest
+from whentoask.pipeline.cluster.requests import (
+    batches_of,
+    request_for,
+    seconds_as_guest,
+    seconds_in_a_run,
+)
 from whentoask.pipeline.cluster.servers import command_of
+from whentoask.pipeline.cluster.timing import SECONDS_TO_START
 from whentoask.pipeline.plan import Plan
 
 SERVE = [sys.executable, "-m", "transformers.cli.transformers", "serve", "{folder}"]
@@ -116,9 +123,14 @@ def test_a_slow_start_is_tried_again_with_more_time(tmp_path, monkeypatch):
 def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tmp_path):
     estimates = Estimates(Plan("paper", ["pacific"], site_file=CONFIG / "site.yaml"))
     jobs, batches = list(estimates.plan.jobs.values()), batches_of(estimates)
-    shares = shares_of_a_start(jobs, lambda job: seconds_as_guest(job, estimates))
-    assert sum(shares.values()) == pytest.approx(len(set(batches.values())))
-    assert sum(shares.values()) < len(shares) / 5
+    starts, served = len(set(batches.values())), [job for job in jobs if job.servers]
+    assert starts < len(served) / 5
+    starting = sum(
+        seconds_in_a_run(job, estimates) - seconds_as_guest(job, estimates) for job in served
+    )
+    assert starting == pytest.approx(
+        starts * (SECONDS_TO_START["server"] - SECONDS_TO_START["cuda"])
+    )
     for host, batch in batches.items():
         asked = request_for(host, estimates)
         assert 60 * asked["runtime"] > sum(seconds_as_guest(job, estimates) for job in batch)
@@ -133,8 +145,7 @@ def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tm
     (tmp_path / "mine.yaml").write_text(json.dumps({"models": models}))
     jobs = list(Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values())
     sampling = [job for job in jobs if any("sampler" in role for role in job.models.values())]
-    shares = shares_of_a_start(jobs, lambda job: 1)
-    assert {shares[job] for job in sampling} == {1}
+    assert sampling and not set(sampling) & set(chain(*in_batches(jobs, lambda job: 1)))
 
 
 @pytest.mark.parametrize("address", [None, "http://127.0.0.1:1/v1"])

@@ -1,11 +1,13 @@
 """`whentoask plan`: what would run and why, what it would cost, and what stands in its way."""
 
+import heapq
 from collections.abc import Sequence
 
 from whentoask.cli.reasons import Reasons
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.cluster import timing
 from whentoask.pipeline.cluster.needs import ASSUMED_PARAMETERS, Estimates, Needs, Traffic
+from whentoask.pipeline.cluster.requests import seconds_in_a_run
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.power import detectable_effects
 from whentoask.pipeline.readiness import obstacles
@@ -44,8 +46,8 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
     each = [estimates.of(job) for job in jobs]
     fetched = sum(download.gigabytes for download in downloads)
     say(
-        f"Downloads take {fetched:,.1f} GB more, and a running "
-        f"job's checkpoints up to {max(needs.checkpoints_gb for needs in each):,.1f} GB."
+        f"Downloads take {fetched:,.1f} GB more. Checkpoints take up to "
+        f"{checkpoints_gb(estimates, jobs):,.1f} GB at once, and go when their jobs end."
     )
     _print_calls(each)
     say(f"\nThe estimate rests on {listed(_grounds(estimates))}.")
@@ -95,12 +97,12 @@ def work(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
 
 
 def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
-    each = [(estimates.of(job), estimates.seconds(job) / 3600) for job in jobs]
+    each = [(estimates.of(job), seconds_in_a_run(job, estimates) / 3600) for job in jobs]
     found = {"Jobs": str(len(jobs))}
     if estimates.device == "cuda":
         found["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
         found["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
-        found["Weights and cache, GB"] = _rough(max(needs.card_gb for needs, _ in each))
+        found["Peak on a card, GB"] = _rough(max(needs.card_gb for needs, _ in each))
     else:
         found["Core-hours"] = _rough(sum(hours for _, hours in each))
     return found | {
@@ -108,6 +110,13 @@ def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
         "Memory, GB": _rough(max(needs.memory_gb for needs, _ in each)),
         "Disk, GB": _rough(sum(needs.disk_gb for needs, _ in each)),
     }
+
+
+def checkpoints_gb(estimates: Estimates, jobs: Sequence[Job]) -> float:
+    """Return the most that the checkpoints of the jobs that run side by side can take."""
+    site = estimates.site
+    at_once = site.jobs_at_once if estimates.plan.site_file else site.gpus_per_node
+    return sum(heapq.nlargest(at_once, (estimates.of(job).checkpoints_gb for job in jobs)))
 
 
 def _grounds(estimates: Estimates) -> list[str]:

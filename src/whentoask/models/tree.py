@@ -82,12 +82,12 @@ def split_into_passes(
     return passes
 
 
-def longest_pass(longest_sequence: int, budget: int) -> int:
+def longest_pass(longest_sequence: float, budget: int) -> float:
     """Return the most nodes that `split_into_passes` puts into a pass."""
     return max(budget, longest_sequence + _overrun(longest_sequence))
 
 
-def _overrun(prefix: int) -> int:
+def _overrun(prefix: float) -> float:
     return min(2 * prefix, MOST_OVERRUN)
 
 

@@ -162,6 +162,8 @@ class Task:
         model, seed = self.model(start), self.arm.seed
         if isinstance(settings := arguments.get("settings"), Training):
             model.pop("precision", None)  # which is of inference, so a change retrains nothing
+            if not isinstance(settings, RewardTraining):
+                model.pop("decoding", None)  # since SFT and DPO write nothing
         if not isinstance(settings, RewardTraining):  # only GRPO's rollouts are worth a server
             model.pop("sampler", None)
         elif "sampler" in model and settings.tuning != "lora":

@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from whentoask.models.interface import Chat, say
+from whentoask.models.tree import longest_pass
 
 CHARACTERS_PER_TOKEN = 4
 TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's
@@ -113,7 +114,7 @@ class Batches(NamedTuple):
     def _parts(self, cache_tokens: float) -> int:
         """Follow `split_into_passes`, in which each reply takes the room of its cap."""
         size = self._live * self.tokens + self.groups * self.replies * self.share * self.cap
-        room = _room(cache_tokens, self.shared)
+        room = max(cache_tokens - self.shared, 1)
         if size <= room:
             return 1
         group = size / self._live  # which moves to the next part whole
@@ -123,12 +124,7 @@ class Batches(NamedTuple):
 
 def in_passes(prefix: float, branches: float) -> float:
     """The tokens that training encodes for branches of one prefix, which each pass reads again."""
-    return branches + prefix * max(branches / _room(TOKENS_PER_PASS, prefix), 1)
-
-
-def _room(budget: float, prefix: float) -> float:
-    """A pass overruns its budget until its prefix is a third of it."""
-    return max(budget - prefix, 2 * prefix)
+    return branches + prefix * max(branches / (longest_pass(prefix, TOKENS_PER_PASS) - prefix), 1)
 
 
 class Usage(NamedTuple):

@@ -31,15 +31,6 @@ def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[
     return [batch for group in alike.values() for batch in _cut(group, seconds_of)]
 
 
-def shares_of_a_start(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> dict[Job, float]:
-    """Return the part of a start that falls to each job with servers. The sum is the starts.
-
-    A batch starts more than once if some of its jobs become ready only after the others have run.
-    """
-    shares = {job: 1.0 for job in jobs if job.servers}
-    return shares | {job: 1 / len(batch) for batch in in_batches(jobs, seconds_of) for job in batch}
-
-
 def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
     """Return the jobs that some training needs, at any remove."""
     needed: set[Path] = set()

@@ -144,7 +144,7 @@ def _training_bytes(trained: Trained, budget: int) -> float:
     return most + inputs + _mask_bytes(role, tokens)
 
 
-def _mask_bytes(role: Role, queries: int) -> float:
+def _mask_bytes(role: Role, queries: float) -> float:
     assert role.shape is not None
     folds = role.shape.num_attention_heads // role.shape.key_heads
     return 2 * folds * queries * (role.prompt + role.reply)

@@ -71,6 +71,14 @@ def seconds_as_guest(job: Job, estimates: Estimates) -> float:
     return SECONDS_TO_START[estimates.device] + estimates.of(job).work_seconds
 
 
+def seconds_in_a_run(job: Job, estimates: Estimates) -> float:
+    """Return a job's time, with only its share of the start of servers that its batch has."""
+    if len(batch := batches_of(estimates).get(job, ())) < 2:
+        return estimates.seconds(job)
+    as_guest = seconds_as_guest(job, estimates)
+    return as_guest + (estimates.seconds(job) - as_guest) / len(batch)
+
+
 @cache
 def _totals(batch: Batch, estimates: Estimates) -> tuple[float, float]:
     """Return the seconds and the gigabytes in which any job of a batch can run them all."""
