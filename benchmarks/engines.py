@@ -83,7 +83,8 @@ def vllm(work):
         try:
             noise = draw_noise(prompts, sampling)
             replies = sampler.generate(prompts, noise, sampling, chat_format.stops)
-            return {"texts": [chat_format.decode(reply.tokens) for reply in replies]}
+            texts = [chat_format.decode(reply.tokens) for reply in replies]
+            return {"texts": texts, "replies": replies}
         finally:
             server.terminate()
 

@@ -47,13 +47,22 @@ def evaluate(work):
     precision = None if work.precision == PRECISION[work.device] else work.precision
     model = LocalModel.load(_source(work, precision=precision))
     chats = [example.chat for example in work.demonstrations()]
-    return lambda: {"texts": [reply.text for reply in model.generate(chats, Sampling(NEW_TOKENS))]}
+
+    def run():
+        prompts = [model.format.prompt(chat) for chat in chats]
+        replies = model.generate_tokens(prompts, Sampling(NEW_TOKENS))
+        return {
+            "texts": [model.format.decode(reply.tokens) for reply in replies],
+            "replies": replies,
+        }
+
+    return run
 
 
 def score(work):
     """The same, with the metrics of the replies."""
     run = evaluate(work)
-    return lambda: (result := run()) | work.metrics(result["texts"])
+    return lambda: {"texts": (texts := run()["texts"])} | work.metrics(texts)
 
 
 def score_in_float32(work):

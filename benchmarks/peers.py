@@ -92,14 +92,17 @@ def generate(work):
     def run():
         prompts = [chat_format.prompt(chat) for chat in chats]
         order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-        texts = {}
+        found = {}
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             inputs = _pad_left(chat_format, [prompts[index] for index in batch], work.device)
-            output = network.generate(**inputs, generation_config=_greedy(chat_format))
-            replies = output[:, inputs["input_ids"].shape[1] :].tolist()
-            texts.update(zip(batch, map(chat_format.decode, replies), strict=True))
-        return {"texts": [texts[index] for index in sorted(texts)]}
+            config = _greedy(chat_format, output_logits=True, return_dict_in_generate=True)
+            output = network.generate(**inputs, generation_config=config)
+            tokens = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
+            best = torch.stack([step.log_softmax(1).amax(1) for step in output.logits], 1).tolist()
+            found.update(zip(batch, zip(tokens, best, strict=True), strict=True))
+        replies = [found[index] for index in sorted(found)]
+        return {"texts": [chat_format.decode(tokens) for tokens, _ in replies], "replies": replies}
 
     return run
 
@@ -201,10 +204,10 @@ def _text(tokenizer, chat):
     return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
 
 
-def _greedy(chat_format):
+def _greedy(chat_format, **outputs):
     stop = chat_format.end_of_turn
     return GenerationConfig(
-        max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=stop, pad_token_id=stop
+        max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=stop, pad_token_id=stop, **outputs
     )
 
 

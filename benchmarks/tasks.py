@@ -11,8 +11,9 @@ import peers
 import torch
 
 TOLERANCE = {"cpu": 1e-3, "cuda": 5e-2}
-# In bfloat16 rounding alone changes some greedy outputs, most of all with random weights.
-SAME_TEXTS_ON_A_GPU = 0.5
+# In bfloat16, rounding turns near ties, which random weights are full of. So on a GPU two replies
+# may part, but only at tokens that are equally likely to within so many nats.
+NEAR_TIE = {"cpu": 1e-3, "cuda": 0.25}
 METRICS, METRIC_TOLERANCE = ("accuracy", "macro_f1"), 0.05
 
 
@@ -98,8 +99,12 @@ def agreement(peer, our_result, peer_result, device):
         mine = our_result[name]
         if name == "texts":
             same = np.mean([a == b for a, b in zip(mine, theirs, strict=True)])
-            agree = same >= (peer.same_texts if device == "cpu" else SAME_TEXTS_ON_A_GPU)
+            agree = same >= peer.same_texts if device == "cpu" else "replies" in peer_result
             details.append(f"{same:.0%} of texts")
+        elif name == "replies":
+            gap = max(map(_gap_until_they_part, mine, theirs))
+            agree = gap <= NEAR_TIE[device]
+            details.append(f"log-probabilities to {gap:.0e}")
         elif name in METRICS:
             agree = abs(mine - theirs) <= METRIC_TOLERANCE
             details.append(f"{name} {mine:.3f} against {theirs:.3f}")
@@ -112,3 +117,13 @@ def agreement(peer, our_result, peer_result, device):
     if not all_agree:
         raise SystemExit(f"We and {peer.name} disagree: {'; '.join(details)}.")
     return "; ".join(details)
+
+
+def _gap_until_they_part(ours, theirs):
+    """The largest difference in log-probability, up to and including the first other token."""
+    gaps = []
+    for token, logprob, other, expected in zip(*ours, *theirs, strict=False):
+        gaps.append(abs(logprob - expected))
+        if token != other:
+            break
+    return max(gaps)

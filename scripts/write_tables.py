@@ -132,20 +132,23 @@ def transfer():
     return table.loc[[matrix.UNTRAINED, *titles], titles].reset_index(names="Trained on")
 
 
-def timings():
+def timings(on_gpu=False):
     rows = pd.read_csv(PROJECT / "benchmarks/results.csv")
+    rows = rows[rows["device"].str.startswith("NVIDIA") == on_gpu]
     return rows.assign(
         task="`" + rows["task"] + "`", model=rows["model"].str.removesuffix("-Instruct")
     )
 
 
-def speed():
+def speed(on_gpu=False):
+    digits = 1 if on_gpu else 0
     return pd.DataFrame(
         {"Task": row.task, "Model": row.model, "Peer": row.peer}
-        | {"Peer, s": f"{row.peer_seconds:.0f}", "Ours, s": f"{row.our_seconds:.0f}"}
+        | {"Peer, s": f"{row.peer_seconds:.{digits}f}"}
+        | {"Ours, s": f"{row.our_seconds:.{digits}f}"}
         | {"Ratio": f"{row.ratio:.2f}", "Our share of the peak": f"{row.our_share_of_peak:.0%}"}
         | {"Peer, MB": f"{row.peer_peak_mb:,.0f}", "Ours, MB": f"{row.our_peak_mb:,.0f}"}
-        for row in timings().itertuples()
+        for row in timings(on_gpu).itertuples()
     ).replace(["nan", "nan%"], "")  # the demo is many processes, of which only the time is taken
 
 
@@ -157,6 +160,21 @@ def profile():
     rows = timings().dropna(subset=list(kinds)).drop_duplicates(["task", "model"])
     shown = rows[["task", "model"]].join(rows[list(kinds)].map("{:.0%}".format))
     return shown.rename(columns={"task": "Task", "model": "Model"} | kinds)
+
+
+def gpu_speeds():
+    rows = pd.read_csv(PROJECT / "benchmarks/gpu_speeds.csv")
+    figures = [f"{row.value:,.{int(row.value < 10)}f} {row.unit}" for row in rows.itertuples()]
+    return pd.DataFrame({"Work": rows["what"].str.capitalize(), "Measured": figures})
+
+
+def counts():
+    rows = pd.read_csv(PROJECT / "benchmarks/counts.csv")
+    shown = {"Study": rows["study"]}
+    for name, title in {"decoding_steps": "Steps", "tokens_learnt": "Training tokens"}.items():
+        shown[f"{title} counted"] = rows[f"{name}_counted"].map("{:,}".format)
+        shown[f"{title}, plan over count"] = rows[f"{name}_ratio"].map("{:.2f}".format)
+    return pd.DataFrame(shown).replace("nan", "")
 
 
 def scaling():
@@ -258,8 +276,9 @@ TABLES = {
         {dataset_in_words(name): (name, "macro_f1") for name in MATRIX},
     ),
     "transfer": transfer,
+    "speed_on_a_gpu": partial(speed, on_gpu=True),
     **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
-    **{make.__name__: make for make in (ladder, colorgrid_claims, estimates)},
+    **{make.__name__: make for make in (ladder, colorgrid_claims, estimates, counts, gpu_speeds)},
     **{make.__name__: make for make in (speed, profile, scaling, large_file, coverage)},
 }
 

@@ -1,6 +1,7 @@
 """The key-value cache in budgets and estimates, and going on after a GPU has filled up."""
 
 import json
+import re
 from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest import mock
@@ -12,6 +13,7 @@ from helpers.toy_tasks import out_of_memory_at, train
 from safetensors.torch import load_file
 
 from whentoask.core.errors import UserError
+from whentoask.core.layout import PROJECT
 from whentoask.models import card, memory
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
@@ -88,8 +90,9 @@ def test_a_short_job_writes_no_large_checkpoint(tmp_path, monkeypatch):
     now = 130
     assert small.is_due() and small.is_worth_saving() and not large.is_worth_saving()
     now = 600
+    large.foresee(share_done=0.9)
     assert not large.is_due()
-    now = 2 * 3600
+    large.foresee(share_done=0.01)  # a long job must save before a time limit can end it
     assert large.is_due()
     assert costs.most_checkpoint_bytes(96e9, 600) == 0
     assert costs.most_checkpoint_bytes(96e9, 24 * 3600) == 3 * 96e9
@@ -114,7 +117,9 @@ def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_c
     assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain", "matrix"]
     assert not any("endpoint" in source for job in jobs for source in job.models.values())
     assert not obstacles(plan, jobs)
-    assert 10 < sum(estimates.seconds(job) for job in jobs if job.models) / 3600 < 15
+    said = re.search(r"--scale gpu .* about (\d+) hours", (PROJECT / "README.md").read_text())
+    hours = sum(estimates.seconds(job) for job in jobs if job.models) / 3600
+    assert hours == pytest.approx(int(said[1]), abs=1) and hours < 15
     replicated = [study.ledger for study in plan.studies.values() if study.ledger.paper]
     assert all(ledger.departures["one_card"].scales == ["gpu"] for ledger in replicated)
 

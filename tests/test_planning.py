@@ -90,11 +90,14 @@ def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("study", [name for name in STUDIES if name != "own"])
 def test_the_cost_of_a_deciding_run_is_the_plan_s(study):
-    said = re.search(r"--scale (\w+).*about (\d+) GPU-hour", read_ledger(study).deciding_run)
+    said = re.search(
+        r"--scale (\w+).*(?:about|under) (\d+) GPU-hour", read_ledger(study).deciding_run
+    )
     plan = Plan(said[1], [study])
     plan.site = Site(gpu_memory_gb=24 if said[1] == "gpu" else 80)
     hours = float(costs(Estimates(plan), list(plan.jobs.values()))["GPU-hours"])
-    assert int(said[2]) == pytest.approx(hours, rel=0.2, abs=0.5)
+    close = int(said[2]) == pytest.approx(hours, rel=0.2, abs=0.5)
+    assert hours < int(said[2]) if "under" in said[0] else close
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from whentoask.pipeline.cluster.servers import command_of
 from whentoask.pipeline.plan import Plan
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import Policy
-from whentoask.training.settings import RewardTraining
+from whentoask.training.settings import Adapter, RewardTraining
 
 CHATS = [chat for chat, _ in conversations()]
 
@@ -46,6 +46,14 @@ def test_a_loss_that_is_taken_in_parts_is_the_plain_one(tiny, monkeypatch, archi
     with mock.patch.object(likelihood, "fused_scores", wraps=likelihood.fused_scores) as fused:
         torch.testing.assert_close(results(), plain, atol=2e-5, rtol=1e-3)
     assert fused.called
+
+
+def test_an_adapter_on_the_output_layer_is_never_passed_over(tiny, monkeypatch):
+    policy = Policy(ModelSource(folder=tiny()), Adapter(lora_modules=("lm_head",)), 0)
+    replies = [policy.format.continuation(*pair, ends_turn=True) for pair in conversations()]
+    monkeypatch.setattr(memory, "LOGIT_BYTES", 1)
+    torch.cat(list(score_pass(policy.network, replies, 999).logprobs)).sum().backward()
+    assert policy.network.get_output_embeddings().lora_B["default"].weight.grad.any()
 
 
 @pytest.mark.parametrize("temperature", [0, 0.8])

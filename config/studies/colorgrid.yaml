@@ -5,7 +5,7 @@ paper: Ali et al., "Reference Games as a Testbed for the Alignment of Model Unce
 dataset: colorgrid
 paper_models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, GPT-5-mini]
 controls: [literal_listener]
-deciding_run: "`whentoask run colorgrid --scale gpu`, with a listener that is above chance: about 1 GPU-hour."
+deciding_run: "`whentoask run colorgrid --scale gpu`, with a listener that is above chance: under 1 GPU-hour."
 across:
   yardsticks: [relaxed_accuracy]
   doubt: {method: baseline, meaning: how far the listener's samples agree}

@@ -123,10 +123,7 @@ def _grounds(estimates: Estimates) -> list[str]:
     speed = f"{timing.CPU_OPERATIONS_PER_SECOND / 1e9:g} GFLOP/s a core, as in the reference run"
     if estimates.device == "cuda":
         speed = (
-            f"cards of {estimates.site.gpu_memory_gb:.0f} GB at "
-            f"{timing.GPU_OPERATIONS_PER_SECOND / 1e12:g} TFLOP/s and "
-            f"{1000 * timing.GPU_SECONDS_PER_DECODING_STEP:g} ms a decoding step (assumed, "
-            "not measured)"
+            f"cards of {estimates.site.gpu_memory_gb:.0f} GB with the speeds measured on an H100"
         )
     grounds = ["these counts (which assume how long replies are)", speed]
     for name in sorted(estimates.assumed):

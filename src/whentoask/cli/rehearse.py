@@ -128,6 +128,7 @@ def _store(plan: Plan, estimates: Estimates) -> None:
             (startup, seconds), card = _times(manifest), manifest.peak_gpu_memory_mb
             stored.kinds.setdefault(job.study, {})[job.kind] = Measured(
                 device=plan.config.device,
+                estimates=measurements.ESTIMATES,
                 startup_seconds=startup,
                 # A job without a model has no workload, and was shortened by an unknown share.
                 slowdown=seconds / needs.work_seconds if job.models and needs.work_seconds else 1,

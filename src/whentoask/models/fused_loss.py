@@ -17,9 +17,16 @@ from whentoask.models.memory import BYTES_PER_LEARNT_LOGIT, rows_of_logits
 
 
 def has_too_many_logits(network: PreTrainedModel, rows: int) -> bool:
-    """Sharded weights are gathered only around the network's own output, so they never have."""
+    """Return whether to take the loss in parts, which needs the output layer's plain weights.
+
+    An adapter on that layer would be passed over, and sharded weights would not be gathered.
+    """
     most = rows_of_logits(network.config.vocab_size, BYTES_PER_LEARNT_LOGIT)
-    return rows > most and not isinstance(network, FSDPModule)
+    return rows > most and type(_head(network)) is nn.Linear and not isinstance(network, FSDPModule)
+
+
+def _head(network: PreTrainedModel) -> nn.Module:
+    return next(part for name, part in network.named_modules() if name.endswith("lm_head"))
 
 
 def fused_scores(
@@ -48,8 +55,7 @@ def fused_scores(
             scores.append(checkpoint(score, head, *part, use_reentrant=False))
         return inputs[0][:, :0]
 
-    head = next(part for name, part in network.named_modules() if name.endswith("lm_head"))
-    with head.register_forward_pre_hook(in_place_of):
+    with _head(network).register_forward_pre_hook(in_place_of):
         forward()
     logprobs, entropies = map(torch.cat, zip(*scores, strict=True))
     return logprobs, entropies

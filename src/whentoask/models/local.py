@@ -184,7 +184,8 @@ class LocalModel:
 
         indices = range(len(sequences))
         while not fits_in_memory(partial(finish, [at for at in indices if at not in found])):
-            self._last, self.budget = None, halved(self.budget)
+            drop_caches()
+            self.budget = halved(self.budget)
         return [found[index] for index in indices]
 
     def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from whentoask.core.stored import Versioned, read_stored
 
 FILE = "rehearsal.json"  # in results/<scale>/
+ESTIMATES = 2  # the version of the estimates, to which a `slowdown` is relative
 
 
 class Measured(BaseModel):
@@ -15,6 +16,7 @@ class Measured(BaseModel):
     slowdown: float  # the time that its work took, over the time that was estimated
     memory_gb: float
     gpu_memory_gb: float | None
+    estimates: int = 1
 
 
 class Measurements(Versioned):

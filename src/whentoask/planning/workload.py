@@ -98,6 +98,10 @@ class Batches(NamedTuple):
         replies = self.groups * self.replies / parts
         return self.times * parts * _longest(self.length, replies, self.share, self.cap)
 
+    def attended(self, cache_tokens: float) -> float:
+        """The tokens in the cache at each decoding step, added up over the steps."""
+        return self.steps(cache_tokens) * (self.shared + self._size / self._parts(cache_tokens))
+
     def read(self, cache_tokens: float) -> float:
         """The prompts' tokens that are encoded. Only the last part of a call stays in the cache."""
         afresh = self.times * self._live * self.tokens
@@ -111,9 +115,14 @@ class Batches(NamedTuple):
         """How many groups of a call are asked for any reply."""
         return self.groups * (1 - (1 - self.share) ** self.replies)
 
+    @property
+    def _size(self) -> float:
+        """The tokens of a call after the shared ones. Each reply takes the room of its cap."""
+        return self._live * self.tokens + self.groups * self.replies * self.share * self.cap
+
     def _parts(self, cache_tokens: float) -> int:
-        """Follow `split_into_passes`, in which each reply takes the room of its cap."""
-        size = self._live * self.tokens + self.groups * self.replies * self.share * self.cap
+        """Follow `split_into_passes`."""
+        size = self._size
         room = max(cache_tokens - self.shared, 1)
         if size <= room:
             return 1
@@ -153,6 +162,9 @@ class Usage(NamedTuple):
 
     def read_within(self, cache_tokens: float) -> float:
         return self.compared + sum(batches.read(cache_tokens) for batches in self.batches)
+
+    def attended_within(self, cache_tokens: float) -> float:
+        return sum(batches.attended(cache_tokens) for batches in self.batches)
 
     def steps_within(self, cache_tokens: float) -> float:
         return sum(batches.steps(cache_tokens) for batches in self.batches)

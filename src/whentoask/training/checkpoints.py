@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Checkpoints:
     def __init__(self, folder: Path, size: float = 0) -> None:
         """`size` is about the bytes of one checkpoint, which tell what the first will cost."""
-        self.folder, self.asked_at = folder, time.monotonic()
+        self.folder, self.asked_at, self.has_saved = folder, time.monotonic(), False
         self._start_interval(costs.seconds_to_save(size))
 
     def path(self, step: int) -> Path:
@@ -32,6 +32,12 @@ class Checkpoints:
         if found:
             log.info("Resuming from %s", found.name)
         return found
+
+    def foresee(self, share_done: float) -> None:
+        """Bring the first checkpoint forward if this attempt's share shows that the job is long."""
+        whole = (time.monotonic() - self.saved_at) / share_done
+        if not self.has_saved and whole >= costs.seconds_between_checkpoints(self.seconds_saving):
+            self.next_at = self.saved_at + costs.seconds_until_first_checkpoint(self.seconds_saving)
 
     def is_due(self) -> bool:
         self.asked_at = time.monotonic()
@@ -47,6 +53,7 @@ class Checkpoints:
         log.debug("Checkpoint after step %d", step)
         for older in self._only_the_whole()[costs.CHECKPOINTS_KEPT :]:
             shutil.rmtree(older)
+        self.has_saved = True
         self._start_interval(time.monotonic() - self.asked_at)
 
     def save(self, step: int, state: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 Trainers and the plan both go by these figures, so nothing here imports torch.
 """
 
-from whentoask.training.settings import Adapter, PreferenceTraining, RewardTraining
+from whentoask.training.settings import Adapter, PreferenceTraining, RewardTraining, is_sharded
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_TIME_SPENT_SAVING = 0.05
@@ -14,11 +14,14 @@ CHECKPOINTS_KEPT = 2  # so that damage to the newest costs one interval
 GATHERED_BYTES = 8 / 7
 
 
-def state_bytes(trained: float, settings: Adapter, shards: int = 1) -> float:
+def state_bytes(trained: float, settings: Adapter, processes: int = 1) -> float:
     """Return the bytes that each process holds for so many trained parameters, themselves too."""
+    shards = processes if is_sharded(settings) else 1
     own = trained * (4 + 4 + _moment_bytes(settings)) / shards  # with the gradient, in float32
     if settings.tuning == "full":  # in bfloat16, for the pass
         own += 2 * trained if shards == 1 else GATHERED_BYTES * trained
+    if processes > shards:
+        own += 4 * trained  # DDP's buckets of gradients
     has_reference = isinstance(settings, PreferenceTraining | RewardTraining) and settings.beta > 0
     return own + (4 * trained if has_reference else 0)
 
@@ -35,10 +38,15 @@ def seconds_between_checkpoints(seconds_saving: float) -> float:
     return max(SECONDS_BETWEEN_CHECKPOINTS, seconds_saving / MOST_TIME_SPENT_SAVING)
 
 
+def seconds_until_first_checkpoint(seconds_saving: float) -> float:
+    """For a job that outlasts an interval, whose attempts may each be shorter than one."""
+    return max(SECONDS_BETWEEN_CHECKPOINTS, 2 * seconds_saving)
+
+
 def most_checkpoint_bytes(size: float, seconds: float) -> float:
     """Return the most that a job of this length has on disk, with the one that it is writing."""
     written = seconds // seconds_between_checkpoints(seconds_to_save(size))
-    return size * min(written, CHECKPOINTS_KEPT + 1)
+    return size * min(written + 1, CHECKPOINTS_KEPT + 1) if written else 0
 
 
 def _moment_bytes(settings: Adapter) -> int:

@@ -63,8 +63,7 @@ class Policy:
             (parameter, parameter.data) for parameter in trained if settings.tuning == "qlora"
         ]
         count = sum(parameter.numel() for parameter in trained)
-        shards = parallel.processes() if self.sharded else 1
-        card.hold(self, costs.state_bytes(count, settings, shards))
+        card.hold(self, costs.state_bytes(count, settings, parallel.processes()))
         self.budget = tokens_per_pass(self.network, source, learns=True)
         self.checkpoint_bytes = costs.checkpoint_bytes(count, settings)
 
@@ -247,9 +246,11 @@ def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
 
 class _Keep(TrainerCallback):
     def __init__(self, checkpoints: Checkpoints) -> None:
-        self.checkpoints = checkpoints
+        self.checkpoints, self.steps = checkpoints, 0  # in this attempt
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.steps += 1
+        self.checkpoints.foresee(self.steps / state.max_steps)
         due = parallel.as_the_first_finds(self.checkpoints.is_due)
         control.should_save = due and state.global_step < state.max_steps
 

@@ -40,7 +40,7 @@ PROBE = Step("prepare.probes", 1, f"{_CLARIFIER}.probes:probe")
 SCRIPT = Step("prepare.scripts", 1, f"{_CLARIFIER}.probes:script")
 ASK = Step("predict.clarifier", 1, f"{_CLARIFIER}.probes:ask")
 MEASURE = Step("predict.gains", 1, f"{_CLARIFIER}.probes:measure")
-PLAY = Step("predict.episodes", 1, f"{_CLARIFIER}.episodes:play_all")
+PLAY = Step("predict.episodes", 2, f"{_CLARIFIER}.episodes:play_all")
 SCORE = Step("score.clarifier", 2, f"{_CLARIFIER}.score:score")
 
 CONTEXTS_IN = {"train": 2_140, "held_out": 536}

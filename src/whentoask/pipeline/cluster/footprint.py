@@ -45,7 +45,7 @@ class Trained(NamedTuple):
 
     role: Role  # in the precision in which its frozen weights are held
     settings: Adapter
-    shards: int
+    processes: int
 
     @property
     def parameters(self) -> float:
@@ -103,7 +103,7 @@ def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
     size = sum(BYTES_PER_PARAMETER[role.precision] * role.parameters for role in copies.values())
     size += sum(4 * role.adapter_parameters(role.adapter) for role in roles if role.adapter)
     if trained:
-        size += costs.state_bytes(trained.parameters, trained.settings, trained.shards)
+        size += costs.state_bytes(trained.parameters, trained.settings, trained.processes)
     return size
 
 

@@ -16,8 +16,9 @@ from whentoask.models.architecture import BYTES_PER_NUMBER, Architecture
 from whentoask.models.memory import FREE_SHARE
 from whentoask.models.source import PRECISION, Price
 from whentoask.pipeline.cluster import timing
+from whentoask.pipeline.cluster.batches import can_share
 from whentoask.pipeline.cluster.footprint import Footprint, Role, Trained, footprint
-from whentoask.pipeline.measurements import Measured, read_measurements
+from whentoask.pipeline.measurements import ESTIMATES, Measured, read_measurements
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.lengths import longest_prompt, longest_reply
@@ -87,7 +88,9 @@ class Estimates:
     def measured(self, job: Job) -> Measured | None:
         """What a rehearsal found for jobs of this kind, on this kind of device."""
         found = self.rehearsed.get(job.study, {}).get(job.kind)
-        return found if found and found.device == self.device else None
+        return (
+            found if found and (found.device, found.estimates) == (self.device, ESTIMATES) else None
+        )
 
     def seconds(self, job: Job) -> float:
         """Corrected by how long the finished jobs of the same step really took."""
@@ -100,7 +103,8 @@ class Estimates:
         for job in self.plan.jobs.values():
             with suppress(UserError):  # it has not finished, or its manifest is damaged
                 manifest = read_stored(job.manifest, Manifest)
-                if job.models and not manifest.statistics.get("resumed"):
+                # A job that can share its servers may not have started them.
+                if job.models and not (manifest.statistics.get("resumed") or can_share(job)):
                     taken[job.study, job.step.name] += manifest.seconds
                     expected[job.study, job.step.name] += self.of(job).seconds
         return {step: taken[step] / expected[step] for step in taken}
@@ -173,7 +177,7 @@ class Estimates:
         # ArCHer also runs the model that it starts from.
         model = roles.pop("model") if isinstance(settings, Training) else roles["model"]
         precision = "nf4" if settings.tuning == "qlora" else PRECISION[self.device]
-        return roles, Trained(model._replace(precision=precision), settings, shards=1)
+        return roles, Trained(model._replace(precision=precision), settings, processes=1)
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
@@ -221,10 +225,10 @@ class Estimates:
         card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
         if not trained or not isinstance(trained.settings, Training):
             return 1, footprint(roles, trained, card)
-        if not is_sharded(trained.settings):
-            return self.site.training_processes, footprint(roles, trained, card)
-        for processes in range(self.site.training_processes, self.site.gpus_per_node + 1):
-            held = footprint(roles, trained._replace(shards=processes), card)
+        fewest = self.site.training_processes
+        most = self.site.gpus_per_node if is_sharded(trained.settings) else fewest
+        for processes in range(fewest, most + 1):
+            held = footprint(roles, trained._replace(processes=processes), card)
             if not card or held.on_card <= (1 - FREE_SHARE) * card:
                 break
         return processes, held

@@ -11,13 +11,15 @@ from whentoask.planning.workload import Usage
 CPU_OPERATIONS_PER_SECOND = 80e9
 CPU_TOKENS_PER_DECODING_STEP = 8  # a step costs as much as encoding this many, besides its own
 FASTER_IN_INT8 = 1.7  # than in float32, as benchmarks/results.csv has it
-# A GPU's, as assumed.
-GPU_OPERATIONS_PER_SECOND = 100e12
-GPU_SECONDS_PER_DECODING_STEP = 0.03  # whatever the batch
+# An H100's with Qwen3-4B, held to 24 GB, as benchmarks/gpu_speeds.csv has them.
+GPU_OPERATIONS_PER_SECOND = 224e12  # 28,000 tokens a second
+GPU_OPERATIONS_PER_SECOND_IN_TRAINING = 80e12  # 3,350 tokens a second
+# The line through 20 ms a step with 3,600 tokens in the cache, and 85 ms with 43,000.
+GPU_SECONDS_PER_DECODING_STEP, GPU_SECONDS_PER_CACHED_TOKEN = 0.014, 1.65e-6
 
 PASSES_PER_LEARNT_TOKEN = 3  # one forward, and a backward that costs two
 SECONDS_PER_CALL = 2  # of an endpoint
-SECONDS_TO_START = {"cpu": 10, "cuda": 60, "server": 300}
+SECONDS_TO_START = {"cpu": 10, "cuda": 20, "server": 300}
 
 
 class Capacity(NamedTuple):
@@ -52,22 +54,26 @@ def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes
     if not job.models:
         return 300 if job.stage == "train" else 5
     seconds = 0.0
-    speed = GPU_OPERATIONS_PER_SECOND if device == "cuda" else CPU_OPERATIONS_PER_SECOND
     for role, source in job.models.items():
         if "endpoint" in source:
             calls = job.workload.get(role, Usage()).calls
             seconds += calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
             continue
-        per_token = 2 * local[role].parameters / speed
-        if source.get("precision") == "int8":
-            per_token /= FASTER_IN_INT8
-        per_step = CPU_TOKENS_PER_DECODING_STEP * per_token
-        if device == "cuda":
-            per_step = GPU_SECONDS_PER_DECODING_STEP
-        done = _counts(job, role, local[role])
-        tokens = done.tokens_encoded + PASSES_PER_LEARNT_TOKEN * done.tokens_learnt
+        capacity, done = local[role], _counts(job, role, local[role])
+        encoding = 2 * capacity.parameters * done.tokens_encoded  # in operations
+        learning = 2 * capacity.parameters * PASSES_PER_LEARNT_TOKEN * done.tokens_learnt
         # A process decodes its share of a batch no faster than the whole.
-        seconds += per_step * done.decoding_steps + per_token * tokens / processes
+        if device == "cuda":
+            attended = job.workload.get(role, Usage()).attended_within(capacity.cache_tokens)
+            seconds += GPU_SECONDS_PER_DECODING_STEP * done.decoding_steps
+            seconds += GPU_SECONDS_PER_CACHED_TOKEN * attended
+            seconds += encoding / GPU_OPERATIONS_PER_SECOND / processes
+            seconds += learning / GPU_OPERATIONS_PER_SECOND_IN_TRAINING / processes
+        else:
+            speed = CPU_OPERATIONS_PER_SECOND
+            speed *= FASTER_IN_INT8 if source.get("precision") == "int8" else 1
+            steps = 2 * capacity.parameters * CPU_TOKENS_PER_DECODING_STEP * done.decoding_steps
+            seconds += (steps + (encoding + learning) / processes) / speed
     return seconds
 
 
