@@ -136,7 +136,8 @@ def test_a_forked_job_and_its_command_end_together(project, victim):
         {"job": job, "command": command}[victim].kill()
         output = run.stdout.read()  # which ends once no process can write to it
     assert run.returncode
-    assert ("was killed" in output) == (victim == "job")
+    assert ("Error: the process of" in output) == (victim == "job")
+    assert re.search(r"Failed: train pacific/sft-.*\n +Its process was killed", output)
 
 
 class Number(BaseModel):
