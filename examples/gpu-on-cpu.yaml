@@ -1,5 +1,5 @@
 # The gpu scale's own methods and settings, on a CPU, with small models and a little of the real data.
-# It shows that every job of that scale runs, up to the paper. Its results mean nothing.
+# It tries that scale's jobs, up to the paper, in a few hours on two cores. Its results mean nothing.
 #   ./reproduce --scale gpu --config examples/gpu-on-cpu.yaml
 device: cpu
 
