@@ -1,7 +1,5 @@
 """A prefix tree with its keys and values kept, so that later calls start where it ended."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +7,7 @@ from transformers import PreTrainedModel
 
 from whentoask.models import work
 from whentoask.models.attention import Memory, run_nodes
-from whentoask.models.tree import Nodes, PrefixTree, Tokens
+from whentoask.models.tree import Nodes, PrefixTree
 
 
 class EncodedTree:
@@ -18,14 +16,13 @@ class EncodedTree:
     def __init__(
         self,
         network: PreTrainedModel,
-        sequences: Sequence[Tokens],
+        tree: PrefixTree,
         tokens_per_pass: int,
         earlier: "EncodedTree | None" = None,
         replaces: bool = False,
     ) -> None:
         """If it `replaces` the earlier tree, it frees each layer of that as it copies from it."""
-        self.network, self.tokens_per_pass = network, tokens_per_pass
-        self.tree = PrefixTree(sequences)
+        self.network, self.tree, self.tokens_per_pass = network, tree, tokens_per_pass
         self.memory: Memory = {}
         self.encoded = np.zeros(len(self.tree), dtype=bool)
         if earlier is not None:

@@ -99,9 +99,9 @@ class LocalModel:
             if not shares_prefixes(self.network):
                 rows = [prompts[index] for index in batch]
                 return stock.generate(self.network, rows, noise[batch], sampling, stops)
-            inputs = [branches[index] for index in batch]
-            self._make_room_for(inputs)
-            self._last = EncodedTree(self.network, inputs, self.budget, self._last, replaces=True)
+            tree = PrefixTree([branches[index] for index in batch])
+            self._make_room_for(tree)
+            self._last = EncodedTree(self.network, tree, self.budget, self._last, replaces=True)
             return decode(self._last, noise[batch], sampling, stops)
 
         def batches(waiting: Sequence[Tokens]) -> list[list[int]]:
@@ -110,12 +110,12 @@ class LocalModel:
         logits = [memory.BYTES_PER_SAMPLED_LOGIT] * len(branches)
         return self._in_batches(branches, logits, batches, replies)
 
-    def _make_room_for(self, sequences: Sequence[Tokens]) -> None:
-        """Drop the other models' caches, if a card has no room for them beside one of these."""
+    def _make_room_for(self, tree: PrefixTree) -> None:
+        """Drop the other models' caches, if a card has no room for them beside this tree's."""
         shape, room = architecture_of(self.network), card.room(self.network.device.type)
         others = [model for model in _models_in_process if model is not self and model._last]
         if shape and room and others:
-            wanted = len(PrefixTree(sequences)) * shape.cache_bytes_per_token("cuda")
+            wanted = len(tree) * shape.cache_bytes_per_token("cuda")
             kept = sum(other._last.nbytes for other in others if other._last)
             if wanted + kept > room.for_caches:
                 for other in others:
@@ -208,17 +208,14 @@ class LocalModel:
         if not shares_prefixes(self.network):
             outputs = stock.target_logits(self.network, continuations)
             return outputs.float(), list(range(len(outputs)))
-        inputs = [continuation.inputs for continuation in continuations]
+        tree = PrefixTree([continuation.inputs for continuation in continuations])
+        wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
         if self._last is None:  # nothing to start from, so no keys and values need be kept
-            tree = PrefixTree(inputs)
-            wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
             count_pass(len(tree))
-            return run_nodes(
-                self.network, tree, np.arange(len(tree)), wanted
-            ).float(), rows.tolist()
-        encoded = EncodedTree(self.network, inputs, self.budget, earlier=self._last)
-        wanted, rows = np.unique(predicting_nodes(encoded.tree, continuations), return_inverse=True)
-        return encoded.logits(wanted).float(), rows.tolist()
+            outputs = run_nodes(self.network, tree, np.arange(len(tree)), wanted)
+        else:
+            outputs = EncodedTree(self.network, tree, self.budget, self._last).logits(wanted)
+        return outputs.float(), rows.tolist()
 
 
 def drop_caches() -> None:

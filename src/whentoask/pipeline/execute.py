@@ -99,7 +99,7 @@ def _execute_on(
         ):
             step = validate_call(pkgutil.resolve_name(job.step.function))
             statistics: Statistics = {"resumed": True} if resumed else {}
-            stand_ins = rehearsal is Rehearsal.STAND_INS
+            stand_ins = bool(rehearsal and rehearsal.stands_in)
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
             statistics |= tally.totals(job.scratch)
         share(draft)

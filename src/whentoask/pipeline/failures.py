@@ -10,6 +10,7 @@ from whentoask.pipeline.attempts import Attempt, gist, last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.targets import other_logs
 from whentoask.planning.jobs import Job
+from whentoask.planning.planner import resting_on
 
 KILLED = "Its process was killed, perhaps for want of memory."
 ALIKE_SHOWN = 3  # at the end of a run
@@ -48,7 +49,8 @@ def describe(plan: Plan, failed: Sequence[Failure], alike_shown: int | None = No
             lines += [f"  {other.name}, with the log {other.log}" for other in alike[:alike_shown]]
             if alike_shown is not None and len(alike) > alike_shown:
                 lines.append("  and others, which `whentoask status` names.")
-        if waiting := _waiting_on([first, *alike], pending):
+        stopped = [failure.job for failure in (first, *alike) if failure.job]
+        if waiting := len(resting_on(stopped, pending)):
             subject = "1 job waits" if waiting == 1 else f"{waiting:,} jobs wait"
             lines.append(f"{subject} on {'them' if alike else 'it'}.")
         paragraphs.append(f"Failed: {first.name}\n" + indent("\n".join(lines), "  "))
@@ -85,14 +87,3 @@ def _unfinished_steps(plan: Plan) -> Iterator[tuple[str, Path, Job | None]]:
         yield str(job), job.log, job
     for log in () if plan.paper_is_current() else other_logs(plan):
         yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log, None
-
-
-def _waiting_on(failed: Sequence[Failure], pending: Sequence[Job]) -> int:
-    """Count the jobs that need one of these, at any remove. A job comes after all that it needs."""
-    missing = {failure.job.manifest for failure in failed if failure.job}
-    waiting = 0
-    for job in pending:
-        if job.manifest not in missing and missing.intersection(job.needs):
-            missing.add(job.manifest)
-            waiting += 1
-    return waiting

@@ -8,7 +8,6 @@ import multiprocessing
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from whentoask.core.errors import UserError
 from whentoask.core.terminal import say
@@ -20,9 +19,8 @@ from whentoask.pipeline.failures import KILLED
 from whentoask.pipeline.fork_server import PRELOADED
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job
-from whentoask.planning.planner import behind
+from whentoask.planning.planner import behind, resting_on
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 
 # Or a library that asks at its import whether there is a GPU would leave the forks without one.
@@ -34,24 +32,22 @@ def one_of_each_kind(plan: Plan) -> tuple[list[Job], list[Job]]:
 
     Of each kind, a study runs the job with the longest prompts, and all that this needs.
     """
-    estimates = Estimates(plan)
-    left_out: list[Job] = []
-    impossible: set[Path] = set()
-    for job in plan.jobs.values():
+    estimates, jobs = Estimates(plan), list(plan.jobs.values())
+
+    def lacks_cards(job: Job) -> bool:
         needs = estimates.of(job)
-        if needs.sharded and needs.gpus and needs.card_gb > plan.site.gpu_memory_gb:
-            left_out.append(job)
-        if job in left_out or impossible.intersection(job.needs):
-            impossible.add(job.manifest)
+        return bool(needs.sharded and needs.gpus) and needs.card_gb > plan.site.gpu_memory_gb
 
     def longest(job: Job) -> int:
         return max((estimates.longest_prompt(job, role) for role in job.models), default=0)
 
+    left_out = list(filter(lacks_cards, jobs))
+    impossible = {*left_out, *resting_on(left_out, jobs)}
     chosen: dict[tuple[str, str], Job] = {}
-    for job in sorted(plan.jobs.values(), key=longest, reverse=True):
-        if job.stage in ("train", "predict") and job.manifest not in impossible:
+    for job in sorted(jobs, key=longest, reverse=True):
+        if job.stage in ("train", "predict") and job not in impossible:
             chosen.setdefault((job.study, job.kind), job)
-    return behind(list(chosen.values()), list(plan.jobs.values())), left_out
+    return behind(list(chosen.values()), jobs), left_out
 
 
 def run(plan: Plan, jobs: list[Job]) -> None:
@@ -61,7 +57,7 @@ def run(plan: Plan, jobs: list[Job]) -> None:
     needed = {path for job in jobs for path in job.needs if not path.exists()}
     for download in (plan.downloads[path] for path in plan.downloads if path in needed):
         say(f"Making {download}")
-        if not _in_a_process(_build, download):
+        if not _in_a_process(download.fetch):
             raise UserError(f"Could not make {download}, for the reason above.")
     estimates = Estimates(plan)
     for job in jobs:
@@ -73,17 +69,13 @@ def run(plan: Plan, jobs: list[Job]) -> None:
                 attempts.note(job.log, KILLED)
 
 
-def _in_a_process(work: Callable[..., None], *arguments: object) -> bool:
+def _in_a_process(work: Callable[..., object], *arguments: object) -> bool:
     process = multiprocessing.get_context("forkserver").Process(target=work, args=arguments)
     process.start()
     process.join()
     return process.exitcode == 0
 
 
-def _build(download: Download) -> None:
-    download.fetch()
-
-
 def _rehearse(job: Job, needs: Needs) -> None:
     with suppress(UserError), logging_to(job.log):
-        execute(job, needs, Rehearsal.STAND_INS)
+        execute(job, needs, Rehearsal.FULL_SIZE)

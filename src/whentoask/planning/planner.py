@@ -209,6 +209,15 @@ def behind(wanted: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if job.manifest in needed]
 
 
+def resting_on(missing: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    """Return those of the jobs, which each follow their inputs, that need a missing one."""
+    lacking = {job.manifest for job in missing}
+    for job in jobs:
+        if lacking.intersection(job.needs):
+            lacking.add(job.manifest)
+    return [job for job in jobs if job.manifest in lacking and job not in missing]
+
+
 def results_folder(scale: str, rehearsal: Rehearsal | None = None) -> Path:
     return RESULTS / (f"{scale}-rehearsal" if rehearsal else scale)
 

@@ -21,6 +21,7 @@ from whentoask.models.source import ModelSource
 
 ATTEMPTS = 3
 DIALOGUES_PER_BATCH = 32
+QUERY_CAP = 256  # tokens
 
 _TASK = (
     "Below is part of a financial report, then some questions that a reader has asked about it. "
@@ -97,7 +98,7 @@ def written_queries(model: LanguageModel, slots: Sequence[Slot]) -> list[Query |
     queries: list[Query | None] = [None] * len(slots)
     for attempt in range(ATTEMPTS):
         waiting = [at for at, query in enumerate(queries) if query is None]
-        sampling = Sampling(max_new_tokens=256, temperature=0.8, seed=attempt)
+        sampling = Sampling(QUERY_CAP, temperature=0.8, seed=attempt)
         outputs = model.generate([_request(slots[at]) for at in waiting], sampling)
         for at, output in zip(waiting, outputs, strict=True):
             queries[at] = _read(output.text, slots[at])

@@ -34,7 +34,7 @@ LONGEST_DIALOGUE, INSTRUCTION_TOKENS = 2_500, 64
 REAL = {"items_per_group": 6, "tokens": 110, "reply": Length(4, 14), "turns": (1, 320 / 1_662)}
 INVENTED = {"items_per_group": 3, "tokens": 37, "reply": Length(8, 9), "turns": (1, 1 / 3)}
 WITH_AMBIGUITY = 218 / 277  # the share of the dialogues that have an ambiguous query
-ADDED_QUERY, ADDED_QUERY_CAP = Length(40, 70), 256  # as a model writes it
+ADDED_QUERY = Length(40, 70)  # as a model writes it
 RETRIED = 0.1  # the share of those that cannot be read
 EXAMPLES = 6  # dialogues
 AMBIGUOUS_SPANS = 187 / 1_662  # the share of the queries that are ambiguous, and answered by spans
@@ -124,7 +124,7 @@ class Pacific(QuestionBenchmark):
         # Each request has the whole report, and begins differently.
         length, tokens = self.length(writer, ADDED_QUERY), data.group_tokens + INSTRUCTION_TOKENS
         requests = Data(data.file, turns * data.groups, tokens, length)
-        first = requests.batches(turns * augment.DIALOGUES_PER_BATCH, ADDED_QUERY_CAP)
+        first = requests.batches(turns * augment.DIALOGUES_PER_BATCH, augment.QUERY_CAP)
         retried = RETRIED if self.is_fluent(writer) else 1
         attempts = [first._replace(share=retried**at) for at in range(augment.ATTEMPTS)]
         job.costs(generator=Usage(attempts))

@@ -10,8 +10,8 @@ from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.environments.questions.environment import Player, Questions
-from whentoask.environments.questions.judge import ANSWERS_PER_BATCH
-from whentoask.environments.questions.users import STRICT
+from whentoask.environments.questions.judge import ANSWERS_PER_BATCH, JUDGE_CAP
+from whentoask.environments.questions.users import STRICT, USER_CAP
 from whentoask.planning.benchmark import (
     Benchmark,
     Data,
@@ -33,7 +33,6 @@ PREFERENCES = Step("prepare.preferences", 1, f"{_STEPS}:preferences")
 
 # For estimates, of the simulated user and the judge.
 ROLE_TOKENS, CASE_TOKENS = 70, 50  # of the instruction, and of what follows it
-USER_CAP, JUDGE_CAP = 64, 8
 
 
 class PromptSettings(Settings):

@@ -16,6 +16,7 @@ from whentoask.models.interface import Chat, Sampling, say
 from whentoask.models.source import ModelSource
 
 ANSWERS_PER_BATCH = 256
+JUDGE_CAP = 8  # tokens of a verdict
 
 
 class Judgement(Versioned):
@@ -45,7 +46,7 @@ def judge(
         ]
 
     def grade(batch: Sequence[tuple[Any, str]]) -> list[Judgement]:
-        outputs = grader.generate([request(*pair) for pair in batch], Sampling(max_new_tokens=8))
+        outputs = grader.generate([request(*pair) for pair in batch], Sampling(JUDGE_CAP))
         return [
             Judgement(query=query.id, answer=answer, output=out.text, correct=_verdict(out.text))
             for (query, answer), out in zip(batch, outputs, strict=True)

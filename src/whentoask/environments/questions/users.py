@@ -9,6 +9,7 @@ from whentoask.models.interface import LanguageModel, Sampling, say
 
 STRICT = "strict"
 PUZZLED = "I am not sure what you need to know."
+USER_CAP = 64  # tokens of a simulated reply
 
 
 class Asked(NamedTuple):
@@ -49,5 +50,5 @@ def simulated_replies(
         return list(map(user.reply, told))
     case = "{}\n\nYou said: {.request}\nYou meant: {.meant}\nThe assistant asks: {.question}"
     chats = [[say("user", case.format(role, asked, asked, asked))] for asked in told]
-    said = user.generate(chats, Sampling(max_new_tokens=64))
+    said = user.generate(chats, Sampling(USER_CAP))
     return [reply.text.strip() for reply in said]

@@ -24,13 +24,12 @@ from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.chooser import ANSWERING, ASKING, Fork, Reader, branch_values
 from whentoask.methods.critics.critic import Learner, Transition, stacked
-from whentoask.methods.critics.settings import CriticTraining, Proposals
+from whentoask.methods.critics.settings import WARM_EPISODES_AT_ONCE, CriticTraining, Proposals
 from whentoask.models.source import ModelSource
 
 State = Any  # the arena's
 
 TRIALS = 2  # of each branch, at each state of the warm start
-EPISODES_AT_ONCE = 16  # few enough for their prompts to stay encoded from one turn to the next
 
 
 class Trial(NamedTuple):
@@ -87,8 +86,8 @@ class BaceTrainer:
         settled: list[Trial] = []
         unsettled: list[Trial] = []
         with progress("Warm start", len(starts)) as reach:
-            for at in range(0, len(starts), EPISODES_AT_ONCE):
-                for state, trial in self._walk_by_coin(starts[at : at + EPISODES_AT_ONCE]):
+            for at in range(0, len(starts), WARM_EPISODES_AT_ONCE):
+                for state, trial in self._walk_by_coin(starts[at : at + WARM_EPISODES_AT_ONCE]):
                     (settled if self.arena.is_settled(state) else unsettled).append(trial)
                 reach(at)
         size = max(len(settled), len(unsettled))

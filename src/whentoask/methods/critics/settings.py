@@ -9,6 +9,8 @@ from whentoask.training.settings import Adapter
 
 Inputs = Literal["both", "features", "hidden"]
 
+WARM_EPISODES_AT_ONCE = 16  # few enough for their prompts to stay encoded from one turn to the next
+
 
 class Proposals(Settings):
     samples: PositiveInt = 2  # of a question, and as many of an answer

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from whentoask.environments.reference_game.environment import FREELY
-from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
+from whentoask.methods.critics.settings import (
+    WARM_EPISODES_AT_ONCE,
+    ActorCriticTraining,
+    CriticTraining,
+    Proposals,
+)
 from whentoask.planning.benchmark import Data
 from whentoask.planning.workload import TURN_TOKENS, Batches, Usage, in_passes
-
-WARM_EPISODES_AT_ONCE = 16
 
 
 def forks(moves: Batches, proposals: Proposals) -> list[Batches]:

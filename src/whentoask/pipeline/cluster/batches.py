@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 from whentoask.planning.jobs import Job
+from whentoask.planning.planner import behind
 
 # Of work in a batch. A start is then a small part of it, and batches still run side by side.
 SECONDS = 3600
@@ -32,12 +32,8 @@ def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[
 
 
 def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
-    """Return the jobs that some training needs, at any remove."""
-    needed: set[Path] = set()
-    for job in reversed(jobs):
-        if job.stage == "train" or job.manifest in needed:
-            needed.update(job.needs)
-    return {job for job in jobs if job.manifest in needed}
+    """Return the training jobs, and the jobs that they need at any remove."""
+    return set(behind([job for job in jobs if job.stage == "train"], jobs))
 
 
 def _cut(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> Iterable[Batch]:

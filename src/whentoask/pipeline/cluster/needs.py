@@ -126,7 +126,7 @@ class Estimates:
             return Needs(work_seconds=timing.work_seconds(job, {}, self.device, 1))
         workload = job.workload
         roles, trained = self.models_of(job)
-        processes, held = self._layout(job)
+        processes, held = self._layout(roles, trained)
         on_gpus = self.device == "cuda"
         server_gpus = {
             model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb)
@@ -151,7 +151,7 @@ class Estimates:
             card_gb=held.on_card / 1e9 if local else 0,
             memory_gb=served + (16 + loaded if on_gpus else 4 + in_memory),
             startup_seconds=timing.startup_seconds(job, self.device),
-            work_seconds=timing.work_seconds(job, self.capacities(job), self.device, processes),
+            work_seconds=timing.work_seconds(job, self._within(job, held), self.device, processes),
             disk_gb=(saved + written) / 1e9,
             checkpoint_gb=checkpoint / 1e9,
             calls=self._calls(job, workload),
@@ -181,10 +181,12 @@ class Estimates:
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
-        budgets = self._layout(job)[1].cache_tokens if job.models else {}
+        return self._within(job, self._layout(*self.models_of(job))[1]) if job.models else {}
+
+    def _within(self, job: Job, held: Footprint) -> dict[str, timing.Capacity]:
         return {
             role: timing.Capacity(self.parameters(job.models[role]), tokens)
-            for role, tokens in budgets.items()
+            for role, tokens in held.cache_tokens.items()
         }
 
     def longest_prompt(self, job: Job, role: str) -> int:
@@ -219,9 +221,8 @@ class Estimates:
             sees="vision" in source,
         )
 
-    def _layout(self, job: Job) -> tuple[int, Footprint]:
+    def _layout(self, roles: dict[str, Role], trained: Trained | None) -> tuple[int, Footprint]:
         """Return how many processes a job has, and what each of them holds."""
-        roles, trained = self.models_of(job)
         card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
         if not trained or not isinstance(trained.settings, Training):
             return 1, footprint(roles, trained, card)
