@@ -5,7 +5,6 @@ Each side runs in a fresh process, one at a time. docs/performance.md has the me
 
 import argparse
 import contextlib
-import multiprocessing
 import os
 import re
 import resource
@@ -13,6 +12,7 @@ import shutil
 import tempfile
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ import engines
 import ours
 import pandas as pd
 import torch
-from apart import in_fresh_process
+from apart import import_once, in_fresh_process
 from tasks import PRECISIONS, PREFIXES, TASKS, agreement, by_default, suits
 from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_random_model
 
@@ -52,9 +52,7 @@ def main():
     options = parse_options()
     # Given several, a peer would split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    multiprocessing.set_forkserver_preload(
-        [f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")]
-    )
+    import_once("tasks")
     dialogues = read_dialogues(options.file)[0] if options.file else invented(60)
     models, best = options.model or [None], {}
     for place, given in enumerate(models):
@@ -115,7 +113,7 @@ def parse_options():
 def compare(task, work, best):
     """Yield a row for each peer. `best` keeps what has been found of the peers."""
     side, on_gpu = TASKS[task].ours, work.device == "cuda"
-    peak = in_fresh_process(arithmetic.peak, work.device, work.precision)
+    peak = peak_of(work.device, work.precision)
     mine = in_fresh_process(measure, side, work)
     print(f"Ours, {task}: {mine.seconds:.1f} s", flush=True)
     few = replace(work, dialogues=work.dialogues[:PROFILED_DIALOGUES])
@@ -149,6 +147,11 @@ def compare(task, work, best):
             "agreement": agreement(peer, checked.result, theirs.result, work.device),
             **{f"time_in_{kind}": round(share, 2) for kind, share in shares.items()},
         }
+
+
+@cache
+def peak_of(device, precision):
+    return in_fresh_process(arithmetic.peak, device, precision)
 
 
 def fastest(peer, work, settings):
