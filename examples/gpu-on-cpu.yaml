@@ -10,6 +10,12 @@ models:
     parameters: 135e6
     precision: int8
     studies: []
+  SmolLM3-3B: # writes PACIFIC's added turns, which the small model cannot
+    repo: HuggingFaceTB/SmolLM3-3B
+    revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
+    parameters: 3.1e9
+    studies: []
+    precision: int8
 
 studies:
   pacific:
@@ -21,7 +27,7 @@ studies:
     user: SmolLM2-135M-Instruct
     judge: SmolLM2-135M-Instruct
     grpo_dialogues: 1
-    sweeps: {dialogues: 1, generator: null} # by rule, since this model writes no usable query
+    sweeps: {dialogues: 1, generator: SmolLM3-3B}
 
   bace:
     models: [SmolLM2-135M-Instruct]
