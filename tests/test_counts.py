@@ -181,4 +181,4 @@ def test_the_gpu_scale_on_a_cpu_changes_only_models_and_data():
         return {(job.study, job.step.name) for job in plan.jobs.values()}
 
     lost = steps(Plan("gpu")) - steps(Plan("gpu", overrides=example))
-    assert lost == {("colorgrid", "prepare.colorgrid_subset"), ("pacific", "predict.added_turns")}
+    assert lost == {("colorgrid", "prepare.colorgrid_subset")}
