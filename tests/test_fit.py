@@ -67,7 +67,8 @@ def test_the_real_code_holds_no_more_than_the_plan_says_and_not_much_less(scale)
     for job in hardest(scale):
         found, expected = measured_gb(scale, job), estimates.of(job).card_gb
         print(f"{found:.1f} of {expected:.1f} GB: {job.study}, {job.kind}")
-        if not 0.6 * expected <= found <= min(1.03 * expected, 0.9 * CARD_GB[scale]):
+        least = 0.6 if ", by qlora" in job.kind else 0.75  # the plan overstates what QLoRA holds
+        if not least * expected <= found <= min(1.03 * expected, 0.9 * CARD_GB[scale]):
             wrong.append(
                 f"{job.study}, {job.kind}: {found:.1f} GB, where {expected:.1f} is planned"
             )
