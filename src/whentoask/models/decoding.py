@@ -97,10 +97,7 @@ def _decode_in_fixed_shapes(
         torch.as_tensor(np.array(values), device=device) for values in (slots.T, noise.T, [*stops])
     )
     ended = torch.zeros(len(slots), dtype=torch.bool, device=device)
-    at, fed = (
-        nodes[0].clone(),
-        nodes[0].clone(),
-    )  # each step's inputs, always in one place
+    at, fed = nodes[0].clone(), nodes[0].clone()  # each step's inputs, always in one place
     take_step: Callable[[], Tensor] = partial(
         run_on_device, network, ancestry, at, fed, blocks, encoded.memory
     )

@@ -55,18 +55,17 @@ def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes
         return 300 if job.stage == "train" else 5
     seconds = 0.0
     for role, source in job.models.items():
+        usage = job.workload.get(role, Usage())
         if "endpoint" in source:
-            calls = job.workload.get(role, Usage()).calls
-            seconds += calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
+            seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
             continue
         capacity, done = local[role], _counts(job, role, local[role])
         encoding = 2 * capacity.parameters * done.tokens_encoded  # in operations
         learning = 2 * capacity.parameters * PASSES_PER_LEARNT_TOKEN * done.tokens_learnt
         # A process decodes its share of a batch no faster than the whole.
         if device == "cuda":
-            attended = job.workload.get(role, Usage()).attended_within(capacity.cache_tokens)
             seconds += GPU_SECONDS_PER_DECODING_STEP * done.decoding_steps
-            seconds += GPU_SECONDS_PER_CACHED_TOKEN * attended
+            seconds += GPU_SECONDS_PER_CACHED_TOKEN * usage.attended_within(capacity.cache_tokens)
             seconds += encoding / GPU_OPERATIONS_PER_SECOND / processes
             seconds += learning / GPU_OPERATIONS_PER_SECOND_IN_TRAINING / processes
         else:
