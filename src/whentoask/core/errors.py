@@ -5,29 +5,40 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import ValidationError
 
+from whentoask.core.terminal import as_text
+
 PROBLEMS_SHOWN = 10
+LONGEST_QUOTE = 4_000  # characters of one problem, or of one list of names
 
 
 class UserError(Exception):
     """Something that the user can put right. The message says what, and how."""
 
+    def __str__(self) -> str:
+        return as_text(super().__str__())  # since Snakemake and Python's logging print it too
+
+
+def shortened(text: str, most: int = LONGEST_QUOTE) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Word the complaint about a misspelt name, with the nearest valid one."""
     choices = sorted(valid)
-    typed = str(name).lower()
+    name = shortened(str(name), 200)
+    typed = name.lower()
     spelt = {choice.lower(): choice for choice in choices}
     completions = [choice for choice in spelt if choice.startswith(typed)]
     nearest = difflib.get_close_matches(
         typed, completions or spelt, n=1, cutoff=0.6 * (not completions)
     )
     hint = f" Did you mean '{spelt[nearest[0]]}'?" if nearest else ""
-    return f"unknown {kind} '{name}'.{hint} Valid: {', '.join(choices)}"
+    return f"unknown {kind} '{name}'.{hint} Valid: {shortened(', '.join(choices))}"
 
 
 def listing(heading: str, problems: Sequence[str], shown: int = PROBLEMS_SHOWN) -> UserError:
-    more = [f"and {len(problems) - shown:,} more"] * (len(problems) > shown)
-    return UserError("\n  ".join([heading, *problems[:shown], *more]))
+    more = [f"and {len(problems) - shown:,} more"] if len(problems) > shown else []
+    return UserError("\n  ".join([heading, *map(shortened, problems[:shown]), *more]))
 
 
 def invalid(source: object, error: ValidationError, within: str = "") -> UserError:

@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
+from whentoask.core.terminal import as_text
+
 SECONDS_BETWEEN_LOG_LINES = 60
 
-console = Console(stderr=True)
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 log = logging.getLogger(__name__)
 starts: list[float] = []  # when each piece of work began. All that precedes the first is start-up.
 
@@ -24,7 +26,7 @@ def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task(escape(what), total=total)
+        task = bar.add_task(escape(as_text(what)), total=total)
 
         def reach(done: int) -> None:
             nonlocal last_logged

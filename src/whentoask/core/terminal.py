@@ -7,19 +7,28 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # which a terminal would obey
+_NOT_TEXT = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # which a terminal would obey
+    r"\u2028-\u202e\u2066-\u2069"  # which would break or reorder the line around them
+    r"\ud800-\udfff]"  # which UTF-8 cannot hold
+)
+
+
+def as_text(text: str) -> str:
+    """Make a user's, a file's or a model's text safe to print or log. Lines and tabs stay."""
+    return _NOT_TEXT.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    _console().print(_CONTROL.sub("\ufffd", text), style=style, soft_wrap=True)
+    _console().print(as_text(text), style=style, soft_wrap=True)
 
 
 def show_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(as_text(heading), overflow="fold")
     for line in lines:
-        table.add_row(*(_CONTROL.sub("\ufffd", cell) for cell in line))
+        table.add_row(*map(as_text, line))
     _console().print(table)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError, explain_import_error
 from whentoask.core.progress import console
+from whentoask.core.terminal import as_text
 from whentoask.pipeline import attempts
 
 # The system's words, and those of torch.save, which hides them.
@@ -19,7 +20,14 @@ log = logging.getLogger("whentoask")
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Through the console, which knows how to write above a progress bar.
-        console.print(record.getMessage(), markup=False, highlight=False, soft_wrap=True)
+        console.print(as_text(record.getMessage()), soft_wrap=True)
+
+
+class _AsText(logging.Formatter):
+    """A log is read on a terminal too, and its tracebacks may quote anything."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return as_text(super().format(record))
 
 
 @contextmanager
@@ -32,7 +40,7 @@ def logging_to(path: Path) -> Iterator[None]:
     attempts.note(path)
     restore(path)
     file, terminal = logging.FileHandler(path, encoding="utf-8"), _Terminal(logging.INFO)
-    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    file.setFormatter(_AsText("%(asctime)s %(levelname)s %(message)s"))
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # on a full disk, every line would print a traceback
     logging.getLogger().addHandler(file)
@@ -42,7 +50,7 @@ def logging_to(path: Path) -> Iterator[None]:
         yield
         attempts.forget(path)
     except Exception as error:
-        message = _explain(error, path)
+        message = as_text(_explain(error, path))
         log.debug("Failed: %s", message, exc_info=not isinstance(error, UserError))
         other = attempts.failed_alike(path, message)
         with suppress(OSError):
@@ -76,5 +84,5 @@ def _explain(error: Exception, path: Path) -> str:
         return (
             f"The disk is full. Make room, perhaps with `whentoask prune`, and run again. ({said})"
         )
-    advice = "Lower `tokens_per_pass`. " * ("out of memory" in said)
+    advice = "Lower `tokens_per_pass`. " if "out of memory" in said else ""
     return f"{said}\n{advice}The traceback is in {path}"
