@@ -8,16 +8,22 @@ from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.sheets import (
+    LARGEST_FILE,
+    MOST_COLUMNS,
     MOST_ROWS,
     TOO_WIDE,
     as_heading,
     check_size,
+    check_unpacked,
     read_sheet,
     read_text,
 )
 
 JSON = (".jsonl", ".ndjson", ".json")
 MOST_BROKEN_LINES = 100
+MOST_LEVELS = 100  # of lists and objects within each other
+TOO_DEEP = f"it is nested too deeply. The most is {MOST_LEVELS} levels"
+BYTES_PER_VALUE = 8  # the least that one takes in memory, though Parquet can pack it into none
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")  # so that one array reads like lines
 
 
@@ -46,7 +52,7 @@ def read_entries(
     if suffix in (".yaml", ".yml"):
         raise UserError(f"{path} looks like a config. Check it with: whentoask plan --config FILE")
     rows = read_sheet(path, required, optional)
-    return [Entry(row.line, row.cells, TOO_WIDE * row.too_wide) for row in rows]
+    return [Entry(row.line, row.cells, TOO_WIDE if row.too_wide else "") for row in rows]
 
 
 def numbered(rows: Iterable[Any], source: object) -> list[Entry]:
@@ -54,10 +60,24 @@ def numbered(rows: Iterable[Any], source: object) -> list[Entry]:
     for number, row in enumerate(rows, 1):
         if number > MOST_ROWS:
             raise UserError(f"{source} has over {MOST_ROWS:,} rows.")
-        is_object = isinstance(row, dict)
-        values = {as_heading(str(key)): value for key, value in row.items()} if is_object else {}
-        entries.append(Entry(number, values, "it has no named fields" * (not is_object), "row"))
+        problem = _problem_with(row, "it has no named fields")
+        values = {} if problem else {as_heading(str(key)): value for key, value in row.items()}
+        entries.append(Entry(number, values, problem, "row"))
     return entries
+
+
+def is_too_deep(value: dict | list) -> bool:
+    level = [value]
+    for _ in range(MOST_LEVELS):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
 
 
 def look_up(values: Any, path: str) -> Any:
@@ -81,6 +101,12 @@ def paths_in(values: Any, within: str = "", depth: int = 4) -> Iterator[str]:
             yield from paths_in(value, f"{path}.", depth - 1)
 
 
+def _problem_with(row: Any, if_no_object: str) -> str:
+    if not isinstance(row, dict):
+        return if_no_object
+    return TOO_DEEP if is_too_deep(row) else ""
+
+
 def _unwrapped(
     path: Path, entries: list[Entry], required: Collection[str], under: str | None
 ) -> list[Entry]:
@@ -89,14 +115,19 @@ def _unwrapped(
     whole = entries[0].values
     if not under and all(look_up(whole, name) is not None for name in required):
         return entries
-    fields = {name: look_up(whole, name) for name in paths_in(whole, depth=2)}
-    lists = [name for name, value in fields.items() if _is_rows(value)]
+    if len(whole) > MOST_COLUMNS:
+        raise UserError(
+            f"{path} is one object with {len(whole):,} keys. Save its rows as a list, or as JSONL."
+        )
+    first = {key: value[:1] if isinstance(value, list) else value for key, value in whole.items()}
+    names = dict.fromkeys(paths_in(whole, depth=2))
+    lists = [name for name in names if _is_rows(look_up(first, name))]
     if under and as_heading(under) not in lists:
         raise UserError(f"{path}: {unknown('key with rows', under, lists)}")
     lists = [as_heading(under)] if under else [name for name in lists if "." not in name] or lists
     if len(lists) > 1:
         raise UserError(f"{path} has rows under several keys. Choose with --rows {'|'.join(lists)}")
-    return numbered(fields[lists[0]], path) if lists else entries
+    return numbered(look_up(whole, lists[0]), path) if lists else entries
 
 
 def _is_rows(value: Any) -> bool:
@@ -109,11 +140,47 @@ def _parquet(path: Path) -> list[dict[str, Any]]:
 
     check_size(path)
     try:
-        if pq.read_metadata(path).num_rows > MOST_ROWS:
-            raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
+        _check_parquet(path, pq.read_metadata(path))
         return pq.read_table(path).to_pylist()
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path} is not a sound Parquet file: {error}") from None
+
+
+def _check_parquet(path: Path, metadata: Any) -> None:
+    """Refuse a file that is too large once it is unpacked, without unpacking it."""
+    import pyarrow.parquet as pq
+
+    if metadata.num_rows > MOST_ROWS:
+        raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    check_unpacked(
+        path,
+        sum(max(one.total_uncompressed_size, BYTES_PER_VALUE * one.num_values) for one in chunks),
+    )
+    # A text that many rows share is stored once, and counted once in those sizes.
+    shared = {one.path_in_schema for one in chunks if one.has_dictionary_page}
+    with pq.ParquetFile(path, read_dictionary=list(shared)) as file:
+        size = sum(
+            _shared_bytes(array)
+            for at in range(len(groups))
+            for column in file.read_row_group(at).columns
+            for array in column.chunks
+        )
+    if size > LARGEST_FILE:
+        raise UserError(f"{path} unpacks to over {LARGEST_FILE:,} bytes.")
+
+
+def _shared_bytes(array: Any) -> int:
+    """Count the bytes of an Arrow array's shared texts, once for each use."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.DictionaryArray):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if isinstance(array, pa.StructArray):
+        return sum(map(_shared_bytes, array.flatten()))
+    return _shared_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
 def _objects(path: Path) -> Iterator[Entry]:
@@ -129,11 +196,11 @@ def _objects(path: Path) -> Iterator[Entry]:
         line += text.count("\n", before, start)
         try:
             values, end = decoder.raw_decode(text, start)
-            problem = "" if isinstance(values, dict) else "it is not a JSON object"
+            problem = _problem_with(values, "it is not a JSON object")
         except json.JSONDecodeError as error:
             problem = f"it is not valid JSON ({error.msg})"
         except (ValueError, RecursionError) as error:
-            problem = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+            problem = str(error) if isinstance(error, ValueError) else TOO_DEEP
         yield Entry(line, {} if problem else values, problem)
         if problem:
             end, broken = text.find("\n", start) + 1 or len(text), broken + 1

@@ -1,5 +1,6 @@
 """The base of everything that is read from a config file."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -27,10 +28,10 @@ def each_once(kind: str, valid: Collection[str] | None = None) -> AfterValidator
     """Return a check that no name in a list repeats, and that each is `valid` if that is given."""
 
     def check(names: list) -> list:
-        for name in names:
+        for name, count in Counter(names).items():
             if valid is not None and name not in valid:
                 raise ValueError(unknown(kind, name, valid))
-            if names.count(name) > 1:
+            if count > 1:
                 raise ValueError(f"names the {kind} '{name}' twice")
         return names
 

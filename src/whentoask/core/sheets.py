@@ -7,19 +7,28 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
 
 from whentoask.core.errors import UserError
 
-LARGEST_FILE = 500_000_000  # bytes, and of a workbook unpacked; images take nearly all of them
+LARGEST_FILE = 500_000_000  # bytes, packed or unpacked; a workbook's images take nearly all of them
 MOST_ROWS, MOST_COLUMNS = 200_000, 200
+LAST_ROW = 1_048_576  # of a spreadsheet, which may be saved with all its empty rows
+MOST_LINES = 25_000_000  # as many as the largest file has if it is indented JSON
+# Rows that differ do not pack as tightly as this. A small file may still unpack to its allowance,
+# which is less for a workbook, since XML is ten times as slow to read.
+MOST_PACKING, ALLOWANCE, WORKBOOK_ALLOWANCE = 200, 20_000_000, 1_000_000
 HEADER_WITHIN = 20  # rows, to leave room for a title
 SEPARATORS = ",;\t|"
 TOO_WIDE = "its cells do not match the header. Put quotes around text that holds the separator"
 _SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
+_LINE = re.compile(r".+\n?|\n")
 Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
 
 
@@ -68,19 +77,20 @@ def as_heading(text: str) -> str:
 def read_text(path: Path) -> str:
     check_size(path)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    content, lines = io.BytesIO(), 0
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
-                raise UserError(f"{path} unpacks to over {LARGEST_FILE:,} bytes.")
-            return text
+        with opener(path, "rb") as file:
+            while piece := file.read(2**20):
+                content.write(piece)
+                check_unpacked(path, content.tell())
+                if (lines := lines + piece.count(b"\n")) > MOST_LINES:
+                    raise UserError(f"{path} has over {MOST_LINES:,} lines.")
+        content.seek(0)
+        return io.TextIOWrapper(content, encoding="utf-8-sig").read()
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UserError(f"{path} is not a whole gzip file.") from None
-    except UnicodeDecodeError:
-        with opener(path, "rb") as file:  # the error knows only the piece that was being decoded
-            line = (
-                file.read(LARGEST_FILE).decode(errors="replace").partition("\ufffd")[0].count("\n")
-                + 1
-            )
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(
             f'Line {line} of {path} is not UTF-8 text. Save the file as UTF-8 ("CSV UTF-8").'
         ) from None
@@ -93,20 +103,33 @@ def check_size(path: Path) -> None:
         raise UserError(f"{path} has over {LARGEST_FILE:,} bytes.")
 
 
+def check_unpacked(path: Path, size: int, allowance: int = ALLOWANCE) -> None:
+    if size > LARGEST_FILE:
+        raise UserError(f"{path} unpacks to over {LARGEST_FILE:,} bytes.")
+    if size > max(allowance, MOST_PACKING * path.stat().st_size):
+        raise UserError(
+            f"{path} unpacks to over {MOST_PACKING} times its size, so nearly all of it is blank "
+            "or repeated. If that is meant, save it as plain CSV or JSONL."
+        )
+
+
 def _body(
     path: Path, rows: Iterable[tuple[int, tuple[int, Sequence[str]]]], names: list[str]
 ) -> list[Row]:
     named = max(at for at, name in enumerate(names) if name) + 1
     found, widths = [], []
     for number, (line, row) in rows:
+        if number > LAST_ROW:
+            raise UserError(f"{path} has over {LAST_ROW:,} rows, counting the empty ones.")
+        if not "".join(row).strip():
+            continue
         cells = [cell.strip() for cell in row]
-        if any(cells):
-            padded = zip(names, cells + [""] * (named - len(cells)), strict=False)
-            by_name = {name: cell for name, cell in padded if name}
-            # A row may leave out its last cells, and so hide that a number has taken two.
-            split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
-            found.append(Row(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
-            widths.append(len(cells))
+        padded = zip(names, cells + [""] * (named - len(cells)), strict=False)
+        by_name = {name: cell for name, cell in padded if name}
+        # A row may leave out its last cells, and so hide that a number has taken two.
+        split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
+        found.append(Row(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
+        widths.append(len(cells))
         if len(found) > MOST_ROWS:
             raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
     # An empty cell too many is a sign as well, unless every row ends with a separator.
@@ -121,27 +144,29 @@ def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
     text = read_text(path)
 
     def rows(separator: str) -> Grid:
-        lines, read, strict = io.StringIO(text), 0, False
-        while True:
+        lines, read = map(itemgetter(0), _LINE.finditer(text)), 0
+        # Below the header, a stray quote would swallow rows without a word.
+        for strict in (False, True):
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+            above = read
             try:
-                row = next(reader)
-            except StopIteration:
-                return
+                for row in reader:
+                    if len(row) > MOST_COLUMNS and any(islice(row, MOST_COLUMNS, None)):
+                        raise UserError(
+                            f"Line {read + 1} of {path} has over {MOST_COLUMNS} columns."
+                        )
+                    yield read + 1, row[:MOST_COLUMNS]
+                    read = above + reader.line_num
+                    if not strict and set(required) <= set(map(as_heading, row[:MOST_COLUMNS])):
+                        break
             except csv.Error as error:
                 if not strict:  # perhaps only because this is not its separator
                     return
-                advice = "Save longer texts as JSONL. " * ("field limit" in str(error))
+                advice = "Save longer texts as JSONL. " if "field limit" in str(error) else ""
                 raise UserError(
                     f"Line {read + 1} of {path} cannot be read ({error}). {advice}A cell that "
                     "starts with a quote must end with one, and a quote inside it must be doubled."
                 ) from None
-            if any(row[MOST_COLUMNS:]):
-                raise UserError(f"Line {read + 1} of {path} has over {MOST_COLUMNS} columns.")
-            yield read + 1, row[:MOST_COLUMNS]
-            read += reader.line_num
-            # Below the header, a stray quote would swallow rows without a word.
-            strict = strict or set(required) <= set(map(as_heading, row))
 
     return map(rows, SEPARATORS)
 
@@ -149,14 +174,26 @@ def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
 def _workbook(path: Path) -> Iterator[Grid]:
     import openpyxl
 
+    def rows(sheet: Any) -> Grid:
+        sheet.reset_dimensions()  # some programs state too few rows, which would hide the rest
+        cells = sheet.iter_rows(min_row=1, max_col=MOST_COLUMNS, values_only=True)
+        with _as_a_workbook(path):
+            for number, row in enumerate(cells, 1):
+                filled = row if row.count(None) < len(row) else ()
+                yield number, ["" if cell is None else str(cell) for cell in filled]
+
     check_size(path)
-    try:
+    with _as_a_workbook(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_FILE:
-                raise UserError(f"{path} unpacks to over {LARGEST_FILE:,} bytes.")
+            size = sum(member.file_size for member in archive.infolist())
+        check_unpacked(path, size, WORKBOOK_ALLOWANCE)
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError):
+    return map(rows, book.worksheets)
+
+
+@contextmanager
+def _as_a_workbook(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, ParseError, LookupError, TypeError, ValueError):
         raise UserError(f"{path} is not an .xlsx workbook. Save it as one, or as CSV.") from None
-    for sheet in book.worksheets:
-        rows = sheet.iter_rows(min_row=1, max_col=MOST_COLUMNS, values_only=True)
-        yield enumerate((["" if cell is None else str(cell) for cell in row] for row in rows), 1)

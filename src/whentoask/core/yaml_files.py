@@ -4,13 +4,54 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from whentoask.core.errors import UserError
 
+# Each of these holds for the file as it is written, and again once its aliases are expanded.
 MOST_BYTES = 1_000_000
 MOST_LEVELS = 20
-MOST_VALUES = 100_000  # once aliases are expanded
+MOST_VALUES = 20_000  # with their keys. Our largest config has about 1,000.
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _Bounded(Composer):
+    """Measures a document before it is built, since building it copies what merge keys name."""
+
+    written = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.written += 1
+        if self.written > MOST_VALUES:
+            raise _TooLargeError(f"it has over {MOST_VALUES:,} keys and values")
+        return super().compose_node(parent, index)
+
+    def compose_document(self) -> Any:
+        root = super().compose_document()
+        nodes, characters = [(root, 1)], 0
+        for node, level in nodes:
+            if isinstance(node, ScalarNode):
+                characters += len(node.value)
+            else:
+                nodes += [(inner, level + 1) for inner in _inside(node)]
+            for size, most, unit in (
+                (len(nodes), MOST_VALUES, "keys and values"),
+                (characters, MOST_BYTES, "characters"),
+                (level, MOST_LEVELS, "levels"),
+            ):
+                if size > most:
+                    raise _TooLargeError(f"its aliases expand to over {most:,} {unit}")
+        return root
+
+
+def _inside(node: Node) -> list[Node]:
+    is_mapping = isinstance(node, MappingNode)
+    return [inner for pair in node.value for inner in pair] if is_mapping else node.value
 
 
 class _AsTyped(SafeConstructor):
@@ -27,6 +68,7 @@ def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
     With `as_typed`, numbers stay text, so that a name such as 0042 or 1.10 is not changed.
     """
     reader = YAML(typ="safe", pure=True)
+    reader.Composer = _Bounded
     if as_typed:
         reader.Constructor = _AsTyped
     reader.max_depth = MOST_LEVELS
@@ -36,16 +78,16 @@ def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
         content = reader.load(path)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except (YAMLError, ValueError) as error:
+    except _TooLargeError as error:
+        raise UserError(f"{path} is too much for a config: {error}.") from None
+    except (
+        YAMLError,
+        ValueError,
+        KeyError,
+        TypeError,
+    ) as error:  # the last two, of odd tags or keys
         reason = str(error).partition("To suppress")[0].strip()
         raise UserError(f"{path} is not valid YAML: {reason}") from None
     if not isinstance(content, dict | None):
         raise UserError(f"{path} must hold `key: value` lines, with a space after each colon.")
-
-    values: list[Any] = [content]
-    for value in values:
-        if isinstance(value, dict | list):
-            values += value.values() if isinstance(value, dict) else value
-        if len(values) > MOST_VALUES:
-            raise UserError(f"The aliases in {path} expand to over {MOST_VALUES:,} values.")
     return content or {}

@@ -1,4 +1,4 @@
-"""How people and models write a label. Not in sheets.py, since it is in costly jobs' keys."""
+"""How people and models write a label."""
 
 YES, NO = {"yes", "y", "true", "1", "1.0"}, {"no", "n", "false", "0", "0.0"}
 

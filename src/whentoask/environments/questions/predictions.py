@@ -13,6 +13,7 @@ from whentoask.core.rows import read_entries
 from whentoask.core.yes_no import yes_or_no
 
 IDS_SHOWN = 5
+MOST_SEEDS = 100
 
 
 class Prediction(BaseModel, allow_inf_nan=False):
@@ -65,12 +66,18 @@ def read_predictions(
         except ValidationError as error:
             problems.append(f"{entry.place}: {entry.problem or _first(error)}")
         else:
-            problems += [f"{entry.place}: {entry.problem}"] * bool(entry.problem)
+            if entry.problem:
+                problems.append(f"{entry.place}: {entry.problem}")
     by_seed: dict[int, list[Prediction]] = {}
     for row in rows:
         by_seed.setdefault(row.seed, []).append(row)
+    if len(by_seed) > MOST_SEEDS:
+        raise UserError(
+            f"{path} has {len(by_seed):,} seeds, and the most is {MOST_SEEDS}. A `seed` names a "
+            "whole run, so leave that column out if each item has its own."
+        )
     for seed, own in by_seed.items() if not problems else ():
-        named = f"With seed {seed}, " * (len(by_seed) > 1)
+        named = f"With seed {seed}, " if len(by_seed) > 1 else ""
         problems += [named + fault for fault in _faults([row.id for row in own], ids, partial)]
     if problems or not rows:
         raise listing(f"{path} cannot be scored:", problems or ["it has no rows"])
@@ -92,7 +99,7 @@ def _faults(given: list[str], ids: Collection[str], partial: bool) -> Iterator[s
         if names:
             shown = ", ".join(name[:60] for name in names[:IDS_SHOWN])
             subject = "id is" if len(names) == 1 else "ids are"
-            more = ", ..." * (len(names) > IDS_SHOWN)
+            more = ", ..." if len(names) > IDS_SHOWN else ""
             yield f"{len(names):,} {subject} {kind}: {shown}{more}"
 
 

@@ -5,10 +5,11 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import groupby, zip_longest
+from operator import itemgetter
 from typing import Any
 
-from whentoask.core.rows import look_up
+from whentoask.core.rows import MOST_LEVELS, is_too_deep, look_up
 from whentoask.environments.items.records import Item
 from whentoask.environments.questions.queries import STOCK_QUESTION, Clarification, plain
 from whentoask.models.interface import Chat, say
@@ -28,7 +29,7 @@ def texts_of(value: Any, name: str) -> list[str]:
     if isinstance(value, list):
         return [text for part in value for text in texts_of(part, name)]
     if isinstance(value, dict | bytes) or (isinstance(value, str) and _UNWRITABLE.search(value)):
-        several = ", or a list of such" * (name in SEVERAL)
+        several = ", or a list of such" if name in SEVERAL else ""
         raise FieldError(f"`{name}` must be text without NUL characters{several}")
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     return [text.strip()] if text.strip() else []
@@ -56,16 +57,19 @@ class Row:
         return _hashed(f"{plain(self.one('context'))}\n{earlier}{plain(self.one('question'))}")
 
     def history(self) -> Chat:
-        turns: Chat = []
-        for given in filter(None, self.found["history"]):
-            for role, text in _turns(_as_list(given)):
-                if turns and turns[-1]["role"] == role:  # chat templates want roles to alternate
-                    turns[-1]["content"] += f"\n{text}"
-                else:
-                    turns.append(say(role, text))
-        if turns and turns[0]["role"] == "assistant":
+        histories = filter(None, self.found["history"])
+        said = [turn for given in histories for turn in _turns(_as_list(given))]
+        if not said:
+            return []
+        turns = [  # chat templates want roles to alternate
+            say(role, "\n".join(text for _, text in run))
+            for role, run in groupby(said, itemgetter(0))
+        ]
+        if turns[0]["role"] == "assistant":
             turns.insert(0, say("user", "Hello."))
-        return turns + [say("assistant", "Go on.")] * bool(turns and turns[-1]["role"] == "user")
+        if turns[-1]["role"] == "user":
+            turns.append(say("assistant", "Go on."))
+        return turns
 
     def item(self, name: str, ambiguous: bool, wording: str) -> Item:
         question, answers, clarification, reply = (
@@ -118,10 +122,15 @@ def _as_list(history: Any) -> list:
     """In a cell, a history is JSON or else a turn on each line."""
     if not isinstance(history, str):
         return _listed(history)
+    if not history.startswith("["):
+        return history.splitlines()
     try:
-        return _listed(json.loads(history)) if history.startswith("[") else history.splitlines()
+        turns = json.loads(history)
     except (ValueError, RecursionError):
         raise FieldError("`history` starts like a JSON list, but is not one") from None
+    if is_too_deep(turns):
+        raise FieldError(f"`history` is nested over {MOST_LEVELS} levels deep")
+    return turns
 
 
 def _turns(history: list) -> Iterator[tuple[str, str]]:
