@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 from whentoask.cli.validate import print_validation
 from whentoask.core.errors import UserError
+from whentoask.core.files import read_records
 from whentoask.core.layout import EXAMPLES
 from whentoask.environments.items.reading import stored
-from whentoask.environments.items.reading.dataset import read_dataset
+from whentoask.environments.items.reading.dataset import read_dataset, read_own_dataset
 from whentoask.environments.items.reading.layout import Layout
+from whentoask.environments.items.records import Item
 from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
@@ -193,13 +195,17 @@ def test_what_would_leak_from_the_test_split_is_left_out_of_training(saved):
     assert "2 rows are left out of training" in dataset.remarks[0]
 
 
-def test_a_test_row_that_another_group_has_too_is_counted_and_kept(saved):
-    rows = ["q,no,1,test,g", "Q,no,1,test,h", "r,no,1,test,i", "r,no,1,test,i", "s,no,1,test,j"]
-    dataset = read(saved("\n".join([f"{SMALL},split,group", *rows])))
-    tested = dataset.splits["test"]
+def test_a_test_row_that_another_group_has_too_is_resampled_with_it(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = ["q,no,1,test,g", "Q,no,1,test,h", "r,no,1,test,g", "r,no,1,test,g", "s,no,1,test,h"]
+    file = saved("\n".join([f"{SMALL},split,group", *rows]))
+    folder, summary = stored.stored(Layout(path=file))
+    tested = list(read_records(folder / "test.jsonl", Item))
+    groups = {item.question: item.group for item in tested}
     assert len(tested) == 5
-    assert [item.question.lower() for item in tested if item.id in dataset.copies] == ["q"]
-    assert dataset.remarks[0].startswith("1 test rows repeat")
+    assert groups["q"] == groups["Q"]
+    assert (groups["r"], groups["s"]) == ("g", "h")
+    assert any(caution.startswith("1 test rows repeat") for caution in summary.cautions)
 
 
 NESTED = [
@@ -251,7 +257,7 @@ def test_a_run_parses_a_file_once(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     calls = []
     monkeypatch.setattr(
-        stored, "read_dataset", lambda given: calls.append(1) or read_dataset(given)
+        stored, "read_own_dataset", lambda given: calls.append(1) or read_own_dataset(given)
     )
     (file := tmp_path / "mine.csv").write_bytes(EXAMPLE.read_bytes())
     (config := tmp_path / "mine.yaml").write_text(

@@ -1,7 +1,7 @@
 """`whentoask validate`: what a user's data set holds, and which methods that allows."""
 
 from whentoask.core.terminal import say
-from whentoask.environments.items.reading.dataset import read_dataset
+from whentoask.environments.items.reading.dataset import read_own_dataset
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.environments.items.reading.stored import cautions, lacking
 from whentoask.environments.questions.queries import STOCK_QUESTION
@@ -10,7 +10,7 @@ from whentoask.studies.registry import STUDIES
 
 
 def print_validation(layout: Layout) -> None:
-    dataset = read_dataset(layout)
+    dataset = read_own_dataset(layout)
     asked = [item.clarification for item in dataset.items if item.clarification]
     say(f"{len(dataset.items)} items, {len(asked)} ambiguous")
 
@@ -30,6 +30,6 @@ def print_validation(layout: Layout) -> None:
     elif count := sum(exchange.reply is None for exchange in asked):
         say(f"{count} ambiguous items lack a `reply` or an `answer`, so asking counts as right.")
     if groups["test"] < FEWEST_GROUPS:
-        say(f"With under {FEWEST_GROUPS} test groups, the intervals will be too narrow.")
+        say(f"With under {FEWEST_GROUPS} test groups, intervals are too narrow for a verdict.")
     for caution in cautions(dataset):
         say(caution)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from whentoask.core.errors import UserError, listing
+from whentoask.core.errors import UserError, listing, shortened
 from whentoask.core.odd_rows import OddRows, is_pinned
 from whentoask.core.rows import Entry, look_up
 from whentoask.core.sheets import as_heading
@@ -33,7 +33,7 @@ class Dataset:
     items: list[Item]  # as the rows came, with any that no split has
     names_its_splits: bool
     remarks: list[str]
-    copies: set[str]  # the ids of test items that repeat an earlier one, of another group
+    copies: dict[str, str]  # for each test item that repeats one of another group, that group
 
 
 class _Read(NamedTuple):
@@ -55,6 +55,14 @@ def read_dataset(
             problems = [problem for row in by_row for problem in row] or ["it has no rows"]
             raise listing(f"{name} cannot be used yet:", problems, PROBLEMS_SHOWN)
     return reader.finish(name)
+
+
+def read_own_dataset(layout: Layout) -> Dataset:
+    """Read a user's data set. A copy of a test item is no new evidence, so it joins that group."""
+    dataset = read_dataset(layout)
+    for item in dataset.splits["test"]:
+        item.group = dataset.copies.get(item.id, item.group)
+    return dataset
 
 
 class _Reader:
@@ -150,14 +158,14 @@ class _Reader:
             ]
             taken.update(mark for read in own for mark in (read.item.group, read.wording))
         leaks = len(items) - sum(map(len, splits.values()))
-        repeats, unused = self.repeats.total(), ", ".join(sorted(self.unused))
-        copies = set(_copies(by_split["test"]))
+        repeats, unused = self.repeats.total(), shortened(", ".join(sorted(self.unused)))
+        copies = dict(_copies(by_split["test"]))
         remarks = {
             f"{repeats} rows repeat an earlier id, and are kept under one of their own.": repeats,
             f"{leaks} rows are left out of training and tuning, since their group or their "
             "question and context would leak from another split.": leaks,
-            f"{len(copies)} test rows repeat the question and context of a row in another group. "
-            "Intervals take them to be independent, and may be too narrow.": copies,
+            f"{len(copies)} test rows repeat the question and context of a row in another group, "
+            "and are counted in that group.": copies,
             f"Not used: {unused}. A column can be mapped to one of ours.": unused,
         }
         splits = {split: splits[split] for split in ("train", "dev", "test")}
@@ -165,11 +173,11 @@ class _Reader:
         return Dataset(splits, items, names_its_splits, due, copies)
 
 
-def _copies(split: list[_Read]) -> Iterator[str]:
+def _copies(split: list[_Read]) -> Iterator[tuple[str, str]]:
     group_with: dict[str, str] = {}  # by wording
     for read in split:
-        if group_with.setdefault(read.wording, read.item.group) != read.item.group:
-            yield read.item.id
+        if (group := group_with.setdefault(read.wording, read.item.group)) != read.item.group:
+            yield read.item.id, group
 
 
 def _drawn(groups: set[str]) -> dict[str, str]:

@@ -11,14 +11,14 @@ from whentoask import __version__
 from whentoask.core.files import atomic, write_records, write_text
 from whentoask.core.layout import RESOURCES
 from whentoask.core.sheets import check_size
-from whentoask.environments.items.reading.dataset import Dataset, read_dataset
+from whentoask.environments.items.reading.dataset import Dataset, read_own_dataset
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.environments.items.records import Item
 from whentoask.planning.benchmark import Feature
 from whentoask.planning.downloads import checksum
 from whentoask.planning.jobs import function_argument, key_of
 
-READER_VERSION = 1
+READER_VERSION = 2
 LONGEST_TRIED = 20
 
 
@@ -48,7 +48,7 @@ def stored(layout: Layout) -> tuple[Path, Summary]:
     recipe = [__version__, READER_VERSION, layout.model_dump(mode="json"), contents]
     folder = RESOURCES / "parsed" / key_of(recipe)
     if not (folder / "summary.json").exists():
-        dataset = read_dataset(layout)
+        dataset = read_own_dataset(layout)
         with atomic(folder) as draft:
             for name, items in dataset.splits.items():
                 write_records(draft / f"{name}.jsonl", items)
