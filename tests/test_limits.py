@@ -164,7 +164,7 @@ def test_rows_that_come_from_a_program_have_the_same_limit_on_nesting():
     ("name", "content", "message"),
     [
         ("a.jsonl", line(nested(MOST_LEVELS)).decode(), "nested too deeply"),
-        ("a.csv", "id,asked,seed\n" + "".join(f"a,1,{at}\n" for at in range(101)), "101 seeds"),
+        ("a.csv", "id,asked,seed\n" + "".join(f"a,1,{at}\n" for at in range(101)), "100 seeds"),
     ],
     ids=["depth", "seeds"],
 )

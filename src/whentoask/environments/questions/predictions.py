@@ -54,7 +54,8 @@ def read_predictions(
     path: Path, ids: Collection[str], partial: bool
 ) -> dict[int, dict[str, Prediction]]:
     """Return each seed's predictions by id. Unless it is `partial`, each must have all `ids`."""
-    rows, problems = [], []
+    by_seed: dict[int, list[Prediction]] = {}
+    problems = []
     for entry in read_entries(path, ["id"], Prediction.model_fields):
         # An empty output is what the model said. Any other empty cell says nothing.
         kept = {"output"} if entry.values.get("asked") in (None, "") else set()
@@ -62,24 +63,22 @@ def read_predictions(
             k: str(v) for k, v in entry.values.items() if v is not None and (v != "" or k in kept)
         }
         try:
-            rows.append(Prediction.model_validate(values))
+            row = Prediction.model_validate(values)
         except ValidationError as error:
             problems.append(f"{entry.place}: {entry.problem or _first(error)}")
-        else:
-            if entry.problem:
-                problems.append(f"{entry.place}: {entry.problem}")
-    by_seed: dict[int, list[Prediction]] = {}
-    for row in rows:
+            continue
+        if entry.problem:
+            problems.append(f"{entry.place}: {entry.problem}")
         by_seed.setdefault(row.seed, []).append(row)
-    if len(by_seed) > MOST_SEEDS:
-        raise UserError(
-            f"{path} has {len(by_seed):,} seeds, and the most is {MOST_SEEDS}. A `seed` names a "
-            "whole run, so leave that column out if each item has its own."
-        )
+        if len(by_seed) > MOST_SEEDS:
+            raise UserError(
+                f"{path} has over {MOST_SEEDS} seeds. A `seed` names a whole run, so leave that "
+                "column out if each item has its own."
+            )
     for seed, own in by_seed.items() if not problems else ():
         named = f"With seed {seed}, " if len(by_seed) > 1 else ""
         problems += [named + fault for fault in _faults([row.id for row in own], ids, partial)]
-    if problems or not rows:
+    if problems or not by_seed:
         raise listing(f"{path} cannot be scored:", problems or ["it has no rows"])
     if len({frozenset(row.id for row in own) for own in by_seed.values()}) > 1:
         raise UserError(f"The seeds of {path} have different ids, so they cannot be averaged.")
