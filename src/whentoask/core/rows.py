@@ -164,7 +164,8 @@ def _check_parquet(path: Path, metadata: Any) -> None:
         size = sum(
             _shared_bytes(array)
             for at in range(len(groups))
-            for column in file.read_row_group(at).columns
+            for name in shared
+            for column in file.read_row_group(at, [name], use_threads=False).columns
             for array in column.chunks
         )
     if size > LARGEST_FILE:

@@ -26,13 +26,16 @@ class FieldError(ValueError):
 
 def texts_of(value: Any, name: str) -> list[str]:
     """A cell or a JSON value as texts that are not empty."""
+    if isinstance(value, str) and not _UNWRITABLE.search(value):
+        return [text] if (text := value.strip()) else []
+    if value is None:
+        return []
     if isinstance(value, list):
         return [text for part in value for text in texts_of(part, name)]
-    if isinstance(value, dict | bytes) or (isinstance(value, str) and _UNWRITABLE.search(value)):
+    if isinstance(value, str | dict | bytes):
         several = ", or a list of such" if name in SEVERAL else ""
         raise FieldError(f"`{name}` must be text without NUL characters{several}")
-    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    return [text.strip()] if text.strip() else []
+    return texts_of(str(value).lower() if isinstance(value, bool) else str(value), name)
 
 
 class Row:
