@@ -17,10 +17,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from helpers.project import python_path
 
 from whentoask.core.step import Workspace
 
 gc.set_threshold(100_000)  # as the command does, since it makes imports a third quicker
+os.environ["PYTHONPATH"] = python_path(*filter(None, [os.environ.get("PYTHONPATH")]))
 
 LONGEST = ("test_slurm", "test_workflow", "test_faults", "test_steps_lock")
 SHARED = Path(__file__).parents[2] / "shared"
@@ -41,6 +43,13 @@ def pytest_collection_modifyitems(items):
     """Start with the files that take longest, so that the workers end together."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path not in slow))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _imports_set_aside():
+    """Every trainer collects garbage, and would each time look through all that was imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ RATE = "config/demo.yaml:studies.pacific.sft.learning_rate"
 def origin(tiny, tmp_path_factory):
     origin = Project(tmp_path_factory.mktemp("origin"), tiny())
     origin.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
+    origin.draw_one_size()
     origin.call("git", "init", "--quiet")
     origin.call("dvc", "remote", "add", "--default", "ours", tmp_path_factory.mktemp("remote"))
     origin.call("dvc", "repro", "report")
@@ -38,7 +39,13 @@ def clone(origin, tmp_path):
     return clone
 
 
+def compile_sources(clone):
+    """Where Python is told to keep no bytecode, every command would compile them anew."""
+    clone.call("python", "-m", "compileall", "-q", "src")
+
+
 def test_the_outcomes_alone_rebuild_the_paper(origin, clone):
+    compile_sources(clone)
     clone.call("dvc", "pull", "results/demo/outcomes/pacific")
     clone.call("dvc", "repro", "--single-item", "--force", "report")
     assert not (clone.results / "runs").exists()
@@ -95,6 +102,7 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
         (plot,) = plotted["results/demo/curves.csv"]
         return [float(point["loss"]) for point in plot["content"]["data"]["values"]]
 
+    compile_sources(clone)
     clone.call("dvc", "pull", "experiments", "report")
     assert "up to date" in clone.call("dvc", "status", "experiments", "report")
     assert clone.jobs_run_by("dvc", "repro", "--force", "experiments") == set()

@@ -32,14 +32,17 @@ def unbroken(tiny, tmp_path_factory):
     project.keep_every_step()
     wait = "__import__('time').sleep(0.3)  # long enough for a test to see the batch"
     project.edit("src/whentoask/core/batches.py", "out.write(lines)", f"out.write(lines); {wait}")
+    project.remember_trials_of(tiny())
     project.call(*RUN)
     return project
 
 
 @pytest.fixture
-def project(unbroken, tmp_path):
+def project(unbroken, tiny, tmp_path):
     fresh = shutil.ignore_patterns("results", ".snakemake")
-    return Project(shutil.copytree(unbroken.root, tmp_path / "project", ignore=fresh))
+    project = Project(shutil.copytree(unbroken.root, tmp_path / "project", ignore=fresh))
+    project.remember_trials_of(tiny())
+    return project
 
 
 def finished(project):
@@ -97,12 +100,12 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
 
 
 @pytest.mark.slow
-def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unbroken):
-    project.results.mkdir(parents=True)
+def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unbroken, tiny):
     mount = ["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", project.results]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("making a small disk needs root")
     try:
+        project.remember_trials_of(tiny())
         with project.start(*RUN) as run, (project.results / "filler").open("wb", 0) as filler:
             wait_for(lambda: max(sealed(project), default=0) > 5, run)
             while run.poll() is None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers.project import COPIED
+from helpers.project import COPIED, python_path
 
 from whentoask.core.layout import PROJECT
 from whentoask.core.yaml_files import read_yaml
@@ -61,7 +61,7 @@ class Installed:
 
     def whentoask(self, *arguments, before="pass", **options):
         command = [sys.executable, "-c", f"{before}\nfrom whentoask.cli import main; main()"]
-        environment = os.environ | {"PYTHONPATH": str(self.package)}
+        environment = os.environ | {"PYTHONPATH": python_path(self.package)}
         return call(*command, *arguments, cwd=self.folder, env=environment, **options)
 
     def configure(self, model):

@@ -30,6 +30,7 @@ def project(cluster, tiny, tmp_path):
     project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 4}")
     project.edit("workflow/profiles/slurm/config.yaml", "keep-going", EAGER)
     project.keep_every_step()
+    project.remember_trials_of(tiny())
     return project
 
 
@@ -47,7 +48,7 @@ def submitted(project, comment, states="all"):
     return {number: project.call("scontrol", "show", "job", number) for number in ours}
 
 
-def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project, tmp_path):
+def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project, tiny, tmp_path):
     (tmp_path / "scratch").mkdir()
     options = site(project, scratch=str(tmp_path / "scratch"))
     with_a_gpu = ("--set-resources", "train:gpu=1")  # the model itself runs on the CPU
@@ -58,7 +59,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
     def controller_log():
         return "".join(path.read_text() for path in project.results.glob("logs/controller-*"))
 
-    wait_for(lambda: submitted(project, "rule_train") or not submitted(project, "contr", "PD,R"))
+    eventually(lambda: submitted(project, "rule_train") or not submitted(project, "contr", "PD,R"))
     assert submitted(project, "rule_train"), controller_log()
     (number,) = submitted(project, "rule_train")
     wait_for(lambda: list(tmp_path.glob("scratch/*/checkpoints/sft-*/checkpoint-??/complete")))
@@ -66,7 +67,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
     assert "The controller is job" in project.call("whentoask", "status", *options)
     refusal = project.call("whentoask", "run", *options, succeeds=False)
     assert "Another run" in refusal or "earlier run" in refusal
-    wait_for(lambda: not submitted(project, "controller", "PD,R,CG"))
+    eventually(lambda: not submitted(project, "controller", "PD,R,CG"))
 
     cancelled, resumed = submitted(project, "rule_train").values()
     assert "JobState=CANCELLED" in cancelled
@@ -80,6 +81,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 
     on_the_cluster = project.outcomes()
     shutil.rmtree(project.root / "results")
+    project.remember_trials_of(tiny())
     project.call("whentoask", "run", "--", "experiments")
     assert project.outcomes().equals(on_the_cluster)
 
@@ -87,10 +89,10 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 @pytest.fixture
 def held(project):
     """The project, with an SFT that waits, and says so, until the file `hold` is gone."""
-    wait = 'while Path("hold").exists():\n        Path("holding").touch()\n        time.sleep(0.2)'
+    wait = 'while Path("hold").exists():\n    Path("holding").touch()\n    time.sleep(0.2)'
     module = "src/whentoask/training/sft.py"
-    project.edit(module, "    if examples.with_name", f"    {wait}\n    if examples.with_name")
-    project.edit(module, "import torch\n", "import time\nimport torch\n")
+    # Before its slow imports, of which an attempt that is stopped has no need.
+    project.edit(module, "import torch\n", f"import time\n{wait}\nimport torch\n")
     project.edit("config/demo.yaml", "epochs: 4", "epochs: 1")
     (project.root / "hold").touch()
     return project

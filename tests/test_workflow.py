@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 def project(tiny, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("a project"), tiny())
     project.first_output = project.call("whentoask", "run")
+    project.draw_one_size()  # from now on, since the later runs are about what is made again
     return project
 
 
@@ -43,6 +44,14 @@ def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
 def test_a_second_run_and_plain_snakemake_start_no_job(project):
     assert project.jobs_run_by("whentoask", "run") == set()
     assert project.jobs_run_by("snakemake", "--cores", "2") == set()
+
+
+def test_snakemake_lints_reports_and_takes_a_config_file(project):
+    assert "good condition" in project.call("snakemake", "--lint")
+    project.call("snakemake", "--report", "workflow.html")
+    assert "figure_1.svg" in (project.root / "workflow.html").read_text()
+    (project.root / "more.yaml").write_text("scale: demo\nstudies: {pacific: {methods: [grpo]}}")
+    assert "train_grpo" in project.call("snakemake", "--dry-run", "--configfile", "more.yaml")
 
 
 def test_timestamps_comments_and_lost_metadata_train_nothing(project):
@@ -111,14 +120,6 @@ def test_what_is_missing_or_cut_short_is_made_again_and_no_more(project, damage,
     assert project.jobs_run_by("whentoask", "run") == redone
     assert {path: path.stat().st_size for path in sizes} == sizes
     assert (project.results / "metrics.csv").read_bytes() == metrics
-
-
-def test_snakemake_lints_reports_and_takes_a_config_file(project):
-    assert "good condition" in project.call("snakemake", "--lint")
-    project.call("snakemake", "--report", "workflow.html")
-    assert "figure_1.svg" in (project.root / "workflow.html").read_text()
-    (project.root / "more.yaml").write_text("scale: demo\nstudies: {pacific: {methods: [grpo]}}")
-    assert "train_grpo" in project.call("snakemake", "--dry-run", "--configfile", "more.yaml")
 
 
 def test_the_readme_has_the_rule_graph():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,11 @@ import pandas as pd
 from whentoask.core.layout import PROJECT
 
 COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
+
+
+def python_path(*folders):
+    """These folders, and then the one that makes Python start sooner."""
+    return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("startup")]))
 
 
 class Project:
@@ -47,7 +53,7 @@ class Project:
 
     def start(self, *command, **options):
         tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PYTHONPATH": str(self.root / "src"), "PATH": tools}
+        environment = os.environ | {"PYTHONPATH": python_path(self.root / "src"), "PATH": tools}
         environment["DVC_SITE_CACHE_DIR"] = str(self.root / ".dvc/tmp/site")
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(
@@ -67,6 +73,21 @@ class Project:
         """A tiny model has finished long before its first checkpoint is due."""
         module = "src/whentoask/training/checkpoints.py"
         self.edit(module, "return self.asked_at >= self.next_at", "return True")
+
+    def remember_trials_of(self, model):
+        """A run tries each model once, which takes seconds. Projects may share what has passed."""
+        passed = model.with_name(f"{model.name}-tried")
+        passed.mkdir(exist_ok=True)
+        (self.results / "logs").mkdir(parents=True, exist_ok=True)
+        (self.results / "logs/tried").symlink_to(passed)
+
+    def draw_one_size(self):
+        """Leave out the figures for columns and slides, and leave the report up to date."""
+        style = self.root / "src/whentoask/report/style.py"
+        before = style.stat()
+        self.edit(style, "SIZES = (PAGE, COLUMN, SLIDE)", "SIZES = (PAGE,)")
+        os.utime(style, ns=(before.st_atime_ns, before.st_mtime_ns))
+        py_compile.compile(style)
 
     def jobs_run_by(self, *command):
         """Every job writes a log, so these are the logs that the command touched."""
