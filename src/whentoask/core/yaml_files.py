@@ -1,5 +1,8 @@
 """Read a YAML file that a person wrote."""
 
+import io
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +70,10 @@ def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
 
     With `as_typed`, numbers stay text, so that a name such as 0042 or 1.10 is not changed.
     """
-    reader = YAML(typ="safe", pure=True)
-    reader.Composer = _Bounded
-    if as_typed:
-        reader.Constructor = _AsTyped
-    reader.max_depth = MOST_LEVELS
     try:
         if path.stat().st_size > MOST_BYTES:
             raise UserError(f"{path} is over {MOST_BYTES:,} bytes, which is too much for a config.")
-        content = reader.load(path)
+        content = _parsed(path.read_bytes(), str(path), as_typed)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except _TooLargeError as error:
@@ -90,4 +88,17 @@ def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
         raise UserError(f"{path} is not valid YAML: {reason}") from None
     if not isinstance(content, dict | None):
         raise UserError(f"{path} must hold `key: value` lines, with a space after each colon.")
-    return content or {}
+    return deepcopy(content or {})
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: bytes, name: str, as_typed: bool) -> Any:
+    """Every plan reads the same few files, and the parser is slow."""
+    reader = YAML(typ="safe", pure=True)
+    reader.Composer = _Bounded
+    if as_typed:
+        reader.Constructor = _AsTyped
+    reader.max_depth = MOST_LEVELS
+    stream = io.BytesIO(text)
+    stream.name = name  # for the parser's errors
+    return reader.load(stream)
