@@ -68,5 +68,5 @@ class Component(Settings):
 
 
 def _versioned(name: str, version: int, module: str) -> str:
-    """A plug-in has no versions to keep, so any edit of its file counts as one."""
+    """A plug-in has no versions to keep, so any edit of its files counts as one."""
     return "+".join(filter(None, [f"{name}@{version}", digest_of(module)]))

@@ -5,7 +5,6 @@ So a job has to run exactly when that folder is missing or damaged, whatever the
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from whentoask.core.plugin_files import digest_of, load, resolve, watched
+from whentoask.core.plugin_files import digest_of, load, resolve
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Labels
 from whentoask.planning.workload import Usage, Workload
@@ -95,17 +94,21 @@ class Job:
         """Return one of this job's files, or its folder, as an argument for another job."""
         return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
 
+    def wait_for(self, other: "Job") -> None:
+        """Start only once that job has finished. This changes no key."""
+        self._value(other.output())
+
     def _value(self, given: Given) -> Any:
         self.needs += [path for path in given.needs if path not in self.needs]
         return given.value
 
 
 def function_argument(reference: str) -> Given:
-    """A user's function as an argument. A key knows it by its name and its file's content."""
+    """A user's function as an argument. A key knows it by its name and its files' content."""
     resolve(reference)  # so that a mistake in it shows before any job starts
     place, _, name = reference.rpartition(":")
-    module = load(Path(place)) if place.endswith(".py") else watched(sys.modules[place])
-    return Given(reference, f"{name}+{digest_of(module.__name__)}")
+    module = load(Path(place)).__name__ if place.endswith(".py") else place
+    return Given(reference, f"{name}+{digest_of(module)}")
 
 
 def key_of(recipe: Any) -> str:

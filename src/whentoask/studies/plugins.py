@@ -21,11 +21,7 @@ TRIVIAL = re.compile(r"(never|always|random)_ask|ask_once|do_nothing|rule|shortc
 def install(config: Config) -> list[Method]:
     """Replace any earlier plug-ins by this config's. Return the methods that its files define."""
     from_files = [one for path in config.plugins for one in _of(plugin_files.load(path))]
-    installed = [
-        one
-        for entry in entry_points(group=GROUP)
-        for one in _of(plugin_files.watched(entry.load()))
-    ]
+    installed = [one for entry in entry_points(group=GROUP) for one in _of(entry.load())]
     methods, rows = dict(SHIPPED_METHODS), {}
     taken = {*methods, *registry.SHIPPED_LOOKS, *own.BENCHMARKS}
     for declared in [*from_files, *installed]:
