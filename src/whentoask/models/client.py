@@ -1,8 +1,6 @@
 """Send requests to an OpenAI-compatible server: cached, retried, metered and side by side."""
 
-import hashlib
 import json
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +9,18 @@ from typing import Any, TypeVar
 
 import openai
 
-from whentoask.core import backoff
+from whentoask.core import backoff, credentials
 from whentoask.core.backoff import TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.models import responses, spending, tally
+from whentoask.models import reported, responses, spending, tally
 from whentoask.models.interface import PromptTooLongError
 from whentoask.models.responses import Choice
 from whentoask.models.source import ModelSource
 
 Request = dict[str, Any]
 Result = TypeVar("Result")
-CHARACTERS_QUOTED = 400
+CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
 
 
@@ -45,11 +43,12 @@ class Client:
         endpoint = self.endpoint = source.endpoint
         self.cache, self.scratch = source.response_cache, source.scratch
         if not endpoint.address:
-            raise UserError(f"Set {endpoint.url_variable} to the server's base URL.")
+            variable = credentials.named(endpoint.url_variable)
+            raise UserError(f"Set {variable} to the server's base URL.")
         self.url = endpoint.address
-        variable = endpoint.key_variable
-        self._key = os.environ.get(variable, "").strip() if variable else ""
-        if variable and not self._key:
+        self._key = credentials.key_in(endpoint.key_variable) if endpoint.key_variable else ""
+        if endpoint.key_variable and not self._key:
+            variable = credentials.named(endpoint.key_variable)
             raise UserError(f"Set {variable} to the API key for {self.url}.")
         if spending.cap() is not None and endpoint.lacks_price:
             raise UserError(f"--max-cost cannot hold, since '{endpoint.model}' has no `price`.")
@@ -117,10 +116,7 @@ class Client:
     def _ask(
         self, request: Request, read: Callable[[Request, Choice], Result], stop: threading.Event
     ) -> Result:
-        model = self.endpoint.model_dump(include={"model", "extra_body", "weights"})
-        model = {name: value for name, value in model.items() if value is not None}
-        keyed = json.dumps(model | request, sort_keys=True)
-        digest = hashlib.sha256(keyed.encode()).hexdigest()
+        digest = self.endpoint.digest_of(request)
         entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
         choice = sent = None
         # An entry may be missing, cut short, or a failure that an earlier version kept.
@@ -131,6 +127,9 @@ class Client:
             sent = self.send(request, stop)
             choice = Choice.read(sent, "messages" in request)
         result = read(request, choice)  # first, so that an unusable response is not kept
+        for folder in (self.cache, self.scratch):
+            if folder and choice.model:
+                reported.hold(folder, self.endpoint, choice.model)
         if entry and sent:
             write_text(entry, json.dumps(sent))
         if choice.filtered and self.scratch:
@@ -149,7 +148,7 @@ class Client:
         except openai.APIConnectionError as error:
             raise TransientError(self._quoted(f"{error} {error.__cause__ or ''}")) from None
         try:
-            sent = responses.first_choice(body)
+            sent = credentials.without_key(responses.first_choice(body), self._key)
             Choice.read(sent, "messages" in request)
         except ValueError as error:
             quoted = self._quoted(body.decode(errors="replace"))
@@ -192,6 +191,6 @@ class Client:
 
     def _quoted(self, text: str) -> str:
         """Return the start of a server's words, without the key that some of them repeat."""
-        text = " ".join((text.replace(self._key, "<key>") if self._key else text).split())
+        text = " ".join(credentials.hidden(text[:CHARACTERS_READ]).split())
         text = text.encode(errors="backslashreplace").decode()
-        return text[:CHARACTERS_QUOTED] + "..." * (len(text) > CHARACTERS_QUOTED)
+        return f"{text[:CHARACTERS_QUOTED]}..." if len(text) > CHARACTERS_QUOTED else text

@@ -37,10 +37,11 @@ class EndpointModel:
     def describe(self) -> Statistics:
         return {"served_as": self.endpoint.model}
 
-    def check(self) -> None:
-        """Raise unless the server answers one short request now, whatever the cache holds."""
+    def check(self) -> str | None:
+        """Raise unless the server answers one short request now. Return the model that it names."""
         asked = {"prompt": "Hello"} if self.plain else {"messages": [say("user", "Say OK.")]}
-        self.client.send(asked | self._decoding(Sampling(1)))
+        sent = self.client.send(asked | self._decoding(Sampling(1)))
+        return Choice.read(sent, of_chat=not self.plain).model
 
     def check_tools(self) -> None:
         """Raise if one fixed request, which is never cached, shows that no call would be parsed."""

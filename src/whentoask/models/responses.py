@@ -69,6 +69,7 @@ class Choice(BaseModel):
     text: str | None = None
     logprobs: _Logprobs | None = None
     token_ids: list[int] | None = None  # from vLLM, when asked
+    model: str | None = None  # as the server reports it
 
     @classmethod
     def read(cls, sent: Any, of_chat: bool) -> "Choice":
@@ -147,9 +148,14 @@ def billed(body: bytes) -> Billed | None:
 
 
 def first_choice(body: bytes) -> Any:
+    """Return it with the `model` that the response names, if it names one."""
     try:
-        return json.loads(body)["choices"][0]
+        whole = json.loads(body)
+        choice, model = whole["choices"][0], whole.get("model")
     except (ValueError, RecursionError):
         raise ValueError("a body that is not whole JSON") from None
     except (LookupError, TypeError):
         raise ValueError("no `choices`, unlike an OpenAI-compatible server") from None
+    if isinstance(choice, dict) and isinstance(model, str):
+        return choice | {"model": model}
+    return choice

@@ -1,9 +1,11 @@
 """Where a job finds its model."""
 
+import hashlib
+import json
 import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
@@ -37,6 +39,7 @@ class Endpoint(Settings):
     model: str  # the name by which the server knows it
     python: str | None = None  # in place of a server, "file.py:name" of a function that replies
     weights: str | None = Field(None, coerce_numbers_to_str=True)  # a label, which is in each key
+    aliases: tuple[str, ...] = ()  # names that its server reports for one and the same model
     key_variable: str | None = None  # the environment variable that holds the API key
     concurrency: PositiveInt = 8
     retries: int = Field(RETRIES, ge=0)  # after a failure
@@ -58,6 +61,12 @@ class Endpoint(Settings):
     def address(self) -> str | None:
         found = self.url or os.environ.get(self.url_variable or "", "")
         return found if re.match(URL, found) else None
+
+    def digest_of(self, request: dict[str, Any]) -> str:
+        """Return the name under which the response to a request is cached."""
+        model = self.model_dump(include={"model", "extra_body", "weights"})
+        model = {name: value for name, value in model.items() if value is not None}
+        return hashlib.sha256(json.dumps(model | request, sort_keys=True).encode()).hexdigest()
 
 
 class ModelSource(Settings):

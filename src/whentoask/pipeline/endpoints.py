@@ -3,63 +3,127 @@
 import os
 import socket
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from whentoask.core import credentials
 from whentoask.core.errors import UserError
-from whentoask.models import spending
+from whentoask.core.stored import Manifest, read_stored
+from whentoask.core.terminal import say
+from whentoask.models import reported, spending
+from whentoask.models.reported import OtherModelError
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import response_folder
 
+if TYPE_CHECKING:
+    from whentoask.models.endpoint import EndpointModel
+
 SECONDS_TO_CONNECT = 3
 CALLS_TOOLS = "agent"  # the role of a job's model that does
+# For a server that no job needs any more, and that must not hold up the report.
+IMPATIENT = {"retries": 0, "patience_minutes": 0, "timeout": 20}
 
 
 def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
     """A sentence for each model that these jobs call, and whose key, price or server is missing."""
     for name, endpoint in _called(plan, jobs).items():
         if lack := _lack(endpoint):
-            yield f"{name} is not available: {lack}.{_way_out(plan, name)}"
+            yield f"{name} is not available: {lack}{_way_out(plan, name)}"
 
 
 def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
-    """Send each endpoint one short request, which finds a retired model or a wrong key.
+    """Send each endpoint one short request, which finds a wrong key, or a retired or other model.
 
-    One that is to call tools gets a second, which finds a server that does not parse calls.
+    One that is to call tools gets a second, which finds a server that does not parse calls. One
+    that none of these jobs calls need not answer, but must not name another model than before.
     """
-    agents = _called(plan, jobs, CALLS_TOOLS)
-    for name, endpoint in _called(plan, jobs).items():
-        from whentoask.models.endpoint import EndpointModel
-
-        quick = endpoint.model_copy(update={"retries": min(endpoint.retries, 2)})
-        responses = response_folder(plan.scale, plan.rehearsal)  # beside which the cost is counted
-        responses.parent.mkdir(parents=True, exist_ok=True)
-        plain = plan.config.models[name].plain
+    needed, agents = _called(plan, jobs), _called(plan, jobs, CALLS_TOOLS)
+    finished = _manifests(plan)
+    for name, endpoint in (_called(plan, list(finished)) | needed).items():
+        own = [file for job, file in finished.items() if name in _called(plan, [job])]
         try:
-            model = EndpointModel(
-                ModelSource(endpoint=quick, plain=plain, response_cache=responses)
-            )
-            model.check()
-            if name in agents:
-                model.check_tools()
+            _recall(plan, endpoint, own)
+            if name in needed:
+                model = _connected(plan, name, endpoint, {"retries": min(endpoint.retries, 2)})
+                now = model.check()
+                if name in agents:
+                    model.check_tools()
+            else:
+                now = _reported_now(plan, name, endpoint)
+            if now:
+                # Finished jobs that recorded no model are taken to be this one's from here on.
+                (reported.hold if own else reported.compare)(_responses(plan), endpoint, now)
+        except OtherModelError as error:
+            yield f"{name} has changed. {error}"
         except UserError as error:
             yield f"{name} failed its first request. {error}{_way_out(plan, name)}"
 
 
+def _responses(plan: Plan) -> Path:
+    return response_folder(plan.scale, plan.rehearsal)
+
+
+def _connected(plan: Plan, name: str, endpoint: Endpoint, changes: dict) -> "EndpointModel":
+    from whentoask.models.endpoint import EndpointModel
+
+    _responses(plan).parent.mkdir(parents=True, exist_ok=True)  # where the cost is counted
+    source = ModelSource(
+        endpoint=endpoint.model_copy(update=changes),
+        plain=plan.config.models[name].plain,
+        response_cache=_responses(plan),
+    )
+    return EndpointModel(source)
+
+
+def _reported_now(plan: Plan, name: str, endpoint: Endpoint) -> str | None:
+    """Ask a server whose jobs are finished. It may be off, or lack its key, or be over the cap."""
+    with suppress(UserError, ImportError):
+        return _connected(plan, name, endpoint, IMPATIENT).check()
+    before = reported.noted(_responses(plan), endpoint)
+    whose = f", which came from {before!r}," if before else ""
+    say(f"{name} cannot be asked which model it serves now. Its results{whose} are kept.")
+    return None
+
+
+def _manifests(plan: Plan) -> dict[Job, Path]:
+    """Return the manifest of each finished job: its own, or the copy among the outcomes."""
+    found = {}
+    for study in plan.studies.values():
+        for job in study.jobs:
+            copy = study.outcomes / "manifests" / f"{job.stage}-{job.name}.json"
+            if job.manifest.exists() or (copy.exists() and study.stamp.exists()):
+                found[job] = job.manifest if job.manifest.exists() else copy
+    return found
+
+
+def _recall(plan: Plan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
+    """Hold later replies to the model of these finished jobs, even if the cache is gone."""
+    for file in manifests:
+        if name := read_stored(file, Manifest).statistics.get(reported.statistic(endpoint)):
+            reported.hold(_responses(plan), endpoint, str(name))
+
+
 def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
     """The endpoints that others serve, in one role or in any, by the names of their entries."""
-    cast = [pair for job in jobs for pair in job.models.items()]
-    sources = [source for its, source in cast if role in (None, its) and "endpoint" in source]
-    remote = [source["endpoint"] for source in sources if "server" not in source["endpoint"]]
-    remote = [endpoint for endpoint in remote if not endpoint.get("python")]
-    fields = {"model", "url", "url_variable", "key_variable"}
-    places = [{field: endpoint[field] for field in fields} for endpoint in remote]
-    return {
-        name: entry.endpoint
+    fields = {"model", "url", "url_variable", "key_variable", "extra_body"}
+    entries = {
+        name: (entry.endpoint.model_dump(include=fields), entry.endpoint.weights)
         for name, entry in plan.config.models.items()
-        if entry.endpoint and entry.endpoint.model_dump(include=fields) in places
+        if entry.endpoint
     }
+    found: dict[str, dict] = {}
+    for job in jobs:
+        for its, source in job.models.items():
+            given = source.get("endpoint")
+            if role in (None, its) and given and not ("server" in given or given["python"]):
+                label = job.identity[its]["endpoint"].get("weights", {}).get("label")
+                place = {field: given[field] for field in fields}, label
+                found |= {name: given for name, entry in entries.items() if entry == place}
+    return {name: Endpoint(**given) for name, given in found.items()}
 
 
 def _way_out(plan: Plan, name: str) -> str:
@@ -68,17 +132,26 @@ def _way_out(plan: Plan, name: str) -> str:
 
 
 def _lack(endpoint: Endpoint) -> str | None:
-    if endpoint.key_variable and not os.environ.get(endpoint.key_variable):
-        return f"set {endpoint.key_variable} to its API key"
+    try:
+        if endpoint.key_variable and not credentials.key_in(endpoint.key_variable):
+            return f"set {credentials.named(endpoint.key_variable)} to its API key."
+    except UserError as error:
+        return str(error)
     if endpoint.lacks_price and spending.cap() is not None:
-        return "--max-cost cannot hold until its `endpoint` has a `price`"
+        return "--max-cost cannot hold until its `endpoint` has a `price`."
     if not endpoint.address:
-        return f"serve {endpoint.model}, and set {endpoint.url_variable} to the server's base URL"
+        variable = credentials.named(endpoint.url_variable)
+        if os.environ.get(endpoint.url_variable or ""):
+            return (
+                f"{variable} must be an http or https URL with no password or query in it. "
+                "An API key goes in the variable that `key_variable` names."
+            )
+        return f"serve {endpoint.model}, and set {variable} to the server's base URL."
     if not endpoint.url:  # a server of one's own. Public ones are not probed, so plans work offline
         place = urlsplit(endpoint.address)
         try:
             port = place.port or (443 if place.scheme == "https" else 80)
             socket.create_connection((place.hostname, port), SECONDS_TO_CONNECT).close()
         except (OSError, ValueError):
-            return f"no server answers at {endpoint.address}"
+            return f"no server answers at {endpoint.address}."
     return None

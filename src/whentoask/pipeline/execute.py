@@ -22,7 +22,7 @@ from whentoask.core.files import atomic, share, write_text
 from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
-from whentoask.models import tally, work
+from whentoask.models import reported, tally, work
 from whentoask.pipeline import attempts
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
@@ -101,7 +101,7 @@ def _execute_on(
             statistics: Statistics = {"resumed": True} if resumed else {}
             stand_ins = bool(rehearsal and rehearsal.stands_in)
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
-            statistics |= tally.totals(job.scratch)
+            statistics |= tally.totals(job.scratch) | reported.totals(job.scratch)
         share(draft)
         manifest = _manifest(job, commit, start, statistics | done)
         manifest.outputs = seals.record(draft, [draft])

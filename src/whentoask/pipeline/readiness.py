@@ -44,7 +44,7 @@ def check_access(downloads: Sequence[Download]) -> None:
         except UserError as error:
             refusals.append(str(error))
     if refusals:
-        raise UserError("\n".join(refusals))
+        raise UserError("\n".join(dict.fromkeys(refusals)))
 
 
 def fetch(plan: Plan, downloads: Sequence[Download]) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from whentoask.core import backoff
+from whentoask.core import backoff, credentials
 from whentoask.core.backoff import Result, TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic, write_text
@@ -80,12 +80,13 @@ class ModelDownload:
     def _explained(self) -> Iterator[None]:
         from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
 
+        credentials.key_in(credentials.HUB_TOKEN)
         try:
             yield
         except UserError:
             raise
         except RemoteEntryNotFoundError:
-            advice = f" Is it an adapter? {AS_ADAPTER}" * (self.marker == MODEL_CONFIG)
+            advice = f" Is it an adapter? {AS_ADAPTER}" if self.marker == MODEL_CONFIG else ""
             raise UserError(f"{self.repo} has no {self.marker} at that revision.{advice}") from None
         except Exception as error:  # the Hub's client has no one base class for its failures
             log.debug("The download failed", exc_info=True)
@@ -166,10 +167,11 @@ class ServingEnvironment:
         install = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
         for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], install):
             ended = subprocess.run(command, capture_output=True, text=True)
-            log.debug("%s", ended.stdout + ended.stderr)
+            log.debug("%s", credentials.hidden(ended.stdout + ended.stderr))
             if ended.returncode:
+                said = credentials.hidden(ended.stderr)[-1000:]
                 raise UserError(
-                    f"Could not install {self}:\n{ended.stderr[-1000:]}\nTo use a server that you "
+                    f"Could not install {self}:\n{said}\nTo use a server that you "
                     "have, give the model's `server` a `command`, or set its `url_variable`."
                 )
         write_text(self.done, "")
