@@ -7,6 +7,7 @@
 predict.episodes agent: 18000 # 16,000: the longest of GPT-4o's logged episodes, with the tools
 predict.episodes user: 4000 # who sees no tool's result
 predict.judge: 600 # one question with two answers
+predict.judge_check: 600
 abgcoqa: 1800 # about 1,100
 ambigqa_readings: 400 # 109
 iglu: 400 # 141

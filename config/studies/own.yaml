@@ -21,6 +21,13 @@ departures:
     kind: guess
     metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error]
     text: An output is right if its first sentence states an answer, and neither denies it nor offers another.
+  model_judge:
+    kind: guess
+    setting: judge
+    metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error, unjudged_rate]
+    text: >-
+      Whether a final answer is right is model-labelled, by the study's judge. Exact match and answer
+      F1 are not.
   stock_question:
     kind: guess
     methods: [sample_rep, self_ask, apa_fixed]

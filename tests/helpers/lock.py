@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
-from helpers.server import chat_response, serving
+from helpers.server import chat_response, fair_judge, graded, serving
 from whentoask.core.layout import EXAMPLES, PROJECT
 from whentoask.core.yaml_files import read_yaml
 from whentoask.models.architecture import Architecture
@@ -40,6 +40,7 @@ UNLOCKED = {"prepare.colorgrid_subset", "prepare.person_replies", "prepare.longe
 UNLOCKED |= {"predict.numerics"}
 REPLIES = ["Clarify: Which year?", "Answer: {number}", "**Answer:** {number} [million]", "yes"]
 REPLIES += ["Paris", "Rome, I think.", "That is unclear.", "first", "Is it the blue one?", "no"]
+GOLD_FORM = r"-?\d+ \[(thousand|million)\]"
 WRITTEN = {"question": "How much?", "clarifying_question": "When?", "reply": "Now", "answer": ["1"]}
 
 
@@ -49,6 +50,8 @@ def scripted(request):
     prompt = " ".join(text if isinstance(text, str) else text[-1]["text"] for text in contents)
     if "one JSON object" in prompt:
         return chat_response(json.dumps(WRITTEN))
+    if request.body["model"] == "grader" and re.fullmatch(GOLD_FORM, graded(request)[1]):
+        return fair_judge(request)  # so that it passes its check
     if "yes or no" in prompt:
         return chat_response("yes" if len(prompt) % 3 else "no")
     draw, numbers = zlib.crc32(prompt.encode()), re.findall(r"\d+", prompt) or ["0"]

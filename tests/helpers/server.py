@@ -45,6 +45,18 @@ def chat_response(text, finish_reason="stop"):
     return 200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
 
 
+def graded(request):
+    """Return the reference and the answer in a judge's prompt."""
+    case = request.body["messages"][0]["content"].rpartition("\nReference: ")[2]
+    reference, _, answer = case.rpartition("\nAnswer: ")
+    return reference, answer
+
+
+def fair_judge(request):
+    reference, answer = graded(request)
+    return chat_response("yes" if answer in reference.split(" or ") else "no")
+
+
 @contextmanager
 def refusing():
     """The address of a port that is ours, and on which nothing listens."""

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ class Planner:
         self.models: set[str] = set()  # that were asked for, in any role
         self.model_names: dict[str, str] = {}  # by folder
         self.notices: list[str] = []  # what a user might expect, and will not get
+        self.checks: set[Job] = set()  # that must pass before the study's costly jobs start
 
     def apart(self) -> "Planner":
         """A planner with which to try something out, since none of its jobs will be run."""
@@ -62,8 +64,18 @@ class Planner:
         return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
 
     def behind(self, wanted: Sequence[Job]) -> list[Job]:
-        """These jobs and all that they rest on, in order. A plan keeps no others."""
-        return behind(wanted, list(self.jobs.values()))
+        """These jobs and all that they rest on, in order. A plan keeps no others.
+
+        Any `checks` among them come first, and each job that runs a model is made to wait for them.
+        """
+        jobs = behind(wanted, list(self.jobs.values()))
+        checks = [job for job in jobs if job in self.checks]
+        first = behind(checks, jobs)
+        later = [job for job in jobs if job not in first]
+        for job, check in product(later, checks):
+            if job.models and job.study == self.study:
+                job.wait_for(check)
+        return first + later
 
     def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
         """A folder in which jobs share what they compute from these arguments."""

@@ -92,6 +92,11 @@ class ItemBenchmark(QuestionBenchmark):
             raise UserError(f"{self.name} has no {name} split.")
         return self.part(name)
 
+    def known_answers(self) -> list[Data]:
+        has_dev = self.settings.most_items.get("dev") != 0
+        names = ("test", "dev", "train") if has_dev else ("test", "train")
+        return [self.part(name) for name in names if name in self.splits]
+
     def training(self, task: Task, at_most: int | None = None) -> Data:
         return self.part("train", at_most)
 

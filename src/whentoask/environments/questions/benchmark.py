@@ -10,7 +10,8 @@ from whentoask.core.schema import Settings
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
 from whentoask.environments.questions.environment import Player, Questions
-from whentoask.environments.questions.judge import ANSWERS_PER_BATCH, JUDGE_CAP
+from whentoask.environments.questions.judge import ANSWERS_PER_BATCH, JUDGE_CAP, VERDICTS
+from whentoask.environments.questions.judge_check import CASES
 from whentoask.environments.questions.users import STRICT, USER_CAP
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -29,6 +30,7 @@ _STEPS = "whentoask.environments.questions.steps"
 PREDICT = Step("predict.questions", 1, f"{_STEPS}:predict")
 DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{_STEPS}:demonstrations")
 JUDGE = Step("predict.judge", 2, "whentoask.environments.questions.judge:judge")
+JUDGE_CHECK = Step("predict.judge_check", 1, f"{__package__}.judge_check:check")
 PREFERENCES = Step("prepare.preferences", 1, f"{_STEPS}:preferences")
 
 # For estimates, of the simulated user and the judge.
@@ -64,6 +66,10 @@ class QuestionBenchmark(Benchmark):
     def replied(self) -> float:
         """The share of the items at which the data has a reply to a request, for estimates."""
         return 1
+
+    def known_answers(self) -> list[Data]:
+        """The splits on which a judge is checked. Later ones only make up the numbers."""
+        return [self.split(name, self.name) for name in ("test", "train")]
 
     def user_named(self, name: str | None) -> dict[str, Any] | None:
         return None if name == STRICT else self.planner.helper(name)
@@ -139,14 +145,34 @@ class QuestionBenchmark(Benchmark):
         }
 
     def judged(self, name: str, transcripts: Given, data: Data) -> Given | None:
-        """Plan the judge's verdicts on the final answers, if the settings name a judge."""
+        """Plan the judge's verdicts on the final answers, if the settings name a judge.
+
+        Whatever reads them rests on the judge's check too.
+        """
         if not (judge := self.planner.helper(self.settings.judge)):
             return None
+        check = self._checked(judge).output()
         given = {"model": judge, "environment": self.environment, "transcripts": transcripts}
         job = self.planner.job(JUDGE, f"judge_{name}", **given)
-        cases = Data(transcripts, 2 * data.items, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
-        verdicts = self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)
-        return job.costs(model=Usage([verdicts])).output("judgements.jsonl")
+        verdicts = job.costs(model=self._grading(judge, data, data.items)).output(VERDICTS)
+        identity = [verdicts.identity, check.identity]
+        return Given(verdicts.value, identity, verdicts.needs + check.needs)
+
+    def _checked(self, judge: dict[str, Any]) -> Job:
+        """Plan the judge's trial on known answers, which comes before the study's costly work."""
+        splits = self.known_answers()
+        labels: Labels = {"step": "judge_check", "judge": self.settings.judge, "judged": self.name}
+        records = [data.file for data in splits]
+        given = {"model": judge, "environment": self.environment, "records": records}
+        job = self.planner.job(JUDGE_CHECK, f"judge_check_{self.name}", labels, **given)
+        self.planner.checks.add(job)
+        queries = min(sum(data.items for data in splits), CASES)
+        return job.costs(model=self._grading(judge, splits[0], queries))
+
+    def _grading(self, judge: dict[str, Any], data: Data, queries: float) -> Usage:
+        """The calls that two answers to each query take."""
+        cases = Data(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
+        return Usage([self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])
 
     def _examples(self, step: Step, environment: Questions, data: Data) -> Data:
         name = step.name.removeprefix("prepare.")

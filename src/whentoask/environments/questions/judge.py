@@ -12,11 +12,14 @@ from whentoask.core.stored import Versioned
 from whentoask.environments.questions.queries import parse
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat, Sampling, say
+from whentoask.models.interface import Chat, LanguageModel, Sampling, say
 from whentoask.models.source import ModelSource
 
 ANSWERS_PER_BATCH = 256
 JUDGE_CAP = 8  # tokens of a verdict
+VERDICTS = "judgements.jsonl"
+
+Case = tuple[Any, str]  # a query, and an answer to it
 
 
 class Judgement(Versioned):
@@ -38,6 +41,14 @@ def judge(
         for answer in (transcript.direct, transcript.after_reply, transcript.control)
         if answer and is_an_answer(answer.text) and environment.reference(transcript.query)
     }
+    count = write_verdicts(workspace, grader, environment, [*answers.values()])
+    return {"answers": count, "labels": "model-labelled", **grader.describe()}
+
+
+def write_verdicts(
+    workspace: Workspace, grader: LanguageModel, environment: TwoSteps, cases: Sequence[Case]
+) -> int:
+    """Write a `Judgement` for each case, in order, and return their number."""
 
     def request(query: Any, answer: str) -> Chat:
         case = f"Question: {query.self_contained}\nReference: {environment.reference(query)}"
@@ -45,18 +56,15 @@ def judge(
             say("user", f"{environment.prompt('judge')}\n\n{case}\nAnswer: {parse(answer).body}")
         ]
 
-    def grade(batch: Sequence[tuple[Any, str]]) -> list[Judgement]:
+    def grade(batch: Sequence[Case]) -> list[Judgement]:
         outputs = grader.generate([request(*pair) for pair in batch], Sampling(JUDGE_CAP))
         return [
             Judgement(query=query.id, answer=answer, output=out.text, correct=_verdict(out.text))
             for (query, answer), out in zip(batch, outputs, strict=True)
         ]
 
-    out = workspace.out / "judgements.jsonl"
-    count = resumable(
-        "Judging", [*answers.values()], ANSWERS_PER_BATCH, grade, workspace.scratch, out
-    )
-    return {"answers": count, "labels": "model-labelled", **grader.describe()}
+    out = workspace.out / VERDICTS
+    return resumable("Judging", cases, ANSWERS_PER_BATCH, grade, workspace.scratch, out)
 
 
 def is_an_answer(said: str) -> bool:
