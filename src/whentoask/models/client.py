@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import openai
 
-from whentoask.core import backoff, credentials
+from whentoask.core import backoff, credentials, redaction
 from whentoask.core.backoff import TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
@@ -148,7 +148,7 @@ class Client:
         except openai.APIConnectionError as error:
             raise TransientError(self._quoted(f"{error} {error.__cause__ or ''}")) from None
         try:
-            sent = credentials.without_key(responses.first_choice(body), self._key)
+            sent = redaction.without_key(responses.first_choice(body), self._key)
             Choice.read(sent, "messages" in request)
         except ValueError as error:
             quoted = self._quoted(body.decode(errors="replace"))
@@ -191,6 +191,6 @@ class Client:
 
     def _quoted(self, text: str) -> str:
         """Return the start of a server's words, without the key that some of them repeat."""
-        text = " ".join(credentials.hidden(text[:CHARACTERS_READ]).split())
+        text = " ".join(redaction.hidden(text[:CHARACTERS_READ]).split())
         text = text.encode(errors="backslashreplace").decode()
         return f"{text[:CHARACTERS_QUOTED]}..." if len(text) > CHARACTERS_QUOTED else text

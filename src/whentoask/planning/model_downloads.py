@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from whentoask.core import backoff, credentials
+from whentoask.core import backoff, credentials, redaction
 from whentoask.core.backoff import Result, TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic, write_text
@@ -167,9 +167,9 @@ class ServingEnvironment:
         install = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
         for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], install):
             ended = subprocess.run(command, capture_output=True, text=True)
-            log.debug("%s", credentials.hidden(ended.stdout + ended.stderr))
+            log.debug("%s", redaction.hidden(ended.stdout + ended.stderr))
             if ended.returncode:
-                said = credentials.hidden(ended.stderr)[-1000:]
+                said = redaction.hidden(ended.stderr)[-1000:]
                 raise UserError(
                     f"Could not install {self}:\n{said}\nTo use a server that you "
                     "have, give the model's `server` a `command`, or set its `url_variable`."

@@ -1,0 +1,63 @@
+"""Keep API keys, tokens and passwords out of all that is shown or stored."""
+
+import json
+import logging
+import re
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+HIDDEN = "<hidden>"
+# A server may cut a key short, or escape some of it. Any piece of this length is hidden.
+PIECE = 8
+# A shorter key, such as vLLM's "EMPTY", is a word that a model may well write.
+SHORTEST_IN_REPLIES = 12
+_IN_URL = re.compile(r"(?<=://)[^\s/]+(?=@)")
+_QUERY = re.compile(r"(://[^\s?]+\?)[^\s'\"]*[^\s'\".,:)]")
+_keys: set[str] = set()
+
+
+def hide(key: str) -> None:
+    _keys.add(key)
+
+
+def hidden(text: str) -> str:
+    """Return a message without the keys that were read, and without what a URL may hold of any."""
+    text = _QUERY.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, text))
+    secret: set[int] = set()
+    for key in tuple(_keys):
+        size = min(len(key), PIECE)
+        pieces = "|".join(re.escape(key[at : at + size]) for at in range(len(key) - size + 1))
+        pattern = pieces if size == PIECE else rf"(?<!\w){pieces}(?!\w)"
+        for found in re.finditer(f"(?={pattern})", text):
+            secret.update(range(found.start(), found.start() + size))
+    runs = groupby(enumerate(text), lambda placed: placed[0] in secret)
+    return "".join(HIDDEN if is_key else "".join(c for _, c in run) for is_key, run in runs)
+
+
+def without_key(data: Any, key: str) -> Any:
+    """Return a server's JSON without the key. Nothing else in it changes, since it is a result."""
+    text, written = json.dumps(data), json.dumps(key)[1:-1]
+    if len(key) < SHORTEST_IN_REPLIES or written not in text:
+        return data
+    return json.loads(text.replace(written, HIDDEN))
+
+
+@cache
+def hide_in_logs() -> None:
+    """Have every line that is logged pass through `hidden`, a library's and a traceback's too."""
+    usual = logging.getLogRecordFactory()
+
+    def make(*arguments: Any, **options: Any) -> logging.LogRecord:
+        record = usual(*arguments, **options)
+        try:
+            said = record.getMessage()
+        except (TypeError, ValueError):  # which logging reports in its own way
+            return record
+        if (shown := hidden(said)) != said:
+            record.msg, record.args = shown, ()
+        if record.exc_info:
+            record.exc_text = hidden(logging.Formatter().formatException(record.exc_info))
+        return record
+
+    logging.setLogRecordFactory(make)
