@@ -141,6 +141,16 @@ def test_a_finished_run_needs_no_server_no_key_and_no_money(server, monkeypatch,
     assert capsys.readouterr().out.count(f"which came from '{OLD}'") == 3
 
 
+def test_a_finished_entry_without_an_address_may_stand_beside_the_new_model(server):
+    run(server.plan())
+    server.model, config = NEW, json.loads(Path("mine.yaml").read_text())
+    endpoint = config["models"]["mine"]["endpoint"]
+    config["models"]["new"] = {"endpoint": endpoint | {"weights": 2}}
+    endpoint |= {"url": None, "url_variable": "UNSET_URL"}
+    Path("mine.yaml").write_text(json.dumps(config))
+    assert run(Plan("demo", ["own"], Path("mine.yaml"))) == 0.5  # the mean of the two
+
+
 def test_a_plan_sends_no_request(server):
     run(server.plan())
     server.requests, plan = 0, server.plan(["direct", "base"])

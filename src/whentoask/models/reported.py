@@ -25,11 +25,11 @@ class OtherModelError(UserError):
     """A server runs another model than the one whose replies are stored."""
 
     def __init__(self, endpoint: Endpoint, before: str, now: str) -> None:
-        before, now, label = map(json.dumps, (before, now, now if endpoint.weights != now else "2"))
+        before, now = json.dumps(before), json.dumps(now)
         super().__init__(
             f"The server of '{endpoint.model}' now reports the model {now}, but it reported "
             f"{before} for the stored replies. Nothing was mixed or deleted.\n"
-            f"  To run the new model, give its `endpoint` a new label, such as `weights: {label}`."
+            f"  To run the new model, give its `endpoint` a new label, such as `weights: {now}`."
             "\n  To go on with the old one, serve it again. `whentoask report` rebuilds a finished "
             "run's report without a server.\n"
             f"  If both names mean the same weights, give it `aliases: [{before}, {now}]`."
