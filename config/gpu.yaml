@@ -1,6 +1,8 @@
 # The real benchmarks with open models, on one card of 24 GB. It needs no key and starts no server.
 device: cuda
-seeds: [0]
+# A verdict on a trained method needs three seeds. In each study, `most_seeds` gives them to what the
+# main claim compares and to what that starts from. A config with `seeds` of its own lifts those caps.
+seeds: [0, 1, 2]
 
 models:
   Qwen3-1.7B: {thinking: false} # its thoughts alone would take the night
@@ -9,6 +11,7 @@ studies:
   pacific:
     models: [Qwen3-4B-Instruct]
     methods: [base, sft, dpo, grpo]
+    most_seeds: {"^sft/$": 3, .: 1}
     methods_on_dev: [sft]
     folds:
       test: {file: pacific/validation.json} # the official test split has no labels
@@ -33,6 +36,7 @@ studies:
   bace:
     models: [Qwen3-4B-Instruct]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
+    most_seeds: {"^(sft|grpo|bace)/$": 3, .: 1}
     methods_on_dev: [sft, bace]
     ablations: [features_only, hidden_only, no_warm_start]
     variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.6]}
@@ -54,6 +58,7 @@ studies:
   apa:
     models: [Qwen3-4B-Base]
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    most_seeds: {"^(apa_gen|subset_rand)/$": 3, .: 1}
     methods_on_dev: [apa_fixed, apa_gen]
     train: {file: ambigqa/train_light.json, layout: ambigqa}
     held_out: 300
@@ -90,6 +95,7 @@ studies:
 
   colorgrid:
     models: [Qwen2.5-VL-7B, literal_listener]
+    most_seeds: {.: 1}
     subset: true
     folds:
       test: {file: colorgrid/ltprg, games: 50}
@@ -100,6 +106,7 @@ studies:
   infogain:
     models: [Qwen3-1.7B]
     methods: [no_clarifier, untrained, likelihood_only, llm_judge, infogain, full_intent]
+    most_seeds: {"^(untrained|infogain)/$": 3, .: 1}
     contexts: {source: logged, train: 800}
     strict_user: Qwen3-4B-Instruct
     judge: Qwen3-4B-Instruct
@@ -124,6 +131,7 @@ studies:
   matrix:
     models: [Qwen3-4B-Instruct]
     methods: [base, direct, self_ask, sft, dpo, grpo, archer, bace, apa_fixed]
+    most_seeds: {"^sft/(from_in3)?$": 3, .: 1}
     transfer: [sft]
     datasets:
       abgcoqa: {benchmark: abgcoqa}
@@ -143,6 +151,7 @@ studies:
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen3-4B-Instruct]
     methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]
+    most_seeds: {.: 1}
     max_new_tokens: 64
     items_per_batch: 128
 

@@ -1,11 +1,14 @@
 # The real benchmarks with a small model, on two cores and 8 GB.
 device: cpu
-seeds: [0]
+# A verdict on a trained method needs three seeds. In each study, `most_seeds` gives them to what the
+# main claim compares and to what that starts from. A config with `seeds` of its own lifts those caps.
+seeds: [0, 1, 2]
 
 studies:
   pacific:
     models: [SmolLM2-135M-Instruct]
     methods: [base, sft, dpo, grpo]
+    most_seeds: {"^sft/$": 3, .: 1}
     methods_on_dev: []
     folds:
       test: {file: pacific/validation.json, dialogues: 60}
@@ -32,6 +35,7 @@ studies:
   bace:
     models: [SmolLM2-135M-Instruct]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
+    most_seeds: {"^(sft|grpo|bace)/$": 3, .: 1}
     methods_on_dev: [sft, bace]
     ablations: [features_only, hidden_only, no_warm_start, authors_settings, critic_decides]
     variants:
@@ -73,6 +77,7 @@ studies:
   apa:
     models: [SmolLM2-135M]
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    most_seeds: {"^(apa_gen|subset_rand)/$": 3, .: 1}
     methods_on_dev: [apa_fixed, apa_gen]
     train: {file: ambigqa/train_light.json, layout: ambigqa, questions: 3000}
     held_out: 200
@@ -111,6 +116,7 @@ studies:
 
   colorgrid:
     models: [literal_listener, SmolVLM-256M-Instruct]
+    most_seeds: {.: 1}
     folds:
       test: {file: colorgrid/ltprg, games: 30}
       dev: {file: colorgrid/ltprg, games: 24}
@@ -121,6 +127,7 @@ studies:
   infogain:
     models: [SmolLM2-135M-Instruct]
     methods: [no_clarifier, untrained, infogain]
+    most_seeds: {"^(untrained|infogain)/$": 3, .: 1}
     contexts: {source: logged, train: 96, held_out: 141} # one of each held-out task
     lessons: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 2}
@@ -145,6 +152,7 @@ studies:
   matrix:
     models: [SmolLM2-135M-Instruct]
     methods: [base, direct, self_ask, sft, dpo, grpo, archer, bace]
+    most_seeds: {"^sft/(from_in3)?$": 3, .: 1}
     transfer: [sft]
     datasets:
       abgcoqa: {benchmark: abgcoqa}
@@ -176,6 +184,7 @@ studies:
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]
     methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]
+    most_seeds: {.: 1}
     max_new_tokens: 32
     items_per_batch: 32
 

@@ -2,6 +2,7 @@
 # It tries that scale's jobs, up to the paper, in a few hours on two cores. Its results mean nothing.
 #   ./reproduce --scale gpu --config examples/gpu-on-cpu.yaml
 device: cpu
+seeds: [0]
 
 models:
   SmolLM2-135M-Instruct-int8: # τ-bench's second agent

@@ -127,7 +127,7 @@ departures:
     scales: [gpu]
     text: >-
       A model of 4B stands in for one of 7B. SFT trains on 6,000 episodes and the later methods on
-      2,000, ArCHer has 10 rounds and not 28, and there is one seed.
+      2,000, and ArCHer has 10 rounds and not 28. SFT, GRPO and BACE have three seeds, and the rest one.
   short_replies:
     kind: departure
     scales: [demo, laptop]

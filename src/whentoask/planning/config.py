@@ -194,7 +194,7 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
     values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
     shipped = set(values["models"])
     if overrides:
-        values = _merge(values, read_yaml(overrides))
+        values = _overridden(values, read_yaml(overrides))
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -223,6 +223,27 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(inner)
     elif isinstance(value, str):
         yield value
+
+
+def _overridden(values: dict[str, Any], changes: Any) -> Any:
+    """Merge a user's config. A scale's `most_seeds` give way to the user's seeds and caps."""
+    merged = _merge(values, changes)
+    for study, settings in values["studies"].items():
+        theirs = _within(changes, "studies", study, "most_seeds") or {}
+        if "most_seeds" in settings and _within(merged, "studies", study, "most_seeds"):
+            shipped = {} if "seeds" in changes else settings["most_seeds"]
+            # The first match counts, so the user's come first.
+            merged["studies"][study] = merged["studies"][study] | {
+                "most_seeds": theirs | shipped | theirs
+            }
+    return merged
+
+
+def _within(value: Any, *keys: str) -> dict | None:
+    """The mapping under these keys, if there is one. The schema refuses anything else later."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else None
 
 
 def _merge(base: Any, change: Any) -> Any:
