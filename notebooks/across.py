@@ -1,9 +1,9 @@
 # %% [markdown]
 # # Across studies
 #
-# Two questions that no one of the papers asks. Does a trained model decide when to ask better than
-# a policy that needs no language model? And does it ask when it is unsure? Only measures that mean
-# the same in each study are compared.
+# Two questions that no one of the papers asks. Does a trained model rank requests by ambiguity
+# better than a bag of words does? And does it ask when it is unsure? Only measures that mean the
+# same in each study are compared.
 
 # %% tags=["parameters"]
 source = "../results/reference"
@@ -16,11 +16,11 @@ from functools import partial
 import pandas as pd
 
 from whentoask.report import plots, tables
-from whentoask.report.across import ASKS_WHEN_UNSURE, OVER_TRIVIAL
-from whentoask.report.claims import FEWEST_GROUPS
+from whentoask.report.across import ASKS_WHEN_UNSURE
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.sections import MAIN_FIGURE
-from whentoask.report.wording import counted, dataset_in_words, listed, spelt
+from whentoask.report.shortcuts import beside_bag_of_words
+from whentoask.report.sufficiency import suffices
+from whentoask.report.wording import dataset_in_words, listed
 
 paper = Exhibits("across", source, destination, only)
 studies = {results.study: results for results in paper.studies}
@@ -35,10 +35,11 @@ def in_main_setting(results):
     place = (results.study + ": " + rows["dataset"]).where(
         rows["dataset"] != results.study, results.study
     )
+    rows = rows.query("slice == 'all' and variant == ''")
     control = rows["model"].isin(results.ledger.controls)
     model = rows["model"].mask(control, rows["model"] + " (a control)")
-    rows = rows.assign(place=place, control=control, model=model, setting=place + " with " + model)
-    return tables.in_order(rows.query("slice == 'all' and variant == ''"))
+    rows = rows.assign(firm=suffices(results, rows), place=place, model=model)
+    return tables.in_order(rows)
 
 
 main = pd.concat(map(in_main_setting, paper.studies))
@@ -57,14 +58,9 @@ def show(name, draw, rows, caption, finding, *more):
         paper.figure(name + suffix, figure, data, caption, finding * (not part))
 
 
-def firm(rows):
-    """Those on which a sentence may rest: not demo data, a control, or a handful of groups."""
-    return rows[(rows["scale"] != "demo") & ~rows["control"] & (rows["n_groups"] >= FEWEST_GROUPS)]
-
-
 def tally(rows, mark, above, below):
     """For each study, how many intervals lie wholly on each side of a mark."""
-    if not len(judged := firm(rows)):
+    if not len(judged := rows[rows["firm"]]):
         return ""
     sentences = []
     for words, side in [(above, judged["low"] > mark), (below, judged["high"] < mark)]:
@@ -73,61 +69,50 @@ def tally(rows, mark, above, below):
             f"{own_rows.sum()} of {len(own_rows)} in {study}" for study, own_rows in by_study
         )
         sentences.append(f"{words}: {counts}.")
+    if len(judged) < len(rows):
+        sentences.append("Controls, and results with too few seeds or groups, are not counted.")
     return " ".join(sentences)
 
 
 # %% [markdown]
-# ## Does a trained model beat a shortcut?
+# ## Does a trained model rank requests better than a bag of words?
 #
-# Each line is a benchmark. On the left is the macro F1 of the decision to ask, where 1 is perfect
-# and a coin gets about 0.5. A shortcut is a word pattern or a bag-of-words classifier, fitted
-# on the benchmark's training items. On the right is the paired difference from the best trivial
-# policy, which is usually that shortcut. A whisker that crosses the dotted line is a tie.
+# Each line is a benchmark on which both had the same training items. The measure is the AUROC,
+# which needs no threshold: 1 is perfect, and a coin gets 0.5. On the right is the paired
+# difference. A whisker that crosses the dotted line leaves the question open.
 
 # %%
-flagships = main["study"].map({name: one.ledger.across.flagship for name, one in studies.items()})
-first_models = main["study"].map(
-    {name: one.index.settings["models"][0] for name, one in studies.items()}
-)
-rows = main[
-    (main["model"] == first_models)
-    & ((main["method"] == flagships) | (main["method"] == "shortcut"))
-]
-rows = rows.assign(name=rows["dataset"].map(dataset_in_words))
-rows = rows.sort_values("study", key=lambda names: names.map(list(studies).index), kind="stable")
-# A run without a shortcut is left out, since its model would seem to have beaten one.
-rows = rows.merge(rows.query("method == 'shortcut'")[["study", "dataset"]].drop_duplicates())
-gaps = rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL].drop_duplicates("name")
-if len(gaps):
-    pairs = gaps[["study", "dataset"]].merge(rows[rows["metric"] == "macro_f1"])
-    judged, finding = firm(gaps), ""
+compared = [rows for rows in map(beside_bag_of_words, paper.studies) if len(rows)]
+if compared:
+    rows = pd.concat(compared).drop_duplicates(["dataset", "method", "metric"])
+    rows = rows.assign(name=rows["dataset"].map(dataset_in_words))
+    pairs, gaps = rows[rows["metric"] == "ask_auroc"], rows[rows["metric"] != "ask_auroc"]
+    judged = gaps[gaps["firm"]]
     better, worse = judged["low"] > 0, judged["high"] < 0
     sides = {
-        "The models decide better on": better,
-        "The models decide worse on": worse,
-        "The two cannot be told apart on": ~(better | worse),
+        "The trained model ranks the requests better on": better,
+        "The trained model ranks the requests worse on": worse,
+        "The interval leaves the difference open on": ~(better | worse),
     }
-    if len(judged):
-        finding = (
-            f"On {spelt(counted(len(judged), 'benchmark'))}, we compare the models that we trained "
-            "with the best policy that needs no language model, such as a word pattern, at "
-            "deciding when to ask."
+    said = [
+        f"{words} {listed(judged.loc[side, 'name'] + ' (' + judged.loc[side, 'cell'] + ')')}."
+        for words, side in sides.items()
+        if side.any()
+    ]
+    if said:
+        said.insert(
+            0,
+            "We compare SFT with a bag of words that had the same training items, by the "
+            "difference in AUROC. This comparison is exploratory.",
         )
-        for words, side in sides.items():
-            finding += f" {words} {listed(judged.loc[side, 'name'])}." if side.any() else ""
     caption = (
-        "How well a trained model decides when to ask, beside a shortcut that reads only the words "
-        "of the request. Macro F1 is 1 for perfect decisions, and about 0.5 for a coin. Each "
-        "shortcut is fitted on its benchmark's own training items, and so is each model with "
-        "supervised fine-tuning (SFT)."
+        "How well the score for asking ranks each benchmark's requests by ambiguity, after "
+        "supervised fine-tuning (SFT) and with a logistic regression on the words of the request. "
+        "Both had the same training items. AUROC needs no threshold, and a coin gets 0.5."
     )
-    if "apa" in set(gaps["study"]):
-        caption += " APA-Gen learns from its own sense of ambiguity, on AmbigQA alone."
-        if "SituatedQA" in finding:
-            finding += " On SituatedQA, only that policy had seen the benchmark's training items."
-    figure = plots.rival_panels(pairs, gaps, "Macro F1 of the decision to ask")
-    paper.figure(MAIN_FIGURE, figure, pd.concat([pairs, gaps]), caption, finding)
-    print(finding)
+    figure = plots.rival_panels(pairs, gaps, "AUROC")
+    paper.figure("shortcuts", figure, rows.drop(columns="cell"), caption, " ".join(said))
+    print(*said)
 
 # %% [markdown]
 # ## Does a model ask when it is unsure?

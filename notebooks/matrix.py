@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Every method on every benchmark
+# # Methods across benchmarks
 #
 # Each paper tries its method on its own benchmark. This study asks two things that none can:
 # which method to use, and whether asking that is learnt in one place carries to another.
@@ -21,6 +21,13 @@ paper = Exhibits("matrix", source, destination, only)
 results = paper.results
 overall = paper.metrics[paper.metrics["slice"] == "all"]
 
+
+def note_on_thin(cells):
+    if matrix.as_drawn(results, cells).equals(cells):
+        return ""
+    return " A cell with no verdict has too few seeds or groups to say more than its value."
+
+
 # %% [markdown]
 # ## What was found
 #
@@ -31,22 +38,26 @@ overall = paper.metrics[paper.metrics["slice"] == "all"]
 paper.show_findings()
 
 # %% [markdown]
-# ## Which method beats a policy that needs no model?
+# ## How does each method compare with a policy that needs no model?
 #
 # A cell is a method's macro F1 of the decision to ask, less that of the best trivial policy on that
-# benchmark. Those policies include a bag-of-words classifier. Blue is a win and red is a loss.
-# A bold number has an interval that leaves out zero. The last column comes from the `bace` study.
+# benchmark. Those policies include a bag-of-words classifier, whose threshold allows for how rare
+# ambiguous items are. No model's does, so a low cell does not show that a model tells the items
+# apart less well. The last column comes from the `bace` study.
 
 # %%
 cells = matrix.margins(results, overall, paper.metrics_of("bace"))
 if len(cells):
     caption = (
-        "Each method's macro F1 of the decision to ask, minus that of the best trivial policy. Red "
-        "is a loss. Small numbers are the 95% interval, and a cell is bold if that excludes zero."
+        "Each method's macro F1 of the decision to ask, minus that of the best trivial policy. A "
+        "shortcut's threshold is fitted and a model's is not, so this does not compare how well "
+        "they tell items apart. Small numbers are the 95% interval, and a cell is bold if that "
+        "excludes zero."
     )
     if "simmc" in set(cells["dataset"]):
         caption += " The last column compares the reward in the shopping game instead."
-    paper.figure("margins", heat_panels(plots.per_model(cells), 0, "Benchmark"), cells, caption)
+    figure = heat_panels(plots.per_model(matrix.as_drawn(results, cells)), 0, "Benchmark")
+    paper.figure("margins", figure, cells, caption + note_on_thin(cells))
 
 # %% [markdown]
 # ## Does asking carry from one benchmark to another?
@@ -60,10 +71,13 @@ for method in results.index.settings["transfer"]:
     cells = matrix.transfer(results, overall, method)
     paper.figure(
         "transfer" if method == "sft" else f"transfer_of_{method}",
-        heat_panels(plots.per_model(cells), 0.5, "Tested on", "Trained on"),
+        heat_panels(
+            plots.per_model(matrix.as_drawn(results, cells)), 0.5, "Tested on", "Trained on"
+        ),
         cells,
         f"The AUROC of asking after {METHODS[method]} on one benchmark, tested on each. Blue is "
-        "above chance. Small numbers are the 95% interval. A cell is bold if that excludes 0.5.",
+        "above chance. Small numbers are the 95% interval. A cell is bold if that excludes 0.5."
+        + note_on_thin(cells),
     )
 
 # %% [markdown]

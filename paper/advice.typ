@@ -6,20 +6,20 @@
     let advice = if rests-on-faults(found) { otherwise } else {
       (supported: supported, contradicted: contradicted).at(found.verdict, default: otherwise)
     }
-    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), on #sample(found)#if rests-on-faults(found) [, but only with the benchmark's faulty items].])
+    (situation, advice, [The claim “#found.statement.trim(".", at: end)” is #verdict(found.word), on #found.sample#if rests-on-faults(found) [, but only with the benchmark's faulty items].])
   }
 })
 
 #let lines = (
   line(
-    [Labelled examples of when to ask], "matrix", "sft_beats_shortcuts_on_pacific",
-    [Fine-tune on them, and check the result against a shortcut.],
+    [Labelled examples of when to ask], "pacific", "sft_improves_the_ranking",
+    [Fine-tune on them, and compare the result with a shortcut by AUROC.],
     [Fit a shortcut first. It may be all that the labels hold.],
-    [Fit a shortcut first, and check that fine-tuning beats it.],
+    [Fit a shortcut first, and check by AUROC that fine-tuning adds to it.],
   ),
   line(
     [An SFT model, and a little more compute], "pacific", "grpo_improves_the_ranking",
-    [Add GRPO.], [Do not expect a short run of GRPO to find ambiguity better.], [Compare by AUROC before you credit GRPO.],
+    [Add GRPO.], [Do not expect GRPO to find ambiguity better.], [Before you credit or blame GRPO, check that it has changed the ranking.],
   ),
   line(
     [Labels from another domain only], "matrix", "in3_carries_to_iglu",

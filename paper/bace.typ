@@ -24,7 +24,6 @@
 ])
 
 #let of(method, metric) = result("bace", "simmc", method, metric)
-#let unmoved(method) = given(of(method, "changed_share"), share => share.value == 0) == true
 #let no-room-shown = [this run does not show that GRPO falls short of the best play]
 
 #let findings() = [
@@ -39,7 +38,7 @@
   #given(..("bace", "grpo", "sft").map(method => of(method, "optimal_count_rate")), (bace, grpo, sft) => [
     BACE asks the optimal number of questions in #percent(bace.value) of the games, GRPO in
     #percent(grpo.value), and the SFT model from which both start in #percent(sft.value).
-    #if bace.high < sft.low and content.stamp == "" [So BACE does worse than the model that it starts from.]
+    #if bace.high < sft.low and bace.firm and sft.firm [So BACE does worse than the model that it starts from.]
   ])
   #says(
     "bace", "bace_counts_better_than_grpo",
@@ -48,7 +47,7 @@
     supported: [BACE asks the optimal number of questions more often than GRPO, as its authors claim],
     contradicted: [BACE does not ask the optimal number of questions more often than GRPO],
     ceiling: [GRPO is so near the best play that no method could clearly beat it], floor: [BACE does no better than never asking],
-    unchanged: [#if unmoved("grpo") [GRPO] else [BACE] plays exactly as the SFT model does],
+    unchanged: [training left one of the two almost as the SFT model was],
     null: [a script that never looks at the items passes the same test],
   )
 

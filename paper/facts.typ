@@ -5,7 +5,8 @@
 #let settings(id) = study(id).facts.settings
 #let model(id) = study(id).facts.model
 
-// `method` may be "method/variant". The result has `number`, and `text` with the interval.
+// `method` may be "method/variant". The result has `number`, and `text` with the interval. Only a
+// `firm` one has the seeds and groups that it takes to say that a method wins or loses.
 #let result(id, dataset, method, metric, slice: "all", of: auto) = if study(id) != none {
   let (method, variant, ..) = (method + "/").split("/")
   let key = (dataset, if of == auto { model(id) } else { of }, method, variant, slice, metric)
@@ -32,15 +33,16 @@
     piece
   }
 }
-#let sample(found) = [#found.items items with #found.seeds #if found.seeds == 1 [seed] else [seeds]]
 #let percent(share) = [#calc.round(100 * share)%]
 #let in-words(count) = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine").at(count, default: str(count))
-#let counted(count, noun) = [#in-words(count) #noun#if count != 1 [s]]
+#let counted(count, noun) = [#str(count).replace(regex("(\\d)(\\d{3})$"), found => found.captures.join(",")) #noun#if count != 1 [s]]
 
 #let colours = (reproduced: rgb("#00704F"), supported: rgb("#00704F"), contradicted: rgb("#B84A00"), inconclusive: rgb("#2B5797"))
 #let verdict(word) = text(weight: "bold", fill: colours.at(word, default: luma(85)), word)
 
 #let claimed(found) = [#found.comparison #if found.comparison == "within" [±]#found.margin]
+
+#let with-others(others) = [It is #others.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
 
 // The sentence that a claim's verdict calls for. `whether` completes "We cannot say whether",
 // `quantity` names what was measured, and the reasons complete "because". With `others`, it goes on
@@ -49,12 +51,12 @@
   id, name, whether: none, quantity: none, supported: none, contradicted: none, others: true,
   floor: [the model cannot do the underlying task],
   ceiling: [there is no room to do better],
-  unchanged: [training did not change what the model does],
+  unchanged: [training hardly changed what the test measures],
   null: [a policy that lacks the ability in question passes the same test],
   not-run: [this run leaves out a method that the test needs],
 ) = given(claim(id, name), found => {
   let measured = [#quantity is #found.text, so the claim that this is #claimed(found) is #verdict(found.word)]
-  let reasons = (floor: floor, ceiling: ceiling, unchanged: unchanged, null: null)
+  let reasons = (floor: floor, ceiling: ceiling, unchanged: unchanged, null: null, withdrawn: found.withdrawn)
   if found.verdict in ("supported", "contradicted") {
     [#if found.verdict == "supported" { supported } else { contradicted }: #measured.]
   } else if found.verdict == "inconclusive" {
@@ -67,7 +69,7 @@
   }
   if rests-on-faults(found) [ That verdict rests on the benchmark's faulty items. Without them, it is #verdict(found.without_faulty_items).]
   let differing = found.others.filter(((_, word)) => word != found.word)
-  if others and differing != () [ That is with #found.model. It is #differing.map(((name, word)) => [#word with #name]).join([, ], last: [ and ]).]
+  if others and differing != () [ That is with #found.model. #with-others(differing)]
 })
 
 // A clause for the abstract, if the claim was decided.

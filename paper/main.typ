@@ -8,6 +8,7 @@
 #import "matrix.typ"
 #import "own.typ"
 #import "advice.typ"
+#import "changes.typ"
 
 #let files = (pacific: pacific, bace: bace, apa: apa, colorgrid: colorgrid, infogain: infogain, matrix: matrix, own: own)
 #let replicated = content.studies.filter(one => one.paper != "")
@@ -22,7 +23,6 @@
   #let briefs = (pacific, matrix, apa, bace, infogain).map(file => file.brief).filter(clause => clause != none)
   #if briefs != () [With our models, we find that #briefs.join([; that ], last: [; and that ]).]
 ]
-#shown("across", "shortcuts", placement: none)[Trained models against shortcuts.]
 
 = The question
 
@@ -95,7 +95,9 @@ the test items.
 a test #verdict("uninformative") in three cases. First, a _null policy_ passes it too. That is a policy
 without the ability in question, such as a coin that asks as often as the model does. Second, the result
 is at a _floor_ or a _ceiling_: the model cannot do the task even when nothing is ambiguous, or neither
-side of a comparison has learnt anything, or a rival is already so good that no method could clearly beat it. Third, training changed nothing that the model does.
+side of a comparison has learnt anything, or a rival is already so good that no method could clearly beat it. Third, training hardly moved what the claim measures, so the method was not tested.
+A claim gets no verdict at all from fewer than #content.fewest_groups groups of items, from fewer than #content.fewest_seeds seeds of a trained method, or
+from a model that is only a control.
 
 *Measures.* The _F1 of asking_ is high when a model asks about most of the ambiguous requests and few of
 the clear ones. _Macro F1_ is its mean with the F1 of not asking, so never asking does poorly on it. Both
@@ -108,10 +110,13 @@ are called _gold_.
 asking, asking at random, and a _shortcut_. The shortcut is the best of a constant, a single word pattern, and a
 logistic regression on words, each fitted on the benchmark's training items.
 
-*Intervals.* Brackets and whiskers are #content.level intervals, from #content.draws resamplings of
+*Intervals.* Brackets and whiskers are #content.level intervals, unless a dagger (†) marks them. A study has many claims besides its main
+one, so their intervals are widened by Bonferroni's rule, and those have the dagger. The supplement gives the level of each.
+All come from #content.draws resamplings of
 whole groups of related items, such as the turns of one dialogue. Differences are paired by item. Where a model
-was trained with several seeds, the variance between them is added. A study has many claims besides its main
-one, so their intervals are widened by Bonferroni's rule. A dagger (†) marks those.
+was trained with several seeds, the variance between them is added.
+
+#if content.stamp == "" and content.studies.any(one => one.id != "own") { changes.declared }
 
 = Findings
 
@@ -119,8 +124,7 @@ one, so their intervals are widened by Bonferroni's rule. A dagger (†) marks t
   *This run is marked "#content.stamp", so it gives no verdicts.* Its numbers show that each step works,
   and nothing more.
 ] else if replicated != () [
-  @verdicts has the verdicts on the main claims and their narrower forms. The findings follow in order of
-  how much they should change what a researcher does.
+  @verdicts has the verdicts on the main claims and their narrower forms. The findings follow.
 
   #figure(main-verdicts(files.values().map(file => file.measured).sum()), caption: [
     *Main claims, in bold, and their narrower forms.* Beneath each claim that was run stands what we measured.
@@ -131,14 +135,12 @@ one, so their intervals are widened by Bonferroni's rule. A dagger (†) marks t
 #given(exhibit-of("across", "shortcuts"), one => [
   == How much of the decision is in the wording?
 
-  #(one.finding + " ").trim(at: start)#ref(<across-shortcuts>) shows each comparison. A shortcut knows
-  nothing of the passage, the table or the world. Where it scores well, the wording gives the label away, and
-  a high score cannot show that a model sees ambiguity. Where the shortcut and the model are both near one
-  half, neither has learnt the task.
+  A shortcut knows nothing of the passage, the table or the world. Where it scores well, the wording gives the label away, and
+  a high score cannot show that a model sees ambiguity.
+  #one.finding.replace(regex("-\\d"), found => "−" + found.text.slice(1)) The supplement draws each comparison.
+  #given(study("matrix"), _ => matrix.wording())
 
   #given(study("apa"), _ => apa.shortcut())
-
-  #given(study("matrix"), _ => matrix.threshold())
 ])
 
 #of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
@@ -171,7 +173,7 @@ one, so their intervals are widened by Bonferroni's rule. A dagger (†) marks t
 
 #if content.stamp == "" and replicated != () {
   let main = replicated.map(main-claim)
-  let decided = main.filter(found => found.verdict in ("supported", "contradicted")).len()
+  let decided = main.filter(found => (found.word, ..found.others.map(array.last)).any(word => word in ("reproduced", "supported", "contradicted"))).len()
   [With the models that we ran, our experiments settled #if decided == 0 [none] else { in-words(decided) }
     of the papers' main claims. ]
   if decided < main.len() [#if decided == 0 [They] else [The others] stay open, which is not evidence against

@@ -66,10 +66,11 @@
       "pacific", name,
       whether: [#method improves that ranking], quantity: [its gain in AUROC],
       supported: [#method improves the ranking further], contradicted: [#method adds nothing of note to the ranking],
+      unchanged: [its training left the ranking almost as it was],
     )
   ]
   #given(settings("pacific").dpo_dialogues, settings("pacific").grpo_dialogues, (pairs, games) => [
-    They train on only #pairs and #games dialogues here, so this is a finding about a small budget.
+    DPO trains on only #counted(pairs, "dialogue") here, and GRPO on #counted(games, "dialogue").
   ])
 
   #shown("pacific", "post_training")[What each kind of training changes.]
@@ -77,7 +78,7 @@
   == Is the reply used?
 
   #given(of("sft", "final_accuracy_conditional", slice: "ambiguous"), of("sft", "final_accuracy", slice: "unambiguous"), (asked, clear) => [
-    The SFT model rightly asks on #asked.items requests#if claim("pacific", "answers_stay_poor").seeds > 1 [ with at least one seed]. There, its answer after the reply has an accuracy of #asked.text. On
+    The SFT model rightly asks on #counted(asked.items, "request")#if claim("pacific", "answers_stay_poor").seeds > 1 [ with at least one seed]. There, its answer after the reply has an accuracy of #asked.text. On
     requests that were clear from the start, it has #clear.text.
   ])
   #says(
@@ -93,7 +94,7 @@
     given(spans("true_reply"), spans("no_reply"), spans("shuffled_reply"), spans("self_contained"), (real, without, other, whole) => [
       To tell a failure to use the reply from a failure to answer, we made the task easier and
       #if ladder.model == model("pacific") [took the untrained model] else [took larger, untrained models].
-      We kept the #real.items ambiguous requests whose answer can be copied from the report, and supplied
+      We kept the #counted(real.items, "ambiguous request") whose answer can be copied from the report, and supplied
       the data's own clarifying question#see("pacific", "reply_use"). #ladder.model is right on
       #real.number of them with the true reply, on #other.number with the reply to another request, and on
       #without.number with none. Given the request in full from the start, it is right on #whole.number.

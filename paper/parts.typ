@@ -59,7 +59,7 @@
       let ran = found.verdict != "not_run"
       let stated = if found.primary { strong(found.statement) } else { found.statement }
       let words = if name in measured [#measured.at(name), claimed to be #claimed(found)] else { found.test }
-      let test = if ran [\ #aside[#words. #found.model, on #sample(found).]]
+      let test = if not ran [\ #aside[No verdict, since #found.reason.]] else [\ #aside[#words. #found.model, on #found.sample.#if found.others != () [ #with-others(found.others)]]]
       (pad(left: 1em * int(not found.primary), stated + test), if ran { found.text } else [–], verdict(found.word))
     })
   }

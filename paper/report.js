@@ -36,7 +36,7 @@ function showItems(study, cell) {
   const { title, total, wrong, items } = behind[study].cells[cell];
   const cut = items.length < total ? ` These are the first ${items.length}.` : "";
   dialog.querySelector("h3").textContent = title;
-  dialog.querySelector(".count").textContent = `${total} items, of which ${wrong} went wrong.${cut}`;
+  dialog.querySelector(".count").textContent = `${total} item${total === 1 ? "" : "s"}, of which ${wrong} went wrong.${cut}`;
   const entries = items.map(({ id, asked, faults, turns }) => {
     const action = `${id}: ${asked ? "asked" : "did not ask"} `;
     const entry = element("details", faults ? "wrong" : "right");

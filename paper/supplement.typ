@@ -5,9 +5,10 @@
 
 This supplement has a section for each study. It gives every claim with its test, then the source paper's
 own tables and figures in their order, then our further results, and last our departures from the paper.
-The article explains the methods and the verdicts. Brackets and whiskers are #content.level intervals. The
-marks D1, D2 and so on refer to the departures at the end of each section. With fewer than
-#content.fewest_groups groups of items, a claim gets no verdict.
+The article explains the methods and the verdicts. Brackets and whiskers are #content.level intervals, except for claims:
+each states its own level, which also holds for its null policies. The
+marks D1, D2 and so on refer to the departures at the end of each section. A verdict needs at least
+#content.fewest_groups groups of items, and at least #content.fewest_seeds seeds of each trained method.
 
 #v(1em)
 #outline(title: none, depth: 2)

@@ -16,5 +16,4 @@ done
 cd "$project"
 dvc repro reference
 cp results/report/{metrics.csv,claims.csv,.outcomes.json} results/reference/
-cp results/report/figures/across/shortcuts.svg docs/figure.svg
 python scripts/write_tables.py

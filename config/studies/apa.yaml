@@ -8,7 +8,6 @@ trivial_policies_use: direct
 deciding_run: "`whentoask run apa --scale paper`, with models that know the answers: about 9 GPU-hours."
 across:
   yardsticks: [f1_a, macro_f1]
-  flagship: apa_gen
   doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}
 
 claims:

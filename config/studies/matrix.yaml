@@ -1,5 +1,5 @@
 # A study of our own, so it has claims but no inventory. docs/evidence.md has the rules.
-title: Every method on every benchmark
+title: Methods across benchmarks
 trivial_policies_use: direct
 deciding_run: "`whentoask run matrix --scale gpu`, with a model of 4B: about 3 GPU-hours."
 across:
@@ -59,6 +59,8 @@ claims:
       - {measure: {dataset: ambigqa_readings, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
       - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
   sft_beats_shortcuts_on_pacific:
+    withdrawn: &unequal_thresholds >-
+      macro F1 depends on the threshold for asking, which is chosen for the shortcut and not for SFT
     statement: On PACIFIC, SFT decides when to ask better than the best shortcut does.
     measure: {dataset: pacific, method: sft, metric: macro_f1}
     against: {method: shortcut}
@@ -66,6 +68,7 @@ claims:
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_abgcoqa:
+    withdrawn: *unequal_thresholds
     statement: On Abg-CoQA, SFT decides when to ask better than the best shortcut does.
     measure: {dataset: abgcoqa, method: sft, metric: macro_f1}
     against: {method: shortcut}
@@ -73,6 +76,7 @@ claims:
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_ambigqa:
+    withdrawn: *unequal_thresholds
     statement: On AmbigQA, SFT decides when to ask better than the best shortcut does.
     measure: {dataset: ambigqa_readings, method: sft, metric: macro_f1}
     against: {method: shortcut}
@@ -80,6 +84,7 @@ claims:
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_iglu:
+    withdrawn: *unequal_thresholds
     statement: On IGLU, SFT decides when to ask better than the best shortcut does.
     measure: {dataset: iglu, method: sft, metric: macro_f1}
     against: {method: shortcut}
@@ -87,6 +92,7 @@ claims:
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_in3:
+    withdrawn: *unequal_thresholds
     statement: On IN3, SFT decides when to ask better than the best shortcut does.
     measure: {dataset: in3, method: sft, metric: macro_f1}
     against: {method: shortcut}

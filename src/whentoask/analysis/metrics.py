@@ -91,6 +91,16 @@ class Metric:
     def overall(self) -> Metric:
         return replace(self, by_slice=False)
 
+    def traced(self, rows: pd.DataFrame) -> tuple[float, dict[Column, Values]]:
+        """Return its value on these rows, and each value of a row that went into it."""
+        columns = Columns(rows)
+        chosen = np.flatnonzero(columns[self.applies] == 1)
+        if not len(chosen):
+            return np.nan, columns.known
+        sample = Resampled(columns, chosen, np.zeros_like(chosen), np.ones((1, 1), np.uint8))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return float(self.compute(sample)[0]), columns.known
+
 
 def mean(label: str, value: Column, among: Column | None = None, bounds: Bounds = RATE) -> Metric:
     """The mean of a value over the rows that have one."""

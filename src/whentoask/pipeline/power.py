@@ -9,6 +9,7 @@ from whentoask.analysis.power import Noise, of_a_fair_coin
 from whentoask.core.layout import REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.sufficiency import FEWEST_SEEDS
 from whentoask.studies.study import METHODS
 
 
@@ -17,7 +18,7 @@ class Detectable(NamedTuple):
     claim: str
     items: float
     seeds: int
-    effect: float  # as a distance from the margin; NaN if nothing says how noisy the measure is
+    effect: float  # from the margin; NaN with too few seeds, or if nothing says how noisy it is
     is_measured: bool  # whether the noise is the reference run's, and not a fair coin's
     published: float  # the least such distance among the paper's models
 
@@ -25,11 +26,14 @@ class Detectable(NamedTuple):
 def detectable_effects(plan: Plan) -> Iterator[Detectable]:
     """Yield an estimate for each claim whose methods and data set are in the plan."""
     stored = REFERENCE / "claims.csv"
+    rows = list(read_csv(stored).itertuples()) if stored.exists() else []
     pilots = {
         (row.study, row.claim): Noise(row.n_items, row.item_error, row.seed_spread)
-        for row in (read_csv(stored).itertuples() if stored.exists() else ())
+        for row in rows
         if row.item_error > 0 and row.verdict not in ("not_run", "uninformative")
     }
+    # A claim may rest on only part of the test items.
+    shares = {(row.study, row.claim): row.n_items / row.n_tested for row in rows if row.n_items}
     for name, study in plan.studies.items():
         settings, ledger = study.checked, study.ledger
         sizes = {key: size for one in study.benchmarks for key, size in one.sizes().items()}
@@ -41,6 +45,7 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
             ]
             if not items or not {arm for arm in arms if arm[1] != "uncalibrated"} <= planned:
                 continue
+            items *= shares.get((name, key), 1)
             trained = [arm for arm in arms if METHODS[arm[0]].trains]
             seeds = min(
                 (len(settings.seeds_of(*arm, plan.config.seeds)) for arm in trained), default=1
@@ -48,6 +53,8 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
             noise = pilots.get((name, key))
             if not noise and study.benchmarks[0].metrics[claim.measure.metric].bounds == RATE:
                 noise = of_a_fair_coin(len(claim.measures))
+            if claim.withdrawn or (trained and seeds < FEWEST_SEEDS):
+                noise = None  # since no effect would get a verdict
             effect = noise.detectable(items, seeds, ledger.level_of(claim)) if noise else math.nan
             fold = abs if claim.comparison == "within" else float
             gaps = [abs(fold(value) - claim.margin) for value in claim.published.values()]

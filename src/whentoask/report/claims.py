@@ -11,8 +11,15 @@ from whentoask.report.comparisons import estimate_of, in_words, verdict
 from whentoask.report.ledger import Claim
 from whentoask.report.nulls import objections, try_nulls
 from whentoask.report.study_results import StudyResults
+from whentoask.report.sufficiency import (
+    FEWEST_GROUPS,
+    FEWEST_SEEDS,
+    of_trained,
+    short_of_seeds,
+    shortfall,
+)
+from whentoask.report.wording import METHODS, counted, listed
 
-FEWEST_GROUPS = 20
 DECIDED = ("supported", "contradicted")
 LARGER_RUNS = (2, 3, 5, 10, 20, 50)  # times the items and the seeds
 COLUMNS = [
@@ -20,7 +27,7 @@ COLUMNS = [
     *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
     *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
     *("narrows", "nulls", "without_faulty_items", "to_decide"),
-    *("n_items", "item_error", "seed_spread"),
+    *("n_items", "item_error", "seed_spread", "n_tested"),
 ]
 
 
@@ -61,14 +68,15 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "without_faulty_items": (
                     _judged(sound, model, claim)["verdict"] if sound and is_exposed else ""
                 ),
-                "to_decide": _to_decide(results, claim, found),
+                "to_decide": _to_decide(results, model, claim, found),
             }
 
 
 def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
     level, estimate = results.ledger.level_of(claim), estimate_of(results, model, claim)
     low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
-    found, reason, nulls = "not_run", _why_not_run(results, estimate), []
+    seeds = _seeds(results, model, claim)
+    found, reason, nulls = "not_run", _why_not_run(results, seeds, estimate), []
     if not reason:
         nulls = list(try_nulls(results, model, claim))
         reason = "; ".join(objections(results, model, claim, nulls))
@@ -79,28 +87,29 @@ def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
         "high": high,
         "level": level,
         "n_groups": estimate.n_groups if estimate else 0,
-        "n_seeds": estimate.n_seeds if estimate else 0,
+        "n_seeds": (
+            min(of_trained(results, seeds).values(), default=estimate.n_seeds) if estimate else 0
+        ),
         "verdict": found,
         "reason": reason,
         "nulls": "; ".join(map(str, nulls)) or (claim.no_null and f"None: {claim.no_null}"),
-        "n_items": results.rows_of(model, claim.measure)["item"].nunique(),
+        "n_items": estimate.n if estimate else 0,
+        "n_tested": results.rows_of(model, claim.measure)["item"].nunique(),
         "item_error": estimate.item_error if estimate else math.nan,
         "seed_spread": estimate.seed_spread if estimate else math.nan,
     }
 
 
-def _why_not_run(results: StudyResults, found: Estimate | None) -> str:
+def _seeds(results: StudyResults, model: str, claim: Claim) -> dict[tuple, int]:
+    return results.seeds(results.arm_of(model, measure) for measure in claim.measures)
+
+
+def _why_not_run(results: StudyResults, seeds: dict[tuple, int], found: Estimate | None) -> str:
     if found is None:
         return "its methods were not run"
-    if results.index.rehearsal:
-        return "a rehearsal gives no verdicts"
-    if results.index.scale == "demo":
-        return "demo data gives no verdicts"
     if math.isnan(found.value):
         return "its metric is undefined on these outcomes"
-    if found.n_groups < FEWEST_GROUPS:
-        return f"it rests on {found.n_groups} groups, and a verdict needs {FEWEST_GROUPS}"
-    return ""
+    return shortfall(results, seeds, found.n_groups)
 
 
 def _without_faulty_items(results: StudyResults) -> StudyResults | None:
@@ -116,10 +125,16 @@ def _without_faulty_items(results: StudyResults) -> StudyResults | None:
     return sound
 
 
-def _to_decide(results: StudyResults, claim: Claim, found: dict[str, Any]) -> str:
+def _to_decide(results: StudyResults, model: str, claim: Claim, found: dict[str, Any]) -> str:
     """Say what run would decide an undecided claim, and what it costs."""
     if found["verdict"] in DECIDED or results.index.scale == "demo" or results.index.rehearsal:
         return ""
+    if claim.withdrawn or model in results.ledger.controls:
+        return ""
+    short = short_of_seeds(results, _seeds(results, model, claim))
+    if short and found["n_groups"] >= FEWEST_GROUPS:
+        names = listed(dict.fromkeys(METHODS[arm[2]] for arm in short))
+        return f"A run whose `seeds` and `most_seeds` give {FEWEST_SEEDS} seeds to {names}."
     if found["verdict"] != "inconclusive":
         return "" if results.index.scale == "paper" else results.ledger.deciding_run
     measured = abs(found["ours"]) if claim.comparison == "within" else found["ours"]
@@ -127,10 +142,10 @@ def _to_decide(results: StudyResults, claim: Claim, found: dict[str, Any]) -> st
     for times in LARGER_RUNS:
         seeds = times * found["n_seeds"]
         if noise.detectable(times, seeds, found["level"]) <= abs(measured - claim.margin):
-            hours = times * results.hours
-            more = f" and {seeds} seeds" * (found["n_seeds"] > 1)
+            hours = counted(max(round(times * results.hours), 1), "hour")
+            more = f" and {seeds} seeds" if found["n_seeds"] > 1 else ""
             return (
                 f"If the effect is as measured, {times} times the test items{more}: about "
-                f"{hours:.0f} hours of jobs like this study's."
+                f"{hours} of jobs like this study's."
             )
     return "The estimate is so near the margin that no run of a like kind would decide it."

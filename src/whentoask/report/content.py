@@ -11,13 +11,14 @@ import pandas as pd
 from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import DRAWS
 from whentoask.core import odd_rows
-from whentoask.report import overview
-from whentoask.report.claims import FEWEST_GROUPS, verdict_in_words
+from whentoask.report import movement, overview, samples
+from whentoask.report.claims import verdict_in_words
 from whentoask.report.facts import facts_of
 from whentoask.report.ledger import Departure
-from whentoask.report.sections import ACROSS, MAIN_FIGURE, Exhibit, Section, section_file
+from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, stamp_of
+from whentoask.report.sufficiency import FEWEST_GROUPS, FEWEST_SEEDS
 from whentoask.report.wording import (
     DATASETS,
     METHODS,
@@ -25,6 +26,7 @@ from whentoask.report.wording import (
     SOURCES,
     counted,
     dataset_in_words,
+    level_in_words,
     listed,
     number,
     with_interval,
@@ -34,16 +36,18 @@ from whentoask.report.wording import (
 def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]:
     metrics, claims = (read_csv(destination / f"{name}.csv") for name in ("metrics", "claims"))
     across = _exhibits(destination, ACROSS)
-    main_finding = next((one.finding for one in across if one.name == MAIN_FIGURE), "")
     return {
         "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
         "stamp": stamp_of(studies),
-        "abstract": overview.abstract(studies, claims, main_finding),
+        "abstract": overview.abstract(studies, claims),
         "limits": list(overview.limits(studies, claims)),
         "datasets": DATASETS,
         "draws": f"{DRAWS:,}",
         "level": f"{LEVEL:.0%}",
         "fewest_groups": FEWEST_GROUPS,
+        "fewest_seeds": FEWEST_SEEDS,
+        "least_change": movement.LEAST_CHANGE,
+        "same_ranking": movement.SAME_RANKING,
         "hours": f"{sum(results.hours for results in studies):.2g}",
         "studies": [
             _study(one, _of(one, metrics), _of(one, claims), destination) for one in studies
@@ -77,7 +81,6 @@ def _study(
         "setting": _setting(results),
         "finding": overview.finding(results, claims),
         "facts": facts_of(results, metrics, claims),
-        "scoreboard": overview.scoreboard(results, claims),
         "claims": [_claim(row, results, departures) for row in claims.itertuples()],
         "inventory": inventory,
         "exhibits": list(exhibits.values()),
@@ -129,19 +132,9 @@ def _label(name: str) -> str:
 
 
 def _setting(results: StudyResults) -> str:
-    sentences = []
-    for dataset in results.main_datasets:
-        tested = results.outcomes[results.outcomes["dataset"] == dataset]
-        sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
-        samples = [
-            f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
-            for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
-        ]
-        sentences.append(f"On {dataset_in_words(dataset)}, we tested {listed(samples)}.")
-    sentences += odd_rows.in_words(results.statistics()) + _left_out(results)
-    if (seeds := results.outcomes["seed"].nunique()) > 1:
-        return " ".join([*sentences, f"Trained models are averaged over {seeds} seeds."])
-    return " ".join([*sentences, "Each result comes from one seed."])
+    sentences = [*samples.items_in_words(results), *odd_rows.in_words(results.statistics())]
+    sentences += [*_left_out(results), samples.seeds_in_words(results)]
+    return " ".join(filter(None, sentences))
 
 
 def _left_out(results: StudyResults) -> list[str]:
@@ -169,15 +162,16 @@ def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
 
 def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure]) -> dict[str, Any]:
     models = results.outcomes["model"].nunique()
-    control = ", a control" * (row.model in results.ledger.controls)
+    is_control = row.model in results.ledger.controls
+    model = f"{row.model}, a control" if is_control else row.model
     published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
     measured = with_interval(row.ours, row.low, row.high)
     measure = results.ledger.claims[row.claim].measure
     return {
         "name": row.claim,
-        "model": row.model,
+        "model": model,
         "bare_statement": row.statement,
-        "statement": row.statement + (f" ({row.model}{control})" if models > 1 else ""),
+        "statement": row.statement + (f" ({model})" if models > 1 else ""),
         "ours": row.source == "ours",
         "arm": json.dumps([row.dataset, row.model, measure.method, measure.variant, measure.slice]),
         "sample": f"{counted(row.n_items, 'item')} in {counted(row.n_groups, 'group')}, "
@@ -185,12 +179,12 @@ def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure])
         "nulls": [null for null in row.nulls.split("; ") if null],
         "to_decide": row.to_decide,
         "departure_texts": [departures[name].text for name in row.deviations.split()],
-        "primary": row.primary,
+        "primary": row.primary and not is_control,
         "test": row.test,
         "source": SOURCES[row.source],
         "published": published,
         "measured": measured,
-        "level": "" if measured == NOTHING else f"{100 * row.level:.3g}%",
+        "level": "" if measured == NOTHING else level_in_words(row.level),
         "verdict": verdict_in_words(row),
         "reason": row.reason,
         "narrower": bool(row.narrows),

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from whentoask.analysis import LEVEL
-from whentoask.report.across import OVER_TRIVIAL
 from whentoask.report.claims import verdict_in_words
+from whentoask.report.comparisons import verdict
 from whentoask.report.nulls import kinds_of
 from whentoask.report.overview import SECOND_HAND, leading
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import end_of_interval, number, with_interval
+from whentoask.report.sufficiency import suffices
+from whentoask.report.wording import counted, end_of_interval, number, with_interval
 
 QUOTED_SLICES = ["all", "ambiguous", "unambiguous"]
 KEY = ["dataset", "model", "method", "variant", "slice", "metric"]
@@ -33,14 +34,17 @@ def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame)
         "settings": results.index.settings,
         "exploratory": results.predates_its_claims,
         "results": {
-            "|".join(row[: len(KEY)]): _measured(*row[len(KEY) :])
-            for row in rows[[*KEY, "value", "low", "high", "n"]].to_numpy()
+            "|".join(row[: len(KEY)]): _measured(*row[len(KEY) :]) | {"firm": firm}
+            for row, firm in zip(
+                rows[[*KEY, "value", "low", "high", "n"]].to_numpy(),
+                suffices(results, rows).tolist(),
+                strict=True,
+            )
         },
         "verdicts": {
             name: _verdict(results, own) for name, own in claims.groupby("claim", sort=False)
         },
         "best_published": {"|".join(key): number(best) for key, best in highest.items()},
-        "over_trivial": _wins_and_losses(rows[rows["metric"] == "macro_f1" + OVER_TRIVIAL]),
         "chosen": {
             name: choice
             for run in results.index.runs
@@ -59,7 +63,7 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
     others = rows[(rows["model"] != lead.model) & (rows["verdict"] != "not_run")]
     others = others[~others["model"].isin(results.ledger.controls)]
     ends = ", ".join(end_of_interval(end, lead.margin) for end in (lead.low, lead.high))
-    widened = "\N{DAGGER}" * (lead.level > LEVEL)
+    widened = "\N{DAGGER}" if lead.level > LEVEL else ""
     return _measured(lead.ours, lead.low, lead.high, lead.n_items) | {
         "text": f"{number(lead.ours)} [{ends}]{widened}".replace("-", "\N{MINUS SIGN}"),
         "comparison": lead.comparison,
@@ -76,15 +80,12 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
         "why": kinds_of(str(lead.reason)),
         "margin": f"{lead.margin:g}".replace("-", "\N{MINUS SIGN}"),
         "seeds": lead.n_seeds,
+        "sample": f"{counted(lead.n_items, 'item')} with {counted(lead.n_seeds, 'seed')}",
+        "by_interval": verdict(lead.comparison, lead.margin, lead.low, lead.high),
+        "withdrawn": results.ledger.claims[lead.claim].withdrawn,
         "to_decide": lead.to_decide,
         "others": [[row.model, verdict_in_words(row)] for row in others.itertuples()],
     }
-
-
-def _wins_and_losses(rows: pd.DataFrame) -> dict[str, int] | None:
-    counts = {"all": len(rows), "wins": (rows["low"] > 0).sum(), "losses": (rows["high"] < 0).sum()}
-    counts |= {"methods": rows["method"].nunique(), "datasets": rows["dataset"].nunique()}
-    return {name: int(count) for name, count in counts.items()} if len(rows) else None
 
 
 def _measured(value: Any, low: Any, high: Any, items: Any) -> dict[str, Any]:
@@ -93,5 +94,5 @@ def _measured(value: Any, low: Any, high: Any, items: Any) -> dict[str, Any]:
     return (
         {name: text.replace("-", "\N{MINUS SIGN}") for name, text in texts.items()}
         | {name: None if math.isnan(bound) else bound for name, bound in bounds.items()}
-        | {"items": f"{items:,}"}
+        | {"items": int(items)}
     )

@@ -62,6 +62,7 @@ class Claim(Comparison):
     # Each must be supported: the model can do the task, and the baseline leaves room.
     floor: Conditions | None = None
     ceiling: Conditions | None = None
+    withdrawn: str = ""  # why its test is not a fair one, in words that follow "because"
     source: Source = "ours"
     published: dict[str, float] = Field(default_factory=dict)  # by model
 
@@ -114,7 +115,7 @@ class Across(Settings):
     yardsticks: list[str] = Field(default_factory=list)  # metrics, of which more is better
     doubt: Doubt | None = None
     methods: list[str] = Field(default_factory=list)  # by default, all but the trivial
-    flagship: str | None = None  # the method that stands for the study beside the best shortcut
+    flagship: str | None = None  # the method that trains on the same items as the shortcuts do
 
 
 class BranchPolicies(Settings):
@@ -130,7 +131,9 @@ class Ledger(Settings):
     dataset: str = ""  # on which claims are tested, unless they name another
     users_data: bool = False
     paper_models: list[str] = Field(default_factory=list)
-    controls: list[str] = Field(default_factory=list)  # models whose verdicts are not counted
+    controls: list[str] = Field(
+        default_factory=list
+    )  # models that check a test, and get no verdict
     across: Across = Across()
     trivial_policies_use: str | None = None  # the method whose words they speak
     branches: BranchPolicies = BranchPolicies()

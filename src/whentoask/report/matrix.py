@@ -1,13 +1,15 @@
 """The cells of the matrix study's two heat maps. An empty cell has a `reason`."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 
 import pandas as pd
 
 from whentoask.report.across import OVER_TRIVIAL
-from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, dataset_in_words
+from whentoask.report.study_results import StudyResults, stamp_of
+from whentoask.report.sufficiency import suffices
+from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, dataset_in_words, number
 from whentoask.studies.matrix import FROM
 from whentoask.studies.registry import STUDIES
 from whentoask.studies.study import SHIPPED_METHODS
@@ -51,6 +53,22 @@ def transfer(results: StudyResults, metrics: pd.DataFrame, method: str) -> pd.Da
     reason = cells["n"].isna().map({True: NOT_RUN, False: "only one kind of item"})
     names = cells["trained_on"].map(dataset_in_words).replace("", UNTRAINED)
     return cells.assign(name=names, label=cells["dataset"].map(dataset_in_words), reason=reason)
+
+
+def as_drawn(results: StudyResults, cells: pd.DataFrame) -> pd.DataFrame:
+    """Colour and bold type say that a method wins or loses, so a cell that cannot has neither.
+
+    It gets its value as plain words. A demonstration is drawn whole, since its stamp says as much.
+    """
+    if stamp_of([results]):
+        return cells
+    # The game's cells are of another study, whose trained methods have the same names.
+    measured = cells.dropna(subset="value").astype({"n_seeds": int, "n_groups": int})
+    thin = measured[~suffices(results, measured)]
+    cells = cells.copy()
+    cells.loc[thin.index, "reason"] = [f"{number(value)}, no verdict" for value in thin["value"]]
+    cells.loc[thin.index, "value"] = math.nan
+    return cells
 
 
 def _why_empty(lacks: dict[str, str], model: str, method: str, dataset: str) -> str:

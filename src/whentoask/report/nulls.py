@@ -1,4 +1,4 @@
-"""Why a claim's test may say nothing: it cannot fail, it has no room, or nothing was changed."""
+"""Why a claim's test may say nothing: it cannot fail, it has no room, or nothing was moved."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from whentoask.analysis.intervals import Estimate
-from whentoask.report import across
 from whentoask.report.comparisons import estimate_of, holds, in_words
 from whentoask.report.ledger import Claim, Measure, Null
+from whentoask.report.movement import likeness_to_start
 from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import METHODS, with_interval
 
@@ -20,8 +20,9 @@ NEAR_A_BOUND = 0.02
 KINDS = {
     "floor": r"at (a|the metric's) floor",
     "ceiling": r"at (a|the metric's) ceiling",
-    "unchanged": "never differs from its start",
+    "unchanged": "training hardly moved",
     "null": "a null policy passes",
+    "withdrawn": "we withdrew it",
 }
 
 
@@ -57,6 +58,8 @@ def objections(
     results: StudyResults, model: str, claim: Claim, nulls: list[NullResult]
 ) -> Iterator[str]:
     """Yield each reason why the claim's verdict would not follow from this experiment."""
+    if claim.withdrawn:
+        yield f"we withdrew it after seeing its result, because {claim.withdrawn}"
     for kind, conditions in {"floor": claim.floor, "ceiling": claim.ceiling}.items():
         for condition in conditions or ():
             if not holds(condition, estimate_of(results, model, condition)):
@@ -64,10 +67,10 @@ def objections(
                 yield f"it is at a {kind} (the run does not establish {needed})"
     if bound := _bound_reached(results, model, claim):
         yield f"both sides are at the metric's {bound}"
-    for measure in dict.fromkeys(measure.but({"slice": "all"}) for measure in claim.measures):
-        start, changed = across.changes(results, results.arm_of(model, measure))
-        if start and not changed.any():
-            yield f"{METHODS[measure.method]} never differs from its start, {METHODS[start]}"
+    for measure in claim.measures:
+        if likeness := likeness_to_start(results, model, measure):
+            method, start = METHODS[measure.method], METHODS[str(results.starts[measure.method])]
+            yield f"training hardly moved {method} from its start, {start} ({likeness})"
     if not (claim.nulls or claim.no_null):
         yield "it names no null policy under `nulls`, and does not say why under `no_null`"
     for null in nulls:

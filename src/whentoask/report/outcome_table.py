@@ -1,6 +1,6 @@
 """Outcomes on one kind of benchmark, wherever they came from, and the estimates that they give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,10 @@ class OutcomeTable:
 
     def rows(self, dataset: str, model: str, method: str, variant: str = "") -> pd.DataFrame:
         return self.outcomes.iloc[self.arms.get((dataset, model, method, variant), [])]
+
+    def seeds(self, arms: Iterable[tuple]) -> dict[tuple, int]:
+        """How many seeds each of these arms has."""
+        return {arm: self.outcomes["seed"].iloc[self.arms.get(arm, [])].nunique() for arm in arms}
 
     def arm_of(self, model: str, measure: Measure) -> tuple[str, str, str, str]:
         return self.dataset_of(measure), model, measure.method, measure.variant

@@ -10,18 +10,27 @@ from whentoask.models import tally
 from whentoask.models.interface import FILTERED
 from whentoask.report.claims import DECIDED, verdict_in_words
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import NOTHING, VERDICTS, counted, listed, spelt, with_interval
+from whentoask.report.sufficiency import FEWEST_SEEDS, short_of_seeds
+from whentoask.report.wording import (
+    NOTHING,
+    VERDICTS,
+    counted,
+    level_in_words,
+    listed,
+    spelt,
+    with_interval,
+)
 
 SECOND_HAND = ["summary", "third_party"]
 
 
-def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding: str) -> str:
+def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
     brought = [name for one in studies if one.ledger.users_data for name in one.main_datasets]
     own = f" The methods are tried on the user's own data: {listed(brought)}." if brought else ""
     replicated = [study for study in studies if study.ledger.paper]
     claims = claims[claims["study"].isin([study.study for study in replicated])]
     if claims.empty:
-        return f"{own} {main_finding}".strip()
+        return own.strip()
     if (claims := _without_controls(studies, claims)).empty:
         return f"No model but a control was run, so there are no verdicts on the papers.{own}"
     papers = spelt(counted(claims["study"].nunique(), "published paper"))
@@ -34,18 +43,16 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame, main_finding
             f"invented data. It shows every step from training to this page, and says nothing "
             f"about the papers.{own}"
         )
-    lead = pd.concat(leading(one, claims[claims["study"] == one.study]) for one in replicated)
-    main = lead[lead["primary"]]
-    narrower = lead[lead["narrows"].isin(main["claim"])]
+    main = claims[claims["primary"]]
+    narrower = claims[claims["narrows"].isin(main["claim"])]
     sentences = [
-        f"{opening}, on the real benchmarks.",
-        main_finding,
-        f"Of the papers' main claims, {_tally(main)}.",
+        f"{opening}, on the real benchmarks. A claim has a test for each model.",
+        _tally(main, "the papers' main claims"),
+        _tally(narrower, "the narrower forms that we wrote for small models"),
         "An uninformative test is one that a trivial policy, such as asking at random, passes too, "
-        "or whose task is too hard or too easy to tell methods apart."
-        * ("uninformative" in set(lead["verdict"])),
-        f"Of the narrower forms that we wrote for small models, {_tally(narrower)}."
-        if len(narrower)
+        "whose task is too hard or too easy to tell methods apart, or whose training changed too "
+        "little."
+        if "uninformative" in {*main["verdict"], *narrower["verdict"]}
         else "",
         f"We reproduce {counted(claims['reproduced'].sum(), 'claim')} in a paper's own setting."
         if (claims["scale"] == "paper").any()
@@ -66,28 +73,6 @@ def leading(results: StudyResults, claims: pd.DataFrame) -> pd.DataFrame:
         .idxmin()
     )
     return claims.loc[first]
-
-
-def scoreboard(results: StudyResults, claims: pd.DataFrame) -> dict[str, Any]:
-    """A line for each claim, with a verdict for each model."""
-    models = [
-        name + " (a control)" * (name in results.ledger.controls)
-        for name in claims["model"].unique()
-    ]
-    lines = [
-        {
-            "statement": rows["statement"].iloc[0],
-            "primary": bool(rows["primary"].iloc[0]),
-            "ours": rows["source"].iloc[0] == "ours",
-            "narrower": bool(rows["narrows"].iloc[0]),
-            "verdicts": [
-                {row.model: verdict_in_words(row) for row in rows.itertuples()}.get(model, "")
-                for model in claims["model"].unique()
-            ],
-        }
-        for _, rows in claims.groupby("claim", sort=False)
-    ]
-    return {"models": models, "lines": lines}
 
 
 def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +105,8 @@ def finding(results: StudyResults, claims: pd.DataFrame) -> str:
 
 
 def _outcome(row: Any) -> str:
-    return f"is {verdict_in_words(row)}: we measure {with_interval(row.ours, row.low, row.high)}"
+    measured = f"{with_interval(row.ours, row.low, row.high)} at {level_in_words(row.level)}"
+    return f"is {verdict_in_words(row)}: we measure {measured}"
 
 
 def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[str]:
@@ -135,10 +121,10 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
             f"The papers did not use {listed(others)}. A verdict is about the "
             "model that it names, so a contradiction there does not refute a paper."
         )
-    if single := [study.study for study in studies if study.outcomes["seed"].nunique() == 1]:
+    if short := [one.study for one in studies if short_of_seeds(one, one.seeds(one.arms))]:
         yield (
-            f"In {listed(single)}, there is one seed, so intervals leave out the variance of "
-            "training."
+            f"In {listed(short)}, some trained methods have fewer than {FEWEST_SEEDS} seeds. They "
+            "get no verdict, and their intervals say too little about the variance of training."
         )
     if older := [study.study for study in replicated if study.predates_its_claims]:
         yield (
@@ -153,10 +139,10 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
                 f"In {results.study}, an endpoint's content filter withheld {filtered:,.0f} of the "
                 f"replies. Each stands in the transcripts as {FILTERED}, and earns no credit."
             )
-    if untested := tested["verdict"].isin(["not_run", "uninformative"]).sum():
+    if len(untested := claims[claims["verdict"].isin(["not_run", "uninformative"])]):
         yield (
-            f"Of the {len(tested)} tests in the supplement, {untested} are uninformative or were "
-            "not run. It gives the reason for each."
+            f"Of the {counted(len(claims), 'test')} in the supplement, {_by_verdict(untested)}. "
+            "It gives the reason for each."
         )
     theirs = claims[claims["source"] != "ours"].drop_duplicates(["study", "claim"])
     if unchecked := theirs["source"].isin(SECOND_HAND).sum():
@@ -172,7 +158,13 @@ def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> 
     ]
 
 
-def _tally(claims: pd.DataFrame) -> str:
+def _tally(claims: pd.DataFrame, subject: str) -> str:
+    if claims.empty:
+        return ""
+    return f"Of the {spelt(counted(len(claims), 'test'))} of {subject}, {_by_verdict(claims)}."
+
+
+def _by_verdict(claims: pd.DataFrame) -> str:
     counts = Counter(map(verdict_in_words, claims.itertuples()))
     return listed(
         spelt(f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {verdict}")

@@ -80,20 +80,21 @@ def dot_panels(
 
 @drawing
 def rival_panels(size: Size, pairs: pd.DataFrame, gaps: pd.DataFrame, x_label: str) -> Figure:
-    """On a line for each `name`: a method beside the best shortcut, and then their difference."""
-    titles = {"Each policy's score": pairs, "Trained model minus best trivial policy": gaps}
+    """On a line for each `name`: a method beside a bag of words, and then their difference."""
+    titles = {"Each policy's score": pairs, "Trained model minus bag of words": gaps}
     figure, ((left, pairs), (right, gaps)) = _lined(size, titles, x_label, spacing=1.6)
     drawn: dict[str, Artist] = {}
     for method, rows in pairs.groupby("method", sort=False):
         is_shortcut, colour = method == "shortcut", COLOURS[str(method)]
         lines = rows["line"] + (0.16 if is_shortcut else -0.16)
         left.hlines(lines, rows["low"], rows["high"], colors=colour)
-        drawn[METHODS[str(method)]] = left.scatter(
+        drawn["Bag of words" if is_shortcut else METHODS[str(method)]] = left.scatter(
             rows["value"], lines, s=18, color=colour, marker="s" if is_shortcut else "o", zorder=3
         )
     colours = gaps["method"].map(COLOURS)
     right.hlines(gaps["line"], gaps["low"], gaps["high"], colors=colours)
     right.scatter(gaps["value"], gaps["line"], 18, colours, zorder=3)
+    right.set_xlabel("Difference")
     right.axvline(0, color=INK, linestyle=":", linewidth=0.8)
     for panel in (left, right):
         panel.locator_params(axis="x", nbins=5)

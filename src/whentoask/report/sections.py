@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 ACROSS = "across"  # the notebook and the section that are of no one study
-MAIN_FIGURE = "shortcuts"  # one of its exhibits
 Kind = Literal["figure", "table", "quotation"]
 
 

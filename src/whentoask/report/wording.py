@@ -99,6 +99,10 @@ def with_interval(value: float, low: float, high: float) -> str:
     return NOTHING if math.isnan(value) else f"{number(value)} [{number(low)}, {number(high)}]"
 
 
+def level_in_words(level: float) -> str:
+    return f"{100 * level:.3g}%"
+
+
 def listed(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last

@@ -1,4 +1,4 @@
-"""Every method on every benchmark of questions, and what each benchmark teaches of the others."""
+"""Methods on the benchmarks of questions that they fit, and what each teaches of the others."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
