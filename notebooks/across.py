@@ -15,6 +15,7 @@ from functools import partial
 
 import pandas as pd
 
+from whentoask.analysis.shortcuts import MOST_EXAMPLES
 from whentoask.report import plots, tables
 from whentoask.report.across import ASKS_WHEN_UNSURE
 from whentoask.report.exhibits import Exhibits
@@ -108,10 +109,11 @@ if compared:
     caption = (
         "How well the score for asking ranks each benchmark's requests by ambiguity, after "
         "supervised fine-tuning (SFT) and with a logistic regression on the words of the request. "
-        "Both had the same training items. AUROC needs no threshold, and a coin gets 0.5."
+        "Both had the same training split, of which the regression reads the first "
+        f"{MOST_EXAMPLES:,} at most. AUROC needs no threshold, and a coin gets 0.5."
     )
     figure = plots.rival_panels(pairs, gaps, "AUROC")
-    paper.figure("shortcuts", figure, rows.drop(columns="cell"), caption, " ".join(said))
+    paper.figure("shortcuts", figure, rows.drop(columns=["cell", "firm"]), caption, " ".join(said))
     print(*said)
 
 # %% [markdown]

@@ -8,7 +8,7 @@
 
 #let declared = [
   *What we changed after seeing results.* The rules on seeds, on controls and on training that moves too little are
-  later than our reference run. At first we asked only that training change some item. Now a method counts as unmoved if
+  later than our reference run, and the supplement still gives the interval of each claim that they affect. At first we asked only that training change some item. Now a method counts as unmoved if
   the measure is within #content.least_change of its start's, and the two either differ on under #percent(content.least_change) of the items or
   rank them with a correlation of #content.same_ranking or more. One that changed most of its decisions to ask always counts as moved.
   #if unmoved != () [
@@ -16,8 +16,8 @@
   ]
   #if withdrawn != () {
     let tally = ("supported", "contradicted", "inconclusive").map(word => (word, withdrawn.filter(found => found.by_interval == word).len()))
-    [We also withdrew #in-words(withdrawn.len()) #if withdrawn.len() == 1 [claim] else [claims], because
-      #withdrawn.map(found => found.withdrawn).dedup().join([, or because ]). By the interval alone,
+    [We also withdrew #in-words(withdrawn.len()) #if withdrawn.len() == 1 [claim] else [claims], such as #stated(withdrawn.first()), because
+      #withdrawn.map(found => found.withdrawn).dedup().join([, or because ]). We count those as uninformative. By the interval alone,
       #tally.filter(((_, count)) => count > 0).map(((word, count)) => [#in-words(count) would be #word]).join([, ], last: [ and ]).]
   }
   #given(claim("pacific", "spans_stay_poor"), found => {

@@ -108,7 +108,7 @@ are called _gold_.
 
 *Trivial policies.* We compare models with policies that need no language model: never asking, always
 asking, asking at random, and a _shortcut_. The shortcut is the best of a constant, a single word pattern, and a
-logistic regression on words, each fitted on the benchmark's training items.
+logistic regression on words (a _bag of words_), each fitted on the benchmark's training items.
 
 *Intervals.* Brackets and whiskers are #content.level intervals, unless a dagger (†) marks them. A study has many claims besides its main
 one, so their intervals are widened by Bonferroni's rule, and those have the dagger. The supplement gives the level of each.

@@ -18,9 +18,10 @@ from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
 from whentoask.report import matrix
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.overview import scoreboard_table
+from whentoask.report.shortcuts import beside_bag_of_words
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
-from whentoask.report.wording import NOTHING, dataset_in_words, with_interval
+from whentoask.report.wording import NOTHING, dataset_in_words, level_in_words, with_interval
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 DOCUMENTS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -71,10 +72,15 @@ def claims(study):
     rows = rows[(rows["study"] == study) & rows["ours"].notna()]
     rows = rows[~rows["claim"].duplicated(keep=False)]  # `ladder` has those of several models
     lines = [
-        [row.statement, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
+        [
+            row.statement,
+            with_interval(row.ours, row.low, row.high),
+            level_in_words(row.level),
+            verdict_in_words(row),
+        ]
         for row in rows.itertuples()
     ]
-    return pd.DataFrame(lines, columns=["Claim", "Measured", "Verdict"])
+    return pd.DataFrame(lines, columns=["Claim", "Measured", "Level", "Verdict"])
 
 
 LADDER = {
@@ -117,7 +123,10 @@ GRID_MEASURES = {
 
 
 def colorgrid_claims():
-    return verdicts_by_model(reference("claims").query("study == 'colorgrid'"), LISTENERS)
+    return verdicts_by_model(
+        reference("claims").query("study == 'colorgrid'"),
+        {"SmolVLM-256M": LISTENERS["SmolVLM-256M"]},
+    )
 
 
 MATRIX = ("pacific", "abgcoqa", "ambigqa_readings", "iglu", "in3")
@@ -130,6 +139,13 @@ def transfer():
     table = cells.pivot(index="name", columns="label", values="text")
     titles = list(map(dataset_in_words, MATRIX))
     return table.loc[[matrix.UNTRAINED, *titles], titles].reset_index(names="Trained on")
+
+
+def bag_of_words():
+    rows = beside_bag_of_words(StudyResults(REFERENCE, "matrix"))
+    cells = {name: list(own["cell"]) for name, own in rows.groupby("dataset")}
+    lines = [[dataset_in_words(name), *cells[name][1:]] for name in MATRIX]
+    return pd.DataFrame(lines, columns=["Benchmark", "AUROC of the bag of words", "SFT minus that"])
 
 
 def timings(on_gpu=False):
@@ -276,6 +292,7 @@ TABLES = {
         {dataset_in_words(name): (name, "macro_f1") for name in MATRIX},
     ),
     "transfer": transfer,
+    "bag_of_words": bag_of_words,
     "speed_on_a_gpu": partial(speed, on_gpu=True),
     **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
     **{make.__name__: make for make in (ladder, colorgrid_claims, estimates, counts, gpu_speeds)},

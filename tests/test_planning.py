@@ -21,6 +21,7 @@ from whentoask.pipeline.readiness import obstacles
 from whentoask.report.ledger import read_ledger
 from whentoask.report.study_results import read_studies
 from whentoask.studies.registry import STUDIES
+from whentoask.studies.study import METHODS
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +73,43 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
     # The sweeps and ablations of config/paper.yaml, counted there.
     papers = {"pacific": 10, "bace": 4 + 9, "apa": 3 + 4, "colorgrid": 0, "infogain": 6}
     assert variants == papers | {"matrix": 5}  # one for each benchmark that it transfers from
+
+
+def seeds_in(plan, study):
+    found = {}
+    for labels in (job.labels for job in plan.studies[study].jobs if job.stage == "train"):
+        found.setdefault((labels["method"], labels["variant"]), set()).add(labels["seed"])
+    return {arm: len(seeds) for arm, seeds in found.items()}
+
+
+@pytest.mark.parametrize("scale", ["laptop", "gpu"])
+def test_only_what_a_main_claim_compares_or_starts_from_has_three_seeds(scale):
+    plan = Plan(scale)
+    for name, study in plan.studies.items():
+        (main,) = (claim for claim in study.ledger.claims.values() if claim.primary)
+        compared = [part for part in main.measures if part.method in METHODS]
+        compared = [part for part in compared if METHODS[part.method].trains]
+        for part in compared:
+            assert len(study.checked.seeds_of(part.method, part.variant, plan.config.seeds)) == 3
+        seeds = seeds_in(plan, name)
+        repeated = {arm for arm, count in seeds.items() if count > 1}
+        assert repeated - {("sft", "")} == {(part.method, "") for part in compared} - {("sft", "")}
+        assert all(seeds[arm] == 3 for arm in repeated)
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"seeds": [0]}, (1, 1, 1)),
+        ({"seeds": [0, 1, 2, 3]}, (4, 4, 4)),
+        ({"studies": {"pacific": {"most_seeds": {"dpo": 3}}}}, (3, 3, 1)),
+        ({"seeds": [0, 1], "studies": {"pacific": {"most_seeds": {"dpo": 1}}}}, (2, 1, 2)),
+    ],
+)
+def test_a_users_seeds_and_caps_come_before_the_scales(tmp_path, config, expected):
+    (tmp_path / "mine.yaml").write_text(json.dumps(config))
+    seeds = seeds_in(Plan("laptop", ["pacific"], tmp_path / "mine.yaml"), "pacific")
+    assert tuple(seeds[method, ""] for method in ("sft", "dpo", "grpo")) == expected
 
 
 def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from helpers import printed_counts
 from helpers.browser import opened
 from helpers.latex import compiled, empty_findings, text_of
 from PIL import Image
@@ -17,14 +18,15 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from whentoask.core.errors import UserError
-from whentoask.core.layout import REFERENCE
+from whentoask.core.layout import CONFIG, REFERENCE
 from whentoask.report.build import build_report, redraw
 from whentoask.report.documents import write_documents
+from whentoask.report.matrix import as_drawn
 from whentoask.report.notebooks import ThisInterpreter, run_notebook
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.summary import metrics_of
-from whentoask.report.wording import BARS_TO_CLEAR, COLOURS, METHODS
+from whentoask.report.wording import BARS_TO_CLEAR, COLOURS, DATASETS, METHODS
 
 pytestmark = pytest.mark.slow
 
@@ -61,9 +63,35 @@ def test_the_article_is_short_and_states_each_main_verdict(rebuilt):
         assert tally in text.partition("Figure 1:")[0]
 
 
-def test_the_main_figure_shows_no_model_without_a_shortcut_beside_it(rebuilt):
+def test_every_printed_count_is_that_of_the_result_files(rebuilt):
+    truth = printed_counts.Truth(rebuilt, REFERENCE, CONFIG, METHODS, DATASETS)
+    for name in ("paper.pdf", "supplement.pdf", "report.html"):
+        text = printed_counts.text_of(rebuilt / name)
+        faults, found = printed_counts.faults_in(text, truth)
+        assert not faults, "\n".join([name, *faults])
+        assert found > 50, name
+        assert not re.search(r"(?<![\d,.])1 (?:item|group|seed|hour|test|request)s\b", text), name
+        if name == "paper.pdf":  # and a wrong count or a new one would not pass
+            for wrong in (text.replace("with 5 seeds", "with 6 seeds", 1), f"{text} 12 new items."):
+                assert len(printed_counts.faults_in(wrong, truth)[0]) == 1
+
+
+def test_models_meet_a_bag_of_words_by_auroc_and_only_after_the_same_training(rebuilt):
     drawn = pd.read_csv(rebuilt / "figures/across/shortcuts.csv")
-    assert set(drawn["dataset"]) == set(drawn.query("method == 'shortcut'")["dataset"])
+    assert set(drawn["method"]) == {"sft", "shortcut"} and "apa" not in set(drawn["study"])
+    for (study, dataset), rows in drawn.groupby(["study", "dataset"]):
+        audit = pd.read_parquet(REFERENCE / "outcomes" / study / "audit.parquet")
+        bag = audit[(audit["dataset"] == dataset) & (audit["shortcut"] == "bag_of_words")]
+        ours, theirs, gap = rows["value"]
+        assert theirs == pytest.approx(roc_auc_score(bag["should_ask"], bag["ask_score"]), abs=1e-5)
+        assert gap == pytest.approx(ours - theirs, abs=1e-5)
+
+
+def test_a_heat_map_does_not_colour_a_trained_method_with_one_seed(rebuilt):
+    cells = read_csv(rebuilt / "figures/matrix/margins.csv").dropna(subset="value")
+    drawn = as_drawn(StudyResults(REFERENCE, "matrix"), cells)
+    is_thin = (cells["n_seeds"].astype(float) < 3) & ~cells["method"].isin(["base", "self_ask"])
+    assert is_thin.any() and drawn["value"].isna().equals(is_thin)
 
 
 @pytest.mark.parametrize("width", [1200, 375])

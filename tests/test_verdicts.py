@@ -13,12 +13,13 @@ from whentoask.analysis import intervals
 from whentoask.analysis.branches import RATES, Branches
 from whentoask.analysis.metrics import DECISION_METRICS
 from whentoask.core.errors import UserError
-from whentoask.core.layout import PROJECT
+from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.power import detectable_effects
 from whentoask.report.claims import judge_claims
 from whentoask.report.ledger import Claim, read_ledger
 from whentoask.report.study_results import StudyResults
+from whentoask.report.sufficiency import is_trained
 from whentoask.studies.registry import STUDIES
 
 RELEASED = Path(__file__).parent / "fixtures/reference-0ecf15a"
@@ -37,12 +38,19 @@ BEATS_SFT = {
     ("study", "reason"),
     [
         ("pacific", "at a floor.*a null policy passes the same test .unambiguous items"),
-        ("bace", "at a ceiling.*GRPO never differs from its start, SFT"),
+        ("bace", "at a ceiling.*hardly moved GRPO from its start, SFT .they differ on 0.0%"),
         ("apa", "a null policy passes the same test .a coin"),
     ],
 )
 def test_the_first_releases_main_verdicts_were_not_earned(study, reason):
-    main = pd.Series(next(judge_claims(StudyResults(RELEASED, study))))
+    results = StudyResults(RELEASED, study)
+    results.index.runs.clear()  # whose manifests are not kept
+    main = next(judge_claims(results))
+    assert main["verdict"] == "not_run" and "has 1 seed" in main["reason"]
+    # Nor would more seeds that went the same way have earned them.
+    copies = [results.outcomes.assign(seed=seed) for seed in range(3)]
+    results.outcomes = pd.concat(copies, ignore_index=True)
+    main = pd.Series(next(judge_claims(results)))
     assert main["primary"] and main["verdict"] == "uninformative"
     assert pd.Series([main["reason"]]).str.contains(reason).all(), main["reason"]
 
@@ -54,7 +62,7 @@ def results():
     return found
 
 
-def judged(results, random, skills, rates=(0.3, 0.3), groups=60, seeds=5, **changes):
+def judged(results, random, skills, rates=(0.3, 0.3), groups=60, seeds=(5, 5), **changes):
     """The claim's row, for two methods that see the label with these skills and ask this often."""
     group = np.repeat(np.arange(groups), 6)
     should_ask = random.random(len(group)) < 0.3
@@ -64,11 +72,12 @@ def judged(results, random, skills, rates=(0.3, 0.3), groups=60, seeds=5, **chan
         items.assign(method=name, seed=0, asked=asks, correct=True)
         for name, asks in (("always_ask", True), ("never_ask", False))
     ]
-    for method, skill, rate in zip(("dpo", "sft"), skills, rates, strict=True):
-        for seed in range(seeds):
+    for method, skill, rate, count in zip(("dpo", "sft"), skills, rates, seeds, strict=True):
+        for seed in range(count):
             score = (skill + random.normal(0, 0.1)) * should_ask + random.normal(size=len(group))
             asked = score > np.quantile(score, 1 - rate)
-            parts.append(items.assign(method=method, seed=seed, asked=asked, correct=True))
+            decided = {"asked": asked, "ask_score": score, "correct": True}
+            parts.append(items.assign(method=method, seed=seed, **decided))
     results.outcomes = pd.concat(parts, ignore_index=True)
     results._bootstraps["pacific"] = intervals.Bootstrap(items["group"], 400)
     claims = {"mine": Claim(**BEATS_SFT | changes)}
@@ -83,6 +92,62 @@ def test_a_real_effect_is_supported_and_its_reverse_contradicted(results):
     assert found["nulls"].endswith("fails")
     assert judged(results, random, (1, 1.8))["verdict"] == "contradicted"
     assert judged(results, random, (1.8, 1), groups=19)["verdict"] == "not_run"
+
+
+@pytest.mark.parametrize(("seeds", "short"), [((2, 5), "DPO"), ((5, 2), "SFT"), ((3, 3), "")])
+def test_each_trained_side_needs_three_seeds(results, seeds, short):
+    found = judged(results, np.random.default_rng(0), (3, 0.5), seeds=seeds)
+    assert (found["verdict"], found["n_seeds"]) == ("not_run" if short else "supported", min(seeds))
+    if short:
+        assert found["reason"].startswith(f"{short} has 2 seeds")
+        assert f"3 seeds to {short}" in found["to_decide"]
+
+
+def test_an_untrained_side_needs_no_seeds(results):
+    judged(results, np.random.default_rng(0), (3, 0.5), seeds=(3, 3))
+    results.outcomes = results.outcomes.query("method == 'dpo' or seed == 0").replace("sft", "base")
+    results.ledger.claims["mine"] = Claim(**BEATS_SFT | {"against": {"method": "base"}})
+    found = next(judge_claims(results))
+    assert (found["verdict"], found["n_seeds"]) == ("supported", 3)
+
+
+def test_a_method_is_trained_if_its_jobs_are_whatever_it_declares():
+    infogain, grids = (StudyResults(REFERENCE, name) for name in ("infogain", "colorgrid"))
+    (model,) = infogain.index.settings["models"]
+    infogain.starts.clear()  # as with a plug-in that names no start
+    found = {name for _, _, name, _ in infogain.arms if is_trained(infogain, model, name)}
+    assert found == {"infogain", "untrained"}  # which has had lessons in the format
+    assert [is_trained(grids, name, "baseline") for name in grids.index.settings["models"]] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("noise", "shift", "metric", "is_tested"),
+    [
+        (0.02, 0, "ask_auroc", False),
+        (0.02, -0.5, "ask_auroc", False),  # another threshold, and the same ranking
+        (0.02, -0.5, "macro_f1", True),
+        (0.002, 0, "macro_f1", False),
+        (1, 0, "ask_auroc", True),
+        (0.02, 9, "ask_auroc", True),  # another decision on most items
+    ],
+)
+def test_a_method_is_tested_only_if_training_moved_the_measure(
+    results, noise, shift, metric, is_tested
+):
+    random = np.random.default_rng(0)
+    judged(results, random, (1, 1), measure={"method": "dpo", "metric": metric})
+    rest = results.outcomes[results.outcomes["method"] != "dpo"]
+    start = rest[rest["method"] == "sft"]
+    edge = start[start["asked"]].groupby("seed")["ask_score"].min()
+    score = start["ask_score"] + random.normal(shift, noise, len(start))
+    tuned = start.assign(method="dpo", ask_score=score, asked=score >= start["seed"].map(edge))
+    results.outcomes = pd.concat([rest, tuned], ignore_index=True)
+    found = next(judge_claims(results))
+    assert ("hardly moved DPO" not in found["reason"]) == is_tested
+    assert is_tested or found["verdict"] == "uninformative"
 
 
 @pytest.mark.slow
@@ -102,6 +167,7 @@ def test_with_no_effect_at_most_one_trial_in_twenty_is_supported(results, skills
     ("changes", "reason"),
     [
         ({"nulls": []}, "names no null policy"),
+        ({"withdrawn": "it is unfair"}, "because it is unfair"),
         ({"nulls": [{"method": "grpo"}]}, "a null policy was not run (GRPO)"),
         ({"measure": {"method": "dpo", "metric": "final_accuracy"}}, "the metric's ceiling"),
         ({"floor": BEATS_SFT["measure"]}, "at a floor"),
@@ -138,7 +204,8 @@ def test_a_users_claim_is_checked_before_the_run_and_judged_like_ours(tmp_path):
     index |= {"settings": study.settings, "runs": []}
     (stored / "index.json").write_text(json.dumps(index))
     *_, found = judge_claims(StudyResults(tmp_path, "pacific"))
-    assert (found["claim"], found["verdict"]) == ("mine", "uninformative")
+    assert (found["claim"], found["verdict"]) == ("mine", "not_run")
+    assert found["reason"].startswith("SFT has 1 seed")
 
 
 @pytest.mark.slow
@@ -156,7 +223,9 @@ def test_more_items_and_seeds_detect_smaller_effects():
         return {one.claim: one.effect for one in found}
 
     laptop, paper = effects("laptop"), effects("paper")
-    assert 0 < paper["added_turns_help"] < laptop["added_turns_help"] < 0.3
+    assert 0 < paper["sft_teaches_when_to_ask"] < laptop["sft_teaches_when_to_ask"] < 0.5
+    assert paper["added_turns_help"] > 0
+    assert np.isnan(laptop["added_turns_help"])  # from one seed, no effect gets a verdict
 
 
 @pytest.mark.parametrize("seed", range(5))

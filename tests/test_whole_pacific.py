@@ -84,6 +84,7 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
 def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
     claims = read_csv(results / "claims.csv").set_index("claim")
     assert claims.loc["sft_teaches_when_to_ask", "ours"] > 0.3
+    assert claims.loc["sft_teaches_when_to_ask", "reason"].startswith("SFT has 2 seeds")
     # A random model is so poor a rival that a coin beats it too, though not by AUROC.
     assert "a coin" in verdict_on(results, "sft_teaches_when_to_ask")["reason"]
     assert verdict_on(results, "sft_improves_the_ranking")["verdict"] == "supported"
@@ -95,9 +96,10 @@ def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
 
 
 def verdict_on(results, claim, change=lambda rows: rows, **index):
-    """From one seed: Student's t makes the least difference between two a very wide interval."""
+    """From three copies of one seed, since a verdict needs three, and training more is slow."""
     study = StudyResults(results, "pacific")
-    study.outcomes = change(study.outcomes.query("seed == 0"))
+    first = change(study.outcomes.query("seed == 0"))
+    study.outcomes = pd.concat([first.assign(seed=seed) for seed in range(3)], ignore_index=True)
     settings = study.index.settings | {"models": list(study.outcomes["model"].unique())}
     study.index = study.index.model_copy(update=index | {"settings": settings})
     return next(row for row in judge_claims(study) if row["claim"] == claim)

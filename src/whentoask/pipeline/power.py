@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from whentoask.analysis.metrics import RATE
 from whentoask.analysis.power import Noise, of_a_fair_coin
@@ -23,6 +23,11 @@ class Detectable(NamedTuple):
     published: float  # the least such distance among the paper's models
 
 
+def _items_tested() -> dict[Any, int]:
+    metrics = read_csv(REFERENCE / "metrics.csv")
+    return metrics.groupby(["study", "dataset", "model"])["n"].max().to_dict()
+
+
 def detectable_effects(plan: Plan) -> Iterator[Detectable]:
     """Yield an estimate for each claim whose methods and data set are in the plan."""
     stored = REFERENCE / "claims.csv"
@@ -33,7 +38,12 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
         if row.item_error > 0 and row.verdict not in ("not_run", "uninformative")
     }
     # A claim may rest on only part of the test items.
-    shares = {(row.study, row.claim): row.n_items / row.n_tested for row in rows if row.n_items}
+    tested = _items_tested() if rows else {}
+    shares = {
+        (row.study, row.claim): row.n_items / tested[row.study, row.dataset, row.model]
+        for row in rows
+        if row.n_items
+    }
     for name, study in plan.studies.items():
         settings, ledger = study.checked, study.ledger
         sizes = {key: size for one in study.benchmarks for key, size in one.sizes().items()}

@@ -27,7 +27,7 @@ COLUMNS = [
     *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
     *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
     *("narrows", "nulls", "without_faulty_items", "to_decide"),
-    *("n_items", "item_error", "seed_spread", "n_tested"),
+    *("n_items", "item_error", "seed_spread"),
 ]
 
 
@@ -94,7 +94,6 @@ def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
         "reason": reason,
         "nulls": "; ".join(map(str, nulls)) or (claim.no_null and f"None: {claim.no_null}"),
         "n_items": estimate.n if estimate else 0,
-        "n_tested": results.rows_of(model, claim.measure)["item"].nunique(),
         "item_error": estimate.item_error if estimate else math.nan,
         "seed_spread": estimate.seed_spread if estimate else math.nan,
     }
