@@ -91,6 +91,8 @@ rows = rows[rows["method"] != "never_ask"].assign(
     label=lambda rows: rows["metric"].map(labels(METRICS))
 )
 caption = "The decision to ask on PACIFIC, before training and after each kind of it."
+if "shortcut" in set(rows["method"]):
+    caption += " The shortcut has a threshold of its own, so compare it with the models by AUROC."
 if "uncalibrated" in set(rows["variant"]):
     caption += (
         " SFT asks above a threshold that was set on the development fold. The uncalibrated SFT "

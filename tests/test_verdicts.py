@@ -223,8 +223,8 @@ def test_more_items_and_seeds_detect_smaller_effects():
         return {one.claim: one.effect for one in found}
 
     laptop, paper = effects("laptop"), effects("paper")
-    assert 0 < paper["sft_teaches_when_to_ask"] < laptop["sft_teaches_when_to_ask"] < 0.5
-    assert paper["added_turns_help"] > 0
+    assert 0 < paper["sft_teaches_when_to_ask"] < laptop["sft_teaches_when_to_ask"]
+    assert 0 < paper["added_turns_help"] < 0.3
     assert np.isnan(laptop["added_turns_help"])  # from one seed, no effect gets a verdict
 
 

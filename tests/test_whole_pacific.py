@@ -96,13 +96,14 @@ def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
 
 
 def verdict_on(results, claim, change=lambda rows: rows, **index):
-    """From three copies of one seed, since a verdict needs three, and training more is slow."""
+    """From one seed, as if that sufficed: a verdict needs three, and training them is slow."""
     study = StudyResults(results, "pacific")
-    first = change(study.outcomes.query("seed == 0"))
-    study.outcomes = pd.concat([first.assign(seed=seed) for seed in range(3)], ignore_index=True)
+    study.outcomes = change(study.outcomes.query("seed == 0"))
     settings = study.index.settings | {"models": list(study.outcomes["model"].unique())}
     study.index = study.index.model_copy(update=index | {"settings": settings})
-    return next(row for row in judge_claims(study) if row["claim"] == claim)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("whentoask.report.sufficiency.FEWEST_SEEDS", 1)
+        return next(row for row in judge_claims(study) if row["claim"] == claim)
 
 
 def primary_claim(results, change, **index):

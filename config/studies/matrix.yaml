@@ -1,7 +1,7 @@
 # A study of our own, so it has claims but no inventory. docs/evidence.md has the rules.
 title: Methods across benchmarks
 trivial_policies_use: direct
-deciding_run: "`whentoask run matrix --scale gpu`, with a model of 4B: about 3 GPU-hours."
+deciding_run: "`whentoask run matrix --scale gpu`, with a model of 4B: about 4 GPU-hours."
 across:
   yardsticks: [macro_f1]
   flagship: sft
