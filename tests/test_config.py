@@ -31,6 +31,7 @@ def pacific(settings):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("studies: {pacific: {most_seeds: {'(': 3}}}", "not a regular expression"),
         ("seed: [1]", "unknown key 'seed'. Did you mean 'seeds'"),
         (pacific("sft: {learning_rte: 1}"), "studies.pacific.sft: .*Did you mean 'learning_rate'"),
         (pacific("models: [smollm2-360m]"), "Did you mean 'SmolLM2-360M-Instruct'"),

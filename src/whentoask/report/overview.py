@@ -161,6 +161,8 @@ def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> 
 def _tally(claims: pd.DataFrame, subject: str) -> str:
     if claims.empty:
         return ""
+    if len(claims) == 1:
+        return f"The one test of {subject} is {verdict_in_words(next(claims.itertuples()))}."
     return f"Of the {spelt(counted(len(claims), 'test'))} of {subject}, {_by_verdict(claims)}."
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import chain, product
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, create_model, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, create_model, model_validator
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.schema import Settings, each_once
@@ -29,16 +29,29 @@ SHIPPED_METHODS: dict[str, Method] = {
 METHODS = dict(SHIPPED_METHODS)  # and those of the plug-ins
 
 
+def _compiles(pattern: str) -> str:
+    """It stays text, as every other key of the settings is."""
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
 class StudySettings(Settings):
     models: Annotated[list[str], each_once("model")] = Field(min_length=1)
     methods: MethodNames = Field(default_factory=list)
     # By a pattern in "method/variant", how many of the seeds an arm gets. The first match counts.
-    most_seeds: dict[re.Pattern, PositiveInt] = Field(default_factory=dict)
+    most_seeds: dict[Annotated[str, AfterValidator(_compiles)], PositiveInt] = Field(
+        default_factory=dict
+    )
     claims: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a user's own
 
     def seeds_of(self, method: str, variant: str, seeds: Sequence[int]) -> Sequence[int]:
         limits = self.most_seeds.items()
-        return seeds[: next((n for arm, n in limits if arm.search(f"{method}/{variant}")), None)]
+        return seeds[
+            : next((n for arm, n in limits if re.search(arm, f"{method}/{variant}")), None)
+        ]
 
     @model_validator(mode="after")
     def _methods_can_run(self) -> "StudySettings":
