@@ -11,7 +11,7 @@ models:
     parameters: 135e6
     precision: int8
     studies: []
-  SmolLM3-3B: # writes PACIFIC's added turns, which the small model cannot
+  SmolLM3-3B: # judges PACIFIC's answers and writes its added turns, which the small model cannot
     repo: HuggingFaceTB/SmolLM3-3B
     revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
     parameters: 3.1e9
@@ -26,7 +26,7 @@ studies:
       dev: {file: pacific/validation.json, dialogues: 2}
       train: {file: pacific/validation.json, dialogues: 4}
     user: SmolLM2-135M-Instruct
-    judge: SmolLM2-135M-Instruct
+    judge: SmolLM3-3B
     grpo_dialogues: 1
     sweeps: {dialogues: 1, generator: SmolLM3-3B}
 

@@ -16,6 +16,8 @@ from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.config import DataFile
+from whentoask.planning.downloads import DataDownload
 from whentoask.planning.model_downloads import ModelDownload
 
 SECRET = "Zq81xTw0Lm4Vb7Kd"
@@ -115,3 +117,12 @@ def test_the_hub_s_token_and_a_mirror_s_password_are_hidden(token, login, monkey
         message = refusal(ModelDownload("a/b", "a" * 40, weights=True).check_access)
     assert message.startswith("HF_TOKEN has" if token in MALFORMED else "Could not download")
     assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_a_data_file_s_url_is_shown_without_its_password_or_query(status):
+    with serving(lambda _: (status, b"other bytes")) as url:
+        url = url.replace("//", f"//me:{SECRET}@") + f"/file?token={SECRET}"
+        download = DataDownload("file", DataFile(url=url, checksum=f"sha256:{'0' * 64}"), None)
+        assert "/file?<hidden>" in refusal(download.fetch)
+    assert SECRET not in str(download)

@@ -13,6 +13,7 @@ from whentoask.pipeline.collect import collect
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
+from whentoask.report.ledger import read_ledger
 from whentoask.report.study_results import StudyResults
 
 CITIES = ["Oslo", "Rome", "Lima", "Bern", "Doha", "Kyiv", "Riga", "Suva", "Baku", "Apia"]
@@ -71,8 +72,12 @@ def test_a_judge_at_the_bar_passes_with_its_figures_and_what_it_labels_is_marked
     figures |= {"wrong_answers": 10, "wrong_answers_rejected": 8, "judge": "Solomon"}
     assert figures.items() <= run(wrong_about(2)).items()
     results = StudyResults(Path("results/demo"), "own")
-    marked = results.ledger.departures_in(results.index)["model_judge"]
-    assert "model-labelled" in marked.text and "final_accuracy" in marked.metrics
+    departures = results.ledger.departures_in(results.index)
+    assert "model-labelled, by Solomon." in departures["model_judge"].text
+    assert "contained_answers" not in departures
+    borrowed = results.index.model_copy(update={"settings": {}})  # as the matrix does PACIFIC's
+    marked = read_ledger("matrix").departures_in(borrowed)["model_judge"]
+    assert "by Solomon (on rows only)" in marked.text and "final_accuracy" in marked.metrics
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from helpers.server import chat_response, serving
+from helpers.server import chat_response, fair_judge, serving
 from helpers.whole import (
     exhibits,
     methods_without_transcripts,
@@ -32,7 +32,8 @@ NAME = "=1+1 $a_b$ #x <script>"  # a model's name is text, wherever it ends up
 def helper_model(request):
     prompt = request.body["messages"][0]["content"]
     if prompt.startswith("Grade"):
-        return chat_response("yes" if sum(prompt.encode()) % 4 == 0 else "no")
+        # Lenient enough that a random model is sometimes right, and strict enough for its check.
+        return chat_response("yes") if sum(prompt.encode()) % 10 == 0 else fair_judge(request)
     turn = {"question": "Rent?", "clarifying_question": "When?", "reply": "2019", "answer": ["7"]}
     return chat_response(json.dumps(turn) if "JSON" in prompt else "2019.")
 

@@ -106,6 +106,11 @@ departures:
     text: >-
       PACIFIC has the settings of its own study. The other benchmarks share one set, which was not
       chosen for any of them.
+  model_judge:
+    kind: guess
+    setting: judge
+    metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error, unjudged_rate]
+    text: Whether a final answer is right is model-labelled, by {setting}. Exact match and answer F1 are not.
   no_worlds:
     kind: departure
     datasets: iglu

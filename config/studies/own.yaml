@@ -14,20 +14,24 @@ departures:
     text: Unless the config says otherwise, the trainers' settings were not chosen for this data.
   recorded_user:
     kind: guess
+    unless: user
     text: >-
       The user gives the data's reply whatever is asked, and repeats a question that needed no
       clarifying. Where an ambiguous item has no reply or no answer, asking is all that is scored.
+  simulated_user:
+    kind: guess
+    setting: user
+    text: The user's replies are those of `{setting}`. If that is a model, they are model-written.
   contained_answers:
     kind: guess
+    unless: judge
     metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error]
     text: An output is right if its first sentence states an answer, and neither denies it nor offers another.
   model_judge:
     kind: guess
     setting: judge
     metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error, unjudged_rate]
-    text: >-
-      Whether a final answer is right is model-labelled, by the study's judge. Exact match and answer
-      F1 are not.
+    text: Whether a final answer is right is model-labelled, by {setting}. Exact match and answer F1 are not.
   stock_question:
     kind: guess
     methods: [sample_rep, self_ask, apa_fixed]

@@ -178,6 +178,7 @@ departures:
     text: The training, development and test folds are all cut, by dialogue, from the validation split.
   recorded_user:
     kind: departure
+    unless: user
     scales: [demo, laptop]
     text: >-
       The user gives the data set's reply whatever the model asks, and repeats a query that needed
@@ -185,7 +186,14 @@ departures:
   exact_match:
     kind: departure
     scales: [demo, laptop]
+    unless: judge
     text: A final answer is right by the official exact match, which is stricter than the paper's GPT-4o judge.
+  model_judge:
+    kind: guess
+    setting: judge
+    metrics: [final_accuracy, final_accuracy_conditional, deciding_error, answering_error, unjudged_rate,
+      self_contained_accuracy, self_contained_accuracy_conditional]
+    text: Whether a final answer is right is model-labelled, by {setting}. Exact match and answer F1 are not.
   weighted_action:
     kind: departure
     scales: [demo, laptop]

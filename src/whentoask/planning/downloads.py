@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from whentoask.core import backoff
+from whentoask.core import backoff, redaction
 from whentoask.core.backoff import TransientError
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic
@@ -51,7 +51,11 @@ class DataDownload:
 
     def __str__(self) -> str:
         size = f" ({self.file.bytes / 1e6:.1f} MB)" if self.file.bytes else ""
-        return f"{self.name}{size} from {self.data_dir or self.file.url}"
+        return f"{self.name}{size} from {self.data_dir or self.shown_url}"
+
+    @property
+    def shown_url(self) -> str:
+        return redaction.hidden(self.file.url)
 
     def as_at_hand(self) -> "DataDownload":
         """The repacked form, if that is the one that `--data` holds. Keys record which it was."""
@@ -108,14 +112,14 @@ class DataDownload:
                 f"{origin} is not the pinned {self.name}:\n"
                 f"  expected {self.file.checksum}\n"
                 f"  found    {found} ({file.stat().st_size:,} bytes)\n"
-                f"Nothing was kept. Download it again from {self.file.url}, and do not open "
+                f"Nothing was kept. Download it again from {self.shown_url}, and do not open "
                 "and save it, which can change its bytes."
             )
 
     def _copy(self, source: Path, draft: Path) -> str:
         if not source.is_file():
             raise UserError(
-                f"--data {self.data_dir} has no {self.name}. Save {self.file.url} as {source}, "
+                f"--data {self.data_dir} has no {self.name}. Save {self.shown_url} as {source}, "
                 "or leave out --data to have it downloaded."
             )
         shutil.copyfile(source, draft)
@@ -123,18 +127,19 @@ class DataDownload:
 
     def _download(self, draft: Path) -> str:
         try:
-            backoff.persist(lambda: _request(self.file.url, draft), self.file.url)
+            backoff.persist(lambda: _request(self.file.url, draft), self.shown_url)
         except (TransientError, UserError) as error:
             raise UserError(
-                f"Could not download {self.file.url} ({error}). Check the network and run again, "
+                f"Could not download {self.shown_url} ({error}). Check the network and run again, "
                 f"or save that file as DIR/{self.name} on another machine and pass --data DIR."
             ) from None
-        return self.file.url
+        return self.shown_url
 
 
 def _request(url: str, draft: Path) -> None:
     import pooch
 
+    redaction.hide_in_logs()
     try:
         download = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT_SECONDS)
         download(url, str(draft), None)

@@ -80,11 +80,15 @@ class Departure(Settings):
     items: re.Pattern | None = None  # the ids of those that have the fault
     # Each of these narrows what it touches.
     scales: list[str] = Field(default_factory=list)
-    setting: str = ""  # one of the study's, which must be on
+    setting: str = ""  # one of the study's, which must be on. The text has its value at {setting}.
+    unless: str = ""  # and one which must be off
     methods: list[str] = Field(default_factory=list)
     metrics: list[str] = Field(default_factory=list)
     variants: re.Pattern = re.compile("")
     datasets: re.Pattern = re.compile("")
+
+    def naming(self, value: Any) -> Self:
+        return self.model_copy(update={"text": self.text.replace("{setting}", str(value))})
 
     def touches(self, measure: Measure) -> bool:
         return (
@@ -164,11 +168,13 @@ class Ledger(Settings):
         return "" if scale != "demo" else "demo scale" if self.users_data else "demo data"
 
     def departures_in(self, run: Index) -> dict[str, Departure]:
+        settings = run.settings | {"judge": _judges(run)}
         return {
-            name: departure
+            name: departure.naming(settings.get(departure.setting))
             for name, departure in self.departures.items()
             if run.scale in (departure.scales or [run.scale])
-            and (not departure.setting or run.settings.get(departure.setting))
+            and (not departure.setting or settings.get(departure.setting))
+            and not settings.get(departure.unless)
         }
 
     def touching(self, run: Index, measures: Iterable[Measure]) -> list[str]:
@@ -177,6 +183,14 @@ class Ledger(Settings):
         ]
         departures = self.departures_in(run).items()
         return [name for name, departure in departures if any(map(departure.touches, measures))]
+
+
+def _judges(run: Index) -> str:
+    """Name the study's judge, and any other that one of its benchmarks brings, as PACIFIC may."""
+    own = run.settings.get("judge")
+    checks = [job.labels for job in run.runs if job.labels.get("judge", own) != own]
+    others = [f"{labels['judge']} (on {labels['judged']} only)" for labels in checks]
+    return " and ".join(filter(None, dict.fromkeys([own, *others])))
 
 
 def read_ledger(

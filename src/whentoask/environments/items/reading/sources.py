@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from whentoask.core import credentials, redaction
 from whentoask.core.errors import UserError, install, unknown
 from whentoask.core.odd_rows import is_pinned
 from whentoask.core.plugin_files import resolve
@@ -54,10 +55,11 @@ def _from_the_hub(layout: Layout) -> Iterator[tuple[str, str, list[Entry]]]:
         from datasets import load_dataset
     except ImportError:
         raise UserError(f"A data set on the Hub needs `datasets`. {install('train')}") from None
+    credentials.key_in(credentials.HUB_TOKEN)
     try:
         splits = load_dataset(layout.hub, layout.subset, revision=layout.revision)
     except (OSError, ValueError, RuntimeError) as error:
-        raise UserError(f"Could not load {layout.hub}: {error}") from None
+        raise UserError(f"Could not load {layout.hub}: {redaction.hidden(str(error))}") from None
     for split, rows in splits.items():
         name = f"{layout.hub}, {split}"
         yield name, split * ("test" in splits), numbered(rows, name)
