@@ -13,18 +13,20 @@ stages:
       - src/whentoask/analysis
       - src/whentoask/report
     outs:
-      - results/report/metrics.csv
-      - results/report/claims.csv
-      - results/report/numbers.tex
-      - results/report/tables
-      - results/report/figures
-      - results/report/paper.pdf
-      - results/report/supplement.pdf
-      - results/report/report.html
+      - results/report/metrics.csv: &kept
+          persist: true # or DVC would delete finished jobs, and your own files, before each run
+      - results/report/claims.csv: *kept
+      - results/report/numbers.tex: *kept
+      - results/report/tables: *kept
+      - results/report/figures: *kept
+      - results/report/paper.pdf: *kept
+      - results/report/supplement.pdf: *kept
+      - results/report/report.html: *kept
 
   experiments:
     desc: Every job of a scale. Keys decide which of them run, so repeating this is cheap.
     cmd: scripts/this_copy.sh run --scale ${scale} ${options} -- experiments
+    always_changed: true # since `options` may name configs, data and plug-ins anywhere
     deps:
       - config
       - src/whentoask
@@ -34,8 +36,7 @@ stages:
       - config/models.yaml:
       - config/data.yaml:
     outs:
-      - results/${scale}/runs/prepare: &kept
-          persist: true # or DVC would delete finished jobs before each run
+      - results/${scale}/runs/prepare: *kept
       - results/${scale}/runs/score: *kept
       - results/${scale}/outcomes/pacific: *kept
       - results/${scale}/outcomes/bace: *kept
@@ -70,19 +71,22 @@ stages:
       - paper
       - src/whentoask
     outs:
-      - results/${scale}/metrics.csv
-      - results/${scale}/claims.csv
-      - results/${scale}/numbers.tex
-      - results/${scale}/tables
-      - results/${scale}/figures
-      - results/${scale}/notebooks
-      - results/${scale}/paper.pdf
-      - results/${scale}/supplement.pdf
-      - results/${scale}/report.html
+      - results/${scale}/metrics.csv: *kept
+      - results/${scale}/claims.csv: *kept
+      - results/${scale}/numbers.tex: *kept
+      - results/${scale}/tables: *kept
+      - results/${scale}/figures: *kept
+      - results/${scale}/notebooks: *kept
+      - results/${scale}/paper.pdf: *kept
+      - results/${scale}/supplement.pdf: *kept
+      - results/${scale}/report.html: *kept
+      - results/${scale}/.outcomes.json: *kept
+      - results/${scale}/.whentoask: *kept
     metrics:
-      - results/${scale}/headline.json
+      - results/${scale}/headline.json: *kept
     plots:
       - results/${scale}/curves.csv:
+          persist: true
           template: scatter
           x: step
           y: loss

@@ -45,7 +45,9 @@ def main():
     )
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
-    stand_in = StandIn.of(MODEL, load_config("gpu", options.config).models[MODEL], full_size=True)
+    stand_in = StandIn.of(
+        MODEL, load_config("gpu", [*filter(None, [options.config])]).models[MODEL], full_size=True
+    )
     if not stand_in.done.exists():
         stand_in.fetch()
     source = ModelSource(folder=stand_in.done.parent, device=options.device)

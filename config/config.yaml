@@ -2,7 +2,7 @@
 # Such a file may also change the scale's own settings, as README.md in this folder describes.
 scale: demo # demo, laptop, gpu or paper
 studies: null # a list, such as [pacific, apa]. By default, all.
-overrides: null # a file of changes to the scale's settings
+overrides: null # a file of changes to the scale's settings, or a list of such files
 data: null # a folder with the benchmarks' files. By default, they are downloaded.
 without: null # models to leave out
 site: null # a cluster's settings: see site.yaml

@@ -64,7 +64,7 @@
   } else if found.verdict == "uninformative" {
     let why = found.why.map(kind => reasons.at(kind)).join([, and ], default: found.reason)
     [Our test cannot show whether #whether, because #why (#verdict(found.word)).]
-  } else if content.stamp == "" {
+  } else if content.kind == "" {
     [We have not tested whether #whether, because #if found.value == none { not-run } else { found.reason }.]
   }
   if rests-on-faults(found) [ That verdict rests on the benchmark's faulty items. Without them, it is #verdict(found.without_faulty_items).]

@@ -116,12 +116,14 @@ All come from #content.draws resamplings of
 whole groups of related items, such as the turns of one dialogue. Differences are paired by item. Where a model
 was trained with several seeds, the variance between them is added.
 
-#if content.stamp == "" and content.studies.any(one => one.id != "own") { changes.declared }
+#if content.kind == "" and content.studies.any(one => one.id != "own") { changes.declared }
 
 = Findings
 
-#if content.stamp != "" [
-  *This run is marked "#content.stamp", so it gives no verdicts.* Its numbers show that each step works,
+#for warning in content.outdated [#text(fill: colours.contradicted, strong(warning)) #parbreak()]
+
+#if content.kind != "" [
+  *This run is marked "#content.kind", so it gives no verdicts.* Its numbers show that each step works,
   and nothing more.
 ] else if replicated != () [
   @verdicts has the verdicts on the main claims and their narrower forms. The findings follow.
@@ -145,7 +147,7 @@ was trained with several seeds, the variance between them is added.
 
 #of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
 
-#if content.stamp == "" and advice.lines != () [
+#if content.kind == "" and advice.lines != () [
   = What to use when
 
   @advice turns the verdicts into advice. It holds only for the models and budgets that we ran, and each
@@ -171,7 +173,7 @@ was trained with several seeds, the variance between them is added.
 
 = Conclusion
 
-#if content.stamp == "" and replicated != () {
+#if content.kind == "" and replicated != () {
   let main = replicated.map(main-claim)
   let decided = main.filter(found => (found.word, ..found.others.map(array.last)).any(word => word in ("reproduced", "supported", "contradicted"))).len()
   [With the models that we ran, our experiments settled #if decided == 0 [none] else { in-words(decided) }

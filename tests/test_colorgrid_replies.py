@@ -52,11 +52,9 @@ def read_back(path, transcripts, workspace):
     return [(r.relevant, r.text, r.by) for r in read_records(space.out / "replies.jsonl", Reply)]
 
 
-def test_the_workbook_shows_each_request_as_text_beside_its_image(book, transcripts, tmp_path):
+def test_the_workbook_shows_each_request_as_text_beside_its_image(book):
     assert (book.active["E3"].value, book.active["E3"].data_type) == ("=1+1?", "s")
     assert len(book.active._images) == 2
-    with pytest.raises(UserError, match="may hold replies"):
-        export(transcripts, tmp_path / "requests.xlsx")
 
 
 @pytest.mark.parametrize("separator", [None, ",", ";", "\t"])

@@ -104,8 +104,10 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
 
     compile_sources(clone)
     clone.call("dvc", "pull", "experiments", "report")
-    assert "up to date" in clone.call("dvc", "status", "experiments", "report")
-    assert clone.jobs_run_by("dvc", "repro", "--force", "experiments") == set()
+    status = json.loads(clone.call("dvc", "status", "--json", "experiments", "report"))
+    assert status == {"experiments": ["always changed"]}
+    assert clone.jobs_run_by("dvc", "repro", "experiments") == set()
+    (mine := clone.results / "figures/pacific/mine.svg").write_text("<svg/>")
     first, curve = headline(), losses()
 
     ran = clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.03")
@@ -119,3 +121,4 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
     assert clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.001") == {"collect"}
     assert (headline(), losses()) == (first, curve)
     assert clone.outcomes().equals(origin.outcomes())
+    assert mine.exists()

@@ -9,14 +9,17 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
-from helpers.project import Project, wait_for
+from helpers.project import ODD_NAME, Project, wait_for
 from pydantic import BaseModel
 
 from whentoask.core.batches import resumable
+from whentoask.core.errors import UserError
 from whentoask.pipeline.attempts import last_attempt
+from whentoask.pipeline.launch import locked
 from whentoask.training.checkpoints import Checkpoints
 
 RUN = ("whentoask", "run", "--", "experiments")
@@ -97,6 +100,46 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     assert list(map(int, re.findall(r"Resuming from checkpoint-(\d+)", log))) == expected
     assert log.count("Starting train") == 4  # not again, once it had finished
     assert not list(project.results.glob("runs/*/*/.partial-*"))
+
+
+@pytest.mark.slow
+def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(project, unbroken):
+    (folder := project.root / ODD_NAME).mkdir()
+    project.edit("config/demo.yaml", "3e-3", "5e-3")  # so that only its own config leads to it
+    (folder / "c.yaml").write_text("studies: {pacific: {sft: {learning_rate: 3e-3}}}")
+    command = (*RUN[:2], "--config", folder / "c.yaml", "--data", folder, *RUN[2:])
+    steps = []
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        with project.start(*command) as run:
+            wait_for(lambda: max(sealed(project), default=0) > max([3, *steps]), run)
+            with pytest.raises(UserError, match=f"kill {run.pid}$"), locked_from_here(project):
+                pass
+            family = psutil.Process(run.pid).children(recursive=True)
+            run.send_signal(number)
+            assert f"Stopped by {number.name}" in run.stdout.read()
+        assert run.returncode == 128 + number
+        assert len(family) > 2 and not [one for one in family if is_alive(one)]
+        assert not [
+            one for one in psutil.process_iter(["cwd"]) if one.info["cwd"] == str(project.root)
+        ]
+        steps.append(sealed(project)[-1])
+
+    assert "--drop c-" in project.call("whentoask", "prune", "--delete")
+    project.call(*command)
+    resumed = re.findall(r"Resuming from checkpoint-(\d+)", training_log(project))
+    assert list(map(int, resumed)) == steps
+    assert finished(project) == finished(unbroken)
+    assert not any((project.results / "started").iterdir())
+
+
+def locked_from_here(project):
+    return locked(SimpleNamespace(results=project.results))
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @pytest.mark.slow

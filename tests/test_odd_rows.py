@@ -40,7 +40,7 @@ ROWS, MOST = 40, 2
 def pinned(tmp_path, monkeypatch):
     """The folder in which a fetch puts a file."""
     monkeypatch.chdir(tmp_path)
-    file = next(iter(load_config("demo", None).data.values()))
+    file = next(iter(load_config("demo").data.values()))
     folder = DataDownload("file", file, None).done.parent
     folder.mkdir(parents=True)
     return folder

@@ -168,6 +168,12 @@ def test_drawn_splits_keep_groups_whole_and_ignore_the_order_of_rows(saved):
     assert read(saved(as_csv([rows[0], *rows[:0:-1]]))).splits == splits
 
 
+def test_a_group_that_is_a_column_of_text_is_stored_as_a_hash():
+    items = read(EXAMPLES / "notices.csv", columns={"group": "question"}).items
+    assert len({item.group for item in items}) == len({item.question for item in items}) > 5
+    assert not any(" " in item.group for item in items)
+
+
 def test_validate_counts_and_says_what_the_columns_allow(saved, capsys):
     print_validation(Layout(path=EXAMPLE, columns={}))
     assert capsys.readouterr().out.startswith("72 items, 24 ambiguous\n")

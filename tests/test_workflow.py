@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers.project import Project
+from helpers.project import ODD_NAME, Project
 
 from whentoask.core.layout import PROJECT
 from whentoask.studies.registry import STUDIES
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def project(tiny, tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("a project"), tiny())
+    project = Project(tmp_path_factory.mktemp("project") / ODD_NAME, tiny())
     project.first_output = project.call("whentoask", "run")
     project.draw_one_size()  # from now on, since the later runs are about what is made again
     return project
@@ -100,9 +100,9 @@ def cut_short(path):
             {"prepare train", "train sft", "predict dpo_test", "score outcomes", "paper"},
         ),
         ({"outcomes/pacific/outcomes.parquet": cut_short}, REPORT),
-        ({"metrics.csv": Path.unlink}, REPORT - {"collect"}),
+        ({".build/metrics.csv": Path.unlink, "metrics.csv": Path.unlink}, REPORT - {"collect"}),
         (
-            {"figures/pacific/figure_1.svg": Path.unlink, "report.html": cut_short},
+            {".build/figures/pacific/figure_1.svg": cut_short, "report.html": Path.unlink},
             {"notebook", "paper"},
         ),
     ],
@@ -133,6 +133,19 @@ def test_editing_a_caption_redraws_and_trains_nothing(project):
     project.edit("notebooks/pacific.py", "Action accuracy by type of query.", "A better caption.")
     assert project.jobs_run_by("whentoask", "run") == {"notebook", "paper"}
     assert "A better caption." in (project.results / "report.html").read_text()
+
+
+def test_a_file_of_the_report_that_was_edited_stays_until_force_is_given(project):
+    figures = project.results / "figures/pacific"
+    drawn = (figures / "figure_1.svg").read_bytes()
+    for name in ("figure_1.svg", "mine.svg"):
+        (figures / name).write_text("<svg/>")
+    for command in (["whentoask", "run"], ["snakemake"]):
+        assert "figure_1.svg has been changed" in project.call(*command, succeeds=False)
+        assert (figures / "figure_1.svg").read_text() == "<svg/>"
+    assert project.jobs_run_by("whentoask", "run", "--force") == {"paper"}
+    assert (figures / "figure_1.svg").read_bytes() == drawn
+    assert (figures / "mine.svg").read_text() == "<svg/>"
 
 
 def test_a_learning_rate_retrains_what_depends_on_it_and_going_back_trains_nothing(project):
@@ -169,6 +182,7 @@ def test_a_bad_config_stops_before_any_job(project):
 
 def test_a_run_that_would_do_harm_is_refused(project):
     assert "stale" in project.call("whentoask", "run", "--", "-R", "train", succeeds=False)
+    assert "stale" in project.call("snakemake", "-R", "train", succeeds=False)
     with (project.results / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "Another run" in project.call("whentoask", "run", succeeds=False)

@@ -266,6 +266,14 @@ class Truth:
             rf"has only {N} clear tasks": (in3.query("not should_ask")["item"].nunique(),),
         }
         yield from matches(text, rules)
+        every = pd.concat(map(self.stored, self.ledgers))
+        met = every.groupby(["dataset", "model", "method"])["item"].nunique().reset_index()
+        apart = rf"(?:Not on the same sample of ([^:]+)): (.+?) met {N} of the others' {N} items"
+        for match in re.finditer(apart, text):
+            own = met[met["dataset"].map(self.titles) == match[1]]
+            names = listed(match[2])
+            named = own["model"].isin(names) | own["method"].map(self.labels).isin(names)
+            yield match, (match[1], match[2], *set(own.loc[named, "item"]), own["item"].max())
         grids = self.stored("colorgrid").query("dataset == 'colorgrid'").groupby("model")["item"]
         rounds = set(grids.nunique())
         for match in re.finditer(rf"{N} rounds of the test games", text):

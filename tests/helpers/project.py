@@ -14,6 +14,7 @@ import pandas as pd
 from whentoask.core.layout import PROJECT
 
 COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
+ODD_NAME = 'José 研究 a {b} "c"'  # of a folder
 
 
 def python_path(*folders):

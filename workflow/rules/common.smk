@@ -7,7 +7,6 @@ from snakemake.logging import logger
 
 from whentoask.core import layout
 from whentoask.core.errors import UserError
-from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster.batches import awaited_by_training
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
@@ -22,7 +21,7 @@ from whentoask.pipeline.launch import PlainRun, start_fork_server
 from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.sharing import announce
-from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter
+from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter, sources
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")
@@ -42,7 +41,7 @@ configfile: layout.CONFIG / "config.yaml"
 try:
     plan = plan_from(config)
     if workflow.is_main_process and not workflow.output_settings.dryrun:
-        plain_run = None if RUN in os.environ else PlainRun(plan)
+        plain_run = None if layout.RUN in os.environ else PlainRun(plan)
         repair(plan)
 except UserError as error:
     raise WorkflowError(str(error)) from None
@@ -60,22 +59,22 @@ watch_slurm_jobs(
     {path: job.log for path, job in plan.jobs.items()}.get, {job.manifest for job in batch_of}
 )
 
+
+def literally(value):
+    """Snakemake would take braces in a rule's parameter for wildcards, unless a function gives it."""
+    return lambda wildcards: value
+
+
 # Every rule runs this, which is also how to run one step by hand.
 IN_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
-MAKE = [*interpreter(IN_CONDA), "-m", "whentoask", "make", *plan.options()]
-TRAINING, REPORT = (str(layout.ENVS / f"{name}.yaml") for name in ("training", "report"))
+MAKE = literally([*interpreter(IN_CONDA), "-m", "whentoask", "make", *plan.options()])
+MODULES = literally(load_modules(plan.site))
+ENVS = str(layout.ENVS).replace("{", "{{").replace("}", "}}")  # which Snakemake formats
+TRAINING, REPORT = f"{ENVS}/training.yaml", f"{ENVS}/report.yaml"
 STAMPS = [study.stamp for study in plan.studies.values()]
 # A study that an earlier call finished stays in the report.
-EARLIER = {
-    index.parent.name: index
-    for index in plan.report.glob("outcomes/*/index.json")
-    if index.parent.name not in plan.studies
-}
-REPORT_CODE = [
-    path
-    for pattern in ("report/*.py", "analysis/*.py", "**/metrics.py")
-    for path in sorted(layout.PACKAGE.glob(pattern))
-]
+INDEXES = sorted(plan.report.glob("outcomes/*/index.json"))
+EARLIER = [index.parent.name for index in INDEXES if index.parent.name not in plan.studies]
 
 
 onstart:

@@ -55,7 +55,7 @@ rule train:
         **asks("train"),
     params:
         make=MAKE,
-        modules=load_modules(plan.site),
+        modules=MODULES,
     shell:
         "{params.modules}{params.make:q} {output:q}"
 
@@ -109,7 +109,7 @@ rule predict:
         **{turn: turn_in(batch) for turn, batch in TURNS.items()},
     params:
         make=MAKE,
-        modules=load_modules(plan.site),
+        modules=MODULES,
     shell:
         "{params.modules}{params.make:q} {output:q}"
 

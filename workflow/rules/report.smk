@@ -1,19 +1,20 @@
 # The cheap half. It reads only outcomes/, and reruns whenever one of its sources is newer.
+# It works in .build/, and the last rule puts the report in place: see pipeline/reporting.py.
 
 
 rule summarise:
     """Compute each metric with its interval, and each claim's verdict."""
     input:
         STAMPS,
-        EARLIER.values(),
-        REPORT_CODE,
-        sorted(layout.CONFIG.glob("studies/*.yaml")),
+        INDEXES,
+        sources(layout.PACKAGE, "report/*.py", "analysis/*.py", "**/metrics.py"),
+        sources(layout.CONFIG, "studies/*.yaml"),
     output:
-        metrics=report("results/{experiment}/metrics.csv", category="Results"),
-        claims=report("results/{experiment}/claims.csv", category="Results"),
-        macros="results/{experiment}/numbers.tex",
-        headline="results/{experiment}/headline.json",
-        curves="results/{experiment}/curves.csv",
+        metrics=report("results/{experiment}/.build/metrics.csv", category="Results"),
+        claims=report("results/{experiment}/.build/claims.csv", category="Results"),
+        macros="results/{experiment}/.build/numbers.tex",
+        headline="results/{experiment}/.build/headline.json",
+        curves="results/{experiment}/.build/curves.csv",
     log:
         "results/{experiment}/logs/summarise.log",
     localrule: True
@@ -28,19 +29,19 @@ rule summarise:
 rule notebook:
     """Draw one study's tables and figures, with papermill."""
     input:
-        "results/{experiment}/metrics.csv",
-        layout.NOTEBOOKS / "{study}.py",
-        sorted(layout.CONFIG.glob("published/*.csv")),
+        "results/{experiment}/.build/metrics.csv",
+        lambda wildcards: sources(layout.NOTEBOOKS, f"{wildcards.study}.py"),
+        sources(layout.CONFIG, "published/*.csv"),
     output:
-        notebook="results/{experiment}/notebooks/{study}.ipynb",
-        exhibits="results/{experiment}/notebooks/{study}.json",
+        notebook="results/{experiment}/.build/notebooks/{study}.ipynb",
+        exhibits="results/{experiment}/.build/notebooks/{study}.json",
         figures=report(
-            directory("results/{experiment}/figures/{study}"),
+            directory("results/{experiment}/.build/figures/{study}"),
             patterns=["{figure,[^/]+}.svg"],
             category="Figures",
             subcategory="{study}",
         ),
-        tables=directory("results/{experiment}/tables/{study}"),
+        tables=directory("results/{experiment}/.build/tables/{study}"),
     log:
         "results/{experiment}/logs/notebook/{study}.log",
     localrule: True
@@ -53,17 +54,17 @@ rule notebook:
 
 
 rule paper:
-    """Set the article and its supplement, and write the web page."""
+    """Set the article and its supplement, write the web page, and deliver the report."""
     input:
         expand(
-            "results/{{experiment}}/notebooks/{study}.json",
+            "results/{{experiment}}/.build/notebooks/{study}.json",
             study=[*plan.studies, *EARLIER, "across"],
         ),
-        sorted(layout.PAPER.iterdir()),
+        sources(layout.PAPER, "*"),
     output:
-        pdf=report("results/{experiment}/paper.pdf", category="Results"),
-        supplement=report("results/{experiment}/supplement.pdf", category="Results"),
-        html="results/{experiment}/report.html",
+        pdf=report("results/{experiment}/.build/paper.pdf", category="Results"),
+        supplement=report("results/{experiment}/.build/supplement.pdf", category="Results"),
+        html="results/{experiment}/.build/report.html",
     log:
         "results/{experiment}/logs/paper.log",
     localrule: True

@@ -2,23 +2,61 @@
 
 import atexit
 import gc
+import os
 import sys
+import traceback
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from whentoask import __version__
 from whentoask.cli import running, using_data, using_results
 from whentoask.core.errors import UserError
+from whentoask.core.redaction import hidden
+from whentoask.core.stopping import Stopped, stop_on_signals
+from whentoask.core.terminal import as_text, say
+from whentoask.pipeline.cluster.scheduler import CONTROLLER
+
+
+class Command(TyperCommand):
+    """An option that takes one value is refused a second, which would replace the first unseen."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        _, _, given = self.make_parser(context).parse_args(list(arguments))
+        for option in given:
+            takes_one = not (option.multiple or getattr(option, "is_flag", False))
+            if takes_one and given.count(option) > 1:
+                raise UserError(f"{option.opts[0]} takes one value. Give it once.")
+        return super().parse_args(context, arguments)
+
 
 app = typer.Typer(
-    help="Replicate studies on when a language model should ask instead of answer.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"obj": []},  # the arguments after `--`
 )
 PANELS = {"The workflow": running, "Results": using_results, "Benchmarks and data": using_data}
 for panel, module in PANELS.items():
     for command in module.COMMANDS:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=Command, rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"whentoask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Replicate studies on when a language model should ask instead of answer."""
 
 
 def main() -> None:
@@ -28,11 +66,16 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     arguments = sys.argv[1:]
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    if sum(word.partition("=")[0] == "--config" for word in arguments[:split]) > 1:
-        print(
-            "Warning: only the last --config is read. Put all changes in one file.", file=sys.stderr
-        )
+    # Slurm signals all the processes of a job itself, and a controller's jobs must outlive it.
+    if arguments[:1] != ["make"] and os.environ.get("SLURM_JOB_NAME") != CONTROLLER:
+        stop_on_signals()
     try:
         app(arguments[:split], prog_name="whentoask", obj=arguments[split + 1 :])
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(as_text(hidden(f"Error: {error}")))
+    except Exception:  # such as a plug-in's, whose message may hold anything
+        sys.exit(as_text(hidden(traceback.format_exc())))
+    except Stopped as stop:
+        with suppress(OSError):  # the terminal may have gone
+            print(f"Stopped by {stop.signal.name}. The same command goes on.", file=sys.stderr)
+        sys.exit(128 + stop.signal)

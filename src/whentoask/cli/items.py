@@ -3,19 +3,15 @@
 import json
 from pathlib import Path
 
-from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.terminal import say
 from whentoask.environments.questions.predictions import read_predictions
 from whentoask.pipeline.scoring import Split
 
 
-def write_items(split: Split, to: Path, after: Path | None) -> None:
+def write_items(split: Split, to: Path, after: Path | None) -> int:
     """With the first turns that came `after` the items, write the prompts of the second step."""
     lines: list[dict] = [{"id": name, "messages": chat} for name, chat in split.prompts.items()]
     if after:
-        if to.resolve() == after.resolve():
-            raise UserError(f"--to would replace your predictions in {after}. Name another file.")
         by_seed = read_predictions(after, split.prompts, partial=True)
         lines = [
             {"id": name, "messages": chat} | ({"seed": seed} if len(by_seed) > 1 else {})
@@ -23,4 +19,4 @@ def write_items(split: Split, to: Path, after: Path | None) -> None:
             for name, chat in split.second_prompts(given).items()
         ]
     write_text(to, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
-    say(f"{len(lines):,} prompts of {split.dataset} are in {to}.")
+    return len(lines)

@@ -10,7 +10,8 @@ from whentoask.core.errors import UserError
 Studies = Annotated[list[str] | None, typer.Argument(help="Which studies. By default, all.")]
 Scale = Annotated[str, typer.Option(help="demo, laptop, gpu or paper.")]
 Overrides = Annotated[
-    Path | None, typer.Option("--config", help="A YAML file of changes to the scale's settings.")
+    list[Path] | None,
+    typer.Option("--config", help="A YAML file of changes to the settings. May be repeated."),
 ]
 Data = Annotated[Path | None, typer.Option(help="Take benchmark files from this folder.")]
 Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. May be repeated.")]
@@ -37,6 +38,9 @@ Rows = Annotated[str | None, typer.Option(metavar="KEY", help="Where a JSON file
 Slices = Annotated[
     list[str] | None,
     typer.Option("--slice", metavar="COLUMN", help="Also give results by it. May be repeated."),
+]
+Force = Annotated[
+    bool, typer.Option("--force", help="Also replace files that are yours, or that you changed.")
 ]
 Sources = Annotated[list[Path] | None, typer.Option("--from", help="A results folder.")]
 

@@ -69,7 +69,8 @@ def _print_power(plan: Plan) -> None:
         say(
             "Both effects are distances from the claim's margin. At the smallest, four runs in "
             "five would decide the claim, if they are as noisy as the reference run. With a star, "
-            "that run gives no guide, and the noise is that of a fair coin on every item."
+            "that run gives no guide, and the noise is that of a fair coin on every item. "
+            "A dash may mean that a trained method has too few seeds for a verdict."
         )
 
 

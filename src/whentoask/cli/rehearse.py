@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable, Sequence
 
-from whentoask.core.errors import UserError
+from whentoask.core.errors import UserError, listing
 from whentoask.core.files import write_text
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.core.terminal import say, show_table
@@ -14,10 +14,12 @@ from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.needs import Estimates, Needs
+from whentoask.pipeline.integrity import strangers_in_outcomes, strangers_in_run
 from whentoask.pipeline.measurements import Measured
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
-from whentoask.planning.jobs import Job
+from whentoask.pipeline.reporting import destination_of, migrate_seals
+from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.planner import response_folder, results_folder
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.stand_ins import STAND_INS
@@ -31,12 +33,26 @@ def clear(plan: Plan) -> None:
     with launch.locked(plan):
         if plan.site_file and plan.rehearsal is not Rehearsal.FULL_SIZE and slurm.queue(plan):
             raise UserError("The jobs of another rehearsal still wait or run. Let them finish.")
+        _refuse_strangers(plan)
         for name in ("runs", "outcomes", "checkpoints", "cache"):
             shutil.rmtree((plan.results / name).resolve(), ignore_errors=True)
         shutil.rmtree(response_folder(plan.scale, plan.rehearsal), ignore_errors=True)
         shutil.rmtree(plan.results / "logs" / "tried", ignore_errors=True)
         for attempt in plan.results.glob("logs/**/*.attempt"):
             attempt.unlink()
+
+
+def _refuse_strangers(plan: Plan) -> None:
+    migrate_seals(plan.results)
+    (report := destination_of(plan.results)).check()
+    finished = (path.parent for path in plan.results.glob(f"runs/*/*/[!.]*/{MANIFEST}"))
+    others = [path for folder in finished for path in strangers_in_run(folder)]
+    others += [
+        path for one in plan.results.glob("outcomes/*") for path in strangers_in_outcomes(one)
+    ]
+    if others and not report.force:
+        heading = "A rehearsal deletes the last one, which did not write these as they are."
+        raise listing(f"{heading} Move them, or pass --force.", list(map(str, others)))
 
 
 def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:

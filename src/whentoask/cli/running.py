@@ -10,6 +10,7 @@ import typer
 from whentoask.cli.options import (
     Data,
     Directory,
+    Force,
     MaxCost,
     Name,
     Overrides,
@@ -22,9 +23,11 @@ from whentoask.cli.options import (
 )
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
+from whentoask.core.terminal import say
 from whentoask.models.spending import set_cap
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.reporting import allow_replacing
 from whentoask.planning.planner import results_folder
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES
@@ -43,17 +46,19 @@ def run(
     name: Name = None,
     submit: Submit = False,
     max_cost: MaxCost = None,
+    force: Force = False,
 ) -> None:
     """Run whatever is missing, up to the paper. Arguments after `--` go to Snakemake."""
     from whentoask.pipeline import launch
     from whentoask.report.terminal import print_results
 
     set_cap(max_cost)
+    allow_replacing(force)
     profile = _profile(profile, site, submit)
     chosen = _plan(scale, studies, config, data, without, profile, directory, site, name)
     if submit:
         number = launch.submit(chosen, context.obj)
-        print(f"The controller is job {number}. You can log out. To follow it: whentoask status")
+        say(f"The controller is job {number}. You can log out. To follow it: whentoask status")
         return
     launch.launch(chosen, profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
@@ -78,12 +83,14 @@ def rehearse(
     full_size: Annotated[
         bool, typer.Option("--full-size", help="Give the stand-ins the real models' sizes.")
     ] = False,
+    force: Force = False,
 ) -> None:
     """Run one short job of every kind, on its longest items, before the real run."""
     from whentoask.cli import rehearse as rehearsing
     from whentoask.pipeline import launch
 
     set_cap(max_cost)
+    allow_replacing(force)
     if full_size:
         if not stand_ins or submit or profile or context.obj:
             raise UserError(
@@ -100,7 +107,7 @@ def rehearse(
         rehearsing.clear(chosen)
         number = launch.submit(chosen, context.obj)
         log = chosen.results / "logs" / f"controller-{number}.log"
-        print(f"The controller is job {number}. You can log out. Its table will be in {log}")
+        say(f"The controller is job {number}. You can log out. Its table will be in {log}")
         return
     rehearsing.rehearse(chosen, profile, context.obj)
 
@@ -151,14 +158,21 @@ def prune(
     site: SiteFile = None,
     name: Name = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RUN", help="Give up this unfinished run. May be repeated."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also a job's folder that has files of yours.")
+    ] = False,
 ) -> None:
-    """List the runs that neither these options nor the stored outcomes use."""
+    """List the work that neither these options, the stored outcomes nor a started run use."""
     from whentoask.cli.prune import prune as prune_runs
 
     chosen = _plan(scale, None, config, data, without, profile, directory, site, name)
     for study in set(studies or ()) - STUDIES.keys():
         raise UserError(unknown("study", study, STUDIES))
-    prune_runs(chosen, studies or (), delete)
+    prune_runs(chosen, studies or (), drop or (), delete, force)
 
 
 def fetch(
@@ -178,10 +192,10 @@ def fetch(
     chosen = _plan(scale, studies, config, data, without, profile, directory, site, name)
     missing = [download for path, download in chosen.downloads.items() if not path.exists()]
     readiness.fetch(chosen, missing)
-    print("All data and models are in place.")
+    say("All data and models are in place.")
     jobs, _ = chosen.pending()
     for problem in readiness.obstacles(chosen, jobs):
-        print(f"Before you run: {problem}")
+        say(f"Before you run: {problem}")
     if readiness.can_run_models():
         readiness.try_models(chosen, jobs)
 
@@ -219,7 +233,7 @@ def _profile(profile: str | None, site: Path | None, submit: bool) -> str | None
 def _plan(
     scale: str,
     studies: list[str] | None,
-    config: Path | None,
+    config: list[Path] | None,
     data: Path | None,
     without: list[str] | None,
     profile: str | None,
@@ -229,7 +243,8 @@ def _plan(
     rehearsal: Rehearsal | None = None,
 ) -> Plan:
     site = site or (CONFIG / "site.yaml" if profile == "slurm" else None)  # which has the defaults
-    config, data, site = (path and path.resolve() for path in (config, data, site))
+    config = [path.resolve() for path in config or ()]
+    data, site = (path and path.resolve() for path in (data, site))
     if directory:
         directory.mkdir(parents=True, exist_ok=True)
         os.chdir(directory)

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from whentoask.core.errors import UserError
-from whentoask.core.files import atomic
 from whentoask.core.outcomes import write_table as write_outcomes
 from whentoask.core.terminal import say, show_table
 from whentoask.environments.questions.predictions import read_predictions
@@ -16,6 +15,14 @@ from whentoask.report import chosen, tables
 from whentoask.report.differences import differences, wide_table, write_differences
 from whentoask.report.ledger import read_ledger
 from whentoask.report.outcome_table import OutcomeTable
+from whentoask.report.outdated import is_outdated, with_outdated
+from whentoask.report.pairing import (
+    changed,
+    in_words,
+    items_in,
+    read_fingerprints,
+    write_fingerprints,
+)
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.study_results import StudyResults
 from whentoask.report.summary import metric_rows
@@ -24,13 +31,12 @@ from whentoask.report.wording import LOOKS, METHODS, register
 PARTIAL = "partial"  # the variant of a file that lacks some items
 YOUR_COLOUR = "#CC3311"
 ALSO_SHOWN = ("macro_f1", "ask_auroc")
+WRITTEN = ["metrics.csv", "differences.csv", "outcomes.parquet"]  # besides tables and figures
 
 
 def score_file(
     split: Split, file: Path, to: Path, model: str, partial: bool, sources: Sequence[Path]
 ) -> None:
-    if (to / "outcomes").is_dir():
-        raise UserError(f"{to} holds a run's results, which this would replace. Name another --to.")
     by_seed = read_predictions(file, split.prompts, partial)
     method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
     if method not in LOOKS:
@@ -40,7 +46,9 @@ def score_file(
     if is_partial := count < len(split.prompts):
         own["variant"] = PARTIAL
 
-    source, baselines = _baselines(own, study, sources)
+    fingerprints = split.fingerprints()
+    source, baselines, remarks = _baselines(own, fingerprints, study, sources)
+    is_stale = source is not None and is_outdated(source, study)
     if (model, method) in set(zip(baselines["model"], baselines["method"], strict=True)):
         raise UserError(f"A baseline is also called {method}, of {model}. Give another --model.")
     known = set(baselines["method"])
@@ -49,8 +57,11 @@ def score_file(
     outcomes = pd.concat([own, *[baselines] * bool(source), *trivial], ignore_index=True)
     table = OutcomeTable(study, read_ledger(study), outcomes)
     metrics = metric_rows(table, scale)
-    with atomic(to / "outcomes.parquet") as draft:
-        write_outcomes(draft, outcomes)
+    if is_stale:
+        stored = pd.MultiIndex.from_frame(baselines[["model", "method"]])
+        metrics["outdated"] = pd.MultiIndex.from_frame(metrics[["model", "method"]]).isin(stored)
+    write_fingerprints(fingerprints, to)
+    write_outcomes(to / "outcomes.parquet", outcomes)
     write_csv(metrics, to / "metrics.csv")
 
     scored = set(metrics.loc[metrics["model"] == model].dropna(subset="value")["metric"])
@@ -59,10 +70,11 @@ def score_file(
     ]
     selection = chosen.Selection(metrics=shown, variants=["", PARTIAL])
     rows, stamp = chosen.select(metrics, selection), table.ledger.stamp_at(scale)
+    stamp = with_outdated(stamp, ["baselines"] if is_stale else [])
     sample = f"{count:,} of the {len(split.prompts):,}" if is_partial else f"all {count:,}"
     caption = f"{method} and the baselines, on {sample} items of {split.dataset}."
     chosen.write_exhibits(rows, to, "scores", caption, stamp or PARTIAL * is_partial)
-    say(f"{caption}{f' This is {stamp}.' * bool(stamp)}", style="bold")
+    say(f"{caption} ({stamp})" if stamp else caption, style="bold")
     _show(wide_table(rows))
 
     gaps, caption = _gaps(table, own), f"{method} minus each baseline, paired by item."
@@ -71,24 +83,29 @@ def score_file(
     origin = (
         f"The baselines are from {source}." if source else "No stored baseline has these items."
     )
-    for remark in filter(None, [lack, f"Brackets are 95% intervals. {origin}"]):
+    for remark in filter(None, [lack, *remarks, f"Brackets are 95% intervals. {origin}"]):
         say(remark)
-    say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
 
 
 def _baselines(
-    own: pd.DataFrame, study: str, sources: Sequence[Path]
-) -> tuple[Path | None, pd.DataFrame]:
-    """From the first folder that has any, the main arms that were given all these items."""
-    items = set(own["item"])
+    own: pd.DataFrame, fingerprints: pd.DataFrame, study: str, sources: Sequence[Path]
+) -> tuple[Path | None, pd.DataFrame, list[str]]:
+    """From the first folder that has any, the main arms that were given these very items.
+
+    A remark says why a folder that has them by id was passed over.
+    """
+    items, remarks = set(own["item"]), []
     for source in (folder for folder in sources if (folder / "outcomes" / study).is_dir()):
-        rows = StudyResults(source, study).outcomes
+        rows = (stored := StudyResults(source, study)).outcomes
         rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
         rows = rows[rows["item"].astype(object).isin(items)]
         whole = rows.groupby(["model", "method"])["item"].transform("nunique") == len(items)
-        if whole.any():
-            return source, rows[whole]
-    return None, own[:0]
+        theirs = items_in(rows[whole], read_fingerprints(stored.folder))
+        if len(others := changed(items_in(own, fingerprints), theirs)):
+            remarks.append(f"The baselines in {source} are left out, since {in_words(others)}.")
+        elif whole.any():
+            return source, rows[whole], remarks
+    return None, own[:0], remarks
 
 
 def _gaps(table: OutcomeTable, own: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The commands that work on one benchmark or data set. None of them needs a model."""
 
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,14 +11,17 @@ from whentoask.cli.options import (
     AmbiguousWhen,
     Columns,
     Data,
+    Force,
     Overrides,
     Rows,
     Scale,
     Slices,
     pairs,
 )
+from whentoask.core.destination import Destination, writing
 from whentoask.core.errors import UserError
 from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.core.terminal import say
 
 HUB = "hf:"
 
@@ -43,6 +47,7 @@ def items(
     column: Columns = None,
     ambiguous_when: AmbiguousWhen = None,
     rows: Rows = None,
+    force: Force = False,
 ) -> None:
     """Write a split's ids and prompts, without labels, for a method of your own."""
     from whentoask.cli.items import write_items
@@ -50,8 +55,11 @@ def items(
     from whentoask.pipeline.scoring import Split
 
     source = _source(benchmark, column, ambiguous_when, rows)
-    with benchmark_named(source, scale, config, data) as named:
-        write_items(Split(named, split.value), to, after)
+    with benchmark_named(source, scale, config or [], data) as named:
+        with writing(to, force, [*named.inputs, after]) as draft:
+            chosen = Split(named, split.value)
+            count = write_items(chosen, draft, after)
+        say(f"{count:,} prompts of {chosen.dataset} are in {to}.")
 
 
 def score(
@@ -72,20 +80,27 @@ def score(
     ambiguous_when: AmbiguousWhen = None,
     rows: Rows = None,
     slices: Slices = None,
+    force: Force = False,
 ) -> None:
     """Score a file of predictions, beside our baselines on the same items."""
-    from whentoask.cli.score import score_file
+    from whentoask.cli.score import WRITTEN, score_file
     from whentoask.pipeline.named import benchmark_named
     from whentoask.pipeline.scoring import Split
+    from whentoask.report.folder import read_from
 
+    if any(to.glob("outcomes/*/index.json")):
+        raise UserError(f"{to} holds a run's results, which these would hide. Name another --to.")
     origin = _source(benchmark, column, ambiguous_when, rows, slices)
-    with benchmark_named(origin, scale, config, data) as named:
+    with benchmark_named(origin, scale, config or [], data) as named:
         for folder in (
             one for one in source or () if not (one / "outcomes" / named.study).is_dir()
         ):
             raise UserError(f"--from {folder} has no outcomes of {named.study}.")
         sources = source or [RESULTS / scale, REFERENCE]
-        score_file(Split(named, split.value), file, to, model, partial, sources)
+        inputs = [file, *named.inputs, *read_from(sources)]
+        with Destination(to, "score", force, inputs, WRITTEN).staging() as draft:
+            score_file(Split(named, split.value), file, draft, model, partial, sources)
+    say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
 
 
 def audit(
@@ -97,14 +112,18 @@ def audit(
     ambiguous_when: AmbiguousWhen = None,
     rows: Rows = None,
     to: Annotated[Path | None, typer.Option(help="Also write the table, as CSV.")] = None,
+    force: Force = False,
 ) -> None:
     """Say how well a constant, a pattern or a bag of words tells when to ask."""
     from whentoask.cli.audit import print_audit
     from whentoask.pipeline.named import benchmark_named
 
     source = _source(benchmark, column, ambiguous_when, rows)
-    with benchmark_named(source, scale, config, data) as named:
-        print_audit(named, to)
+    with (
+        benchmark_named(source, scale, config or [], data) as named,
+        writing(to, force, named.inputs) if to else nullcontext() as draft,
+    ):
+        print_audit(named, draft)
 
 
 def validate(

@@ -1,17 +1,19 @@
 """The commands that read stored results. None of them runs a job."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
-from whentoask.cli.options import Name, Scale, Sources, Studies, pairs
+from whentoask.cli.options import Force, Name, Scale, Sources, Studies, pairs
+from whentoask.core.destination import writing
 from whentoask.core.errors import UserError, explain_import_error, install, invalid, unknown
 from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.core.terminal import say
 from whentoask.pipeline.experiments import folder_of
 
 if TYPE_CHECKING:
@@ -28,8 +30,7 @@ Where = Annotated[Path, typer.Option(help="Where results/ is.")]
 
 
 Spec = Annotated[Path | None, typer.Argument(help="A YAML file with any of these options.")]
-OneStudy = Annotated[str | None, typer.Option(help="Needed if the results have several.")]
-Datasets = Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")]
+Chosen = Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")]
 Methods = Annotated[list[str] | None, typer.Option(help="Likewise. Each may be METHOD/VARIANT.")]
 Others = Annotated[list[str] | None, typer.Option(help="Likewise.")]
 Part = Annotated[str | None, typer.Option("--slice", help="Such as ambiguous.")]
@@ -46,6 +47,7 @@ def report(
         str | None,
         typer.Option(metavar="STUDY[/EXHIBIT]", help="Redraw just this, such as pacific/figure_1."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Rebuild tables, figures and the paper from stored outcomes. Needs no model or network."""
     folder = _one(source) or REFERENCE
@@ -56,9 +58,9 @@ def report(
     from whentoask.report.terminal import print_results
 
     if only:
-        print(*redraw(folder, to, only), sep="\n")
+        say("\n".join(map(str, redraw(folder, to, only, force))))
     else:
-        build_report(folder, to, studies or ())
+        build_report(folder, to, studies or (), force)
         print_results(to, shown_as=to)
 
 
@@ -80,9 +82,12 @@ def show(
 ) -> None:
     """Show the transcripts behind a number, with their prompts, settings and log."""
     from whentoask.cli import show as showing
+    from whentoask.report.outdated import advice
     from whentoask.report.study_results import StudyResults
 
     results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
+    if results.outdated:
+        say(advice(study), style="bold")
     if method is None:
         showing.print_choices(results)
         return
@@ -98,19 +103,20 @@ def compare(
     to: Annotated[Path, typer.Option(help="Where to write.")] = RESULTS / "comparison",
     scale: Scale = "demo",
     directory: Where = Path(),
+    force: Force = False,
 ) -> None:
     """Give the paired differences between two experiments, and the settings that differ."""
     from whentoask.cli.compare import compare as compare_them
 
-    compare_them(first, second, directory / RESULTS / scale, study or (), to)
+    compare_them(first, second, directory / RESULTS / scale, study or (), to, force)
 
 
 def figure(
     to: Annotated[Path, typer.Option(help="A .pdf, .svg or .png file.")],
     spec: Spec = None,
     source: Sources = None,
-    study: OneStudy = None,
-    datasets: Datasets = None,
+    study: Chosen = None,
+    datasets: Others = None,
     methods: Methods = None,
     models: Others = None,
     metrics: Others = None,
@@ -121,21 +127,25 @@ def figure(
         str | None, typer.Option(help="Such as acl-column or neurips, or inches.")
     ] = None,
     grey: Annotated[bool | None, typer.Option("--grey", "--gray", help="No colour.")] = None,
+    force: Force = False,
 ) -> None:
     """Draw the methods and metrics that you choose, for a paper of your own."""
     from whentoask.report.chosen import write_figure
+    from whentoask.report.saving import FORMATS
 
     lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
-    options = {"study": study, "slice": part, "kind": kind, "width": width, "grey": grey}
-    write_figure(*_chosen(source, spec, lists, label, options), to)
+    lists |= {"study": study}
+    options = {"slice": part, "kind": kind, "width": width, "grey": grey}
+    with _writing(to, "figure", FORMATS, force, spec, source) as draft:
+        write_figure(*_chosen(source, spec, lists, label, options), draft)
 
 
 def table(
     to: Annotated[Path, typer.Option(help="A .tex, .md or .csv file.")],
     spec: Spec = None,
     source: Sources = None,
-    study: OneStudy = None,
-    datasets: Datasets = None,
+    study: Chosen = None,
+    datasets: Others = None,
     methods: Methods = None,
     models: Others = None,
     metrics: Others = None,
@@ -145,14 +155,17 @@ def table(
     digits: Annotated[int | None, typer.Option(help="After the point. By default 2.")] = None,
     percent: Annotated[bool | None, typer.Option("--percent", help="Multiply by 100.")] = None,
     intervals: Annotated[bool | None, typer.Option(help="By default they are shown.")] = None,
+    force: Force = False,
 ) -> None:
     """Write a table of the methods and metrics that you choose, for a paper of your own."""
     from whentoask.report.chosen import write_table
 
     lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
-    options = {"study": study, "slice": part, "caption": caption, "digits": digits}
+    lists |= {"study": study}
+    options = {"slice": part, "caption": caption, "digits": digits}
     options |= {"percent": percent, "intervals": intervals}
-    write_table(*_chosen(source, spec, lists, label, options), to)
+    with _writing(to, "table", (".tex", ".md", ".csv"), force, spec, source) as draft:
+        write_table(*_chosen(source, spec, lists, label, options), draft)
 
 
 def export(
@@ -169,6 +182,7 @@ def export(
     name: Name = None,
     directory: Where = Path(),
     source: Sources = None,
+    force: Force = False,
 ) -> None:
     """Write a trained model for transformers, PEFT or vLLM, with its prompt and a model card."""
     from whentoask.cli.show import select
@@ -181,9 +195,9 @@ def export(
     with _needing_torch():
         from whentoask.pipeline.export import export as write
 
-    write(results, row["dataset"], Arm(**row[list(Arm.model_fields)]), to, merge, base)
-    print(f"{row['model']}, after {method} with seed {row['seed']}, is in {to}.")
-    print("Its README.md says how to load it.")
+    write(results, row["dataset"], Arm(**row[list(Arm.model_fields)]), to, merge, base, force)
+    say(f"{row['model']}, after {method} with seed {row['seed']}, is in {to}.")
+    say("Its README.md says how to load it.")
 
 
 def chat(
@@ -204,6 +218,7 @@ def requests(
     model: Annotated[str, typer.Argument(help="The listener.")],
     source: Annotated[Path, typer.Option("--from", help="Such as results/laptop.")],
     to: Annotated[Path, typer.Option(help="The workbook to write.")] = Path("requests.xlsx"),
+    force: Force = False,
 ) -> None:
     """Export a colour-grid listener's requests, with their images, for a person to reply to."""
     from whentoask.environments.grids.worksheet import export
@@ -212,8 +227,25 @@ def requests(
     results = StudyResults(source, "colorgrid")
     if model not in (models := results.index.settings["models"]):
         raise UserError(unknown("listener", model, models))
-    count = export(results.run_files("transcripts.jsonl", model=model), to)
-    print(f"{count} requests are in {to}. Fill it in, and name it under studies.colorgrid.replies.")
+    with _writing(to, "workbook", (".xlsx",), force, None, [source]) as draft:
+        count = export(results.run_files("transcripts.jsonl", model=model), draft)
+    say(f"{count} requests are in {to}. Fill it in, and name it under studies.colorgrid.replies.")
+
+
+def _writing(
+    to: Path,
+    kind: str,
+    suffixes: Sequence[str],
+    force: bool,
+    spec: Path | None,
+    sources: list[Path] | None,
+) -> AbstractContextManager[Path]:
+    """Begin a file that is made from the results in these folders."""
+    from whentoask.report.folder import read_from
+
+    if to.suffix not in suffixes:
+        raise UserError(f"--to {to}: a {kind} is written as {', '.join(suffixes)}.")
+    return writing(to, force, [spec, *read_from(sources or [REFERENCE])])
 
 
 def _one(sources: list[Path] | None) -> Path | None:
@@ -232,11 +264,8 @@ def _chosen(
     options: dict[str, Any],
 ) -> tuple["pd.DataFrame", "Selection"]:
     """The rows that a file and the command line choose. The command line has the last word."""
-    import pandas as pd
-
     from whentoask.core.yaml_files import read_yaml
-    from whentoask.report.chosen import Selection, select
-    from whentoask.report.loaded import Results
+    from whentoask.report.chosen import Selection, select_from
 
     values = read_yaml(spec) if spec else {}
     values |= {key: value for key, value in options.items() if value is not None}
@@ -253,8 +282,7 @@ def _chosen(
         wanted = Selection.model_validate(values)
     except ValidationError as error:
         raise invalid(spec or "The command", error) from None
-    metrics = pd.concat([Results(folder).metrics for folder in sources or [REFERENCE]])
-    return select(metrics.drop_duplicates(ignore_index=True), wanted), wanted
+    return select_from(sources or [REFERENCE], wanted), wanted
 
 
 @contextmanager

@@ -14,6 +14,8 @@ SNAKEFILE = PROJECT / "workflow" / "Snakefile"
 PROFILES = PROJECT / "workflow" / "profiles"
 REFERENCE = PROJECT / "results" / "reference"
 
+RUN = "WHENTOASK_RUN"  # the variable that tells one call of `whentoask run` from the next
+
 # Relative to the working directory.
 RESOURCES = Path("resources")
 PINNED = RESOURCES / "data"  # benchmarks' files, each checked against its checksum

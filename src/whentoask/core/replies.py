@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 _MARKS = r"[\s*_`\"#>]*"
-_BOXED = re.compile(r"(?:\$+|\\[(\[])?\s*\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}\s*(?:\$+|\\[)\]])?")
+_BOXED = re.compile(
+    r"(?:(?<!\$)\$++|\\[(\[])?(?:(?<!\s)\s++)?\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}\s*(?:\$+|\\[)\]])?"
+)
 _LATEX = re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}|\\([%$ ])|\{(,)\}")
 _WRAPPED = re.compile(r"([*_]++)(\S(?:.*\S)?)\1(\.?)")
 _MINUS = re.compile(

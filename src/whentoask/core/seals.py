@@ -15,7 +15,7 @@ Files = dict[str, FileRecord]  # by their paths below one folder
 def record(root: Path, paths: Iterable[Path]) -> Files:
     """Describe these files, and all that are in these folders."""
     files = sorted(file for path in paths for file in [path, *path.rglob("*")] if file.is_file())
-    return {file.relative_to(root).as_posix(): _record_of(file) for file in files}
+    return {file.relative_to(root).as_posix(): record_of(file) for file in files}
 
 
 def damage(root: Path, files: Files, memo: Path | None = None) -> str | None:
@@ -31,7 +31,7 @@ def damage(root: Path, files: Files, memo: Path | None = None) -> str | None:
     if memo and memo.is_file() and memo.read_text() == _times(root, files):
         return None
     for name, recorded in files.items():
-        if _record_of(root / name) != recorded:
+        if record_of(root / name) != recorded:
             return f"{name} has changed"
     if memo:
         remember(root, files, memo)
@@ -43,8 +43,18 @@ def remember(root: Path, files: Files, memo: Path) -> None:
         write_text(memo, _times(root, files))
 
 
+def matches(path: Path, records: Iterable[FileRecord | None]) -> bool:
+    """Whether the file is as one of these describes it. It is read only if its size fits."""
+    alike = [one for one in records if one and one.bytes == path.stat().st_size]
+    return bool(alike) and record_of(path) in alike
+
+
 def write_seal(seal: Path, root: Path, paths: Iterable[Path]) -> None:
-    write_text(seal, Seal(files=record(root, paths)).model_dump_json(indent=1) + "\n")
+    store(seal, record(root, paths))
+
+
+def store(seal: Path, files: Files) -> None:
+    write_text(seal, Seal(files=files).model_dump_json(indent=1) + "\n")
 
 
 def broken_seal(seal: Path, root: Path) -> str | None:
@@ -56,7 +66,7 @@ def broken_seal(seal: Path, root: Path) -> str | None:
         return f"{seal.name} cannot be read"
 
 
-def _record_of(path: Path) -> FileRecord:
+def record_of(path: Path) -> FileRecord:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return FileRecord(bytes=path.stat().st_size, sha256=digest)

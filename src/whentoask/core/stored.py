@@ -44,7 +44,7 @@ class FileRecord(BaseModel):
 
 
 class Seal(Versioned):
-    """The files that a step of the report wrote."""
+    """The files that a step or a command wrote."""
 
     files: dict[str, FileRecord]
 

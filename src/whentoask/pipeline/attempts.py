@@ -9,9 +9,9 @@ import psutil
 from pydantic import ValidationError
 
 from whentoask.core.files import write_text
+from whentoask.core.layout import RUN
 from whentoask.core.stored import Versioned
 
-RUN = "WHENTOASK_RUN"  # the variable that tells one call of `whentoask run` from the next
 # What differs between the messages of steps that failed in the same way.
 PARTICULARS = re.compile(r"Slurm job \d+|Slurm's log is .*|[\d.]+ [KMG]iB|127\.0\.0\.1:\d+")
 

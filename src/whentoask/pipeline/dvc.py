@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from whentoask.core.layout import CONFIG, RESOURCES
-from whentoask.core.terminal import say
+from whentoask.core.layout import RESOURCES
 from whentoask.pipeline.plan import Plan
 from whentoask.studies.registry import STUDIES
 
@@ -17,11 +16,6 @@ def prepare_for_dvc(plan: Plan) -> None:
             (plan.results / folder / study).mkdir(parents=True, exist_ok=True)
     for folder in ("runs/prepare", "runs/score"):
         (plan.results / folder).mkdir(exist_ok=True)
-    if plan.overrides and not plan.overrides.is_relative_to(CONFIG):
-        say(
-            f"DVC will not notice a change to {plan.overrides}. Keep that file in config/, or run "
-            "`dvc repro --force`, which redoes no finished job."
-        )
 
 
 def _share_downloads() -> None:

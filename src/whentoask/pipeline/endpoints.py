@@ -139,6 +139,8 @@ def _lack(endpoint: Endpoint) -> str | None:
         return str(error)
     if endpoint.lacks_price and spending.cap() is not None:
         return "--max-cost cannot hold until its `endpoint` has a `price`."
+    if endpoint.price and spending.cap() is None:
+        return "it costs money, so say with --max-cost how many dollars this scale may spend."
     if not endpoint.address:
         variable = credentials.named(endpoint.url_variable)
         if os.environ.get(endpoint.url_variable or ""):

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
 
 NAMED, TO_RUNS = "named", "../.."
+UNNAMED = "default"  # what commands call the experiment that has no name
 KEPT = "kept-"  # begins the name of an experiment that nobody named
 
 
@@ -31,14 +32,16 @@ def indexes(results: Path) -> Iterator[Index]:
         yield from (read_stored(path, Index) for path in results.glob(pattern))
 
 
-def origin_of(overrides: Path | None) -> str:
-    """Stands for a config file, whatever its content and without showing its path."""
+def origin_of(overrides: Sequence[Path]) -> str:
+    """Stands for these config files, whatever their content and without showing their paths."""
     if not overrides:
         return ""
-    path = overrides.resolve()
-    place = path.relative_to(PROJECT) if path.is_relative_to(PROJECT) else path
-    stem = re.sub(r"[^\w.-]", "_", path.stem, flags=re.ASCII)[:40]
-    return f"{stem}-{hashlib.sha256(bytes(place)).hexdigest()[:4]}"
+    paths = [path.resolve() for path in overrides]
+    places = [path.relative_to(PROJECT) if path.is_relative_to(PROJECT) else path for path in paths]
+    stems = "_".join(path.stem for path in paths)
+    stem = re.sub(r"[^\w.-]", "_", stems, flags=re.ASCII)[:40]
+    digest = hashlib.sha256(b"\0".join(map(bytes, places))).hexdigest()
+    return f"{stem}-{digest[:4]}"
 
 
 def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
@@ -46,7 +49,7 @@ def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
     with suppress(UserError):  # there are none, or they are damaged
         index = read_stored(outcomes / "index.json", Index)
         if index.origin != origin and not index.rehearsal:
-            name = KEPT + (index.origin or "default")
+            name = KEPT + (index.origin or UNNAMED)
             with atomic(folder_of(results, name) / "outcomes" / outcomes.name) as draft:
                 shutil.copytree(outcomes, draft, ignore=shutil.ignore_patterns("*.key"))
                 moved = index.model_copy(update={"root": TO_RUNS})

@@ -9,8 +9,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
-from whentoask.core.files import atomic, share, write_text
+from whentoask.core.files import share, write_text
 from whentoask.core.layout import PAPER
 from whentoask.core.stored import Arm, Run, Versioned
 from whentoask.models.chat import format_of
@@ -18,9 +19,10 @@ from whentoask.models.loading import load_network, tuning_of
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import Manner
 from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.report.folder import read_from
 from whentoask.report.ledger import Measure
-from whentoask.report.markup import as_markdown, markdown
-from whentoask.report.study_results import StudyResults
+from whentoask.report.markup import as_markdown, markdown, stamped
+from whentoask.report.study_results import StudyResults, stamp_of
 from whentoask.report.transcripts import maker_of, runs_of
 from whentoask.report.wording import METHODS, with_interval
 from whentoask.studies.registry import STUDIES
@@ -28,6 +30,9 @@ from whentoask.training.examples import UNTRAINED
 
 POLICY_FILE = "policy.json"
 CRITIC_FILES = "critic.*"
+# What loaders look for. One of these that an export did not write would be taken for part of it.
+LOADED = [POLICY_FILE, "README.md", "config.json", ADAPTER_CONFIG, "adapter_model.safetensors"]
+LOADED += ["model.safetensors", "model.safetensors.index.json", "critic.json", "critic.safetensors"]
 
 
 class Exported(Versioned):
@@ -52,9 +57,8 @@ def export(
     to: Path,
     merge: bool,
     base_folder: Path | None = None,
+    force: bool = False,
 ) -> None:
-    if to.exists() and any(to.iterdir()) and not (to / POLICY_FILE).exists():
-        raise UserError(f"{to} is not empty, and is no earlier export. Name a new folder.")
     arguments = _evaluation(results, dataset, arm)
     model = arguments.get("clarifier") or arguments["model"]
     if arguments.get("actor"):
@@ -85,7 +89,8 @@ def export(
         proposals=arguments.get("proposals"),
         critic_reads_a_game="critic" in arguments and "view" in arguments,
     )
-    with atomic(to) as draft:
+    inputs = [source.folder, *read_from([results.source, results.root])]
+    with Destination(to, "export", force, [*filter(None, inputs)], LOADED).staging() as draft:
         base = _write_weights(source, str(model["folder"]), draft, merge)
         format_of(source).save(draft, policy.max_new_tokens)
         for file in (
@@ -157,6 +162,7 @@ def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> s
         source.tuned[-1],
         to,
         ignore=shutil.ignore_patterns("manifest.json", "curve.json", CRITIC_FILES, ".*"),
+        dirs_exist_ok=True,
     )
     config = json.loads((to / ADAPTER_CONFIG).read_bytes())
     base = {
@@ -177,6 +183,7 @@ def _card(results: StudyResults, policy: Exported, base: str | None, is_adapter:
         found = results.estimate_on(rows[rows["seed"] == arm.seed], measure)
         lines.append([results.metrics[name].label, with_interval(found.value, *found.interval())])
     caption = f"On {rows['item'].nunique():,} test items of {policy.dataset}, with 95% intervals."
+    caption = stamped(caption, stamp_of([results]))
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(PAPER), trim_blocks=True)
     pages.filters["text"] = markdown
     return pages.get_template("model_card.md").render(

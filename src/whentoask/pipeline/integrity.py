@@ -1,25 +1,30 @@
-"""Whether what earlier runs wrote is still whole."""
+"""Whether what earlier runs wrote is still whole, and what in their folders is not theirs."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from whentoask.core import seals
+from whentoask.core.destination import strangers
 from whentoask.core.errors import UserError
-from whentoask.core.stored import Manifest, NewerFormatError, read_stored
+from whentoask.core.stored import Manifest, NewerFormatError, Seal, read_stored
+from whentoask.core.terminal import say
 from whentoask.planning.jobs import MANIFEST
+from whentoask.report.folder import DOCUMENTS, SUMMARIES
+from whentoask.report.outdated import MARK
+
+SEALS = "seals"  # in the folder in which a run builds its report
+SET_ASIDE = "set-aside"
 
 
 def damage_to_run(folder: Path) -> str | None:
     """Say what is wrong with a job's folder. One that is absent or empty has just not been made."""
     if not (folder / MANIFEST).exists():
         return f"{MANIFEST} is missing" if any(folder.glob("*")) else None
-    try:
-        outputs = read_stored(folder / MANIFEST, Manifest).outputs
-    except NewerFormatError:
-        raise
-    except UserError:
+    if (manifest := _manifest_in(folder)) is None:
         return f"{MANIFEST} cannot be read"
-    return seals.damage(folder, outputs, memo_of(folder))
+    return seals.damage(folder, manifest.outputs, memo_of(folder))
 
 
 def memo_of(folder: Path) -> Path:
@@ -27,28 +32,72 @@ def memo_of(folder: Path) -> Path:
     return folder.parents[3] / "logs" / "verified" / folder.name
 
 
-def seal_report(results: Path, target: Path) -> None:
+def strangers_in_run(folder: Path) -> list[Path]:
+    """Return the files in a job's folder that the job did not write as they now are."""
+    if (manifest := _manifest_in(folder)) is None:
+        return strangers(folder, {})
+    if manifest.format == 1:  # which does not list its outputs
+        return []
+    if seals.damage(folder, manifest.outputs, memo_of(folder)):
+        return strangers(folder, manifest.outputs, besides=[MANIFEST])
+    return strangers(folder, {}, besides=[MANIFEST, *manifest.outputs])
+
+
+def strangers_in_outcomes(folder: Path) -> list[Path]:
+    """The same of a study's collected outcomes."""
+    for stamp in folder.glob("*.key"):
+        with suppress(UserError):
+            return strangers(folder, read_stored(stamp, Seal).files, besides=[stamp.name, MARK])
+    return strangers(folder, {}, besides=[MARK])
+
+
+def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
+    """Move these files out of a folder that is about to be made again."""
+    if not files:
+        return
+    (results / SET_ASIDE).mkdir(exist_ok=True)
+    place = Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=results / SET_ASIDE))
+    for file in files:
+        (moved := place / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        file.rename(moved)
+    say(f"What had been changed in {folder}, or added to it, is now in {place}.")
+
+
+def seal_report(build: Path, target: Path) -> None:
     """Record all that the step of the report which makes this target has written."""
-    written = [path for pattern in _outputs(target) for path in results.glob(pattern)]
-    seals.write_seal(_seal_of(results, target), results, written)
+    written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
+    seals.write_seal(_seal_of(build, target), build, written)
 
 
-def damage_to_report(results: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
+def sealed_by(build: Path, targets: Sequence[Path]) -> seals.Files:
+    """Return the files that the steps of these targets wrote."""
+    records = (read_stored(_seal_of(build, target), Seal).files for target in targets)
+    return {name: record for files in records for name, record in files.items()}
+
+
+def damage_to_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each existing target whose step has a damaged output, with the damage."""
     for target in filter(Path.exists, targets):
-        seal = _seal_of(results, target)
-        if seal.exists() and (damage := seals.broken_seal(seal, results)):
+        if damage := seals.broken_seal(_seal_of(build, target), build):
             yield target, damage
+
+
+def _manifest_in(folder: Path) -> Manifest | None:
+    try:
+        return read_stored(folder / MANIFEST, Manifest)
+    except NewerFormatError:
+        raise
+    except UserError:
+        return None
 
 
 def _outputs(target: Path) -> list[str]:
     if target.suffix == ".ipynb":
         return [f"notebooks/{target.stem}.*", f"figures/{target.stem}", f"tables/{target.stem}"]
     if target.suffix == ".pdf":
-        return ["paper.pdf", "supplement.pdf", "report.html"]
-    summaries = ["metrics.csv", "claims.csv", "curves.csv", "numbers.tex", "headline.json"]
-    return [*summaries, "tables/scoreboard.*"]
+        return DOCUMENTS
+    return [*SUMMARIES, ".outcomes.json", "tables/scoreboard.*"]
 
 
-def _seal_of(results: Path, target: Path) -> Path:
-    return results / "logs" / "seals" / f"{target.name}.json"
+def _seal_of(build: Path, target: Path) -> Path:
+    return build / SEALS / f"{target.name}.json"

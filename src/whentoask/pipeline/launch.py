@@ -1,33 +1,38 @@
 """Hand a plan to Snakemake, once everything that could stop it early has been tried."""
 
 import fcntl
-import json
 import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
 
 from whentoask.core.errors import UserError
-from whentoask.core.layout import PROFILES, SNAKEFILE
+from whentoask.core.layout import PROFILES, RUN, SNAKEFILE
 from whentoask.core.progress import console
 from whentoask.core.terminal import say
 from whentoask.pipeline import failures, fork_server
-from whentoask.pipeline.attempts import RUN
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.scheduler import without_job_variables
+from whentoask.pipeline.cluster.scheduler import CONTROLLER, without_job_variables
 from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
+from whentoask.pipeline.currency import mark_outdated
 from whentoask.pipeline.dvc import prepare_for_dvc
 from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.logs import logging_to
+from whentoask.pipeline.options import packed_options
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import check_access, fetch, obstacles, try_models
 from whentoask.pipeline.repair import repair
+from whentoask.pipeline.reporting import destination_of, migrate_seals
+from whentoask.pipeline.started import note_start
 from whentoask.pipeline.targets import NAMED_TRAINERS
 from whentoask.planning.jobs import Job
 from whentoask.planning.model_downloads import ServingEnvironment
@@ -39,6 +44,8 @@ FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
 # Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
 QUIET = ["--quiet", "host", "progress", "reason", "rules"]
 SLURM = "slurm"
+LOCK = ".lock"
+WITHOUT_REPORT = "experiments"  # Snakemake's target
 TRAINING_RULES = ["train", *(f"train_{name}" for name in NAMED_TRAINERS)]
 
 
@@ -54,7 +61,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
         slurm.wait_for_earlier_jobs(plan)
     with locked(plan) as lock:
         if not any(map(ONLY_LOOKS.fullmatch, extra)):
-            command[3:3] = [*QUIET, *_get_ready(plan, profile)]
+            command[3:3] = [*QUIET, *_get_ready(plan, profile, extra)]
         environment = without_job_variables() if profile == SLURM else dict(os.environ)
         environment[RUN] = uuid.uuid4().hex
         finished = subprocess.run(command, env=environment, pass_fds=[lock])
@@ -65,7 +72,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
 def _same_command(profile: str | None) -> str:
     """Return what the user typed. A controller that is a job was told all of it but `--submit`."""
     arguments = sys.argv[1:]
-    if profile == SLURM and os.environ.get("SLURM_JOB_NAME") == slurm.CONTROLLER:
+    if profile == SLURM and os.environ.get("SLURM_JOB_NAME") == CONTROLLER:
         arguments.insert(1, "--submit")
     return shlex.join(["whentoask", *arguments])
 
@@ -74,9 +81,8 @@ def submit(plan: Plan, extra: Sequence[str]) -> str:
     """Fetch and check here, where there is a network and a person, then queue the controller."""
     if "DVC_STAGE" in os.environ:
         raise UserError("With --submit, DVC would record a run that has not ended. Leave it out.")
-    _snakemake(plan, SLURM, extra)
     with locked(plan):
-        _get_ready(plan, SLURM)
+        _get_ready(plan, SLURM, extra)
     options = [option for option in plan.options() if not option.startswith("--rehearsal")]
     command = ["rehearse" if plan.rehearsal else "run", *plan.studies, *options]
     command += ["--stand-ins"] * (plan.rehearsal is Rehearsal.STAND_INS)
@@ -90,15 +96,34 @@ def locked(plan: Plan) -> Iterator[int]:
     Unlike Snakemake's lock, this ends with its processes, even if they are killed.
     """
     plan.results.mkdir(parents=True, exist_ok=True)
-    with (plan.results / ".lock").open("w") as lock:
+    with (plan.results / LOCK).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"Another run is writing to {plan.results}. Wait for it.") from None
+            raise UserError(f"Another run is writing to {plan.results}. {_holder(plan)}") from None
         except OSError:  # Lustre may be mounted without locks, and there the queue is asked
             if not plan.site_file:
                 raise
+        with suppress(OSError):  # `prune` must work on a full disk
+            os.ftruncate(lock.fileno(), 0)
+            os.write(lock.fileno(), f"{os.getpid()} {socket.gethostname()}".encode())
         yield lock.fileno()
+
+
+def _holder(plan: Plan) -> str:
+    """Say how to end the run that has the lock. Its Snakemake keeps the lock if it is killed."""
+    number, _, host = (lock := plan.results / LOCK).read_text().partition(" ")
+    if host and host != socket.gethostname():
+        return f"It is process {number} on {host}. Wait for it, or end it there: kill {number}"
+    holders = [
+        str(process.pid)
+        for process in psutil.process_iter(["open_files"])
+        if process.pid != os.getpid()
+        and any(file.path == str(lock.resolve()) for file in process.info["open_files"] or ())
+    ]
+    if number in holders or not holders:
+        holders = [number]
+    return f"Wait for it, or end it: kill {' '.join(holders)}" if all(holders) else "Wait for it."
 
 
 class PlainRun:
@@ -107,6 +132,8 @@ class PlainRun:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.lock = plan, ExitStack()
         self.lock.enter_context(locked(plan))
+        _begin(plan, sys.argv[1:])
+        note_start(plan)
         os.environ[RUN] = uuid.uuid4().hex
 
     def name_failures(self) -> None:
@@ -130,24 +157,8 @@ def is_locked(plan: Plan) -> bool:
 
 
 def _snakemake(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:
-    if any(map(FORCES_ONE_STAGE.fullmatch, extra)):
-        raise UserError(
-            "Forcing single jobs would leave what follows them stale. Delete their folders, the "
-            f"later ones and {plan.report / 'outcomes'} instead, or use --forceall."
-        )
-    choices = {
-        "scale": plan.scale,
-        "studies": ",".join(plan.studies),
-        "overrides": plan.overrides,
-        "data": plan.data_dir,
-        "without": ",".join(plan.without),
-        "site": plan.site_file,
-        "rehearsal": plan.rehearsal,
-        "name": plan.name,
-    }
-    # Quoted, because Snakemake reads each value as YAML.
-    config = [f"{name}={json.dumps(str(value))}" for name, value in choices.items() if value]
-    command = [sys.executable, "-m", "snakemake", "--config", *config, f"--snakefile={SNAKEFILE}"]
+    command = [sys.executable, "-m", "snakemake", "--config", packed_options(plan)]
+    command += [f"--snakefile={SNAKEFILE}"]
     if profile in (SLURM, "default"):
         command += ["--workflow-profile", str(PROFILES / str(profile))]
     elif profile:
@@ -165,7 +176,21 @@ def _for_each_trainer(arguments: Sequence[str]) -> Iterator[str]:
             yield argument
 
 
-def _get_ready(plan: Plan, profile: str | None) -> list[str]:
+def _begin(plan: Plan, arguments: Sequence[str]) -> None:
+    """Refuse a run that would do harm, and mark the results that it finds outdated."""
+    if any(map(FORCES_ONE_STAGE.fullmatch, arguments)):
+        raise UserError(
+            "Forcing single jobs would leave what follows them stale. Delete their folders, the "
+            f"later ones and {plan.report / 'outcomes'} instead, or use --forceall."
+        )
+    migrate_seals(plan.report)
+    if WITHOUT_REPORT not in arguments:
+        destination_of(plan.report).check()
+    mark_outdated(plan)
+
+
+def _get_ready(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:
+    _begin(plan, extra)
     repair(plan)
     jobs, downloads = plan.pending()
     for notice in plan.notices():
@@ -185,6 +210,7 @@ def _get_ready(plan: Plan, profile: str | None) -> list[str]:
     if profile == SLURM:
         with logging_to(plan.results / "logs" / "slurm.log"):
             arguments = slurm.get_ready(plan, jobs)
+    note_start(plan)
     console.print(f"{len(jobs)} of {len(plan.jobs)} jobs to run.", highlight=False)
     return arguments
 

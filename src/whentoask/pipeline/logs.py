@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError, explain_import_error
 from whentoask.core.progress import console
+from whentoask.core.redaction import hidden
 from whentoask.core.terminal import as_text
 from whentoask.pipeline import attempts
 
@@ -50,7 +51,7 @@ def logging_to(path: Path) -> Iterator[None]:
         yield
         attempts.forget(path)
     except Exception as error:
-        message = as_text(_explain(error, path))
+        message = as_text(hidden(_explain(error, path)))
         log.debug("Failed: %s", message, exc_info=not isinstance(error, UserError))
         other = attempts.failed_alike(path, message)
         with suppress(OSError):

@@ -1,7 +1,7 @@
 """A benchmark by the name that a user knows, with its splits prepared outside any workflow."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,12 @@ from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.execute import execute
 from whentoask.planning.audit import AUDIT
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.config import Config, load_config
+from whentoask.planning.config import Config, config_named, load_config
 from whentoask.planning.jobs import Given, Job
 from whentoask.planning.planner import Planner
 from whentoask.planning.sweeps import read_sweep
 from whentoask.studies import plugins
-from whentoask.studies.own import BENCHMARKS, PLUGGED_IN
+from whentoask.studies.own import BENCHMARKS, PLUGGED_IN, data_files
 from whentoask.studies.registry import STUDIES
 
 OWN_DATA = "own_data"
@@ -30,6 +30,7 @@ class Named:
     study: str
     benchmark: Benchmark
     dataset: str  # its test items' name in the outcomes
+    inputs: list[Path]  # the user's files and folders that it rests on
 
     def made(self, wanted: Job | Given) -> Path:
         """Fetch and run what this needs, which takes no model, and return its folder or file."""
@@ -63,7 +64,7 @@ class Named:
 
 @contextmanager
 def benchmark_named(
-    wanted: str | dict[str, Any], scale: str, overrides: Path | None, data: Path | None
+    wanted: str | dict[str, Any], scale: str, overrides: Sequence[Path], data: Path | None
 ) -> Iterator[Named]:
     """`wanted` is a name, or an entry like those under `studies.own.datasets`."""
     if data and not data.is_dir():
@@ -80,19 +81,27 @@ def benchmark_named(
             for benchmark in _benchmarks(study, scale, config, data, Path(folder), overrides):
                 datasets = list(benchmark.tested())
                 if name in (benchmark.name, *datasets):
-                    yield Named(study, benchmark, name if name in datasets else datasets[0])
+                    dataset = name if name in datasets else datasets[0]
+                    inputs = [*overrides, data, *config.plugins, *data_files(benchmark.settings)]
+                    yield Named(study, benchmark, dataset, [*filter(None, inputs)])
                     return
                 known += [benchmark.name, *datasets]
         raise UserError(f"{unknown('benchmark', name, set(known))}, or a data file.")
 
 
 def _benchmarks(
-    study: str, scale: str, config: Config, data: Path | None, folder: Path, source: Path | None
+    study: str,
+    scale: str,
+    config: Config,
+    data: Path | None,
+    folder: Path,
+    overrides: Sequence[Path],
 ) -> list[Benchmark]:
     planner = Planner(study, scale, config, data)
     planner.results = folder
     try:
         settings, _ = read_sweep(config.studies[study], STUDIES[study].read_settings)
     except ValidationError as error:
-        raise invalid(source or "The options", error, within=f"studies.{study}") from None
+        source = config_named(scale, overrides) if overrides else "The options"
+        raise invalid(source, error, within=f"studies.{study}") from None
     return STUDIES[study].benchmarks(planner, settings)

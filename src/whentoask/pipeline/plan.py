@@ -17,9 +17,10 @@ from whentoask.pipeline.adoption import old_runs
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.experiments import folder_of
-from whentoask.pipeline.integrity import damage_to_report, damage_to_run
+from whentoask.pipeline.integrity import damage_to_run
+from whentoask.pipeline.reporting import destination_of, targets_of
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.config import Config, load_config
+from whentoask.planning.config import Config, config_named, load_config
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, key_of
 from whentoask.planning.planner import Planner, results_folder
@@ -28,7 +29,6 @@ from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
 from whentoask.report import wording
 from whentoask.report.ledger import Ledger, read_ledger
-from whentoask.report.sections import ACROSS
 from whentoask.studies import plugins
 from whentoask.studies.registry import STUDIES
 from whentoask.studies.study import METHODS
@@ -76,18 +76,19 @@ class Plan:
         self,
         scale: str,
         studies: Sequence[str] = (),
-        overrides: Path | None = None,
+        overrides: Path | Sequence[Path] | None = None,
         data_dir: Path | None = None,
         without: Sequence[str] = (),
         site_file: Path | None = None,
         rehearsal: Rehearsal | None = None,
         name: str | None = None,
     ) -> None:
-        self.scale, self.overrides, self.data_dir = scale, overrides, data_dir
+        self.overrides = [overrides] if isinstance(overrides, Path) else list(overrides or ())
+        self.scale, self.data_dir = scale, data_dir
         self.without, self.site_file = without, site_file
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
-        self.config: Config = load_config(scale, overrides)
+        self.config: Config = load_config(scale, self.overrides)
         self._newcomers = plugins.install(self.config)
         for method in METHODS.values():
             wording.register(method.name, method.look)
@@ -125,10 +126,11 @@ class Plan:
 
     def options(self) -> list[str]:
         """The command-line options that give this plan again."""
-        given = {"--scale": self.scale, "--config": self.overrides, "--data": self.data_dir}
-        given |= {"--site": self.site_file, "--rehearsal": self.rehearsal, "--name": self.name}
-        left_out = [f"--without={name}" for name in self.without]
-        return [f"{flag}={value}" for flag, value in given.items() if value] + left_out
+        given = {"--scale": self.scale, "--data": self.data_dir, "--site": self.site_file}
+        given |= {"--rehearsal": self.rehearsal, "--name": self.name}
+        repeated = [f"--config={path}" for path in self.overrides]
+        repeated += [f"--without={name}" for name in self.without]
+        return [f"{flag}={value}" for flag, value in given.items() if value] + repeated
 
     def notices(self) -> Iterator[str]:
         """What the config asks for, and the run will not do."""
@@ -138,7 +140,8 @@ class Plan:
             for model in (model for model in study.checked.models if model not in tested):
                 if self.config.models[model].endpoint:
                     yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
-        for model in read_yaml(self.overrides).get("models", ()) if self.overrides else ():
+        named = (model for path in self.overrides for model in read_yaml(path).get("models", ()))
+        for model in dict.fromkeys(named):
             idle = model not in {*self._used, *self.without}
             if idle and self.config.models[model].studies is None:
                 yield f"{model} has no job in this run. To compare it, give it `studies: all`."
@@ -169,19 +172,18 @@ class Plan:
 
     @cached_property
     def report_targets(self) -> list[Path]:
-        """One file for each step of the report. A study that finished earlier stays in it."""
-        earlier = (index.parent.name for index in self.report.glob("outcomes/*/index.json"))
-        names = dict.fromkeys([*self.studies, *sorted(earlier), ACROSS])
-        notebooks = [self.report / "notebooks" / f"{name}.ipynb" for name in names]
-        return [self.report / "metrics.csv", *notebooks, self.report / "paper.pdf"]
+        return targets_of(self.report, list(self.studies))
 
     def paper_is_current(self) -> bool:
-        studies, targets = self.studies.values(), self.report_targets
-        if not all(study.is_collected() for study in studies) or not all(map(Path.exists, targets)):
+        """Whether the report that the user sees is whole, and is of all the stored outcomes."""
+        if not all(study.is_collected() for study in self.studies.values()):
             return False
-        newest = max(study.stamp.stat().st_mtime for study in studies)
-        is_whole = not any(damage_to_report(self.report, targets))
-        return is_whole and targets[-1].stat().st_mtime >= newest
+        report = destination_of(self.report)
+        steps = {Path(name).name for name in report.written()}
+        if not steps >= {target.name for target in self.report_targets} or not report.is_whole():
+            return False
+        newest = max(index.stat().st_mtime for index in self.report.glob("outcomes/*/index.json"))
+        return (self.report / "paper.pdf").stat().st_mtime >= newest
 
     def _this_machine(self) -> Site:
         cards = cards_here() if self.config.device == "cuda" else []
@@ -194,7 +196,7 @@ class Plan:
 
     @cached_property
     def _shipped(self) -> Config:
-        is_ours = not self.overrides or self.overrides.resolve() == CONFIG / "reference.yaml"
+        is_ours = all(path.resolve() == CONFIG / "reference.yaml" for path in self.overrides)
         return self.config if is_ours else load_config(self.scale)
 
     def _settings(self, name: str) -> tuple[Any, dict[str, Any]]:
@@ -212,7 +214,7 @@ class Plan:
             if self.rehearsal:
                 settings, sweep = study.read_settings(self.rehearsal.shorten(name, settings)), {}
         except ValidationError as error:
-            source = self.overrides or f"The {self.scale} config"
+            source = config_named(self.scale, self.overrides)
             raise invalid(source, error, within=f"studies.{name}") from None
         models = dict.fromkeys([*settings.models, *self._joining(name)])
         kept = [model for model in models if model not in self.without]
@@ -234,7 +236,7 @@ class Plan:
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         # A mistake in the claims should not wait for the end of the run.
-        ledger = read_ledger(name, settings.claims, self.overrides)
+        ledger = read_ledger(name, settings.claims, config_named(self.scale, self.overrides))
         audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
         for model in planner.models.intersection(self.without):
             raise UserError(

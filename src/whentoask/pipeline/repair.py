@@ -3,8 +3,11 @@
 from whentoask.core.seals import broken_seal
 from whentoask.core.terminal import say
 from whentoask.pipeline.adoption import adopt
-from whentoask.pipeline.integrity import damage_to_report
+from whentoask.pipeline.integrity import damage_to_report, set_aside, strangers_in_run
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.reporting import BUILD
+
+TO_REDO = "to-redo"  # keeps a damaged folder from being empty, and so from passing for pruned
 
 
 def repair(plan: Plan) -> None:
@@ -14,13 +17,17 @@ def repair(plan: Plan) -> None:
     for job, folder in adoptable.items():
         adopt(job, folder)
     for job, damage in plan.damaged().items():
-        if job.manifest.exists():
+        if not (marker := job.folder / TO_REDO).exists():
             say(f"Redoing {job}: its {damage}.")
-            job.manifest.unlink()
+            set_aside(strangers_in_run(job.folder), job.folder, plan.results)
+            marker.touch()
+            job.manifest.unlink(missing_ok=True)
     for name, study in plan.studies.items():
         if study.stamp.exists() and (fault := broken_seal(study.stamp, study.outcomes)):
             say(f"Collecting the outcomes of {name} again: {fault}.")
             study.stamp.unlink()
-    for target, damage in list(damage_to_report(plan.report, plan.report_targets)):
+    for target, damage in list(damage_to_report(plan.report / BUILD, plan.report_targets)):
         say(f"Making {target.name} again: {damage}.")
         target.unlink()
+    if not plan.paper_is_current():  # so that the last step delivers the report again
+        plan.report_targets[-1].unlink(missing_ok=True)

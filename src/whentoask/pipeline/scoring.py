@@ -9,6 +9,7 @@ import pandas as pd
 
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import as_frame, read_outcomes
+from whentoask.environments.items.benchmark import ItemBenchmark
 from whentoask.environments.questions.benchmark import QuestionBenchmark
 from whentoask.environments.questions.environment import Decision, Questions
 from whentoask.environments.questions.predictions import Prediction
@@ -16,6 +17,7 @@ from whentoask.environments.questions.quality import QuestionQuality
 from whentoask.environments.questions.runs import Run
 from whentoask.pipeline.named import Named
 from whentoask.planning import audit
+from whentoask.report.pairing import fingerprints_of
 
 NO_MODEL = "no model"
 # The columns that need no final answer: first those that need no words at all.
@@ -38,6 +40,10 @@ class Split:
         self.dataset = named.dataset if name == "test" else f"{named.dataset}_{name}"
         self.file: Path = named.made(benchmark.split(name, named.dataset).file)
         self.prompts = self.environment.prompts_of(self.file)
+
+    def fingerprints(self) -> pd.DataFrame:
+        is_a_list = isinstance(self.benchmark, ItemBenchmark)
+        return fingerprints_of([(self.dataset, self.file)] if is_a_list else [])
 
     def second_prompts(self, given: Mapping[str, Prediction]) -> dict:
         """The prompts that follow these first turns, where the user has a reply."""

@@ -15,8 +15,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from whentoask.core.files import write_text
+from whentoask.core.layout import RUN
 from whentoask.pipeline import attempts
-from whentoask.pipeline.attempts import RUN, last_attempt
+from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster.batches import Batch
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.guard import guarded

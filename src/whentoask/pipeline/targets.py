@@ -9,8 +9,8 @@ from pathlib import Path
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PACKAGE, RESOURCES
 from whentoask.pipeline.experiments import folder_of
-from whentoask.pipeline.integrity import seal_report
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.reporting import BUILD, finish_step
 from whentoask.report.sections import ACROSS
 from whentoask.studies.registry import STUDIES
 
@@ -22,12 +22,25 @@ def interpreter(in_conda: bool) -> list[str]:
     """How a rule starts Python. A conda environment holds the pins, and is lent this package."""
     if not in_conda:
         return [sys.executable]
-    link = Path(".snakemake", "lent", PACKAGE.name).absolute()
-    if link.resolve() != PACKAGE:
+    return ["env", f"PYTHONPATH={_linked(PACKAGE, 'lent').absolute().parent}", "python"]
+
+
+def sources(folder: Path, *patterns: str) -> list[Path]:
+    """Return these files of the project, as a rule's inputs.
+
+    They are named through a link, since Snakemake takes any braces in a path for a wildcard.
+    """
+    link = _linked(folder, "sources")
+    return [path for pattern in patterns for path in sorted(link.glob(pattern))]
+
+
+def _linked(folder: Path, purpose: str) -> Path:
+    link = Path(".snakemake", purpose, folder.name)
+    if link.resolve() != folder:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
-        link.symlink_to(PACKAGE)
-    return ["env", f"PYTHONPATH={link.parent}", "python"]
+        link.symlink_to(folder)
+    return link
 
 
 def recipe_for(
@@ -35,15 +48,16 @@ def recipe_for(
 ) -> tuple[Callable[[], None], Path]:
     """What to call, and where it logs unless told otherwise."""
     results = folder_of(runs, experiment)
+    build = results / BUILD
     recipes = {
-        results / "metrics.csv": _late("report.summary:summarise", results, results),
-        results / "paper.pdf": _late("report.documents:write_documents", results, results),
+        build / "metrics.csv": _late("report.summary:summarise", results, build),
+        build / "paper.pdf": _late("report.documents:write_documents", results, build),
     }
     for name in (*STUDIES, ACROSS):
-        notebook = results / "notebooks" / f"{name}.ipynb"
-        recipes[notebook] = _late("report.notebooks:run_notebook", name, results, results)
+        notebook = build / "notebooks" / f"{name}.ipynb"
+        recipes[notebook] = _late("report.notebooks:run_notebook", name, results, build, results)
     if make := recipes.get(target):
-        recipes[target] = partial(_make_and_seal, make, results, target)
+        recipes[target] = partial(_make_and_finish, make, results, target)
     else:
         # Only the study that the path names: others would slow it, and may have been left out.
         roots = (root for root in (results, runs) if target.is_relative_to(root))
@@ -63,9 +77,9 @@ def recipe_for(
     return recipes[target], results / "logs" / f"{target.name}.log"
 
 
-def _make_and_seal(make: Callable[[], None], results: Path, target: Path) -> None:
+def _make_and_finish(make: Callable[[], None], results: Path, target: Path) -> None:
     make()
-    seal_report(results, target)
+    finish_step(results, target)
 
 
 def _late(function: str, *arguments: object) -> Callable[[], None]:

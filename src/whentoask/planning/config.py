@@ -1,7 +1,8 @@
 """A run's configuration: the scale's file, then the user's overrides, checked as a whole."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -187,19 +188,21 @@ class Config(Settings):
         return self
 
 
-def load_config(scale: str, overrides: Path | None = None) -> Config:
+def load_config(scale: str, overrides: Sequence[Path] = ()) -> Config:
     if scale not in SCALES:
         raise UserError(unknown("scale", scale, SCALES))
     values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
     values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
     shipped = set(values["models"])
-    if overrides:
-        values = _overridden(values, read_yaml(overrides))
+    changes = {file: read_yaml(file) for file in overrides}
+    values = _overridden(values, [changes[file] for file in overrides])
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
-        raise invalid(overrides or f"The {scale} config", error) from None
-    beside = overrides.parent if overrides else Path()
+        raise invalid(config_named(scale, overrides), error) from None
+    beside = next(
+        (file.parent for file in reversed(overrides) if "plugins" in changes[file]), Path()
+    )
     config.plugins[:] = [
         beside / path if (beside / path).exists() else path for path in config.plugins
     ]
@@ -208,6 +211,11 @@ def load_config(scale: str, overrides: Path | None = None) -> Config:
         if config.models[name].studies is None:
             config.models[name] = config.models[name].model_copy(update={"studies": "all"})
     return config
+
+
+def config_named(scale: str, overrides: Sequence[Path]) -> str:
+    """Return what a message about a mistake calls this config."""
+    return " with ".join(map(str, overrides)) or f"The {scale} config"
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -225,9 +233,9 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
-def _overridden(values: dict[str, Any], changes: Any) -> Any:
-    """Merge a user's config. A scale's `most_seeds` give way to the user's seeds and caps."""
-    merged = _merge(values, changes)
+def _overridden(values: dict[str, Any], files: list[dict[str, Any]]) -> Any:
+    """Merge a user's configs. A scale's `most_seeds` give way to the user's seeds and caps."""
+    merged, changes = reduce(_merge, files, values), reduce(_merge, files, {})
     for study, settings in values["studies"].items():
         theirs = _within(changes, "studies", study, "most_seeds") or {}
         if "most_seeds" in settings and _within(merged, "studies", study, "most_seeds"):

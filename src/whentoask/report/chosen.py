@@ -1,9 +1,9 @@
 """A figure or a table of whichever rows of metrics.csv a user chooses, for a paper of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,13 @@ from whentoask.report import markup, plots
 from whentoask.report.across import LABELS
 from whentoask.report.differences import wide_table
 from whentoask.report.ledger import read_ledger
+from whentoask.report.loaded import Results
+from whentoask.report.outcome_table import ARM
+from whentoask.report.outdated import with_outdated
+from whentoask.report.pairing import are_the_same
 from whentoask.report.saving import save_drawing, save_one
-from whentoask.report.spreadsheets import write_csv
 from whentoask.report.style import VENUES, Drawing, Size, use_style
-from whentoask.report.wording import LOOKS, METHODS, NOTHING, register
+from whentoask.report.wording import LOOKS, METHODS, NOTHING, counted, register
 from whentoask.studies.registry import STUDIES
 
 HATCHES = ["", "////", "....", "xxxx"]
@@ -36,7 +39,7 @@ Names = Annotated[
 class Selection(Settings):
     """Each list also gives the order. An empty one takes the usual choice."""
 
-    study: str | None = None
+    study: Names = Field(default_factory=list)
     datasets: Names = Field(default_factory=list)
     models: Names = Field(default_factory=list)
     methods: Names = Field(default_factory=list)  # each may be "method/variant"
@@ -55,19 +58,37 @@ class Selection(Settings):
     intervals: bool = True
 
 
+def select_from(folders: Sequence[Path], wanted: Selection) -> pd.DataFrame:
+    """Choose rows from these results folders. Only results on the same items share a column."""
+    sources = {folder: Results(folder) for folder in folders}
+    metrics = pd.concat([one.metrics.assign(source=folder) for folder, one in sources.items()])
+    rows = _chosen(metrics.reset_index(drop=True), wanted)
+    rows = rows.assign(sample=_samples(rows, sources))
+    return _named(rows.drop_duplicates(list(set(rows) - {"source"})), wanted)
+
+
 def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
-    """The chosen rows in order, each with the `name` of its line and the `label` of its column."""
+    """Choose among rows that are all on the same items."""
+    return _named(_chosen(metrics, wanted).assign(sample=""), wanted)
+
+
+def _chosen(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     studies = list(metrics["study"].unique())
     for name in wanted.datasets[:1] if not wanted.study else ():
         studies = list(metrics.loc[metrics["dataset"] == name, "study"].unique()[:1]) or studies
     if not wanted.study and len(studies) > 1:
         raise UserError(f"Choose a --study: {', '.join(studies)}.")
-    study = wanted.study or studies[0]
-    rows, benchmark = _having(metrics, "study", [study]), STUDIES[study].benchmark
-    main = read_ledger(study).main_among(rows["dataset"]) or rows["dataset"].unique()
+    rows = _having(metrics, "study", studies := wanted.study or studies)
+    main = [
+        dataset
+        for study in studies
+        for datasets in [rows.loc[rows["study"] == study, "dataset"].unique()]
+        for dataset in read_ledger(study).main_among(datasets) or datasets
+    ]
     rows = _having(rows, "dataset", wanted.datasets or main)
     rows = _having(_having(rows, "slice", [wanted.slice]), "model", wanted.models)
-    usual = [name for name in benchmark.headline if name in set(rows["metric"])]
+    headline = [name for study in studies for name in STUDIES[study].benchmark.headline]
+    usual = [name for name in headline if name in set(rows["metric"])]
     rows = _having(rows, "metric", wanted.metrics or usual)
 
     for method in rows["method"].unique():
@@ -77,6 +98,36 @@ def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
         "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
     )
     rows = _having(rows, "arm", wanted.methods or usual["arm"].unique(), "method")
+    if lacking := [study for study in studies if study not in set(rows["study"])]:
+        raise UserError(f"{lacking[0]} has no results with those methods, models and metrics.")
+    return rows
+
+
+def _samples(rows: pd.DataFrame, sources: Mapping[Path, Results]) -> pd.Series:
+    """Describe each row's items, wherever the rows of one data set do not all have the same."""
+    words = pd.Series("", rows.index)
+    for _, of_dataset in rows.groupby("dataset"):
+        samples: list[tuple[pd.DataFrame, str]] = []
+        for (folder, study, *arm), own in of_dataset.groupby(["source", "study", *ARM], sort=False):
+            results = sources[cast(Path, folder)]
+            if not results.has_outcomes:  # a report alone, which says only how many there were
+                words[own.index] = [f"{count:,} items in {folder}" for count in own["n"]]
+                continue
+            items = results.items_of(str(study), tuple(arm))
+            described = next((text for known, text in samples if are_the_same(known, items)), "")
+            if not described:
+                described = counted(len(items), "item")
+                if any(text == described for _, text in samples):
+                    described += f" of {arm[2]} in {folder}"
+                samples.append((items, described))
+            words[own.index] = described
+    return words.where(
+        words.groupby([rows["dataset"], rows["metric"]]).transform("nunique") > 1, ""
+    )
+
+
+def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
+    """Put the rows in order, each with the `name` of its line and the `label` of its column."""
 
     def words(column: str, usual: dict[str, str]) -> pd.Series:
         return rows[column].map(lambda name: wanted.labels.get(name) or usual.get(name, name))
@@ -87,10 +138,18 @@ def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     )
     # A model is named only where two have the same method.
     alike = rows.groupby(name)["model"].transform("nunique") > 1
-    label = words("metric", LABELS | {key: one.label for key, one in benchmark.metrics.items()})
+    known = (STUDIES[study].benchmark.metrics.items() for study in rows["study"].unique())
+    label = words("metric", LABELS | {key: one.label for pairs in known for key, one in pairs})
     if rows["dataset"].nunique() > 1:
         label = words("dataset", {}) + (": " + label if rows["metric"].nunique() > 1 else "")
-    rows = rows.assign(name=name.mask(alike, name + " (" + words("model", {}) + ")"), label=label)
+    label = label.where(rows["sample"] == "", label + " (" + rows["sample"] + ")")
+    name = name.mask(alike, name + " (" + words("model", {}) + ")")
+    for column in (
+        ("study", "source") if "source" in rows else ()
+    ):  # if nothing else tells them apart
+        twice = name.isin(name[rows.groupby([name, label])[column].transform("nunique") > 1])
+        name = name.mask(twice, name + " (" + rows[column].map(str) + ")")
+    rows = rows.assign(name=name, label=label)
     if rows.duplicated(["name", "label"]).any():
         raise UserError("Two of the chosen results have the same names. Give them other labels.")
     return rows.sort_values(["arm_order", "model_order", "dataset_order", "metric_order"])
@@ -143,20 +202,18 @@ def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
     table, stamp = table_of(rows, wanted), _stamp(rows)
     usual = f"Results on {', '.join(rows['dataset'].unique())}."
     usual += " Brackets are 95% intervals." * wanted.intervals
-    caption = f"{stamp.capitalize()}. " * bool(stamp) + (wanted.caption or usual)
+    caption = markup.stamped(wanted.caption or usual, stamp)
     if to.suffix == ".csv":
-        write_csv(table, to)
+        markup.write_bare_table(table, to, stamp)
     elif to.suffix == ".md":
         write_text(to, markup.as_markdown(table, caption))
-    elif to.suffix == ".tex":
-        write_text(to, markup.as_latex(table, caption, f"tab:{to.stem}"))
     else:
-        raise UserError(f"--to {to}: a table is written as .tex, .md or .csv.")
+        write_text(to, markup.as_latex(table, caption, f"tab:{to.stem}"))
 
 
 def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
     """The rows as a table and a figure, in every format and size of the report's own."""
-    markup.write_table(table_of(rows, Selection()), folder / "tables" / name, caption)
+    markup.write_table(table_of(rows, Selection()), folder / "tables" / name, caption, stamp)
     save_drawing(figure_of(rows, Selection()), folder / "figures" / name, stamp)
 
 
@@ -175,8 +232,9 @@ def _labels(rows: pd.DataFrame) -> list[str]:
 
 
 def _stamp(rows: pd.DataFrame) -> str:
-    ledger = read_ledger(rows["study"].iloc[0])
-    return next(filter(None, map(ledger.stamp_at, rows["scale"].unique())), "")
+    runs = rows[["study", "scale"]].drop_duplicates().to_numpy()
+    stamp = next(filter(None, (read_ledger(study).stamp_at(scale) for study, scale in runs)), "")
+    return with_outdated(stamp, rows.loc[rows["outdated"], "study"])
 
 
 def _size(width: str) -> Size:

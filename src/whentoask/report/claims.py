@@ -128,6 +128,8 @@ def _to_decide(results: StudyResults, model: str, claim: Claim, found: dict[str,
     """Say what run would decide an undecided claim, and what it costs."""
     if found["verdict"] in DECIDED or results.index.scale == "demo" or results.index.rehearsal:
         return ""
+    if results.outdated:
+        return f"Another run of {results.study}."
     if claim.withdrawn or model in results.ledger.controls:
         return ""
     short = short_of_seeds(results, _seeds(results, model, claim))

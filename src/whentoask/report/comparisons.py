@@ -29,11 +29,9 @@ def holds(comparison: Comparison, found: Estimate | None, level: float = LEVEL) 
 
 
 def estimate_of(results: StudyResults, model: str, comparison: Comparison) -> Estimate | None:
-    estimates = [results.estimate(model, measure) for measure in comparison.measures]
-    found = [estimate for estimate in estimates if estimate]
-    if len(found) < len(estimates):
-        return None
-    return found[0].minus(found[1]) if comparison.against else found[0]
+    if comparison.against:
+        return results.difference(*((model, measure) for measure in comparison.measures))
+    return results.estimate(model, comparison.measure)
 
 
 def in_words(comparison: Comparison, results: StudyResults) -> str:

@@ -15,9 +15,10 @@ from whentoask.report import movement, overview, samples
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.facts import facts_of
 from whentoask.report.ledger import Departure
+from whentoask.report.outdated import advice
 from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import StudyResults, stamp_of
+from whentoask.report.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.sufficiency import FEWEST_GROUPS, FEWEST_SEEDS
 from whentoask.report.wording import (
     DATASETS,
@@ -39,6 +40,8 @@ def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]
     return {
         "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
         "stamp": stamp_of(studies),
+        "kind": kind_of(studies),
+        "outdated": [advice(results.study) for results in studies if results.outdated],
         "abstract": overview.abstract(studies, claims),
         "limits": list(overview.limits(studies, claims)),
         "datasets": DATASETS,
@@ -132,7 +135,8 @@ def _label(name: str) -> str:
 
 
 def _setting(results: StudyResults) -> str:
-    sentences = [*samples.items_in_words(results), *odd_rows.in_words(results.statistics())]
+    sentences = [advice(results.study)] if results.outdated else []
+    sentences += [*samples.items_in_words(results), *odd_rows.in_words(results.statistics())]
     sentences += [*_left_out(results), samples.seeds_in_words(results)]
     return " ".join(filter(None, sentences))
 

@@ -39,7 +39,7 @@ def write_differences(
     write_csv(rows.drop(columns=["label", "name"]), path.with_suffix(".csv"))
     rows = rows[list(shown)]
     table = wide_table(rows)
-    write_table(table, path.parent / "tables" / path.name, caption)
+    write_table(table, path.parent / "tables" / path.name, caption, stamp)
     use_style()
     panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
     figure = plots.dot_panels(panels, "Difference", mark=0)

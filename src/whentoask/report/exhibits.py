@@ -8,10 +8,13 @@ import pandas as pd
 from IPython.display import Image, display
 
 from whentoask.core.files import write_text
+from whentoask.core.terminal import as_text
 from whentoask.report import overview, tables
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import Measure
-from whentoask.report.markup import write_table
+from whentoask.report.markup import stamped, write_table
+from whentoask.report.outdated import is_outdated
+from whentoask.report.samples import unlike_the_rest
 from whentoask.report.saving import save_drawing
 from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
 from whentoask.report.spreadsheets import write_csv
@@ -37,9 +40,9 @@ class Exhibits:
         return results
 
     def metrics_of(self, study: str) -> pd.DataFrame:
-        """Another study's rows, or none if these results do not have it."""
+        """Another study's rows, or none if these results lack it or it is outdated."""
         source = self.results.source
-        if study not in study_names(source):
+        if study not in study_names(source) or is_outdated(source, study):
             return self.metrics[:0]
         return metrics_of(source, self.destination, [study])
 
@@ -95,7 +98,7 @@ class Exhibits:
         if self.only:
             return
         claims = claims_of(self.results.source, self.destination, self.name)
-        print(textwrap.fill(overview.finding(self.results, claims), 100))
+        print(as_text(textwrap.fill(overview.finding(self.results, claims), 100)))
         rows = claims.itertuples()
         lines = [
             [
@@ -119,7 +122,7 @@ class Exhibits:
 
     def _write(self, exhibit: Exhibit, table: pd.DataFrame) -> None:
         if self.only in ("", exhibit.name):
-            write_table(table, self.destination / exhibit.file, self._caption(exhibit, self.stamp))
+            write_table(table, self.destination / exhibit.file, self._caption(exhibit), self.stamp)
             display(table)
 
     def _draw(self, exhibit: Exhibit, drawing: Drawing, data: pd.DataFrame, stamp: str) -> None:
@@ -128,14 +131,14 @@ class Exhibits:
         path = self.destination / exhibit.file
         save_drawing(drawing, path, stamp)
         write_csv(data, path.with_suffix(".csv"))
-        write_text(path.with_suffix(".txt"), self._caption(exhibit, stamp) + "\n")
+        write_text(path.with_suffix(".txt"), stamped(self._caption(exhibit), stamp) + "\n")
         display(Image(path.with_suffix(".png"), width=700))
 
-    def _caption(self, exhibit: Exhibit, stamp: str) -> str:
+    def _caption(self, exhibit: Exhibit) -> str:
         """Return a caption that stands alone, for an exhibit that is used outside the paper."""
         names = ", ".join(name.replace("_", " ") for name in exhibit.departures)
         departures = f" Departures and guesses: {names}." * bool(names)
-        return f"{stamp.capitalize()}. " * bool(stamp) + exhibit.caption + departures
+        return exhibit.caption + departures
 
     def _add(
         self,
@@ -146,6 +149,9 @@ class Exhibits:
         table: pd.DataFrame | None = None,
     ) -> Exhibit:
         departures = [] if self.name == ACROSS else _departures(self.results, data)
+        for results in self.studies:
+            own = data[data["study"] == results.study] if "study" in data else data
+            caption = " ".join([caption, *unlike_the_rest(results, own)])
         exhibit = Exhibit(
             name=Path(file).stem, kind=kind, file=file, caption=caption, departures=departures
         )

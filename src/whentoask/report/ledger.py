@@ -194,11 +194,11 @@ def _judges(run: Index) -> str:
 
 
 def read_ledger(
-    study: str, added: Mapping[str, dict] | None = None, source: Path | None = None
+    study: str, added: Mapping[str, dict] | None = None, source: str | None = None
 ) -> Ledger:
     """Read a study's file, with any claims that a user has `added` in the config at `source`."""
-    path = CONFIG / "studies" / f"{study}.yaml"
-    values = read_yaml(path)
+    path: Path | str = CONFIG / "studies" / f"{study}.yaml"
+    values = read_yaml(Path(path))
     if added:
         shipped, path = values.get("claims", {}), source or path
         for name in shipped.keys() & added.keys():

@@ -11,9 +11,10 @@ from whentoask.core.layout import REFERENCE
 from whentoask.core.outcomes import read_outcomes
 from whentoask.report.claims import COLUMNS, judge_claims
 from whentoask.report.outcome_table import ARM
+from whentoask.report.pairing import items_in, read_fingerprints
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
-from whentoask.report.summary import MADE_FROM, metrics_of
+from whentoask.report.summary import metrics_of
 from whentoask.report.transcripts import transcripts_of
 
 
@@ -35,10 +36,11 @@ class Results:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """metrics.csv. It is computed if a run's report is missing, or is of other outcomes."""
-        is_of_a_run = self._stored and (self.folder / MADE_FROM).exists()
-        if not is_of_a_run and (self.folder / "metrics.csv").exists():
-            return read_csv(self.folder / "metrics.csv")
-        return metrics_of(self.folder, self.folder, self.studies).reset_index(drop=True)
+        if self._stored:
+            rows = metrics_of(self.folder, self.folder, self.studies).reset_index(drop=True)
+        else:
+            rows = read_csv(self.folder / "metrics.csv")
+        return rows if "outdated" in rows else rows.assign(outdated=False)
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -52,8 +54,9 @@ class Results:
     def outcomes(self) -> pd.DataFrame:
         """A row for each item, method and seed. A study's own columns are empty in the others."""
         if self._stored:
-            return pd.concat([one.outcomes for one in self._stored.values()], ignore_index=True)
-        if not (self.folder / "outcomes.parquet").exists():
+            each = [one.outcomes.assign(outdated=one.outdated) for one in self._stored.values()]
+            return pd.concat(each, ignore_index=True)
+        if not self.has_outcomes:
             raise UserError(
                 f"{self.folder} has no outcomes. Load the folder that it was made from."
             )
@@ -61,6 +64,21 @@ class Results:
 
     def outcomes_of(self, study: str) -> pd.DataFrame:
         return self._of(study).outcomes if self._stored else self.outcomes
+
+    def items_of(self, study: str, arm: tuple | None = None) -> pd.DataFrame:
+        """The items of a study's outcomes, or of one arm's, as `pairing` compares them."""
+        rows = self.outcomes_of(study)
+        if arm:
+            rows = rows[(rows[ARM] == list(arm)).all(axis="columns")]
+        folder = self._of(study).folder if self._stored else self.folder
+        return items_in(rows, read_fingerprints(folder))
+
+    @property
+    def has_outcomes(self) -> bool:
+        return bool(self._stored) or (self.folder / "outcomes.parquet").exists()
+
+    def is_outdated(self, study: str) -> bool:
+        return study in self._stored and self._stored[study].outdated
 
     def scale_of(self, study: str) -> str:
         return self._of(study).index.scale if self._stored else self.metrics["scale"].iloc[0]

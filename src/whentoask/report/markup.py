@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from whentoask.core.files import write_text
+from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import write_csv
 
 _LATEX = {
@@ -29,8 +30,18 @@ _NOT_IN_A_LABEL = re.compile(r"[^\w:.-]", re.ASCII)
 HEADING_WIDTH, LONGEST_UNBROKEN = 16, 50  # characters
 
 
-def write_table(table: pd.DataFrame, path: Path, caption: str) -> None:
-    write_csv(table, path.with_suffix(".csv"))
+def stamped(caption: str, stamp: str) -> str:
+    return f"{stamp[0].upper()}{stamp[1:]}. {caption}" if stamp else caption
+
+
+def write_bare_table(table: pd.DataFrame, path: Path, stamp: str) -> None:
+    """Write a table as CSV, which has no caption. So a column says if its results are outdated."""
+    write_csv(table.assign(Note=stamp) if OUTDATED in stamp else table, path)
+
+
+def write_table(table: pd.DataFrame, path: Path, caption: str, stamp: str = "") -> None:
+    caption = stamped(caption, stamp)
+    write_bare_table(table, path.with_suffix(".csv"), stamp)
     write_text(path.with_suffix(".md"), as_markdown(table, caption))
     label = f"tab:{path.parent.name}:{path.stem}".replace(":tables:", ":")
     write_text(path.with_suffix(".tex"), as_latex(table, caption, label))

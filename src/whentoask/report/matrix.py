@@ -7,7 +7,7 @@ from itertools import product
 import pandas as pd
 
 from whentoask.report.across import OVER_TRIVIAL
-from whentoask.report.study_results import StudyResults, stamp_of
+from whentoask.report.study_results import StudyResults, kind_of
 from whentoask.report.sufficiency import suffices
 from whentoask.report.wording import BARS_TO_CLEAR, METHODS, TRIVIAL, dataset_in_words, number
 from whentoask.studies.matrix import FROM
@@ -60,7 +60,7 @@ def as_drawn(results: StudyResults, cells: pd.DataFrame) -> pd.DataFrame:
 
     It gets its value as plain words. A demonstration is drawn whole, since its stamp says as much.
     """
-    if stamp_of([results]):
+    if kind_of([results]):
         return cells
     # The game's cells are of another study, whose trained methods have the same names.
     measured = cells.dropna(subset="value").astype({"n_seeds": int, "n_groups": int})

@@ -10,24 +10,29 @@ import papermill
 from ipykernel.kernelspec import get_kernel_dict
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec
+from papermill.translators import PythonTranslator
 from traitlets.config import Config
 
 from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
 from whentoask.core.layout import NOTEBOOKS
 
 
-def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> None:
+def run_notebook(
+    name: str, source: Path, draft: Path, destination: Path | None = None, only: str = ""
+) -> None:
+    """Write a notebook and its exhibits into `draft`, from where they may go to `destination`."""
     notebook = jupytext.read(NOTEBOOKS / f"{name}.py")
     notebook.metadata.kernelspec = {
         "name": "python3",
         "language": "python",
         "display_name": "Python",
     }
-    executed = destination.resolve() / "notebooks" / f"{name}.ipynb"
-    executed.parent.mkdir(parents=True, exist_ok=True)
-    for folder in (destination / "figures" / name, destination / "tables" / name):
+    for folder in (draft / "figures" / name, draft / "tables" / name):
         shutil.rmtree(folder, ignore_errors=True)  # so that no exhibit of an earlier run lingers
         folder.mkdir(parents=True)
+
+    (folder_of_notebooks := draft / "notebooks").mkdir(exist_ok=True)
 
     # Sockets, since kernels that start together race for ports; under /tmp, since their paths
     # must be short.
@@ -35,15 +40,12 @@ def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> 
         config = Config()
         config.KernelManager.transport = "ipc"
         config.KernelManager.ip = f"{sockets}/kernel"
-        # From its own folder, so that the executed notebook runs again in Jupyter.
-        start = os.path.relpath(source.resolve(), executed.parent)
-        parameters = {"source": start, "destination": "..", "only": only}
         try:
-            papermill.execute_notebook(
+            executed = papermill.execute_notebook(
                 notebook,
-                executed,
-                parameters,
-                cwd=executed.parent,
+                None,  # since papermill would fill in any braces in a path
+                _parameters(source, draft, only),
+                cwd=folder_of_notebooks,
                 progress_bar=False,
                 config=config,
                 shutdown_kernel="immediate",
@@ -54,6 +56,18 @@ def run_notebook(name: str, source: Path, destination: Path, only: str = "") -> 
                 f"notebooks/{name}.py failed in cell {error.exec_count}: "
                 f"{error.ename}: {error.evalue}\n{error.source}"
             ) from None
+    # So that the notebook runs again in Jupyter, where the user finds it.
+    parameters = _parameters(source, destination or draft, only)
+    executed.metadata.papermill.parameters = parameters
+    for cell in executed.cells:
+        if "injected-parameters" in cell.metadata.get("tags", ()):
+            cell.source = PythonTranslator.codify(parameters)
+    write_text(folder_of_notebooks / f"{name}.ipynb", jupytext.writes(executed, "ipynb"))
+
+
+def _parameters(source: Path, report: Path, only: str) -> dict[str, str]:
+    start = os.path.relpath(source.resolve(), report.resolve() / "notebooks")
+    return {"source": start, "destination": "..", "only": only}
 
 
 class ThisInterpreter(AsyncKernelManager):

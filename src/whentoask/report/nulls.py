@@ -42,11 +42,14 @@ def try_nulls(results: StudyResults, model: str, claim: Claim) -> Iterator[NullR
     for null in claim.nulls:
         if null == "coin":
             found = _coin(results, model, claim.measure)
+            if found and rival:
+                against = results.estimate(model, rival[0])
+                found = against and found.minus(against)
         else:
-            found = results.estimate(null.get("model", model), claim.measure.but(null))
-        if found and rival:
-            against = results.estimate(model, rival[0])
-            found = against and found.minus(against)
+            side = null.get("model", model), claim.measure.but(null)
+            found = (
+                results.difference(side, (model, rival[0])) if rival else results.estimate(*side)
+            )
         if not found or np.isnan(found.value):
             yield NullResult(_name(null, results), "", False)
         else:

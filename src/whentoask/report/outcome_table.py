@@ -72,6 +72,22 @@ class OutcomeTable:
             self._estimates[model, measure] = self.estimate_on(rows, measure) if len(rows) else None
         return self._estimates[model, measure]
 
+    def difference(
+        self, first: tuple[str, Measure], second: tuple[str, Measure]
+    ) -> Estimate | None:
+        """One model's measure less another's, on the items that both were given."""
+        sides = [self.rows_of(*side) for side in (first, second)]
+        ours, theirs = (set(rows["item"].tolist()) for rows in sides)
+        if not (shared := ours & theirs):
+            return None
+        left, right = (
+            self.estimate(*side)
+            if ours == theirs
+            else self.estimate_on(rows[rows["item"].astype(object).isin(shared)], side[1])
+            for side, rows in zip((first, second), sides, strict=True)
+        )
+        return left and right and left.minus(right)
+
     def estimate_on(self, rows: pd.DataFrame, measure: Measure) -> Estimate:
         bootstrap = self.bootstrap(self.dataset_of(measure))
         return bootstrap.estimate(self.in_slice(rows, measure.slice), self.metrics[measure.metric])

@@ -7,7 +7,6 @@ from typing import Any
 
 import typst
 
-from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.report.style import SIZES, WARNING, Drawing, Size, heighten
 
@@ -29,8 +28,6 @@ def save_drawing(drawing: Drawing, path: Path, stamp: str) -> None:
 
 
 def save_one(drawing: Drawing, size: Size, path: Path, stamp: str) -> None:
-    if path.suffix not in FORMATS:
-        raise UserError(f"--to {path}: a figure is written as {', '.join(FORMATS)}.")
     _write(_as_svg(drawing, size, stamp), size, path)
 
 

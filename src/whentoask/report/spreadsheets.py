@@ -14,7 +14,7 @@ _NUMBERS = re.compile(r"-?[\d.]+( \[-?[\d.]+, -?[\d.]+\])?")
 _NUMERIC = {"value", "low", "high", "margin", "published", "ours", "level"}
 _NUMERIC |= {"item_error", "seed_spread"}
 _COUNTS = {"n", "n_groups", "n_seeds", "n_items", "seed", "step"}
-_FLAGS = {"reproduced", "primary"}
+_FLAGS = {"reproduced", "primary", "outdated"}
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -16,6 +16,7 @@ from whentoask.planning import audit
 from whentoask.planning.benchmark import Look
 from whentoask.report.ledger import read_ledger
 from whentoask.report.outcome_table import ARM, OutcomeTable
+from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.wording import register
 from whentoask.studies.registry import STUDIES
@@ -32,6 +33,7 @@ class StudyResults(OutcomeTable):
         ledger = read_ledger(study, self.index.settings.get("claims"))
         super().__init__(study, ledger, read_outcomes(self.folder / "outcomes.parquet"))
         self.starts |= {name: plugin.starts_from for name, plugin in self.index.plugins.items()}
+        self.outdated = is_outdated(source, study)
         stored = self.folder / audit.FILE
         self.audit = read_outcomes(stored) if stored.exists() else None
         self.outcomes = pd.concat([self.outcomes, *self._of_best_shortcut()], ignore_index=True)
@@ -102,6 +104,13 @@ def read_studies(source: Path, chosen: Sequence[str] = ()) -> list[StudyResults]
 
 
 def stamp_of(studies: Sequence[StudyResults]) -> str:
+    """Return what every figure and table that is made of these studies must say of them."""
+    outdated = [results.study for results in studies if results.outdated]
+    return with_outdated(kind_of(studies), outdated)
+
+
+def kind_of(studies: Sequence[StudyResults]) -> str:
+    """Return the name of a run that gives no verdicts, such as "demo data", or else nothing."""
     if any(results.index.rehearsal for results in studies):
         return "rehearsal"
     stamps = (results.ledger.stamp_at(results.index.scale) for results in studies)

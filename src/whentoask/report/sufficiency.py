@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from whentoask.report.outcome_table import ARM
+from whentoask.report.outdated import WHY
 from whentoask.report.study_results import StudyResults
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
@@ -19,6 +20,8 @@ def shortfall(results: StudyResults, seeds: Mapping[tuple, int], n_groups: int) 
         return "a rehearsal gives no verdicts"
     if results.index.scale == "demo":
         return "demo data gives no verdicts"
+    if results.outdated:
+        return f"its results are outdated, as {WHY}"
     if any(model in results.ledger.controls for _, model, *_ in seeds):
         return "the model is a control, which only checks the test"
     if n_groups < FEWEST_GROUPS:

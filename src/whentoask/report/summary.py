@@ -16,6 +16,7 @@ from whentoask.report.claims import COLUMNS, judge_claims
 from whentoask.report.macros import write_macros
 from whentoask.report.markup import write_table
 from whentoask.report.outcome_table import ARM, OutcomeTable
+from whentoask.report.outdated import is_outdated
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.study_results import StudyResults, read_studies, study_names
@@ -23,7 +24,7 @@ from whentoask.studies.registry import STUDIES
 
 MADE_FROM = ".outcomes.json"
 METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]
-METRIC_COLUMNS += ["n", "n_groups", "n_seeds"]
+METRIC_COLUMNS += ["n", "n_groups", "n_seeds", "outdated"]
 
 
 def summarise(
@@ -50,7 +51,7 @@ def summarise(
     # The next two are for `dvc metrics` and `dvc plots`.
     headline: dict = {}
     brought = {results.study for results in studies if not results.ledger.dataset}
-    for row in headline_rows(metrics).dropna(subset="value").itertuples():
+    for row in headline_rows(metrics).dropna(subset="value").query("~outdated").itertuples():
         dataset = f"{row.study}_{row.dataset}" if row.study in brought else row.dataset
         by_model = headline.setdefault(dataset, {}).setdefault(row.model, {})
         by_model.setdefault(row.method, {})[row.metric] = round(row.value, 4)
@@ -86,10 +87,10 @@ def _summarised(file: str, source: Path, destination: Path, chosen: Sequence[str
         return read_csv(Path(temporary, file))
 
 
-def metric_rows(table: OutcomeTable, scale: str) -> pd.DataFrame:
+def metric_rows(table: OutcomeTable, scale: str, outdated: bool = False) -> pd.DataFrame:
     lines = [
-        [scale, table.study, *names, estimate.value, *estimate.interval(), *estimate.sizes]
-        for names, estimate in chain(table.estimates(), across.estimates(table))
+        [scale, table.study, *names, found.value, *found.interval(), *found.sizes, outdated]
+        for names, found in chain(table.estimates(), across.estimates(table))
     ]
     return pd.DataFrame(lines, columns=METRIC_COLUMNS)
 
@@ -103,7 +104,9 @@ def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _digest(source: Path, study: str) -> str:
-    return checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
+    """Stands for all that a study's rows depend on, the code apart."""
+    digest = checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
+    return f"{digest}, outdated" if is_outdated(source, study) else digest
 
 
 def _stored_bytes(source: Path, study: str) -> int:
@@ -112,4 +115,4 @@ def _stored_bytes(source: Path, study: str) -> int:
 
 def _tables(source: Path, study: str) -> tuple[pd.DataFrame, list[dict]]:
     results = StudyResults(source, study)
-    return metric_rows(results, results.index.scale), list(judge_claims(results))
+    return metric_rows(results, results.index.scale, results.outdated), list(judge_claims(results))

@@ -6,6 +6,7 @@ from whentoask.core.layout import INSTALLED
 from whentoask.core.terminal import say, show_table
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import read_ledger
+from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.summary import headline_rows
 from whentoask.report.tables import by_method, metric_columns
@@ -15,8 +16,8 @@ from whentoask.studies.registry import STUDIES
 RUN = "whentoask run" if INSTALLED else "./reproduce"
 REAL_BENCHMARKS = f"""\
 These numbers come from demo data, and say nothing about the papers. For the real benchmarks:
-  {RUN} --scale laptop    small models: a night on two cores
-  {RUN} --scale gpu       open models of 1.7B to 8B: a night on one card of 24 GB
+  {RUN} --scale laptop    small models: a night or two on two cores
+  {RUN} --scale gpu       open models of 1.7B to 8B: about 15 hours on one card of 24 GB
   {RUN} --scale paper     the papers' own models: needs a cluster of GPUs"""
 
 
@@ -25,7 +26,8 @@ def print_results(folder: Path, shown_as: Path) -> None:
     for study, every in headline_rows(metrics).groupby("study", sort=False):
         ledger, known = read_ledger(str(study)), STUDIES[str(study)].benchmark
         main = every[every["dataset"].isin(ledger.main_among(every["dataset"]))]
-        stamp = ledger.stamp_at(every["scale"].iloc[0])
+        stale = [str(study)] if every["outdated"].any() else []
+        stamp = with_outdated(ledger.stamp_at(every["scale"].iloc[0]), stale)
         for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
             names = [name for name in known.headline if name in set(rows["metric"])]
             shown = by_method(rows, metric_columns(rows, names, known.metrics))

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -70,6 +71,13 @@ def datasets(planner: Planner, settings: Any) -> list[Benchmark]:
     return [
         source.open(planner, settings, name) for name, source in settings.datasets.items() if source
     ]
+
+
+def data_files(settings: Any) -> list[Path]:
+    """Return the user's files of data that a study's settings name."""
+    sources = filter(None, getattr(settings, "datasets", {}).values())
+    paths = (path for source in sources for path in (source.path, *source.splits.values()))
+    return [path.expanduser() for path in paths if path]
 
 
 STUDY = Study(

@@ -9,7 +9,7 @@ from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Font
 
 from whentoask.core.errors import UserError, listing
-from whentoask.core.files import atomic, write_records
+from whentoask.core.files import write_records
 from whentoask.core.sheets import TOO_WIDE, Row, read_sheet
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.yes_no import yes_or_no
@@ -30,10 +30,6 @@ IMAGE_PIXELS, ROW_POINTS = (350, 104), 86
 
 
 def export(transcripts: list[Path], destination: Path) -> int:
-    if destination.exists():
-        raise UserError(f"{destination} exists, and may hold replies. Choose another name.")
-    if destination.suffix.lower() != ".xlsx":
-        raise UserError(f"{destination} must end in .xlsx: only a workbook can hold the images.")
     if not (requests := requests_in(transcripts)):
         raise UserError("This listener made no request, or its transcripts are not at hand.")
     book = openpyxl.Workbook()
@@ -61,8 +57,7 @@ def export(transcripts: list[Path], destination: Path) -> int:
         image.width, image.height = IMAGE_PIXELS
         sheet.add_image(image, f"B{row}")
         sheet.row_dimensions[row].height = ROW_POINTS
-    with atomic(destination) as draft:
-        book.save(draft)
+    book.save(destination)
     return len(requests)
 
 

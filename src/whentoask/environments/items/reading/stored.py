@@ -1,6 +1,7 @@
 """A data set that has been read is kept, so that a run's many processes parse it only once."""
 
 import heapq
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 
 from whentoask import __version__
 from whentoask.core.files import atomic, write_records, write_text
-from whentoask.core.layout import RESOURCES
+from whentoask.core.layout import RESOURCES, RUN
 from whentoask.core.sheets import check_size
 from whentoask.environments.items.reading.dataset import Dataset, read_own_dataset
 from whentoask.environments.items.reading.layout import Layout
@@ -18,7 +19,7 @@ from whentoask.planning.benchmark import Feature
 from whentoask.planning.downloads import checksum
 from whentoask.planning.jobs import function_argument, key_of
 
-READER_VERSION = 2
+READER_VERSION = 3
 LONGEST_TRIED = 20
 
 
@@ -47,13 +48,18 @@ def stored(layout: Layout) -> tuple[Path, Summary]:
     contents += [function_argument(layout.function).identity] if layout.function else []
     recipe = [__version__, READER_VERSION, layout.model_dump(mode="json"), contents]
     folder = RESOURCES / "parsed" / key_of(recipe)
-    if not (folder / "summary.json").exists():
-        dataset = read_own_dataset(layout)
+    file = folder / "summary.json"
+    kept = Summary.model_validate_json(file.read_bytes()) if file.exists() else None
+    # A plug-in may read anything, so each command calls it again. A run's jobs take what it gave.
+    if kept and (not layout.function or RUN in os.environ):
+        return folder, kept
+    dataset = read_own_dataset(layout)
+    if (summary := summarised(dataset)) != kept:
         with atomic(folder) as draft:
             for name, items in dataset.splits.items():
                 write_records(draft / f"{name}.jsonl", items)
-            write_text(draft / "summary.json", summarised(dataset).model_dump_json())
-    return folder, Summary.model_validate_json((folder / "summary.json").read_bytes())
+            write_text(draft / file.name, summary.model_dump_json())
+    return folder, summary
 
 
 def summarised(dataset: Dataset) -> Summary:

@@ -1,0 +1,75 @@
+"""Find the stored studies that their own options would no longer give, and mark them."""
+
+from pathlib import Path
+
+from whentoask.core import seals
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.stored import Index, Manifest, read_stored
+from whentoask.core.terminal import say
+from whentoask.pipeline.experiments import origin_of
+from whentoask.pipeline.plan import Plan
+from whentoask.report import outdated
+from whentoask.studies import plugins
+from whentoask.studies.own import data_files
+
+
+def record_origin(plan: Plan, study: str) -> None:
+    files = data_files(plan.studies[study].checked)
+    origin = outdated.Origin(
+        files={str(path.resolve()): seals.record_of(path) for path in files},
+        overrides=[path.resolve() for path in plan.overrides],
+        data=plan.data_dir and plan.data_dir.resolve(),
+        without=list(plan.without),
+    )
+    write_text(outdated.origin_file(plan.report, study), origin.model_dump_json(indent=1) + "\n")
+
+
+def mark_outdated(plan: Plan) -> None:
+    """Bring the marks up to date, for the studies of this run and for those that ran earlier."""
+    for file in sorted(plan.report.glob("outcomes/*/index.json")):
+        study, mark = file.parent.name, file.with_name(outdated.MARK)
+        try:
+            index = read_stored(file, Index)
+            today = _planned_again(plan, index)
+            is_stale = not _still_gives(today, index, file.parent)
+        except UserError:  # its config has gone or is broken, so only its data can tell
+            is_stale = outdated.is_outdated(plan.report, study)
+        else:
+            if not is_stale:
+                record_origin(today, study)  # since a file may be saved again with the same items
+        if is_stale != mark.exists():
+            if is_stale:
+                write_text(mark, outdated.advice(study) + "\n")
+            else:
+                mark.unlink()
+            file.touch()  # so that the report is made again
+        if is_stale and study not in plan.studies:
+            say(outdated.advice(study))
+    plugins.install(plan.config)  # in place of those of any other config
+
+
+def _planned_again(plan: Plan, index: Index) -> Plan:
+    """Plan a stored study as it would run today, with the options that it had."""
+    same_config = index.origin == origin_of(plan.overrides)
+    if index.study in plan.studies and (same_config or plan.name):
+        return plan
+    if origin := outdated.read_origin(plan.report, index.study):
+        overrides, data, without = origin.overrides, origin.data, origin.without
+    elif same_config or not index.origin:
+        overrides, data, without = list(plan.overrides) if same_config else [], plan.data_dir, []
+    else:
+        raise UserError(f"The config of {index.study} is not known.")
+    options = overrides, data, without, plan.site_file, plan.rehearsal, plan.name
+    return Plan(plan.scale, [index.study], *options)
+
+
+def _still_gives(plan: Plan, index: Index, outcomes: Path) -> bool:
+    """Whether the plan has all the stored results. It may have more, such as another model's."""
+    jobs = plan.studies[index.study].jobs
+    planned = {job.folder.relative_to(plan.results).as_posix() for job in jobs}
+    gone = [run for run in index.runs if run.folder not in planned]
+    if len(gone) != 1 or gone[0] != index.runs[-1] or len(jobs) <= len(index.runs):
+        return not gone
+    scoring = read_stored(outcomes / "manifests" / gone[0].manifest, Manifest)
+    return scoring.step == str(jobs[-1].step)
