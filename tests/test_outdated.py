@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +13,12 @@ from pypdf import PdfReader
 
 from whentoask import load
 from whentoask.core.errors import UserError
-from whentoask.core.layout import EXAMPLES
+from whentoask.core.layout import EXAMPLES, REFERENCE
 from whentoask.pipeline.currency import mark_outdated
 from whentoask.pipeline.plan import Plan
+from whentoask.report.ledger import Measure
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.study_results import StudyResults
 
 RESULTS = Path("results/demo")
 POLICY = """
@@ -219,3 +222,21 @@ def test_a_plug_ins_rows_follow_the_file_that_it_reads(tmp_path, monkeypatch):
         Path("count").write_text(str(count))
         printed = whentoask("items", "rows", "--config", "mine.yaml", "--to", "items.jsonl")
         assert printed.startswith(f"{count // 4} prompts")
+
+
+def test_the_version_is_printed():
+    assert whentoask("--version").startswith(f"whentoask {version('whentoask')}")
+
+
+def test_a_claim_compares_on_the_items_that_both_sides_had():
+    results = StudyResults(REFERENCE, "apa")
+    model = results.index.settings["models"][0]
+    few, many = (
+        Measure(dataset="ambigqa", method=name, metric="ask_rate")
+        for name in ("sample_rep", "ambig_aware")
+    )
+    ours, theirs = (results.rows_of(model, measure) for measure in (few, many))
+    shared = theirs[theirs["item"].isin(ours["item"])]
+    assert shared["asked"].mean() != theirs["asked"].mean()
+    gap = results.difference((model, few), (model, many))
+    assert gap.value == pytest.approx(ours["asked"].mean() - shared["asked"].mean())

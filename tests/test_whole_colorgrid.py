@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import openpyxl
 import pytest
+from helpers.own_files import keeps_to_the_rule
 from helpers.server import chat_response, refusing, serving
 from helpers.tiny import write_tiny_vision_model
 from helpers.whole import (
@@ -113,6 +114,7 @@ def test_a_reply_reaches_the_listener_and_its_origin_is_printed(results):
 
 
 def test_a_person_can_reply_instead_and_nothing_else_runs_again(results, run, tmp_path):
+    keeps_to_the_rule(tmp_path, ["requests", "GPT-5-mini", "--from", results], "requests.xlsx")
     sheet = tmp_path / "requests.xlsx"
     arguments = ["requests", "GPT-5-mini", "--from", str(results), "--to", str(sheet)]
     assert CliRunner().invoke(app, arguments).exit_code == 0

@@ -17,6 +17,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.redaction import hidden
 from whentoask.core.stopping import Stopped, stop_on_signals
 from whentoask.core.terminal import as_text, say
+from whentoask.core.version import this_commit
 from whentoask.pipeline.cluster.scheduler import CONTROLLER
 
 
@@ -46,7 +47,8 @@ for panel, module in PANELS.items():
 
 def _print_version(asked: bool) -> None:
     if asked:
-        say(f"whentoask {__version__}")
+        commit = this_commit()
+        say(f"whentoask {__version__}, commit {commit}" if commit else f"whentoask {__version__}")
         raise typer.Exit
 
 

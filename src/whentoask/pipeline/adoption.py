@@ -65,7 +65,6 @@ RENAMED = {
     "infogain.probing:measure": "predict.gains",
     "infogain.episodes:play_all": "predict.episodes",
     "own.data:split": "prepare.user_file",
-    "own.apa:train": "train.sft",
 }
 # Those that are now told their environment as well.
 WITH_ENVIRONMENT = {
@@ -139,11 +138,7 @@ def translate(manifests: dict[str, Manifest]) -> dict[str, list[str]]:
     @cache
     def recipes(key: str) -> list[Recipe]:
         function = manifests[key].step.removeprefix("whentoask.").removeprefix("studies.")
-        arguments = updated(manifests[key].arguments)
-        if function != "own.examples:perceived":
-            return list(_recipes(function, arguments))
-        assessment = manifests.get(manifests[key].arguments["assessed"].partition("/")[0])
-        return [_own_examples(arguments, updated(assessment.arguments))] if assessment else []
+        return list(_recipes(function, updated(manifests[key].arguments)))
 
     return {key: [recipe.key for recipe in recipes(key)] for key in manifests}
 
@@ -183,20 +178,6 @@ def _recipes(function: str, old: Arguments) -> Iterator[Recipe]:
             if method != "sample_rep":
                 sets.pop("train.sample", None)
             yield _prediction(environment, _player(method, old), old, sets)
-
-
-def _own_examples(old: Arguments, assessment: Arguments) -> Recipe:
-    """APA's first two stages were one job. They are done again, but what followed them is kept."""
-    items, sets = _part("items", {}), {"transcripts": assessment["items"]}
-    assessed = _prediction(items, _part("apa_assessor", {}), assessment, sets).key
-    shared = {"assessed": f"{assessed}/transcripts.jsonl"}
-    rewriting = {"max_new_tokens": 32, "questions_per_batch": assessment["items_per_batch"]}
-    rewriting |= {"environment": items, "model": assessment["model"]}
-    perceived = f"{Recipe('predict.perceive', shared | rewriting).key}/perceptions.jsonl"
-    selection: dict[str, Any] = {"rule": "apa", "requests": None, "perceived": perceived}
-    selection |= {"environment": _part("items", old, "action_weight")}
-    selection |= {name: old[name] for name in ("seed", "threshold")}
-    return Recipe("prepare.apa_demonstrations", shared | selection)
 
 
 def _prediction(

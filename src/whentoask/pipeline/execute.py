@@ -1,14 +1,12 @@
 """Run one job: its step, then its manifest, then the rename that marks it finished."""
 
 import importlib.metadata
-import json
 import logging
 import os
 import pkgutil
 import platform
 import resource
 import shutil
-import subprocess
 import sys
 import time
 from itertools import islice
@@ -19,9 +17,9 @@ from whentoask import __version__
 from whentoask.core import progress, seals
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, share, write_text
-from whentoask.core.layout import INSTALLED, PACKAGE, PROJECT
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
+from whentoask.core.version import this_commit
 from whentoask.models import reported, tally, work
 from whentoask.pipeline import attempts
 from whentoask.pipeline.cluster.gpus import claim
@@ -87,7 +85,7 @@ def _execute_on(
         os._exit(1)
 
     log.info("Starting %s", job)
-    commit = _commit()
+    commit = this_commit()
     job.scratch.mkdir(parents=True, exist_ok=True)
     resumed = any(job.scratch.iterdir())
     with atomic(job.folder, workshop_name=job.name) as draft:
@@ -129,18 +127,4 @@ def _manifest(job: Job, commit: str | None, start: float, statistics: Statistics
         peak_memory_mb=resident >> (20 if sys.platform == "darwin" else 10),
         peak_gpu_memory_mb=cuda.max_memory_allocated() >> 20 if cuda else None,
         statistics=statistics,
-    )
-
-
-def _commit() -> str | None:
-    if INSTALLED:  # pip records the commit of a git URL. A wheel has only its version.
-        # By its path, since a conda environment is lent the package without its metadata.
-        origin = PACKAGE.with_name(f"whentoask-{__version__}.dist-info") / "direct_url.json"
-        recorded = json.loads(origin.read_bytes()) if origin.exists() else {}
-        return recorded.get("vcs_info", {}).get("commit_id")
-    if not (PROJECT / ".git").exists() or not shutil.which("git"):
-        return None
-    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return (
-        subprocess.run(describe, cwd=PROJECT, capture_output=True, text=True).stdout.strip() or None
     )

@@ -235,7 +235,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _overridden(values: dict[str, Any], files: list[dict[str, Any]]) -> Any:
     """Merge a user's configs. A scale's `most_seeds` give way to the user's seeds and caps."""
-    merged, changes = reduce(_merge, files, values), reduce(_merge, files, {})
+    merged = reduce(_merge, files, values)
+    changes: dict[str, Any] = reduce(_merge, files, {})
     for study, settings in values["studies"].items():
         theirs = _within(changes, "studies", study, "most_seeds") or {}
         if "most_seeds" in settings and _within(merged, "studies", study, "most_seeds"):
