@@ -22,6 +22,11 @@ stages:
       - results/report/paper.pdf: *kept
       - results/report/supplement.pdf: *kept
       - results/report/report.html: *kept
+      - results/report/notebooks: *kept
+      - results/report/curves.csv: *kept
+      - results/report/headline.json: *kept
+      - results/report/.outcomes.json: *kept
+      - results/report/.whentoask: *kept
 
   experiments:
     desc: Every job of a scale. Keys decide which of them run, so repeating this is cheap.

@@ -1,8 +1,5 @@
 """A wrong config is refused while planning, with a message that leads to the mistake."""
 
-import subprocess
-import sys
-
 import pytest
 
 from whentoask.core.errors import UserError
@@ -110,12 +107,3 @@ def test_the_papers_own_setting_has_both_models_three_seeds_and_needs_its_key(mo
 @pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
 def test_every_scale_plans_every_study(scale):
     assert list(Plan(scale).studies) == [name for name in STUDIES if name != "own"]
-
-
-def test_a_config_file_that_another_one_replaces_is_not_dropped_in_silence(tmp_path):
-    (tmp_path / "last.yaml").write_text("seeds: [1]")
-    plan = [sys.executable, "-m", "whentoask", "plan", "pacific"]
-    configs = ["--config", "first.yaml", "--config=last.yaml"]
-    ended = subprocess.run([*plan, *configs], cwd=tmp_path, capture_output=True, text=True)
-    assert ended.returncode == 0
-    assert "only the last --config is read" in ended.stderr

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from helpers.own_files import contents, fill
 from helpers.project import COPIED, Project
 
 from whentoask.core.layout import PROJECT
@@ -47,7 +48,9 @@ def compile_sources(clone):
 def test_the_outcomes_alone_rebuild_the_paper(origin, clone):
     compile_sources(clone)
     clone.call("dvc", "pull", "results/demo/outcomes/pacific")
+    mine = fill(clone.results / "figures", ["pacific/mine.svg"])
     clone.call("dvc", "repro", "--single-item", "--force", "report")
+    assert mine.items() <= contents(clone.results / "figures").items()
     assert not (clone.results / "runs").exists()
     assert (clone.results / "paper.pdf").read_bytes().startswith(b"%PDF")
     for name in ("metrics.csv", "figures/pacific/figure_1.svg"):
@@ -107,7 +110,6 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
     status = json.loads(clone.call("dvc", "status", "--json", "experiments", "report"))
     assert status == {"experiments": ["always changed"]}
     assert clone.jobs_run_by("dvc", "repro", "experiments") == set()
-    (mine := clone.results / "figures/pacific/mine.svg").write_text("<svg/>")
     first, curve = headline(), losses()
 
     ran = clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.03")
@@ -121,4 +123,3 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
     assert clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.001") == {"collect"}
     assert (headline(), losses()) == (first, curve)
     assert clone.outcomes().equals(origin.outcomes())
-    assert mine.exists()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -110,7 +111,8 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
     command = (*RUN[:2], "--config", folder / "c.yaml", "--data", folder, *RUN[2:])
     steps = []
     for number in (signal.SIGTERM, signal.SIGHUP):
-        with project.start(*command) as run:
+        heeded = partial(signal.signal, number, signal.SIG_DFL)  # even if the tests run under nohup
+        with project.start(*command, preexec_fn=heeded) as run:
             wait_for(lambda: max(sealed(project), default=0) > max([3, *steps]), run)
             with pytest.raises(UserError, match=f"kill {run.pid}$"), locked_from_here(project):
                 pass

@@ -15,8 +15,10 @@ from whentoask import load
 from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES, REFERENCE
 from whentoask.pipeline.currency import mark_outdated
+from whentoask.pipeline.experiments import keep_if_another
 from whentoask.pipeline.plan import Plan
 from whentoask.report.ledger import Measure
+from whentoask.report.outdated import is_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
 
@@ -100,6 +102,28 @@ def test_results_of_an_earlier_release_are_checked_by_their_config(here):
     assert not is_marked()
 
 
+def test_a_config_that_gives_the_stored_results_clears_the_mark(here):
+    shutil.copy("mine.yaml", "first.yaml")
+    text = Path("mine.yaml").read_text()
+    Path("mine.yaml").write_text(text.replace('"methods"', '"max_new_tokens": 5, "methods"'))
+    run_only_pacific()
+    assert is_marked()
+    mark_outdated(Plan("demo", ["own"], Path("first.yaml")))
+    run_only_pacific()
+    assert not is_marked()
+
+
+def test_a_copy_of_the_folder_and_a_kept_experiment_follow_their_own_data(here, monkeypatch):
+    copy = shutil.copytree(here, here.with_name(f"{here.name} copy"))
+    keep_if_another(RESULTS, RESULTS / "outcomes/own", "another")
+    (kept,) = RESULTS.glob("named/kept-*")
+    edit_data("question", str.upper)
+    assert is_outdated(kept, "own") and not is_outdated(copy / RESULTS, "own")
+    monkeypatch.chdir(copy)
+    edit_data("question", str.lower)
+    assert is_outdated(RESULTS, "own")
+
+
 def test_every_command_says_that_results_are_outdated(here):
     def outputs():
         source = "--from", RESULTS
@@ -115,6 +139,7 @@ def test_every_command_says_that_results_are_outdated(here):
     assert not any("outdated" in text for text in outputs())
     edit_data("question", str.upper)  # and no run has followed
     assert all("outdated" in text for text in outputs())
+    assert read_csv(Path("results/comparison/own.csv"))["outdated"].all()
     assert load(RESULTS).metrics["outdated"].all() and load(RESULTS).outcomes["outdated"].all()
 
 
@@ -166,6 +191,8 @@ def test_results_on_other_labels_answers_or_questions_do_not_meet(here, column, 
     )
     assert gaps["value"].tolist() == [0]  # as they are the same policy
 
+    if column == "answer":  # as an earlier release stored it
+        (RESULTS / "outcomes/own/items.parquet").unlink()
     edit_data(column, change)
     assert "are left out, since the labels, text or answers of notices differ" in scored()
     assert "direct" not in set(read_csv(Path("scored/differences.csv"))["method"])
@@ -182,6 +209,8 @@ def test_other_samples_of_a_benchmark_get_columns_of_their_own(tmp_path):
         whentoask("table", *options, "--metrics", "accuracy", "--to", tmp_path / "a.csv")
         return list(pd.read_csv(tmp_path / "a.csv").columns[1:])
 
+    alone = shutil.copy(REFERENCE / "metrics.csv", tmp_path)  # as in a report's folder
+    assert len(columns("--from", Path(alone).parent, "--study", "colorgrid")) == 2
     simmc = "--study", "bace", "--methods"
     assert len(columns(*simmc, "sft,grpo")) == 1
     assert [name.partition(" (")[2] for name in columns(*simmc, "sft,procot")] == [
@@ -233,7 +262,7 @@ def test_a_claim_compares_on_the_items_that_both_sides_had():
     model = results.index.settings["models"][0]
     few, many = (
         Measure(dataset="ambigqa", method=name, metric="ask_rate")
-        for name in ("sample_rep", "ambig_aware")
+        for name in ("sample_rep", "oracle")
     )
     ours, theirs = (results.rows_of(model, measure) for measure in (few, many))
     shared = theirs[theirs["item"].isin(ours["item"])]

@@ -169,7 +169,8 @@ def test_drawn_splits_keep_groups_whole_and_ignore_the_order_of_rows(saved):
 
 
 def test_a_group_that_is_a_column_of_text_is_stored_as_a_hash():
-    items = read(EXAMPLES / "notices.csv", columns={"group": "question"}).items
+    layout = Layout(path=EXAMPLES / "notices.csv", columns={"group": "question"})
+    items = [item for split in read_own_dataset(layout).splits.values() for item in split]
     assert len({item.group for item in items}) == len({item.question for item in items}) > 5
     assert not any(" " in item.group for item in items)
 

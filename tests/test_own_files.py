@@ -9,15 +9,17 @@ import pytest
 import typer
 from helpers.own_files import OTHERS, contents, fill, keeps_to_the_rule, names_in, refused
 from helpers.whole import run_study, whentoask
+from rich.console import Console
 
 from whentoask.cli.app import app
 from whentoask.core import destination, seals
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES
+from whentoask.core.terminal import say
 from whentoask.pipeline.collect import collect
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.repair import repair
+from whentoask.pipeline.repair import prepare_to_redo_all, repair
 from whentoask.pipeline.reporting import FORCE, destination_of, migrate_seals
 from whentoask.pipeline.started import note_start
 from whentoask.report.folder import DOCUMENTS, SUMMARIES
@@ -136,6 +138,17 @@ def test_no_other_results_go_over_a_runs_own(here):
     refused(here, *scoring, match="a run's results")
 
 
+def test_files_are_delivered_before_anything_is_printed(tmp_path, monkeypatch):
+    def closed(*_, **__):
+        raise BrokenPipeError
+
+    monkeypatch.setattr(Console, "print", closed)
+    with pytest.raises(BrokenPipeError), Destination(tmp_path, "test").staging() as draft:
+        say("A table")
+        fill(draft, ["new"])
+    assert (tmp_path / "new").exists()
+
+
 def test_a_merged_export_takes_the_place_of_an_adapter(here):
     exporting = "export", *COMMANDS["export"][0], "--to", "model"
     whentoask(*exporting)
@@ -145,11 +158,15 @@ def test_a_merged_export_takes_the_place_of_an_adapter(here):
     refused(here, *exporting[:-1], "other", "--merge")
 
 
-def test_a_runs_own_folders_lose_nothing_that_was_put_there(here):
+@pytest.mark.parametrize("forced", [False, True])
+def test_a_runs_own_folders_lose_nothing_that_was_put_there(here, forced):
     plan = Plan("demo", ["pacific"], Path("mine.yaml"), Path())
     job = next(job for job in plan.jobs.values() if job.stage == "predict")
     fill(job.folder, ["transcripts.jsonl", "notes.txt"])
     fill(plan.studies["pacific"].outcomes, ["notes.md"])
+    if forced:
+        prepare_to_redo_all(plan)
+        plan.studies["pacific"].stamp.unlink()  # as Snakemake does
     collect(plan, "pacific")
     repair(plan)
     assert plan.pending()[0] == [job]

@@ -194,7 +194,7 @@ def test_an_export_gives_the_same_outputs_in_plain_transformers(
             )
             tokens = model.generate(**inputs, max_new_tokens=8)[0, inputs["input_ids"].shape[1] :]
             assert tokenizer.decode(tokens, skip_special_tokens=True) == one.first.text
-    assert len({stat.S_IMODE(file.stat().st_mode) for file in folder.iterdir()}) == 1
+    assert len({stat.S_IMODE(file.stat().st_mode) for file in folder.glob("[!.]*")}) == 1
     assert "| Macro F1 |" in (folder / "README.md").read_text()
 
     first = said[0]

@@ -111,6 +111,7 @@ def test_its_outcomes_give_the_same_metrics_claims_and_macros(release):
         Path(name).write_bytes(gzip.decompress(Path(f"{name}.gz").read_bytes()))
     then, now = read_csv(Path("metrics.csv")), read_csv(Path("report/metrics.csv"))
     again = then[list(then.columns[:8])].merge(now, "left")
+    assert not again.pop("outdated").any()
     pd.testing.assert_frame_equal(again, then, atol=1e-5)
     assert set(read_csv(Path("claims.csv"))) <= set(read_csv(Path("report/claims.csv")))
     macros = gzip.decompress(Path("numbers.tex.gz").read_bytes()).decode()

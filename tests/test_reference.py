@@ -13,6 +13,7 @@ import pytest
 from helpers import printed_counts
 from helpers.browser import opened
 from helpers.latex import compiled, empty_findings, text_of
+from helpers.own_files import names_in
 from PIL import Image
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
@@ -154,7 +155,7 @@ def test_the_latex_tables_and_macros_compile(rebuilt, tmp_path):
 
 def test_a_figure_redrawn_alone_and_the_paper_are_the_same_bytes(rebuilt, tmp_path):
     written = redraw(REFERENCE, tmp_path, "infogain/gain")
-    assert {path.stem for path in tmp_path.rglob("*.*")} == {"gain"}
+    assert {(tmp_path / name).stem for name in names_in(tmp_path)} == {"gain"}
     assert len(written) == 11
     for path in written:
         assert path.read_bytes() == (rebuilt / path.relative_to(tmp_path)).read_bytes()

@@ -46,7 +46,7 @@ def test_the_shipped_splits_are_whole_and_apart(
 ):
     monkeypatch.chdir(tmp_path)
     (config := tmp_path / "all.yaml").write_text("studies: {matrix: {most_items: {test: 9999}}}")
-    with benchmark_named(name, "laptop", config, shared / "data") as named:
+    with benchmark_named(name, "laptop", [config], shared / "data") as named:
         train, test = (
             list(read_records(Split(named, one).file, Item)) for one in ("train", "test")
         )
@@ -68,7 +68,7 @@ def test_a_data_set_may_have_limits_of_its_own(tmp_path, monkeypatch):
     (config := tmp_path / "limits.yaml").write_text(json.dumps({"studies": {"matrix": limits}}))
     sizes = {}
     for name in ("in3", "iglu"):
-        with benchmark_named(name, "demo", config, None) as named:
+        with benchmark_named(name, "demo", [config], None) as named:
             files = [Split(named, split).file for split in ("train", "test")]
             sizes[name] = [len(list(read_records(file, Item))) for file in files]
     assert sizes == {"in3": [9, 4], "iglu": [9, 7]}

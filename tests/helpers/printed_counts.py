@@ -270,7 +270,9 @@ class Truth:
         met = every.groupby(["dataset", "model", "method"])["item"].nunique().reset_index()
         apart = rf"(?:Not on the same sample of ([^:]+)): (.+?) met {N} of the others' {N} items"
         for match in re.finditer(apart, text):
-            own = met[met["dataset"].map(self.titles) == match[1]]
+            own = met[
+                met["dataset"].map(self.titles | {"held_out": "the development fold"}) == match[1]
+            ]
             names = listed(match[2])
             named = own["model"].isin(names) | own["method"].map(self.labels).isin(names)
             yield match, (match[1], match[2], *set(own.loc[named, "item"]), own["item"].max())

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 import traceback
 from contextlib import suppress
@@ -18,7 +17,6 @@ from whentoask.core.redaction import hidden
 from whentoask.core.stopping import Stopped, stop_on_signals
 from whentoask.core.terminal import as_text, say
 from whentoask.core.version import this_commit
-from whentoask.pipeline.cluster.scheduler import CONTROLLER
 
 
 class Command(TyperCommand):
@@ -68,8 +66,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     arguments = sys.argv[1:]
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    # Slurm signals all the processes of a job itself, and a controller's jobs must outlive it.
-    if arguments[:1] != ["make"] and os.environ.get("SLURM_JOB_NAME") != CONTROLLER:
+    if arguments[:1] != ["make"]:  # a job ends at once, and its guards end what it has started
         stop_on_signals()
     try:
         app(arguments[:split], prog_name="whentoask", obj=arguments[split + 1 :])

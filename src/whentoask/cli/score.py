@@ -20,7 +20,6 @@ from whentoask.report.pairing import (
     changed,
     in_words,
     items_in,
-    read_fingerprints,
     write_fingerprints,
 )
 from whentoask.report.spreadsheets import write_csv
@@ -100,7 +99,7 @@ def _baselines(
         rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
         rows = rows[rows["item"].astype(object).isin(items)]
         whole = rows.groupby(["model", "method"])["item"].transform("nunique") == len(items)
-        theirs = items_in(rows[whole], read_fingerprints(stored.folder))
+        theirs = items_in(rows[whole], stored.fingerprints)
         if len(others := changed(items_in(own, fingerprints), theirs)):
             remarks.append(f"The baselines in {source} are left out, since {in_words(others)}.")
         elif whole.any():

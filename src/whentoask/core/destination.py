@@ -17,6 +17,7 @@ from whentoask.core import seals
 from whentoask.core.errors import UserError, listing
 from whentoask.core.files import PARTIAL, atomic
 from whentoask.core.stored import NewerFormatError, Seal, read_stored
+from whentoask.core.terminal import held_back
 
 RECEIPTS = ".whentoask"
 
@@ -83,7 +84,8 @@ class Destination:
     def staging(self, whole: bool = True) -> Iterator[Path]:
         """Yield an empty folder in which to build the files, and deliver them on success."""
         self.check(whole=whole)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=_nearest(self.folder)) as temporary:
+        workshop = tempfile.TemporaryDirectory(prefix=PARTIAL, dir=_nearest(self.folder))
+        with held_back(), workshop as temporary:
             (draft := Path(temporary, "draft")).mkdir()  # which has the usual mode
             yield draft
             self.deliver(draft, seals.record(draft, [draft]), whole, move=True)

@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from types import FrameType
 
 import psutil
@@ -18,18 +19,19 @@ class Stopped(BaseException):
         self.signal = signal.Signals(number)
 
 
-def stop_on_signals() -> None:
+def stop_on_signals(seconds: float = SECONDS_TO_STOP) -> None:
+    """Given any `seconds`, the other processes are first interrupted, as by Ctrl-C."""
     for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # and not ignored, as by nohup
-            signal.signal(number, _stop)
+        if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(number, partial(_stop, seconds))
 
 
-def _stop(number: int, _: FrameType | None) -> None:
+def _stop(seconds: float, number: int, _: FrameType | None) -> None:
     for other in SIGNALS:
         signal.signal(other, signal.SIG_IGN)
     family = _living({psutil.Process()}) - {psutil.Process()}
-    _send(family, signal.SIGINT)  # which Ctrl-C would have sent to each
-    deadline = time.monotonic() + SECONDS_TO_STOP
+    _send(family, signal.SIGINT if seconds else signal.SIGKILL)
+    deadline = time.monotonic() + seconds
     while family := _living(family):
         if time.monotonic() > deadline:
             _send(family, signal.SIGKILL)

@@ -1,7 +1,10 @@
 """The commands' output. Whatever it quotes stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -12,6 +15,7 @@ _NOT_TEXT = re.compile(
     r"\u2028-\u202e\u2066-\u2069"  # which would break or reorder the line around them
     r"\ud800-\udfff]"  # which UTF-8 cannot hold
 )
+_held: list[list[Callable[[], None]]] = []
 
 
 def as_text(text: str) -> str:
@@ -20,7 +24,7 @@ def as_text(text: str) -> str:
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    _console().print(as_text(text), style=style, soft_wrap=True)
+    _print(as_text(text), style=style, soft_wrap=True)
 
 
 def show_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
@@ -29,7 +33,27 @@ def show_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
         table.add_column(as_text(heading), overflow="fold")
     for line in lines:
         table.add_row(*map(as_text, line))
-    _console().print(table)
+    _print(table)
+
+
+@contextmanager
+def held_back() -> Iterator[None]:
+    """Print only on success, so that a reader who leaves, as `head` does, stops no work."""
+    _held.append([])
+    try:
+        yield
+    finally:
+        waiting = _held.pop()
+    for printing in waiting:
+        printing()
+
+
+def _print(content: str | Table, **options: Any) -> None:
+    printing = partial(_console().print, content, **options)
+    if _held:
+        _held[-1].append(printing)
+    else:
+        printing()
 
 
 def _console() -> Console:

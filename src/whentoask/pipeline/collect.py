@@ -2,8 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -16,8 +14,7 @@ from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.started import note_end
 from whentoask.planning import audit
-from whentoask.planning.jobs import Job
-from whentoask.report.pairing import fingerprints_of, write_fingerprints
+from whentoask.report.pairing import fingerprints_in, write_fingerprints
 from whentoask.studies.study import METHODS, SHIPPED_METHODS
 
 CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "value"]
@@ -58,7 +55,7 @@ def collect(plan: Plan, name: str) -> None:
         shutil.copyfile(study.jobs[-1].folder / "outcomes.parquet", draft / "outcomes.parquet")
         if study.audit:
             shutil.copyfile(study.audit.folder / audit.FILE, draft / audit.FILE)
-        write_fingerprints(fingerprints_of(_lists_of_items(study.jobs)), draft)
+        write_fingerprints(fingerprints_in(plan.results, runs), draft)
         pd.DataFrame(points, columns=CURVE_COLUMNS).to_parquet(draft / "curves.parquet")
         index = Index(
             study=name,
@@ -80,11 +77,3 @@ def collect(plan: Plan, name: str) -> None:
         set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
     record_origin(plan, name)
     note_end(plan, name)
-
-
-def _lists_of_items(jobs: Sequence[Job]) -> Iterator[tuple[str, Path]]:
-    """Yield each tested split that is a plain list of items, with its name in the outcomes."""
-    for job in jobs:
-        source, split = job.labels.get("source"), job.labels.get("split")
-        if split in ("dev", "test") and (file := job.folder / "items.jsonl").exists():
-            yield str(source) if split == "test" else f"{source}_dev", file

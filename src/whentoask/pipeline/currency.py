@@ -22,7 +22,7 @@ def record_origin(plan: Plan, study: str) -> None:
         data=plan.data_dir and plan.data_dir.resolve(),
         without=list(plan.without),
     )
-    write_text(outdated.origin_file(plan.report, study), origin.model_dump_json(indent=1) + "\n")
+    outdated.write_origin(plan.report, study, origin)
 
 
 def mark_outdated(plan: Plan) -> None:
@@ -52,7 +52,8 @@ def mark_outdated(plan: Plan) -> None:
 def _planned_again(plan: Plan, index: Index) -> Plan:
     """Plan a stored study as it would run today, with the options that it had."""
     same_config = index.origin == origin_of(plan.overrides)
-    if index.study in plan.studies and (same_config or plan.name):
+    planned = plan.studies.get(index.study)
+    if planned and (same_config or plan.name or planned.is_collected()):
         return plan
     if origin := outdated.read_origin(plan.report, index.study):
         overrides, data, without = origin.overrides, origin.data, origin.without

@@ -12,6 +12,7 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import PROJECT
 from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
+from whentoask.report.outdated import read_origin, write_origin
 
 NAMED, TO_RUNS = "named", "../.."
 UNNAMED = "default"  # what commands call the experiment that has no name
@@ -54,4 +55,6 @@ def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
                 shutil.copytree(outcomes, draft, ignore=shutil.ignore_patterns("*.key"))
                 moved = index.model_copy(update={"root": TO_RUNS})
                 write_text(draft / "index.json", moved.model_dump_json(indent=1) + "\n")
+            if recorded := read_origin(results, outcomes.name):
+                write_origin(folder_of(results, name), outcomes.name, recorded)
             say(f"The earlier outcomes of {outcomes.name} are kept, under the name {name}.")

@@ -10,12 +10,15 @@ from whentoask.core.destination import strangers
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, NewerFormatError, Seal, read_stored
 from whentoask.core.terminal import say
+from whentoask.planning import audit
 from whentoask.planning.jobs import MANIFEST
-from whentoask.report.folder import DOCUMENTS, SUMMARIES
+from whentoask.report.folder import DOCUMENTS, ITEMS, MADE_FROM, SUMMARIES
 from whentoask.report.outdated import MARK
 
 SEALS = "seals"  # in the folder in which a run builds its report
 SET_ASIDE = "set-aside"
+COLLECTED = ["index.json", "outcomes.parquet", "curves.parquet", audit.FILE, ITEMS, MARK]
+COLLECTED += ["manifests/*.json"]
 
 
 def damage_to_run(folder: Path) -> str | None:
@@ -48,7 +51,11 @@ def strangers_in_outcomes(folder: Path) -> list[Path]:
     for stamp in folder.glob("*.key"):
         with suppress(UserError):
             return strangers(folder, read_stored(stamp, Seal).files, besides=[stamp.name, MARK])
-    return strangers(folder, {}, besides=[MARK])
+    if not (folder / "index.json").exists():
+        return strangers(folder, {})
+    # Without its seal, a folder is known only by the names that a run gives its files.
+    ours = [path for pattern in COLLECTED for path in folder.glob(pattern)]
+    return strangers(folder, {}, besides=[path.relative_to(folder).as_posix() for path in ours])
 
 
 def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
@@ -96,7 +103,7 @@ def _outputs(target: Path) -> list[str]:
         return [f"notebooks/{target.stem}.*", f"figures/{target.stem}", f"tables/{target.stem}"]
     if target.suffix == ".pdf":
         return DOCUMENTS
-    return [*SUMMARIES, ".outcomes.json", "tables/scoreboard.*"]
+    return [*SUMMARIES, MADE_FROM, "tables/scoreboard.*"]
 
 
 def _seal_of(build: Path, target: Path) -> Path:

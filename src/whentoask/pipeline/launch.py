@@ -16,11 +16,12 @@ import psutil
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROFILES, RUN, SNAKEFILE
 from whentoask.core.progress import console
+from whentoask.core.stopping import stop_on_signals
 from whentoask.core.terminal import say
 from whentoask.pipeline import failures, fork_server
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.scheduler import CONTROLLER, without_job_variables
+from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
 from whentoask.pipeline.currency import mark_outdated
 from whentoask.pipeline.dvc import prepare_for_dvc
@@ -30,7 +31,7 @@ from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.options import packed_options
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import check_access, fetch, obstacles, try_models
-from whentoask.pipeline.repair import repair
+from whentoask.pipeline.repair import prepare_to_redo_all, repair
 from whentoask.pipeline.reporting import destination_of, migrate_seals
 from whentoask.pipeline.started import note_start
 from whentoask.pipeline.targets import NAMED_TRAINERS
@@ -41,6 +42,7 @@ from whentoask.planning.rehearsal import Rehearsal
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
 FORCES_ONE_STAGE = re.compile(r"-R.*|-f|--force|--forcerun(=.*)?")
+FORCES_ALL = re.compile(r"-[pqr]*F[pqr]*|--forceall")
 # Jobs announce themselves and their errors. Not "all", which would hide Snakemake's own errors.
 QUIET = ["--quiet", "host", "progress", "reason", "rules"]
 SLURM = "slurm"
@@ -58,6 +60,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
     if "DVC_STAGE" in os.environ:
         prepare_for_dvc(plan)
     if profile == SLURM:
+        stop_on_signals(seconds=0)  # an interrupted Snakemake would cancel the jobs in the queue
         slurm.wait_for_earlier_jobs(plan)
     with locked(plan) as lock:
         if not any(map(ONLY_LOOKS.fullmatch, extra)):
@@ -72,7 +75,7 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
 def _same_command(profile: str | None) -> str:
     """Return what the user typed. A controller that is a job was told all of it but `--submit`."""
     arguments = sys.argv[1:]
-    if profile == SLURM and os.environ.get("SLURM_JOB_NAME") == CONTROLLER:
+    if profile == SLURM and os.environ.get("SLURM_JOB_NAME") == slurm.CONTROLLER:
         arguments.insert(1, "--submit")
     return shlex.join(["whentoask", *arguments])
 
@@ -187,6 +190,8 @@ def _begin(plan: Plan, arguments: Sequence[str]) -> None:
     if WITHOUT_REPORT not in arguments:
         destination_of(plan.report).check()
     mark_outdated(plan)
+    if any(map(FORCES_ALL.fullmatch, arguments)):
+        prepare_to_redo_all(plan)
 
 
 def _get_ready(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:

@@ -28,6 +28,7 @@ from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
 from whentoask.report import wording
+from whentoask.report.folder import is_made_from
 from whentoask.report.ledger import Ledger, read_ledger
 from whentoask.studies import plugins
 from whentoask.studies.registry import STUDIES
@@ -183,7 +184,8 @@ class Plan:
         if not steps >= {target.name for target in self.report_targets} or not report.is_whole():
             return False
         newest = max(index.stat().st_mtime for index in self.report.glob("outcomes/*/index.json"))
-        return (self.report / "paper.pdf").stat().st_mtime >= newest
+        is_newer = (self.report / "paper.pdf").stat().st_mtime >= newest
+        return is_newer and is_made_from(self.report, self.report)
 
     def _this_machine(self) -> Site:
         cards = cards_here() if self.config.device == "cuda" else []

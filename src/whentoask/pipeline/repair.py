@@ -3,7 +3,12 @@
 from whentoask.core.seals import broken_seal
 from whentoask.core.terminal import say
 from whentoask.pipeline.adoption import adopt
-from whentoask.pipeline.integrity import damage_to_report, set_aside, strangers_in_run
+from whentoask.pipeline.integrity import (
+    damage_to_report,
+    set_aside,
+    strangers_in_outcomes,
+    strangers_in_run,
+)
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.reporting import BUILD
 
@@ -25,9 +30,19 @@ def repair(plan: Plan) -> None:
     for name, study in plan.studies.items():
         if study.stamp.exists() and (fault := broken_seal(study.stamp, study.outcomes)):
             say(f"Collecting the outcomes of {name} again: {fault}.")
+            set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
             study.stamp.unlink()
     for target, damage in list(damage_to_report(plan.report / BUILD, plan.report_targets)):
         say(f"Making {target.name} again: {damage}.")
         target.unlink()
     if not plan.paper_is_current():  # so that the last step delivers the report again
         plan.report_targets[-1].unlink(missing_ok=True)
+
+
+def prepare_to_redo_all(plan: Plan) -> None:
+    """Save the user's files now, since Snakemake deletes the records by which they are known."""
+    for job in plan.jobs.values():
+        if job.manifest.exists():
+            set_aside(strangers_in_run(job.folder), job.folder, plan.results)
+    for study in plan.studies.values():
+        set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)

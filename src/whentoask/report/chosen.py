@@ -111,7 +111,9 @@ def _samples(rows: pd.DataFrame, sources: Mapping[Path, Results]) -> pd.Series:
         for (folder, study, *arm), own in of_dataset.groupby(["source", "study", *ARM], sort=False):
             results = sources[cast(Path, folder)]
             if not results.has_outcomes:  # a report alone, which says only how many there were
-                words[own.index] = [f"{count:,} items in {folder}" for count in own["n"]]
+                of_arm = (results.metrics[ARM] == arm).all(axis="columns")
+                size = counted(results.metrics["n"][of_arm].max(), "item")
+                words[own.index] = f"{size} in {folder}"
                 continue
             items = results.items_of(str(study), tuple(arm))
             described = next((text for known, text in samples if are_the_same(known, items)), "")

@@ -9,6 +9,7 @@ from whentoask.analysis.intervals import Bootstrap
 from whentoask.analysis.metrics import Metric
 from whentoask.report import plots
 from whentoask.report.markup import write_table
+from whentoask.report.outdated import OUTDATED
 from whentoask.report.saving import save_drawing
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.style import use_style
@@ -36,7 +37,8 @@ def write_differences(
     rows: pd.DataFrame, shown: Sequence[bool], path: Path, caption: str, stamp: str
 ) -> pd.DataFrame:
     """Write all the rows, and a table and a figure of those `shown`. Each row has a `name`."""
-    write_csv(rows.drop(columns=["label", "name"]), path.with_suffix(".csv"))
+    values = rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp)
+    write_csv(values, path.with_suffix(".csv"))
     rows = rows[list(shown)]
     table = wide_table(rows)
     write_table(table, path.parent / "tables" / path.name, caption, stamp)

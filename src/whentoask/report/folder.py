@@ -1,14 +1,19 @@
 """What commands read from a results folder, and what a report writes into one."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
+from whentoask.planning.downloads import checksum
+from whentoask.report.outdated import OUTDATED, is_outdated
 
+ITEMS = "items.parquet"  # their fingerprints, beside outcomes.parquet
+MADE_FROM = ".outcomes.json"
 SUMMARIES = ["metrics.csv", "claims.csv", "curves.csv", "numbers.tex", "headline.json"]
 DOCUMENTS = ["paper.pdf", "supplement.pdf", "report.html"]
-RESULTS_READ = ["outcomes", "runs", "metrics.csv", "outcomes.parquet", "items.parquet"]
+RESULTS_READ = ["outcomes", "runs", "metrics.csv", "outcomes.parquet", ITEMS]
 
 
 def read_from(folders: Iterable[Path]) -> list[Path]:
@@ -24,3 +29,18 @@ def report_in(folder: Path, source: Path, force: bool = False) -> Destination:
             f"Name another --to, or pass --from {folder}."
         )
     return Destination(folder, "report", force, [source / "outcomes"], SUMMARIES + DOCUMENTS)
+
+
+def digest_of(source: Path, study: str) -> str:
+    """Stands for all that a study's rows in a report depend on, the code apart."""
+    digest = checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
+    return f"{digest}, {OUTDATED}" if is_outdated(source, study) else digest
+
+
+def is_made_from(report: Path, source: Path, studies: Sequence[str] = ()) -> bool:
+    """Whether a report is of these studies as `source` now has them, or else of all its own."""
+    try:
+        digests = json.loads((report / MADE_FROM).read_bytes())
+        return all(digests.get(study) == digest_of(source, study) for study in studies or digests)
+    except FileNotFoundError:
+        return False

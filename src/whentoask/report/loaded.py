@@ -70,15 +70,15 @@ class Results:
         rows = self.outcomes_of(study)
         if arm:
             rows = rows[(rows[ARM] == list(arm)).all(axis="columns")]
-        folder = self._of(study).folder if self._stored else self.folder
-        return items_in(rows, read_fingerprints(folder))
+        known = self._of(study).fingerprints if self._stored else read_fingerprints(self.folder)
+        return items_in(rows, known)
 
     @property
     def has_outcomes(self) -> bool:
         return bool(self._stored) or (self.folder / "outcomes.parquet").exists()
 
     def is_outdated(self, study: str) -> bool:
-        return study in self._stored and self._stored[study].outdated
+        return self._of(study).outdated if self._stored else bool(self.metrics["outdated"].any())
 
     def scale_of(self, study: str) -> str:
         return self._of(study).index.scale if self._stored else self.metrics["scale"].iloc[0]

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import jupytext
 import papermill
@@ -56,13 +57,18 @@ def run_notebook(
                 f"notebooks/{name}.py failed in cell {error.exec_count}: "
                 f"{error.ename}: {error.evalue}\n{error.source}"
             ) from None
-    # So that the notebook runs again in Jupyter, where the user finds it.
-    parameters = _parameters(source, destination or draft, only)
-    executed.metadata.papermill.parameters = parameters
-    for cell in executed.cells:
-        if "injected-parameters" in cell.metadata.get("tags", ()):
-            cell.source = PythonTranslator.codify(parameters)
+    _settle(executed, _parameters(source, destination or draft, only))
     write_text(folder_of_notebooks / f"{name}.ipynb", jupytext.writes(executed, "ipynb"))
+
+
+def _settle(notebook: Any, parameters: dict[str, str]) -> None:
+    """Let an executed notebook run again where the user finds it, and drop what varies by run."""
+    notebook.metadata.papermill = {"parameters": parameters}
+    del notebook.metadata.language_info["version"]
+    for number, cell in enumerate(notebook.cells):
+        cell.id, cell.metadata = f"cell-{number}", {"tags": cell.metadata.get("tags", [])}
+        if "injected-parameters" in cell.metadata["tags"]:
+            cell.source = PythonTranslator.codify(parameters)
 
 
 def _parameters(source: Path, report: Path, only: str) -> dict[str, str]:

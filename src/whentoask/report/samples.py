@@ -34,13 +34,15 @@ def unlike_the_rest(results: StudyResults, rows: pd.DataFrame) -> Iterator[str]:
     for dataset, shown in pd.DataFrame(sizes, columns=[*ARM, "items"]).groupby(
         "dataset", sort=False
     ):
+        is_tested = results.ledger.main_among([str(dataset)])
+        title = dataset_in_words(str(dataset)) if is_tested else "the development fold"
         most = shown["items"].max()
         whole_model = shown.groupby("model")["items"].transform("max") < most
         names = shown["model"].where(whole_model, shown["method"].map(METHODS))
         for items, alike in names.groupby(shown["items"], sort=False):
             if items != most:
                 yield (
-                    f"Not on the same sample of {dataset_in_words(str(dataset))}: "
+                    f"Not on the same sample of {title}: "
                     f"{listed(alike.unique())} met {items:,} of the others' {most:,} items."
                 )
 

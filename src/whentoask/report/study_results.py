@@ -17,6 +17,7 @@ from whentoask.planning.benchmark import Look
 from whentoask.report.ledger import read_ledger
 from whentoask.report.outcome_table import ARM, OutcomeTable
 from whentoask.report.outdated import is_outdated, with_outdated
+from whentoask.report.pairing import fingerprints_in, read_fingerprints
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.wording import register
 from whentoask.studies.registry import STUDIES
@@ -67,6 +68,11 @@ class StudyResults(OutcomeTable):
     def hours(self) -> float:
         """How long all the study's jobs took, one after another."""
         return sum(self.manifest(run).seconds for run in self.index.runs) / 3600
+
+    @cached_property
+    def fingerprints(self) -> pd.DataFrame:
+        stored = read_fingerprints(self.folder)
+        return stored if len(stored) else fingerprints_in(self.root, self.index.runs)
 
     def curves(self) -> pd.DataFrame:
         return pd.read_parquet(self.folder / "curves.parquet")

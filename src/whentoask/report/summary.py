@@ -3,26 +3,23 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import chain, repeat
 from pathlib import Path
 
 import pandas as pd
 
 from whentoask.core.files import write_text
-from whentoask.planning.downloads import checksum
 from whentoask.report import across
 from whentoask.report.claims import COLUMNS, judge_claims
+from whentoask.report.folder import MADE_FROM, digest_of, is_made_from
 from whentoask.report.macros import write_macros
 from whentoask.report.markup import write_table
 from whentoask.report.outcome_table import ARM, OutcomeTable
-from whentoask.report.outdated import is_outdated
 from whentoask.report.overview import scoreboard_table
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.study_results import StudyResults, read_studies, study_names
 from whentoask.studies.registry import STUDIES
 
-MADE_FROM = ".outcomes.json"
 METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]
 METRIC_COLUMNS += ["n", "n_groups", "n_seeds", "outdated"]
 
@@ -59,7 +56,7 @@ def summarise(
     losses = curves[(curves["quantity"] == "loss") & (curves["variant"] == "")]
     columns = ["study", "model", "method", "seed", "step", "value"]
     write_csv(losses[columns].rename(columns={"value": "loss"}), destination / "curves.csv")
-    digests = {results.study: _digest(source, results.study) for results in studies}
+    digests = {results.study: digest_of(source, results.study) for results in studies}
     write_text(destination / MADE_FROM, json.dumps(digests))
     write_csv(metrics, destination / "metrics.csv")  # last, since what follows looks only for this
     return studies
@@ -77,11 +74,9 @@ def claims_of(source: Path, destination: Path, study: str) -> pd.DataFrame:
 def _summarised(file: str, source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
     """Take the report's table, or else the source's. If both are of other outcomes, make one."""
     for folder in (destination, source):
-        with suppress(FileNotFoundError):
-            digests = json.loads((folder / MADE_FROM).read_bytes())
-            if all(digests.get(study) == _digest(source, study) for study in chosen or digests):
-                rows = read_csv(folder / file)
-                return rows[rows["study"].isin(chosen or digests)]
+        if is_made_from(folder, source, chosen) and (folder / file).exists():
+            rows = read_csv(folder / file)
+            return rows[rows["study"].isin(chosen)] if chosen else rows
     with tempfile.TemporaryDirectory() as temporary:
         summarise(source, Path(temporary), chosen)
         return read_csv(Path(temporary, file))
@@ -101,12 +96,6 @@ def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     pairs = zip(metrics["study"], metrics["metric"], strict=True)
     chosen = [metric in headlines[study] for study, metric in pairs]
     return metrics[(metrics["variant"] == "") & (metrics["slice"] == "all") & pd.array(chosen)]
-
-
-def _digest(source: Path, study: str) -> str:
-    """Stands for all that a study's rows depend on, the code apart."""
-    digest = checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
-    return f"{digest}, outdated" if is_outdated(source, study) else digest
 
 
 def _stored_bytes(source: Path, study: str) -> int:

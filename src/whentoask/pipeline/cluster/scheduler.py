@@ -13,7 +13,6 @@ from whentoask.core.errors import UserError
 
 SECONDS_TO_ANSWER = 300
 # The states that a job never leaves. One that is requeued goes back to PENDING without them.
-CONTROLLER = "whentoask"  # the name of the job that submits the others
 ENDINGS = {
     "BOOT_FAIL": "its node did not start",
     "CANCELLED": "it was cancelled",

@@ -27,7 +27,6 @@ from whentoask.pipeline.cluster.requests import (
     request_for,
 )
 from whentoask.pipeline.cluster.scheduler import (
-    CONTROLLER,
     ENDINGS,
     Queued,
     ask,
@@ -41,6 +40,7 @@ from whentoask.planning.jobs import Job, key_of
 SPARE_RETRIES = 3  # for pre-emption, failed nodes and estimates that were too low
 PROBE_MINUTES = 15  # each import of torch from a shared file system can take several
 LONGEST_POLL = 30  # seconds
+CONTROLLER = "whentoask"  # the name of its job
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """From a data set's rows to items in three splits, or to a list of all that is wrong with it."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from whentoask.core.rows import Entry, look_up
 from whentoask.core.sheets import as_heading
 from whentoask.core.shuffle import shuffled
 from whentoask.core.yes_no import yes_or_no
-from whentoask.environments.items.reading.fields import FieldError, Row, texts_of
+from whentoask.environments.items.reading.fields import FieldError, Row, hashed, texts_of
 from whentoask.environments.items.reading.layout import Layout
 from whentoask.environments.items.reading.sources import read_parts
 from whentoask.environments.items.records import Item
@@ -23,6 +24,8 @@ SPLITS = {
     **dict.fromkeys(["dev", "development", "val", "valid", "validation"], "dev"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+TEXTS = ("question", "context", "history", "clarifying_question", "reply", "answer")
+IS_HASHED = re.compile("[0-9a-f]{16}")  # as a long group is already
 TEST_SHARE, DEV_SHARE = 0.25, 0.15  # of the groups, in a file that names no splits
 PROBLEMS_SHOWN, LABELS_SHOWN, MOST_SLICES = 200, 12, 50
 
@@ -62,6 +65,10 @@ def read_own_dataset(layout: Layout) -> Dataset:
     dataset = read_dataset(layout)
     for item in dataset.splits["test"]:
         item.group = dataset.copies.get(item.id, item.group)
+    headings = layout.headings()
+    if any({*headings["group"]} & {*headings[name]} for name in TEXTS):
+        for item in dataset.items:
+            item.group = item.group if IS_HASHED.fullmatch(item.group) else hashed(item.group)
     return dataset
 
 

@@ -15,7 +15,6 @@ from whentoask.environments.questions.queries import STOCK_QUESTION, Clarificati
 from whentoask.models.interface import Chat, say
 
 SEVERAL = ("answer", "clarifying_question", "reply", "answer_after_reply")
-TEXTS = ("question", "context", "history", "clarifying_question", "reply", "answer")
 LONGEST_NAME = 80  # of a group. A longer one is the data's own text, which outcomes must not hold.
 _UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
 _ASSISTANTS = ("assistant", "agent", "system", "bot", "gpt", "model")
@@ -44,7 +43,6 @@ class Row:
         self.found = {
             name: [look_up(values, path) for path in paths] for name, paths in headings.items()
         }
-        self.headings = headings
 
     def all(self, name: str) -> list[str]:
         return texts_of(self.found[name], name) if self.found[name] else []
@@ -56,13 +54,10 @@ class Row:
             raise FieldError(f"`{name}` must be text without NUL characters, and not a list")
         return "\n".join(texts)
 
-    def _groups_by_text(self) -> bool:
-        return any(self.headings["group"][0] in self.headings[name] for name in TEXTS)
-
     def wording(self) -> str:
         """A hash of the question in its place, which may stand for its group in the outcomes."""
         earlier = "".join(f"{turn['content']}\n" for turn in self.history())
-        return _hashed(f"{plain(self.one('context'))}\n{earlier}{plain(self.one('question'))}")
+        return hashed(f"{plain(self.one('context'))}\n{earlier}{plain(self.one('question'))}")
 
     def history(self) -> Chat:
         histories = filter(None, self.found["history"])
@@ -98,14 +93,12 @@ class Row:
                 other_replies=[other for other, _ in readings],
             )
         group = self.one("group")
-        if len(group) > LONGEST_NAME or (group and self._groups_by_text()):
-            group = _hashed(group)
         return Item(
             id=name,
             question=question,
             self_contained=f"{question} {reply or ''}".strip(),
             clarification=clarification,
-            group=group or wording,
+            group=hashed(group) if len(group) > LONGEST_NAME else group or wording,
             context=self.one("context"),
             answers=answers,
             history=self.history(),
@@ -166,5 +159,5 @@ def _first_of(turn: Any, *names: str) -> Any:
     return next(filter(None, (look_up(turn, name) for name in names)), None)
 
 
-def _hashed(text: str) -> str:
+def hashed(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
