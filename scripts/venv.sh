@@ -94,6 +94,16 @@ install_pins() {
     fi
 }
 
+# pip's launchers name the interpreter by its full path, and do not escape a quote in that.
+mend_launchers() {
+    local beside='"$(dirname -- "$(realpath -- "$0")")/python" "$0" "$@"' file
+    for file in "$venv"/bin/*; do
+        if [[ $venv == *\"* && ! -L $file ]] && grep -qIs "^'''exec' " "$file"; then
+            sed -i "2s|.*|'''exec' $beside|" "$file"
+        fi
+    done
+}
+
 ensure_venv() {
     local extras=$1 python pins
     if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
@@ -108,6 +118,7 @@ ensure_venv() {
     if [ "$(cat "$venv/installed-$extras" 2>/dev/null)" != "$pins" ]; then
         echo "Installing the pinned packages into $venv. This takes a few minutes, once." >&2
         install_pins "$extras"
+        mend_launchers
         echo "$pins" >"$venv/installed-$extras"
     fi
     export PATH="$venv/bin:$PATH"
