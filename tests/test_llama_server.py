@@ -27,7 +27,9 @@ def models(tiny, tmp_path_factory):
     runpy.run_path(str(PROJECT / "scripts/to_gguf.py"))["convert"](tiny(), root / "tiny.gguf")
     arguments = ["--ctx-size", 512, "--parallel", 1, "--threads", 1]
     server = {"path": "tiny.gguf", "memory_gb": 1, "arguments": arguments}
-    entry = {"path": str(tiny()), "endpoint": {"model": "tiny"}, "server": server}
+    # A random model would at times draw half a character, with which no probabilities come back.
+    endpoint = {"model": "tiny", "extra_body": {"top_k": 1}}
+    entry = {"path": str(tiny()), "endpoint": endpoint, "server": server}
     config = {"models": {"served": entry}, "studies": {"pacific": {"models": ["served"]}}}
     (root / "mine.yaml").write_text(json.dumps(config))
     with chdir(root):

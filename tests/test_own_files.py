@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -241,10 +242,11 @@ def test_prune_spares_a_users_folders_and_files(here):
     assert (noted.exists(), (trained / "best").exists()) == (False, True)
 
 
-def test_whatever_happens_in_any_order_no_content_of_the_users_is_lost(tmp_path, monkeypatch):
+@pytest.mark.parametrize("seed", range(6))
+def test_in_any_order_of_events_no_content_of_the_users_is_lost(tmp_path, monkeypatch, seed):
     """A model of the rule: deliveries, a user's edits and kills, on a few names."""
-    names, draw, real = ["a", "b", "c/d", "c/e"], random.Random(0), destination.atomic
-    folder, users, refusals = tmp_path / "folder", {}, 0
+    names, draw, real = ["a", "b", "c/d", "c/e"], random.Random(seed), destination.atomic
+    folder, users, endings = tmp_path / "folder", {}, Counter()
     for turn in range(300):
         if draw.random() < 0.3:
             name = draw.choice(names)
@@ -268,15 +270,16 @@ def test_whatever_happens_in_any_order_no_content_of_the_users_is_lost(tmp_path,
                     (draft / name).parent.mkdir(exist_ok=True)
                     (draft / name).write_text(f"turn {turn}")
         except KeyboardInterrupt:
-            pass
+            endings["killed"] += 1
         except UserError as error:
-            refusals += 1
+            endings["refused"] += 1
             named = {name for name in names if f"{folder / name} " in str(error)}
             assert named and named <= users.keys()  # never for a file of ours
         else:
+            endings["delivered"] += 1
             assert set(names_in(folder)) == {*new, *users}
         assert users.items() <= contents(folder).items()
-    assert 20 < refusals < 190
+    assert len(endings) == 3
 
 
 def test_a_receipt_vouches_for_nothing_outside_its_folder(tmp_path):

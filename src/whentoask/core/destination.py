@@ -42,7 +42,7 @@ class Destination:
         return self.receipt.with_suffix(".next")
 
     def written(self) -> seals.Files:
-        return _read(self.receipt)
+        return read_receipt(self.receipt)
 
     def is_whole(self) -> bool:
         """Whether the last delivery is there, just as it was made."""
@@ -56,7 +56,7 @@ class Destination:
 
         A `whole` delivery also deletes what is left of the last one.
         """
-        new, known = new or {}, [self.written(), _read(self._next_receipt)]
+        new, known = new or {}, [self.written(), read_receipt(self._next_receipt)]
         names = set(new)
         if whole:
             claimed = (path for pattern in self.claims for path in self.folder.glob(pattern))
@@ -95,6 +95,11 @@ class Destination:
     ) -> None:
         """Put these files of `source` in place."""
         stale = self.check(new, whole)
+        if killed := read_receipt(self._next_receipt):  # some of whose files may have arrived
+            arrived = (
+                name for name in killed if not seals.damage(self.folder, {name: killed[name]})
+            )
+            seals.store(self.receipt, self.written() | {name: killed[name] for name in arrived})
         seals.store(self._next_receipt, new if whole else self.written() | new)
         for name in new:
             with atomic(self.folder / name) as draft:
@@ -137,7 +142,7 @@ def strangers(folder: Path, written: seals.Files, besides: Iterable[str] = ()) -
     ]
 
 
-def _read(receipt: Path) -> seals.Files:
+def read_receipt(receipt: Path) -> seals.Files:
     """A receipt that is damaged, or that points out of its folder, vouches for nothing."""
     try:
         files = read_stored(receipt, Seal).files

@@ -12,6 +12,7 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import PROJECT
 from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
+from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
 from whentoask.report.outdated import read_origin, write_origin
 
 NAMED, TO_RUNS = "named", "../.."
@@ -51,7 +52,9 @@ def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
         index = read_stored(outcomes / "index.json", Index)
         if index.origin != origin and not index.rehearsal:
             name = KEPT + (index.origin or UNNAMED)
-            with atomic(folder_of(results, name) / "outcomes" / outcomes.name) as draft:
+            kept = folder_of(results, name) / "outcomes" / outcomes.name
+            set_aside(strangers_in_outcomes(kept), kept, results)
+            with atomic(kept) as draft:
                 shutil.copytree(outcomes, draft, ignore=shutil.ignore_patterns("*.key"))
                 moved = index.model_copy(update={"root": TO_RUNS})
                 write_text(draft / "index.json", moved.model_dump_json(indent=1) + "\n")

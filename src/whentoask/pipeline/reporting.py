@@ -6,8 +6,7 @@ import shutil
 from pathlib import Path
 
 from whentoask.core import seals
-from whentoask.core.destination import Destination
-from whentoask.core.stored import Seal, read_stored
+from whentoask.core.destination import Destination, read_receipt
 from whentoask.pipeline.integrity import seal_report, sealed_by
 from whentoask.report.folder import report_in
 from whentoask.report.sections import ACROSS
@@ -46,6 +45,6 @@ def migrate_seals(results: Path) -> None:
     earlier, receipt = results / "logs" / "seals", destination_of(results).receipt
     if earlier.is_dir():
         if not receipt.exists():
-            records = [read_stored(seal, Seal).files for seal in earlier.glob("*.json")]
+            records = map(read_receipt, earlier.glob("*.json"))
             seals.store(receipt, {name: one for files in records for name, one in files.items()})
         shutil.rmtree(earlier)
