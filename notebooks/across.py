@@ -48,10 +48,7 @@ main = pd.concat(map(in_main_setting, paper.studies))
 
 def show(name, draw, rows, caption, finding, *more):
     """A panel for each setting, in as many figures as it takes to keep them legible."""
-    titled = [
-        ("\n".join(key), own_rows)
-        for key, own_rows in rows.groupby(["place", "model", *more], sort=False)
-    ]
+    titled = list(plots.panels_by(paper.by_sample(rows), "place", "model", *more).items())
     for part, start in enumerate(range(0, len(titled), MOST_PANELS)):
         shown = dict(titled[start : start + MOST_PANELS])
         suffix = f"_part_{part + 1}" * bool(part)

@@ -131,7 +131,7 @@ for part, ours in in_threes(main.query("metric in ['f1_u', 'f1_a']")):
     paper.by_method(f"table_1{part}", rows, per_set(rows, ["f1_u", "f1_a"]), caption)
 
 # %%
-rows = tables.in_order(main.query("metric == 'f1_a'"))
+rows = paper.by_sample(tables.in_order(main.query("metric == 'f1_a'")))
 by_title = plots.per_model(rows.assign(label=rows["dataset"].map(NAMES)), "label")
 paper.figure("detection", plots.dot_panels(by_title, "F1a"), rows, "F1a of every method.")
 

@@ -83,7 +83,7 @@ paper.by_metric(
 
 # %%
 rows = main.query("slice == 'all' and metric in ['reward', 'optimal_count_rate', 'mean_depth']")
-rows = rows.assign(label=[METRICS[metric].label for metric in rows["metric"]])
+rows = paper.by_sample(rows.assign(label=[METRICS[metric].label for metric in rows["metric"]]))
 figure = plots.dot_panels(plots.per_model(rows, "label"), "For each episode")
 caption = "Reward, the share of episodes with the optimal count, and questions per episode."
 paper.figure("overview", figure, rows, caption)

@@ -80,6 +80,7 @@ paper.by_metric(
 # %%
 rows = held_out.query("slice == 'all' and metric == 'information_gain'")
 if len(rows := tables.in_order(rows[~rows["method"].isin(["never_ask", "shortcut", "oracle"])])):
+    rows = paper.by_sample(rows)
     caption = (
         "How much a question and its answer raise the log-probability of each token of the "
         "customer's goal, on held-out dialogues. Silence gains 0. A probe is a scripted exchange "

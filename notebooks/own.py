@@ -30,7 +30,7 @@ statistics = results.statistics()
 
 def labelled(rows, names):
     chosen = rows[(rows["slice"] == "all") & rows["metric"].isin(names)]
-    return chosen.assign(label=[METRICS[name].label for name in chosen["metric"]])
+    return paper.by_sample(chosen.assign(label=[METRICS[name].label for name in chosen["metric"]]))
 
 
 # %% [markdown]

@@ -17,7 +17,9 @@ from whentoask.core.layout import EXAMPLES, REFERENCE
 from whentoask.pipeline.currency import mark_outdated
 from whentoask.pipeline.experiments import keep_if_another
 from whentoask.pipeline.plan import Plan
+from whentoask.report.claims import judge_claims
 from whentoask.report.ledger import Measure
+from whentoask.report.outcome_table import on_items
 from whentoask.report.outdated import is_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults
@@ -269,3 +271,26 @@ def test_a_claim_compares_on_the_items_that_both_sides_had():
     assert shared["asked"].mean() != theirs["asked"].mean()
     gap = results.difference((model, few), (model, many))
     assert gap.value == pytest.approx(ours["asked"].mean() - shared["asked"].mean())
+
+
+def test_a_cut_leaves_out_a_seed_that_met_only_a_stray_part_of_the_items():
+    def seeds_kept(by_seed, items):
+        rows = [(seed, item) for seed, met in enumerate(by_seed) for item in met]
+        cut = on_items(pd.DataFrame(rows, columns=["seed", "item"]), set(items))
+        return cut.groupby("seed")["item"].sum().to_dict()
+
+    assert seeds_kept(["abc", "abc"], "ab") == {0: "ab", 1: "ab"}
+    folds = ["abc", "def", "gha"]
+    assert seeds_kept(folds, "abc") == {0: "abc"}
+    assert seeds_kept(folds, "ab") == {0: "ab"}
+    assert seeds_kept(folds, "abcdef") == {0: "abc", 1: "def"}
+    assert seeds_kept(folds, "be") == {0: "b", 1: "e"}  # since no whole seeds have met them all
+
+
+def test_a_claim_counts_only_the_seeds_that_met_the_shared_items():
+    results = StudyResults(REFERENCE, "bace")
+    claim = results.ledger.claims["bace_earns_what_sft_does"]
+    against_prompt = claim.model_copy(update={"against": {"method": "procot"}})
+    results.ledger.claims["mine"] = against_prompt
+    (row,) = (row for row in judge_claims(results) if row["claim"] == "mine")
+    assert (row["n_items"], row["n_seeds"], row["verdict"]) == (159, 1, "not_run")

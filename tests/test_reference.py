@@ -1,5 +1,6 @@
 """The committed outcomes give the committed tables, and a report that is whole and repeatable."""
 
+import json
 import re
 import shutil
 from statistics import fmean
@@ -24,6 +25,7 @@ from whentoask.report.build import build_report, redraw
 from whentoask.report.documents import write_documents
 from whentoask.report.matrix import as_drawn
 from whentoask.report.notebooks import ThisInterpreter, run_notebook
+from whentoask.report.outcome_table import ARM
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, read_studies
 from whentoask.report.summary import metrics_of
@@ -86,6 +88,49 @@ def test_models_meet_a_bag_of_words_by_auroc_and_only_after_the_same_training(re
         ours, theirs, gap = rows["value"]
         assert theirs == pytest.approx(roc_auc_score(bag["should_ask"], bag["ask_score"]), abs=1e-5)
         assert gap == pytest.approx(ours - theirs, abs=1e-5)
+
+
+def test_no_table_or_panel_has_results_on_different_items(rebuilt):
+    def items_of(results, dataset, model, method, variant, *_):
+        return frozenset(results.rows(dataset, model, method, variant)["item"])
+
+    panels = 0
+    for results in read_studies(REFERENCE):
+        section = json.loads((rebuilt / "notebooks" / f"{results.study}.json").read_text())
+        for exhibit in section["exhibits"]:
+            arms = {tuple(json.loads(arm)) for line in exhibit["arms"] for arm in line if arm}
+            samples = {(arm[0], items) for arm in arms if (items := items_of(results, *arm))}
+            assert len(samples) == len(dict(samples)), exhibit["file"]
+            if exhibit["kind"] != "figure":
+                continue
+            drawn = pd.read_csv(rebuilt / exhibit["file"].replace(".svg", ".csv"))
+            drawn = drawn.reindex(columns=[*ARM, "sample"]).astype(object).fillna("")
+            for (_, sample), rows in drawn.groupby(["dataset", "sample"]):
+                met = {items_of(results, *arm) for arm in set(rows.itertuples(False))} - {
+                    frozenset()
+                }
+                if sample:  # then the others are cut to the smallest
+                    panels += 1
+                    assert sample == f"{len(frozenset.intersection(*met)):,} items"
+                else:
+                    assert len(met) <= 1, exhibit["file"]
+    assert panels >= 10
+
+
+def test_beside_a_smaller_sample_the_others_are_cut_to_its_items_and_folds(rebuilt):
+    outcomes = pd.read_parquet(REFERENCE / "outcomes/bace/outcomes.parquet")
+    first_fold = outcomes.query("dataset == 'simmc' and variant == '' and seed == 0")
+    rewards = first_fold.groupby("method")["reward"].mean()
+    whole, cut = (
+        pd.read_csv(rebuilt / f"tables/bace/methods{end}.csv", index_col="Method")["Reward"]
+        for end in ("", "_on_a_smaller_sample")
+    )
+    assert "ProCoT" not in whole and whole["Never ask"] != cut["Never ask"]
+    drawn = pd.read_csv(rebuilt / "figures/bace/overview.csv")
+    drawn = drawn.query("sample == '159 items' and metric == 'reward'").set_index("method")
+    assert drawn["value"][rewards.index].to_dict() == pytest.approx(rewards.to_dict(), abs=1e-5)
+    for method, reward in rewards.items():
+        assert cut[METHODS[method]].startswith(f"{reward:.2f} [")
 
 
 def test_a_heat_map_does_not_colour_a_trained_method_with_one_seed(rebuilt):

@@ -268,7 +268,7 @@ class Truth:
         yield from matches(text, rules)
         every = pd.concat(map(self.stored, self.ledgers))
         met = every.groupby(["dataset", "model", "method"])["item"].nunique().reset_index()
-        apart = rf"(?:Not on the same sample of ([^:]+)): (.+?) met {N} of the others' {N} items"
+        apart = rf"On ([^,.]+), ([^.]+?) met {N} items, and the others {N}"
         for match in re.finditer(apart, text):
             own = met[
                 met["dataset"].map(self.titles | {"held_out": "the development fold"}) == match[1]

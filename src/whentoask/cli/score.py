@@ -14,7 +14,7 @@ from whentoask.planning.benchmark import Look
 from whentoask.report import chosen, tables
 from whentoask.report.differences import differences, wide_table, write_differences
 from whentoask.report.ledger import read_ledger
-from whentoask.report.outcome_table import OutcomeTable
+from whentoask.report.outcome_table import OutcomeTable, on_items
 from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.pairing import (
     changed,
@@ -97,7 +97,8 @@ def _baselines(
     for source in (folder for folder in sources if (folder / "outcomes" / study).is_dir()):
         rows = (stored := StudyResults(source, study)).outcomes
         rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
-        rows = rows[rows["item"].astype(object).isin(items)]
+        arms = rows.groupby(["model", "method"], sort=False)
+        rows = pd.concat([rows[:0], *(on_items(arm, items) for _, arm in arms)])
         whole = rows.groupby(["model", "method"])["item"].transform("nunique") == len(items)
         theirs = items_in(rows[whole], stored.fingerprints)
         if len(others := changed(items_in(own, fingerprints), theirs)):

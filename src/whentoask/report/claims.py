@@ -10,6 +10,7 @@ from whentoask.analysis.power import Noise
 from whentoask.report.comparisons import estimate_of, in_words, verdict
 from whentoask.report.ledger import Claim
 from whentoask.report.nulls import objections, try_nulls
+from whentoask.report.outcome_table import on_shared_items
 from whentoask.report.study_results import StudyResults
 from whentoask.report.sufficiency import (
     FEWEST_GROUPS,
@@ -100,7 +101,10 @@ def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
 
 
 def _seeds(results: StudyResults, model: str, claim: Claim) -> dict[tuple, int]:
-    return results.seeds(results.arm_of(model, measure) for measure in claim.measures)
+    """How many seeds of each arm enter the claim's estimate."""
+    arms = [results.arm_of(model, measure) for measure in claim.measures]
+    sides = on_shared_items(*(results.rows(*arm) for arm in arms))
+    return {arm: rows["seed"].nunique() for arm, rows in zip(arms, sides, strict=True)}
 
 
 def _why_not_run(results: StudyResults, seeds: dict[tuple, int], found: Estimate | None) -> str:

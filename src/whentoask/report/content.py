@@ -16,7 +16,7 @@ from whentoask.report.claims import verdict_in_words
 from whentoask.report.facts import facts_of
 from whentoask.report.ledger import Departure
 from whentoask.report.outdated import advice
-from whentoask.report.sections import ACROSS, Exhibit, Section, section_file
+from whentoask.report.sections import ACROSS, SMALLER, Exhibit, Section, section_file
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.sufficiency import FEWEST_GROUPS, FEWEST_SEEDS
@@ -106,7 +106,7 @@ def _study(
 def _inventory(results: StudyResults, exhibits: Mapping[str, dict]) -> Iterator[dict[str, Any]]:
     """The paper's own exhibits in its order, each with ours, or with the run that would fill it."""
     for theirs, entry in results.ledger.inventory.items():
-        pattern = f"{entry.ours}(_part_.|_on_the_subset)?"
+        pattern = f"{entry.ours}(_part_.|_on_the_subset)?({SMALLER}(_.+)?)?"
         ours = [
             one | {"label": f"Their {theirs[0].lower()}{theirs[1:]}"}
             for name, one in exhibits.items()

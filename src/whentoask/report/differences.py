@@ -9,6 +9,7 @@ from whentoask.analysis.intervals import Bootstrap
 from whentoask.analysis.metrics import Metric
 from whentoask.report import plots
 from whentoask.report.markup import write_table
+from whentoask.report.outcome_table import on_shared_items
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.saving import save_drawing
 from whentoask.report.spreadsheets import write_csv
@@ -21,9 +22,8 @@ def differences(
     first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping[str, Metric]
 ) -> Iterator[dict[str, object]]:
     """Yield each metric of the `first` outcomes less that of the `second`, where both have it."""
-    shared = set(first["item"]) & set(second["item"])
-    sides = [rows[rows["item"].astype(object).isin(shared)] for rows in (first, second)]
-    bootstrap = Bootstrap(sides[0]["group"]) if shared else None
+    sides = on_shared_items(first, second)
+    bootstrap = Bootstrap(sides[0]["group"]) if len(sides[0]) else None
     for name, metric in metrics.items():
         if bootstrap and all(metric.applies(rows).any() for rows in sides):
             ours, theirs = (bootstrap.estimate(rows, metric) for rows in sides)

@@ -1,12 +1,16 @@
 """The exhibits by which a reader can judge any study's results. Each notebook ends with them."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from whentoask.report import across, plots, tables
 from whentoask.report.audit import CAPTION, audit_table
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.outcome_table import OutcomeTable
+from whentoask.report.side_by_side import cut_to, samples_in
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import METHODS, dataset_in_words
+from whentoask.report.wording import METHODS, counted, dataset_in_words
 from whentoask.studies.registry import STUDIES
 
 WITHOUT_THRESHOLD = {
@@ -63,35 +67,45 @@ def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame)
     areas = rows[rows["metric"] == across.AREA].sort_values("value", ascending=False, kind="stable")
     if len(areas):
         drawn = areas.groupby("model", sort=False).head(MOST_CURVES)
-        points = pd.concat(
-            _curves(paper.results, dataset, str(model), list(own["method"]))
-            for model, own in drawn.groupby("model", sort=False)
-        )
+        points = pd.concat(_curves_by_sample(paper.results, dataset, drawn))
         paper.figure(
             f"{prefix}accuracy_against_asking",
             plots.tradeoff_panels(plots.per_model(points)),
             points,
             f"Final accuracy on {benchmark} as each method asks about more of its highest scores. "
             "Only the decision is the method's: the words are those of the trivial policies. The "
-            "oracle first asks where that helps. A curve on fewer items may start elsewhere.",
+            "oracle first asks where that helps.",
         )
 
 
-def _curves(results: StudyResults, dataset: str, model: str, methods: list[str]) -> pd.DataFrame:
-    """Each method's curve as a mean over its seeds, and the two bounds on the largest sample."""
-    scored = {
-        method: list(across.scored_branches(results, results.rows(dataset, model, method)))
-        for method in METHODS
-        if method in methods
-    }
-    widest = [both for both, _ in max(scored.values(), key=lambda seeds: len(seeds[0][1]))]
-    scored["random_ask"] = [(both, 0 * both.benefit) for both in widest]
-    scored["oracle"] = [(both, both.benefit) for both in widest]
-    curves = pd.DataFrame(
-        {
-            method: sum(both.accuracy_by_rate(scores) for both, scores in seeds) / len(seeds)
-            for method, seeds in scored.items()
+def _curves_by_sample(
+    results: StudyResults, dataset: str, rows: pd.DataFrame
+) -> Iterator[pd.DataFrame]:
+    samples = list(samples_in([results], rows))
+    if not samples:
+        yield from _curves(results, dataset, rows)
+    for one in samples:
+        alike = pd.concat(other.rows for other in samples if other.items >= one.items)
+        for points in _curves(cut_to(results, dataset, one.items), dataset, alike):
+            yield points.assign(sample=counted(len(one.items), "item"))
+
+
+def _curves(results: OutcomeTable, dataset: str, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """For each model, its methods' curves as means over their seeds, and the two bounds."""
+    for model, methods in rows.groupby("model", sort=False)["method"]:
+        scored = {
+            method: list(across.scored_branches(results, results.rows(dataset, str(model), method)))
+            for method in METHODS
+            if method in set(methods)
         }
-    )
-    points = curves.rename_axis("rate").reset_index().melt("rate", var_name="method")
-    return points.assign(dataset=dataset, model=model)
+        branches = [both for both, _ in next(iter(scored.values()))]
+        scored["random_ask"] = [(both, 0 * both.benefit) for both in branches]
+        scored["oracle"] = [(both, both.benefit) for both in branches]
+        curves = pd.DataFrame(
+            {
+                method: sum(both.accuracy_by_rate(scores) for both, scores in seeds) / len(seeds)
+                for method, seeds in scored.items()
+            }
+        )
+        points = curves.rename_axis("rate").reset_index().melt("rate", var_name="method")
+        yield points.assign(dataset=dataset, model=model)

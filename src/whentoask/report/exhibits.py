@@ -14,14 +14,18 @@ from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import Measure
 from whentoask.report.markup import stamped, write_table
 from whentoask.report.outdated import is_outdated
-from whentoask.report.samples import unlike_the_rest
 from whentoask.report.saving import save_drawing
-from whentoask.report.sections import ACROSS, Exhibit, Kind, Section, section_file
+from whentoask.report.sections import ACROSS, SMALLER, Exhibit, Kind, Section, section_file
+from whentoask.report.side_by_side import parts_of, samples_in
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.study_results import StudyResults, read_studies, stamp_of, study_names
 from whentoask.report.style import Drawing, use_style
 from whentoask.report.summary import claims_of, metrics_of
 from whentoask.report.wording import SOURCES, TRIVIAL, listed, with_interval
+
+ELSEWHERE = "The smaller sample has a table of its own."
+ALL_CUT = "This table has every method on just the smaller sample, with the seeds that met it."
+BY_PANEL = "Some methods met fewer items, so each panel has all its methods on the same sample."
 
 
 class Exhibits:
@@ -45,6 +49,11 @@ class Exhibits:
         if study not in study_names(source) or is_outdated(source, study):
             return self.metrics[:0]
         return metrics_of(source, self.destination, [study])
+
+    def by_sample(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows for a figure, such that `plots.per_model` gives each sample its own panels."""
+        parts = parts_of(self.studies, rows.reset_index(drop=True))
+        return pd.concat([part for part, _ in parts], ignore_index=True)
 
     def figure(
         self, name: str, drawing: Drawing, data: pd.DataFrame, caption: str, finding: str = ""
@@ -74,11 +83,23 @@ class Exhibits:
         caption: str,
         heading: str = "Method",
     ) -> None:
-        """A table of the rows that these columns pick, unless this run measured none of them."""
+        """A table of the rows that these columns pick, unless this run measured none of them.
+
+        Results on a smaller sample get a further table, with the others cut to that sample.
+        """
         shown = rows[pd.DataFrame(columns, rows.index).any(axis="columns")]
-        if len(shown.dropna(subset=["value", "n"])):
-            table = tables.by_method(shown, columns).rename(columns={"Method": heading})
-            self.table(name, table, shown, caption)
+        measured = shown[shown["value"].notna()]
+        if measured["n"].isna().all():
+            return
+        parts = parts_of(self.studies, measured)
+        apart = " ".join(sentence for _, sentences in parts for sentence in sentences)
+        for rank, (part, sentences) in enumerate(parts):
+            remark = f" {apart} {ELSEWHERE}" * bool(apart)
+            if rank:
+                remark = f" {' '.join(sentences)} {ALL_CUT}"
+            suffix = SMALLER * bool(rank) + f"_{rank}" * (rank > 1)
+            table = tables.by_method(part, columns).rename(columns={"Method": heading})
+            self.table(name + suffix, table, part, caption + remark)
 
     def by_metric(
         self, name: str, rows: pd.DataFrame, metrics: Sequence[str], caption: str
@@ -149,9 +170,11 @@ class Exhibits:
         table: pd.DataFrame | None = None,
     ) -> Exhibit:
         departures = [] if self.name == ACROSS else _departures(self.results, data)
-        for results in self.studies:
-            own = data[data["study"] == results.study] if "study" in data else data
-            caption = " ".join([caption, *unlike_the_rest(results, own)])
+        if "sample" not in data:  # as in a heat map, whose cells are each of one method
+            samples = samples_in(self.studies, data.reset_index(drop=True))
+            caption = " ".join([caption, *(one.met_only for one in samples if one.rank)])
+        elif kind == "figure":
+            caption = f"{caption} {BY_PANEL}"
         exhibit = Exhibit(
             name=Path(file).stem, kind=kind, file=file, caption=caption, departures=departures
         )

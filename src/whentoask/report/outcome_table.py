@@ -1,6 +1,6 @@
 """Outcomes on one kind of benchmark, wherever they came from, and the estimates that they give."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,26 @@ ARM = ["dataset", "model", "method", "variant"]
 # Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
 NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
 NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
+
+
+def on_items(rows: pd.DataFrame, items: Set[str]) -> pd.DataFrame:
+    """Cut one arm's rows to these items.
+
+    Where seeds take turns over folds, one may have met a stray part of the items. It would weigh as
+    much as any other, so it is left out if the others have met them all.
+    """
+    is_kept = rows["item"].astype(object).isin(items)
+    by_seed = is_kept.groupby(rows["seed"].to_numpy())
+    is_whole = is_kept & (by_seed.transform("all") | (by_seed.transform("sum") >= len(items)))
+    return rows[is_whole if rows.loc[is_whole, "item"].nunique() == len(items) else is_kept]
+
+
+def on_shared_items(*sides: pd.DataFrame) -> list[pd.DataFrame]:
+    """Cut each arm's rows to the items that all of them met. Any that needs no cut is as it was."""
+    met = [set(rows["item"].tolist()) for rows in sides]
+    shared = set.intersection(*met)
+    pairs = zip(sides, met, strict=True)
+    return [rows if items == shared else on_items(rows, shared) for rows, items in pairs]
 
 
 class OutcomeTable:
@@ -76,15 +96,12 @@ class OutcomeTable:
         self, first: tuple[str, Measure], second: tuple[str, Measure]
     ) -> Estimate | None:
         """One model's measure less another's, on the items that both were given."""
-        sides = [self.rows_of(*side) for side in (first, second)]
-        ours, theirs = (set(rows["item"].tolist()) for rows in sides)
-        if not (shared := ours & theirs):
+        whole = [self.rows_of(*side) for side in (first, second)]
+        if (cut := on_shared_items(*whole))[0].empty:
             return None
         left, right = (
-            self.estimate(*side)
-            if ours == theirs
-            else self.estimate_on(rows[rows["item"].astype(object).isin(shared)], side[1])
-            for side, rows in zip((first, second), sides, strict=True)
+            self.estimate(*side) if rows is before else self.estimate_on(rows, side[1])
+            for side, before, rows in zip((first, second), whole, cut, strict=True)
         )
         return left and right and left.minus(right)
 

@@ -35,7 +35,13 @@ SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "F
 def per_model(rows: pd.DataFrame, *more: str) -> dict[str, pd.DataFrame]:
     """A panel for each model, and each value of any more columns. A sole model is not repeated."""
     columns = list(more) if more and rows["model"].nunique() == 1 else ["model", *more]
-    return {"\n".join(key): own_rows for key, own_rows in rows.groupby(columns, sort=False)}
+    return panels_by(rows, *columns)
+
+
+def panels_by(rows: pd.DataFrame, *columns: str) -> dict[str, pd.DataFrame]:
+    """A panel for each value of these columns, and for each `sample` if the rows have several."""
+    grouped = rows.groupby([*columns, *rows.columns.intersection(["sample"])], sort=False)
+    return {"\n".join(filter(None, key)): own_rows for key, own_rows in grouped}
 
 
 @drawing

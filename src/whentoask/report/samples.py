@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
-from whentoask.report.outcome_table import ARM
 from whentoask.report.study_results import StudyResults
 from whentoask.report.sufficiency import of_trained
 from whentoask.report.wording import METHODS, TRIVIAL, counted, dataset_in_words, listed
@@ -25,26 +22,6 @@ def items_in_words(results: StudyResults) -> Iterator[str]:
         for items, alike in fewer.groupby("item", sort=False):
             names = listed(dict.fromkeys(alike["method"].map(METHODS)))
             yield f"{names} met only {counted(int(str(items)), 'item')}."
-
-
-def unlike_the_rest(results: StudyResults, rows: pd.DataFrame) -> Iterator[str]:
-    """Yield a sentence for the results in an exhibit that are on fewer items than its others."""
-    arms = rows.reindex(columns=ARM).drop_duplicates().itertuples(index=False, name=None)
-    sizes = [(*arm, results.rows(*arm)["item"].nunique()) for arm in arms if arm in results.arms]
-    for dataset, shown in pd.DataFrame(sizes, columns=[*ARM, "items"]).groupby(
-        "dataset", sort=False
-    ):
-        is_tested = results.ledger.main_among([str(dataset)])
-        title = dataset_in_words(str(dataset)) if is_tested else "the development fold"
-        most = shown["items"].max()
-        whole_model = shown.groupby("model")["items"].transform("max") < most
-        names = shown["model"].where(whole_model, shown["method"].map(METHODS))
-        for items, alike in names.groupby(shown["items"], sort=False):
-            if items != most:
-                yield (
-                    f"Not on the same sample of {title}: "
-                    f"{listed(alike.unique())} met {items:,} of the others' {most:,} items."
-                )
 
 
 def seeds_in_words(results: StudyResults) -> str:

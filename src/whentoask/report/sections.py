@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 ACROSS = "across"  # the notebook and the section that are of no one study
+SMALLER = "_on_a_smaller_sample"  # ends the name of a table whose results are on fewer items
 Kind = Literal["figure", "table", "quotation"]
 
 

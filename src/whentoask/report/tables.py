@@ -61,9 +61,11 @@ def by_method(rows: pd.DataFrame, columns: Mapping[str, pd.Series]) -> pd.DataFr
 
 
 def arms_of(rows: pd.DataFrame) -> list[str]:
-    """For each row, one text that names its arm and slice."""
+    """For each row, one text that names its arm and slice, unless it is of only some of those."""
     labels = rows.reindex(columns=["dataset", "model", "method", "variant", "slice"]).fillna("")
-    return [json.dumps(line) for line in labels.to_numpy().tolist()]
+    is_cut = rows.reindex(columns=["is_cut"])["is_cut"].notna()
+    lines = zip(labels.to_numpy().tolist(), is_cut, strict=True)
+    return ["" if cut else json.dumps(line) for line, cut in lines]
 
 
 def columns_by(rows: pd.DataFrame, field: str, headings: Mapping[str, str]) -> dict[str, pd.Series]:
