@@ -97,14 +97,13 @@ def _baselines(
     for source in (folder for folder in sources if (folder / "outcomes" / study).is_dir()):
         rows = (stored := StudyResults(source, study)).outcomes
         rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
-        arms = rows.groupby(["model", "method"], sort=False)
-        rows = pd.concat([rows[:0], *(on_items(arm, items) for _, arm in arms)])
-        whole = rows.groupby(["model", "method"])["item"].transform("nunique") == len(items)
-        theirs = items_in(rows[whole], stored.fingerprints)
+        arms = (on_items(arm, items) for _, arm in rows.groupby(["model", "method"], sort=False))
+        whole = pd.concat([rows[:0], *(arm for arm in arms if arm["item"].nunique() == len(items))])
+        theirs = items_in(whole, stored.fingerprints)
         if len(others := changed(items_in(own, fingerprints), theirs)):
             remarks.append(f"The baselines in {source} are left out, since {in_words(others)}.")
-        elif whole.any():
-            return source, rows[whole], remarks
+        elif len(whole):
+            return source, whole, remarks
     return None, own[:0], remarks
 
 

@@ -1,6 +1,5 @@
 """Verdicts, computed from the claims in config and the intervals of the outcomes."""
 
-import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -121,11 +120,7 @@ def _without_faulty_items(results: StudyResults) -> StudyResults | None:
     if not (patterns := [fault.items.pattern for fault in departures if fault.items]):
         return None
     faulty = results.outcomes["item"].astype(object).str.match("|".join(patterns))
-    if not faulty.any():
-        return results
-    sound = copy.copy(results)
-    sound.outcomes = results.outcomes[~faulty]
-    return sound
+    return results.with_only(results.outcomes[~faulty]) if faulty.any() else results
 
 
 def _to_decide(results: StudyResults, model: str, claim: Claim, found: dict[str, Any]) -> str:

@@ -7,10 +7,9 @@ import pandas as pd
 from whentoask.report import across, plots, tables
 from whentoask.report.audit import CAPTION, audit_table
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.outcome_table import OutcomeTable
 from whentoask.report.side_by_side import cut_to, samples_in
 from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import METHODS, counted, dataset_in_words
+from whentoask.report.wording import METHODS, dataset_in_words
 from whentoask.studies.registry import STUDIES
 
 WITHOUT_THRESHOLD = {
@@ -85,12 +84,12 @@ def _curves_by_sample(
     if not samples:
         yield from _curves(results, dataset, rows)
     for one in samples:
-        alike = pd.concat(other.rows for other in samples if other.items >= one.items)
+        alike = pd.concat([one.wider, one.rows])
         for points in _curves(cut_to(results, dataset, one.items), dataset, alike):
-            yield points.assign(sample=counted(len(one.items), "item"))
+            yield points.assign(sample=one.title)
 
 
-def _curves(results: OutcomeTable, dataset: str, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _curves(results: StudyResults, dataset: str, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """For each model, its methods' curves as means over their seeds, and the two bounds."""
     for model, methods in rows.groupby("model", sort=False)["method"]:
         scored = {

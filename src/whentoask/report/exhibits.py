@@ -92,14 +92,12 @@ class Exhibits:
         if measured["n"].isna().all():
             return
         parts = parts_of(self.studies, measured)
-        apart = " ".join(sentence for _, sentences in parts for sentence in sentences)
+        apart = [sentence for _, sentences in parts for sentence in sentences]
         for rank, (part, sentences) in enumerate(parts):
-            remark = f" {apart} {ELSEWHERE}" * bool(apart)
-            if rank:
-                remark = f" {' '.join(sentences)} {ALL_CUT}"
+            remarks = [*sentences, ALL_CUT] if rank else [*apart, ELSEWHERE] if apart else []
             suffix = SMALLER * bool(rank) + f"_{rank}" * (rank > 1)
             table = tables.by_method(part, columns).rename(columns={"Method": heading})
-            self.table(name + suffix, table, part, caption + remark)
+            self.table(name + suffix, table, part, " ".join([caption, *remarks]))
 
     def by_metric(
         self, name: str, rows: pd.DataFrame, metrics: Sequence[str], caption: str

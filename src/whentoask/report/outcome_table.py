@@ -1,7 +1,8 @@
 """Outcomes on one kind of benchmark, wherever they came from, and the estimates that they give."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence, Set
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,12 @@ class OutcomeTable:
         self._estimates: dict[tuple[str, Measure], Estimate | None] = {}
         self._by_item: dict[tuple, pd.DataFrame | None] = {}
         self._behaviour: pd.Series | None = None
+
+    def with_only(self, rows: pd.DataFrame) -> Self:
+        """The same results, with only these of their outcomes."""
+        fewer = copy.copy(self)
+        fewer.outcomes = rows
+        return fewer
 
     def bootstrap(self, dataset: str) -> Bootstrap:
         if dataset not in self._bootstraps:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from whentoask.report.outcome_table import ARM, OutcomeTable, on_items
+from whentoask.report.outcome_table import ARM, on_items
 from whentoask.report.study_results import StudyResults
 from whentoask.report.summary import metric_rows
 from whentoask.report.wording import METHODS, counted, dataset_in_words, listed
@@ -20,14 +20,19 @@ ESTIMATE = ["value", "low", "high", "n", "n_groups", "n_seeds"]
 
 
 class Sample(NamedTuple):
-    """Some items of one data set, and the rows of the results that are on exactly those."""
+    """Some items of one data set, and an exhibit's rows whose results have met them."""
 
     results: StudyResults
     dataset: str
     items: frozenset[str]
-    rows: pd.DataFrame
     rank: int  # 0 for the data set's largest sample
-    met_only: str  # a sentence that names those who met no more than these items
+    rows: pd.DataFrame  # of the results that are on exactly these items
+    wider: pd.DataFrame  # of those that are on these and more, and so can be cut to them
+    met_only: str  # a sentence that names those of `rows`, unless theirs is the largest sample
+
+    @property
+    def title(self) -> str:
+        return counted(len(self.items), "item")
 
 
 def samples_in(studies: Sequence[StudyResults], rows: pd.DataFrame) -> Iterator[Sample]:
@@ -39,12 +44,10 @@ def samples_in(studies: Sequence[StudyResults], rows: pd.DataFrame) -> Iterator[
             met: dict[frozenset[str], list[Any]] = {}
             for arm, alike in of_dataset.groupby(ARM, sort=False):
                 if arm in results.arms:
-                    met.setdefault(_items_of(results, arm), []).extend(alike.index)
-            by_size = sorted(met, key=len, reverse=True) if len(met) > 1 else []
-            for rank, items in enumerate(by_size):
-                alike = rows[rows.index.isin(met[items])]
-                words = _met_only(results, alike, rows.loc[met[by_size[0]]], items, by_size[0])
-                yield Sample(results, str(dataset), items, alike, rank, words if rank else "")
+                    items = frozenset(results.rows(*arm)["item"].tolist())
+                    met.setdefault(items, []).extend(alike.index)
+            if len(met) > 1:
+                yield from _by_size(results, str(dataset), rows, met)
 
 
 def parts_of(
@@ -58,13 +61,13 @@ def parts_of(
     samples = list(samples_in(studies, rows))
     if not samples:
         return [(rows, [])]
-    sizes = pd.concat(pd.Series(counted(len(one.items), "item"), one.rows.index) for one in samples)
+    sizes = pd.concat(pd.Series(one.title, one.rows.index) for one in samples)
     rows = rows.assign(sample=sizes.reindex(rows.index, fill_value=""))
     apart = [label for one in samples if one.rank for label in one.rows.index]
     parts: list[tuple[pd.DataFrame, list[str]]] = [(rows.drop(index=apart), [])]
     for rank in range(1, max(one.rank for one in samples) + 1):
         smaller = [one for one in samples if one.rank == rank]
-        found = pd.concat(_with_the_others(one, samples) for one in smaller)
+        found = pd.concat(map(_with_the_wider, smaller))
         parts.append(
             (found.loc[rows.index.intersection(found.index)], [one.met_only for one in smaller])
         )
@@ -72,11 +75,9 @@ def parts_of(
 
 
 @lru_cache(maxsize=16)
-def cut_to(results: StudyResults, dataset: str, items: frozenset[str]) -> OutcomeTable:
+def cut_to(results: StudyResults, dataset: str, items: frozenset[str]) -> StudyResults:
     kept = [on_items(results.rows(*arm), items) for arm in results.arms if arm[0] == dataset]
-    table = OutcomeTable(results.study, results.ledger, pd.concat(kept, ignore_index=True))
-    table.starts = results.starts
-    return table
+    return results.with_only(pd.concat(kept, ignore_index=True))
 
 
 @lru_cache(maxsize=16)
@@ -84,34 +85,31 @@ def _metrics_on(results: StudyResults, dataset: str, items: frozenset[str]) -> p
     return metric_rows(cut_to(results, dataset, items), "").set_index(MEASURE)[ESTIMATE]
 
 
-def _with_the_others(sample: Sample, samples: Sequence[Sample]) -> pd.DataFrame:
-    """A sample's rows, and those of the larger samples that hold it, estimated on its items."""
+def _with_the_wider(sample: Sample) -> pd.DataFrame:
+    """A sample's rows, and its wider ones as estimated on just its items."""
     found = [sample.rows]
-    for other in samples:
-        if other[:2] == sample[:2] and other.items > sample.items:
-            # A row with a `cell` of its own shows something else than its estimate.
-            rows = other.rows[other.rows.reindex(columns=["cell"])["cell"].isna()]
-            again = rows.drop(columns=ESTIMATE).join(_metrics_on(*sample[:3]), MEASURE, "inner")
-            found.append(again.assign(is_cut=True))
-    return pd.concat(found).assign(sample=counted(len(sample.items), "item"))
+    # A row with a `cell` of its own shows something else than its estimate.
+    if len(wider := sample.wider[sample.wider.reindex(columns=["cell"])["cell"].isna()]):
+        estimates = _metrics_on(sample.results, sample.dataset, sample.items)
+        again = wider.drop(columns=ESTIMATE).join(estimates, MEASURE, "inner")
+        found.append(again.assign(is_cut=True))
+    return pd.concat(found).assign(sample=sample.title)
 
 
-def _items_of(results: StudyResults, arm: tuple) -> frozenset[str]:
-    return frozenset(results.outcomes["item"].iloc[results.arms[arm]].tolist())
-
-
-def _met_only(
-    results: StudyResults,
-    rows: pd.DataFrame,
-    others: pd.DataFrame,
-    items: frozenset[str],
-    most: frozenset[str],
-) -> str:
-    dataset = rows["dataset"].iloc[0]
+def _by_size(
+    results: StudyResults, dataset: str, rows: pd.DataFrame, met: dict[frozenset[str], list[Any]]
+) -> Iterator[Sample]:
+    """Yield the largest sample first. `met` has the labels of each sample's rows."""
+    samples = sorted(met, key=len, reverse=True)
     is_tested = results.ledger.main_among([dataset])
     title = dataset_in_words(dataset) if is_tested else "the development fold"
-    names = rows["method"].map(METHODS).where(rows["model"].isin(others["model"]), rows["model"])
-    return (
-        f"On {title}, {listed(names.unique())} met {len(items):,} items, "
-        f"and the others {len(most):,}."
-    )
+    models = rows.loc[met[samples[0]], "model"]
+    for rank, items in enumerate(samples):
+        own = rows[rows.index.isin(met[items])]
+        wider = rows[rows.index.isin([at for more in samples if more > items for at in met[more]])]
+        names = own["method"].map(METHODS).where(own["model"].isin(models), own["model"])
+        words = (
+            f"On {title}, {listed(names.unique())} met {len(items):,} items, "
+            f"and the others {len(samples[0]):,}."
+        )
+        yield Sample(results, dataset, items, rank, own, wider, words if rank else "")
