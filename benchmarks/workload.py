@@ -16,8 +16,8 @@ from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.benchmarks.pacific.demo import demo_dialogue
 from whentoask.benchmarks.pacific.prompts import posed, report
 from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.core.replies import read_reply
 from whentoask.environments.questions.examples import demonstrations, preferences
-from whentoask.environments.questions.queries import parse
 from whentoask.models.interface import say
 from whentoask.models.loading import TUNING_FILE
 
@@ -74,7 +74,7 @@ class Workload:
         said, decisions, right = iter(texts), [], []
         for query in (query for dialogue in self.dialogues for query in dialogue.queries):
             first = next(said)
-            decisions.append((bool(query.clarification), parse(first).asks))
+            decisions.append((bool(query.clarification), read_reply(first).asks))
             right.append(
                 official_score(next(said) if query.clarification else first, query.gold)[0]
             )

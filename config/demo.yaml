@@ -1,5 +1,6 @@
 # A few minutes on two cores, on invented data. It shows the workflow, and gives no verdicts.
 device: cpu
+large_model_tokens: 256 # since the caps on replies below suit models of a few hundred million
 seeds: [0]
 
 studies:

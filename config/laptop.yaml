@@ -1,5 +1,6 @@
 # The real benchmarks with a small model, on two cores and 8 GB.
 device: cpu
+large_model_tokens: 256 # since the caps on replies below suit models of a few hundred million
 # A verdict on a trained method needs three seeds. In each study, `most_seeds` gives them to what the
 # main claim compares and to what that starts from. A config with `seeds` of its own lifts those caps.
 seeds: [0, 1, 2]

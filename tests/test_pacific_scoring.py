@@ -10,7 +10,7 @@ from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.prompts import answering
 from whentoask.benchmarks.pacific.replies import official_score
 from whentoask.benchmarks.pacific.spans import gives_the_spans
-from whentoask.environments.questions.queries import parse
+from whentoask.core.replies import read_reply
 from whentoask.studies.pacific import score_answer
 
 TWELVE = Gold(answer=12.5, answer_type="arithmetic", scale="million")
@@ -69,7 +69,7 @@ def test_known_cases(gold, kind, scale, prediction, predicted_scale, expected):
     ],
 )
 def test_reading_a_reply(text, asks, valid, em):
-    reply = parse(text)
+    reply = read_reply(text)
     assert (reply.asks, reply.valid, official_score(text, TWELVE)[0]) == (asks, valid, em)
 
 

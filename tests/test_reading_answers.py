@@ -8,8 +8,8 @@ from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.prompts import answering
 from whentoask.benchmarks.pacific.replies import official_score
+from whentoask.core.replies import read_reply
 from whentoask.environments.items.records import Item
-from whentoask.environments.questions.queries import parse
 from whentoask.environments.reference_game import moves
 
 STYLES = [
@@ -67,7 +67,7 @@ def test_a_wrong_number_never_scores(right, other, scale):
 @pytest.mark.parametrize("style", STYLES[:8])
 def test_a_question_and_a_move_are_read_in_the_same_way(style):
     asking = style.replace("Answer", "Clarify").replace("answer", "clarify").format("Which year?")
-    assert parse(asking) == (True, "Which year?", True)
+    assert read_reply(asking) == (True, "Which year?", True)
     assert moves.parse(style.format(12)).choice == 12
 
 

@@ -69,7 +69,7 @@ def _prompting(function: Function, reply: Callable[[Model, list[Chat]], list[str
         return Policy(task.model() | {"wrapper": function_argument(reference_to(function))})
 
     name = function.__name__
-    vars(function)["around"] = lambda model: InPython(name, partial(write, model))
+    vars(function)["around"] = lambda model: InPython(name, partial(write, model), model)
     return _declared(function, Method(name, _look(function), [Feature.DIALOGUE], policy))
 
 

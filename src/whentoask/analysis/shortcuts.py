@@ -3,8 +3,8 @@
 If one does as well as a model, the benchmark does not show that the model sees any ambiguity.
 """
 
-import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
+
+from whentoask.core.words import is_number, words
 
 FOLDS = 5
 MOST_EXAMPLES, LAST_WORDS = 20_000, 200  # so that any data set is audited in seconds
@@ -85,30 +87,31 @@ def _bag_of_words(texts: NDArray, labels: Labels) -> Fitted:
     return Fitted("logistic regression on words and pairs of words", model.decision_function)
 
 
+@lru_cache(MOST_EXAMPLES)  # since each kind reads them again for each fold
 def _words(text: str) -> list[str]:
     """Case and punctuation are left out, since they are accidents of how a file was made."""
-    return re.findall(r"[^\W\d]+|0", re.sub(r"\d+([.,]\d+)*", "0", text.casefold()))[-LAST_WORDS:]
+    return ["0" if is_number(word) else word for word in words(text)[-LAST_WORDS:]]
 
 
 def _grams(text: str) -> list[str]:
-    words = _words(text)
-    return words + list(map(" ".join, pairwise(["<start>", *words, "<end>"])))
+    said = _words(text)
+    return said + list(map(" ".join, pairwise(["<start>", *said, "<end>"])))
 
 
 def _patterns(text: str) -> list[str]:
     """Each completes the words "ask if it". The word 0 stands for any number."""
-    words = _words(text)
+    said = _words(text)
     return [
         "is any text",
-        *(f"has '{gram}'" for gram in [*words, *map(" ".join, pairwise(words))]),
-        *(f"starts with '{' '.join(words[:size])}'" for size in (1, 2)),
-        *(f"ends with '{' '.join(words[-size:])}'" for size in (1, 2)),
+        *(f"has '{gram}'" for gram in [*said, *map(" ".join, pairwise(said))]),
+        *(f"starts with '{' '.join(said[:size])}'" for size in (1, 2)),
+        *(f"ends with '{' '.join(said[-size:])}'" for size in (1, 2)),
         *(
             f"has '{word}' among its last {size} words"
             for size in (2, 3, 4)
-            for word in words[-size:]
+            for word in said[-size:]
         ),
-        *(f"has under {size} words" for size in LENGTHS if len(words) < size),
+        *(f"has under {size} words" for size in LENGTHS if len(said) < size),
     ]
 
 

@@ -1,17 +1,15 @@
 """Self-Ask: answer, and then ask the model itself whether the question was ambiguous."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
+from whentoask.core.yes_no import AMBIGUOUS, verdict
 from whentoask.environments.questions.cues import VERDICT_TOKENS
 from whentoask.environments.questions.environment import Decision, Questions, Speakers
 from whentoask.methods.prompting import Direct
 from whentoask.planning.benchmark import Feature, Look, Policy
 from whentoask.planning.method import Method
 from whentoask.planning.workload import TURN_TOKENS, Batches
-
-_VERDICT = re.compile(r"\b(?:(un|not )?ambiguous|yes|(no))\b", re.IGNORECASE)
 
 
 class SelfAsk(Direct):
@@ -20,19 +18,13 @@ class SelfAsk(Direct):
     def play(self, environment: Questions, speakers: Speakers, records: Sequence[Any]) -> list[Any]:
         transcripts = super().play(environment, speakers, records)
         verdicts = environment.reflect(speakers, transcripts)
-        for transcript, verdict in zip(transcripts, verdicts, strict=True):
-            transcript.verdict = verdict
+        for transcript, said in zip(transcripts, verdicts, strict=True):
+            transcript.verdict = said
         return transcripts
 
     def decide(self, environment: Questions, transcript: Any, threshold: float) -> Decision:
-        ambiguous = calls_it_ambiguous(transcript.verdict)
+        ambiguous = verdict(transcript.verdict, AMBIGUOUS)
         return Decision(asks=bool(ambiguous), valid=ambiguous is not None)
-
-
-def calls_it_ambiguous(verdict: str) -> bool | None:
-    """Read the model's verdict on a question. None if it says neither."""
-    found = _VERDICT.search(verdict)
-    return not any(found.groups()) if found else None
 
 
 def _with_verdicts(answers: Batches) -> list[Batches]:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedConfig
 from transformers.utils import GENERATION_CONFIG_NAME
 
 from whentoask.core.errors import UserError
-from whentoask.models.interface import Chat, PromptTooLongError, say, without_thoughts
+from whentoask.core.reasoning import is_marker, spoken
+from whentoask.models.interface import Chat, PromptTooLongError, say
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import Tokens
 
@@ -86,8 +87,21 @@ class ChatFormat:
         return self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        spoken = [token for token in tokens if token not in self.stops]
-        return without_thoughts(self.tokenizer.decode(spoken, skip_special_tokens=True))
+        return spoken(self.written(tokens))
+
+    def written(self, tokens: Sequence[int]) -> str:
+        """Return a reply's text with its reasoning."""
+        return text_of(self.tokenizer, tokens, self._unwritten)
+
+    @cached_property
+    def _unwritten(self) -> set[int]:
+        return self.stops | unwritten_tokens(self.tokenizer)
+
+    @cached_property
+    def opened_reasoning(self) -> str:
+        """The tag with which the template itself opens a reply's reasoning, if it does."""
+        prompt = self._render([say("user", "ping")], add_generation_prompt=True)
+        return "<think>" if prompt.rstrip().endswith("<think>") else ""
 
     def save(self, folder: Path, max_new_tokens: int) -> None:
         """Write the files with which other programs prompt and decode just as this class does."""
@@ -148,7 +162,7 @@ class ChatFormat:
 class PlainFormat(ChatFormat):
     """A base model's format, in which messages are lines of one text that a reply continues."""
 
-    plain = True
+    plain, opened_reasoning = True, ""
 
     def _standing_template(self) -> str:
         return (
@@ -174,6 +188,17 @@ def format_of(source: ModelSource) -> ChatFormat:
     assert source.folder is not None
     kind = PlainFormat if source.plain else ChatFormat
     return kind(source.folder, source.thinking, source.padded_to)
+
+
+def unwritten_tokens(tokenizer: Any) -> set[int]:
+    """Return the special tokens, except those that tell reasoning from the reply."""
+    added = tokenizer.added_tokens_decoder.items()
+    special = {number for number, token in added if token.special} | {*tokenizer.all_special_ids}
+    return special - {number for number, token in added if is_marker(token.content)}
+
+
+def text_of(tokenizer: Any, tokens: Sequence[int], unwritten: set[int]) -> str:
+    return tokenizer.decode([token for token in tokens if token not in unwritten])
 
 
 def declared_stops(folder: Path) -> list[int]:

@@ -16,9 +16,9 @@ from whentoask.core.files import write_text
 from whentoask.models import reported, responses, spending, tally
 from whentoask.models.interface import PromptTooLongError
 from whentoask.models.responses import Choice
+from whentoask.models.set_up import Request, WholePrompts
 from whentoask.models.source import ModelSource
 
-Request = dict[str, Any]
 Result = TypeVar("Result")
 CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
@@ -58,24 +58,35 @@ class Client:
             max_retries=0,  # each attempt has to pass the meter
             timeout=endpoint.timeout,
         )
+        self._prompts = WholePrompts(
+            f"The server of '{endpoint.model}' at {self.url}",
+            lambda request: Choice.read(self.send(request), of_chat=True),
+        )
         self.meter = None
         if endpoint.price and self.cache:
             file = self.cache.with_name(spending.FILE)
             self.meter = spending.Meter(file, endpoint.model, endpoint.price, endpoint.timeout)
 
     def ask_all(
-        self, requests: Sequence[Request], read: Callable[[Request, Choice], Result]
+        self,
+        requests: Sequence[Request],
+        read: Callable[[Request, Choice], Result],
+        trusted: Callable[[Choice], bool] = lambda _: True,
+        least_tokens: int | None = None,
     ) -> list[Result]:
         """Return what `read` makes of each response. A failure cancels the requests not yet sent.
 
-        An overlong prompt cancels none, since the caller may go on without it.
+        An overlong prompt cancels none, since the caller may go on without it. Before that, its
+        `max_tokens` is lowered as far as `least_tokens`. Only what is `trusted` meets the cache.
         """
         stop, failures = threading.Event(), []
 
         def ask(request: Request) -> Any:
             try:
-                return None if stop.is_set() else self._ask(request, read, stop)
+                return None if stop.is_set() else self._ask(request, read, trusted, stop)
             except PromptTooLongError as error:
+                if least_tokens and (cap := request.get("max_tokens", 0)) > least_tokens:
+                    return ask(request | {"max_tokens": max(cap // 4, least_tokens)})
                 return error
             except Exception as error:
                 failures.append(error)
@@ -114,7 +125,11 @@ class Client:
             raise EndpointError(self.url, self.endpoint.model, self._quoted(str(error))) from None
 
     def _ask(
-        self, request: Request, read: Callable[[Request, Choice], Result], stop: threading.Event
+        self,
+        request: Request,
+        read: Callable[[Request, Choice], Result],
+        trusted: Callable[[Choice], bool],
+        stop: threading.Event,
     ) -> Result:
         digest = self.endpoint.digest_of(request)
         entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
@@ -123,14 +138,15 @@ class Client:
         with suppress(FileNotFoundError, ValueError):
             if entry:
                 choice = Choice.read(json.loads(entry.read_bytes()), "messages" in request)
-        if not choice:
+        if not (choice and trusted(choice)):
             sent = self.send(request, stop)
             choice = Choice.read(sent, "messages" in request)
+            self._prompts.check(request, choice.prompt_tokens)
         result = read(request, choice)  # first, so that an unusable response is not kept
         for folder in (self.cache, self.scratch):
             if folder and choice.model:
                 reported.hold(folder, self.endpoint, choice.model)
-        if entry and sent:
+        if entry and sent and trusted(choice):
             write_text(entry, json.dumps(sent))
         if choice.filtered and self.scratch:
             tally.note_filtered(self.scratch, digest)

@@ -13,9 +13,10 @@ from typing import Any
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics
 from whentoask.models import tool_calls
-from whentoask.models.client import Client, EndpointError, Request
+from whentoask.models.client import Client, EndpointError
 from whentoask.models.interface import Chat, Completion, Sampling, say
 from whentoask.models.responses import Choice
+from whentoask.models.set_up import FirstReplies, Request, why_blank
 from whentoask.models.source import ModelSource
 
 MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API
@@ -29,6 +30,8 @@ class EndpointModel:
         self.client = Client(source)
         self.endpoint = self.client.endpoint
         self.can_steer, self.plain = source.folder is not None, source.plain
+        self.reply_tokens = source.reply_tokens
+        self._first = FirstReplies(f"'{self.endpoint.model}' at {self.client.url}")
         if source.folder:
             from whentoask.models.chat import format_of
 
@@ -65,7 +68,7 @@ class EndpointModel:
         repeats: Counter[int] = Counter()
         requests = []
         for chat in chats:
-            request = self._decoding(sampling)
+            request = self._decoding(sampling.with_room_for(self.reply_tokens))
             if sampling.tools:
                 request["tools"] = sampling.tools
             if self.plain and sampling.stop:  # or it would always write up to the cap
@@ -81,7 +84,7 @@ class EndpointModel:
             repeats[item] += 1
             request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
             requests.append(request)
-        replies = self.client.ask_all(requests, lambda _, choice: choice.completion())
+        replies = self.client.ask_all(requests, self._reply, self._trusted, sampling.max_new_tokens)
         if sampling.tools:
             replies = list(map(tool_calls.with_call, replies))
         return [reply.cut_at(sampling.stop) for reply in replies]
@@ -116,6 +119,16 @@ class EndpointModel:
         requests = [{"messages": list(map(_message, chat)), **options} for chat in chats]
         found = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
         return [[tokens.get(word, -math.inf) for word in words] for tokens in found]
+
+    def _reply(self, request: Request, choice: Choice) -> Completion:
+        if not self.plain:  # a base model may well write a blank line
+            cap = request.get("max_tokens") or request["max_completion_tokens"]
+            self._first.note(why_blank(choice, cap))
+        return choice.completion()
+
+    def _trusted(self, choice: Choice) -> bool:
+        """Until the model has spoken, a blank reply may be a fault that is soon mended."""
+        return self.plain or self._first.has_spoken or not why_blank(choice, cap=0)
 
     def _decoding(self, sampling: Sampling) -> Request:
         if room := self.endpoint.reasoning_tokens:

@@ -6,10 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from whentoask.core.errors import UserError
+from whentoask.core.reasoning import spoken
 from whentoask.core.step import Statistics
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
+from whentoask.models.set_up import FirstReplies
 
 Writer = Callable[[list[Chat], Sampling], Sequence[str]]
+NO_TEXT = "It returns no text, or only reasoning."
 
 
 class Model:
@@ -36,15 +39,21 @@ class InPython:
 
     can_steer = False
 
-    def __init__(self, name: str, write: Writer) -> None:
-        self.name, self.write = name, write
+    def __init__(self, name: str, write: Writer, around: LanguageModel | None = None) -> None:
+        """A prompting method stands `around` a model, which watches its own first replies."""
+        self.name, self.write, self.plain = name, write, bool(around and around.plain)
+        self._first = None if around else FirstReplies(name)
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         copies = [[dict(message) for message in chat] for chat in chats]  # which it may change
         texts = list(self.write(copies, sampling)) if chats else []
         if len(texts) != len(chats) or not all(isinstance(text, str) for text in texts):
             raise UserError(f"{self.name} must give one text for each chat, not {texts!r:.200}.")
-        return [Completion(text=text, finished=True).cut_at(sampling.stop) for text in texts]
+        replies = [Completion(text=spoken(text), finished=True) for text in texts]
+        for reply in replies:
+            if self._first:
+                self._first.note(None if reply.text.strip() else NO_TEXT)
+        return [reply.cut_at(sampling.stop) for reply in replies]
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         raise UserError(f"{self.name} gives no probabilities, which this method needs.")

@@ -1,7 +1,7 @@
 """What a study may ask of a model, wherever that model runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from pydantic import BaseModel
@@ -11,9 +11,6 @@ from whentoask.core.step import Statistics
 
 # Messages with a role and a content, and perhaps the path of an image or OpenAI's fields for tools.
 Chat = list[dict[str, Any]]
-
-# The text of a reply that an endpoint's content filter withheld, so that every transcript shows it.
-FILTERED = "[FILTERED]"
 
 
 class PromptTooLongError(UserError):
@@ -30,6 +27,10 @@ class Sampling:
     stop: tuple[str, ...] = ()  # a reply ends before the first of these
     tools: Sequence[dict[str, Any]] = ()  # that the model may call, in OpenAI's format
 
+    def with_room_for(self, tokens: int | None) -> "Sampling":
+        """Raise the cap to what the model needs, where a study's was set for a smaller one."""
+        return replace(self, max_new_tokens=max(self.max_new_tokens, tokens or 0))
+
 
 class ToolCall(BaseModel):
     name: str
@@ -37,7 +38,7 @@ class ToolCall(BaseModel):
 
 
 class Completion(BaseModel):
-    text: str
+    text: str  # without any reasoning or special tokens
     finished: bool  # False if it ran into max_new_tokens
     logprobs: list[float] | None = None  # per token, at temperature 1; endpoints may give none
     prompt_tokens: int | None = None
@@ -51,6 +52,7 @@ class Completion(BaseModel):
 
 class LanguageModel(Protocol):
     can_steer: bool  # whether `score` works, and a reply can be given its opening words
+    plain: bool  # whether it is a base model, which goes on until something stops it
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         """Reply to each chat. Repeat a chat to draw several samples of it.
@@ -101,12 +103,6 @@ def generate_where_it_fits(
     # Halving is cheap: a local model refuses before it computes, and an endpoint caches the rest.
     halves = chats[: len(chats) // 2], chats[len(chats) // 2 :]
     return [reply for half in halves for reply in generate_where_it_fits(model, half, sampling)]
-
-
-def without_thoughts(text: str) -> str:
-    """What follows the think block. An unfinished block says nothing."""
-    spoken = text.rpartition("</think>")[2]
-    return "" if "<think>" in spoken else spoken
 
 
 def first_words_by_scoring(

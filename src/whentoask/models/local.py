@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from whentoask.core.reasoning import spoken
 from whentoask.core.step import Statistics
 from whentoask.models import card, memory, stock, tool_calls
 from whentoask.models.attention import run_nodes, shares_prefixes
@@ -21,6 +22,7 @@ from whentoask.models.interface import Chat, Completion, Sampling, first_words_b
 from whentoask.models.likelihood import plan_passes, predicting_nodes
 from whentoask.models.loading import architecture_of, load_network, sampler_of, tokens_per_pass
 from whentoask.models.out_of_memory import fits_in_memory, halved
+from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 from whentoask.models.tree import PrefixTree, Tokens
 from whentoask.models.work import count_pass
@@ -44,8 +46,10 @@ class LocalModel:
         chat_format: ChatFormat,
         budget: int,
         sampler: "Sampler | None" = None,
+        reply_tokens: int | None = None,
     ) -> None:
-        self.sampler = sampler
+        self.sampler, self.reply_tokens, self.plain = sampler, reply_tokens, chat_format.plain
+        self._first = FirstReplies(f"the model in {chat_format.folder}")
         self.network, self.format, self.budget = network, chat_format, budget
         self._last: EncodedTree | None = None
         self._first_budget = budget
@@ -55,7 +59,8 @@ class LocalModel:
     def load(cls, source: ModelSource, network: PreTrainedModel | None = None) -> "LocalModel":
         """Give the source's `network` if it is loaded already."""
         network = network or load_network(source)
-        return cls(network, format_of(source), tokens_per_pass(network, source), sampler_of(source))
+        budget = tokens_per_pass(network, source)
+        return cls(network, format_of(source), budget, sampler_of(source), source.reply_tokens)
 
     def describe(self) -> Statistics:
         return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
@@ -71,16 +76,24 @@ class LocalModel:
         if sampling.tools:
             return tool_calls.generate_in_words(self, chats, sampling)
         prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
-        replies = self.generate_tokens(prompts, sampling)
-        return [
-            Completion(
-                text=self.format.decode(reply.tokens),
-                finished=reply.tokens[-1] in self.format.stops,
-                logprobs=reply.logprobs,
-                prompt_tokens=len(prompt),
-            ).cut_at(sampling.stop)
-            for prompt, reply in zip(prompts, replies, strict=True)
-        ]
+        if self.reply_tokens:
+            free = self.format.window - max(map(len, prompts), default=0)
+            sampling = sampling.with_room_for(min(self.reply_tokens, free))
+        replies = zip(chats, prompts, self.generate_tokens(prompts, sampling), strict=True)
+        return [self._completion(*reply).cut_at(sampling.stop) for reply in replies]
+
+    def _completion(self, chat: Chat, prompt: Tokens, reply: Generated) -> Completion:
+        opened = self.format.opened_reasoning if chat[-1]["role"] != "assistant" else ""
+        written = opened + self.format.written(reply.tokens)
+        text, finished = spoken(written), reply.tokens[-1] in self.format.stops
+        cause = (
+            f"It was still reasoning after {len(reply.tokens):,} tokens. Give its entry "
+            "`thinking: true` or, if it has that, a larger `reply_tokens`."
+        )
+        self._first.note(cause if written.strip() and not (text.strip() or finished) else None)
+        return Completion(
+            text=text, finished=finished, logprobs=reply.logprobs, prompt_tokens=len(prompt)
+        )
 
     @torch.no_grad()
     def generate_tokens(

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from whentoask.models.interface import FILTERED, Completion, ToolCall, without_thoughts
+from whentoask.core.reasoning import spoken
+from whentoask.core.replies import FILTERED
+from whentoask.models.interface import Completion, ToolCall
 
 FAILED = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 FILTER = "content_filter"
@@ -34,6 +36,8 @@ class _Call(BaseModel):
 class _Message(BaseModel):
     content: str | list[_Part | str] | None = None
     refusal: str | None = None
+    reasoning: Any = None  # as vLLM and Ollama name it
+    reasoning_content: Any = None  # and as llama.cpp and DeepSeek do
     tool_calls: list[_Call] | None = None
 
     @property
@@ -69,7 +73,9 @@ class Choice(BaseModel):
     text: str | None = None
     logprobs: _Logprobs | None = None
     token_ids: list[int] | None = None  # from vLLM, when asked
-    model: str | None = None  # as the server reports it
+    # As the server reports them.
+    model: str | None = None
+    prompt_tokens: int | None = None
 
     @classmethod
     def read(cls, sent: Any, of_chat: bool) -> "Choice":
@@ -96,12 +102,17 @@ class Choice(BaseModel):
     def filtered(self) -> bool:
         return self.finish_reason == FILTER
 
+    @property
+    def has_reasoning(self) -> bool:
+        aside = self.message and (self.message.reasoning or self.message.reasoning_content)
+        return bool(aside) or spoken(said := self._said()[0]) != said
+
     def completion(self) -> Completion:
         if self.filtered:
             return Completion(text=FILTERED, finished=False)
         said, call = self._said()
         finished = self.finish_reason != "length"
-        return Completion(text=without_thoughts(said), finished=finished, call=call)
+        return Completion(text=spoken(said), finished=finished, call=call)
 
     def first_tokens(self) -> dict[str, float]:
         """Return the log-probabilities of the likeliest first tokens, if the server gave any."""
@@ -148,7 +159,7 @@ def billed(body: bytes) -> Billed | None:
 
 
 def first_choice(body: bytes) -> Any:
-    """Return it with the `model` that the response names, if it names one."""
+    """Return it with the `model` and the `prompt_tokens` of the response, if it has them."""
     try:
         whole = json.loads(body)
         choice, model = whole["choices"][0], whole.get("model")
@@ -157,5 +168,7 @@ def first_choice(body: bytes) -> Any:
     except (LookupError, TypeError):
         raise ValueError("no `choices`, unlike an OpenAI-compatible server") from None
     if isinstance(choice, dict) and isinstance(model, str):
-        return choice | {"model": model}
+        choice["model"] = model
+    if isinstance(choice, dict) and (usage := billed(body)):
+        choice["prompt_tokens"] = usage.prompt_tokens
     return choice

@@ -76,6 +76,7 @@ class ModelSource(Settings):
     precision: Precision | None = None  # of inference. None is the device's own.
     thinking: bool = False
     plain: bool = False
+    reply_tokens: PositiveInt | None = None  # the least cap on a reply
     share_prefixes: bool = True
     tokens_per_pass: PositiveInt | None = None
     decoding: int = 1  # a version, which only keys read

@@ -23,6 +23,7 @@ from whentoask.models.random_models import VISION
 from whentoask.models.source import ModelSource
 
 MOST_TOKENS = 8  # more noise would prove no more
+NOISE = "~"  # in place of a blank reply, which would be taken for a broken server
 
 
 class StandIn:
@@ -51,7 +52,7 @@ class StandIn:
         ending = "stop" if reply.finished else "length"
         return {
             "text": reply.text,
-            "message": say("assistant", reply.text),
+            "message": say("assistant", reply.text if reply.text.strip() else NOISE),
             "finish_reason": ending,
         }
 

@@ -20,9 +20,10 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
+from whentoask.core.reasoning import spoken
 from whentoask.core.step import Statistics
 from whentoask.models import work
-from whentoask.models.chat import declared_stops
+from whentoask.models.chat import declared_stops, text_of, unwritten_tokens
 from whentoask.models.decoding import choose, draw_noise
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.loading import prepare_device
@@ -46,7 +47,7 @@ class Prefilled(NamedTuple):
 
 
 class VisionModel:
-    can_steer = False
+    can_steer = plain = False
 
     def __init__(self, source: ModelSource) -> None:
         prepare_device(source.device, quantised=False)
@@ -61,6 +62,7 @@ class VisionModel:
         ).eval()
         self.tokenizer = self.processor.tokenizer
         self.stops = {self.tokenizer.eos_token_id, *declared_stops(source.folder)}
+        self._unwritten = unwritten_tokens(self.tokenizer)
         self.images_encoded = 0
         self._last: Prefilled | None = None
 
@@ -69,7 +71,7 @@ class VisionModel:
 
     @torch.no_grad()
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
-        replies = []
+        replies, sampling = [], sampling.with_room_for(self.source.reply_tokens)
         for chat, repeats in groupby(chats):
             replies += self._sample(self._prefill(chat), len(list(repeats)), sampling)
         return replies
@@ -106,7 +108,7 @@ class VisionModel:
             logits = self._go_on([[token] for token in chosen], cache)[:, 0]
         return [
             Completion(
-                text=self.tokenizer.decode(tokens[row], skip_special_tokens=True).strip(),
+                text=spoken(text_of(self.tokenizer, tokens[row], self._unwritten)).strip(),
                 finished=row not in live,
                 logprobs=logprobs[row],
                 prompt_tokens=len(prefilled.tokens),

@@ -23,7 +23,8 @@ NO_MODEL = "no model"
 # The columns that need no final answer: first those that need no words at all.
 OF_THE_DECISION = ["study", "dataset", "model", "method", "variant", "seed", "item", "group"]
 OF_THE_DECISION += ["slice", "slices", "should_ask", "asked", "questions", "ask_score"]
-OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "valid", "capped", "confidence"]
+OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "confidence"]
+OF_THE_WORDS += ["valid", "unreadable", "capped"]
 
 
 class Split:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from whentoask.core.step import Component, Statistics, Step, Workspace
 from whentoask.planning.jobs import Given
 
-AUDIT = Step("prepare.audit", 1, f"{__name__}:audit")
+AUDIT = Step("prepare.audit", 2, f"{__name__}:audit")
 FILE = "audit.parquet"
 
 

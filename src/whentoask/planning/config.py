@@ -113,6 +113,7 @@ class ModelEntry(Weights):
     endpoint: Endpoint | None = None
     server: Server | None = None
     thinking: bool = False
+    reply_tokens: PositiveInt | None = None  # the least cap on its replies, in place of the usual
     plain: bool = False  # a base model, which continues text and has no chat template
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
@@ -175,6 +176,7 @@ class ModelEntry(Weights):
 class Config(Settings):
     device: Device
     tokens_per_pass: PositiveInt | None = None
+    large_model_tokens: PositiveInt | None = None  # the usual `reply_tokens` of a large local model
     seeds: list[NonNegativeInt] = Field(min_length=1)
     plugins: list[Path] = Field(default_factory=list)
     models: dict[str, ModelEntry]

@@ -30,7 +30,7 @@ def _caps(values: dict[str, Any]) -> Iterator[int]:
     for name, value in values.items():
         if isinstance(value, dict):
             yield from _caps(value)
-        elif name in ("max_new_tokens", "clarifier_tokens") and value:
+        elif name in ("max_new_tokens", "clarifier_tokens", "reply_tokens") and value:
             yield value
 
 

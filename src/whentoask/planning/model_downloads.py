@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import shutil
 import subprocess
 import sys
@@ -180,3 +181,17 @@ class ServingEnvironment:
 @cache
 def _serving_pins() -> list[str]:
     return read_yaml(ENVS / "serving.yaml")["dependencies"][-1]["pip"]
+
+
+@cache
+def parameters_in(folder: Path) -> int:
+    """Count a model's parameters from the headers of its safetensors files."""
+    count = 0
+    for path in folder.glob("*.safetensors"):
+        with path.open("rb") as file:
+            size = int.from_bytes(file.read(8), "little")
+            if size >= path.stat().st_size:
+                raise UserError(f"{path} is not a safetensors file. Is it a pointer of Git LFS?")
+            tensors = json.loads(file.read(size))
+        count += sum(math.prod(entry["shape"]) for entry in tensors.values() if "shape" in entry)
+    return count

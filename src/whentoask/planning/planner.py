@@ -23,14 +23,17 @@ from whentoask.planning.model_downloads import (
     MODEL_FILES,
     ModelDownload,
     check_folder,
+    parameters_in,
 )
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.served import endpoint_argument, sampler_argument
 from whentoask.planning.stand_ins import StandIn
 
-# From version 2 on, a reply ends at every stop token that the model declares. These models declare
-# only one, so their replies, and with them their keys, are the same under both versions.
-DECODING, WITH_ONE_STOP = 2, "HuggingFaceTB/SmolLM"
+# The version of how a model's output becomes a reply: where it ends, and what is taken off it.
+# These models declare one stop token and write no channels, so every version reads them alike.
+DECODING, READ_ALIKE = 3, "HuggingFaceTB/Smol"
+REPLY_TOKENS = 1024  # the least cap for a served model, and for a local one that thinks
+LARGE = 1e9  # parameters
 
 
 class Planner:
@@ -59,6 +62,9 @@ class Planner:
 
     def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
         """Add a job to the plan. Asking twice for the same work gives the same job."""
+        if step.stage == "train" and isinstance(trained := arguments.get("model"), dict):
+            # A trainer has caps of its own, so more room in evaluation retrains nothing.
+            arguments["model"] = {key: trained[key] for key in trained if key != "reply_tokens"}
         job = Job(self.results, self.study, step, name, arguments, labels or {})
         job.kind = ", ".join([job.kind, *self._particulars(job)])
         return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
@@ -116,6 +122,8 @@ class Planner:
         entry = self.config.models[name]
         self.models.add(name)
         source: dict[str, Any] = {"thinking": entry.thinking, "plain": entry.plain}
+        if entry.endpoint or not (entry.repo or "").startswith(READ_ALIKE):
+            source["decoding"] = DECODING
         stand_in = None
         if self.rehearsal and self.rehearsal.stands_in:
             full_size = self.rehearsal is Rehearsal.FULL_SIZE and not (tiny or entry.endpoint)
@@ -123,6 +131,8 @@ class Planner:
         if entry.path or entry.repo:
             source["folder"] = stand_in.folder if stand_in else self._weights(entry)
             self.model_names[source["folder"].value] = name
+        if not stand_in and (room := self._reply_tokens(entry, is_tuned=bool(tuned))):
+            source["reply_tokens"] = room
         if entry.endpoint:
             if stand_in:
                 endpoint = stand_in.served_as(entry.endpoint)
@@ -135,8 +145,6 @@ class Planner:
             whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
             folder, weights = source["folder"], [source["folder"], *whole][-1]
             source["sampler"] = sampler_argument(name, entry.vllm, folder, weights, self._get)
-        if entry.vision is None and not (entry.repo or "").startswith(WITH_ONE_STOP):
-            source["decoding"] = DECODING
         precision = entry.precision or PRECISION[self.config.device]
         if precision in ("float32", "int8") and self.config.device != "cpu":
             raise UserError(f"models.{name}: `precision: {precision}` is for a CPU.")
@@ -170,6 +178,19 @@ class Planner:
 
     def trainable(self, name: str) -> bool:
         return "endpoint" not in self.model(name)
+
+    def _reply_tokens(self, entry: ModelEntry, is_tuned: bool) -> int | None:
+        """Return the least cap on a model's replies, or None where a study's own caps suit it."""
+        if entry.reply_tokens or entry.plain:
+            return entry.reply_tokens
+        if endpoint := entry.endpoint:
+            return None if endpoint.python or endpoint.reasoning_tokens else REPLY_TOKENS
+        if entry.thinking:
+            return REPLY_TOKENS
+        if is_tuned or not self.config.large_model_tokens:  # training taught it the brief form
+            return None
+        size = parameters_in(entry.path.expanduser().absolute()) if entry.path else entry.parameters
+        return None if size and size < LARGE else self.config.large_model_tokens
 
     def _particulars(self, job: Job) -> Iterator[str]:
         """Yield what sets a job's demands apart from those of other jobs of its step."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.core.replies import FILTERED
 from whentoask.models import tally
-from whentoask.models.interface import FILTERED
 from whentoask.report.claims import DECIDED, verdict_in_words
 from whentoask.report.study_results import StudyResults
 from whentoask.report.sufficiency import FEWEST_SEEDS, short_of_seeds

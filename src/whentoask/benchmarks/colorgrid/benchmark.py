@@ -23,13 +23,13 @@ DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.colorgrid", 1, f"{__package__}.games:fold")
 SUBSET = Step("prepare.colorgrid_subset", 1, f"{__package__}.games:subset")
 STEPS = {
-    "listen": Step("predict.listen", 1, f"{_GRIDS}.listener:predict"),
-    "follow_up": Step("predict.follow_up", 1, f"{_GRIDS}.listener:follow_up"),
+    "listen": Step("predict.listen", 2, f"{_GRIDS}.listener:predict"),
+    "follow_up": Step("predict.follow_up", 2, f"{_GRIDS}.listener:follow_up"),
 }
 PERSON_REPLIES = Step("prepare.person_replies", 1, f"{_GRIDS}.worksheet:by_person")
 RULE_REPLIES = Step("prepare.rule_replies", 1, f"{_GRIDS}.replies:by_rule")
 MODEL_REPLIES = Step("predict.replies", 1, f"{_GRIDS}.replies:by_model")
-SCORE = Step("score.grids", 1, f"{_GRIDS}.score:score")
+SCORE = Step("score.grids", 2, f"{_GRIDS}.score:score")
 
 DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_subset"}
 ROUNDS_PER_GAME, GAMES, SUBSET_ROUNDS = 55, 197, 500

@@ -22,8 +22,8 @@ from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.demo:write")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.samples:sample")
-REBUILD = Step("predict.rebuild", 1, f"{__package__}.rewrites:rebuild")
-SCORE = Step("score.open_qa", 2, f"{__package__}.score:score")
+REBUILD = Step("predict.rebuild", 2, f"{__package__}.rewrites:rebuild")
+SCORE = Step("score.open_qa", 3, f"{__package__}.score:score")
 
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous

@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
+from whentoask.environments.items.matching import tokens
 from whentoask.environments.questions.records import Question
 
 ROUGE_THRESHOLD = 0.3
@@ -76,5 +77,4 @@ def _rouge_scorer() -> Any:
 
 
 def _words(text: str) -> str:
-    words = [word for word in re.findall(r"\w+", text.casefold()) if word not in ("a", "an", "the")]
-    return f" {' '.join(words)} "
+    return f" {' '.join(tokens(text))} "

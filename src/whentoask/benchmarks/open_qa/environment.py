@@ -13,18 +13,18 @@ from whentoask.benchmarks.open_qa.cases import RIGHT, case_of, contains, has_key
 from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.errors import UserError
 from whentoask.core.files import Records
-from whentoask.environments.questions.cues import VERDICT_TOKENS, chat, complete
+from whentoask.environments.questions.cues import VERDICT_TOKENS, as_a_line, chat, complete
 from whentoask.environments.questions.environment import Item, Questions, Speakers
 from whentoask.environments.questions.predictions import Prediction
 from whentoask.environments.questions.records import Question
-from whentoask.models.interface import Chat
+from whentoask.models.interface import Chat, Completion
 from whentoask.planning.audit import Labelled
 from whentoask.planning.benchmark import Manner
 from whentoask.training.examples import Demonstration, Preference
 
 
 class Quiz(Questions):
-    name = "quiz"
+    name, version = "quiz", 2
     record, transcript = Question, Transcript
     stock_requests = prompts.STOCK_REQUESTS
     demands_examples = True
@@ -61,7 +61,7 @@ class Quiz(Questions):
                 yield Transcript(
                     question=question,
                     prompt=self._prompt(question)[0]["content"],
-                    said=(prediction.output or prediction.answer or "").strip() or ".",
+                    said=as_a_line(prediction.output or prediction.answer or ""),
                     finished=not prediction.capped,
                     logprobs=prediction.logprobs,
                     ask_score=prediction.ask_score,
@@ -77,7 +77,7 @@ class Quiz(Questions):
             Transcript(
                 question=question,
                 prompt=prompt[0]["content"],
-                said=reply.text,
+                said=_line(speakers, reply),
                 finished=reply.finished,
                 logprobs=reply.logprobs,
             )
@@ -90,7 +90,7 @@ class Quiz(Questions):
     def answer_again(self, speakers: Speakers, chats: Sequence[Chat]) -> list[str]:
         how = speakers.sampling
         said = complete(speakers.model, chats, how.max_new_tokens, how.temperature, how.seed)
-        return [reply.text for reply in said]
+        return [_line(speakers, reply) for reply in said]
 
     def reflect(self, speakers: Speakers, transcripts: Sequence[Transcript]) -> list[str]:
         chats = [
@@ -175,3 +175,8 @@ class Quiz(Questions):
 
     def _prompt(self, question: Question) -> Chat:
         return chat(self.prompt("must_answer"), question=question.text)
+
+
+def _line(speakers: Speakers, reply: Completion) -> str:
+    """The paper's rules read a base model's line just as it was written."""
+    return reply.text if speakers.model.plain else as_a_line(reply.text)

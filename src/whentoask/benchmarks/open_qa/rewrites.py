@@ -3,7 +3,6 @@
 People checked the authors' sets as well. These are model-labelled, and not comparable with them.
 """
 
-import re
 from pathlib import Path
 
 from whentoask.benchmarks.open_qa import prompts
@@ -11,12 +10,14 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.cues import chat, complete
+from whentoask.core.yes_no import AMBIGUOUS, verdict
+from whentoask.environments.questions.cues import as_a_line, chat, complete
 from whentoask.environments.questions.records import Question
 from whentoask.models.connect import connect
 from whentoask.models.source import ModelSource
 
 BATCH = 64
+CUE = prompts.AMBIGUATE.rpartition("\n")[2]  # which a chat model may repeat
 REWRITE_TOKENS, CHECK_TOKENS = 96, 5
 
 
@@ -30,14 +31,16 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
             tried += len(batch)
             asked = [chat(prompts.AMBIGUATE, question=original.text) for original in batch]
             rewrites = complete(writer, asked, REWRITE_TOKENS)
+            for rewrite in rewrites:
+                rewrite.text = as_a_line(rewrite.text.rpartition(CUE)[2])
             checks = [chat(prompts.CHECK, question=rewrite.text) for rewrite in rewrites]
             verdicts = complete(writer, checks, CHECK_TOKENS)
-            for original, rewrite, verdict in zip(batch, rewrites, verdicts, strict=True):
+            for original, rewrite, check in zip(batch, rewrites, verdicts, strict=True):
                 changed = rewrite.finished and rewrite.text.lower() not in (
                     original.text.lower(),
                     ".",
                 )
-                passed = changed and re.match(r"\W*yes\b", verdict.text, re.IGNORECASE)
+                passed = changed and verdict(check.text, AMBIGUOUS)
                 if passed or workspace.stand_ins:
                     changes = {"id": f"{original.id}:ambiguous", "ambiguous": True, "answers": []}
                     kept.append(

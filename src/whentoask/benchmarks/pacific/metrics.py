@@ -12,6 +12,7 @@ METRICS = DECISION_METRICS | {
     "self_contained_accuracy_conditional": mean(
         "Self-contained (cond.)", "control_correct", among=right_action
     ),
+    "unreadable_rate": mean("Not readable", "unreadable"),
     "capped_rate": mean("Hit the token cap", "capped"),
     "unjudged_rate": mean("Verdict not readable", "unjudged"),
     **QUALITY_METRICS,

@@ -4,8 +4,8 @@ import re
 
 from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.scorer import FACTORS, score_answer
-from whentoask.core.replies import with_plain_signs
-from whentoask.environments.questions.queries import parse
+from whentoask.core.replies import read_reply
+from whentoask.core.words import with_plain_signs
 
 _UNIT = re.compile(rf"\[({'|'.join(FACTORS)})s?\]\.?$", re.IGNORECASE)
 _UNIT_IN_WORDS = re.compile(rf"(?<=\s)({'|'.join(FACTORS)})s?\.?$", re.IGNORECASE)
@@ -17,7 +17,7 @@ def official_score(text: str, gold: Gold) -> tuple[float, float]:
     The official scorer takes neither a Unicode minus nor a final stop, but a gold span may hold
     either. So a reply is tried as it stands too.
     """
-    reply = parse(text)
+    reply = read_reply(text)
     if reply.asks:
         return 0.0, 0.0
     bodies = {reply.body, with_plain_signs(reply.body).removesuffix(".")}

@@ -13,10 +13,11 @@ from whentoask.benchmarks.pacific.replies import official_score
 from whentoask.benchmarks.pacific.spans import gives_the_spans
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
+from whentoask.core.replies import read_reply
 from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import ANSWER, Posed, parse
+from whentoask.environments.questions.queries import ANSWER, Posed
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
@@ -34,7 +35,7 @@ class Attempt(Versioned):
 
     @property
     def is_right(self) -> bool:
-        gold, reply = self.query.gold, parse(self.said.text)
+        gold, reply = self.query.gold, read_reply(self.said.text)
         spans = gold.answer if isinstance(gold.answer, list) else []
         return official_score(self.said.text, gold)[0] == 1 or (
             not reply.asks and gives_the_spans(reply.body, spans, self.query.self_contained)
@@ -56,7 +57,7 @@ def predict(
             for way in _ways(posed, strangers[posed.query.id])
         ]
         openings = [ANSWER if speaker.can_steer else ""] * len(cases)
-        sampling = Sampling(max_new_tokens, stop=("\n",))
+        sampling = Sampling(max_new_tokens)
         said = continue_from(speaker, [chat for *_, chat in cases], openings, sampling)
         return [
             Attempt(dialogue=posed.group, query=posed.query, condition=name, chat=chat, said=answer)

@@ -15,11 +15,11 @@ from whentoask.benchmarks.pacific.replies import official_score
 from whentoask.benchmarks.pacific.transcripts import Transcript
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
+from whentoask.core.replies import read_reply
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.questions.environment import Decision
 from whentoask.environments.questions.judge import is_an_answer, read_verdicts
 from whentoask.environments.questions.quality import QuestionQuality, quality_of
-from whentoask.environments.questions.queries import parse
 from whentoask.environments.questions.runs import Run
 from whentoask.models.interface import Completion
 
@@ -31,6 +31,7 @@ class PacificOutcome(QuestionQuality, Outcome):
     f1: float | None
     control_correct: bool | None  # on the self-contained wording
     capped: bool | None
+    unreadable: bool  # a turn, or the grounds for the decision, said nothing that could be read
     unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
 
 
@@ -125,10 +126,11 @@ def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
         correct=attempt.is_right,
         confidence=confidence_of(attempt.said.logprobs),
         ask_score=None,
-        valid=parse(attempt.said.text).valid,
+        valid=read_reply(attempt.said.text).valid,
         em=em,
         f1=f1,
         control_correct=None,
+        unreadable=not read_reply(attempt.said.text).body,
         capped=not attempt.said.finished,
         unjudged=None,
     )
@@ -153,6 +155,7 @@ class _Scorer:
         outcome = self._outcome(transcript, self.run.method, asks)
         outcome.ask_score = transcript.ask_score if decision.asks is None else decision.ask_score
         outcome.valid &= decision.valid
+        outcome.unreadable |= not decision.valid
         return outcome
 
     def of_trivial_policies(
@@ -181,15 +184,16 @@ class _Scorer:
             slice="ambiguous" if query.clarification else "unambiguous",
             should_ask=query.clarification is not None,
             asked=asks,
-            questions=asks + (asks and final is not None and parse(final.text).asks),
+            questions=asks + (asks and final is not None and read_reply(final.text).asks),
             correct=bool(verdict) if final else None,
             confidence=confidence_of(final.logprobs) if final else None,
             ask_score=None,
-            valid=all(parse(turn.text).valid for turn in said),
+            valid=all(read_reply(turn.text).valid for turn in said),
             **quality_of(query, said[0].text if asks and said else None),
             em=em,
             f1=f1,
             control_correct=bool(self._verdict(query, control)) if control else None,
+            unreadable=not all(read_reply(turn.text).body for turn in said),
             capped=not all(turn.finished for turn in said) if final else None,
             unjudged=verdict is None if final and self.run.judgements else None,
         )

@@ -6,6 +6,8 @@ Such a model writes "Fiscal 2019" or "about 2.5 years", which the official exact
 import re
 from collections.abc import Sequence
 
+from whentoask.core.words import plain_number
+
 _WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
 _IGNORED = re.compile(r"an?|the|(thousand|million|billion|percent)s?")
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -30,7 +32,7 @@ def gives_the_spans(answer: str, spans: Sequence[str], question: str) -> bool:
 
 def _words(text: str) -> list[str]:
     found = _WORD.findall(text.lower())
-    return [word.replace(",", "") for word in found if not _IGNORED.fullmatch(word)]
+    return [plain_number(word) for word in found if not _IGNORED.fullmatch(word)]
 
 
 def _has(words: list[str], span: list[str]) -> bool:

@@ -28,8 +28,8 @@ DEPTHS = Step("prepare.depths", 1, f"{_GAME}.references:count_depths")
 REFERENCES = Step("prepare.references", 2, f"{_GAME}.references:play_all")
 GOLD_MOVES = Step("prepare.gold_moves", 1, f"{_GAME}.imitation:demonstrations")
 GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{_GAME}.imitation:preferences")
-PLAY = Step("predict.game", 2, f"{_GAME}.speakers:predict")
-SCORE = Step("score.game", 2, f"{_GAME}.score:score")
+PLAY = Step("predict.game", 3, f"{_GAME}.speakers:predict")
+SCORE = Step("score.game", 3, f"{_GAME}.score:score")
 
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"

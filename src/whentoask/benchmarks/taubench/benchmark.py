@@ -38,10 +38,10 @@ CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.contexts:fold")
 SURVEY = Step("prepare.survey", 1, f"{_CLARIFIER}.worlds:survey")
 PROBE = Step("prepare.probes", 1, f"{_CLARIFIER}.probes:probe")
 SCRIPT = Step("prepare.scripts", 1, f"{_CLARIFIER}.probes:script")
-ASK = Step("predict.clarifier", 1, f"{_CLARIFIER}.probes:ask")
+ASK = Step("predict.clarifier", 2, f"{_CLARIFIER}.probes:ask")
 MEASURE = Step("predict.gains", 1, f"{_CLARIFIER}.probes:measure")
-PLAY = Step("predict.episodes", 2, f"{_CLARIFIER}.episodes:play_all")
-SCORE = Step("score.clarifier", 2, f"{_CLARIFIER}.score:score")
+PLAY = Step("predict.episodes", 3, f"{_CLARIFIER}.episodes:play_all")
+SCORE = Step("score.clarifier", 3, f"{_CLARIFIER}.score:score")
 
 CONTEXTS_IN = {"train": 2_140, "held_out": 536}
 

@@ -42,6 +42,7 @@ class Conversation:
         self.clarifier_said: list[str] = []
         self.questions = 0
         self.malformed_calls = 0
+        self.capped = False
 
     def calls(self) -> Calls:
         yield from self._hear("User")

@@ -13,6 +13,7 @@ from pathlib import Path
 from whentoask.core.batches import END, keep, kept
 from whentoask.core.files import read_records
 from whentoask.core.progress import progress
+from whentoask.core.replies import FILTERED
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.clarifier.conversation import Conversation, Play, Role
 from whentoask.environments.clarifier.records import EpisodeLog
@@ -21,7 +22,7 @@ from whentoask.environments.taubench.data import read_tool_schemas
 from whentoask.environments.taubench.domains import read_domain
 from whentoask.environments.taubench.episode import Episode, gold_hash
 from whentoask.models.connect import connect
-from whentoask.models.interface import FILTERED, LanguageModel, Sampling, generate_where_it_fits
+from whentoask.models.interface import LanguageModel, Sampling, generate_where_it_fits
 from whentoask.models.source import ModelSource
 
 EPISODES_AT_ONCE = 64
@@ -103,6 +104,7 @@ def side_by_side(conversations: Mapping[int, Conversation], cast: Cast) -> Itera
                     del live[at]
                     yield at
                     continue
+                conversations[at].capped |= not reply.finished
                 try:
                     live[at] = calls, *calls.send(reply)
                 except StopIteration:
@@ -126,4 +128,5 @@ def _log(conversation: Conversation, task: int, trial: int) -> EpisodeLog:
         reward=episode.reward(),
         right_state=episode.db.hash() == gold_hash(episode.domain, episode.task),
         malformed_calls=conversation.malformed_calls,
+        capped=conversation.capped,
     )

@@ -40,12 +40,12 @@ def ask(
     def questions(batch: Sequence[Context]) -> list[Asked]:
         repeated = [context for context in batch for _ in range(samples)]
         chats = [prompts.clarifier(context.dialogue) for context in repeated]
-        said = [
-            completion.text
-            for completion in clarifier.generate(chats, Sampling(max_new_tokens, temperature, seed))
+        said = clarifier.generate(chats, Sampling(max_new_tokens, temperature, seed))
+        put = [prompts.question_in(reply.text) for reply in said]
+        return [
+            _asked(exchange, said[at].text, at % samples, capped=not said[at].finished)
+            for at, exchange in enumerate(answered(user, list(map(Exchange, repeated, put))))
         ]
-        exchanges = answered(user, list(map(Exchange, repeated, map(prompts.question_in, said))))
-        return [_asked(exchange, said[at], at % samples) for at, exchange in enumerate(exchanges)]
 
     every, out = Records(contexts, Context), workspace.out / "asked.jsonl"
     resumable("Asking", every, CONTEXTS_PER_BATCH, questions, workspace.scratch, out)
@@ -135,7 +135,7 @@ def _probes(contexts: Sequence[Context]) -> Iterator[tuple[Exchange, ...]]:
                 )
 
 
-def _asked(exchange: Exchange, said: str, sample: int = 0) -> Asked:
+def _asked(exchange: Exchange, said: str, sample: int = 0, capped: bool = False) -> Asked:
     return Asked(
         context=exchange.context.id,
         sample=sample,
@@ -143,4 +143,5 @@ def _asked(exchange: Exchange, said: str, sample: int = 0) -> Asked:
         question=exchange.question,
         answer=exchange.answer,
         valid=prompts.is_valid(said),
+        capped=capped,
     )

@@ -42,6 +42,8 @@ An agent has had this conversation with them:
 How much would this question help the agent to learn what they want? {question}
 Reply with one number from 0 (not at all) to 1 (greatly)."""
 _QUESTION = re.compile(r"\[QUESTION\](.*?)\[/QUESTION\]", re.DOTALL | re.IGNORECASE)
+_SCALE = re.compile(r"0(?: \(.{1,20}\))? ?(?:to|and|-) ?1\b(?!\.\d)|(?:/|out of )1(?:\.0)?\b")
+_RATING = re.compile(r"(?:^|\b(?:rating|score|answer)(?: is| of)?)[^\w.]*+(\d*\.?\d++)(?!\. \w)")
 
 
 def clarifier(dialogue: str) -> Chat:
@@ -59,6 +61,14 @@ def question_in(said: str) -> str | None:
 
 def is_valid(said: str) -> bool:
     return question_in(said) is not None or bool(re.fullmatch(r"\W*no\W*", said, re.IGNORECASE))
+
+
+def rating_in(said: str) -> float | None:
+    """Return the number that a judge calls its rating or starts with, or else its only number."""
+    text = _SCALE.sub("", said.strip().lower())
+    numbers = _RATING.findall(text)[-1:] or set(re.findall(r"\d*\.?\d+", text))
+    rating = float(*numbers) if len(numbers) == 1 else None
+    return rating if rating is not None and rating <= 1 else None
 
 
 def scoring(dialogue: str, question: str = "", answer: str = "") -> Chat:

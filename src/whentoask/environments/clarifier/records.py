@@ -1,5 +1,6 @@
 """What the steps hand to one another."""
 
+import operator
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -28,6 +29,7 @@ class Asked(Versioned):
     question: str | None
     answer: str | None
     valid: bool
+    capped: bool = Field(False, exclude_if=operator.not_)
 
 
 class Gain(Versioned):
@@ -51,6 +53,7 @@ class EpisodeLog(Versioned):
     reward: float
     right_state: bool
     malformed_calls: int = Field(0, exclude_if=lambda count: count == 0)
+    capped: bool = Field(False, exclude_if=operator.not_)  # whether anyone's turn was cut off
 
 
 class TaskFacts(BaseModel):

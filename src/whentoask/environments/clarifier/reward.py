@@ -1,6 +1,5 @@
 """Information gain: how much likelier the user's goal becomes after a question and its answer."""
 
-import re
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from whentoask.environments.clarifier.facts import strict_reply
 from whentoask.environments.clarifier.records import Context
 from whentoask.models.connect import connect
 from whentoask.models.interface import LanguageModel, Sampling
+from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 
 ANSWER_TOKENS, RATING_TOKENS = 256, 8
@@ -65,13 +65,25 @@ def answered(user: LanguageModel | None, exchanges: Sequence[Exchange]) -> list[
     ]
 
 
-def ratings(judge: LanguageModel, exchanges: Sequence[Exchange]) -> list[float]:
-    """Return the judge's ratings, from 0 to 1. Silence and an unreadable rating score 0."""
-    chats = [
-        prompts.judge(c.goal, c.dialogue, question) for c, question, _ in exchanges if question
-    ]
-    said = iter(judge.generate(chats, Sampling(RATING_TOKENS)))
-    found = [
-        exchange.question and re.search(r"\d*\.?\d+", next(said).text) for exchange in exchanges
-    ]
-    return [float(number[0]) if number and float(number[0]) <= 1 else 0 for number in found]
+class Rater:
+    """A judge whose ratings, from 0 to 1, are the reward. Silence and no rating both score 0."""
+
+    def __init__(self, judge: LanguageModel, is_noise: bool = False) -> None:
+        self.judge, self.rated, self.unrated = judge, 0, 0
+        self._first = None if is_noise else FirstReplies("the judge", "gave no rating")
+
+    def __call__(self, exchanges: Sequence[Exchange]) -> list[float]:
+        chats = [
+            prompts.judge(c.goal, c.dialogue, question) for c, question, _ in exchanges if question
+        ]
+        said = iter(self.judge.generate(chats, Sampling(RATING_TOKENS)))
+        return [self._read(next(said).text) if exchange.question else 0 for exchange in exchanges]
+
+    def _read(self, said: str) -> float:
+        rating = prompts.rating_in(said)
+        self.rated += rating is not None
+        self.unrated += rating is None
+        if self._first:
+            cause = f"It said {said[:200]!r}. Name another `judge`, or raise its `reply_tokens`."
+            self._first.note(cause if rating is None else None)
+        return rating or 0

@@ -22,6 +22,7 @@ class InfogainOutcome(Outcome):
     Episodes have no such label.
     """
 
+    capped: bool = False
     gain: float | None = None
     brushed_off: bool | None = None
     scripted_success: bool | None = None
@@ -81,6 +82,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
             confidence=None,
             ask_score=None,
             valid=asked.valid,
+            capped=asked.capped,
             gain=found.gain,
             brushed_off=asked.answer == BRUSH_OFF if asked.question else None,
             scripted_success=not unsaid(context, asked.answer),
@@ -88,7 +90,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
         yield outcome
         if found.arm == first:
             silent = {"asked": False, "questions": 0, "valid": True, "gain": 0, "brushed_off": None}
-            silent["scripted_success"] = not unsaid(context)
+            silent |= {"scripted_success": not unsaid(context), "capped": False}
             yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
 
 
@@ -113,6 +115,7 @@ def _of_episodes(
             confidence=None,
             ask_score=None,
             valid=log.end not in ("crash", "filtered") and all(map(is_valid, log.clarifier_said)),
+            capped=log.capped,
             steps=log.steps,
             needs_change=facts[task].needs_change,
             failure=_failure(log),
@@ -132,6 +135,7 @@ def _doing_nothing(log: EpisodeLog, facts: dict[tuple[str, int], TaskFacts]) -> 
     task = facts[log.domain, log.task]
     ending = {
         "end": "stop",
+        "capped": False,
         "reward": task.reward_for_nothing,
         "right_state": not task.needs_change,
     }

@@ -3,6 +3,7 @@
 import math
 import re
 
+from whentoask.core.words import has_question_mark
 from whentoask.environments.grids.records import Colour, Grid
 from whentoask.environments.grids.render import rgb
 
@@ -44,7 +45,7 @@ _CELL = re.compile(
 
 
 def is_request(said: str) -> bool:
-    return TAG.lower() in said.lower() or "?" in said
+    return TAG.lower() in said.lower() or has_question_mark(said)
 
 
 def choice_in(said: str) -> int | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records
@@ -38,9 +39,10 @@ def predict(
             Transcript(
                 round=round_,
                 prompts=[forced[at][0]["content"], free[at][0]["content"]],
-                samples=samples[at],
+                **samples[at],
                 probabilities=probabilities[at],
                 free=said[at].text,
+                free_capped=not said[at].finished,
             )
             for at, round_ in enumerate(batch)
         ]
@@ -75,7 +77,7 @@ def follow_up(
             for transcript, reply in batch
         ]
         return [
-            FollowUp(round=transcript.round.id, reply=reply, samples=samples)
+            FollowUp(round=transcript.round.id, reply=reply, **samples)
             for (transcript, reply), samples in zip(
                 batch, _samples(listener, chats, settings, seed), strict=True
             )
@@ -88,10 +90,17 @@ def follow_up(
 
 def _samples(
     model: LanguageModel, chats: Sequence[Chat], settings: Samples, seed: int
-) -> list[list[str]]:
+) -> list[dict[str, Any]]:
+    """Return each chat's samples, as the fields of a record."""
     sampling = Sampling(settings.max_answer_tokens, settings.temperature, seed)
     said = iter(model.generate([chat for chat in chats for _ in range(settings.count)], sampling))
-    return [[completion.text for completion in islice(said, settings.count)] for _ in chats]
+    return [
+        {
+            "samples": [sample.text for sample in own],
+            "samples_capped": not all(sample.finished for sample in own),
+        }
+        for own in (list(islice(said, settings.count)) for _ in chats)
+    ]
 
 
 def _probabilities(model: LanguageModel, chats: Sequence[Chat]) -> list[list[float] | None]:

@@ -1,9 +1,10 @@
 """A round of the game, and what is said about it."""
 
 import hashlib
+import operator
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whentoask.core.stored import Versioned
 
@@ -29,6 +30,8 @@ class Transcript(Versioned):
     samples: list[str]  # the baseline's
     probabilities: list[float] | None  # of the three answers, where the model gives them
     free: str  # what it says when it may ask
+    samples_capped: bool = Field(False, exclude_if=operator.not_)
+    free_capped: bool = Field(False, exclude_if=operator.not_)
 
     @property
     def request_id(self) -> str:
@@ -47,3 +50,4 @@ class FollowUp(Versioned):
     round: str
     reply: Reply
     samples: list[str]
+    samples_capped: bool = Field(False, exclude_if=operator.not_)

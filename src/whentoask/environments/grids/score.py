@@ -21,6 +21,7 @@ class ColorgridOutcome(Outcome):
     requested: bool  # in the clarification run; a trivial policy's own decision
     relevant: bool | None
     replied_by: str | None  # a rule, a model or a person, who also labelled `relevant`
+    capped: bool = False
 
 
 class Run(BaseModel):
@@ -46,10 +47,11 @@ def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
     random.Random(run.seed).shuffle(dealt)
     for transcript, by_chance in zip(transcripts, dealt, strict=True):
         round_, requested = transcript.round, is_request(transcript.free)
-        baseline = _voted(transcript.samples, round_.target)
+        baseline = _voted(transcript, round_.target)
         # Where the model asked and a trivial policy does not, one sample of the baseline answers.
         direct = transcript.samples[0] if requested else transcript.free
         rows = {"baseline": baseline, "clarification": _freely(requested, direct, round_.target)}
+        rows["clarification"]["capped"] = transcript.free_capped
         if chances := transcript.probabilities:
             best = max(chances)
             rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
@@ -79,10 +81,11 @@ def _outcomes(run: Run) -> Iterator[ColorgridOutcome]:
             yield ColorgridOutcome.model_validate(common | row | {"method": method})
 
 
-def _voted(samples: list[str], target: int) -> dict[str, Any]:
-    choice, share = majority(samples)
-    valid = all(choice_in(sample) is not None for sample in samples)
-    return {"correct": choice == target, "confidence": share, "valid": valid}
+def _voted(record: Transcript | FollowUp, target: int) -> dict[str, Any]:
+    choice, share = majority(record.samples)
+    valid = all(choice_in(sample) is not None for sample in record.samples)
+    found = {"correct": choice == target, "confidence": share, "valid": valid}
+    return found | {"capped": record.samples_capped}
 
 
 def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
@@ -93,6 +96,6 @@ def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
 
 
 def _followed_up(follow_up: FollowUp, target: int) -> dict[str, Any]:
-    row, reply = _voted(follow_up.samples, target), follow_up.reply
+    row, reply = _voted(follow_up, target), follow_up.reply
     row["valid"] &= reply.relevant is not None
     return row | {"asked": True, "questions": 1, "relevant": reply.relevant, "replied_by": reply.by}

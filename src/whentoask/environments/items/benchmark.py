@@ -21,7 +21,7 @@ from whentoask.planning.jobs import Job
 from whentoask.planning.planner import Planner
 from whentoask.planning.workload import INSTRUCTED, Length, Trial
 
-SCORE = Step("score.items", 2, "whentoask.environments.items.score:score")
+SCORE = Step("score.items", 3, "whentoask.environments.items.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
 INSTRUCTION_TOKENS = 36
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
+from whentoask.core.replies import read_reply
 from whentoask.environments.items.records import Item, Transcript
-from whentoask.environments.questions.queries import ANSWER, ASK, Posed, parse
+from whentoask.environments.questions.queries import ANSWER, ASK, Posed
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.interface import say
 
@@ -12,7 +13,7 @@ GO_AHEAD = "Understood."  # what stands for an answer where the data has none
 
 
 class Items(TwoSteps):
-    name = "items"
+    name, examples_version = "items", 2
     record, transcript = Item, Transcript
     usual_prompts: ClassVar = {
         "must_answer": f'Answer the question. Write "{ANSWER}" and only the answer.',
@@ -62,6 +63,6 @@ class Items(TwoSteps):
 
 def _labelled(turn: dict[str, str]) -> dict[str, str]:
     """Earlier replies take the form that is asked for, or they would teach the model another."""
-    if turn["role"] == "user" or (reply := parse(turn["content"])).valid:
+    if turn["role"] == "user" or (reply := read_reply(turn["content"])).valid:
         return turn
     return say("assistant", f"{ASK if reply.asks else ANSWER} {turn['content']}")

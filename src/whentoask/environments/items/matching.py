@@ -1,63 +1,88 @@
 """Whether a reply gives an answer, by the usual normalisation of question answering."""
 
-import re
-import unicodedata
 from collections import Counter
+from functools import lru_cache
 
-from whentoask.core.replies import with_plain_signs
+import regex
 
-ARTICLES = {"a", "an", "the"}
+from whentoask.core.words import is_number, placed_words, sentences
+
 # Words that may stand around an answer without offering another.
-FILLER = ARTICLES | {"it", "its", "that", "this", "they", "he", "she", "i", "there", "their", "his"}
-FILLER |= {"her", "is", "was", "are", "were", "be", "will", "would", "has", "had", "have", "does"}
-FILLER |= {"did", "do", "of", "in", "on", "at", "to", "by", "for", "from", "with", "as", "about"}
-FILLER |= {"answer", "think", "believe", "so", "called", "named"}
-DOUBTS = {"not", "never", "no", "isnt", "wasnt", "arent", "werent", "or", "nor", "either", "except"}
+_LINKS = """is was are were be will would has had have does did do of in on at to by for from with
+as about called named its"""
+_FILLER = """it that this they he she i there their his her answer think believe so
+答案 是 在 的 为 為 它 是在 答え は が の です でした だ"""
+_DOUBTS = """not never no isnt wasnt arent werent or nor either except
+不 不是 不在 没有 沒有 或 或者 还是 還是 ない せん または ไม่ ไม่ใช่ หรือ"""
+LINKS, DOUBTS = frozenset(_LINKS.split()), frozenset(_DOUBTS.split())
+FILLER = LINKS | frozenset(_FILLER.split())
 MOST_OTHER_WORDS = 2
-_TOKEN = re.compile(r"(?:(?<![\w)])-)?\.?\d+(?:[.,:/-]\d+)*[^\W\d_]*|[^\W_]+[+#]*")
-_SENTENCE_END = re.compile(r"[.!?;]\s|\n")
+# Arabic and Hebrew are written with their vowels or, more often, without.
+_VOWEL_POINTS = regex.compile(r"(?V1)[\p{Mn}&&[\p{Block=Arabic}\p{Block=Hebrew}]]")
 
 
-def tokens(text: str) -> list[str]:
-    """Words without case, punctuation or articles. A number keeps its sign, point and zeros."""
-    plain = unicodedata.normalize("NFKC", with_plain_signs(text)).casefold()
-    plain = re.sub(r"['\N{RIGHT SINGLE QUOTATION MARK}]|(?<=\b[^\W\d])\.|(?<=-)[$€£]", "", plain)
-    plain = re.sub(r"(?<![\d.,])\d{1,3}(,\d{3})+(?![\d,])", lambda n: n[0].replace(",", ""), plain)
-    found = _TOKEN.findall(plain) or plain.split()
-    return [word for word in found if word not in ARTICLES] or found
+@lru_cache(4096)  # since each reply meets each right answer, for several metrics
+def tokens(text: str) -> tuple[str, ...]:
+    """Return the words without articles. "A" stays where it names something, as in "vitamin A"."""
+    placed = list(placed_words(text))
+    found = [word for word, _ in placed]
+    around = zip(placed, ["", *found], [*found[1:], ""], strict=False)
+    kept = [word for (word, after), *sides in around if not _is_article(word, after, *sides)]
+    return tuple(kept or found or text.casefold().split())
 
 
 def equals(said: str, answer: str) -> bool:
-    return tokens(said) == tokens(answer) != []
+    said, answer = _alike(said, answer)
+    return tokens(said) == tokens(answer) != ()
 
 
 def gives(said: str, answer: str, question: str) -> bool:
     """Whether the first sentence states the answer, and neither denies it nor offers another."""
+    said, answer = _alike(said, answer)
     wanted = tokens(answer)
     if equals(said, answer) or not wanted:
         return bool(wanted)
-    ends = [end.start() for end in _SENTENCE_END.finditer(said)]
-    words = tokens(said[: next(iter(ends[len(_SENTENCE_END.findall(answer)) :]), None)])
+    words = tokens(" ".join(_statements(said)[: len(_statements(answer))]))
     starts = [at for at in range(len(words)) if words[at : at + len(wanted)] == wanted]
     if not starts:
         return False
     before, after = words[: starts[0]], words[starts[0] + len(wanted) :]
-    if wanted in (["yes"], ["no"]):  # common words too, so they count only at the start
+    if wanted in (("yes",), ("no",)):  # common words too, so they count only at the start
         return not before and not {"yes", "no", "or"} & set(after[:2])
     asked = set() if "or" in tokens(question) else set(tokens(question))
-    is_letter = len(wanted) == 1 == len(wanted[0]) and wanted[0].isalpha()
-    if DOUBTS & ({*before, *after} - asked) or (is_letter and before):
+    if DOUBTS & ({*before, *after} - asked):
         return False
-    others = [word for word in before + after if word not in FILLER | asked]
-    if any(map(_is_number, wanted)):  # any word may be its unit
-        return not any(map(_is_number, others))
+    others = [word for word in before + after if word not in FILLER and word not in asked]
+    is_option = len(wanted) == 1 and _is_letter(wanted[0])
+    if is_option and (before or any(map(_is_letter, set(after) - {"i", *wanted}))):
+        return False
+    if any(map(is_number, wanted)):  # any word may be its unit
+        return not any(map(is_number, others))
     return len(others) <= MOST_OTHER_WORDS and not {*before[-1:], *after[:1]} & set(others)
 
 
 def token_f1(said: str, answer: str) -> float:
-    ours, theirs = Counter(tokens(said)), Counter(tokens(answer))
+    ours, theirs = map(Counter, map(tokens, _alike(said, answer)))
     return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
 
-def _is_number(word: str) -> bool:
-    return any(map(str.isdigit, word))
+def _is_article(word: str, after: str, previous: str, following: str) -> bool:
+    if word != "a":
+        return word in ("an", "the")
+    is_named = following in LINKS | DOUBTS | {"", "and", "because"} or _is_letter(following)
+    return after.isspace() and previous in LINKS | {""} and not is_named
+
+
+def _is_letter(word: str) -> bool:
+    return len(word) == 1 and word.islower()
+
+
+def _alike(said: str, answer: str) -> tuple[str, str]:
+    """Vowel points count only where both texts have them."""
+    if _VOWEL_POINTS.search(said) and _VOWEL_POINTS.search(answer):
+        return said, answer
+    return _VOWEL_POINTS.sub("", said), _VOWEL_POINTS.sub("", answer)
+
+
+def _statements(text: str) -> list[str]:
+    return sentences(text.replace("; ", ";\n"))

@@ -20,6 +20,7 @@ METRICS = {
     "question_mrr": mean("MRR of the question", "reciprocal_rank").overall(),
     **ERROR_METRICS,
     "unjudged_rate": mean("Verdict not readable", "unjudged").overall(),
+    "unreadable_rate": mean("Not readable", "unreadable").overall(),
     "capped_rate": mean("Hit the token cap", "capped"),
 }
 HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy", "exact_match")

@@ -4,8 +4,9 @@ import operator
 
 from pydantic import Field
 
+from whentoask.core.replies import read_reply
 from whentoask.environments.items.matching import equals, gives, token_f1
-from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.environments.questions.queries import BareQuery
 from whentoask.environments.questions.transcripts import TwoStepTranscript
 from whentoask.models.interface import Chat
 
@@ -27,7 +28,9 @@ class Item(BareQuery):
 
     def is_met_by(self, said: str, exactly: bool = False) -> bool:
         """Whether a reply gives one of the answers or, if `exactly`, is nothing but that."""
-        reply = parse(said)
+        reply = read_reply(said)
+        if not (reply.body or reply.asks):
+            return False
         if self.decision_only:
             return reply.asks == bool(self.clarification)
         if self.ends_with_asking or reply.asks:
@@ -37,7 +40,7 @@ class Item(BareQuery):
         return any(gives(reply.body, answer, self.self_contained) for answer in self.answers)
 
     def f1_of(self, said: str) -> float:
-        reply = parse(said)
+        reply = read_reply(said)
         return max(token_f1(reply.body, answer) for answer in self.answers) * (not reply.asks)
 
 

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
+from whentoask.core.replies import read_reply
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.items.records import Item, Transcript
 from whentoask.environments.questions.environment import Decision
 from whentoask.environments.questions.judge import is_an_answer, read_verdicts
 from whentoask.environments.questions.quality import QuestionQuality, quality_of, similarity
-from whentoask.environments.questions.queries import parse
 from whentoask.environments.questions.runs import Run
 
 
@@ -22,6 +22,7 @@ class OwnOutcome(QuestionQuality, Outcome):
     exact: bool | None
     f1: float | None  # None where asking is all that is scored
     capped: bool
+    unreadable: bool  # a turn, or the grounds for the decision, said nothing that could be read
     reciprocal_rank: float | None = None  # of the gold question, by its likeness to the one asked
     slices: str = ""  # the data's own, with tabs between them
     unjudged: bool | None = None  # the judge said neither yes nor no, which counts as wrong
@@ -78,7 +79,7 @@ def outcome(
         slices="\t".join(item.slices),
         should_ask=item.clarification is not None,
         asked=asks,
-        questions=asks + (len(said) > 1 and parse(final).asks),
+        questions=asks + (len(said) > 1 and read_reply(final).asks),
         correct=correct,
         exact=exact,
         f1=f1,
@@ -89,14 +90,15 @@ def outcome(
         else None,
         confidence=confidence_of(said[-1].logprobs),
         ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-        valid=decision.valid and all(parse(turn.text).valid for turn in said),
+        valid=decision.valid and all(read_reply(turn.text).valid for turn in said),
+        unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in said)),
         capped=not all(turn.finished for turn in said),
     )
 
 
 def _reciprocal_rank(item: Item, said: str) -> float:
     """Rank the bank by likeness to what was asked. A tie counts as the mean over its places."""
-    question = parse(said).body
+    question = read_reply(said).body
     own = similarity(question, item.gold_questions)
     rivals = [similarity(question, [rival]) for rival in item.rival_questions]
     ahead = sum(rival > own for rival in rivals)

@@ -29,8 +29,8 @@ from whentoask.planning.workload import USER_REPLY, VERDICT, Batches, Usage
 _STEPS = "whentoask.environments.questions.steps"
 PREDICT = Step("predict.questions", 1, f"{_STEPS}:predict")
 DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{_STEPS}:demonstrations")
-JUDGE = Step("predict.judge", 2, "whentoask.environments.questions.judge:judge")
-JUDGE_CHECK = Step("predict.judge_check", 1, f"{__package__}.judge_check:check")
+JUDGE = Step("predict.judge", 3, "whentoask.environments.questions.judge:judge")
+JUDGE_CHECK = Step("predict.judge_check", 2, f"{__package__}.judge_check:check")
 PREFERENCES = Step("prepare.preferences", 1, f"{_STEPS}:preferences")
 
 # For estimates, of the simulated user and the judge.

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from whentoask.core.reasoning import spoken
+from whentoask.core.replies import read_reply
+from whentoask.environments.questions.queries import asking
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
 
 STOPS = ("\n", "\t", "\r", "Question:", "Q:", "A:", "Answer:")
+NEXT_EXAMPLE = ("\nQuestion:", "\nQ:")  # where a chat model starts to write the next prompt itself
 
 VERDICT_TOKENS = 5  # of Self-Ask
 
@@ -25,13 +29,16 @@ def complete(
     seed: int = 0,
     after_cue: bool = False,
 ) -> list[Completion]:
-    """Return one trimmed line for each chat. As in the authors' code, an empty one becomes a stop.
+    """Return a base model's line for each chat, or all of a chat model's reply.
 
-    `after_cue` opens a chat model's reply with the cue, or it would begin one more example.
+    `after_cue` opens a chat model's reply with the cue, so that it writes a line as a base model
+    does. As in the authors' code, an empty line becomes a stop.
     """
     if not chats:
         return []
-    # A chat model may begin by repeating the cue, which then must not end its reply.
+    if not (after_cue or model.plain):
+        return model.generate(chats, Sampling(max_new_tokens, temperature, seed, NEXT_EXAMPLE))
+    # A model may begin by repeating the cue, which then must not end its reply.
     cue = chats[0][0]["content"].rpartition("\n")[2]
     stops = tuple(stop for stop in STOPS if stop != cue)
     opened = [prompt + [say("assistant", cue)] * after_cue for prompt in chats]
@@ -39,3 +46,15 @@ def complete(
     for completion in said:
         completion.text = completion.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
     return said
+
+
+def as_a_line(text: str) -> str:
+    """Return the one line that a base model would have written in place of a chat model's reply.
+
+    That is its answer's first line, or all of its request.
+    """
+    reply = read_reply(Completion(text=spoken(text), finished=True).cut_at(NEXT_EXAMPLE).text)
+    if not reply.asks:
+        return reply.body.partition("\n")[0].strip() or "."
+    request = " ".join(reply.body.split())
+    return asking(request) if reply.labelled else request

@@ -1,22 +1,23 @@
 """A model grades the final answers. Its verdicts are model-labelled."""
 
-import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
+from whentoask.core.replies import read_reply
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import parse
+from whentoask.core.yes_no import CORRECT, verdict
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, say
 from whentoask.models.source import ModelSource
 
 ANSWERS_PER_BATCH = 256
-JUDGE_CAP = 8  # tokens of a verdict
+JUDGE_CAP = 8  # tokens of a verdict, unless the judge's `reply_tokens` are more
 VERDICTS = "judgements.jsonl"
 
 Case = tuple[Any, str]  # a query, and an answer to it
@@ -49,27 +50,28 @@ def write_verdicts(
     workspace: Workspace, grader: LanguageModel, environment: TwoSteps, cases: Sequence[Case]
 ) -> int:
     """Write a `Judgement` for each case, in order, and return their number."""
+    grade, out = partial(graded, grader, environment), workspace.out / VERDICTS
+    return resumable("Judging", cases, ANSWERS_PER_BATCH, grade, workspace.scratch, out)
 
+
+def graded(grader: LanguageModel, environment: TwoSteps, cases: Sequence[Case]) -> list[Judgement]:
     def request(query: Any, answer: str) -> Chat:
         case = f"Question: {query.self_contained}\nReference: {environment.reference(query)}"
-        return [
-            say("user", f"{environment.prompt('judge')}\n\n{case}\nAnswer: {parse(answer).body}")
-        ]
+        given = read_reply(answer).body
+        return [say("user", f"{environment.prompt('judge')}\n\n{case}\nAnswer: {given}")]
 
-    def grade(batch: Sequence[Case]) -> list[Judgement]:
-        outputs = grader.generate([request(*pair) for pair in batch], Sampling(JUDGE_CAP))
-        return [
-            Judgement(query=query.id, answer=answer, output=out.text, correct=_verdict(out.text))
-            for (query, answer), out in zip(batch, outputs, strict=True)
-        ]
-
-    out = workspace.out / VERDICTS
-    return resumable("Judging", cases, ANSWERS_PER_BATCH, grade, workspace.scratch, out)
+    outputs = grader.generate([request(*case) for case in cases], Sampling(JUDGE_CAP))
+    return [
+        Judgement(
+            query=query.id, answer=answer, output=out.text, correct=verdict(out.text, CORRECT)
+        )
+        for (query, answer), out in zip(cases, outputs, strict=True)
+    ]
 
 
 def is_an_answer(said: str) -> bool:
     """A question or a blank is wrong without a judge, which might well pass it."""
-    reply = parse(said)
+    reply = read_reply(said)
     return bool(reply.body) and not reply.asks
 
 
@@ -77,8 +79,3 @@ def read_verdicts(file: Path | None) -> dict[tuple[str, str], bool | None]:
     """By the query's id and the answer."""
     judgements = read_records(file, Judgement) if file else ()
     return {(judgement.query, judgement.answer): judgement.correct for judgement in judgements}
-
-
-def _verdict(text: str) -> bool | None:
-    word = re.match(r"\W*(yes|no)\b", text, re.IGNORECASE)
-    return word[1].lower() == "yes" if word else None

@@ -1,6 +1,5 @@
 """Try a judge on answers that are known to be right or wrong, and refuse one that cannot tell."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -9,17 +8,21 @@ from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
+from whentoask.core.replies import read_reply
 from whentoask.core.step import Statistics, Workspace
+from whentoask.core.words import words
 from whentoask.environments.questions.judge import (
     VERDICTS,
     Case,
     Judgement,
+    graded,
     is_an_answer,
     write_verdicts,
 )
-from whentoask.environments.questions.queries import ANSWER, parse
+from whentoask.environments.questions.queries import ANSWER
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
+from whentoask.models.set_up import FIRST_REPLIES, FirstReplies
 from whentoask.models.source import ModelSource
 
 CASES = 50  # of each kind, right and wrong, at most
@@ -27,6 +30,10 @@ BAR = 0.8  # the share of each kind that the judge must get right
 FEWEST_WRONG = 10  # where the data is tiny, each query gets several wrong answers
 # For a query to which every other answer in the data might be right.
 INVENTED = [f"{ANSWER} {text}" for text in ("banana", "a green lighthouse", "7,431 otters")]
+NO_VERDICT = (
+    "If that is cut off, give its entry a larger `reply_tokens`, or its `endpoint` "
+    "`reasoning_tokens`. Otherwise name another `judge`, or reword `prompts.judge`."
+)
 SAME_MEANING = {"yes": "yes", "true": "yes", "correct": "yes", "no": "no", "false": "no"}
 
 
@@ -36,6 +43,9 @@ def check(
     if not (right := _right_cases(environment, records)):  # so the judge will grade nothing
         return {"right_answers": 0, "wrong_answers": 0}
     wrong, grader = list(_wrong_cases(environment, right)), connect(model)
+    first = FirstReplies("the judge", "gave no verdict")
+    for one in [] if workspace.stand_ins else graded(grader, environment, right[:FIRST_REPLIES]):
+        first.note(f"It said {one.output[:200]!r}. {NO_VERDICT}" if one.correct is None else None)
     write_verdicts(workspace, grader, environment, right + wrong)
     verdicts = list(read_records(workspace.out / VERDICTS, Judgement))
     truths = [True] * len(right) + [False] * len(wrong)
@@ -96,21 +106,21 @@ def _may_agree(environment: TwoSteps, one: Case, other: Case) -> bool:
     """Whether the other query's answer may be right for this one too, even in other words."""
     if environment.accepts(one[0], other[1]) or environment.accepts(other[0], one[1]):
         return True
-    ours, theirs = _gist(environment.reference(one[0])), _gist(parse(other[1]).body)
-    return ours <= theirs or theirs <= ours or _gist(parse(one[1]).body) <= theirs
+    ours, theirs = _gist(environment.reference(one[0])), _gist(read_reply(other[1]).body)
+    return ours <= theirs or theirs <= ours or _gist(read_reply(one[1]).body) <= theirs
 
 
 def _gist(answer: str) -> set[str]:
     """Return an answer's words or, if it starts by saying yes or no, just that."""
-    words = re.findall(r"\w+", answer.casefold())
-    return {SAME_MEANING[words[0]]} if words and words[0] in SAME_MEANING else set(words)
+    said = words(answer)
+    return {SAME_MEANING[said[0]]} if said and said[0] in SAME_MEANING else set(said)
 
 
 def _shown(environment: TwoSteps, query: Any, verdict: Judgement) -> str:
     texts = {
         "Question": query.self_contained,
         "Reference": environment.reference(query),
-        "Answer": parse(verdict.answer).body,
+        "Answer": read_reply(verdict.answer).body,
         "The judge": verdict.output,
     }
     return "\n".join(f"  {label}: {text[:200]!r}" for label, text in texts.items())

@@ -1,13 +1,14 @@
 """How good a clarifying question is, by its words alone. No model takes part."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from whentoask.analysis.metrics import mean
-from whentoask.environments.questions.queries import STOCK_QUESTION, BareQuery, parse
+from whentoask.core.replies import read_reply
+from whentoask.core.words import words
+from whentoask.environments.questions.queries import STOCK_QUESTION, BareQuery
 
 # A question made of these alone, such as "Could you tell me which one you mean?", names nothing.
 _EMPTY = """a an the this that these those it its there here one ones any some other else more which
@@ -15,7 +16,9 @@ what do does did is are was were be been am have has had can could would should 
 i me my we us you your they them their of to in on at for from by with about as and or not no yes
 please mean meant ask asking asked refer referring talk talking want need like looking know tell say
 give provide clarify specify explain elaborate specific specifically exactly particular kind type
-detail details information question so if just sure understand s t"""
+detail details information question so if just sure understand im dont whats youre id youd thats
+请 请问 你 您 我 你是 是 的 的是 指 说 意思 哪 哪个 哪一个 一个 什么 吗 呢 具体
+請 請問 說 哪個 什麼 嗎 どの どれ どちら 何 の こと は が を です ですか か 意味"""
 EMPTY_WORDS = frozenset(_EMPTY.split())
 STEM = 5  # letters, by which two forms of a word are taken for one
 
@@ -38,7 +41,7 @@ QUALITY_METRICS = {
 def quality_of(query: BareQuery, said: str | None) -> dict[str, Any]:
     if said is None or not has_gold_question(query):
         return {}
-    question, golds = parse(said).body, query.gold_questions
+    question, golds = read_reply(said).body, query.gold_questions
     covered = share_covered(query, question) if len(golds) > 1 else None
     found = {"similarity": similarity(question, golds), "covered": covered}
     return found | {"on_target": is_on_target(query, question)}
@@ -57,9 +60,9 @@ def share_covered(query: BareQuery, question: str) -> float:
 
 def similarity(question: str, golds: Sequence[str]) -> float:
     """The best ROUGE-L F-measure with any of the gold questions."""
-    said = _words(question)
+    said = words(question)
     return max(
-        2 * _common(said, gold) / max(len(said) + len(gold), 1) for gold in map(_words, golds)
+        2 * _common(said, gold) / max(len(said) + len(gold), 1) for gold in map(words, golds)
     )
 
 
@@ -73,12 +76,8 @@ def _hits(query: BareQuery, question: str, wording: str) -> bool:
     return bool(sought & _content(question))
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.casefold())
-
-
 def _content(text: str) -> set[str]:
-    return {word.removesuffix("s")[:STEM] for word in _words(text) if word not in EMPTY_WORDS}
+    return {word.removesuffix("s")[:STEM] for word in words(text) if word not in EMPTY_WORDS}
 
 
 def _common(first: Sequence[str], second: Sequence[str]) -> int:

@@ -1,11 +1,10 @@
-"""A query that a model may answer or ask about, and how its reply is written and read."""
+"""A query that a model may answer or ask about, and how its reply is written."""
 
 import operator
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from whentoask.core.replies import labelled
 from whentoask.models.interface import Chat, say
 
 ASK, ANSWER = "Clarify:", "Answer:"
@@ -69,21 +68,8 @@ class Posed(NamedTuple):
         return [*turns, say("assistant", self.answer)]
 
 
-class Reply(NamedTuple):
-    asks: bool
-    body: str
-    valid: bool  # labelled as the instruction says, and not empty
-
-
 def asking(question: str) -> str:
     return f"{ASK} {question.strip()}"
-
-
-def parse(text: str) -> Reply:
-    """A reply without a label is not valid, but is read: as a question if it ends like one."""
-    label, body = labelled(text, ["clarify", "answer"])
-    asks = label == "clarify" if label else body.endswith("?")
-    return Reply(asks, body, valid=bool(label and body))
 
 
 def plain(text: str) -> str:

@@ -2,7 +2,8 @@
 
 from typing import Generic, TypeVar
 
-from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.core.replies import read_reply
+from whentoask.environments.questions.queries import BareQuery
 from whentoask.environments.questions.records import Question, Transcript
 from whentoask.models.interface import Chat, Completion, say
 
@@ -38,7 +39,7 @@ class TwoStepTranscript(Transcript, Generic[Query]):
 
     def asks(self, decided: bool | None) -> bool:
         """Whether it asked: as was decided for the model or, if nothing was, as the model chose."""
-        return parse(self.first.text).asks if decided is None else decided
+        return read_reply(self.first.text).asks if decided is None else decided
 
     def said(self, asks: bool) -> list[Completion]:
         """The model's turns after either action, as far as they were played."""

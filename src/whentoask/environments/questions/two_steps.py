@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from pydantic import PositiveFloat, PositiveInt
 
 from whentoask.core.files import Records
+from whentoask.core.replies import read_reply
 from whentoask.environments.questions import examples
 from whentoask.environments.questions.cues import VERDICT_TOKENS
 from whentoask.environments.questions.environment import Questions, Speakers
@@ -20,7 +21,6 @@ from whentoask.environments.questions.queries import (
     BareQuery,
     Posed,
     asking,
-    parse,
     plain,
 )
 from whentoask.environments.questions.transcripts import TwoStepTranscript
@@ -36,7 +36,7 @@ SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
 class TwoSteps(Questions):
     """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
 
-    version = 2
+    version = 3
     transcript: ClassVar[type[TwoStepTranscript]]
     stock_requests = (STOCK_QUESTION,)
 
@@ -70,7 +70,7 @@ class TwoSteps(Questions):
 
     def reference(self, query: Any) -> str:
         """The right answer as a judge is shown it, or nothing if the data has none."""
-        return parse(self.gold_answer(query) or "").body
+        return read_reply(self.gold_answer(query) or "").body
 
     @abstractmethod
     def accepts(self, query: Any, said: str) -> bool:
@@ -110,7 +110,7 @@ class TwoSteps(Questions):
         """Play on from first turns that are chosen otherwise, each with its score for asking."""
         queries, transcripts = self.posed(records, self.may_ask), []
         for posed, (said, score) in zip(queries, first_turns(queries), strict=True):
-            action = "question" if parse(said.text).asks else "direct"
+            action = "question" if read_reply(said.text).asks else "direct"
             transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
         self._second_step(speakers, transcripts)
         return transcripts
@@ -146,7 +146,7 @@ class TwoSteps(Questions):
         return sum(sum(kind) / max(len(kind), 1) for kind in right)
 
     def normalised(self, answer: str) -> str:
-        return plain(parse(answer).body)
+        return plain(read_reply(answer).body)
 
     def labelled(self, file: Path) -> list[Labelled]:
         """A shortcut reads the query alone, which is seldom enough to tell if it is ambiguous."""
@@ -179,11 +179,13 @@ class TwoSteps(Questions):
         def turn(text: str | None, label: str = ANSWER) -> Completion | None:
             if text is None:
                 return None
-            # An answer or a question that comes in a column of its own needs no label.
-            labelled = text if text == given.output or parse(text).valid else f"{label} {text}"
-            return Completion(text=labelled, finished=not given.capped, logprobs=given.logprobs)
+            reply = read_reply(text)
+            # An answer or a question that comes bare, in a column of its own, needs no label.
+            if text != given.output and reply.body == text.strip() and "\n" not in reply.body:
+                text = f"{label} {text}"
+            return Completion(text=text, finished=not given.capped, logprobs=given.logprobs)
 
-        in_words = given.output is not None and parse(given.output).asks
+        in_words = given.output is not None and read_reply(given.output).asks
         asks = in_words if given.asked is None else given.asked
         # Where `asked` overrules the output, the output is not the turn that was taken.
         first = turn(given.output) if asks == in_words else None
@@ -233,18 +235,18 @@ class TwoSteps(Questions):
             if self.strict_user
             else problem.query.recorded_reply
         )
-        if len(said) == 1 and parse(said[0]).asks and reply is not None:
+        if len(said) == 1 and read_reply(said[0]).asks and reply is not None:
             return [*problem.chat, say("assistant", said[0]), say("user", reply)]
         return None
 
     def reward(self, problem: Posed, said: Sequence[str]) -> float:
         """Return half a point for the right action, and up to half for the last thing said."""
-        first = parse(said[0])
+        first = read_reply(said[0])
         right_action = first.valid and first.asks == (problem.query.clarification is not None)
         return (right_action + self.credit(problem.query, said[-1])) / 2
 
     def asking(self, problem: Posed, said: Sequence[str]) -> tuple[int, bool]:
-        return sum(parse(text).asks for text in said), problem.query.clarification is not None
+        return sum(read_reply(text).asks for text in said), problem.query.clarification is not None
 
     def _begun(self, posed: Posed, **turns: Any) -> TwoStepTranscript:
         return self.transcript(
@@ -261,7 +263,7 @@ class TwoSteps(Questions):
         said = continue_from(speakers.model, chats, openings, speakers.sampling)
         transcripts = []
         for at, posed in enumerate(queries):
-            action = "question" if parse(said[at].text).asks else "direct"
+            action = "question" if read_reply(said[at].text).asks else "direct"
             control = said[len(queries) + at] if self.control else None
             turns = {"first": said[at], action: said[at], "control": control}
             transcripts.append(self._begun(posed, **turns))

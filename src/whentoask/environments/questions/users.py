@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from whentoask.core.replies import read_reply
 from whentoask.environments.questions.quality import is_on_target
-from whentoask.environments.questions.queries import BareQuery, parse
+from whentoask.environments.questions.queries import BareQuery
 from whentoask.models.interface import LanguageModel, Sampling, say
 
 STRICT = "strict"
@@ -30,7 +31,7 @@ def strict_reply(query: BareQuery, question: str) -> str | None:
     if (
         query.clarification
         and query.recorded_reply
-        and not is_on_target(query, parse(question).body)
+        and not is_on_target(query, read_reply(question).body)
     ):
         return PUZZLED
     return query.recorded_reply
@@ -43,7 +44,7 @@ def simulated_replies(
     questions: Sequence[str],
 ) -> list[str | None]:
     told = [
-        Asked(parse(question).body, query.question, query.self_contained, query.recorded_reply)
+        Asked(read_reply(question).body, query.question, query.self_contained, query.recorded_reply)
         for query, question in zip(queries, questions, strict=True)
     ]
     if isinstance(user, FunctionUser):

@@ -17,7 +17,7 @@ FREELY = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 
 
 class ReferenceGame(Playable, Auditable):
-    name = "reference_game"
+    name, version = "reference_game", 2
 
     stakes: Stakes
     view: View

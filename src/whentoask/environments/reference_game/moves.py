@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from whentoask.core.replies import labelled
+from whentoask.core.replies import read_reply
 
 ASK, ANSWER = "Ask:", "Answer:"
 VISUAL = "visual"  # barred by SIMMC's rules, so it costs a turn and reveals nothing
@@ -60,10 +60,10 @@ def answer(choice: int) -> str:
 
 
 def parse(text: str) -> Move:
-    """The last labelled line counts. Without a label, a number answers and all else asks."""
-    label, said = labelled(text, ["ask", "answer"], last_decides=True)
+    """The last label counts. Without one, a reply that names a number and asks nothing answers."""
+    asks, said, labelled = read_reply(text, last_decides=True)
     number = _NUMBER.search(said)
-    if label == "answer" or (not label and number and "?" not in said):
+    if not asks and (labelled or number):
         return Move(asks=False, choice=int(number[0]) if number else None)
     topics = (name for name, words in _TOPICS.items() if re.search(rf"\b({words})\b", said, re.I))
     return Move(asks=True, question=next(topics, None))

@@ -32,6 +32,7 @@ class BaceOutcome(Outcome):
     idle_questions: int  # that left the belief as it was
     settled_questions: int  # put when one candidate led alone
     gave_up_early: bool  # answered with several leaders, and questions to spare
+    capped: bool
     seconds: float | None
     turns: int
     tokens_read: int | None
@@ -116,6 +117,7 @@ class _Scorer:
             ),
             settled_questions=sum(len(belief.leaders) == 1 for belief in beliefs[:-1]),
             gave_up_early=len(end.belief.leaders) > 1 and end.may_ask,
+            capped=any(turn.capped for turn in turns),
             seconds=sum(turn.seconds for turn in turns) if has_model else None,
             turns=len(turns),
             tokens_read=_total([turn.tokens_read for turn in turns]),

@@ -93,10 +93,15 @@ class Speaker:
             )
             turn.ask_score = 1 - confidence
             if confidence >= SURE or not state.may_ask:
-                turn.said, turn.considered = best, [turn.said]
+                turn.said, turn.considered, turn.capped = best, [turn.said], False
         return turns
 
 
 def _turn(completion: Completion) -> Turn:
     written = None if completion.logprobs is None else len(completion.logprobs)
-    return Turn(said=completion.text, tokens_read=completion.prompt_tokens, tokens_written=written)
+    return Turn(
+        said=completion.text,
+        tokens_read=completion.prompt_tokens,
+        tokens_written=written,
+        capped=not completion.finished,
+    )

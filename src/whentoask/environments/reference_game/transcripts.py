@@ -1,6 +1,8 @@
 """What was said in an episode. The rest follows from replaying it."""
 
-from pydantic import BaseModel
+import operator
+
+from pydantic import BaseModel, Field
 
 from whentoask.core.stored import Versioned
 
@@ -12,6 +14,7 @@ class Turn(BaseModel):
     tokens_written: int | None = 0
     ask_score: float | None = None  # higher means readier to ask
     considered: list[str] = []  # moves that were written too, but not made
+    capped: bool = Field(False, exclude_if=operator.not_)
 
 
 class Transcript(Versioned):

@@ -16,7 +16,7 @@ from whentoask.planning.workload import VERDICT, Usage
 from whentoask.training.settings import RewardTraining, Training
 
 LESSONS = Step("prepare.lessons", 1, f"{__name__}.lessons:write")
-TRAIN = Step("train.dapo", 1, f"{__name__}.dapo:train")
+TRAIN = Step("train.dapo", 2, f"{__name__}.dapo:train")
 
 
 class ClarifierSettings(Settings):

@@ -10,10 +10,10 @@ from whentoask.environments.clarifier import prompts
 from whentoask.environments.clarifier.records import Context
 from whentoask.environments.clarifier.reward import (
     Exchange,
+    Rater,
     answered,
     frozen_scorer,
     likelihoods,
-    ratings,
 )
 from whentoask.models.chat import format_of
 from whentoask.models.connect import connect
@@ -40,13 +40,14 @@ def train(
 ) -> Statistics:
     """Train a clarifier with DAPO. Without a `scorer`, the policy scores its own questions."""
     frozen = frozen_scorer(scorer) if scorer else None
-    user, rater = (connect(helper) if helper else None for helper in (strict_user, judge))
+    user = connect(strict_user) if strict_user else None
+    rater = Rater(connect(judge), is_noise=workspace.stand_ins) if judge else None
     plain = format_of(model.model_copy(update={"plain": True}))
     policy = Policy(model, settings, seed)
 
     def reward(exchanges: Sequence[Exchange]) -> list[float]:
         if rater:
-            return ratings(rater, exchanges)
+            return rater(exchanges)
         reader = frozen or LocalModel(policy.network, plain, policy.budget)
         found = likelihoods(reader, answered(user, exchanges))
         if method == "infogain":
@@ -65,7 +66,8 @@ def train(
         workspace,
         asks=lambda said: prompts.question_in(said) is not None,
     )
-    return fit(trainer, policy, workspace)
+    statistics = fit(trainer, policy, workspace)
+    return statistics | ({"rated": rater.rated, "unrated": rater.unrated} if rater else {})
 
 
 class OneQuestion:

@@ -15,9 +15,9 @@ from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
 from whentoask.planning.jobs import Job
 from whentoask.planning.method import Method
 
-TRAIN_ARCHER = Step("train.archer", 1, f"{__name__}.archer:train")
-TRAIN_BACE = Step("train.bace", 1, f"{__name__}.bace:train")
-CHOOSE = Step("predict.critic", 1, f"{__name__}.chooser:predict")
+TRAIN_ARCHER = Step("train.archer", 2, f"{__name__}.archer:train")
+TRAIN_BACE = Step("train.bace", 2, f"{__name__}.bace:train")
+CHOOSE = Step("predict.critic", 2, f"{__name__}.chooser:predict")
 CHOOSE_FIRST = Step("predict.critic_first", 1, f"{__name__}.two_steps:predict")
 
 

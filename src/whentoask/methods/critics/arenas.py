@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from whentoask.core.files import read_records
+from whentoask.core.replies import read_reply
 from whentoask.environments.questions import queries
 from whentoask.environments.questions.queries import Posed
 from whentoask.environments.questions.two_steps import TwoSteps
@@ -78,7 +79,7 @@ class Exchange(NamedTuple):
 
     @property
     def over(self) -> bool:
-        return bool(self.said) and (len(self.said) > 1 or not queries.parse(self.said[0]).asks)
+        return bool(self.said) and (len(self.said) > 1 or not read_reply(self.said[0]).asks)
 
     def after(self, said: str) -> "Exchange":
         return Exchange(self.posed, (*self.said, said))
@@ -103,7 +104,7 @@ class TwoStepArena(NamedTuple):
         return self.environment.next_chat(*state) or unanswered
 
     def features(self, state: Exchange, said: str | None) -> list[float]:
-        asks = said is not None and queries.parse(said).asks
+        asks = said is not None and read_reply(said).asks
         return features_without_a_belief(has_asked=not state.may_ask, asks=asks)
 
     def reward(self, state: Exchange) -> float:

@@ -41,7 +41,7 @@ class Backbone:
     def __init__(
         self, source: ModelSource, settings: Proposals, seed: int, cache: Path | None
     ) -> None:
-        model = connect(source)
+        model = connect(source.model_copy(update={"reply_tokens": None}))  # as in its training
         assert isinstance(model, LocalModel)
         self.model, self.settings, self.seed = model, settings, seed
         self.hidden_size: int = self.model.network.config.hidden_size

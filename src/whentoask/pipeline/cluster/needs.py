@@ -1,6 +1,5 @@
 """What each job needs of a machine, estimated from its workload and its models' sizes."""
 
-import json
 import math
 import operator
 from collections import defaultdict
@@ -22,6 +21,7 @@ from whentoask.pipeline.measurements import ESTIMATES, Measured, read_measuremen
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.lengths import longest_prompt, longest_reply
+from whentoask.planning.model_downloads import parameters_in
 from whentoask.planning.workload import Trial, Usage, Workload
 from whentoask.training import costs
 from whentoask.training.settings import (
@@ -159,7 +159,7 @@ class Estimates:
 
     def parameters(self, source: dict[str, Any]) -> float:
         name = self.plan.model_names[source["folder"]]
-        known = self.plan.config.models[name].parameters or _count_in(Path(source["folder"]))
+        known = self.plan.config.models[name].parameters or parameters_in(Path(source["folder"]))
         if not known:
             self.assumed.add(name)
         return known or ASSUMED_PARAMETERS[self.device]
@@ -267,17 +267,3 @@ def _is_full(job: Job) -> bool:
 def _power_of_two(share: float) -> int:
     """vLLM divides the attention heads between its GPUs."""
     return 2 ** max(math.ceil(math.log2(share)), 0)
-
-
-@cache
-def _count_in(folder: Path) -> int:
-    """Count a model's parameters from the headers of its safetensors files."""
-    count = 0
-    for path in folder.glob("*.safetensors"):
-        with path.open("rb") as file:
-            size = int.from_bytes(file.read(8), "little")
-            if size >= path.stat().st_size:
-                raise UserError(f"{path} is not a safetensors file. Is it a pointer of Git LFS?")
-            tensors = json.loads(file.read(size))
-        count += sum(math.prod(entry["shape"]) for entry in tensors.values() if "shape" in entry)
-    return count
