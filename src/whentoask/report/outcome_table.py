@@ -170,7 +170,10 @@ class OutcomeTable:
             parts = [
                 (part, rows[slices[rows] == part], by_slice) for part in sorted({*slices[rows]})
             ]
-            parts += [(part, at, by_slice) for part, at in self._own_slices(rows).items()]
+            for part, at in self._own_slices(rows).items():
+                # Macro F1 and AUROC need both kinds of item, which a data set's own slice may have.
+                has_both = self.outcomes["should_ask"].iloc[at].nunique() > 1
+                parts.append((part, at, defined if has_both else by_slice))
             for part, of_part, chosen in [("all", rows, defined), *parts]:
                 found = estimator.estimates(of_part, chosen.values())
                 yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
