@@ -22,17 +22,23 @@ def shortened(text: str, most: int = LONGEST_QUOTE) -> str:
     return text if len(text) <= most else f"{text[:most]}..."
 
 
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """Return the valid name that a misspelt one is likeliest to mean, if any is near."""
+    typed = name.lower()
+    spelt = {choice.lower(): choice for choice in sorted(valid)}
+    completions = [choice for choice in spelt if choice.startswith(typed)]
+    near = difflib.get_close_matches(
+        typed, completions or spelt, n=1, cutoff=0.6 * (not completions)
+    )
+    return spelt[near[0]] if near else None
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Word the complaint about a misspelt name, with the nearest valid one."""
     choices = sorted(valid)
     name = shortened(str(name), 200)
-    typed = name.lower()
-    spelt = {choice.lower(): choice for choice in choices}
-    completions = [choice for choice in spelt if choice.startswith(typed)]
-    nearest = difflib.get_close_matches(
-        typed, completions or spelt, n=1, cutoff=0.6 * (not completions)
-    )
-    hint = f" Did you mean '{spelt[nearest[0]]}'?" if nearest else ""
+    meant = nearest(name, choices)
+    hint = "" if meant is None else f" Did you mean '{meant}'?"
     return f"unknown {kind} '{name}'.{hint} Valid: {shortened(', '.join(choices))}"
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ from whentoask.core.sheets import (
     MOST_COLUMNS,
     MOST_ROWS,
     TOO_WIDE,
+    Required,
     as_heading,
     check_size,
     check_unpacked,
+    choices,
     read_sheet,
     read_text,
 )
@@ -25,6 +28,9 @@ MOST_LEVELS = 100  # of lists and objects within each other
 TOO_DEEP = f"it is nested too deeply. The most is {MOST_LEVELS} levels"
 BYTES_PER_VALUE = 8  # the least that one takes in memory, though Parquet can pack it into none
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")  # so that one array reads like lines
+_ENCODED_ROWS = re.compile(r"[\s\[]*\{")
+_POSITION = re.compile(r"_?[0-9]{1,6}")  # in a list. As a heading, -1 is written _1.
+WHOLE_LIST = "*"  # the last step of a path, which says that a cell holds a list
 
 
 class Entry(NamedTuple):
@@ -42,9 +48,23 @@ def read_entries(
     path: Path, required: Collection[str], optional: Collection[str], under: str | None = None
 ) -> list[Entry]:
     """Read every row. In JSON they may lie `under` a key, which is found if it is the only one."""
+    return _entries(path, required, optional, under, decode=False)
+
+
+def read_released(
+    path: Path, required: Required, optional: Collection[str], under: str | None
+) -> list[Entry]:
+    """Read a data set's rows in the same way, and also those that were encoded as JSON twice."""
+    return _entries(path, required, optional, under, decode=True)
+
+
+def _entries(
+    path: Path, required: Required, optional: Collection[str], under: str | None, decode: bool
+) -> list[Entry]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in JSON:
-        return _unwrapped(path, list(_objects(path)), required, under)
+        entries = _within_limit(_objects(read_text(path), decode), path)
+        return _unwrapped(path, entries, required, under, decode)
     if suffix == ".parquet":
         return numbered(_parquet(path), path)
     if suffix in (".xls", ".ods"):
@@ -55,15 +75,36 @@ def read_entries(
     return [Entry(row.line, row.cells, TOO_WIDE if row.too_wide else "") for row in rows]
 
 
-def numbered(rows: Iterable[Any], source: object) -> list[Entry]:
-    entries = []
-    for number, row in enumerate(rows, 1):
-        if number > MOST_ROWS:
-            raise UserError(f"{source} has over {MOST_ROWS:,} rows.")
-        problem = _problem_with(row, "it has no named fields")
-        values = {} if problem else {as_heading(str(key)): value for key, value in row.items()}
-        entries.append(Entry(number, values, problem, "row"))
-    return entries
+def numbered(rows: Iterable[Any], source: object, decode: bool = False) -> list[Entry]:
+    def entries() -> Iterator[Entry]:
+        for number, row in enumerate(rows, 1):
+            if decode and _is_encoded(row):
+                yield from (one._replace(line=number, unit="row") for one in _objects(row))
+            elif problem := _problem_with(row, "it has no named fields"):
+                yield Entry(number, {}, problem, "row")
+            else:
+                values = {as_heading(str(key)): value for key, value in row.items()}
+                yield Entry(number, values, "", "row")
+
+    return _within_limit(entries(), source)
+
+
+def _within_limit(entries: Iterable[Entry], source: object) -> list[Entry]:
+    found = list(islice(entries, MOST_ROWS + 1))
+    if len(found) > MOST_ROWS:
+        raise UserError(f"{source} has over {MOST_ROWS:,} rows.")
+    return found
+
+
+def decoded(cell: str) -> Any:
+    """Read a cell that holds a JSON list or object. A ValueError says what is wrong with it."""
+    try:
+        value = _DECODER.decode(cell)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(_complaint(error, cell)) from None
+    if is_too_deep(value):
+        raise ValueError(TOO_DEEP)
+    return value
 
 
 def is_too_deep(value: dict | list) -> bool:
@@ -81,16 +122,29 @@ def is_too_deep(value: dict | list) -> bool:
 
 
 def look_up(values: Any, path: str) -> Any:
-    """Follow a dotted path. Where it leads through a list, the result is a list."""
-    if isinstance(values, list):
-        return [look_up(value, path) for value in values]
-    if not isinstance(values, dict):
-        return None
-    if path in values:
+    """Follow a dotted path. In a list, a number picks one element, and a name is found in each."""
+    if isinstance(values, dict) and path in values:
         return values[path]
+    if path == WHOLE_LIST:
+        return values
     first, _, rest = path.partition(".")
-    inner = next((value for key, value in values.items() if as_heading(key) == first), None)
+    if isinstance(values, dict):
+        inner = next((value for key, value in values.items() if as_heading(key) == first), None)
+    elif not isinstance(values, list):
+        return None
+    elif _is_a_position(first, values):
+        at = int(first.replace("_", "-"))
+        inner = values[at] if -len(values) <= at < len(values) else None
+    else:
+        return [look_up(value, path) for value in values]
     return look_up(inner, rest) if rest else inner
+
+
+def _is_a_position(step: str, values: list) -> bool:
+    """A number is a name instead if the list's elements have a field that is called so."""
+    return bool(_POSITION.fullmatch(step)) and not any(
+        isinstance(value, dict) and step in value for value in values
+    )
 
 
 def paths_in(values: Any, within: str = "", depth: int = 4) -> Iterator[str]:
@@ -108,30 +162,41 @@ def _problem_with(row: Any, if_no_object: str) -> str:
 
 
 def _unwrapped(
-    path: Path, entries: list[Entry], required: Collection[str], under: str | None
+    path: Path, entries: list[Entry], required: Required, under: str | None, decode: bool
 ) -> list[Entry]:
     if len(entries) != 1 or entries[0].problem:
         return entries
     whole = entries[0].values
-    if not under and all(look_up(whole, name) is not None for name in required):
+    is_a_row = all(
+        any(look_up(whole, name) is not None for name in choices(column)) for column in required
+    )
+    if is_a_row and not under:
         return entries
     if len(whole) > MOST_COLUMNS:
         raise UserError(
             f"{path} is one object with {len(whole):,} keys. Save its rows as a list, or as JSONL."
         )
     first = {key: value[:1] if isinstance(value, list) else value for key, value in whole.items()}
-    names = dict.fromkeys(paths_in(whole, depth=2))
-    lists = [name for name in names if _is_rows(look_up(first, name))]
+    starts = {name: _start_of(look_up(first, name)) for name in paths_in(whole, depth=2)}
+    lists = [name for name, start in starts.items() if isinstance(start, dict)]
+    if decode and (under or not lists):
+        lists += [name for name, start in starts.items() if _is_encoded(start)]
     if under and as_heading(under) not in lists:
         raise UserError(f"{path}: {unknown('key with rows', under, lists)}")
     lists = [as_heading(under)] if under else [name for name in lists if "." not in name] or lists
     if len(lists) > 1:
-        raise UserError(f"{path} has rows under several keys. Choose with --rows {'|'.join(lists)}")
-    return numbered(look_up(whole, lists[0]), path) if lists else entries
+        raise UserError(
+            f"{path} has rows under several keys: {', '.join(lists)}. Choose one with --rows KEY."
+        )
+    return numbered(look_up(whole, lists[0]), path, decode) if lists else entries
 
 
-def _is_rows(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+def _start_of(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and value else None
+
+
+def _is_encoded(row: Any) -> bool:
+    return isinstance(row, str) and bool(_ENCODED_ROWS.match(row))
 
 
 def _parquet(path: Path) -> list[dict[str, Any]]:
@@ -184,31 +249,39 @@ def _shared_bytes(array: Any) -> int:
     return _shared_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
-def _objects(path: Path) -> Iterator[Entry]:
-    text = read_text(path)
-    decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_by_heading
-    )
+def _objects(text: str, decode: bool = False) -> Iterator[Entry]:
+    """Yield the objects of JSON lines or of an array. `decode` also looks inside JSON strings."""
     end, start, line, broken = 0, 0, 1, 0
-    for _ in range(MOST_ROWS + 1):
+    while broken < MOST_BROKEN_LINES:
         before, start = start, _BETWEEN_OBJECTS.match(text, end).end()  # type: ignore[union-attr]
         if start == len(text):
             return
         line += text.count("\n", before, start)
         try:
-            values, end = decoder.raw_decode(text, start)
+            values, end = _DECODER.raw_decode(text, start)
             problem = _problem_with(values, "it is not a JSON object")
-        except json.JSONDecodeError as error:
-            problem = f"it is not valid JSON ({error.msg})"
         except (ValueError, RecursionError) as error:
-            problem = str(error) if isinstance(error, ValueError) else TOO_DEEP
-        yield Entry(line, {} if problem else values, problem)
-        if problem:
+            values, problem = None, _complaint(error)
+        if not problem:
+            yield Entry(line, values)
+        elif decode and _is_encoded(values):
+            for entry in _objects(values):
+                yield entry._replace(line=line)
+                broken += bool(entry.problem)
+        else:
+            yield Entry(line, {}, problem)
             end, broken = text.find("\n", start) + 1 or len(text), broken + 1
-        if broken == MOST_BROKEN_LINES:
-            yield Entry(line, {}, "the rest was not read, since so much of it is broken")
-            return
-    raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
+    yield Entry(line, {}, "the rest was not read, since so much of it is broken")
+
+
+def _complaint(error: ValueError | RecursionError, cell: str = "") -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    if cell.startswith("'", error.pos):
+        return "it has Python's single quotes, and is not JSON. Save it with json.dumps"
+    return f"it is not valid JSON ({error.msg})"
 
 
 def _by_heading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -218,3 +291,8 @@ def _by_heading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"it has the key {key!r} twice")
         values[heading] = value
     return values
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_by_heading
+)

@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -29,7 +29,9 @@ SEPARATORS = ",;\t|"
 TOO_WIDE = "its cells do not match the header. Put quotes around text that holds the separator"
 _SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
 _LINE = re.compile(r".+\n?|\n")
+_LIKE_A_HEADING = re.compile(r"[^\W\d][\w.]{0,39}")
 Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
+Required = Collection[str | tuple[str, ...]]  # columns. Of a tuple, any one will do.
 
 
 class NoHeaderError(UserError):
@@ -45,27 +47,35 @@ class Row(NamedTuple):
     too_wide: bool  # so its cells may be under the wrong headings
 
 
-def read_sheet(path: Path, required: Collection[str], optional: Collection[str] = ()) -> list[Row]:
+def read_sheet(path: Path, required: Required, optional: Collection[str] = ()) -> list[Row]:
     """Read every row below the header that is not empty."""
-    nearest: list[str] = []
+    tops = []
     for grid in _workbook(path) if path.suffix.lower() == ".xlsx" else _text(path, required):
-        numbered = enumerate(grid, 1)
+        numbered, top = enumerate(grid, 1), []
         for _, (_, row) in islice(numbered, HEADER_WITHIN):
-            names = list(map(as_heading, row))
-            if set(required) <= set(names):
-                for name in (name for name in [*required, *optional] if names.count(name) > 1):
-                    raise UserError(f"{path} has two columns called {name}.")
+            names = _headings(row)
+            if not _lacking(required, names):
+                for name in (*(_found(column, names) for column in required), *optional):
+                    if names.count(name) > 1:
+                        raise UserError(f"{path} has two columns called {name}.")
                 return _body(path, numbered, names)
-            nearest = max(
-                nearest,
-                names,
-                key=lambda row_names: (len({*row_names} & {*required}), len(row_names)),
-            )
-    message = f"{path} has no header row with the columns {', '.join(required)}."
-    if found := [name[:40] for name in nearest[:MOST_COLUMNS] if name]:
-        missing = next(name for name in required if name not in nearest)
-        message += f" The likeliest lacks {missing}, and has: {', '.join(found)}."
+            top.append([name for name in names if name])
+        tops.append(top)
+    wanted = ", ".join(choices(column)[0] for column in required)
+    message = f"{path} has no header row with the columns {wanted}."
+    if found := _likeliest_header(tops, required):
+        shown = ", ".join(name[:40] for name in found)
+        message += f" The likeliest lacks {_lacking(required, found)[0]}, and has: {shown}."
     raise NoHeaderError(message, found)
+
+
+def choices(column: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (column,) if isinstance(column, str) else column
+
+
+def is_among(path: str, headings: Container[str]) -> bool:
+    """Whether a dotted path is one of these columns, or leads into one."""
+    return path in headings or path.partition(".")[0] in headings
 
 
 @lru_cache(1024)  # since each row of JSON has the same keys
@@ -113,6 +123,30 @@ def check_unpacked(path: Path, size: int, allowance: int = ALLOWANCE) -> None:
         )
 
 
+def _headings(row: Sequence[str]) -> list[str]:
+    return list(map(as_heading, row[:MOST_COLUMNS]))
+
+
+def _found(column: str | tuple[str, ...], headings: list[str]) -> str:
+    return next((name for name in choices(column) if is_among(name, headings)), "")
+
+
+def _lacking(required: Required, headings: list[str]) -> list[str]:
+    return [choices(column)[0] for column in required if not _found(column, headings)]
+
+
+def _likeliest_header(tops: list[list[list[str]]], required: Required) -> list[str]:
+    """Choose among the first rows of each sheet, or of each way to separate a text's cells."""
+    best, likeliest = (-len(required), 0, 0), []
+    for top in tops:
+        separated = sum(len(row) > 1 for row in top)
+        for row in top:
+            names = sum(bool(_LIKE_A_HEADING.fullmatch(cell)) for cell in row)
+            if (score := (-len(_lacking(required, row)), separated, names)) > best:
+                best, likeliest = score, row
+    return likeliest
+
+
 def _body(
     path: Path, rows: Iterable[tuple[int, tuple[int, Sequence[str]]]], names: list[str]
 ) -> list[Row]:
@@ -123,9 +157,9 @@ def _body(
             raise UserError(f"{path} has over {LAST_ROW:,} rows, counting the empty ones.")
         if not "".join(row).strip():
             continue
-        cells = [cell.strip() for cell in row]
-        padded = zip(names, cells + [""] * (named - len(cells)), strict=False)
-        by_name = {name: cell for name, cell in padded if name}
+        cells = list(map(str.strip, row))
+        by_name = dict(zip(names, cells + [""] * (named - len(cells)), strict=False))
+        by_name.pop("", None)
         # A row may leave out its last cells, and so hide that a number has taken two.
         split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
         found.append(Row(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
@@ -135,12 +169,12 @@ def _body(
     # An empty cell too many is a sign as well, unless every row ends with a separator.
     usual = max(len(names), min(widths, default=0))
     return [
-        row._replace(too_wide=row.too_wide or width > usual)
+        row._replace(too_wide=True) if width > usual else row
         for row, width in zip(found, widths, strict=True)
     ]
 
 
-def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
+def _text(path: Path, required: Required) -> Iterator[Grid]:
     text = read_text(path)
 
     def rows(separator: str) -> Grid:
@@ -157,7 +191,7 @@ def _text(path: Path, required: Collection[str]) -> Iterator[Grid]:
                         )
                     yield read + 1, row[:MOST_COLUMNS]
                     read = above + reader.line_num
-                    if not strict and set(required) <= set(map(as_heading, row[:MOST_COLUMNS])):
+                    if not strict and not _lacking(required, _headings(row)):
                         break
             except csv.Error as error:
                 if not strict:  # perhaps only because this is not its separator
