@@ -132,6 +132,14 @@ def test_every_problem_is_listed_with_its_line(saved):
     ]
 
 
+def test_a_bad_row_without_an_id_does_not_take_the_number_of_the_next(saved):
+    with pytest.raises(UserError) as refusal:
+        read(saved(f"{SMALL}\nq,maybe,1\nr,no,2\ns,no,3"))
+    assert str(refusal.value).splitlines()[1:] == [
+        "  line 2: `ambiguous` must be yes or no, not 'maybe'"
+    ]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

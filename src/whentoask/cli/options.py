@@ -34,6 +34,10 @@ AmbiguousWhen = Annotated[
     list[str] | None,
     typer.Option(metavar="LABEL", help="A label that calls for a question. May be repeated."),
 ]
+AllAmbiguous = Annotated[
+    bool,
+    typer.Option("--all-ambiguous", help="The file has no labels, and every row is ambiguous."),
+]
 Rows = Annotated[str | None, typer.Option(metavar="KEY", help="Where a JSON file has its rows.")]
 Slices = Annotated[
     list[str] | None,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from whentoask.cli.options import (
+    AllAmbiguous,
     AmbiguousWhen,
     Columns,
     Data,
@@ -46,6 +47,7 @@ def items(
     data: Data = None,
     column: Columns = None,
     ambiguous_when: AmbiguousWhen = None,
+    all_ambiguous: AllAmbiguous = False,
     rows: Rows = None,
     force: Force = False,
 ) -> None:
@@ -54,7 +56,7 @@ def items(
     from whentoask.pipeline.named import benchmark_named
     from whentoask.pipeline.scoring import Split
 
-    source = _source(benchmark, column, ambiguous_when, rows)
+    source = _source(benchmark, column, ambiguous_when, all_ambiguous, rows)
     with benchmark_named(source, scale, config or [], data) as named:
         with writing(to, force, [*named.inputs, after]) as draft:
             chosen = Split(named, split.value)
@@ -78,6 +80,7 @@ def score(
     data: Data = None,
     column: Columns = None,
     ambiguous_when: AmbiguousWhen = None,
+    all_ambiguous: AllAmbiguous = False,
     rows: Rows = None,
     slices: Slices = None,
     force: Force = False,
@@ -90,7 +93,7 @@ def score(
 
     if any(to.glob("outcomes/*/index.json")):
         raise UserError(f"{to} holds a run's results, which these would hide. Name another --to.")
-    origin = _source(benchmark, column, ambiguous_when, rows, slices)
+    origin = _source(benchmark, column, ambiguous_when, all_ambiguous, rows, slices)
     with benchmark_named(origin, scale, config or [], data) as named:
         for folder in (
             one for one in source or () if not (one / "outcomes" / named.study).is_dir()
@@ -110,6 +113,7 @@ def audit(
     data: Data = None,
     column: Columns = None,
     ambiguous_when: AmbiguousWhen = None,
+    all_ambiguous: AllAmbiguous = False,
     rows: Rows = None,
     to: Annotated[Path | None, typer.Option(help="Also write the table, as CSV.")] = None,
     force: Force = False,
@@ -118,7 +122,7 @@ def audit(
     from whentoask.cli.audit import print_audit
     from whentoask.pipeline.named import benchmark_named
 
-    source = _source(benchmark, column, ambiguous_when, rows)
+    source = _source(benchmark, column, ambiguous_when, all_ambiguous, rows)
     with (
         benchmark_named(source, scale, config or [], data) as named,
         writing(to, force, named.inputs) if to else nullcontext() as draft,
@@ -133,6 +137,7 @@ def validate(
     ],
     column: Columns = None,
     ambiguous_when: AmbiguousWhen = None,
+    all_ambiguous: AllAmbiguous = False,
     rows: Rows = None,
     slices: Slices = None,
 ) -> None:
@@ -140,7 +145,8 @@ def validate(
     from whentoask.cli.validate import print_validation
     from whentoask.environments.items.reading.layout import Layout
 
-    print_validation(Layout.model_validate(_entry(file, column, ambiguous_when, rows, slices)))
+    entry = _entry(file, column, ambiguous_when, all_ambiguous, rows, slices)
+    print_validation(Layout.model_validate(entry))
 
 
 def _source(name: str, *options: Any) -> str | dict[str, Any]:
@@ -156,13 +162,14 @@ def _entry(
     place: str,
     column: list[str] | None,
     ambiguous_when: list[str] | None,
+    all_ambiguous: bool,
     rows: str | None,
     slices: list[str] | None = None,
 ) -> dict[str, Any]:
     hub, _, subset = place.removeprefix(HUB).partition(":")
     origin = {"hub": hub, "subset": subset or None} if place.startswith(HUB) else {"path": place}
     options = {"ambiguous_when": ambiguous_when or [], "rows": rows, "slices": slices or []}
-    return origin | options | {"columns": pairs("--column", column)}
+    return origin | options | {"columns": pairs("--column", column), "all_ambiguous": all_ambiguous}
 
 
 COMMANDS = [items, score, audit, validate]

@@ -1,6 +1,6 @@
 """Where a data set is, and what its columns mean."""
 
-import re
+import operator
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
@@ -8,19 +8,24 @@ from typing import Literal
 from pydantic import Field
 
 from whentoask.core.errors import UserError, unknown
+from whentoask.core.rows import WHOLE_LIST
 from whentoask.core.schema import Settings
-from whentoask.core.sheets import as_heading
+from whentoask.core.sheets import Required, as_heading
 from whentoask.planning.config import Word
 
 Split = Literal["train", "dev", "test"]
+Headings = dict[str, list[str]]  # for each of our columns, the dotted paths at which a row has it
 REQUIRED = ("question", "ambiguous")
 OPTIONAL = ("answer", "id", "context", "history", "clarifying_question", "reply")
 OPTIONAL += ("answer_after_reply", "group", "split")  # type: ignore[assignment]
-# What released data sets call the two that are required, likeliest first.
-USUAL_NAMES = {
-    "question": ("^question$", "question$", "query|prompt|request|task|utterance", "instruction$"),
-    "ambiguous": ("ambig|vague", "clear|clari", "label"),
-}
+CLEAR = "clear_question"  # which stands in for the label
+COLUMNS = (*REQUIRED, CLEAR, *OPTIONAL)
+# These stand in for `question`.
+CHATS = ("messages", "conversations", "conversation", "dialogue", "dialog", "chat")
+
+
+class LayoutError(UserError):
+    """The rows may well be sound, but the options do not say how to read them."""
 
 
 class Layout(Settings):
@@ -34,47 +39,61 @@ class Layout(Settings):
     rows: str | None = None  # the key under which a JSON file has them
     columns: dict[str, Word | list[Word]] = Field(default_factory=dict)  # their names for ours
     ambiguous_when: list[Word | bool] = Field(default_factory=list)  # by default, yes
+    # Job keys hold a benchmark's layout, so this is left out of it while it is false.
+    all_ambiguous: bool = Field(False, exclude_if=operator.not_)
     slices: list[Word] = Field(default_factory=list)
 
     @property
     def origins(self) -> list[object]:
         return [given for given in (self.path, self.splits, self.hub, self.function) if given]
 
-    def headings(self) -> dict[str, list[str]]:
-        """For each of our columns, the dotted paths at which a row has it."""
-        for name in self.columns.keys() - {*REQUIRED, *OPTIONAL}:
-            raise UserError(unknown("column", name, (*REQUIRED, *OPTIONAL)))
-        theirs = {
-            name: [as_heading(one) for one in ([given] if isinstance(given, str) else given)]
-            for name, given in self.columns.items()
-        }
-        # A group may be read off any other column. No other meaning is shared.
-        used = [(name, path) for name, paths in theirs.items() for path in paths if name != "group"]
-        found = {name: [name] for name in REQUIRED}
-        found |= {
-            name: [name] * all(path != name for _, path in used) for name in OPTIONAL
-        } | theirs
-        for name, path in used:
-            for other in (
-                ours for ours in found if ours not in (name, "group") and path in found[ours]
-            ):
-                raise UserError(f"The column {path!r} would be both `{name}` and `{other}`.")
-        return found
+    def mapped(self) -> Headings:
+        """The columns that the options name."""
+        for name in self.columns:
+            if name not in COLUMNS:
+                raise UserError(unknown("column", name, COLUMNS))
+        if self.all_ambiguous and (self.ambiguous_when or {"ambiguous", CLEAR} & {*self.columns}):
+            raise UserError(
+                "--all-ambiguous is for a file without labels or clear wordings, so it cannot go "
+                f"with --ambiguous-when, or with a column for `ambiguous` or `{CLEAR}`."
+            )
+        return {name: list(map(as_heading, self.as_typed(name))) for name in self.columns}
 
+    def as_typed(self, name: str) -> list[str]:
+        given = self.columns.get(name, [])
+        return [given] if isinstance(given, str) else given
 
-def likely_options(present: Collection[str], headings: dict[str, list[str]]) -> str:
-    """A sentence with the options that map the required columns, if their names give them away."""
-    options = []
-    for name in (name for name in REQUIRED if headings[name][0] not in present):
-        candidates = [
-            path for path in present if not re.search("histor|clarification_|clarifying", path)
+    def required(self) -> Required:
+        """The columns by which a header or a row is known, each with those that may stand in."""
+        mapped = self.mapped()
+        required = [tuple(mapped.get("question", [])[:1]) or ("question", *CHATS)]
+        required += [
+            tuple(paths[:1]) for name, paths in mapped.items() if name in ("ambiguous", CLEAR)
         ]
-        matches = (
-            path for usual in USUAL_NAMES[name] for path in candidates if re.search(usual, path)
-        )
-        if not (found := next(matches, None)):
-            return " Say which is which, as in --column question=NAME."
-        options.append(f"--column {name}={found}")
-        if name == "ambiguous" and re.search("(?<!un)clear", found):
-            options.append("--ambiguous-when no")
-    return f" Try: {' '.join(options)}" * bool(options)
+        if len(required) == 1 and not self.all_ambiguous:
+            required.append(("ambiguous", CLEAR))
+        return required
+
+    def headings(self, present: Collection[str]) -> Headings:
+        """Find our columns in a file that has these. One without a label has no `ambiguous`."""
+        mapped = self.mapped()
+        # A group may be read off any other column. No other meaning is shared.
+        used = [(name, path) for name, paths in mapped.items() for path in paths if name != "group"]
+        taken = {path.removesuffix(f".{WHOLE_LIST}") for _, path in used}
+        free = set(present) - taken
+
+        found: Headings = {name: [] if name in taken else [name] for name in OPTIONAL}
+        question = next((name for name in ("question", *CHATS) if name in free), "question")
+        found |= {"question": [question], "ambiguous": ["ambiguous"], CLEAR: []}
+        if "ambiguous" not in free and "ambiguous" not in mapped and not self.ambiguous_when:
+            if self.all_ambiguous:
+                found["ambiguous"] = []
+            elif CLEAR in mapped or CLEAR in free:
+                found |= {"ambiguous": [], CLEAR: [CLEAR]}
+        found |= mapped
+
+        for name, path in used:
+            for other, paths in found.items():
+                if other not in (name, "group") and path in paths:
+                    raise UserError(f"The column {path!r} would be both `{name}` and `{other}`.")
+        return found

@@ -19,7 +19,7 @@ from whentoask.planning.benchmark import Feature
 from whentoask.planning.downloads import checksum
 from whentoask.planning.jobs import function_argument, key_of
 
-READER_VERSION = 3
+READER_VERSION = 4
 LONGEST_TRIED = 20
 
 
