@@ -12,6 +12,7 @@ dependencies:
       - argparse-dataclass==2.0.0
       - asttokens==3.0.2
       - attrs==26.1.0
+      - backports.zstd==1.9.0
       - bitsandbytes==0.50.2
       - certifi==2026.10.19.post1
       - charset-normalizer==3.5.3
@@ -45,6 +46,7 @@ dependencies:
       - httpx2==2.18.2
       - huggingface_hub==2.8.0
       - humanfriendly==10.1
+      - icu4py==1.2.0
       - idna==3.22
       - immutables==0.21
       - ipykernel==7.4.0

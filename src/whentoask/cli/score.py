@@ -8,10 +8,10 @@ import pandas as pd
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import write_table as write_outcomes
 from whentoask.core.terminal import say, show_table
-from whentoask.environments.questions.predictions import read_predictions
+from whentoask.environments.questions.predictions import BySeed, read_predictions, with_answers
 from whentoask.pipeline.scoring import NO_MODEL, Split, trivial_policies
 from whentoask.planning.benchmark import Look
-from whentoask.report import chosen, tables
+from whentoask.report import chosen, tables, unread
 from whentoask.report.differences import differences, wide_table, write_differences
 from whentoask.report.ledger import read_ledger
 from whentoask.report.outcome_table import OutcomeTable, on_items
@@ -34,9 +34,17 @@ WRITTEN = ["metrics.csv", "differences.csv", "outcomes.parquet"]  # besides tabl
 
 
 def score_file(
-    split: Split, file: Path, to: Path, model: str, partial: bool, sources: Sequence[Path]
+    split: Split,
+    file: Path,
+    answers: Path | None,
+    to: Path,
+    model: str,
+    partial: bool,
+    sources: Sequence[Path],
 ) -> None:
     by_seed = read_predictions(file, split.prompts, partial)
+    if answers:
+        by_seed = with_answers(by_seed, answers, split.prompts)
     method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
     if method not in LOOKS:
         register(method, Look(method, YOUR_COLOUR, rank=0))
@@ -84,6 +92,15 @@ def score_file(
     )
     for remark in filter(None, [lack, *remarks, f"Brackets are 95% intervals. {origin}"]):
         say(remark)
+    _print_faults(own, by_seed)
+
+
+def _print_faults(own: pd.DataFrame, by_seed: BySeed) -> None:
+    for fault, first in unread.faults_in(own):
+        given = by_seed[first["seed"].item()][first["item"].item()]
+        turns = [turn for turn in (given.output, given.question, given.answer) if turn is not None]
+        example = unread.example(fault, given.id, turns)
+        say(f"{fault.words}: {unread.shares(fault, own)}. {example} {fault.consequence}", "yellow")
 
 
 def _baselines(

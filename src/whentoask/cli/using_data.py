@@ -65,10 +65,16 @@ def items(
 
 
 def score(
-    file: Annotated[Path, typer.Argument(help="Your predictions, as JSONL or CSV.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="JSONL or CSV, or what Inspect, lm-eval or an OpenAI batch wrote."),
+    ],
     benchmark: Annotated[str, typer.Option(help=NAMED)],
     to: Annotated[Path, typer.Option(help="The folder to write.")],
     split: SplitName = SplitName.TEST,
+    answers: Annotated[
+        Path | None, typer.Option(help="Your replies to the prompts of `items --after`.")
+    ] = None,
     partial: Annotated[bool, typer.Option("--partial", help="Allow missing ids.")] = False,
     model: Annotated[str, typer.Option(help="What to call your model.")] = "yours",
     source: Annotated[
@@ -100,9 +106,9 @@ def score(
         ):
             raise UserError(f"--from {folder} has no outcomes of {named.study}.")
         sources = source or [RESULTS / scale, REFERENCE]
-        inputs = [file, *named.inputs, *read_from(sources)]
+        inputs = [file, *filter(None, [answers]), *named.inputs, *read_from(sources)]
         with Destination(to, "score", force, inputs, WRITTEN).staging() as draft:
-            score_file(Split(named, split.value), file, draft, model, partial, sources)
+            score_file(Split(named, split.value), file, answers, draft, model, partial, sources)
     say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
 
 

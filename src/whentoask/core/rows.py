@@ -167,10 +167,7 @@ def _unwrapped(
     if len(entries) != 1 or entries[0].problem:
         return entries
     whole = entries[0].values
-    is_a_row = all(
-        any(look_up(whole, name) is not None for name in choices(column)) for column in required
-    )
-    if is_a_row and not under:
+    if _has_all(whole, required) and not under:
         return entries
     if len(whole) > MOST_COLUMNS:
         raise UserError(
@@ -184,11 +181,18 @@ def _unwrapped(
     if under and as_heading(under) not in lists:
         raise UserError(f"{path}: {unknown('key with rows', under, lists)}")
     lists = [as_heading(under)] if under else [name for name in lists if "." not in name] or lists
+    if len(lists) > 1 and not decode:  # no option chooses, so the columns have to
+        lists = [name for name in lists if _has_all(starts[name], required)] or lists
     if len(lists) > 1:
-        raise UserError(
-            f"{path} has rows under several keys: {', '.join(lists)}. Choose one with --rows KEY."
-        )
+        advice = "Choose one with --rows KEY" if decode else "Save the right ones as a file"
+        raise UserError(f"{path} has rows under several keys: {', '.join(lists)}. {advice}.")
     return numbered(look_up(whole, lists[0]), path, decode) if lists else entries
+
+
+def _has_all(row: dict[str, Any], required: Required) -> bool:
+    return all(
+        any(look_up(row, name) is not None for name in choices(column)) for column in required
+    )
 
 
 def _start_of(value: Any) -> Any:

@@ -23,8 +23,8 @@ NO_MODEL = "no model"
 # The columns that need no final answer: first those that need no words at all.
 OF_THE_DECISION = ["study", "dataset", "model", "method", "variant", "seed", "item", "group"]
 OF_THE_DECISION += ["slice", "slices", "should_ask", "asked", "questions", "ask_score"]
-OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "confidence"]
-OF_THE_WORDS += ["valid", "unreadable", "capped"]
+OF_THE_FORM = ["valid", "unreadable", "capped"]
+OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "confidence", *OF_THE_FORM]
 
 
 class Split:
@@ -55,19 +55,24 @@ class Split:
     ) -> tuple[pd.DataFrame, str]:
         """Return the outcomes, and a sentence on what could not be scored, if anything."""
         score, found, lack = pkgutil.resolve_name(self.benchmark.outcome), [], self._lack(by_seed)
+        is_mute = []  # whether a row gives only its decision not to ask
         for seed, given in by_seed.items():
             arm = {"model": model, "method": method, "variant": "", "seed": seed}
             run = Run(**arm, environment=self.environment, sets={self.dataset: self.file})
             # To leave out an answer after a question is to get it wrong, not to skip the item.
             silent = (given[name] for name in self.second_prompts(given) if not given[name].answer)
-            whole = dict(given) | {one.id: one.model_copy(update={"answer": ""}) for one in silent}
-            for transcript in self.environment.transcribed(self.file, whole):
+            blank = {one.id: one.model_copy(update={"answer": ""}) for one in silent if not lack}
+            for transcript in self.environment.transcribed(self.file, dict(given) | blank):
                 one = given[transcript.item.id]
+                is_mute.append(one.output is None and not (one.asked or one.answer))
                 found.append(
                     score(run, self.dataset, transcript, Decision(one.asked, one.ask_score))
                 )
         rows = as_frame(found).assign(study=self.named.study)
         if lack:
+            rows = rows.assign(
+                **{name: rows[name].mask(is_mute) for name in OF_THE_FORM if name in rows}
+            )
             every = (one for given in by_seed.values() for one in given.values())
             has_words = any(one.output or one.question for one in every)
             rows = _blanked(rows, OF_THE_DECISION + OF_THE_WORDS * has_words)

@@ -4,13 +4,16 @@ from pathlib import Path
 
 from whentoask.core.layout import INSTALLED
 from whentoask.core.terminal import say, show_table
+from whentoask.report import unread
 from whentoask.report.claims import verdict_in_words
 from whentoask.report.ledger import read_ledger
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.study_results import StudyResults
 from whentoask.report.summary import headline_rows
 from whentoask.report.tables import by_method, metric_columns
-from whentoask.report.wording import with_interval
+from whentoask.report.transcripts import own_turns
+from whentoask.report.wording import TRIVIAL, with_interval
 from whentoask.studies.registry import STUDIES
 
 RUN = "whentoask run" if INSTALLED else "./reproduce"
@@ -33,6 +36,7 @@ def print_results(folder: Path, shown_as: Path) -> None:
             shown = by_method(rows, metric_columns(rows, names, known.metrics))
             say(f"\n{study}: {dataset}, {model}{f', {stamp}' * bool(stamp)}", style="bold")
             show_table(list(shown.columns), shown.to_numpy().tolist())
+        _print_faults(StudyResults(folder, str(study)))
     lines = [
         [row.claim, row.model, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
         for row in claims[claims["scale"] != "demo"].itertuples()
@@ -43,3 +47,16 @@ def print_results(folder: Path, shown_as: Path) -> None:
     say(f"The paper: {shown_as / 'paper.pdf'}, with supplement.pdf and report.html beside it")
     if "demo" in set(claims["scale"]):
         say(REAL_BENCHMARKS)
+
+
+def _print_faults(results: StudyResults) -> None:
+    """Print the shares of each model's replies that were not read in full, and one of each kind."""
+    rows = results.outcomes
+    own = rows[~rows["method"].isin(TRIVIAL) & (rows["variant"] == "")]
+    for fault, first in unread.faults_in(own):
+        say(f"{fault.words} in {results.study}. {fault.consequence}", style="yellow")
+        for (dataset, model), of_model in own.groupby(["dataset", "model"], sort=False):
+            if shares := unread.shares(fault, of_model):
+                say(f"  {dataset}, {model}: {shares}")
+        example = unread.example(fault, first["item"].item(), own_turns(results, first))
+        say(f"  An example is {first['method'].item()}. {example}")

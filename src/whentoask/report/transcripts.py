@@ -26,6 +26,19 @@ def transcripts_of(
             yield run, said
 
 
+def own_turns(results: StudyResults, outcome: pd.DataFrame) -> list[str]:
+    """Return what the model wrote for one outcome, if the run's transcripts are at hand."""
+    chat = [
+        turn
+        for _, said in transcripts_of(results, outcome)
+        for one in said.values()
+        for turn in one
+    ]
+    turns = [spoken(turn) for turn in chat if turn["role"] == "assistant"]
+    grounds = [turn["content"] for turn in chat if turn["role"] in ("verdict", "samples")]
+    return turns[-1 - outcome["questions"].item() :] + grounds
+
+
 def runs_of(results: StudyResults, dataset: str, arm: Arm) -> list[Run]:
     # An arm without a run of its own is another reading of the main setting's, or of the lender's.
     lender = results.ledger.trivial_policies_use or arm.method
@@ -60,7 +73,7 @@ def maker_of(results: StudyResults, output: str) -> Run | None:
 
 
 def spoken(message: dict[str, Any]) -> str:
-    return message["content"] or json.dumps(message.get("tool_calls", ""))
+    return json.dumps(calls) if (calls := message.get("tool_calls")) else message["content"] or ""
 
 
 def faults_of(results: StudyResults, rows: pd.DataFrame) -> pd.Series:

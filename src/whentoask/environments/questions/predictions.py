@@ -9,11 +9,19 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from whentoask.core.errors import UserError, listing
-from whentoask.core.rows import read_entries
+from whentoask.core.replies import read_reply
 from whentoask.core.yes_no import yes_or_no
+from whentoask.environments.questions.harnesses import (
+    RequestFailedError,
+    entries_of,
+    reply_in,
+    rows_in,
+)
+from whentoask.models.set_up import FIRST_REPLIES
 
 IDS_SHOWN = 5
 MOST_SEEDS = 100
+REPLIES = ("output", "question", "answer", "self_contained")  # the columns that a model writes
 
 
 class Prediction(BaseModel, allow_inf_nan=False):
@@ -50,26 +58,54 @@ class Prediction(BaseModel, allow_inf_nan=False):
         return self
 
 
-def read_predictions(
-    path: Path, ids: Collection[str], partial: bool
-) -> dict[int, dict[str, Prediction]]:
+BySeed = dict[int, dict[str, Prediction]]
+
+
+def read_predictions(path: Path, ids: Collection[str], partial: bool) -> BySeed:
     """Return each seed's predictions by id. Unless it is `partial`, each must have all `ids`."""
+    by_seed = _read(path, ids, partial)
+    if len({frozenset(own) for own in by_seed.values()}) > 1:
+        raise UserError(f"The seeds of {path} have different ids, so they cannot be averaged.")
+    return by_seed
+
+
+def with_answers(first: BySeed, path: Path, ids: Collection[str]) -> BySeed:
+    """Add the replies of a second file, which are to the prompts that followed the questions."""
+    by_seed = {seed: dict(own) for seed, own in first.items()}
+    later = _read(path, ids, partial=True)
+    if len(first) > 1 and len(later) == 1:
+        raise UserError(f"The predictions have {len(first)} seeds, so {path} needs a `seed` too.")
+    for seed, own in later.items():
+        begun = by_seed.get(seed if len(first) > 1 or len(later) > 1 else next(iter(first)), {})
+        if strays := [name for name in own if name not in begun]:
+            raise UserError(f"{path} answers {strays[0]}, which has no first turn with that seed.")
+        for name, second in own.items():
+            answer = second.answer if second.output is None else second.output
+            capped = begun[name].capped or second.capped
+            begun[name] = begun[name].model_copy(update={"answer": answer, "capped": capped})
+    return by_seed
+
+
+def _read(path: Path, ids: Collection[str], partial: bool) -> BySeed:
     by_seed: dict[int, list[Prediction]] = {}
-    problems = []
-    for entry in read_entries(path, ["id"], Prediction.model_fields):
-        # An empty output is what the model said. Any other empty cell says nothing.
-        kept = {"output"} if entry.values.get("asked") in (None, "") else set()
-        values = {
-            k: str(v) for k, v in entry.values.items() if v is not None and (v != "" or k in kept)
-        }
+    problems, first_filter = [], None
+    for entry in entries_of(path, Prediction.model_fields):
         try:
-            row = Prediction.model_validate(values)
-        except ValidationError as error:
-            problems.append(f"{entry.place}: {entry.problem or _first(error)}")
-            continue
-        if entry.problem:
-            problems.append(f"{entry.place}: {entry.problem}")
-        by_seed.setdefault(row.seed, []).append(row)
+            if entry.problem:
+                raise ValueError(entry.problem)
+            if "resps" in entry.values:  # lm-eval writes each sample again for each filter
+                first_filter = first_filter or entry.values.get("filter")
+                if entry.values.get("filter") != first_filter:
+                    continue
+            for row in map(_prediction, rows_in(entry.values)):
+                by_seed.setdefault(row.seed, []).append(row)
+        except RequestFailedError as error:
+            if not partial:
+                problems.append(
+                    f"{entry.place}: it got no reply (--partial scores the rest): {error}"
+                )
+        except ValueError as error:
+            problems.append(f"{entry.place}: {_first(error)}")
         if len(by_seed) > MOST_SEEDS:
             raise UserError(
                 f"{path} has over {MOST_SEEDS} seeds. A `seed` names a whole run, so leave that "
@@ -79,10 +115,33 @@ def read_predictions(
         named = f"With seed {seed}, " if len(by_seed) > 1 else ""
         problems += [named + fault for fault in _faults([row.id for row in own], ids, partial)]
     if problems or not by_seed:
-        raise listing(f"{path} cannot be scored:", problems or ["it has no rows"])
-    if len({frozenset(row.id for row in own) for own in by_seed.values()}) > 1:
-        raise UserError(f"The seeds of {path} have different ids, so they cannot be averaged.")
+        raise listing(f"{path} cannot be scored:", problems or ["it has no replies"])
+    _refuse_if_blank(path, [row for own in by_seed.values() for row in own])
     return {seed: {row.id: row for row in own} for seed, own in by_seed.items()}
+
+
+def _prediction(row: dict[str, Any]) -> Prediction:
+    # An empty output is what the model said. Any other empty cell says nothing.
+    kept = {"output"} if row.get("asked") in (None, "") else set()
+    values: dict[str, Any] = {}
+    for name in Prediction.model_fields:
+        if (cell := row.get(name)) is not None and (cell != "" or name in kept):
+            values[name] = cell if name in REPLIES else str(cell)
+    for name in REPLIES:
+        if name in values:
+            reply = reply_in(values[name], name)
+            values |= {name: reply.text} | ({} if reply.finished else {"capped": True})
+    return Prediction.model_validate(values)
+
+
+def _refuse_if_blank(path: Path, rows: list[Prediction]) -> None:
+    is_silent = (row.asked is None and not read_reply(row.output or "").body for row in rows)
+    if len(rows) >= FIRST_REPLIES and all(is_silent) and not any(row.answer for row in rows):
+        raise UserError(
+            f"None of the {len(rows):,} replies in {path} can be read, so nothing is scored. The "
+            f"first is {(rows[0].output or '')[:200]!r}. A reply is empty if the model ran out of "
+            "tokens while it reasoned, or if the server put it all in the reasoning."
+        )
 
 
 def _faults(given: list[str], ids: Collection[str], partial: bool) -> Iterator[str]:
@@ -102,7 +161,9 @@ def _faults(given: list[str], ids: Collection[str], partial: bool) -> Iterator[s
             yield f"{len(names):,} {subject} {kind}: {shown}{more}"
 
 
-def _first(error: ValidationError) -> str:
+def _first(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
     problem = error.errors()[0]
     place = "".join(f"`{name}`: " for name in problem["loc"])
     return place + problem["msg"].removeprefix("Value error, ")
