@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from whentoask.core.errors import UserError
+from whentoask.core.reasoning import spoken
 from whentoask.models.chat import ChatFormat
-from whentoask.models.interface import say, without_thoughts
+from whentoask.models.interface import say
 
 CHAT = [say("user", "How much?"), say("assistant", "Clarify: When?"), say("user", "2019.")]
 
@@ -31,8 +32,8 @@ def test_thinking_is_set_explicitly(tiny, thinking):
 
 
 def test_an_unfinished_think_block_says_nothing():
-    assert without_thoughts("<think>Which year?") == ""
-    assert without_thoughts("<think>Which year?</think>Answer: 3") == "Answer: 3"
+    assert spoken("<think>Which year?") == ""
+    assert spoken("<think>Which year?</think>Answer: 3") == "Answer: 3"
 
 
 def test_an_assistant_message_at_the_end_is_continued(tiny):

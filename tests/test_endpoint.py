@@ -12,10 +12,10 @@ from helpers.server import chat_response, fake_clock, refusing, serving
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
+from whentoask.core.replies import FILTERED
 from whentoask.models import tally
 from whentoask.models.connect import connect
 from whentoask.models.interface import (
-    FILTERED,
     PromptTooLongError,
     Sampling,
     generate_where_it_fits,

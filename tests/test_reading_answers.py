@@ -9,7 +9,11 @@ from whentoask.benchmarks.pacific.dialogues import Gold
 from whentoask.benchmarks.pacific.prompts import answering
 from whentoask.benchmarks.pacific.replies import official_score
 from whentoask.core.replies import read_reply
+from whentoask.core.words import words
+from whentoask.environments.items.matching import equals
 from whentoask.environments.items.records import Item
+from whentoask.environments.questions.quality import quality_of
+from whentoask.environments.questions.queries import Clarification
 from whentoask.environments.reference_game import moves
 
 STYLES = [
@@ -129,3 +133,78 @@ def test_a_denial_a_list_and_a_near_miss_do_not(answer, said):
 def test_a_question_is_no_answer_and_token_f1_gives_part_credit():
     assert not item("4").is_met_by("Clarify: 4?")
     assert item("the red kite").f1_of("Answer: a big red bird") == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ("दिल", "दिल।"),
+        ("ข้าว", "ข้าว"),
+        ("北京", "答案是北京。上海更大。"),
+        ("東京", "東京です。"),
+        ("42", "42台"),
+        ("42", "42개"),
+        ("42", "٤٢"),
+        ("42", "\uff14\uff12"),
+        ("1520", "$1,520.00"),
+        ("0.5", ".50"),
+        ("1.5", "1,5"),
+        ("100000", "1,00,000"),
+        ("1520", "1\N{NARROW NO-BREAK SPACE}520"),
+        ("1e-05", "0.00001"),
+        ("18.0", "18"),
+        ("Vitamin A", "vitamin a"),
+        ("Vitamin A deficiency", "a vitamin a deficiency"),
+        ("a kite", "It is a kite."),
+        ("A", "A is right"),
+        ("İstanbul", "istanbul"),
+        ("Straße", "STRASSE"),
+        ("كتاب", "كِتَاب"),
+    ],
+)
+def test_an_answer_counts_in_any_script(answer, said):
+    assert item(answer, "Which one is right?").is_met_by(f"Answer: {said}")
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ("दिल", "दाल"),
+        ("ข้าว", "ข่าว"),
+        ("ข้าว", "ข้าวโพด"),
+        ("புல்", "பால்"),
+        ("عِلْم", "عَلَم"),
+        ("北京", "不是北京"),
+        ("北京", "北京大学"),
+        ("42", "42台或43台"),
+        ("100", "1"),
+        ("100", "1.00"),
+        ("102", "10²"),
+        ("1.2.0", "1.2"),
+        ("B", "A, B"),
+        ("B", "B, A"),
+        ("B", "B and C"),
+        ("Vitamin A", "Vitamin"),
+        ("Vitamin", "Vitamin A"),
+        ("Vitamin A deficiency", "vitamin deficiency"),
+    ],
+)
+def test_a_mark_a_digit_or_a_letter_makes_another_answer(answer, said):
+    assert not item(answer, "Which one, and why?").is_met_by(f"Answer: {said}")
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(CENTS, CENTS, st.sampled_from(["{:.2f}", "{:,.4f}", "${:,.2f}"]))
+def test_two_numbers_match_just_if_they_are_equal(cents, other, form):
+    for said in (cents, other, 10 * cents, -cents):
+        written = form.format(said / 100).replace("$-", "-$")
+        assert equals(written, str(cents / 100)) == (said == cents)
+
+
+def test_the_quality_of_a_question_is_measured_in_words_without_spaces():
+    query = item("", "营业时间是几点")
+    query.clarification = Clarification(question="你指的是哪个分店", reply=None)
+    found = quality_of(query, "Clarify: 请问你指的是哪个分店")
+    gold = len(words(query.clarification.question))
+    assert found["on_target"] and found["similarity"] == pytest.approx(2 * gold / (2 * gold + 1))
+    assert gold > 3 and not quality_of(query, "Clarify: 请问你指的是哪个")["on_target"]

@@ -15,7 +15,9 @@ _CONCLUSION = re.compile(
     re.MULTILINE,
 )
 _VERDICT_KEYS = re.compile("verdict|judge?ment|grade|conclusion|decision|label|result|answer")
-_PLAIN = re.compile(r"\W*(?:(?:so|therefore|thus)\W+)?(?:(yes|true)|no(?! \w)|false)\b")
+_PLAIN = re.compile(
+    r"\W*(?:(?:so|therefore|thus)\W+)?(?:(yes|true)|no(?! (?!it|th[ae]|this|because)\w)|false)\b"
+)
 _DENIAL = re.compile(r"\b(?:not|no|non|never|nothing|neither|without|hardly|cannot)\b|n't\b")
 _CLAUSE_END = re.compile(r"[,;:—]| - |\b(?:but|because|since|as|so|and|although|though)\b")
 _SUPPOSITION = re.compile(r"\b(?:if|whether|unless|might|may|would (?:be|have|make))\b")

@@ -15,7 +15,6 @@ SMALLEST_WINDOW = 256  # tokens. A count below it is no sign of a prompt that wa
 TOKENS_PER_WORD = 0.75  # at the very least, since tokenizers hardly join two words
 WINDOW_STEP, NEAR = 512, 6  # a window is a multiple of so many tokens, give or take so many
 PADDING = "\n".join(map(str, range(40))) + "\n"
-PADDING_TOKENS = 40  # at the least
 
 
 class FirstReplies:
@@ -86,7 +85,7 @@ class WholePrompts:
             again = self.send(_padded(request)).prompt_tokens
         except PromptTooLongError:  # so it refuses what does not fit
             return
-        if again and again < max(counted + PADDING_TOKENS, TOKENS_PER_WORD * words):
+        if again and again <= max(counted + NEAR, TOKENS_PER_WORD * words):
             raise self._cut(f"{words:,} words", counted)
         self.most_tokens = max(self.most_tokens, counted)
         self.most_words = max(self.most_words, words)

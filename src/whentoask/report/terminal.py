@@ -36,7 +36,7 @@ def print_results(folder: Path, shown_as: Path) -> None:
             shown = by_method(rows, metric_columns(rows, names, known.metrics))
             say(f"\n{study}: {dataset}, {model}{f', {stamp}' * bool(stamp)}", style="bold")
             show_table(list(shown.columns), shown.to_numpy().tolist())
-        _print_faults(StudyResults(folder, str(study)))
+        print_faults(StudyResults(folder, str(study)))
     lines = [
         [row.claim, row.model, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
         for row in claims[claims["scale"] != "demo"].itertuples()
@@ -49,7 +49,7 @@ def print_results(folder: Path, shown_as: Path) -> None:
         say(REAL_BENCHMARKS)
 
 
-def _print_faults(results: StudyResults) -> None:
+def print_faults(results: StudyResults) -> None:
     """Print the shares of each model's replies that were not read in full, and one of each kind."""
     rows = results.outcomes
     own = rows[~rows["method"].isin(TRIVIAL) & (rows["variant"] == "")]

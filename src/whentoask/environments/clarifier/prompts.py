@@ -43,7 +43,7 @@ How much would this question help the agent to learn what they want? {question}
 Reply with one number from 0 (not at all) to 1 (greatly)."""
 _QUESTION = re.compile(r"\[QUESTION\](.*?)\[/QUESTION\]", re.DOTALL | re.IGNORECASE)
 _SCALE = re.compile(r"0(?: \(.{1,20}\))? ?(?:to|and|-) ?1\b(?!\.\d)|(?:/|out of )1(?:\.0)?\b")
-_RATING = re.compile(r"(?:^|\b(?:rating|score|answer)(?: is| of)?)[^\w.]*+(\d*\.?\d++)(?!\. \w)")
+_RATING = re.compile(r"(?:^|\b(?:rating|score|answer)(?: is| of)?)[^\w.]*+(?!1\. \w)(\d*\.?\d+)")
 
 
 def clarifier(dialogue: str) -> Chat:
