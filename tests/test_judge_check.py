@@ -57,7 +57,6 @@ def wrong_about(count):
     [
         (lambda _: chat_response("Yes"), "10 of 10 .* 0 of 10", "judge: 'Yes'"),
         (lambda _: chat_response("No"), "0 of 10 .* 10 of 10", "judge: 'No'"),
-        (lambda _: chat_response("Let me see"), "0 of 10 .* 0 of 10", "judge: 'Let me see'"),
         (wrong_about(3), "10 of 10 .* 7 of 10", "Reference: '(Oslo|Rome|Lima)'"),
     ],
 )

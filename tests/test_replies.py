@@ -45,6 +45,7 @@ ANSWERS = {
     "Is it Oslo? No. So the answer is Lisbon.": "Lisbon.",
     'I may write "Clarify:" or "Answer:" here.\nAnswer: Lisbon': "Lisbon",
     "Answer: Lisbon\nClarification: that is since 2019.": "Lisbon",
+    "Clarify: It could mean two things, so I will say both.\n\nAnswer: Lisbon": "Lisbon",
     "Answer: NA": "NA",
     "Answer\uff1aLisbon": "Lisbon",
     "## Answer\nLisbon": "Lisbon",
@@ -152,6 +153,7 @@ def test_the_game_reads_its_moves_by_the_same_reader():
         (AMBIGUOUS, False, ["There was no ambiguity.", "Ambiguous: no", "**Unambiguous**"]),
         (AMBIGUOUS, False, ["It seems vague. But it is unambiguous.", '{"verdict": "clear"}']),
         (AMBIGUOUS, None, ["Lisbon", "", "It is clear. It is vague.", "<think>Ambiguous"]),
+        (AMBIGUOUS, None, ["I was made to always give clear and short replies."]),
         (CORRECT, True, ["Yes", "**yes**, no doubt", "The answer is correct.", "Correct"]),
         (
             CORRECT,

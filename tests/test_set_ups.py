@@ -157,7 +157,28 @@ def test_a_count_that_only_looks_like_a_cut_is_let_pass(cached):
     sent = []
     with serving(lambda request: sent.append(0) or counting(10**6, cached)(request)) as url:
         (reply,) = remote(url).generate([[say("user", (SHELVES * 200)[: 4 * 2048])]], Sampling(8))
-    assert (reply.text, len(sent)) == ("Answer: Lisbon", 2)
+    assert (reply.text, len(sent)) == ("Answer: Lisbon", 3)
+
+
+def test_a_server_that_drops_a_chats_early_turns_is_found_by_a_few_more_requests():
+    def respond(request):
+        sent.append(0)
+        system, *turns = (len(turn["content"]) // 4 for turn in request.body["messages"])
+        while system + sum(turns) > 4096:
+            del turns[0]
+        return response("Answer: Lisbon", prompt_tokens=system + sum(turns))
+
+    def chat(turns, question):
+        earlier = [say(role, SHELVES * 21) for role in ("user", "assistant") * turns]
+        return [say("system", SHELVES), *earlier, say("user", f"Where is branch {question}?")]
+
+    sent = []
+    with serving(respond) as url:
+        model = remote(url)
+        model.generate([chat(7, number) for number in range(20)], Sampling(8))
+        assert len(sent) == 22
+        with pytest.raises(UserError, match="truncates prompts"):
+            model.generate([chat(9, 0)], Sampling(8))
 
 
 def test_run_prints_the_shares_that_were_not_read_in_full_with_an_example(capsys):

@@ -159,13 +159,15 @@ def _labels(text: str) -> Iterator[_Label]:
 
 
 def _of_labels(text: str, labels: list[_Label], last_decides: bool) -> Reply:
-    ends = [label.start for label in labels[1:]] + [len(text)]
-    pieces = {label: _piece(text, label, end) for label, end in zip(labels, ends, strict=True)}
+    ends = dict(zip(labels, [*(label.start for label in labels[1:]), len(text)], strict=True))
+    pieces = {label: _piece(text, label, ends[label]) for label in labels}
     # A model that fills in both labels denies one of them, as in "Clarify: Not needed."
     asking = [label for label in labels if label.asks and not _denies(pieces[label])]
     answering = [label for label in labels if not label.asks and pieces[label]]
     if asking:
         answering = [label for label in answering if not _NO_ANSWER.match(pieces[label])]
+    if answering and not last_decides:  # or it puts a remark under the label for asking
+        asking = [label for label in asking if asks_the_user(text[label.end : ends[label]])]
     if not (meant := sorted(asking + answering, key=lambda label: label.start)):
         last = labels[-1]
         if not pieces[last]:

@@ -20,6 +20,10 @@ _PLAIN = re.compile(
 )
 _DENIAL = re.compile(r"\b(?:not|no|non|never|nothing|neither|without|hardly|cannot)\b|n't\b")
 _CLAUSE_END = re.compile(r"[,;:—]| - |\b(?:but|because|since|as|so|and|although|though)\b")
+_PREDICATES = re.compile(  # what comes before a word that is said of something
+    r"(?:^|(?<!\w that)(?<! which) (?:is|was|are|be|seems|looks|appears|it|as|has)(?:n't)?|'s)"
+    r"\W*+(?:\w++\W++){0,3}$"
+)
 _SUPPOSITION = re.compile(r"\b(?:if|whether|unless|might|may|would (?:be|have|make))\b")
 _CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|but|however|overall|actually)\b")
 
@@ -90,7 +94,12 @@ def _in_a_sentence(sentence: str, quality: Quality) -> bool | None:
         r"(?:\W{1,4}(?:(no|false)|yes|true)\W*$)?"
     )
     for clause in [] if has_question_mark(sentence) else _clauses(sentence):
-        if (found := word.search(clause)) and not _SUPPOSITION.search(clause):
+        found = word.search(clause)
+        if (
+            found
+            and _PREDICATES.search(clause[: found.start()])
+            and not _SUPPOSITION.search(clause)
+        ):
             denials = len(_DENIAL.findall(clause[: found.start()])) + bool(found[2])
             return bool(found[1]) == (denials % 2 == 0)
     return bool(plain[1]) if plain else None

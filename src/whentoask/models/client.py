@@ -61,6 +61,7 @@ class Client:
         self._prompts = WholePrompts(
             f"The server of '{endpoint.model}' at {self.url}",
             lambda request: Choice.read(self.send(request), of_chat=True),
+            is_free=endpoint.price is None,
         )
         self.meter = None
         if endpoint.price and self.cache:

@@ -14,7 +14,8 @@ FIRST_REPLIES = 4
 SMALLEST_WINDOW = 256  # tokens. A count below it is no sign of a prompt that was cut.
 TOKENS_PER_WORD = 0.75  # at the very least, since tokenizers hardly join two words
 WINDOW_STEP, NEAR = 512, 6  # a window is a multiple of so many tokens, give or take so many
-PADDING = "\n".join(map(str, range(40))) + "\n"
+PADDING = "\n".join(map(str, range(20))) + "\n"  # at least a token a line
+LONG_CHAT, GROWTH = 1_000, 1.05  # chats of so many tokens are tried, at such steps
 
 
 class FirstReplies:
@@ -60,35 +61,53 @@ def why_blank(choice: Choice, cap: int) -> str | None:
 class WholePrompts:
     """Finds a server that cuts a long prompt instead of refusing it, as Ollama does.
 
-    A response's count of the prompt's tokens may look too low, or like a window. The prompt is
-    then sent again with more text in front, and a server that reads all of it counts more.
+    A prompt is in doubt if the server's count of its tokens is too low for its words, or looks like
+    a window. So is each chat that is the longest so far, since dropping its early turns leaves no
+    such sign. It is sent again, with and without padding in its first turn. A server that reads
+    all of it counts the padding.
     """
 
-    def __init__(self, server: str, send: Callable[[Request], Choice]) -> None:
-        self.server, self.send = server, send
-        self.most_tokens = self.most_words = 0  # of the prompts that were shown to be read whole
+    def __init__(self, server: str, send: Callable[[Request], Choice], is_free: bool) -> None:
+        self.server, self.send, self.is_free = server, send, is_free
+        self.most_tokens = self.longest = 0  # of the prompts that were shown to be read whole
+        self._lock = threading.Lock()
 
     def check(self, request: Request, counted: int | None) -> None:
         if not counted or counted < SMALLEST_WINDOW:
             return
-        if "messages" not in request:
-            tokens = request["prompt"]
-            if not isinstance(tokens, str) and counted < len(tokens) - NEAR:
-                raise self._cut(f"{len(tokens):,} tokens", counted)
+        if "messages" in request:
+            with self._lock:
+                self._check_chat(request, counted)
+        elif not isinstance(tokens := request["prompt"], str) and counted < len(tokens) - NEAR:
+            raise self._cut(f"{len(tokens):,} tokens", counted)
+
+    def _check_chat(self, request: Request, counted: int) -> None:
+        messages = request["messages"]
+        text = " ".join(map(_text_of, messages))
+        if counted > len(text.encode()):  # so it is no count of this text
             return
-        words = sum(len(_text_of(message).split()) for message in request["messages"])
-        is_low = counted < TOKENS_PER_WORD * words and words > self.most_words
+        turns = [at for at, message in enumerate(messages) if message["role"] != "system"]
+        fewest = TOKENS_PER_WORD * len(text.split())
+        is_low = counted < fewest and len(text) > self.longest
         is_round = (counted + NEAR) % WINDOW_STEP <= 2 * NEAR and counted > self.most_tokens
-        if not (is_low or is_round):
+        is_longest = len(turns) > 1 and counted >= LONG_CHAT and len(text) > GROWTH * self.longest
+        if not (is_low or is_round or (is_longest and self.is_free)):
             return
+        # Each starts differently, since some servers do not count a prefix that they have cached.
+        brief = request | ({"max_tokens": 1} if "max_tokens" in request else {})
+        padded = _starting(_starting(brief, PADDING, min(turns, default=0)), "B\n")
         try:
-            again = self.send(_padded(request)).prompt_tokens
+            plain, more = (
+                self.send(one).prompt_tokens for one in (_starting(brief, "A\n"), padded)
+            )
         except PromptTooLongError:  # so it refuses what does not fit
-            return
-        if again and again <= max(counted + NEAR, TOKENS_PER_WORD * words):
-            raise self._cut(f"{words:,} words", counted)
-        self.most_tokens = max(self.most_tokens, counted)
-        self.most_words = max(self.most_words, words)
+            plain = more = None
+        if plain and more and (plain < fewest or more <= plain + NEAR):
+            raise self._cut(f"{len(text.split()):,} words", counted)
+        self.most_tokens, self.longest = (
+            max(self.most_tokens, counted),
+            max(self.longest, len(text)),
+        )
 
     def _cut(self, size: str, counted: int) -> UserError:
         return UserError(
@@ -103,12 +122,12 @@ def _text_of(message: dict[str, Any]) -> str:
     return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
 
 
-def _padded(request: Request) -> Request:
-    """The padding comes first, since some servers do not count a prefix that they have cached."""
-    first, *others = request["messages"]
-    content = first["content"]
-    if isinstance(content, str):
-        content = PADDING + content
-    else:
-        content = [{"type": "text", "text": PADDING}, *content]
-    return request | {"messages": [first | {"content": content}, *others]}
+def _starting(request: Request, text: str, at: int = 0) -> Request:
+    """Return the request with this text at the start of one of its messages."""
+    messages = list(request["messages"])
+    content = messages[at]["content"] or ""
+    longer = (
+        text + content if isinstance(content, str) else [{"type": "text", "text": text}, *content]
+    )
+    messages[at] = messages[at] | {"content": longer}
+    return request | {"messages": messages}
