@@ -3,6 +3,7 @@
 #   ./reproduce pacific --scale laptop --config examples/llama.yaml
 models:
   SmolLM3-3B:
+    reply_tokens: 16 # since it writes about one token a second
     endpoint:
       model: SmolLM3-3B
       concurrency: 1

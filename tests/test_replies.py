@@ -46,6 +46,9 @@ ANSWERS = {
     'I may write "Clarify:" or "Answer:" here.\nAnswer: Lisbon': "Lisbon",
     "Answer: Lisbon\nClarification: that is since 2019.": "Lisbon",
     "Clarify: It could mean two things, so I will say both.\n\nAnswer: Lisbon": "Lisbon",
+    "Answer:\n\n- Lisbon\n- **Porto**\n\nThose are all.": "Lisbon | Porto",
+    "Answer: They are:\n1. Lisbon\n2. Porto": "Lisbon | Porto",
+    "Answer: 5. That is all.": "5. That is all.",
     "Answer: NA": "NA",
     "Answer\uff1aLisbon": "Lisbon",
     "## Answer\nLisbon": "Lisbon",
@@ -67,6 +70,7 @@ ANSWERS = {
 }
 QUESTIONS = {
     "Clarify: Which branch?": "Which branch?",
+    "Clarify:\n1. Which branch?\n2. Which day?": "Which branch? Which day?",
     "Clarify: the branch": "the branch",
     "Clarify: Which branch?\nAnswer: Lisbon": "Which branch?",
     "Clarify: Not the head office, but which branch?": "Not the head office, but which branch?",

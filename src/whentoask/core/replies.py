@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from whentoask.core.prose import asks_the_user, is_put_to_the_user
@@ -14,6 +15,7 @@ from whentoask.core.reasoning import spoken
 
 # The text of a reply that an endpoint's content filter withheld, so that every transcript shows it.
 FILTERED = "[FILTERED]"
+BETWEEN_ITEMS = " | "  # of an answer that is a list
 
 _ASKING = r"ask|clarify(?:ing[ _]question)?|clarification(?:[ _]question)?"
 _LABEL = re.compile(
@@ -43,6 +45,8 @@ _BOXED = re.compile(
 )
 _LATEX = re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}|\\([%$ ])|\{(,)\}")
 _WRAPPED = re.compile(r"([*_]++)(\S(?:.*\S)?)\1(\.?)")
+_FENCE = re.compile(r"```\w*|\$\$|\\\[")
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)])\s+")
 _OBJECT = re.compile(r"^(?:```\w*[ ]?)?(\{)\s*\"", re.MULTILINE)
 
 # The keys under which models put each part of a reply in JSON.
@@ -121,7 +125,7 @@ def _of_object(fields: dict[str, Any]) -> Reply:
         return next((one for one in given if isinstance(one, kinds) and one not in ("", [])), None)
 
     question, text = _as_text(first(_QUESTION_KEYS), " "), _as_text(first(_TEXT_KEYS), " ")
-    answer = _as_text(first(_ANSWER_KEYS, str | list | bool), " | ")
+    answer = _as_text(first(_ANSWER_KEYS, str | list | bool), BETWEEN_ITEMS)
     action, asks = _as_text(first(_ACTION_KEYS), " ").lower(), first(_FLAG_KEYS, bool)
     if re.match(f"(?:request_|needs?_)?(?:{_ASKING}|question)|answer|respond", action):
         asks = not action.startswith(("answer", "respond"))
@@ -185,7 +189,7 @@ def _denies(question: str) -> bool:
 
 
 def _piece(text: str, label: _Label, end: int) -> str:
-    """Return the first line after a label, without the markup around it."""
+    """Return the first line after a label, or the list that starts there, without its markup."""
     written, rest = text[label.start : label.end], text[label.end : end]
     if written.startswith("<"):
         rest = rest.partition("</")[0]
@@ -193,8 +197,14 @@ def _piece(text: str, label: _Label, end: int) -> str:
     opened = text[max(label.start - 20, 0) : label.start].rpartition("\n")[2]
     mark = re.search(r"([*_`]*)(?:final )?$", opened, re.IGNORECASE)[1]  # type: ignore[index]
     closed = bool(mark) and (rest.startswith(mark) or written[:-1].rstrip().endswith(mark))
-    lines = (line.strip() for line in rest.removeprefix(mark).splitlines())
-    line = next((line for line in lines if re.sub(r"^```\w*$|^\$\$$|^\\\[$", "", line)), "")
+    lines = [line.strip() for line in rest.removeprefix(mark).splitlines()]
+    line, *later = [line for line in lines if line and not _FENCE.fullmatch(line)] or [""]
+    has_lead = line.endswith(":")
+    items = list(takewhile(_BULLET.match, later if has_lead else [line, *later]))
+    if items and (has_lead or not lines[0]):  # beside the label, "- 5" or "5. " is no bullet
+        items = [_unwrapped(_BULLET.sub("", item)) for item in items]
+        lead = [line] if has_lead else []
+        return " ".join(lead + items) if label.asks else BETWEEN_ITEMS.join(items)
     if mark and not closed:
         line = re.sub(rf"{re.escape(mark)}(\.?)$", r"\1", line)
     if written[:-1].endswith('"'):
@@ -214,4 +224,4 @@ def _unwrapped(text: str) -> str:
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[2] + wrapped[3]
     # A lone backtick stays, since some reports have one for the rupee sign.
-    return re.sub(r"\*\*|^(`+)(.+)\1|`([^`]*)`", r"\2\3", text).strip()
+    return re.sub(r"\*\*|^(`{1,3}+)(.+)\1|`([^`]*)`", r"\2\3", text).strip()

@@ -11,7 +11,7 @@ YES, NO = {"yes", "y", "true", "1", "1.0"}, {"no", "n", "false", "0", "0.0"}
 
 _CONCLUSION = re.compile(
     r"\b(?:verdict|judge?ment|grade|conclusion|decision|final answer)(?:[*_]*:| is\b:?)"
-    r"|^\W*answer[*_]*:|<(?:answer|verdict)>|\\boxed\{",
+    r"|^[^\w\n]*answer[*_]*:|<(?:answer|verdict)>|\\boxed\{",
     re.MULTILINE,
 )
 _VERDICT_KEYS = re.compile("verdict|judge?ment|grade|conclusion|decision|label|result|answer")

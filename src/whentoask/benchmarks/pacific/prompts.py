@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold
+from whentoask.core.replies import BETWEEN_ITEMS
 from whentoask.environments.questions.queries import ANSWER, ASK, Posed
 from whentoask.models.interface import say
-
-BETWEEN_SPANS = " | "
 
 _FORM = (
     f'"{ANSWER}" and only the answer, with "|" between several items, then any unit: [thousand], '
@@ -49,4 +48,4 @@ def posed(dialogues: Iterable[Dialogue], instruction: str = INSTRUCTION) -> list
 def answering(gold: Gold) -> str:
     spans = gold.answer if isinstance(gold.answer, list) else [str(gold.answer)]
     unit = f" [{gold.scale}]" if gold.scale else ""
-    return f"{ANSWER} {BETWEEN_SPANS.join(span.strip() for span in spans)}{unit}"
+    return f"{ANSWER} {BETWEEN_ITEMS.join(span.strip() for span in spans)}{unit}"
