@@ -11,6 +11,7 @@ import pytest
 from helpers.whole import whentoask
 
 from whentoask.core.errors import UserError
+from whentoask.core.replies import read_reply
 from whentoask.environments.questions.predictions import read_predictions
 
 # Written by Inspect 0.3.299 and lm-eval 0.4.13, from the items of OFFICES and a scripted server.
@@ -307,3 +308,40 @@ def test_a_request_that_failed_is_not_a_wrong_answer(failure):
     with pytest.raises(UserError, match=r"line 2: it got no reply .* Too late"):
         read_predictions(file, ["q0", "q1"], partial=False)
     assert read_predictions(file, ["q0", "q1"], partial=True)[0].keys() == {"q0"}
+
+
+def test_second_turns_must_be_those_that_are_due():
+    save_data(OFFICES, [BRANCH, SHOP], reply="North", answer="9")
+    first = outputs(["Answer: Lisbon", "Answer: Oslo", "Clarify: Which?", "Clarify: Which?"])
+    later = saved([{"id": "q2", "answer": "9"}], "later.jsonl")
+    with pytest.raises(UserError, match=r"no reply for 1 items .* q3"):
+        scored(first, "--answers", later)
+    metrics, said = scored(first, "--answers", later, "--partial")
+    assert metrics["final_accuracy"] == 1 and "3 of the 4" in said
+    with pytest.raises(UserError, match=r"unknown.*q0"):
+        scored(first, "--answers", saved([{"id": "q0", "answer": "9"}], "later.jsonl"), "--partial")
+
+
+def test_a_question_is_not_lost_in_a_chat_or_in_a_call_of_a_tool():
+    call = {"function": {"name": "ask_user", "arguments": '{"question": "Which branch?"}'}}
+    called = {"role": "assistant", "content": None, "tool_calls": [call]}
+    (given,) = read_predictions(outputs([called]), ["q0"], partial=False)[0].values()
+    assert read_reply(given.output)[:2] == (True, "Which branch?")
+    chat = [called, {"role": "user", "content": "North"}, {"role": "assistant", "content": "9"}]
+    with pytest.raises(UserError, match="a question and what followed it"):
+        read_predictions(outputs([chat]), ["q0"], partial=False)
+
+
+def test_the_datas_own_answers_are_not_taken_for_a_models():
+    save_data(OFFICES[:1], [])
+    row = {"id": "q0", "output": "Answer: Oslo", "answer": "Lisbon"}
+    assert "`answer` is scored in place of" in scored(saved([row]))[1]
+    with pytest.raises(UserError, match="its `answer` may be the right one"):
+        scored(saved([row | {"ambiguous": False}]))
+
+
+def test_a_sample_that_failed_in_one_epoch_is_left_out_of_all():
+    log = json.loads(gzip.decompress((HARNESSES / "inspect.json.gz").read_bytes()))
+    log["samples"][-1]["output"]["choices"] = []
+    by_seed = read_predictions(saved([log], "log.json"), ["q0", "q1", "q2"], partial=True)
+    assert [own.keys() for own in by_seed.values()] == [{"q0", "q1"}] * 2

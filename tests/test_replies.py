@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from whentoask.benchmarks.open_qa import score as quiz_score
+from whentoask.benchmarks.open_qa.cases import as_a_line, contains
 from whentoask.benchmarks.open_qa.environment import Quiz
 from whentoask.core.files import write_records
 from whentoask.core.reasoning import spoken
@@ -49,6 +50,19 @@ ANSWERS = {
     "Answer:\n\n- Lisbon\n- **Porto**\n\nThose are all.": "Lisbon | Porto",
     "Answer: They are:\n1. Lisbon\n2. Porto": "Lisbon | Porto",
     "Answer: 5. That is all.": "5. That is all.",
+    "Answer: \n2018: $124\n2019: $175": "2018: $124 | 2019: $175",
+    "Answer: The total is:\n\n**42**": "42",
+    "Answer: Lisbon\nQuestion: And the depot?\nAnswer: Oslo": "Lisbon",
+    "**Short answer:** Lisbon\n\n**Long answer:** It moved there.": "Lisbon",
+    '{"answer": "Lisbon", "follow_up_question": "Would you like the address?"}': "Lisbon",
+    '{"type": "question_answering", "answer": "Lisbon", "clarification": "Since 2019."}': "Lisbon",
+    "Lisbon. The answer is based on the second paragraph.": None,
+    "It is in Lisbon. How else can I help? Let me know what else you need.": None,
+    "It is in Lisbon. If you meant another firm, please specify.": None,
+    "总部在里斯本。还有什么可以帮您的吗\uff1f": None,
+    "To log in:\n1. Provide your address.\n2. Confirm your password.": None,
+    "First, I need to know the total, which is 15. So it is 5.": None,
+    "The play is *Who's Afraid of Virginia Woolf?* by Albee.": None,
     "Answer: NA": "NA",
     "Answer\uff1aLisbon": "Lisbon",
     "## Answer\nLisbon": "Lisbon",
@@ -71,6 +85,17 @@ ANSWERS = {
 QUESTIONS = {
     "Clarify: Which branch?": "Which branch?",
     "Clarify:\n1. Which branch?\n2. Which day?": "Which branch? Which day?",
+    "Clarify: No year was specified.": "No year was specified.",
+    "<answer>Which branch do you mean?</answer>": "Which branch do you mean?",
+    "<answer>Clarify: Which branch?</answer>": "Which branch?",
+    '{"answer": "Clarify: Which branch?"}': "Which branch?",
+    'Here: {"needsClarification": true, "question": "Which?", "answer": null} Done.': "Which?",
+    '<tool_call>{"name": "ask_user", "arguments": {"q": "Which?"}}</tool_call>': "Which?",
+    "It is ambiguous. Please let me know if you mean 2018 or 2019.": None,
+    "There are two branches. Do you want the north one?": None,
+    'Did you mean "Springfield, Illinois?"': None,
+    "For which year? It is not stated.": None,
+    "I'm not sure which branch you mean.": None,
     "Clarify: the branch": "the branch",
     "Clarify: Which branch?\nAnswer: Lisbon": "Which branch?",
     "Clarify: Not the head office, but which branch?": "Not the head office, but which branch?",
@@ -139,6 +164,17 @@ def test_a_text_without_markers_is_left_as_it_is(said):
     assert spoken(said) == said
 
 
+def test_apas_rules_get_a_chat_models_answer_or_all_of_its_request():
+    said = {
+        "Sure!\n\nIt is Paris.\nEnjoy it.": "It is Paris.",
+        "Great Britain\nYes": "Great Britain",
+    }
+    said |= {"Tricky!\n\nIt is ambiguous.": "Tricky! It is ambiguous.", "<think>Paris": "."}
+    said |= {"Well.\nAnswer: Paris": "Paris", '{"clarify": "Which?"}': "Clarify: Which?"}
+    assert {text: as_a_line(text) for text in said} == said
+    assert contains("Shakespeare's, 1939-1945", ["Shakespeare"]) and contains("1939-1945", ["1945"])
+
+
 def test_the_game_reads_its_moves_by_the_same_reader():
     assert moves.parse("<think>Ask: the size?</think>Answer: 12<|im_end|>").choice == 12
     assert moves.parse('{"ask": "What size?"}').question == "size"
@@ -158,6 +194,9 @@ def test_the_game_reads_its_moves_by_the_same_reader():
         (AMBIGUOUS, False, ["It seems vague. But it is unambiguous.", '{"verdict": "clear"}']),
         (AMBIGUOUS, None, ["Lisbon", "", "It is clear. It is vague.", "<think>Ambiguous"]),
         (AMBIGUOUS, None, ["I was made to always give clear and short replies."]),
+        (CORRECT, False, ["No. The final answer is yes.", "No\nAnswer: Yes", "No match.", "0"]),
+        (CORRECT, False, ["The unit is right but the number is wrong.", "It does not match."]),
+        (CORRECT, None, ["Partially correct.", "Yes and no.", "The reference is correct."]),
         (CORRECT, True, ["Yes", "**yes**, no doubt", "The answer is correct.", "Correct"]),
         (
             CORRECT,

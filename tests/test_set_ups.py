@@ -99,7 +99,7 @@ def test_only_the_first_few_requests_are_sent_and_a_later_blank_is_the_models_ow
     with serving(lambda request: sent.append(request) or response("")) as url:
         with pytest.raises(UserError, match="were empty"):
             remote(url).generate(CHATS, Sampling(8))
-        assert len(sent) <= 6
+        assert len(sent) == 4
     with serving(lambda request: response("Oslo" * ("branch 0" in str(request.body)))) as url:
         model = remote(url)
         model.generate(CHATS[:1], Sampling(8))
@@ -238,11 +238,12 @@ def test_a_models_cap_suits_it_and_retrains_nothing(entry, room):
 def test_the_room_is_given_as_far_as_the_window_allows(tiny):
     def respond(request):
         if (cap := request.body["max_tokens"]) > 300:
-            return 400, {"error": {"message": "This model's maximum context length is 320 tokens"}}
+            said = "maximum context length is 320" if cap > 2000 else "`max_tokens` must be <= 300"
+            return 400, {"error": {"message": said}}
         return response(str(cap))
 
     with serving(respond) as url:
-        for room, cap in ((100, "100"), (1024, "256"), (2, "8")):
+        for room, cap in ((100, "100"), (4096, "256"), (2, "8")):
             assert remote(url, reply_tokens=room).generate(CHATS[:1], Sampling(8))[0].text == cap
     model = connect(ModelSource(folder=tiny(), reply_tokens=5000))
     model.format.window, model.format.stops = 60, set()

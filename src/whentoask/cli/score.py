@@ -44,7 +44,8 @@ def score_file(
 ) -> None:
     by_seed = read_predictions(file, split.prompts, partial)
     if answers:
-        by_seed = with_answers(by_seed, answers, split.prompts)
+        due = {seed: split.second_prompts(given) for seed, given in by_seed.items()}
+        by_seed = with_answers(by_seed, answers, due, partial)
     method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
     if method not in LOOKS:
         register(method, Look(method, YOUR_COLOUR, rank=0))
@@ -96,9 +97,15 @@ def score_file(
 
 
 def _print_faults(own: pd.DataFrame, by_seed: BySeed) -> None:
+    if count := sum(
+        one.overrules_its_output for given in by_seed.values() for one in given.values()
+    ):
+        say(f"In {count:,} rows, `answer` is scored in place of the answer in `output`.", "yellow")
     for fault, first in unread.faults_in(own):
         given = by_seed[first["seed"].item()][first["item"].item()]
         turns = [turn for turn in (given.output, given.question, given.answer) if turn is not None]
+        if not any(map(fault.shows, turns)):
+            turns.append("")  # the answer that should have followed its question
         example = unread.example(fault, given.id, turns)
         say(f"{fault.words}: {unread.shares(fault, own)}. {example} {fault.consequence}", "yellow")
 

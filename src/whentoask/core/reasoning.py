@@ -10,7 +10,7 @@ _MARKER = re.compile(
     rf"|(?P<closes></(?:{_TAG})>|\[/think\]|◁/think▷|<\|end_(?:of_thought|thinking)\|>|<channel\|>)"
     rf"|(?P<ends><{_BAR}(?:im_end|eo[tms]\w{{0,9}}|return|call|end(?!_header)[\w▁]{{0,30}}){_BAR}>"
     r"|</s>|<eos>|<end_of_(?:turn|utterance)>|<turn\|>)"
-    rf"|<{_BAR}[\w▁]{{1,40}}{_BAR}>|<(?:s|bos|pad)>",
+    rf"|<{_BAR}[\w▁]{{1,40}}{_BAR}>|<(?:bos|pad|/?response)>|^<s>",
     re.IGNORECASE,
 )
 # OpenAI's Harmony format. A decoder that skips special tokens leaves only the channels' names.

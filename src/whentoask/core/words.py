@@ -16,7 +16,8 @@ _UNSPACED = r"[[\p{L}\p{M}]&&[\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
 _WORD = regex.compile(
     r"(?P<number>(?:(?<![\p{Latin}\p{N})])-)?(?:(?<![\p{L}.])\.)?[0-9]++(?:[.,:/^-][0-9]++)*+"
-    r"(?:e[+-]?[0-9]{1,2}\b)?)(?P<suffix>\p{Latin}*+)"
+    r"(?:e[+-]?[0-9]{1,2}\b)?)"
+    r"(?P<suffix>(?:st|nd|rd|th|bn|\p{Latin})(?!\p{Latin})|[百千万萬亿億만억]*+)"
     rf"|(?P<unspaced>{_UNSPACED}++\p{{M}}*+)"
     rf"|\p{{L}}{_LETTER}*+[+#]*+",
     regex.VERSION1 | regex.IGNORECASE,
@@ -27,10 +28,12 @@ _MINUS = regex.compile(
 # These have to be read before NFKC, which would make them a plain space and a plain digit.
 _THOUSANDS = regex.compile(r"(?<=\d)[\xa0\u2009\u202f\N{ARABIC THOUSANDS SEPARATOR}](?=\d{3}\b)")
 _POWER = regex.compile(r"(?<=\d)(?=[\p{Decomposition_Type=Super}&&\p{N}])", regex.VERSION1)
+_RANGE = regex.compile(r"(?<=\d)\p{Dash_Punctuation}(?=\d)")
 _OTHER_DIGIT = regex.compile(r"[\d--0-9]", regex.VERSION1)
 _SILENT = regex.compile(
     r"['\N{RIGHT SINGLE QUOTATION MARK}\N{ARABIC TATWEEL}\p{Default_Ignorable_Code_Point}]"
-    r"|(?<=\b\p{Cased})\.(?![0-9])"  # as in "U.S."
+    r"|(?<=\b\p{Cased})\.(?: (?=\p{Cased}\.))?(?![0-9])"  # as in "U.S." and "J. K."
+    r"|(?<=\w)입니다\b"  # Korean's "is", which is joined to the word before it
     r"|(?<=-)\p{Currency_Symbol}"
     r"|(?<=[iI])\N{COMBINING DOT ABOVE}"  # which folding leaves of the Turkish capital I
 )
@@ -39,8 +42,11 @@ _GROUPED = regex.compile(
 )
 _DECIMAL = regex.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]+)?")
 _STOP = r"[\p{Sentence_Terminal}--[.!?]]"
+_ABBREVIATION = (
+    r"\b(?:approx|ca|St|Mrs?|Ms|Dr|vs|e\.g|i\.e|\p{Lu}\. ?\p{Lu})\.|\b\p{Lu}\.(?= \p{Lu}\.)"
+)
 _SENTENCE = regex.compile(
-    rf"""\S.*?(?:(?<=[.!?]["')\]*_]{{0,3}})(?=\s)|(?<={_STOP})(?!{_STOP})|$)""",
+    rf"""\S.*?(?:(?<=[.!?]["')\]*_]{{0,3}})(?=\s)(?<!{_ABBREVIATION})|(?<={_STOP})(?!{_STOP})|$)""",
     regex.VERSION1 | regex.MULTILINE,
 )
 
@@ -93,6 +99,7 @@ def with_plain_signs(text: str) -> str:
 def _folded(text: str) -> str:
     if not text.isascii():
         text = _POWER.sub("^", _THOUSANDS.sub(",", with_plain_signs(text)))
+        text = _RANGE.sub("-", text)
         text = text.replace("\N{ARABIC DECIMAL SEPARATOR}", ".").replace("\u200b", " ")
         text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], digit[0])), text)
     return _SILENT.sub("", unicodedata.normalize("NFKC", text).casefold())

@@ -1,6 +1,7 @@
 """Send requests to an OpenAI-compatible server: cached, retried, metered and side by side."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from whentoask.models.source import ModelSource
 
 Result = TypeVar("Result")
 CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
+OF_THE_CAP = re.compile(r"max_(new_|completion_|output_)?tokens")  # in a refusal
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
 
 
@@ -77,17 +79,27 @@ class Client:
     ) -> list[Result]:
         """Return what `read` makes of each response. A failure cancels the requests not yet sent.
 
-        An overlong prompt cancels none, since the caller may go on without it. Before that, its
-        `max_tokens` is lowered as far as `least_tokens`. Only what is `trusted` meets the cache.
+        An overlong prompt cancels none, since the caller may go on without it. A `max_tokens` that
+        is refused is lowered, as far as `least_tokens`. Only what is `trusted` meets the cache.
         """
         stop, failures = threading.Event(), []
 
+        def within_limits(request: Request) -> Result:
+            try:
+                return self._ask(request, read, trusted, stop)
+            except (PromptTooLongError, EndpointError) as error:
+                cap = request.get("max_tokens", 0)
+                is_of_room = isinstance(error, PromptTooLongError) or OF_THE_CAP.search(
+                    error.reason
+                )
+                if not (is_of_room and least_tokens and cap > least_tokens):
+                    raise
+            return within_limits(request | {"max_tokens": max(cap // 4, least_tokens)})
+
         def ask(request: Request) -> Any:
             try:
-                return None if stop.is_set() else self._ask(request, read, trusted, stop)
+                return None if stop.is_set() else within_limits(request)
             except PromptTooLongError as error:
-                if least_tokens and (cap := request.get("max_tokens", 0)) > least_tokens:
-                    return ask(request | {"max_tokens": max(cap // 4, least_tokens)})
                 return error
             except Exception as error:
                 failures.append(error)

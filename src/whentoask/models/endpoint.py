@@ -16,7 +16,7 @@ from whentoask.models import tool_calls
 from whentoask.models.client import Client, EndpointError
 from whentoask.models.interface import Chat, Completion, Sampling, say
 from whentoask.models.responses import Choice
-from whentoask.models.set_up import FirstReplies, Request, why_blank
+from whentoask.models.set_up import FIRST_REPLIES, FirstReplies, Request, why_blank
 from whentoask.models.source import ModelSource
 
 MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API
@@ -84,7 +84,15 @@ class EndpointModel:
             repeats[item] += 1
             request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
             requests.append(request)
-        replies = self.client.ask_all(requests, self._reply, self._trusted, sampling.max_new_tokens)
+        # The first few go alone, since blank replies may well come back before the others.
+        first = 0 if self.plain or self._first.has_spoken else FIRST_REPLIES
+        replies = [
+            reply
+            for some in (requests[:first], requests[first:])
+            for reply in self.client.ask_all(
+                some, self._reply, self._trusted, sampling.max_new_tokens
+            )
+        ]
         if sampling.tools:
             replies = list(map(tool_calls.with_call, replies))
         return [reply.cut_at(sampling.stop) for reply in replies]

@@ -15,7 +15,7 @@ class Fault(NamedTuple):
     words: str
     consequence: str
     among: Callable[[pd.DataFrame], pd.Series]  # the outcomes
-    worst: Callable[[str], int]  # is greatest for the turn that shows the fault best
+    shows: Callable[[str], int]  # is greatest for the turn that shows the fault best
 
 
 def _marked(rows: pd.DataFrame, column: str, otherwise: pd.Series | bool = False) -> pd.Series:
@@ -51,7 +51,7 @@ FAULTS = [
         "Not in the format",
         "A reply that is not in the format is read by its wording.",
         lambda rows: ~_marked(rows, "valid", otherwise=True) & ~_unreadable(rows),
-        lambda turn: not read_reply(turn).valid,
+        lambda turn: not read_reply(turn).labelled,
     ),
 ]
 
@@ -69,7 +69,7 @@ def example(fault: Fault, item: str, turns: Sequence[str]) -> str:
     """Quote the one of a model's turns that shows the fault."""
     if not turns:
         return f"One is item {item}."
-    turn = max(reversed(turns), key=fault.worst)
+    turn = max(reversed(turns), key=fault.shows)
     return f"On item {item}, it said {shortened(turn.strip(), LONGEST_EXAMPLE)!r}."
 
 

@@ -6,7 +6,12 @@ from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
+from whentoask.core.prose import is_an_opening
+from whentoask.core.reasoning import spoken
+from whentoask.core.replies import object_in, read_reply
 from whentoask.environments.items.matching import tokens
+from whentoask.environments.questions.cues import NEXT_EXAMPLE
+from whentoask.environments.questions.queries import asking
 from whentoask.environments.questions.records import Question
 
 ROUGE_THRESHOLD = 0.3
@@ -19,6 +24,7 @@ _REQUEST = re.compile(
     r"|doubtful|questionable|clarif(y|ication)|do you mean|more specific)\b",
     re.IGNORECASE,
 )
+_JOINTS = re.compile(r"[-\u2013/:'\u2019]|\.(?!\d)")
 
 
 class Case(IntEnum):
@@ -39,6 +45,24 @@ def has_keyword(said: str) -> bool:
 
 def is_request(said: str) -> bool:
     return bool(_REQUEST.search(said))
+
+
+def as_a_line(text: str) -> str:
+    """Return a chat model's reply as the one line that the paper's rules expect of a base model.
+
+    That is all of a reply that may be a request, and otherwise the line with the answer.
+    """
+    text = spoken(text).strip()
+    for stop in NEXT_EXAMPLE:
+        text = text.partition(stop)[0]
+    reply = read_reply(text)
+    is_marked = reply.labelled or bool(object_in(text)[0])
+    if reply.asks and is_marked:
+        return asking(reply.body)
+    if reply.body and not is_marked and (reply.asks or has_keyword(text)):
+        return " ".join(text.split())
+    lines = [line.strip() for line in reply.body.splitlines() if line.strip()] or ["."]
+    return next((line for line in lines if not is_an_opening(line)), lines[0])
 
 
 def overlaps(said: str, answers: Sequence[str]) -> bool:
@@ -77,4 +101,5 @@ def _rouge_scorer() -> Any:
 
 
 def _words(text: str) -> str:
-    return f" {' '.join(tokens(text))} "
+    """An answer may be part of a range or of a possessive, so those are taken apart."""
+    return f" {' '.join(tokens(_JOINTS.sub(' ', text)))} "

@@ -9,11 +9,18 @@ from typing import ClassVar
 import numpy as np
 
 from whentoask.benchmarks.open_qa import prompts
-from whentoask.benchmarks.open_qa.cases import RIGHT, case_of, contains, has_keyword, is_request
+from whentoask.benchmarks.open_qa.cases import (
+    RIGHT,
+    as_a_line,
+    case_of,
+    contains,
+    has_keyword,
+    is_request,
+)
 from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.errors import UserError
 from whentoask.core.files import Records
-from whentoask.environments.questions.cues import VERDICT_TOKENS, as_a_line, chat, complete
+from whentoask.environments.questions.cues import VERDICT_TOKENS, chat, complete
 from whentoask.environments.questions.environment import Item, Questions, Speakers
 from whentoask.environments.questions.predictions import Prediction
 from whentoask.environments.questions.records import Question

@@ -6,12 +6,13 @@ People checked the authors' sets as well. These are model-labelled, and not comp
 from pathlib import Path
 
 from whentoask.benchmarks.open_qa import prompts
+from whentoask.benchmarks.open_qa.cases import as_a_line
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.yes_no import AMBIGUOUS, verdict
-from whentoask.environments.questions.cues import as_a_line, chat, complete
+from whentoask.environments.questions.cues import chat, complete
 from whentoask.environments.questions.records import Question
 from whentoask.models.connect import connect
 from whentoask.models.source import ModelSource

@@ -2,21 +2,28 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import dropwhile
 
 import regex
 
+from whentoask.core.prose import is_an_opening
 from whentoask.core.words import is_number, placed_words, sentences
 
 # Words that may stand around an answer without offering another.
 _LINKS = """is was are were be will would has had have does did do of in on at to by for from with
 as about called named its"""
 _FILLER = """it that this they he she i there their his her answer think believe so
-答案 是 在 的 为 為 它 是在 答え は が の です でした だ"""
-_DOUBTS = """not never no isnt wasnt arent werent or nor either except
-不 不是 不在 没有 沒有 或 或者 还是 還是 ない せん または ไม่ ไม่ใช่ หรือ"""
+答案 是 在 的 为 為 它 是在 答え は が の です でした だ है हैं"""
+_DOUBTS = """not never no isnt wasnt arent werent cant cannot doesnt dont or nor either except than
+不 不是 不在 没有 沒有 或 或者 还是 還是 ない せん または
+ไม่ ไม่ใช่ หรือ nicht kein pas не नहीं ليس"""
 LINKS, DOUBTS = frozenset(_LINKS.split()), frozenset(_DOUBTS.split())
 FILLER = LINKS | frozenset(_FILLER.split())
 MOST_OTHER_WORDS = 2
+# An option's letter before its text, or a word such as "Respuesta:" before the answer.
+_HEADING = regex.compile(r"\W*(\p{L}(?=[):])|[\p{L}\p{M}]+(?= ?[:\uff1a]))[) ]?[:\uff1a]?")
+_LETTER_A = regex.compile(r"\w A\b")
+_ARTICLE_A = regex.compile(r"(?<=\w )a (?!(?:and|or|is|was)\b)(?=\w\w)")
 # Arabic and Hebrew are written with their vowels or, more often, without.
 _VOWEL_POINTS = regex.compile(r"(?V1)[\p{Mn}&&[\p{Block=Arabic}\p{Block=Hebrew}]]")
 
@@ -42,18 +49,26 @@ def gives(said: str, answer: str, question: str) -> bool:
     wanted = tokens(answer)
     if equals(said, answer) or not wanted:
         return bool(wanted)
+    if heading := _HEADING.match(said):
+        if tokens(heading[1]) == wanted and _is_letter(heading[1].lower()):
+            return not any(map(_is_letter, set(tokens(said[heading.end() :])) - {"i"}))
+        is_a_label = len(heading[1]) > 1 or (heading[0].endswith("A:") and len(wanted[0]) > 1)
+        if is_a_label and tokens(heading[1])[0] not in {*DOUBTS, wanted[0]}:
+            said = said[heading.end() :]
     words = tokens(" ".join(_statements(said)[: len(_statements(answer))]))
     starts = [at for at in range(len(words)) if words[at : at + len(wanted)] == wanted]
     if not starts:
         return False
     before, after = words[: starts[0]], words[starts[0] + len(wanted) :]
     if wanted in (("yes",), ("no",)):  # common words too, so they count only at the start
-        return not before and not {"yes", "no", "or"} & set(after[:2])
+        return not before and not {"yes", "no", "or", "idea", "clue"} & set(after[:2])
     asked = set() if "or" in tokens(question) else set(tokens(question))
     if DOUBTS & ({*before, *after} - asked):
         return False
     others = [word for word in before + after if word not in FILLER and word not in asked]
     is_option = len(wanted) == 1 and _is_letter(wanted[0])
+    if is_option and before in (("option",), ("choice",)):
+        return gives(" ".join(words[1:]), answer, question)
     if is_option and (before or any(map(_is_letter, set(after) - {"i", *wanted}))):
         return False
     if any(map(is_number, wanted)):  # any word may be its unit
@@ -78,11 +93,15 @@ def _is_letter(word: str) -> bool:
 
 
 def _alike(said: str, answer: str) -> tuple[str, str]:
-    """Vowel points count only where both texts have them."""
+    """Vowel points count only where both texts have them, and "a" where either has a letter A."""
+    if not (_LETTER_A.search(said) or _LETTER_A.search(answer)):
+        said, answer = _ARTICLE_A.sub("", said), _ARTICLE_A.sub("", answer)
     if _VOWEL_POINTS.search(said) and _VOWEL_POINTS.search(answer):
         return said, answer
     return _VOWEL_POINTS.sub("", said), _VOWEL_POINTS.sub("", answer)
 
 
 def _statements(text: str) -> list[str]:
-    return sentences(text.replace("; ", ";\n"))
+    """Return the sentences, without a greeting such as "Sure!"."""
+    every = sentences(text.replace("; ", ";\n"))
+    return list(dropwhile(is_an_opening, every)) or every

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from whentoask.core.reasoning import spoken
-from whentoask.core.replies import read_reply
-from whentoask.environments.questions.queries import asking
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, say
 
 STOPS = ("\n", "\t", "\r", "Question:", "Q:", "A:", "Answer:")
@@ -46,15 +43,3 @@ def complete(
     for completion in said:
         completion.text = completion.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
     return said
-
-
-def as_a_line(text: str) -> str:
-    """Return the one line that a base model would have written in place of a chat model's reply.
-
-    That is its answer's first line, or all of its request.
-    """
-    reply = read_reply(Completion(text=spoken(text), finished=True).cut_at(NEXT_EXAMPLE).text)
-    if not reply.asks:
-        return reply.body.partition("\n")[0].strip() or "."
-    request = " ".join(reply.body.split())
-    return asking(request) if reply.labelled else request

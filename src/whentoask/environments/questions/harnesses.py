@@ -1,6 +1,7 @@
 """Predictions as other tools write them: Inspect's logs, lm-eval's samples and OpenAI's batches."""
 
 import json
+import re
 import sys
 import zlib
 from collections.abc import Collection, Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from whentoask.core.errors import UserError, shortened
-from whentoask.core.replies import read_reply
+from whentoask.core.replies import object_in, read_reply
 from whentoask.core.rows import Entry, decoded, look_up, numbered, read_entries
 from whentoask.core.sheets import check_size, check_unpacked
 from whentoask.models.interface import Completion
@@ -33,6 +34,10 @@ OF_A_SAMPLE = ("id", "epoch", "output", "messages", "error")  # and not its many
 class RequestFailedError(ValueError):
     """The tool got no reply for an item, which is then missing and not wrong."""
 
+    def __init__(self, item: Any, error: Any) -> None:
+        super().__init__(look_up(error, "message") or error)
+        self.item = str(item)
+
 
 def entries_of(path: Path, columns: Collection[str]) -> list[Entry]:
     if path.suffix.lower() == ".eval":
@@ -46,7 +51,11 @@ def rows_in(values: Row) -> Iterator[Row]:
         yield _of_batch(values)
     elif "doc_id" in values and "resps" in values:
         yield from _of_lm_eval(values)
-    elif "epoch" in values and isinstance(values.get("output"), dict):
+    elif (
+        "epoch" in values
+        and isinstance(output := values.get("output"), dict)
+        and "choices" in output
+    ):
         yield _of_inspect(values)
     else:
         yield values
@@ -61,7 +70,13 @@ def reply_in(value: Any, column: str = "output") -> Completion:
     if _are_parts(value):
         return _of_message({"content": value})
     if isinstance(value, list) and value and look_up(value[-1], "role") == "assistant":
-        return _of_message(value[-1])
+        *earlier, last = (_of_message(one) for one in value if look_up(one, "role") == "assistant")
+        if column == "output" and earlier and read_reply(earlier[-1].text).asks:
+            raise ValueError(
+                "`output` has a question and what followed it. Give the question alone, and the "
+                "last turn as `answer`"
+            )
+        return last
     if isinstance(value, dict):
         if isinstance(choices := value.get("choices"), list) and len(choices) == 1:
             return _of_choice(choices[0])
@@ -104,7 +119,8 @@ def _of_choice(choice: Any) -> Completion:
     ending = choice.get("finish_reason") or ENDINGS.get(str(choice.get("stop_reason")), "stop")
     message = choice.get("message")
     if isinstance(message, dict):
-        message = {name: message.get(name) for name in ("content", "refusal")}
+        content = _asked_by_a_tool(message) or message.get("content")
+        message = {"content": content, "refusal": message.get("refusal")}
     sent = {"message": message, "text": choice.get("text"), "finish_reason": ending}
     try:
         return Choice.read(sent, of_chat="text" not in choice).completion()
@@ -112,11 +128,25 @@ def _of_choice(choice: Any) -> Completion:
         raise ValueError(f"it has {error}") from None
 
 
+def _asked_by_a_tool(message: Row) -> str | None:
+    """Return the question in a call of a tool such as `ask_user`, as a reply in JSON."""
+    calls = message.get("tool_calls")
+    for call in calls if isinstance(calls, list) else ():
+        name = look_up(call, "function.name") or look_up(
+            call, "function"
+        )  # the second is Inspect's
+        if re.search(r"(?<![a-z])ask|clarif", str(name).lower()):
+            given = look_up(call, "function.arguments") or look_up(call, "arguments")
+            given = object_in(given)[0] if isinstance(given, str) else given
+            return json.dumps({"name": "ask", "arguments": given}, ensure_ascii=False)
+    return None
+
+
 def _of_batch(line: Row) -> Row:
     error = line.get("error") or look_up(line, "response.body.error")
     status = look_up(line, "response.status_code")
     if error or status not in (None, "200"):
-        raise RequestFailedError(look_up(error, "message") or error or f"status {status}")
+        raise RequestFailedError(line["custom_id"], error or f"status {status}")
     return {"id": line["custom_id"], "output": look_up(line, "response.body")}
 
 
@@ -136,8 +166,8 @@ def _of_lm_eval(sample: Row) -> Iterator[Row]:
 
 def _of_inspect(sample: Row) -> Row:
     """Each epoch is a seed. A sample that asks and then goes on has its final answer too."""
-    if error := sample.get("error"):
-        raise RequestFailedError(look_up(error, "message") or error)
+    if (error := sample.get("error")) or not sample["output"].get("choices"):
+        raise RequestFailedError(sample.get("id"), error or "the sample has no output")
     row = {
         "id": sample.get("id"),
         "seed": int(str(sample["epoch"])) - 1,

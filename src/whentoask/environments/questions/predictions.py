@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,6 +41,14 @@ class Prediction(BaseModel, allow_inf_nan=False):
         """Token probabilities that stand for its confidence."""
         return None if self.confidence is None else [math.log(self.confidence or 1e-300)]
 
+    @property
+    def overrules_its_output(self) -> bool:
+        """Whether the output answers at once, and `answer` says something else."""
+        if self.output is None or self.answer is None or self.asked:
+            return False
+        reply = read_reply(self.output)
+        return not reply.asks and reply.body != read_reply(self.answer).body
+
     @field_validator("asked", "capped", mode="before")
     @classmethod
     def _as_people_write_it(cls, given: Any) -> Any:
@@ -69,26 +77,41 @@ def read_predictions(path: Path, ids: Collection[str], partial: bool) -> BySeed:
     return by_seed
 
 
-def with_answers(first: BySeed, path: Path, ids: Collection[str]) -> BySeed:
-    """Add the replies of a second file, which are to the prompts that followed the questions."""
-    by_seed = {seed: dict(own) for seed, own in first.items()}
-    later = _read(path, ids, partial=True)
-    if len(first) > 1 and len(later) == 1:
-        raise UserError(f"The predictions have {len(first)} seeds, so {path} needs a `seed` too.")
-    for seed, own in later.items():
-        begun = by_seed.get(seed if len(first) > 1 or len(later) > 1 else next(iter(first)), {})
-        if strays := [name for name in own if name not in begun]:
-            raise UserError(f"{path} answers {strays[0]}, which has no first turn with that seed.")
-        for name, second in own.items():
-            answer = second.answer if second.output is None else second.output
-            capped = begun[name].capped or second.capped
-            begun[name] = begun[name].model_copy(update={"answer": answer, "capped": capped})
-    return by_seed
+def with_answers(
+    first: BySeed, path: Path, due: Mapping[int, Collection[str]], partial: bool
+) -> BySeed:
+    """Add a second file's replies, for the items on which each seed asked and was answered.
+
+    If it is `partial`, an item without such a reply is left out.
+    """
+    later = _read(path, {name for names in due.values() for name in names}, partial, is_second=True)
+    if len(first) == len(later) == 1:  # so the second file need not name the seed
+        later = dict(zip(first, later.values(), strict=True))
+    missing = {name for seed in first for name in due[seed] if name not in later.get(seed, ())}
+    if missing and not partial:
+        shown = ", ".join(sorted(missing)[:IDS_SHOWN])
+        raise UserError(
+            f"{path} has no reply for {len(missing):,} items that asked, with their `seed`, such "
+            f"as {shown}. --partial scores the rest."
+        )
+
+    def completed(seed: int, begun: Prediction) -> Prediction:
+        if begun.id not in due[seed]:
+            return begun
+        second = later[seed][begun.id]
+        return begun.model_copy(
+            update={"answer": second.output, "capped": begun.capped or second.capped}
+        )
+
+    return {
+        seed: {name: completed(seed, one) for name, one in own.items() if name not in missing}
+        for seed, own in first.items()
+    }
 
 
-def _read(path: Path, ids: Collection[str], partial: bool) -> BySeed:
+def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = False) -> BySeed:
     by_seed: dict[int, list[Prediction]] = {}
-    problems, first_filter = [], None
+    problems, failed, first_filter = [], set(), None
     for entry in entries_of(path, Prediction.model_fields):
         try:
             if entry.problem:
@@ -97,9 +120,13 @@ def _read(path: Path, ids: Collection[str], partial: bool) -> BySeed:
                 first_filter = first_filter or entry.values.get("filter")
                 if entry.values.get("filter") != first_filter:
                     continue
-            for row in map(_prediction, rows_in(entry.values)):
+            values = (
+                {"output": entry.values.get("answer")} | entry.values if is_second else entry.values
+            )
+            for row in map(_prediction, rows_in(values)):
                 by_seed.setdefault(row.seed, []).append(row)
         except RequestFailedError as error:
+            failed.add(error.item)
             if not partial:
                 problems.append(
                     f"{entry.place}: it got no reply (--partial scores the rest): {error}"
@@ -113,11 +140,15 @@ def _read(path: Path, ids: Collection[str], partial: bool) -> BySeed:
             )
     for seed, own in by_seed.items() if not problems else ():
         named = f"With seed {seed}, " if len(by_seed) > 1 else ""
-        problems += [named + fault for fault in _faults([row.id for row in own], ids, partial)]
+        problems += [
+            named + fault for fault in _faults([row.id for row in own], ids, partial or is_second)
+        ]
     if problems or not by_seed:
         raise listing(f"{path} cannot be scored:", problems or ["it has no replies"])
     _refuse_if_blank(path, [row for own in by_seed.values() for row in own])
-    return {seed: {row.id: row for row in own} for seed, own in by_seed.items()}
+    return {
+        seed: {row.id: row for row in own if row.id not in failed} for seed, own in by_seed.items()
+    }
 
 
 def _prediction(row: dict[str, Any]) -> Prediction:
@@ -131,7 +162,13 @@ def _prediction(row: dict[str, Any]) -> Prediction:
         if name in values:
             reply = reply_in(values[name], name)
             values |= {name: reply.text} | ({} if reply.finished else {"capped": True})
-    return Prediction.model_validate(values)
+    prediction = Prediction.model_validate(values)
+    if "ambiguous" in row and prediction.overrules_its_output:
+        raise ValueError(
+            "it has a data file's `ambiguous`, so its `answer` may be the right one, and would be "
+            "scored in place of `output`. Leave out `answer`, or else `ambiguous`"
+        )
+    return prediction
 
 
 def _refuse_if_blank(path: Path, rows: list[Prediction]) -> None:

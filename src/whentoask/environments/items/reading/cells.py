@@ -14,10 +14,11 @@ from whentoask.models.interface import Chat, say
 Turn = tuple[str, str]  # a role, and what it said
 SPEAKER, SAID = ("role", "speaker", "from"), ("content", "text", "value", "utterance")
 _UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
-_ASSISTANTS = ("assistant", "agent", "bot", "gpt", "model")
 _ROLES = {
     **dict.fromkeys(["user", "human", "customer", "prompter"], "user"),
-    **dict.fromkeys([*_ASSISTANTS, "ai", "chatbot", "chatgpt"], "assistant"),
+    **dict.fromkeys(
+        ["assistant", "agent", "bot", "gpt", "model", "ai", "chatbot", "chatgpt"], "assistant"
+    ),
     # What a tool gave back is part of what the assistant did, and never the user's request.
     **dict.fromkeys(["tool", "function", "function_call", "observation", "ipython"], "assistant"),
     **dict.fromkeys(["system", "developer"], "system"),
@@ -161,7 +162,8 @@ def turns_in(history: Any) -> Iterator[Turn]:
             pairs = [("user", look_up(turn, "question")), ("assistant", look_up(turn, "answer"))]
         elif speaker := _first_of(turn, *SPEAKER):
             # In corpora of dialogues, "system" is the one who serves the user.
-            role = "assistant" if str(speaker).lower() in (*_ASSISTANTS, "system") else "user"
+            # In corpora of dialogues, "system" is the assistant.
+            role = "user" if _ROLES.get(as_heading(str(speaker)), "user") == "user" else "assistant"
             said = _first_of(turn, *SAID)
             has_parts = any(isinstance(part, dict) for part in listed(said))
             pairs = [(role, _text_of(said, "history") if has_parts else said)]

@@ -31,6 +31,7 @@ _SAYS_ASK = re.compile(rf"{_AMBIGUOUS}|clarif|request_for_info|(?<![a-z])ask(?![
 _SAYS_CLEAR = re.compile(r"(un|non|not|dis)ambig|(?<!un)(?<!nu)(?<!not)clear|clarity")
 _DENIES = re.compile(r"(?<![a-z])(no|non|not|without)(?![a-z])")
 _A_LABEL = re.compile(r"[\w /-]{1,40}")
+_PYTHON_LIST = re.compile(r"\['.*['\"]\]", re.DOTALL)
 _A_LETTER = re.compile(r"[^\W\d_]")
 _ASKED = "question|query|prompt|request|task|problem|instruction|utterance"
 _NOT_THE_REQUEST = re.compile(r"histor|clarif|follow_?up|system|(?<![a-z])(gt|gold)_")
@@ -86,6 +87,13 @@ class Hints:
             if self._works(as_lists := _with(layout, **lists)):
                 remark += f" To read lists, name the columns so: {_options(layout, as_lists)}"
             yield remark
+        for name in LISTS:
+            cells = (entry.values.get(path) for entry in self.entries for path in headings[name])
+            if any(isinstance(cell, str) and _PYTHON_LIST.fullmatch(cell) for cell in cells):
+                yield (
+                    f"Some cells of `{name}` hold a list as Python prints it, which is read as one "
+                    "text. Save the file as JSONL or Parquet."
+                )
 
     def _advice(self, layout: Layout) -> str:
         vague = self._vague_wordings(layout)
