@@ -187,6 +187,7 @@ def test_the_game_reads_its_moves_by_the_same_reader():
     [
         (AMBIGUOUS, True, ["Ambiguous.", "Yes", "It's not clear.", "No, it is ambiguous."]),
         (AMBIGUOUS, True, ["Ambiguous. It would be clear with a year.", '{"ambiguous": true}']),
+        (AMBIGUOUS, True, ["It might be ambiguous", "It could be considered ambiguous."]),
         (AMBIGUOUS, True, ["Ambiguous or unambiguous? Ambiguous", "It is not unambiguous"]),
         (AMBIGUOUS, False, ["It wasn't ambiguous.", "I don\u2019t think it was ambiguous", "No."]),
         (AMBIGUOUS, False, ["Not at all ambiguous", "Non-ambiguous", "Yes. It was unambiguous."]),

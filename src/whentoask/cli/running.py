@@ -62,7 +62,7 @@ def run(
         return
     launch.launch(chosen, profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
-        print_results(chosen.report, shown_as=(directory or Path()) / chosen.report)
+        print_results(chosen.report, shown_as=(directory or Path()) / chosen.report, of_a_run=True)
 
 
 def rehearse(

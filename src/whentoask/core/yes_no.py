@@ -19,7 +19,7 @@ _ANSWER = re.compile(
     r"^[^\w\n]*answer[*_]*:|\b(?:final answer|verdict)(?:[*_]*:| is\b)|\\boxed\{", re.MULTILINE
 )
 _CURT_NO = re.compile(r"\W*no (?!doubt|error|differen|discrep|issue|problem)(?:\w++\W*+){1,3}$")
-_HEDGE = re.compile(r"\b(?:partially|partly|almost|nearly|mostly|except)\b|\w,? but\b")
+_HEDGE = re.compile(r"\b(?:partially|partly|almost|nearly|mostly|except|may|might)\b|\w,? but\b")
 _VERDICT_KEYS = re.compile("verdict|judge?ment|grade|conclusion|decision|label|result|answer")
 _PLAIN = re.compile(
     r"\W*(?:(?:so|therefore|thus)\W+)?(?:(yes|true)|no(?! (?!it|th[ae]|this|because)\w)|false)\b"
@@ -30,11 +30,9 @@ _PREDICATES = re.compile(  # what comes before a word that is said of something
     r"^\W*+(?:\w++\W++){0,3}$|(?:(?:(?<!\w that)(?<! which)|(?<=think that))"
     r" (?:is|was|are|be|seems|looks|appears|it|has|does|found|find|consider)(?:n't)?|'s)\W*+"
     r"(?:(?:not?|un|non|a|any|bit|little|too|quite|very|rather|somewhat|also|indeed|at|all|\w+ly"
-    r"|the|your|question|answer)\W++)*$"
+    r"|the|your|question|answer|considered|seen)\W++)*$"
 )
-_SUPPOSITION = re.compile(
-    r"\b(?:if|whether|unless|might|may|would (?:be|have|make)|^\W*the reference)\b"
-)
+_SUPPOSITION = re.compile(r"\b(?:if|whether|unless|would (?:be|have|make)|^\W*the reference)\b")
 _CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|but|however|overall|actually)\b")
 
 

@@ -24,7 +24,8 @@ These numbers come from demo data, and say nothing about the papers. For the rea
   {RUN} --scale paper     the papers' own models: needs a cluster of GPUs"""
 
 
-def print_results(folder: Path, shown_as: Path) -> None:
+def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
+    """The report `of_a_run` has its outcomes and transcripts beside it."""
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     for study, every in headline_rows(metrics).groupby("study", sort=False):
         ledger, known = read_ledger(str(study)), STUDIES[str(study)].benchmark
@@ -36,7 +37,8 @@ def print_results(folder: Path, shown_as: Path) -> None:
             shown = by_method(rows, metric_columns(rows, names, known.metrics))
             say(f"\n{study}: {dataset}, {model}{f', {stamp}' * bool(stamp)}", style="bold")
             show_table(list(shown.columns), shown.to_numpy().tolist())
-        print_faults(StudyResults(folder, str(study)))
+        if of_a_run:
+            print_faults(StudyResults(folder, str(study)))
     lines = [
         [row.claim, row.model, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
         for row in claims[claims["scale"] != "demo"].itertuples()
