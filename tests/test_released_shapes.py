@@ -522,3 +522,13 @@ def test_a_slice_with_both_kinds_of_item_gets_macro_f1_and_auroc():
     assert metrics["mine", "topic=a", "ask_auroc"] == pytest.approx(0.75)
     assert metrics["mine", "topic=b", "action_accuracy"] == 1
     assert ("mine", "topic=b", "macro_f1") not in metrics.index
+
+
+def test_a_list_that_pandas_printed_is_pointed_out_and_an_ai_is_the_assistant():
+    history = [{"role": "human", "content": "Hello"}, {"role": "AI", "content": "Yes?"}]
+    file = saved([row | {"answer": "['Lisbon', 'Lisboa']", "history": history} for row in PLAIN])
+    assert "a list as Python prints it" in " ".join(whentoask("validate", file).split())
+    turns = read_own_dataset(Layout(path=file)).items[0].history
+    assert [turn["role"] for turn in turns] == ["user", "assistant"] and turns[1][
+        "content"
+    ] == "Yes?"

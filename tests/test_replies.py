@@ -13,7 +13,9 @@ from transformers import AutoTokenizer
 from whentoask.benchmarks.open_qa import score as quiz_score
 from whentoask.benchmarks.open_qa.cases import as_a_line, contains
 from whentoask.benchmarks.open_qa.environment import Quiz
-from whentoask.core.files import write_records
+from whentoask.benchmarks.pacific import reply_use
+from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
+from whentoask.core.files import read_records, write_records
 from whentoask.core.reasoning import spoken
 from whentoask.core.replies import read_reply
 from whentoask.core.yes_no import AMBIGUOUS, CORRECT, verdict
@@ -173,6 +175,22 @@ def test_apas_rules_get_a_chat_models_answer_or_all_of_its_request():
     said |= {"Well.\nAnswer: Paris": "Paris", '{"clarify": "Which?"}': "Clarify: Which?"}
     assert {text: as_a_line(text) for text in said} == said
     assert contains("Shakespeare's, 1939-1945", ["Shakespeare"]) and contains("1939-1945", ["1945"])
+
+
+def test_an_answer_that_starts_on_a_second_line_counts_where_the_reply_is_used(
+    workspace, tmp_path, monkeypatch
+):
+    gold = Gold(answer=["Oslo", "Rome"], answer_type="multi-span", scale="")
+    asked = Clarification(question="Which year?", reply="2019")
+    query = Query(id="q", question="Where?", self_contained="", clarification=asked, gold=gold)
+    dialogue = Dialogue(id="d", paragraphs=[], table=[], queries=[query])
+    write_records(tmp_path / "dialogues.jsonl", [dialogue])
+    monkeypatch.setattr(
+        reply_use, "connect", lambda _: as_model(lambda _: "Answer:\n- Oslo\n- Rome")
+    )
+    reply_use.predict(space := workspace(), ModelSource(), tmp_path / "dialogues.jsonl", 32, 4)
+    attempts = read_records(space.out / "attempts.jsonl", reply_use.Attempt)
+    assert [attempt.is_right for attempt in attempts] == [True] * 4
 
 
 def test_the_game_reads_its_moves_by_the_same_reader():
