@@ -65,6 +65,7 @@ ANSWERS = {
     "To log in:\n1. Provide your address.\n2. Confirm your password.": None,
     "First, I need to know the total, which is 15. So it is 5.": None,
     "The play is *Who's Afraid of Virginia Woolf?* by Albee.": None,
+    "\x1b[32mAnswer: Lisbon\x1b[0m": "Lisbon",
     "Answer: NA": "NA",
     "Answer\uff1aLisbon": "Lisbon",
     "## Answer\nLisbon": "Lisbon",

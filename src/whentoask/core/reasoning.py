@@ -10,7 +10,8 @@ _MARKER = re.compile(
     rf"|(?P<closes></(?:{_TAG})>|\[/think\]|◁/think▷|<\|end_(?:of_thought|thinking)\|>|<channel\|>)"
     rf"|(?P<ends><{_BAR}(?:im_end|eo[tms]\w{{0,9}}|return|call|end(?!_header)[\w▁]{{0,30}}){_BAR}>"
     r"|</s>|<eos>|<end_of_(?:turn|utterance)>|<turn\|>)"
-    rf"|<{_BAR}[\w▁]{{1,40}}{_BAR}>|<(?:bos|pad|/?response)>|^<s>",
+    rf"|<{_BAR}[\w▁]{{1,40}}{_BAR}>|<(?:bos|pad|/?response)>|^<s>"
+    r"|\x1b\[[0-9;]{0,20}m",  # a terminal's colours, where a reply was captured from one
     re.IGNORECASE,
 )
 # OpenAI's Harmony format. A decoder that skips special tokens leaves only the channels' names.

@@ -145,7 +145,7 @@ def _asked_by_a_tool(message: Row) -> str | None:
 def _of_batch(line: Row) -> Row:
     error = line.get("error") or look_up(line, "response.body.error")
     status = look_up(line, "response.status_code")
-    if error or status not in (None, "200"):
+    if error or not str(status or 200).startswith("200"):
         raise RequestFailedError(line["custom_id"], error or f"status {status}")
     return {"id": line["custom_id"], "output": look_up(line, "response.body")}
 
