@@ -20,6 +20,7 @@ MOST_MB = 50
 PARTS = {
     "jobs": "accelerate datasets filelock openai openpyxl peft pooch pydantic rouge-score "
     "ruamel.yaml transformers trl typer",
+    "text": "backports.zstd icu4py",
     "qlora": "bitsandbytes",
 }
 # What a machine that has torch is taken to have too, in some recent version.

@@ -36,8 +36,9 @@ class Till:
 
 def paid(tmp_path, url, **changes):
     endpoint = {"url": url, "model": "dear", "price": PRICE} | changes
+    entry = {"endpoint": endpoint, "reply_tokens": 1}  # at this price, 1,024 would pass any cap
     pacific = {"models": ["paid"], "methods": ["base"]}
-    config = {"models": {"paid": {"endpoint": endpoint}}, "studies": {"pacific": pacific}}
+    config = {"models": {"paid": entry}, "studies": {"pacific": pacific}}
     (tmp_path / "paid.yaml").write_text(json.dumps(config))
     return tmp_path / "paid.yaml"
 

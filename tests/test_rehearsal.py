@@ -147,7 +147,9 @@ def test_at_full_size_a_job_that_needs_more_cards_is_left_out_with_what_follows_
 def test_at_full_size_it_needs_only_the_packed_wheels_and_pads_to_the_longest_prompt(tmp_path):
     """Of the packages that are installed, it hides all that the other machine would lack."""
     script = runpy.run_path(str(PROJECT / "scripts/pack_wheels.py"))
-    roots = [*script["PARTS"]["jobs"].split(), *script["COMPANIONS"].split()]
+    roots = " ".join(
+        [script["PARTS"]["jobs"], script["PARTS"]["text"], script["COMPANIONS"]]
+    ).split()
     there = script["with_requirements"](roots, without=()) | {"whentoask"}
     hidden = [
         module

@@ -46,6 +46,7 @@ def project(tiny, tmp_path):
     def serve_with(command):
         server = {"path": str(tiny()), "memory_gb": 1, "command": command}
         entry = {"endpoint": {"model": str(tiny()), "concurrency": 1}, "server": server}
+        entry["reply_tokens"] = 1  # or its noise would fill its window of 1,024 tokens
         (tmp_path / "config/models.yaml").write_text(json.dumps({"tiny": entry}))
 
     project.serve_with = serve_with

@@ -31,7 +31,7 @@ from whentoask.training import loop
 from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
 
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
-FORMAT = SimpleNamespace(ending_at=lambda _: {0})
+FORMAT = SimpleNamespace(ending_at=lambda _: {0}, plain=False, folder=None)
 VISION_TOWER = {"hidden_size": 1280, "intermediate_size": 3420, "depth": 32, "num_heads": 16}
 LINEAR, LOGITS = functional.linear, EncodedTree.logits
 ATEN = torch.ops.aten

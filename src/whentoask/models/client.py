@@ -1,7 +1,6 @@
 """Send requests to an OpenAI-compatible server: cached, retried, metered and side by side."""
 
 import json
-import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from whentoask.models.source import ModelSource
 
 Result = TypeVar("Result")
 CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
-OF_THE_CAP = re.compile(r"max_(new_|completion_|output_)?tokens")  # in a refusal
+INVALID = ("status 400", "status 413", "status 422")  # as servers refuse a cap, in many wordings
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
 
 
@@ -89,10 +88,8 @@ class Client:
                 return self._ask(request, read, trusted, stop)
             except (PromptTooLongError, EndpointError) as error:
                 cap = request.get("max_tokens", 0)
-                is_of_room = isinstance(error, PromptTooLongError) or OF_THE_CAP.search(
-                    error.reason
-                )
-                if not (is_of_room and least_tokens and cap > least_tokens):
+                is_other = isinstance(error, EndpointError) and not error.reason.startswith(INVALID)
+                if is_other or not least_tokens or cap <= least_tokens:
                     raise
             return within_limits(request | {"max_tokens": max(cap // 4, least_tokens)})
 
@@ -211,7 +208,7 @@ class Client:
             return PromptTooLongError(
                 f"A prompt does not fit the window of '{model}' at {self.url}: {reason}\n"
                 "Serve it with a longer one, such as by vLLM's --max-model-len or llama.cpp's "
-                "--ctx-size."
+                "--ctx-size. If its own earlier turns fill the window, lower its `reply_tokens`."
             )
         passing = backoff.transient(reason, error.status_code, error.response.headers)
         if passing and error.code != "insufficient_quota":  # a 429 that waiting does not cure

@@ -78,7 +78,7 @@ class LocalModel:
         prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
         if self.reply_tokens:
             free = self.format.window - max(map(len, prompts), default=0)
-            sampling = sampling.with_room_for(min(self.reply_tokens, free))
+            sampling = sampling.with_room_for(min(self.reply_tokens, free // 2))  # for a next turn
         replies = zip(chats, prompts, self.generate_tokens(prompts, sampling), strict=True)
         return [self._completion(*reply).cut_at(sampling.stop) for reply in replies]
 

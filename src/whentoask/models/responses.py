@@ -14,9 +14,10 @@ from whentoask.models.interface import Completion, ToolCall
 
 FAILED = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 FILTER = "content_filter"
-# As OpenAI, vLLM and llama.cpp word it.
+# As OpenAI, vLLM, llama.cpp and transformers word it.
 TOO_LONG = re.compile(
     "context_length_exceeded|maximum context length|maximum model length|exceed_context_size"
+    "|max-model-len"
 )
 REFUSED_BY_FILTER = (FILTER, "content_policy_violation", "invalid_prompt")  # codes of a 400
 # vLLM parses a call that escapes half a character, and then cannot encode its own response.
