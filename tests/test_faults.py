@@ -109,6 +109,9 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
     project.edit("config/demo.yaml", "3e-3", "5e-3")  # so that only its own config leads to it
     (folder / "c.yaml").write_text("studies: {pacific: {sft: {learning_rate: 3e-3}}}")
     command = (*RUN[:2], "--config", folder / "c.yaml", "--data", folder, *RUN[2:])
+    # The training has to outlast the seconds that a job is given to stop.
+    module, slowly = "src/whentoask/training/checkpoints.py", "return time.sleep(0.25) or True"
+    project.edit(module, "return True", slowly)
     steps = []
     for number in (signal.SIGTERM, signal.SIGHUP):
         heeded = partial(signal.signal, number, signal.SIG_DFL)  # even if the tests run under nohup
@@ -126,6 +129,7 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
         ]
         steps.append(sealed(project)[-1])
 
+    project.edit(module, slowly, "return True")
     assert "--drop c-" in project.call("whentoask", "prune", "--delete")
     project.call(*command)
     resumed = re.findall(r"Resuming from checkpoint-(\d+)", training_log(project))
