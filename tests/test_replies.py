@@ -18,7 +18,7 @@ from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.core.files import read_records, write_records
 from whentoask.core.reasoning import spoken
 from whentoask.core.replies import read_reply
-from whentoask.core.yes_no import AMBIGUOUS, CORRECT, verdict
+from whentoask.core.verdicts import AMBIGUOUS, CORRECT, verdict
 from whentoask.environments.clarifier.prompts import rating_in
 from whentoask.environments.items import score as item_score
 from whentoask.environments.items.environment import Items

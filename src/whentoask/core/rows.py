@@ -45,22 +45,16 @@ class Entry(NamedTuple):
 
 
 def read_entries(
-    path: Path, required: Collection[str], optional: Collection[str], under: str | None = None
+    path: Path,
+    required: Required,
+    optional: Collection[str],
+    under: str | None = None,
+    decode: bool = False,
 ) -> list[Entry]:
-    """Read every row. In JSON they may lie `under` a key, which is found if it is the only one."""
-    return _entries(path, required, optional, under, decode=False)
+    """Read every row. In JSON they may lie `under` a key, which is found if it is the only one.
 
-
-def read_released(
-    path: Path, required: Required, optional: Collection[str], under: str | None
-) -> list[Entry]:
-    """Read a data set's rows in the same way, and also those that were encoded as JSON twice."""
-    return _entries(path, required, optional, under, decode=True)
-
-
-def _entries(
-    path: Path, required: Required, optional: Collection[str], under: str | None, decode: bool
-) -> list[Entry]:
+    A data set's rows may have been encoded as JSON twice, and `decode` reads those too.
+    """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in JSON:
         entries = _within_limit(_objects(read_text(path), decode), path)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from whentoask.core.yes_no import AMBIGUOUS, verdict
+from whentoask.core.verdicts import AMBIGUOUS, verdict
 from whentoask.environments.questions.cues import VERDICT_TOKENS
 from whentoask.environments.questions.environment import Decision, Questions, Speakers
 from whentoask.methods.prompting import Direct

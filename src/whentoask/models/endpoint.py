@@ -66,9 +66,9 @@ class EndpointModel:
             return tool_calls.generate_in_words(self, chats, sampling)
         draws = sampling.temperature > 0 or self.endpoint.reasoning_tokens is not None
         repeats: Counter[int] = Counter()
-        requests = []
+        requests, with_room = [], sampling.with_room_for(self.reply_tokens)
         for chat in chats:
-            request = self._decoding(sampling.with_room_for(self.reply_tokens))
+            request = self._decoding(with_room)
             if sampling.tools:
                 request["tools"] = sampling.tools
             if self.plain and sampling.stop:  # or it would always write up to the cap

@@ -154,8 +154,15 @@ class Billed(BaseModel):
 
 def billed(body: bytes) -> Billed | None:
     try:
-        return Billed.model_validate(json.loads(body)["usage"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+        return _usage(json.loads(body))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _usage(response: Any) -> Billed | None:
+    try:
+        return Billed.model_validate(response["usage"])
+    except (ValueError, LookupError, TypeError):
         return None
 
 
@@ -170,6 +177,6 @@ def first_choice(body: bytes) -> Any:
         raise ValueError("no `choices`, unlike an OpenAI-compatible server") from None
     if isinstance(choice, dict) and isinstance(model, str):
         choice["model"] = model
-    if isinstance(choice, dict) and (usage := billed(body)):
+    if isinstance(choice, dict) and (usage := _usage(whole)):
         choice["prompt_tokens"] = usage.prompt_tokens
     return choice

@@ -60,8 +60,9 @@ class Split:
             arm = {"model": model, "method": method, "variant": "", "seed": seed}
             run = Run(**arm, environment=self.environment, sets={self.dataset: self.file})
             # To leave out an answer after a question is to get it wrong, not to skip the item.
-            silent = (given[name] for name in self.second_prompts(given) if not given[name].answer)
-            blank = {one.id: one.model_copy(update={"answer": ""}) for one in silent if not lack}
+            due = () if lack else self.second_prompts(given)
+            silent = (given[name] for name in due if not given[name].answer)
+            blank = {one.id: one.model_copy(update={"answer": ""}) for one in silent}
             for transcript in self.environment.transcribed(self.file, dict(given) | blank):
                 one = given[transcript.item.id]
                 is_mute.append(one.output is None and not (one.asked or one.answer))

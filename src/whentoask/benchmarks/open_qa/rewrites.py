@@ -11,7 +11,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.core.yes_no import AMBIGUOUS, verdict
+from whentoask.core.verdicts import AMBIGUOUS, verdict
 from whentoask.environments.questions.cues import chat, complete
 from whentoask.environments.questions.records import Question
 from whentoask.models.connect import connect

@@ -39,10 +39,18 @@ class RequestFailedError(ValueError):
         self.item = str(item)
 
 
-def entries_of(path: Path, columns: Collection[str]) -> list[Entry]:
+def entries_of(path: Path, columns: Collection[str]) -> Iterator[Entry]:
     if path.suffix.lower() == ".eval":
-        return numbered(_samples_in_archive(path), path)
-    return read_entries(path, ["id"], columns)
+        entries = numbered(_samples_in_archive(path), path)
+    else:
+        entries = read_entries(path, ["id"], columns)
+    first_filter = None
+    for entry in entries:
+        if "resps" in entry.values:  # lm-eval writes each sample again for each filter
+            first_filter = first_filter or entry.values.get("filter")
+            if entry.values.get("filter") != first_filter:
+                continue
+        yield entry
 
 
 def rows_in(values: Row) -> Iterator[Row]:
@@ -132,9 +140,8 @@ def _asked_by_a_tool(message: Row) -> str | None:
     """Return the question in a call of a tool such as `ask_user`, as a reply in JSON."""
     calls = message.get("tool_calls")
     for call in calls if isinstance(calls, list) else ():
-        name = look_up(call, "function.name") or look_up(
-            call, "function"
-        )  # the second is Inspect's
+        # OpenAI has an object under `function`, and Inspect just the name.
+        name = look_up(call, "function.name") or look_up(call, "function")
         if re.search(r"(?<![a-z])ask|clarif", str(name).lower()):
             given = look_up(call, "function.arguments") or look_up(call, "arguments")
             given = object_in(given)[0] if isinstance(given, str) else given

@@ -10,7 +10,7 @@ from whentoask.core.files import read_records
 from whentoask.core.replies import read_reply
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
-from whentoask.core.yes_no import CORRECT, verdict
+from whentoask.core.verdicts import CORRECT, verdict
 from whentoask.environments.questions.two_steps import TwoSteps
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, say

@@ -111,15 +111,11 @@ def with_answers(
 
 def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = False) -> BySeed:
     by_seed: dict[int, list[Prediction]] = {}
-    problems, failed, first_filter = [], set(), None
+    problems, failed = [], set()
     for entry in entries_of(path, Prediction.model_fields):
         try:
             if entry.problem:
                 raise ValueError(entry.problem)
-            if "resps" in entry.values:  # lm-eval writes each sample again for each filter
-                first_filter = first_filter or entry.values.get("filter")
-                if entry.values.get("filter") != first_filter:
-                    continue
             values = (
                 {"output": entry.values.get("answer")} | entry.values if is_second else entry.values
             )

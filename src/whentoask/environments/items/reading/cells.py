@@ -162,7 +162,6 @@ def turns_in(history: Any) -> Iterator[Turn]:
             pairs = [("user", look_up(turn, "question")), ("assistant", look_up(turn, "answer"))]
         elif speaker := _first_of(turn, *SPEAKER):
             # In corpora of dialogues, "system" is the one who serves the user.
-            # In corpora of dialogues, "system" is the assistant.
             role = "user" if _ROLES.get(as_heading(str(speaker)), "user") == "user" else "assistant"
             said = _first_of(turn, *SAID)
             has_parts = any(isinstance(part, dict) for part in listed(said))

@@ -10,7 +10,7 @@ from whentoask.core import credentials, redaction
 from whentoask.core.errors import UserError, install, shortened
 from whentoask.core.odd_rows import is_pinned
 from whentoask.core.plugin_files import resolve
-from whentoask.core.rows import Entry, decoded, look_up, numbered, paths_in, read_released
+from whentoask.core.rows import Entry, decoded, look_up, numbered, paths_in, read_entries
 from whentoask.core.sheets import NoHeaderError, as_heading, is_among
 from whentoask.environments.items.reading.cells import holds_messages
 from whentoask.environments.items.reading.layout import (
@@ -127,13 +127,14 @@ def _from_a_file(path: Path, split: str, layout: Layout) -> Part:
     file, mapped = path.expanduser(), layout.mapped()
     named = {heading for name in (*OPTIONAL, *mapped) for heading in mapped.get(name, [name])}
     try:
-        return Part(str(path), split, read_released(file, layout.required(), named, layout.rows))
+        entries = read_entries(file, layout.required(), named, layout.rows, decode=True)
+        return Part(str(path), split, entries)
     except NoHeaderError as error:
         # The rows under the likeliest header are what a hint is tried on.
-        entries: list[Entry] = []
+        entries = []
         if error.headings:
             with suppress(UserError):
-                entries = read_released(file, error.headings, (), None)
+                entries = read_entries(file, error.headings, (), decode=True)
         return Part(str(path), split, entries, str(error))
 
 
