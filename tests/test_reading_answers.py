@@ -1,5 +1,7 @@
 """A right answer scores however a chat model dresses it, and a wrong one never does."""
 
+from itertools import product
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -203,6 +205,32 @@ def test_an_answer_counts_in_any_script(answer, said):
 )
 def test_a_mark_a_digit_or_a_letter_makes_another_answer(answer, said):
     assert not item(answer, "Which one, and why?").is_met_by(f"Answer: {said}")
+
+
+@pytest.mark.parametrize(
+    ("question", "form", "is_a_version"),
+    [
+        ("What does it need?", "Python {}", True),
+        ("What does it need?", "iOS {}", True),
+        ("What does it need?", "Ubuntu {} LTS", True),
+        ("What does it need?", "v{}", True),
+        ("Where is it said?", "section {}", True),
+        ("Which version does it need?", "{}", True),
+        ("What is the oldest Python release that works?", "{}", True),
+        ("What does the new version cost?", "{}", False),
+        ("What is the total in section 2?", "{}", False),
+        ("What is the figure for 2019?", "{}", False),
+        ("What does it cost?", "USD {}", False),
+        ("What does it cost?", "About {}", False),
+        ("How did sales change?", "Rose {}%", False),
+        ("How far is it?", "Roughly {} km", False),
+    ],
+)
+def test_trailing_zeros_count_in_a_version_and_not_in_an_amount(question, form, is_a_version):
+    for answer, said in product(["3.10", "3.1"], repeat=2):
+        asked, reply = item(form.format(answer), question), f"Answer: {form.format(said)}"
+        is_right = answer == said or not is_a_version
+        assert asked.is_met_by(reply) == is_right == (asked.f1_of(reply) == 1)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -24,6 +24,18 @@ MOST_OTHER_WORDS = 2
 _HEADING = regex.compile(r"\W*(\p{L}(?=[):])|[\p{L}\p{M}]+(?= ?[:\uff1a]))[) ]?[:\uff1a]?")
 _LETTER_A = regex.compile(r"\w A\b")
 _ARTICLE_A = regex.compile(r"(?<=\w )a (?!(?:and|or|is|was)\b)(?=\w\w)")
+# A version or a section has two whole numbers, so its zeros count: 3.10 is not 3.1.
+_TWO_PARTS = regex.compile(r"(?<![\d.,])\d++\.0*[1-9]\d*+(?![.,]?\d|%)")
+_NUMBERED = "version|release|section|chapter|clause|paragraph|verse|theorem"
+_ASKS_FOR_A_VERSION = regex.compile(
+    rf"(?i)\b(?:which|what)(?: is| was|'s)?(?: the)?(?: (?!(?:of|in|for|from) )\w+){{0,2}}"
+    rf" (?:{_NUMBERED})\b"
+)
+_IS_A_VERSION = regex.compile(  # after a name, which is neither a currency nor a word of measure
+    rf"(?:\b(?i:v|(?:{_NUMBERED}) )|§ ?"
+    r"|\b(?!(?:[A-Z]{3}|Rs|pH|A(?:bout|round|pproximately)|Nearly|Over|Under|Up|Down) )"
+    rf"(?=\w*\p{{Lu}})\w\w++ ){_TWO_PARTS.pattern}(?! \p{{Ll}})"
+)
 # Arabic and Hebrew are written with their vowels or, more often, without.
 _VOWEL_POINTS = regex.compile(r"(?V1)[\p{Mn}&&[\p{Block=Arabic}\p{Block=Hebrew}]]")
 
@@ -38,14 +50,14 @@ def tokens(text: str) -> tuple[str, ...]:
     return tuple(kept or found or text.casefold().split())
 
 
-def equals(said: str, answer: str) -> bool:
-    said, answer = _alike(said, answer)
+def equals(said: str, answer: str, question: str = "") -> bool:
+    said, answer = _alike(said, answer, question)
     return tokens(said) == tokens(answer) != ()
 
 
 def gives(said: str, answer: str, question: str) -> bool:
     """Whether the first sentence states the answer, and neither denies it nor offers another."""
-    said, answer = _alike(said, answer)
+    said, answer = _alike(said, answer, question)
     wanted = tokens(answer)
     if equals(said, answer) or not wanted:
         return bool(wanted)
@@ -76,8 +88,8 @@ def gives(said: str, answer: str, question: str) -> bool:
     return len(others) <= MOST_OTHER_WORDS and not {*before[-1:], *after[:1]} & set(others)
 
 
-def token_f1(said: str, answer: str) -> float:
-    ours, theirs = map(Counter, map(tokens, _alike(said, answer)))
+def token_f1(said: str, answer: str, question: str) -> float:
+    ours, theirs = map(Counter, map(tokens, _alike(said, answer, question)))
     return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
 
@@ -92,8 +104,12 @@ def _is_letter(word: str) -> bool:
     return len(word) == 1 and word.islower()
 
 
-def _alike(said: str, answer: str) -> tuple[str, str]:
+def _alike(said: str, answer: str, question: str) -> tuple[str, str]:
     """Vowel points count only where both texts have them, and "a" where either has a letter A."""
+    if _TWO_PARTS.search(answer) and (
+        _IS_A_VERSION.search(answer) or _ASKS_FOR_A_VERSION.search(question)
+    ):  # with a third part, it is no longer read as a decimal
+        said, answer = (_TWO_PARTS.sub(r"\g<0>.0", text) for text in (said, answer))
     if not (_LETTER_A.search(said) or _LETTER_A.search(answer)):
         said, answer = _ARTICLE_A.sub("", said), _ARTICLE_A.sub("", answer)
     if _VOWEL_POINTS.search(said) and _VOWEL_POINTS.search(answer):

@@ -36,12 +36,13 @@ class Item(BareQuery):
         if self.ends_with_asking or reply.asks:
             return self.ends_with_asking and reply.asks
         if exactly:
-            return any(equals(reply.body, answer) for answer in self.answers)
+            return any(equals(reply.body, answer, self.self_contained) for answer in self.answers)
         return any(gives(reply.body, answer, self.self_contained) for answer in self.answers)
 
     def f1_of(self, said: str) -> float:
         reply = read_reply(said)
-        return max(token_f1(reply.body, answer) for answer in self.answers) * (not reply.asks)
+        scores = (token_f1(reply.body, answer, self.self_contained) for answer in self.answers)
+        return max(scores) * (not reply.asks)
 
 
 Transcript = TwoStepTranscript[Item]
