@@ -221,6 +221,14 @@ def test_the_hint_for_paired_wordings_leads_to_two_items_of_one_group():
     assert "train 6 in 3 groups, dev 0 in 0 groups, test 2 in 1 groups" in said
 
 
+def test_the_fence_around_a_pasted_table_is_no_item():
+    file = saved(PAIRS, "data.csv")
+    options = hint(file)
+    file.write_text(f"```csv\n{file.read_text()}```\n")
+    assert whentoask("validate", file, *options).startswith("8 items, 4 ambiguous\n")
+    assert whentoask("validate", file, "--all-ambiguous").startswith("4 items, 4 ambiguous\n")
+
+
 def test_twins_share_their_answer_and_only_the_ambiguous_one_has_an_exchange():
     row = {"id": "m", "question": "Where is the mug?", "clear_question": "Where is the red mug?"}
     row |= {"clarifying_question": "Which mug?", "reply": "The red.", "answer_after_reply": "shed"}

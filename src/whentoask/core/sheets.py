@@ -155,7 +155,7 @@ def _body(
     for number, (line, row) in rows:
         if number > LAST_ROW:
             raise UserError(f"{path} has over {LAST_ROW:,} rows, counting the empty ones.")
-        if not "".join(row).strip():
+        if "".join(row).strip() in ("", "```"):  # a table that was pasted from a chat has a fence
             continue
         cells = list(map(str.strip, row))
         by_name = dict(zip(names, cells + [""] * (named - len(cells)), strict=False))
