@@ -1,8 +1,15 @@
 """A key changes with everything that shapes a result, and with nothing else."""
 
 import pytest
+from helpers import keys
 
 from whentoask.pipeline.plan import Plan
+
+
+@pytest.mark.parametrize("name", keys.PLANS)
+def test_every_job_of_a_shipped_plan_keeps_its_key(name):
+    """A changed key makes users compute again what they have stored."""
+    assert keys.planned(name) == keys.locked(name), f"If this is meant, run {keys.UPDATE}"
 
 
 def changed_jobs(tmp_path, overrides, scale="laptop"):
