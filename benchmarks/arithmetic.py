@@ -7,8 +7,8 @@ from contextlib import contextmanager, redirect_stdout
 import torch
 from torch import nn
 
-from whentoask.models.eight_bits import EightBitLinear, to_eight_bits
-from whentoask.models.products import use_fastest_products
+from whentoask.models.local.int8 import EightBitLinear, to_eight_bits
+from whentoask.models.local.loading import use_fastest_products
 
 SIZE = {"cpu": 2048, "cuda": 8192}
 # By torch's names for its operations. The first that matches counts.

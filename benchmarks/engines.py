@@ -14,9 +14,9 @@ from workload import NEW_TOKENS
 
 from whentoask.core.layout import PROJECT
 from whentoask.models.chat import ChatFormat
-from whentoask.models.decoding import draw_noise
 from whentoask.models.interface import Sampling
-from whentoask.models.sampler import Sampler
+from whentoask.models.local.decoding import draw_noise
+from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import Endpoint
 from whentoask.pipeline.cluster.servers import HOST, QUIET, free_port, is_healthy
 

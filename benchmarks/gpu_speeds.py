@@ -11,7 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from whentoask.models.memory import CARD_LIMIT
+from whentoask.models.architecture import CARD_LIMIT
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.plan import CARD_OF_GPU_SCALE
 
@@ -21,17 +21,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from whentoask.models import decoding, work
+from whentoask.models.architecture import GPU_TOKENS_PER_PASS
 from whentoask.models.chat import Continuation
+from whentoask.models.counters import LEARNT, counting
 from whentoask.models.interface import Sampling
-from whentoask.models.likelihood import plan_passes, score_pass
-from whentoask.models.local import LocalModel
-from whentoask.models.memory import GPU_TOKENS_PER_PASS
+from whentoask.models.local import decoding
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
+from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.planning.config import load_config
-from whentoask.planning.stand_ins import StandIn
-from whentoask.training.loop import Policy
-from whentoask.training.settings import Adapter
+from whentoask.planning.rehearsal import StandIn
+from whentoask.training.loop import TrainableModel
+from whentoask.training.settings import AdapterConfig
 
 MODEL, PROMPT_TOKENS = "Qwen3-4B-Instruct", 850
 DECODED = [(48, 12), (48, 48), (4, 48)]  # replies in a batch, and the tokens of each
@@ -58,15 +59,15 @@ def main():
 
 
 def measurements(source):
-    seconds, policy = timed(lambda: Policy(source, Adapter(), seed=0))
+    seconds, policy = timed(lambda: TrainableModel(source, AdapterConfig(), seed=0))
     yield "loading", seconds, "s"
     draw = random.Random(0)
     prompts = [tuple(draw.choices(range(300, 4000), k=PROMPT_TOKENS)) for _ in range(48)]
 
     learn(policy, prompts[:2])  # kernels load on first use
-    with work.counting() as done:
+    with counting() as done:
         seconds, _ = timed(lambda: learn(policy, prompts[:16]))
-    yield "training", done[work.LEARNT] / seconds, "tokens/s"
+    yield "training", done[LEARNT] / seconds, "tokens/s"
 
     def generate(count, tokens, model=None):
         model = model or LocalModel(policy.network.eval(), policy.format, GPU_TOKENS_PER_PASS)
@@ -92,9 +93,9 @@ def both_ways(generate, count, tokens, device):
 
 def learn(policy, prompts):
     examples = [Continuation(prompt[:-50], prompt[-50:]) for prompt in prompts]
-    for rows in plan_passes(policy.network, [one.inputs for one in examples], policy.budget):
+    for rows in plan_micro_batches(policy.network, [one.inputs for one in examples], policy.budget):
         with torch.autocast(policy.source.device, torch.bfloat16, policy.in_mixed_precision):
-            scores = score_pass(policy.network, [examples[at] for at in rows], policy.budget)
+            scores = score_micro_batch(policy.network, [examples[at] for at in rows], policy.budget)
         torch.cat(list(scores.logprobs)).sum().backward()
 
 

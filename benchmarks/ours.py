@@ -6,14 +6,14 @@ from unittest import mock
 from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
 
 from whentoask.core.step import Workspace
-from whentoask.models.decoding import Generated
 from whentoask.models.interface import Sampling
-from whentoask.models.local import LocalModel
+from whentoask.models.local.decoding import Generated
+from whentoask.models.local.model import LocalModel
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
-from whentoask.training.loop import Policy
-from whentoask.training.settings import RewardTraining
+from whentoask.training.loop import TrainableModel
+from whentoask.training.settings import GRPOTrainingConfig
 from whentoask.training.sft import SharedSFTTrainer
 
 
@@ -84,14 +84,14 @@ class OneTurn:
 
 
 def _policy(work):
-    settings = RewardTraining(
+    settings = GRPOTrainingConfig(
         learning_rate=LEARNING_RATE,
         groups_per_step=len(work.dialogues),
         warmup=0,
         rollouts=ROLLOUTS,
         max_new_tokens=NEW_TOKENS,
     )
-    return Policy(_source(work, tuned=(work.adapter,)), settings, seed=0)
+    return TrainableModel(_source(work, tuned=(work.adapter,)), settings, seed=0)
 
 
 def _source(work, **more):

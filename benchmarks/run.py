@@ -33,7 +33,7 @@ from tasks import PRECISIONS, PREFIXES, TASKS, agreement, by_default, suits
 from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_random_model
 
 from whentoask.benchmarks.pacific.data import read_dialogues
-from whentoask.models.products import use_fastest_products
+from whentoask.models.local.loading import use_fastest_products
 from whentoask.models.source import PRECISION
 
 KEY = ["task", "model", "peer"]  # a GPU's rows have a model of their own

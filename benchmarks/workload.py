@@ -12,14 +12,12 @@ from sklearn.metrics import f1_score
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
 
-from whentoask.benchmarks.pacific.data import read_dialogues
-from whentoask.benchmarks.pacific.demo import demo_dialogue
-from whentoask.benchmarks.pacific.prompts import posed, report
-from whentoask.benchmarks.pacific.replies import official_score
-from whentoask.core.replies import read_reply
-from whentoask.environments.questions.examples import demonstrations, preferences
+from whentoask.benchmarks.pacific.data import demo_dialogue, read_dialogues
+from whentoask.benchmarks.pacific.environment import official_score, pose, report_text
+from whentoask.core.text.replies import read_reply
+from whentoask.environments.qa.clarify_then_answer import _demonstrations, _preferences
 from whentoask.models.interface import say
-from whentoask.models.loading import TUNING_FILE
+from whentoask.models.local.loading import TUNING_FILE
 
 NEW_TOKENS = 24
 ROLLOUTS = 8
@@ -64,10 +62,10 @@ class Workload:
     setting: dict | None = None  # the peer's, of those that are searched
 
     def demonstrations(self):
-        return list(demonstrations(posed(self.dialogues)))
+        return list(_demonstrations(pose(self.dialogues)))
 
     def preferences(self):
-        return preferences(posed(self.dialogues), clear_per_ambiguous=1)
+        return _preferences(pose(self.dialogues), clear_per_ambiguous=1)
 
     def metrics(self, texts):
         """Of a reply to each turn: the decisions' macro F1, and the last answers' accuracy."""
@@ -92,7 +90,7 @@ class Workload:
     def reward_groups(self):
         """For each dialogue: a context alone and with 8 continuations, and the goal to score."""
         for dialogue in self.dialogues:
-            context = posed([dialogue])[0].history
+            context = pose([dialogue])[0].history
             queries = dialogue.queries
             tails = [
                 [
@@ -112,7 +110,7 @@ def invented(count):
         file.flush()
         short, _ = read_dialogues(Path(file.name))
     for first, second, third in zip(short[::3], short[1::3], short[2::3], strict=True):
-        first.paragraphs += [report(second), report(third)] * 10
+        first.paragraphs += [report_text(second), report_text(third)] * 10
         first.queries += second.queries
     return short[::3]
 
@@ -126,7 +124,7 @@ def texts_of(dialogues):
     return [
         turn["content"]
         for dialogue in dialogues
-        for turn in [*demonstrations(posed([dialogue]))][-1].chat
+        for turn in [*_demonstrations(pose([dialogue]))][-1].chat
     ]
 
 

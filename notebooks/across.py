@@ -16,11 +16,12 @@ from functools import partial
 import pandas as pd
 
 from whentoask.analysis.shortcuts import MOST_EXAMPLES
-from whentoask.report import plots, tables
-from whentoask.report.across import ASKS_WHEN_UNSURE
+from whentoask.report.documents import tables
+from whentoask.report.evidence import beside_bag_of_words
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.shortcuts import beside_bag_of_words
-from whentoask.report.sufficiency import suffices
+from whentoask.report.figures import plots
+from whentoask.report.statistics.across import ASKS_WHEN_UNSURE
+from whentoask.report.statistics.sufficiency import suffices
 from whentoask.report.wording import dataset_in_words, listed
 
 paper = Exhibits("across", source, destination, only)

@@ -13,13 +13,19 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.benchmarks.open_qa import prompts, quotes
-from whentoask.benchmarks.open_qa.metrics import METRICS
-from whentoask.methods.apa import prompts as apa_prompts
-from whentoask.methods.apa.quotes import requests, rewrites
-from whentoask.report import plots, tables
+from whentoask.benchmarks.open_qa.environment import (
+    AMBIG_AWARE,
+    AMBIGUATE,
+    CHECK,
+    MUST_ANSWER,
+    SELF_ASK,
+)
+from whentoask.benchmarks.open_qa.score import METRICS, blurred, outputs
+from whentoask.methods.apa.stages import DISAMBIGUATE, REQUEST, requests, rewrites
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, NOTHING
 from whentoask.studies.apa import SWEPT
 from whentoask.studies.registry import STUDIES
@@ -282,7 +288,7 @@ outcomes = results.outcomes.query("model == @model and dataset == @dataset and v
 
 table = requests(results.run_file("requests.jsonl", model=model))
 paper.quotation("table_3", table, f"The rewrites with the highest gain, and requests, by {model}.")
-table = quotes.blurred(results.run_file("questions.jsonl", step="rebuild"))
+table = blurred(results.run_file("questions.jsonl", step="rebuild"))
 paper.quotation("table_14", table, "The first questions of a rebuilt set, which is model-labelled.")
 table = rewrites(results.run_file("perceptions.jsonl", model=model), settings["threshold"])
 paper.quotation("table_16", table, "The first rewrite with each gold and perceived label.")
@@ -293,17 +299,17 @@ for name, method, case, caption in [
     file = results.run_file(f"{dataset}.jsonl", model=model, method=method, variant="")
     rows = outcomes[(outcomes["method"] == method) & (outcomes["case"] == case)]
     items = rows.loc[rows["seed"] == rows["seed"].min(), "item"]
-    paper.quotation(name, quotes.outputs(file, items), caption)
+    paper.quotation(name, outputs(file, items), caption)
 
 # %%
 uses = {
-    "Answering": prompts.ANSWER,
-    "Rewriting": apa_prompts.DISAMBIGUATE,
-    "Requesting": apa_prompts.REQUEST,
-    "Blurring": prompts.AMBIGUATE,
-    "Checking": prompts.CHECK,
-    "Ambig-aware": prompts.AMBIG_AWARE,
-    "Self-Ask": prompts.SELF_ASK,
+    "Answering": MUST_ANSWER,
+    "Rewriting": DISAMBIGUATE,
+    "Requesting": REQUEST,
+    "Blurring": AMBIGUATE,
+    "Checking": CHECK,
+    "Ambig-aware": AMBIG_AWARE,
+    "Self-Ask": SELF_ASK,
 }
 lines = [(use, text.replace("\n\n", "\n")) for use, text in uses.items()]
 paper.quotation("prompts", pd.DataFrame(lines, columns=["For", "Prompt"]), "Our prompts.")

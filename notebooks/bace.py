@@ -13,10 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.environments.reference_game.metrics import METRICS
-from whentoask.report import plots, tables
+from whentoask.benchmarks.simmc.score import METRICS
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.wording import SOURCES, TRIVIAL
 from whentoask.studies.bace import TRAINED
 

@@ -13,11 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.report import plots, tables
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.grid_example import example
-from whentoask.report.sankey import sankey_panels
+from whentoask.report.figures import plots
+from whentoask.report.figures.diagrams import example, sankey_panels
 from whentoask.report.wording import NOTHING, listed, number
 
 paper = Exhibits("colorgrid", source, destination, only)

@@ -13,12 +13,12 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.environments.clarifier import quotes
-from whentoask.environments.clarifier.metrics import FAILURES
-from whentoask.environments.clarifier.records import PROBES
-from whentoask.report import plots, tables
+from whentoask.benchmarks.taubench.data import PROBES
+from whentoask.benchmarks.taubench.score import FAILURES, commonest_questions, failed_episode
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, SOURCES
 from whentoask.studies.infogain import TRAINED
 
@@ -107,7 +107,7 @@ if curves["method"].isin(TRAINED).any():
 # %%
 model = results.index.settings["models"][0]
 for method, when in [("untrained", "before"), ("infogain", "after")]:
-    table = quotes.commonest_questions(results.run_file("asked.jsonl", model=model, method=method))
+    table = commonest_questions(results.run_file("asked.jsonl", model=model, method=method))
     paper.quotation(f"questions_{when}", table, f"What {model} most often asks {when} DAPO.")
 
 # %% [markdown]
@@ -205,7 +205,7 @@ paper.by_metric(
 )
 file = results.run_file("episodes.jsonl", model=model, method="infogain", variant="")
 caption = "The end of the first episode that failed although the clarifier had asked."
-paper.quotation("a_failure", quotes.failed_episode(file), caption)
+paper.quotation("a_failure", failed_episode(file), caption)
 
 # %% [markdown]
 # ## How far can these results be trusted?

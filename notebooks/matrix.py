@@ -10,11 +10,12 @@ destination = "../results/report"
 only = ""  # the one exhibit to write
 
 # %%
-from whentoask.environments.questions.quality import QUALITY_METRICS
-from whentoask.report import matrix, plots, tables
+from whentoask.environments.qa.quality import QUALITY_METRICS
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_audit
 from whentoask.report.exhibits import Exhibits
-from whentoask.report.heat_maps import heat_panels
+from whentoask.report.figures import plots
+from whentoask.report.figures.heat_maps import as_drawn, heat_panels, margins, transfer
 from whentoask.report.wording import METHODS, dataset_in_words
 
 paper = Exhibits("matrix", source, destination, only)
@@ -23,7 +24,7 @@ overall = paper.metrics[paper.metrics["slice"] == "all"]
 
 
 def note_on_thin(cells):
-    if matrix.as_drawn(results, cells).equals(cells):
+    if as_drawn(results, cells).equals(cells):
         return ""
     return " A cell with no verdict has too few seeds or groups to say more than its value."
 
@@ -46,7 +47,7 @@ paper.show_findings()
 # apart less well. The last column comes from the `bace` study.
 
 # %%
-cells = matrix.margins(results, overall, paper.metrics_of("bace"))
+cells = margins(results, overall, paper.metrics_of("bace"))
 if len(cells):
     caption = (
         "Each method's macro F1 of the decision to ask, minus that of the best trivial policy. A "
@@ -56,7 +57,7 @@ if len(cells):
     )
     if "simmc" in set(cells["dataset"]):
         caption += " The last column compares the reward in the shopping game instead."
-    figure = heat_panels(plots.per_model(matrix.as_drawn(results, cells)), 0, "Benchmark")
+    figure = heat_panels(plots.per_model(as_drawn(results, cells)), 0, "Benchmark")
     paper.figure("margins", figure, cells, caption + note_on_thin(cells))
 
 # %% [markdown]
@@ -68,12 +69,10 @@ if len(cells):
 
 # %%
 for method in results.index.settings["transfer"]:
-    cells = matrix.transfer(results, overall, method)
+    cells = transfer(results, overall, method)
     paper.figure(
         "transfer" if method == "sft" else f"transfer_of_{method}",
-        heat_panels(
-            plots.per_model(matrix.as_drawn(results, cells)), 0.5, "Tested on", "Trained on"
-        ),
+        heat_panels(plots.per_model(as_drawn(results, cells)), 0.5, "Tested on", "Trained on"),
         cells,
         f"The AUROC of asking after {METHODS[method]} on one benchmark, tested on each. Blue is "
         "above chance. Small numbers are the 95% interval. A cell is bold if that excludes 0.5."

@@ -13,12 +13,12 @@ only = ""  # the one exhibit to write
 import pandas as pd
 
 from whentoask.analysis.metrics import ERROR_METRICS
-from whentoask.environments.items.metrics import HEADLINE, METRICS
-from whentoask.environments.items.quotes import examples
-from whentoask.environments.questions.quality import QUALITY_METRICS
-from whentoask.report import plots, tables
+from whentoask.benchmarks.items.score import HEADLINE, METRICS, examples
+from whentoask.environments.qa.quality import QUALITY_METRICS
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS
 
 paper = Exhibits("own", source, destination, only)

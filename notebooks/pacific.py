@@ -13,11 +13,11 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.benchmarks.pacific.metrics import METRICS
-from whentoask.benchmarks.pacific.quotes import first_example
-from whentoask.report import plots, tables
+from whentoask.benchmarks.pacific.score import METRICS, first_example
+from whentoask.report.documents import tables
 from whentoask.report.evidence import show_evidence
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
 
 paper = Exhibits("pacific", source, destination, only)

@@ -15,12 +15,12 @@ from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
 from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
-from whentoask.report import matrix
-from whentoask.report.claims import verdict_in_words
-from whentoask.report.overview import scoreboard_table
-from whentoask.report.shortcuts import beside_bag_of_words
+from whentoask.report.documents.overview import scoreboard_table
+from whentoask.report.evidence import beside_bag_of_words
+from whentoask.report.figures import heat_maps
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import StudyResults, read_studies
+from whentoask.report.statistics.study_results import StudyResults, read_studies
+from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.wording import NOTHING, dataset_in_words, level_in_words, with_interval
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
@@ -134,11 +134,11 @@ MATRIX = ("pacific", "abgcoqa", "ambigqa_readings", "iglu", "in3")
 
 def transfer():
     rows = reference("metrics").query("study == 'matrix' and slice == 'all'")
-    cells = matrix.transfer(StudyResults(REFERENCE, "matrix"), rows, "sft")
+    cells = heat_maps.transfer(StudyResults(REFERENCE, "matrix"), rows, "sft")
     cells["text"] = list(map(with_interval, cells["value"], cells["low"], cells["high"]))
     table = cells.pivot(index="name", columns="label", values="text")
     titles = list(map(dataset_in_words, MATRIX))
-    return table.loc[[matrix.UNTRAINED, *titles], titles].reset_index(names="Trained on")
+    return table.loc[[heat_maps.UNTRAINED, *titles], titles].reset_index(names="Trained on")
 
 
 def bag_of_words():

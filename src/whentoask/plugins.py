@@ -9,15 +9,24 @@ from functools import partial
 from typing import Any, TypeVar
 
 from whentoask.core.plugin_files import reference_to
-from whentoask.environments.questions.users import Asked, FunctionUser
-from whentoask.methods import grpo
-from whentoask.models.in_python import InPython, Model
+from whentoask.environments.qa.users import Asked, FunctionUser
+from whentoask.environments.rollout import Episode
+from whentoask.methods.finetuning import GRPO, train_grpo
+from whentoask.models.connect import InPython, Model
 from whentoask.models.interface import Chat, LanguageModel, Sampling
-from whentoask.planning.benchmark import Feature, Look, Policy, Task, look_of
+from whentoask.planning.benchmark import (
+    DECLARATION,
+    Declaration,
+    Feature,
+    ItemRows,
+    Method,
+    PlotStyle,
+    PolicySpec,
+    SimulatedUser,
+    Task,
+    default_style,
+)
 from whentoask.planning.jobs import function_argument
-from whentoask.planning.method import Method
-from whentoask.planning.plugin import DECLARATION, Declaration, ItemRows, SimulatedUser
-from whentoask.training.examples import Episode
 
 __all__ = ["Asked", "Episode", "Model", "benchmark", "method", "prompt", "reward", "user"]
 
@@ -27,11 +36,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def reward(function: Function) -> Function:
     """A reward for GRPO, which takes an `Episode` and returns a number."""
 
-    def policy(task: Task) -> Policy:
-        return grpo.trained(task, reward=function_argument(reference_to(function)))
+    def policy(task: Task) -> PolicySpec:
+        return train_grpo(task, reward=function_argument(reference_to(function)))
 
     look = _look(function, "GRPO, ")
-    return _declared(function, replace(grpo.GRPO, name=function.__name__, look=look, policy=policy))
+    return _declared(function, replace(GRPO, name=function.__name__, look=look, policy=policy))
 
 
 def method(function: Function) -> Function:
@@ -65,17 +74,17 @@ def _prompting(function: Function, reply: Callable[[Model, list[Chat]], list[str
     def write(model: LanguageModel, chats: list[Chat], sampling: Sampling) -> list[str]:
         return reply(Model(model, sampling), chats)
 
-    def policy(task: Task) -> Policy:
-        return Policy(task.model() | {"wrapper": function_argument(reference_to(function))})
+    def policy(task: Task) -> PolicySpec:
+        return PolicySpec(task.model() | {"wrapper": function_argument(reference_to(function))})
 
     name = function.__name__
     vars(function)["around"] = lambda model: InPython(name, partial(write, model), model)
     return _declared(function, Method(name, _look(function), [Feature.DIALOGUE], policy))
 
 
-def _look(function: Callable, prefix: str = "") -> Look:
+def _look(function: Callable, prefix: str = "") -> PlotStyle:
     words = prefix + function.__name__.replace("_", " ")
-    return look_of(function.__name__)._replace(label=words[0].upper() + words[1:])
+    return default_style(function.__name__)._replace(label=words[0].upper() + words[1:])
 
 
 def _declared(function: Function, declaration: Declaration) -> Function:

@@ -21,14 +21,15 @@ from safetensors.numpy import load_file
 
 from helpers.server import chat_response, fair_judge, graded, serving
 from whentoask.core.layout import EXAMPLES, PROJECT
-from whentoask.core.yaml_files import read_yaml
+from whentoask.core.settings import read_yaml
 from whentoask.models.architecture import Architecture
-from whentoask.models.random_models import write_random_model
+from whentoask.models.local.random_models import write_random_model
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
-from whentoask.training import grpo, rollouts
+from whentoask.training import grpo
+from whentoask.training import grpo as rollouts
 
 LOCK = PROJECT / "steps.lock"
 UPDATE = "PYTHONPATH=tests python -m helpers.lock"

@@ -18,17 +18,18 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
+from whentoask.methods.critics import ActorCriticTraining
 from whentoask.methods.critics.archer import ArcherTrainer, Fresh
-from whentoask.methods.critics.settings import ActorCriticTraining
-from whentoask.models import decoding, fused_loss, loading, local, masked
 from whentoask.models.chat import Continuation
 from whentoask.models.connect import connect
-from whentoask.models.encoded import EncodedTree
 from whentoask.models.interface import Sampling
-from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.local import attention, decoding, likelihood, loading
+from whentoask.models.local import model as local
+from whentoask.models.local.decoding import EncodedTree
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.source import ModelSource
 from whentoask.training import loop
-from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
+from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
 
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
 FORMAT = SimpleNamespace(ending_at=lambda _: {0}, plain=False, folder=None)
@@ -106,13 +107,13 @@ def peak_bytes(plan, job, lengths, shards=1):
             _look(_config(plan, sources["model"].folder), *lengths["model"])
             return held.peak
         settings = _settings(job)
-        trains_alone = isinstance(settings, Training)
+        trains_alone = isinstance(settings, TrainingConfig)
         models = {
             role: connect(source)
             for role, source in sources.items()
             if not (role == "model" and trains_alone)
         }
-        policy = loop.Policy(sources["model"], settings, 0) if settings else None
+        policy = loop.TrainableModel(sources["model"], settings, 0) if settings else None
         if shards > 1:
             return _learn_in_shards(policy, held, shards, *lengths["model"])
         learn = _learner(policy, models.get("model"), *lengths["model"]) if policy else None
@@ -120,7 +121,7 @@ def peak_bytes(plan, job, lengths, shards=1):
             learn(warm_up=True)  # which leaves the optimiser's state
         for role, model in models.items():
             _infer(model, *lengths[role], job, role)
-        if isinstance(settings, RewardTraining | ActorCriticTraining):
+        if isinstance(settings, GRPOTrainingConfig | ActorCriticTraining):
             actor = local.LocalModel(policy.network, FORMAT, policy.budget)
             _infer(actor, *lengths["model"], job, "model")
         if learn:
@@ -132,8 +133,8 @@ def _settings(job):
     values = job.values.get("settings", {})
     if job.stage != "train" or "tuning" not in values:
         return None
-    kinds = {"sft": Training, "dpo": PreferenceTraining, "archer": ActorCriticTraining}
-    return kinds.get(job.step.name.removeprefix("train."), RewardTraining)(**values)
+    kinds = {"sft": TrainingConfig, "dpo": DPOTrainingConfig, "archer": ActorCriticTraining}
+    return kinds.get(job.step.name.removeprefix("train."), GRPOTrainingConfig)(**values)
 
 
 def _branches(prompt, reply, first=1):
@@ -169,7 +170,7 @@ def _decode(encoded, noise, sampling, stops):
     """Take the last pass of the prompts, and the last step of the replies."""
     for place in (-sampling.max_new_tokens, -1):
         slots = np.array([path[place] for path in encoded.tree.paths])
-        step_block = masked.QUERIES_PER_BLOCK["meta"] // 16 if place == -1 else None
+        step_block = attention.QUERIES_PER_BLOCK["meta"] // 16 if place == -1 else None
         logits = encoded.logits(slots, step_block).float()
         decoding.choose(logits, noise[:, 0], sampling.temperature)
         encoded.encoded[:] = True
@@ -178,7 +179,7 @@ def _decode(encoded, noise, sampling, stops):
 
 def _largest_pass(policy, prompt, reply):
     branches = _branches(prompt, reply)
-    passes = plan_passes(policy.network, [one.inputs for one in branches], policy.budget)
+    passes = plan_micro_batches(policy.network, [one.inputs for one in branches], policy.budget)
     return [branches[at] for at in max(passes, key=len)]
 
 
@@ -208,7 +209,7 @@ def _learner(policy, frozen, prompt, reply):
 
 
 def _backward(policy, continuations):
-    scores = score_pass(policy.network.train(), continuations, policy.budget, 0.8, True)
+    scores = score_micro_batch(policy.network.train(), continuations, policy.budget, 0.8, True)
     torch.cat(list(scores.logprobs)).sum().backward()
 
 
@@ -304,8 +305,8 @@ def _as_a_card(plan):
         (torch.cuda, "current_device", lambda: 0),
         (torch.cuda, "get_device_properties", lambda _: card),
         (functional, "linear", _autocast_linear),
-        (fused_loss, "linear", _autocast_linear),
-        (masked, "scaled_dot_product_attention", _efficient_attention),
+        (likelihood, "linear", _autocast_linear),
+        (attention, "scaled_dot_product_attention", _efficient_attention),
         (AutoModelForCausalLM, "from_pretrained", network),
         (PeftModel, "from_pretrained", with_adapter),
         (loading, "prepare_device", lambda *_, **__: None),
@@ -320,6 +321,6 @@ def _as_a_card(plan):
     with ExitStack() as stack:
         for owner, name, value in replaced:
             stack.enter_context(mock.patch.object(owner, name, value, create=True))
-        blocks = masked.QUERIES_PER_BLOCK
+        blocks = attention.QUERIES_PER_BLOCK
         stack.enter_context(mock.patch.dict(blocks, meta=blocks["cuda"]))
         yield stack.enter_context(held)

@@ -84,7 +84,7 @@ class Project:
 
     def draw_one_size(self):
         """Leave out the figures for columns and slides, and leave the report up to date."""
-        style = self.root / "src/whentoask/report/style.py"
+        style = self.root / "src/whentoask/report/figures/style.py"
         before = style.stat()
         self.edit(style, "SIZES = (PAGE, COLUMN, SLIDE)", "SIZES = (PAGE,)")
         os.utime(style, ns=(before.st_atime_ns, before.st_mtime_ns))

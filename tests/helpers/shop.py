@@ -1,6 +1,6 @@
 """Small reference games, written out."""
 
-from whentoask.environments.reference_game.episodes import Candidate, Episode
+from whentoask.benchmarks.simmc.game import Candidate, GameEpisode
 
 
 def episode(brands, target=0, name="game", **fields):
@@ -16,7 +16,7 @@ def episode(brands, target=0, name="game", **fields):
         for at, brand in enumerate(brands)
     ]
     plain = {"history": [], "utterance": "That.", "requested": [], "fixed": []}
-    return Episode(
+    return GameEpisode(
         id=name,
         scene=name,
         candidates=candidates,

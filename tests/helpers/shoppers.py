@@ -4,9 +4,9 @@ import json
 import re
 
 from helpers.server import chat_response
+from whentoask.benchmarks.taubench import prompts
 from whentoask.benchmarks.taubench.demo import REASON
-from whentoask.environments.clarifier import prompts
-from whentoask.environments.taubench.episode import STOP
+from whentoask.benchmarks.taubench.simulator.episode import STOP
 
 
 def cast(request):

@@ -10,16 +10,16 @@ from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
-from whentoask.benchmarks.pacific.demo import demo_dialogue
-from whentoask.benchmarks.pacific.prompts import INSTRUCTION
+from whentoask.benchmarks.pacific.data import demo_dialogue
+from whentoask.benchmarks.pacific.environment import INSTRUCTION
 from whentoask.core.files import write_records
 from whentoask.core.step import Workspace
+from whentoask.data.examples import Demonstration
+from whentoask.models.chat import without_video
 from whentoask.models.interface import say
-from whentoask.models.processor import without_video
 from whentoask.models.source import ModelSource
 from whentoask.training import sft
-from whentoask.training.examples import Demonstration
-from whentoask.training.settings import Training
+from whentoask.training.settings import TrainingConfig
 
 # Windows shorter than the tests' prompts, so that they matter.
 OPTIONS = {
@@ -99,7 +99,7 @@ def taught(model, root, lessons, epochs, plain=False):
     write_records(root / "examples.jsonl", examples)
     space = Workspace(root / "model", root / "scratch")
     space.out.mkdir()
-    settings = Training(tuning="full", learning_rate=6e-3, epochs=epochs)
+    settings = TrainingConfig(tuning="full", learning_rate=6e-3, epochs=epochs)
     sft.train(space, ModelSource(folder=model, plain=plain), root / "examples.jsonl", settings, 0)
     for file in [*model.glob("tokenizer*"), *model.glob("*.jinja")]:
         (space.out / file.name).write_bytes(file.read_bytes())

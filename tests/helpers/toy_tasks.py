@@ -12,14 +12,14 @@ from accelerate import Accelerator
 
 from whentoask.core.files import write_records, write_text
 from whentoask.core.step import Workspace
+from whentoask.data.examples import Demonstration, Preference
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.cluster.processes import helpers
 from whentoask.training import checkpoints, dpo, loop, parallel, sft
-from whentoask.training.examples import Demonstration, Preference
 from whentoask.training.grpo import SharedGRPOTrainer
-from whentoask.training.loop import Policy, fit
-from whentoask.training.settings import PreferenceTraining, RewardTraining, Training
+from whentoask.training.loop import TrainableModel, fit
+from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
 
 ITEMS = ["revenue", "rent", "wages", "freight", "interest", "repairs", "insurance", "dividends"]
 ASK, ANSWER = "Clarify: year?", "Answer: 12"
@@ -53,7 +53,7 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
             Demonstration(group=g, chat=chat, reply=right) for g, chat, right in questions(items)
         ]
         write_records(examples, rows)
-        return sft.train(workspace, source, examples, Training(**settings), seed=0)
+        return sft.train(workspace, source, examples, TrainingConfig(**settings), seed=0)
     if method == "dpo":
         rows = [
             Preference(
@@ -62,9 +62,9 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
             for g, chat, right in questions(items)
         ]
         write_records(examples, rows)
-        return dpo.train(workspace, source, examples, PreferenceTraining(**settings), seed=0)
-    settings = RewardTraining(max_new_tokens=2, **settings)
-    policy = Policy(source, settings, seed=0)
+        return dpo.train(workspace, source, examples, DPOTrainingConfig(**settings), seed=0)
+    settings = GRPOTrainingConfig(max_new_tokens=2, **settings)
+    policy = TrainableModel(source, settings, seed=0)
     problems = [(group, chat) for group, chat, _ in questions(items)]
     trainer = SharedGRPOTrainer(policy, game or Vowels(), problems, settings, workspace)
     return fit(trainer, policy, workspace)

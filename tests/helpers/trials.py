@@ -3,7 +3,7 @@
 import pandas as pd
 
 from whentoask.analysis.intervals import Bootstrap
-from whentoask.environments.clarifier.metrics import METRICS
+from whentoask.benchmarks.taubench.score import METRICS
 
 
 def pass_hat_k(rewards, k):

@@ -18,10 +18,9 @@ from whentoask.pipeline.cluster.requests import (
 )
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
 from whentoask.pipeline.launch import PlainRun, start_fork_server
-from whentoask.pipeline.options import plan_from
 from whentoask.pipeline.repair import repair
 from whentoask.pipeline.sharing import announce
-from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter, sources
+from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter, plan_from, sources
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")

@@ -7,7 +7,7 @@ rule summarise:
     input:
         STAMPS,
         INDEXES,
-        sources(layout.PACKAGE, "report/*.py", "analysis/*.py", "**/metrics.py"),
+        sources(layout.PACKAGE, "report/**/*.py", "analysis/*.py", "benchmarks/*/score.py"),
         sources(layout.CONFIG, "studies/*.yaml"),
     output:
         metrics=report("results/{experiment}/.build/metrics.csv", category="Results"),

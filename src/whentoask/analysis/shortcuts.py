@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 
-from whentoask.core.words import is_number, words
+from whentoask.core.text.words import is_number, words
 
 FOLDS = 5
 MOST_EXAMPLES, LAST_WORDS = 20_000, 200  # so that any data set is audited in seconds

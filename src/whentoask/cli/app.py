@@ -12,11 +12,11 @@ from typer.core import TyperCommand
 
 from whentoask import __version__
 from whentoask.cli import running, using_data, using_results
+from whentoask.core.credentials import hidden
 from whentoask.core.errors import UserError
-from whentoask.core.redaction import hidden
+from whentoask.core.layout import this_commit
 from whentoask.core.stopping import Stopped, stop_on_signals
 from whentoask.core.terminal import as_text, say
-from whentoask.core.version import this_commit
 
 
 class Command(TyperCommand):

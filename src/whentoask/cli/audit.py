@@ -8,7 +8,7 @@ from whentoask.core.stored import Manifest, read_stored
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.named import Named
 from whentoask.planning.audit import FILE
-from whentoask.report.audit import CAPTION, audit_table
+from whentoask.report.evidence import CAPTION, audit_table
 from whentoask.report.spreadsheets import write_csv
 
 

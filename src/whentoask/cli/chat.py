@@ -10,11 +10,11 @@ import torch
 from whentoask.core.errors import UserError
 from whentoask.core.stored import read_stored
 from whentoask.core.terminal import say as show
-from whentoask.environments.questions import cues
+from whentoask.environments.qa import cues
+from whentoask.methods.critics import Proposals
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.critic import Critic
-from whentoask.methods.critics.settings import Proposals
-from whentoask.methods.critics.two_steps import values_of_replies
+from whentoask.methods.critics.policy import values_of_replies
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, PromptTooLongError, Sampling, continue_from, say
 from whentoask.models.source import ModelSource

@@ -9,14 +9,13 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.experiments import NAMED, UNNAMED
-from whentoask.report.differences import write_differences
-from whentoask.report.experiments import changed_settings, named, paired
+from whentoask.report.differences import changed_settings, named, paired, write_differences
 from whentoask.report.folder import read_from
-from whentoask.report.ledger import read_ledger
 from whentoask.report.loaded import Results
 from whentoask.report.outdated import with_outdated
-from whentoask.report.pairing import changed, in_words
 from whentoask.report.spreadsheets import write_csv
+from whentoask.report.statistics.pairing import changed, in_words
+from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.studies.registry import STUDIES
 
 SETTINGS = "settings.csv"
@@ -39,7 +38,7 @@ def _compare(
         raise UserError(f"Not in both: {unknown('study', name, shared)}")
     settings, compared = [], False
     for study in studies or shared:
-        ledger, benchmark = read_ledger(study), STUDIES[study].benchmark
+        ledger, benchmark = read_study_spec(study), STUDIES[study].benchmark
         if len(others := changed(before.items_of(study), after.items_of(study))):
             raise UserError(
                 f"{first} and {second} cannot be compared in {study}, since {in_words(others)}. "

@@ -7,22 +7,21 @@ from whentoask.core.errors import UserError, listing
 from whentoask.core.files import write_text
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.core.terminal import say, show_table
-from whentoask.models import work
-from whentoask.models.memory import CONTEXT_BYTES
-from whentoask.pipeline import failures, full_size, launch, measurements
-from whentoask.pipeline.attempts import last_attempt
+from whentoask.models.architecture import CONTEXT_BYTES
+from whentoask.models.counters import ENCODED, LEARNT, OUT_OF_MEMORY
+from whentoask.pipeline import failures, full_size, launch
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.needs import Estimates, Needs
+from whentoask.pipeline.cluster.timing import ESTIMATES, FILE, Measured, read_measurements
+from whentoask.pipeline.experiments import destination_of, migrate_seals
 from whentoask.pipeline.integrity import strangers_in_outcomes, strangers_in_run
-from whentoask.pipeline.measurements import Measured
+from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
-from whentoask.pipeline.reporting import destination_of, migrate_seals
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.planner import response_folder, results_folder
-from whentoask.planning.rehearsal import Rehearsal
-from whentoask.planning.stand_ins import STAND_INS
+from whentoask.planning.rehearsal import STAND_INS, Rehearsal
 
 HEADINGS = ["Study", "Result", "Memory, GB", "Card, GB", "Seconds", "Tokens/s", "Kind of job"]
 PASSED = "passed"
@@ -117,12 +116,12 @@ def _line(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
         return [study, result, "", "", "", "", kind]
     _, needs, manifest = _largest(jobs, estimates)
     startup, seconds = _times(manifest)
-    tokens = sum(float(manifest.statistics.get(name, 0)) for name in (work.ENCODED, work.LEARNT))
+    tokens = sum(float(manifest.statistics.get(name, 0)) for name in (ENCODED, LEARNT))
     card, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).card_gb for job in jobs)
     each = (read_stored(job.manifest, Manifest).statistics for job in jobs)
     return [
         study,
-        "overflowed" if any(work.OUT_OF_MEMORY in statistics for statistics in each) else PASSED,
+        "overflowed" if any(OUT_OF_MEMORY in statistics for statistics in each) else PASSED,
         f"{manifest.peak_memory_mb / 1024:.1f} of {needs.memory_gb:.0f}",
         f"{_card_gb(card):.1f} of {planned:.1f}" if card else "",
         f"{startup:.0f} + {seconds:.0f}",
@@ -137,21 +136,21 @@ def _card_gb(allocated_mb: int) -> float:
 
 def _store(plan: Plan, estimates: Estimates) -> None:
     results = results_folder(plan.scale)
-    stored = measurements.read_measurements(results)
+    stored = read_measurements(results)
     for jobs in _by_kind(plan.jobs.values()):
         if all(job.manifest.exists() for job in jobs):
             job, needs, manifest = _largest(jobs, estimates)
             (startup, seconds), card = _times(manifest), manifest.peak_gpu_memory_mb
             stored.kinds.setdefault(job.study, {})[job.kind] = Measured(
                 device=plan.config.device,
-                estimates=measurements.ESTIMATES,
+                estimates=ESTIMATES,
                 startup_seconds=startup,
                 # A job without a model has no workload, and was shortened by an unknown share.
                 slowdown=seconds / needs.work_seconds if job.models and needs.work_seconds else 1,
                 memory_gb=manifest.peak_memory_mb / 1024,
                 gpu_memory_gb=card and _card_gb(card),
             )
-    write_text(results / measurements.FILE, stored.model_dump_json(indent=1) + "\n")
+    write_text(results / FILE, stored.model_dump_json(indent=1) + "\n")
     say(f"`whentoask plan --scale {plan.scale}` and each job's request now use these figures.")
 
 

@@ -24,10 +24,10 @@ from whentoask.cli.options import (
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.terminal import say
-from whentoask.models.spending import set_cap
+from whentoask.models.served.spending import set_cap
+from whentoask.pipeline.experiments import allow_replacing
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.reporting import allow_replacing
 from whentoask.planning.planner import results_folder
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES

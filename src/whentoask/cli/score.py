@@ -1,36 +1,49 @@
-"""`whentoask score`: a file of predictions, beside our baselines on the same items."""
+"""`whentoask items` hands prompts to another program, and `whentoask score` scores its replies."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
 from whentoask.core.outcomes import write_table as write_outcomes
 from whentoask.core.terminal import say, show_table
-from whentoask.environments.questions.predictions import BySeed, read_predictions, with_answers
+from whentoask.data.predictions import BySeed, read_predictions, with_answers
 from whentoask.pipeline.scoring import NO_MODEL, Split, trivial_policies
-from whentoask.planning.benchmark import Look
-from whentoask.report import chosen, tables, unread
+from whentoask.planning.benchmark import PlotStyle
+from whentoask.report import chosen
 from whentoask.report.differences import differences, wide_table, write_differences
-from whentoask.report.ledger import read_ledger
-from whentoask.report.outcome_table import OutcomeTable, on_items
+from whentoask.report.documents import tables
 from whentoask.report.outdated import is_outdated, with_outdated
-from whentoask.report.pairing import (
-    changed,
-    in_words,
-    items_in,
-    write_fingerprints,
-)
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.study_results import StudyResults
-from whentoask.report.summary import metric_rows
+from whentoask.report.statistics.outcome_table import OutcomeTable, on_items
+from whentoask.report.statistics.pairing import changed, in_words, items_in, write_fingerprints
+from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.statistics.summary import metric_rows
+from whentoask.report.terminal import faults_in, unread_example, unread_shares
 from whentoask.report.wording import LOOKS, METHODS, register
 
 PARTIAL = "partial"  # the variant of a file that lacks some items
 YOUR_COLOUR = "#CC3311"
 ALSO_SHOWN = ("macro_f1", "ask_auroc")
 WRITTEN = ["metrics.csv", "differences.csv", "outcomes.parquet"]  # besides tables and figures
+
+
+def write_items(split: Split, to: Path, after: Path | None) -> int:
+    """With the first turns that came `after` the items, write the prompts of the second step."""
+    lines: list[dict] = [{"id": name, "messages": chat} for name, chat in split.prompts.items()]
+    if after:
+        by_seed = read_predictions(after, split.prompts, partial=True)
+        lines = [
+            {"id": name, "messages": chat} | ({"seed": seed} if len(by_seed) > 1 else {})
+            for seed, given in by_seed.items()
+            for name, chat in split.second_prompts(given).items()
+        ]
+    write_text(to, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
+    return len(lines)
 
 
 def score_file(
@@ -48,7 +61,7 @@ def score_file(
         by_seed = with_answers(by_seed, answers, due, partial)
     method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
     if method not in LOOKS:
-        register(method, Look(method, YOUR_COLOUR, rank=0))
+        register(method, PlotStyle(method, YOUR_COLOUR, rank=0))
     own, lack = split.outcomes(by_seed, model, method)
     count, scale = own["item"].nunique(), split.benchmark.planner.scale
     if is_partial := count < len(split.prompts):
@@ -63,7 +76,7 @@ def score_file(
     policies = trivial_policies(own, None if "shortcut" in known else split.shortcut())
     trivial = [rows for rows in policies if known.isdisjoint(rows["method"])]
     outcomes = pd.concat([own, *[baselines] * bool(source), *trivial], ignore_index=True)
-    table = OutcomeTable(study, read_ledger(study), outcomes)
+    table = OutcomeTable(study, read_study_spec(study), outcomes)
     metrics = metric_rows(table, scale)
     if is_stale:
         stored = pd.MultiIndex.from_frame(baselines[["model", "method"]])
@@ -101,13 +114,13 @@ def _print_faults(own: pd.DataFrame, by_seed: BySeed) -> None:
         one.overrules_its_output for given in by_seed.values() for one in given.values()
     ):
         say(f"In {count:,} rows, `answer` is scored in place of the answer in `output`.", "yellow")
-    for fault, first in unread.faults_in(own):
+    for fault, first in faults_in(own):
         given = by_seed[first["seed"].item()][first["item"].item()]
         turns = [turn for turn in (given.output, given.question, given.answer) if turn is not None]
         if not any(map(fault.shows, turns)):
             turns.append("")  # the answer that should have followed its question
-        example = unread.example(fault, given.id, turns)
-        say(f"{fault.words}: {unread.shares(fault, own)}. {example} {fault.consequence}", "yellow")
+        example = unread_example(fault, given.id, turns)
+        say(f"{fault.words}: {unread_shares(fault, own)}. {example} {fault.consequence}", "yellow")
 
 
 def _baselines(

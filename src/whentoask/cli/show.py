@@ -9,7 +9,7 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.stored import Arm, Run
 from whentoask.core.terminal import say, show_table
 from whentoask.models.interface import Chat
-from whentoask.report.study_results import StudyResults
+from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.transcripts import faults_of, inputs_of, maker_of, spoken, transcripts_of
 
 

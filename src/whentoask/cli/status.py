@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from whentoask.core.terminal import say, show_table
-from whentoask.models.spending import FILE as SPENDING_FILE
-from whentoask.models.spending import in_dollars, read_spending
-from whentoask.pipeline.attempts import last_attempt
+from whentoask.models.served.spending import FILE as SPENDING_FILE
+from whentoask.models.served.spending import in_dollars, read_spending
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.cluster.scheduler import Queued
 from whentoask.pipeline.failures import describe, failures
 from whentoask.pipeline.launch import is_locked
+from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 

@@ -52,7 +52,7 @@ def items(
     force: Force = False,
 ) -> None:
     """Write a split's ids and prompts, without labels, for a method of your own."""
-    from whentoask.cli.items import write_items
+    from whentoask.cli.score import write_items
     from whentoask.pipeline.named import benchmark_named
     from whentoask.pipeline.scoring import Split
 
@@ -149,7 +149,7 @@ def validate(
 ) -> None:
     """Check a data set of your own, and say which methods it allows."""
     from whentoask.cli.validate import print_validation
-    from whentoask.environments.items.reading.layout import Layout
+    from whentoask.data.items.layout import Layout
 
     entry = _entry(file, column, ambiguous_when, all_ambiguous, rows, slices)
     print_validation(Layout.model_validate(entry))

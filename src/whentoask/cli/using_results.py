@@ -83,7 +83,7 @@ def show(
     """Show the transcripts behind a number, with their prompts, settings and log."""
     from whentoask.cli import show as showing
     from whentoask.report.outdated import advice
-    from whentoask.report.study_results import StudyResults
+    from whentoask.report.statistics.study_results import StudyResults
 
     results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
     if results.outdated:
@@ -131,7 +131,7 @@ def figure(
 ) -> None:
     """Draw the methods and metrics that you choose, for a paper of your own."""
     from whentoask.report.chosen import write_figure
-    from whentoask.report.saving import FORMATS
+    from whentoask.report.figures.style import FORMATS
 
     lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
     lists |= {"study": study}
@@ -187,7 +187,7 @@ def export(
     """Write a trained model for transformers, PEFT or vLLM, with its prompt and a model card."""
     from whentoask.cli.show import select
     from whentoask.core.stored import Arm
-    from whentoask.report.study_results import StudyResults
+    from whentoask.report.statistics.study_results import StudyResults
 
     results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
     wanted = {"method": method, "variant": variant, "dataset": dataset, "model": model}
@@ -205,7 +205,7 @@ def chat(
     context: Annotated[Path | None, typer.Option(help="A passage or table to talk about.")] = None,
 ) -> None:
     """Talk to an exported model, and see its score for asking."""
-    from whentoask.core.sheets import read_text
+    from whentoask.data.sheets import read_text
 
     passage = read_text(context) if context else ""
     with _needing_torch():
@@ -221,8 +221,8 @@ def requests(
     force: Force = False,
 ) -> None:
     """Export a colour-grid listener's requests, with their images, for a person to reply to."""
-    from whentoask.environments.grids.worksheet import export
-    from whentoask.report.study_results import StudyResults
+    from whentoask.benchmarks.colorgrid.speakers import export
+    from whentoask.report.statistics.study_results import StudyResults
 
     results = StudyResults(source, "colorgrid")
     if model not in (models := results.index.settings["models"]):
@@ -264,7 +264,7 @@ def _chosen(
     options: dict[str, Any],
 ) -> tuple["pd.DataFrame", "Selection"]:
     """The rows that a file and the command line choose. The command line has the last word."""
-    from whentoask.core.yaml_files import read_yaml
+    from whentoask.core.settings import read_yaml
     from whentoask.report.chosen import Selection, select_from
 
     values = read_yaml(spec) if spec else {}

@@ -1,11 +1,11 @@
 """`whentoask validate`: what a user's data set holds, and which methods that allows."""
 
 from whentoask.core.terminal import say
-from whentoask.environments.items.reading.dataset import read_own_dataset
-from whentoask.environments.items.reading.layout import Layout
-from whentoask.environments.items.reading.stored import cautions, lacking
-from whentoask.environments.questions.queries import STOCK_QUESTION
-from whentoask.report.claims import FEWEST_GROUPS
+from whentoask.data.items.dataset import read_own_dataset
+from whentoask.data.items.layout import Layout
+from whentoask.data.items.stored import cautions, lacking
+from whentoask.data.records import STOCK_QUESTION
+from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.studies.registry import STUDIES
 
 

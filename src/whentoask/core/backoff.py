@@ -48,7 +48,7 @@ def retry_after(headers: Mapping[str, str]) -> float:
     return 0
 
 
-def persist(
+def retry(
     attempt: Callable[[], Result],
     server: str,
     retries: int = RETRIES,

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 from pydantic import BaseModel
 
 from whentoask.core.files import as_line, atomic
-from whentoask.core.progress import progress
+from whentoask.core.terminal import progress
 
 Item = TypeVar("Item", covariant=True)
 END = b"end\n"  # no line of JSON is this, so a file that was cut short lacks it

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from whentoask.core import seals
+from whentoask.core.checksums import Files, damage, matches, record, store
 from whentoask.core.errors import UserError, listing
 from whentoask.core.files import PARTIAL, atomic
 from whentoask.core.stored import NewerFormatError, Seal, read_stored
@@ -41,17 +41,15 @@ class Destination:
         """It stands beside the last one while files are put in place, in case of a kill."""
         return self.receipt.with_suffix(".next")
 
-    def written(self) -> seals.Files:
+    def written(self) -> Files:
         return read_receipt(self.receipt)
 
     def is_whole(self) -> bool:
         """Whether the last delivery is there, just as it was made."""
         files = self.written()
-        return (
-            bool(files) and not self._next_receipt.exists() and not seals.damage(self.folder, files)
-        )
+        return bool(files) and not self._next_receipt.exists() and not damage(self.folder, files)
 
-    def check(self, new: seals.Files | None = None, whole: bool = True) -> set[str]:
+    def check(self, new: Files | None = None, whole: bool = True) -> set[str]:
         """Refuse unless the rule allows these `new` files. Return the names that would go.
 
         A `whole` delivery also deletes what is left of the last one.
@@ -71,7 +69,7 @@ class Destination:
             if not path.is_file():
                 raise UserError(f"{path} is in the way, and is not a file. Nothing was written.")
             self.refuse_input(path)
-            if path.stat().st_size and not seals.matches(path, [*records, new.get(name)]):
+            if path.stat().st_size and not matches(path, [*records, new.get(name)]):
                 self.refuse_input(path, within=True)
                 lost.append(f"{path} {'has been changed' if records else 'is not one of them'}.")
         if lost and not self.force:
@@ -88,19 +86,15 @@ class Destination:
         with held_back(), workshop as temporary:
             (draft := Path(temporary, "draft")).mkdir()  # which has the usual mode
             yield draft
-            self.deliver(draft, seals.record(draft, [draft]), whole, move=True)
+            self.deliver(draft, record(draft, [draft]), whole, move=True)
 
-    def deliver(
-        self, source: Path, new: seals.Files, whole: bool = True, move: bool = False
-    ) -> None:
+    def deliver(self, source: Path, new: Files, whole: bool = True, move: bool = False) -> None:
         """Put these files of `source` in place."""
         stale = self.check(new, whole)
         if killed := read_receipt(self._next_receipt):  # some of whose files may have arrived
-            arrived = (
-                name for name in killed if not seals.damage(self.folder, {name: killed[name]})
-            )
-            seals.store(self.receipt, self.written() | {name: killed[name] for name in arrived})
-        seals.store(self._next_receipt, new if whole else self.written() | new)
+            arrived = (name for name in killed if not damage(self.folder, {name: killed[name]}))
+            store(self.receipt, self.written() | {name: killed[name] for name in arrived})
+        store(self._next_receipt, new if whole else self.written() | new)
         for name in new:
             with atomic(self.folder / name) as draft:
                 (shutil.move if move else shutil.copyfile)(source / name, draft)
@@ -130,7 +124,7 @@ def writing(path: Path, force: bool = False, inputs: Iterable[Path | None] = ())
         yield draft / path.name
 
 
-def strangers(folder: Path, written: seals.Files, besides: Iterable[str] = ()) -> list[Path]:
+def strangers(folder: Path, written: Files, besides: Iterable[str] = ()) -> list[Path]:
     """Return the files in one of the workflow's own folders that are not as it wrote them."""
     others = set(besides)
     return [
@@ -138,11 +132,11 @@ def strangers(folder: Path, written: seals.Files, besides: Iterable[str] = ()) -
         for path in sorted(filter(Path.is_file, folder.rglob("*")))
         if (name := path.relative_to(folder).as_posix()) not in others
         and path.stat().st_size
-        and not seals.matches(path, [written.get(name)])
+        and not matches(path, [written.get(name)])
     ]
 
 
-def read_receipt(receipt: Path) -> seals.Files:
+def read_receipt(receipt: Path) -> Files:
     """A receipt that is damaged, or that points out of its folder, vouches for nothing."""
     try:
         files = read_stored(receipt, Seal).files

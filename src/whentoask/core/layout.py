@@ -1,6 +1,11 @@
-"""Where things are: what the project ships, and what a run writes."""
+"""Where things are, what the project ships and what a run writes, and which commit this is."""
 
+import json
+import shutil
+import subprocess
 from pathlib import Path
+
+from whentoask import __version__
 
 PACKAGE = Path(__file__).resolve().parents[1]
 INSTALLED = (PACKAGE / "project").is_dir()  # a wheel carries there what a clone has at its top
@@ -20,3 +25,17 @@ RUN = "WHENTOASK_RUN"  # the variable that tells one call of `whentoask run` fro
 RESOURCES = Path("resources")
 PINNED = RESOURCES / "data"  # benchmarks' files, each checked against its checksum
 RESULTS = Path("results")
+
+
+def this_commit() -> str | None:
+    if INSTALLED:  # pip records the commit of a git URL. A wheel has only its version.
+        # By its path, since a conda environment is lent the package without its metadata.
+        origin = PACKAGE.with_name(f"whentoask-{__version__}.dist-info") / "direct_url.json"
+        recorded = json.loads(origin.read_bytes()) if origin.exists() else {}
+        return recorded.get("vcs_info", {}).get("commit_id")
+    if not (PROJECT / ".git").exists() or not shutil.which("git"):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return (
+        subprocess.run(describe, cwd=PROJECT, capture_output=True, text=True).stdout.strip() or None
+    )

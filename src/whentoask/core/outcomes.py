@@ -1,27 +1,27 @@
-"""The one record that all statistics read: a row for each item, method and seed."""
+"""The one record that all statistics read: a row for each item, method and seed.
+
+Planning imports every benchmark's scorer, so pandas and pyarrow are imported only where used.
+"""
 
 import math
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import FORMAT, check_format
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pd.DataFrame"
+Column: TypeAlias = "pd.Series"
 _VERSION = b"whentoask.format"
-_TYPES: dict[object, pa.DataType] = {
-    str: pa.string(),
-    int: pa.int64(),
-    float: pa.float64(),
-    bool: pa.bool_(),
-}
-_NULLABLE = {pa.bool_(): pd.BooleanDtype()}
+_ARROW_TYPES: dict[object, str] = {str: "string", int: "int64", float: "float64", bool: "bool"}
 
 
 class Outcome(BaseModel):
@@ -50,36 +50,59 @@ def confidence_of(logprobs: Sequence[float] | None) -> float | None:
     return math.exp(fmean(logprobs)) if logprobs else None
 
 
+def frame(rows: Iterable[Sequence[Any]], *columns: str) -> Frame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=list(columns))
+
+
 def write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
-    pq.write_table(_as_table(outcomes), path, compression="zstd")
+    _write(path, _as_table(outcomes))
 
 
-def as_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def as_frame(outcomes: Sequence[Outcome]) -> Frame:
     """The same as writing the outcomes and reading them back."""
-    return _as_table(outcomes).to_pandas(types_mapper=_NULLABLE.get)
+    return _to_pandas(_as_table(outcomes))
 
 
-def write_table(path: Path, rows: pd.DataFrame) -> None:
+def write_table(path: Path, rows: Frame) -> None:
     """Write rows that have no record of their own, so that `read_outcomes` reads them."""
-    table = pa.Table.from_pandas(rows, preserve_index=False)
-    pq.write_table(table.replace_schema_metadata({_VERSION: str(FORMAT)}), path, compression="zstd")
+    import pyarrow as pa
+
+    _write(path, pa.Table.from_pandas(rows, preserve_index=False))
 
 
-def read_outcomes(path: Path) -> pd.DataFrame:
+def read_outcomes(path: Path) -> Frame:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
         table = pq.read_table(path)
         check_format(path, int((table.schema.metadata or {})[_VERSION]))
     except (OSError, KeyError, pa.ArrowException):
         raise UserError(f"{path} is missing, damaged, or not a file of outcomes.") from None
-    return table.to_pandas(types_mapper=_NULLABLE.get)
+    return _to_pandas(table)
 
 
-def _as_table(outcomes: Sequence[Outcome]) -> pa.Table:
+def _as_table(outcomes: Sequence[Outcome]) -> Any:
+    import pyarrow as pa
+
     if not outcomes:
         raise UserError("There is nothing to score: no method found anything to train on.")
     columns = {
-        name: _TYPES[(typing.get_args(field.annotation) or [field.annotation])[0]]
+        name: _ARROW_TYPES[(typing.get_args(field.annotation) or [field.annotation])[0]]
         for name, field in type(outcomes[0]).model_fields.items()
     }
-    schema = pa.schema(columns, metadata={_VERSION: str(FORMAT)})
-    return pa.Table.from_pylist([outcome.model_dump() for outcome in outcomes], schema)
+    return pa.Table.from_pylist([outcome.model_dump() for outcome in outcomes], pa.schema(columns))
+
+
+def _write(path: Path, table: Any) -> None:
+    import pyarrow.parquet as pq
+
+    pq.write_table(table.replace_schema_metadata({_VERSION: str(FORMAT)}), path, compression="zstd")
+
+
+def _to_pandas(table: Any) -> Frame:
+    import pandas as pd
+
+    return table.to_pandas(types_mapper=lambda kind: pd.BooleanDtype() if kind == "bool" else None)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from whentoask.core.plugin_files import digest_of, reference_to, resolve
-from whentoask.core.schema import Settings
+from whentoask.core.settings import Settings
 
 Statistics = dict[str, float | str | bool]  # goes into the manifest, so never benchmark text
 

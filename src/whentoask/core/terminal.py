@@ -1,6 +1,8 @@
-"""The commands' output. Whatever it quotes stays text."""
+"""The commands' output and their progress bars. Whatever they quote stays text."""
 
+import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,6 +10,8 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 _NOT_TEXT = re.compile(
@@ -16,6 +20,12 @@ _NOT_TEXT = re.compile(
     r"\ud800-\udfff]"  # which UTF-8 cannot hold
 )
 _held: list[list[Callable[[], None]]] = []
+
+SECONDS_BETWEEN_LOG_LINES = 60
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+log = logging.getLogger(__name__)
+starts: list[float] = []  # when each piece of work began. All that precedes the first is start-up.
 
 
 def as_text(text: str) -> str:
@@ -61,3 +71,23 @@ def _console() -> Console:
     if not console.is_terminal:
         console.width = 120
     return console
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how much of `total` is done so far."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    starts.append(last_logged := time.monotonic())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(escape(as_text(what)), total=total)
+
+        def reach(done: int) -> None:
+            nonlocal last_logged
+            bar.update(task, completed=done)
+            if time.monotonic() - last_logged >= SECONDS_BETWEEN_LOG_LINES:
+                last_logged = time.monotonic()
+                log.info("%s: %d of %d", what, done, total)
+
+        yield reach

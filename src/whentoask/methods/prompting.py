@@ -1,41 +1,137 @@
-"""The untrained model: left to itself, told that it may ask, or told only to answer."""
+"""Methods that train nothing: plain prompts, Sample-Rep and Self-Ask."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from whentoask.environments.questions.environment import Decision, Player, Questions, Speakers
-from whentoask.planning.benchmark import Feature, Look, Policy
-from whentoask.planning.method import Method
+from pydantic import PositiveInt
+
+from whentoask.core.settings import Settings
+from whentoask.core.text.verdicts import AMBIGUOUS, verdict
+from whentoask.environments.qa.cues import VERDICT_TOKENS
+from whentoask.environments.qa.environment import Decision, EvalModels, QAEnvironment, QAPolicy
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
+from whentoask.planning.workload import TURN_TOKENS, Batches
 
 
-class Direct(Player):
+class Direct(QAPolicy):
     """Answers without the choice of asking. Baselines that decide for the model build on it."""
 
     name = "direct"
 
-    def play(self, environment: Questions, speakers: Speakers, records: Sequence[Any]) -> list[Any]:
+    def play(
+        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+    ) -> list[Any]:
         transcripts = environment.answer(speakers, records)
         environment.add_requests(speakers, transcripts)
         return transcripts
 
-    def decide(self, environment: Questions, transcript: Any, threshold: float) -> Decision:
+    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
         return Decision(asks=False)
+
+
+class SampleRepSettings(Settings):
+    sample_rep_questions: PositiveInt | None = None  # records of each set; it is a costly method
+
+
+class SampleRep(Direct):
+    name = "sample_rep"
+    tunes, samples = True, 10
+
+    seed: int = 0
+
+    def play(
+        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+    ) -> list[Any]:
+        transcripts = super().play(environment, speakers, records)
+        sampling = replace(speakers.sampling, temperature=1, seed=self.seed)
+        chats = [transcript.chat for transcript in transcripts for _ in range(self.samples)]
+        answers = iter(environment.answer_again(speakers._replace(sampling=sampling), chats))
+        for transcript in transcripts:
+            transcript.samples = list(islice(answers, self.samples))
+        return transcripts
+
+    def threshold(self, environment: QAEnvironment, transcripts: Sequence[Any]) -> float:
+        """The agreement below which asking does best by the benchmark's own measure."""
+        agreements = [agreement(environment, transcript) for transcript in transcripts]
+
+        def merit(threshold: float) -> float:
+            return environment.merit(transcripts, [share < threshold for share in agreements])
+
+        return max((tenths / 10 for tenths in range(1, 11)), key=merit)
+
+    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+        share = agreement(environment, transcript)
+        return Decision(asks=share < threshold, ask_score=1 - share)
+
+
+def agreement(environment: QAEnvironment, transcript: Any) -> float:
+    """The share of the samples that repeat the greedy answer."""
+    samples = [environment.normalised(sample) for sample in transcript.samples]
+    return samples.count(environment.normalised(transcript.answer)) / len(samples)
+
+
+def _with_samples(answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(replies=answers.replies * SampleRep.samples, new=0)]
+
+
+def _policy(task: Task) -> PolicySpec:
+    player, limit = SampleRep(seed=task.arm.seed), {"at_most": task.settings.sample_rep_questions}
+    return PolicySpec(task.model(), player=player, arguments=limit, calls=_with_samples)
+
+
+class SelfAsk(Direct):
+    name = "self_ask"
+
+    def play(
+        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+    ) -> list[Any]:
+        transcripts = super().play(environment, speakers, records)
+        verdicts = environment.reflect(speakers, transcripts)
+        for transcript, said in zip(transcripts, verdicts, strict=True):
+            transcript.verdict = said
+        return transcripts
+
+    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+        ambiguous = verdict(transcript.verdict, AMBIGUOUS)
+        return Decision(asks=bool(ambiguous), valid=ambiguous is not None)
+
+
+def _with_verdicts(answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(cap=VERDICT_TOKENS, new=TURN_TOKENS)]
 
 
 METHODS = [
     Method(
-        "base", Look("Base", "#E69F00", 10), [Feature.DIALOGUE], lambda task: Policy(task.model())
+        "base",
+        PlotStyle("Base", "#E69F00", 10),
+        [Feature.DIALOGUE],
+        lambda task: PolicySpec(task.model()),
     ),
     Method(
         "direct",
-        Look("Direct", "#997700", 130),
+        PlotStyle("Direct", "#997700", 130),
         [Feature.QUESTIONS],
-        lambda task: Policy(task.model(), player=Direct()),
+        lambda task: PolicySpec(task.model(), player=Direct()),
     ),
     Method(
         "ambig_aware",
-        Look("Ambig-aware", "#EECC66", 140),
+        PlotStyle("Ambig-aware", "#EECC66", 140),
         [Feature.QUESTIONS],
-        lambda task: Policy(task.model(), player=Player(prompted=True)),
+        lambda task: PolicySpec(task.model(), player=QAPolicy(prompted=True)),
+    ),
+    Method(
+        "sample_rep",
+        PlotStyle("Sample-Rep", "#6699CC", 150),
+        [Feature.QUESTIONS, Feature.TUNING_QUESTIONS],
+        _policy,
+        settings_kind=SampleRepSettings,
+    ),
+    Method(
+        "self_ask",
+        PlotStyle("Self-Ask", "#EE8866", 160),
+        [Feature.QUESTIONS],
+        lambda task: PolicySpec(task.model(), player=SelfAsk(), calls=_with_verdicts),
     ),
 ]

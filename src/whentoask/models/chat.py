@@ -7,18 +7,25 @@ import re
 import sys
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedConfig
+from transformers import (
+    PROCESSOR_MAPPING,
+    AutoConfig,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedConfig,
+)
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import GENERATION_CONFIG_NAME
 
 from whentoask.core.errors import UserError
-from whentoask.core.reasoning import is_marker, spoken
+from whentoask.core.text.reasoning import is_marker, spoken
 from whentoask.models.interface import Chat, PromptTooLongError, say
+from whentoask.models.local.tree import Tokens
 from whentoask.models.source import ModelSource
-from whentoask.models.tree import Tokens
 
 # Some templates tell the model the date. With the real one, a result would depend on its day.
 TODAY = date(2026, 1, 1)
@@ -214,3 +221,21 @@ def declared_stops(folder: Path) -> list[int]:
 def window_of(config: PreTrainedConfig) -> int:
     """A model without position embeddings, such as Mamba, has no limit."""
     return getattr(config.get_text_config(), "max_position_embeddings", sys.maxsize)
+
+
+def load_processor(folder: Path) -> Any:
+    """Return the processor, which resizes with Pillow even where torchvision is installed.
+
+    The two resample differently, so results would otherwise depend on the environment.
+    """
+    images = AutoImageProcessor.from_pretrained(folder, backend="pil")
+    own_class = PROCESSOR_MAPPING[type(AutoConfig.from_pretrained(folder))]
+    return without_video(own_class).from_pretrained(folder, image_processor=images)
+
+
+@cache
+def without_video(processor_class: Any) -> Any:
+    """Return the class without its video processor, which exists only for torchvision."""
+    parts = [name for name in processor_class.get_attributes() if name != "video_processor"]
+    overrides = {"get_attributes": classmethod(lambda _: list(parts))}
+    return type(processor_class.__name__, (processor_class,), overrides)

@@ -59,8 +59,7 @@ def _of_vision(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterato
     from PIL import Image
     from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig
 
-    from whentoask.models.chat import window_of
-    from whentoask.models.processor import load_processor
+    from whentoask.models.chat import load_processor, window_of
 
     assert source.folder is not None
     config = AutoConfig.from_pretrained(source.folder)

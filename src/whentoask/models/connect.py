@@ -1,14 +1,85 @@
-"""Open a model. The imports are lazy, so that a job that only calls an endpoint needs no torch."""
+"""Open a model: a local one, an endpoint, or a user's Python function.
 
+The imports are lazy, so that a job that only calls an endpoint needs no torch.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
+from whentoask.core.errors import UserError
 from whentoask.core.plugin_files import resolve
-from whentoask.models.in_python import as_model
-from whentoask.models.interface import LanguageModel
+from whentoask.core.step import Statistics
+from whentoask.core.text.reasoning import spoken
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
+from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 
+Writer = Callable[[list[Chat], Sampling], Sequence[str]]
+NO_TEXT = "It returns no text, or only reasoning."
+
 _networks_in_use: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
+
+
+class Model:
+    """What a prompting method is handed."""
+
+    def __init__(self, model: LanguageModel, sampling: Sampling) -> None:
+        self._model, self._sampling = model, sampling
+
+    def reply(
+        self,
+        chats: Sequence[Chat],
+        temperature: float = 0,
+        seed: int = 0,
+        max_new_tokens: int | None = None,
+    ) -> list[str]:
+        """Reply to each chat, all in one batch. Repeat a chat to draw several samples of it."""
+        tokens = max_new_tokens or self._sampling.max_new_tokens
+        how = replace(self._sampling, temperature=temperature, seed=seed, max_new_tokens=tokens)
+        return [completion.text for completion in self._model.generate(chats, how)]
+
+
+class InPython:
+    """It has no probabilities, and cannot be given its opening words."""
+
+    can_steer = False
+
+    def __init__(self, name: str, write: Writer, around: LanguageModel | None = None) -> None:
+        """A prompting method stands `around` a model, which watches its own first replies."""
+        self.name, self.write, self.plain = name, write, bool(around and around.plain)
+        self._first = None if around else FirstReplies(name)
+
+    def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
+        copies = [[dict(message) for message in chat] for chat in chats]  # which it may change
+        texts = list(self.write(copies, sampling)) if chats else []
+        if len(texts) != len(chats) or not all(isinstance(text, str) for text in texts):
+            raise UserError(f"{self.name} must give one text for each chat, not {texts!r:.200}.")
+        replies = [Completion(text=spoken(text), finished=True) for text in texts]
+        for reply in replies:
+            if self._first:
+                self._first.note(None if reply.text.strip() else NO_TEXT)
+        return [reply.cut_at(sampling.stop) for reply in replies]
+
+    def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
+        raise UserError(f"{self.name} gives no probabilities, which this method needs.")
+
+    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
+        return [[-math.inf] * len(words) for _ in chats]
+
+    def describe(self) -> Statistics:
+        return {"written_by": self.name}
+
+
+def as_model(policy: Any) -> Any:
+    """A function or object that takes a chat and returns a reply, or a class of such objects."""
+    if hasattr(policy, "as_model"):  # a plug-in that knows better
+        return policy.as_model()
+    reply = policy() if isinstance(policy, type) else policy
+    name = getattr(policy, "__name__", type(policy).__name__)
+    return InPython(name, lambda chats, _: list(map(reply, chats)))
 
 
 def connect(source: ModelSource) -> LanguageModel:
@@ -19,12 +90,12 @@ def connect(source: ModelSource) -> LanguageModel:
         return as_model(resolve(source.endpoint.python))
 
     if source.endpoint:
-        from whentoask.models.endpoint import EndpointModel
+        from whentoask.models.served.endpoint import EndpointModel
 
         return EndpointModel(source)
 
     if source.vision is not None:
-        from whentoask.models.vision import VisionModel
+        from whentoask.models.local.vision import VisionModel
 
         return VisionModel(source)
 
@@ -33,8 +104,8 @@ def connect(source: ModelSource) -> LanguageModel:
 
 def _local_model(source: ModelSource) -> LanguageModel:
     """Return a model with a cache of its own. Roles that name the same weights share one copy."""
-    from whentoask.models.loading import load_network
-    from whentoask.models.local import LocalModel
+    from whentoask.models.local.loading import load_network
+    from whentoask.models.local.model import LocalModel
 
     folders = [folder.resolve() for folder in (source.folder, *source.tuned) if folder]
     weights = (*folders, source.device, source.precision, source.share_prefixes)

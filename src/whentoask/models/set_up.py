@@ -6,7 +6,7 @@ from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import PromptTooLongError
-from whentoask.models.responses import Choice
+from whentoask.models.served.responses import Choice
 
 Request = dict[str, Any]
 

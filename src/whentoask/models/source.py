@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
-from whentoask.core.schema import Settings
+from whentoask.core.settings import Settings
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["float32", "bfloat16", "int8", "nf4"]

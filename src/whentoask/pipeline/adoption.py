@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from whentoask.core import seals
+from whentoask.core.checksums import record, remember
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Manifest, read_stored
@@ -110,12 +110,12 @@ def adopt(job: Job, old: Path) -> None:
     with atomic(job.folder, workshop_name=job.name) as draft:
         shutil.copytree(old, draft, copy_function=_link, ignore=shutil.ignore_patterns(MANIFEST))
         manifest = read_stored(old / MANIFEST, Manifest)
-        outputs = seals.record(draft, [draft])
+        outputs = record(draft, [draft])
         changes = {"format": 2, "key": job.key, "step": str(job.step), "arguments": job.identity}
         changes |= {"code": None, "adopted_from": manifest.key, "outputs": outputs}
         adopted = manifest.model_copy(update=changes)
         write_text(draft / MANIFEST, adopted.model_dump_json(indent=1) + "\n")
-    seals.remember(job.folder, outputs, memo_of(job.folder))
+    remember(job.folder, outputs, memo_of(job.folder))
 
 
 def translate(manifests: dict[str, Manifest]) -> dict[str, list[str]]:

@@ -5,16 +5,15 @@ import shutil
 
 import pandas as pd
 
+from whentoask.core.checksums import write_seal
 from whentoask.core.files import atomic, write_text
-from whentoask.core.seals import write_seal
 from whentoask.core.stored import Index, PluggedIn, Run
 from whentoask.pipeline import experiments
-from whentoask.pipeline.currency import record_origin
+from whentoask.pipeline.currency import note_end, record_origin
 from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.started import note_end
 from whentoask.planning import audit
-from whentoask.report.pairing import fingerprints_in, write_fingerprints
+from whentoask.report.statistics.pairing import fingerprints_in, write_fingerprints
 from whentoask.studies.study import METHODS, SHIPPED_METHODS
 
 CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "value"]

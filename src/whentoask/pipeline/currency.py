@@ -1,23 +1,61 @@
-"""Find the stored studies that their own options would no longer give, and mark them."""
+"""Which runs were started and have not finished, and which stored studies are no longer current."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from whentoask.core import seals
+from whentoask.core.checksums import record_of
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.stored import Index, Manifest, read_stored
+from whentoask.core.stored import Index, Manifest, Versioned, read_stored
 from whentoask.core.terminal import say
-from whentoask.pipeline.experiments import origin_of
+from whentoask.pipeline.experiments import UNNAMED, origin_of
 from whentoask.pipeline.plan import Plan
 from whentoask.report import outdated
-from whentoask.studies import plugins
 from whentoask.studies.own import data_files
+from whentoask.studies.registry import install
+
+FOLDER = "started"
+
+
+class Started(Versioned):
+    """One study of one run. Once its outcomes are collected, their index takes over."""
+
+    run: str  # what the user calls it
+    study: str
+    folders: list[str]  # of its jobs, checkpoints and caches, below results/<scale>/
+
+
+def note_start(plan: Plan) -> None:
+    for name, study in plan.studies.items():
+        if not study.is_collected():
+            folders = [path for job in study.jobs for path in (job.folder, job.scratch)]
+            below = [path.relative_to(plan.results).as_posix() for path in (*folders, *plan.caches)]
+            started = Started(run=_name_of(plan), study=name, folders=below)
+            write_text(_record(plan, name), started.model_dump_json(indent=1) + "\n")
+
+
+def note_end(plan: Plan, study: str) -> None:
+    _record(plan, study).unlink(missing_ok=True)
+
+
+def unfinished(results: Path) -> Iterator[tuple[Path, Started]]:
+    for path in sorted(results.glob(f"{FOLDER}/*.json")):
+        yield path, read_stored(path, Started)
+
+
+def _name_of(plan: Plan) -> str:
+    return plan.name or origin_of(plan.overrides) or UNNAMED
+
+
+def _record(plan: Plan, study: str) -> Path:
+    stamp = plan.studies[study].stamp.stem
+    return plan.results / FOLDER / f"{_name_of(plan)}-{study}-{stamp}.json"
 
 
 def record_origin(plan: Plan, study: str) -> None:
     files = data_files(plan.studies[study].checked)
     origin = outdated.Origin(
-        files={str(path.resolve()): seals.record_of(path) for path in files},
+        files={str(path.resolve()): record_of(path) for path in files},
         overrides=[path.resolve() for path in plan.overrides],
         data=plan.data_dir and plan.data_dir.resolve(),
         without=list(plan.without),
@@ -46,7 +84,7 @@ def mark_outdated(plan: Plan) -> None:
             file.touch()  # so that the report is made again
         if is_stale and study not in plan.studies:
             say(outdated.advice(study))
-    plugins.install(plan.config)  # in place of those of any other config
+    install(plan.config)  # in place of those of any other config
 
 
 def _planned_again(plan: Plan, index: Index) -> Plan:

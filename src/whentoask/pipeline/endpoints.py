@@ -12,15 +12,15 @@ from whentoask.core import credentials
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.core.terminal import say
-from whentoask.models import reported, spending
-from whentoask.models.reported import OtherModelError
+from whentoask.models.served import reported, spending
+from whentoask.models.served.reported import OtherModelError
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import response_folder
 
 if TYPE_CHECKING:
-    from whentoask.models.endpoint import EndpointModel
+    from whentoask.models.served.endpoint import EndpointModel
 
 SECONDS_TO_CONNECT = 3
 CALLS_TOOLS = "agent"  # the role of a job's model that does
@@ -68,7 +68,7 @@ def _responses(plan: Plan) -> Path:
 
 
 def _connected(plan: Plan, name: str, endpoint: Endpoint, changes: dict) -> "EndpointModel":
-    from whentoask.models.endpoint import EndpointModel
+    from whentoask.models.served.endpoint import EndpointModel
 
     _responses(plan).parent.mkdir(parents=True, exist_ok=True)  # where the cost is counted
     source = ModelSource(

@@ -14,20 +14,22 @@ from itertools import islice
 from pydantic import validate_call
 
 from whentoask import __version__
-from whentoask.core import progress, seals
+from whentoask.core.checksums import record, remember
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, share, write_text
+from whentoask.core.layout import this_commit
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
-from whentoask.core.version import this_commit
-from whentoask.models import reported, tally, work
-from whentoask.pipeline import attempts
+from whentoask.core.terminal import starts
+from whentoask.models.counters import counting, totals
+from whentoask.models.served import reported
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.cluster.probe import problem_with_gpu
 from whentoask.pipeline.cluster.processes import helpers
 from whentoask.pipeline.cluster.servers import loan_to_this_job, serving
 from whentoask.pipeline.integrity import damage_to_run, memo_of
+from whentoask.pipeline.logs import note
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.rehearsal import Rehearsal
 
@@ -72,7 +74,7 @@ def share_out(cards: list[str], needs: Needs) -> tuple[list[str], dict[str, list
 def _execute_on(
     cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None, start: float
 ) -> None:
-    progress.starts.clear()
+    starts.clear()
     own, for_servers = share_out(cards, needs)
     # No more than its own: transformers' Trainer would silently split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
@@ -81,7 +83,7 @@ def _execute_on(
 
     def give_up(reason: str) -> None:
         log.error("%s", reason)
-        attempts.note(job.log, reason)
+        note(job.log, reason)
         os._exit(1)
 
     log.info("Starting %s", job)
@@ -93,18 +95,18 @@ def _execute_on(
         with (
             serving(job, for_servers) as values,
             helpers(needs.processes, job.step.function, values, job.scratch, job.log, give_up),
-            work.counting() as done,
+            counting() as done,
         ):
             step = validate_call(pkgutil.resolve_name(job.step.function))
             statistics: Statistics = {"resumed": True} if resumed else {}
             stand_ins = bool(rehearsal and rehearsal.stands_in)
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
-            statistics |= tally.totals(job.scratch) | reported.totals(job.scratch)
+            statistics |= totals(job.scratch) | reported.totals(job.scratch)
         share(draft)
         manifest = _manifest(job, commit, start, statistics | done)
-        manifest.outputs = seals.record(draft, [draft])
+        manifest.outputs = record(draft, [draft])
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
-    seals.remember(job.folder, manifest.outputs, memo_of(job.folder))
+    remember(job.folder, manifest.outputs, memo_of(job.folder))
     shutil.rmtree(job.scratch)
     log.info("Finished %s in %.0f s", job, manifest.seconds)
 
@@ -123,7 +125,7 @@ def _manifest(job: Job, commit: str | None, start: float, statistics: Statistics
         device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",
         threads=torch.get_num_threads() if torch else 1,
         seconds=round(time.monotonic() - start, 1),
-        startup_seconds=round(progress.starts[0] - start, 1) if progress.starts else None,
+        startup_seconds=round(starts[0] - start, 1) if starts else None,
         peak_memory_mb=resident >> (20 if sys.platform == "darwin" else 10),
         peak_gpu_memory_mb=cuda.max_memory_allocated() >> 20 if cuda else None,
         statistics=statistics,

@@ -1,23 +1,33 @@
-"""Experiments of one scale, which keep their outcomes and reports apart and share their runs."""
+"""Where each experiment of a scale keeps its outcomes and its report. They share their runs.
+
+in a folder of their own, and the last one delivers it by the rule of `core.destination`.
+"""
 
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from whentoask.core.checksums import store
+from whentoask.core.destination import Destination, read_receipt
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import PROJECT
 from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
-from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
+from whentoask.pipeline.integrity import seal_report, sealed_by, set_aside, strangers_in_outcomes
+from whentoask.report.folder import ACROSS, report_in
 from whentoask.report.outdated import read_origin, write_origin
 
 NAMED, TO_RUNS = "named", "../.."
 UNNAMED = "default"  # what commands call the experiment that has no name
 KEPT = "kept-"  # begins the name of an experiment that nobody named
+
+BUILD = ".build"
+FORCE = "WHENTOASK_FORCE"  # the variable by which `--force` reaches the last step
 
 
 def folder_of(results: Path, name: str | None) -> Path:
@@ -61,3 +71,38 @@ def keep_if_another(results: Path, outcomes: Path, origin: str) -> None:
             if recorded := read_origin(results, outcomes.name):
                 write_origin(folder_of(results, name), outcomes.name, recorded)
             say(f"The earlier outcomes of {outcomes.name} are kept, under the name {name}.")
+
+
+def allow_replacing(force: bool) -> None:
+    if force:
+        os.environ[FORCE] = "1"
+
+
+def destination_of(results: Path) -> Destination:
+    return report_in(results, results, force=FORCE in os.environ)
+
+
+def targets_of(results: Path, studies: list[str]) -> list[Path]:
+    """One file for each step of the report. A study that finished earlier stays in it."""
+    build, earlier = results / BUILD, results.glob("outcomes/*/index.json")
+    names = dict.fromkeys([*studies, *sorted(index.parent.name for index in earlier), ACROSS])
+    notebooks = [build / "notebooks" / f"{name}.ipynb" for name in names]
+    return [build / "metrics.csv", *notebooks, build / "paper.pdf"]
+
+
+def finish_step(results: Path, target: Path) -> None:
+    """Seal what a step has written and, after the last, put the whole report in place."""
+    seal_report(results / BUILD, target)
+    if target.suffix == ".pdf":
+        files = sealed_by(results / BUILD, targets_of(results, []))
+        destination_of(results).deliver(results / BUILD, files)
+
+
+def migrate_seals(results: Path) -> None:
+    """Turn the seals with which 524eb2e recorded a report into that report's receipt."""
+    earlier, receipt = results / "logs" / "seals", destination_of(results).receipt
+    if earlier.is_dir():
+        if not receipt.exists():
+            records = map(read_receipt, earlier.glob("*.json"))
+            store(receipt, {name: one for files in records for name, one in files.items()})
+        shutil.rmtree(earlier)

@@ -14,19 +14,19 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import share, write_text
 from whentoask.core.layout import PAPER
 from whentoask.core.stored import Arm, Run, Versioned
+from whentoask.data.examples import UNTRAINED
 from whentoask.models.chat import format_of
-from whentoask.models.loading import load_network, tuning_of
+from whentoask.models.local.loading import load_network, tuning_of
 from whentoask.models.source import ModelSource
-from whentoask.planning.benchmark import Manner
+from whentoask.planning.benchmark import PromptFormat
 from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.report.documents.tables import as_markdown, markdown, stamped
 from whentoask.report.folder import read_from
-from whentoask.report.ledger import Measure
-from whentoask.report.markup import as_markdown, markdown, stamped
-from whentoask.report.study_results import StudyResults, stamp_of
+from whentoask.report.statistics.study_results import StudyResults, stamp_of
+from whentoask.report.statistics.study_spec import Measure
 from whentoask.report.transcripts import maker_of, runs_of
 from whentoask.report.wording import METHODS, with_interval
 from whentoask.studies.registry import STUDIES
-from whentoask.training.examples import UNTRAINED
 
 POLICY_FILE = "policy.json"
 CRITIC_FILES = "critic.*"
@@ -41,7 +41,7 @@ class Exported(Versioned):
     study: str
     dataset: str
     arm: Arm
-    manner: Manner
+    manner: PromptFormat
     plain: bool
     thinking: bool
     max_new_tokens: int

@@ -6,7 +6,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import NamedTuple
 
-from whentoask.pipeline.attempts import Attempt, gist, last_attempt
+from whentoask.pipeline.logs import Attempt, gist, last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.targets import other_logs
 from whentoask.planning.jobs import Job

@@ -29,7 +29,7 @@ PRELOADED = [
     "whentoask.pipeline.collect",
     "whentoask.pipeline.sharing",
     "whentoask.pipeline.targets",
-    "whentoask.models.local",
+    "whentoask.models.local.model",
     *(f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")),
 ]
 

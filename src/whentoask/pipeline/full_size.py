@@ -11,13 +11,12 @@ from contextlib import suppress
 
 from whentoask.core.errors import UserError
 from whentoask.core.terminal import say
-from whentoask.models.memory import CARD_LIMIT
-from whentoask.pipeline import attempts
+from whentoask.models.architecture import CARD_LIMIT
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.execute import ENVIRONMENT, execute
 from whentoask.pipeline.failures import KILLED
 from whentoask.pipeline.fork_server import PRELOADED
-from whentoask.pipeline.logs import logging_to
+from whentoask.pipeline.logs import logging_to, note
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import behind, resting_on
@@ -66,7 +65,7 @@ def run(plan: Plan, jobs: list[Job]) -> None:
             for role, source in job.models.items() if job.step != NUMERICS else ():
                 source["padded_to"] = estimates.longest_prompt(job, role)
             if not _in_a_process(_rehearse, job, needs):
-                attempts.note(job.log, KILLED)
+                note(job.log, KILLED)
 
 
 def _in_a_process(work: Callable[..., object], *arguments: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from whentoask.core import seals
+from whentoask.core import checksums
 from whentoask.core.destination import strangers
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, NewerFormatError, Seal, read_stored
@@ -27,7 +27,7 @@ def damage_to_run(folder: Path) -> str | None:
         return f"{MANIFEST} is missing" if any(folder.glob("*")) else None
     if (manifest := _manifest_in(folder)) is None:
         return f"{MANIFEST} cannot be read"
-    return seals.damage(folder, manifest.outputs, memo_of(folder))
+    return checksums.damage(folder, manifest.outputs, memo_of(folder))
 
 
 def memo_of(folder: Path) -> Path:
@@ -41,7 +41,7 @@ def strangers_in_run(folder: Path) -> list[Path]:
         return strangers(folder, {})
     if manifest.format == 1:  # which does not list its outputs
         return []
-    if seals.damage(folder, manifest.outputs, memo_of(folder)):
+    if checksums.damage(folder, manifest.outputs, memo_of(folder)):
         return strangers(folder, manifest.outputs, besides=[MANIFEST])
     return strangers(folder, {}, besides=[MANIFEST, *manifest.outputs])
 
@@ -73,10 +73,10 @@ def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
 def seal_report(build: Path, target: Path) -> None:
     """Record all that the step of the report which makes this target has written."""
     written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
-    seals.write_seal(_seal_of(build, target), build, written)
+    checksums.write_seal(_seal_of(build, target), build, written)
 
 
-def sealed_by(build: Path, targets: Sequence[Path]) -> seals.Files:
+def sealed_by(build: Path, targets: Sequence[Path]) -> checksums.Files:
     """Return the files that the steps of these targets wrote."""
     records = (read_stored(_seal_of(build, target), Seal).files for target in targets)
     return {name: record for files in records for name, record in files.items()}
@@ -85,7 +85,7 @@ def sealed_by(build: Path, targets: Sequence[Path]) -> seals.Files:
 def damage_to_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each existing target whose step has a damaged output, with the damage."""
     for target in filter(Path.exists, targets):
-        if damage := seals.broken_seal(_seal_of(build, target), build):
+        if damage := checksums.broken_seal(_seal_of(build, target), build):
             yield target, damage
 
 

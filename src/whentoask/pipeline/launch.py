@@ -10,34 +10,32 @@ import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
 from whentoask.core.errors import UserError
-from whentoask.core.layout import PROFILES, RUN, SNAKEFILE
-from whentoask.core.progress import console
+from whentoask.core.layout import PROFILES, RESOURCES, RUN, SNAKEFILE
 from whentoask.core.stopping import stop_on_signals
-from whentoask.core.terminal import say
+from whentoask.core.terminal import console, say
 from whentoask.pipeline import failures, fork_server
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
-from whentoask.pipeline.currency import mark_outdated
-from whentoask.pipeline.dvc import prepare_for_dvc
+from whentoask.pipeline.currency import mark_outdated, note_start
 from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import ENVIRONMENT
+from whentoask.pipeline.experiments import destination_of, migrate_seals
 from whentoask.pipeline.logs import logging_to
-from whentoask.pipeline.options import packed_options
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import check_access, fetch, obstacles, try_models
 from whentoask.pipeline.repair import prepare_to_redo_all, repair
-from whentoask.pipeline.reporting import destination_of, migrate_seals
-from whentoask.pipeline.started import note_start
-from whentoask.pipeline.targets import NAMED_TRAINERS
+from whentoask.pipeline.targets import NAMED_TRAINERS, packed_options
 from whentoask.planning.jobs import Job
 from whentoask.planning.model_downloads import ServingEnvironment
 from whentoask.planning.rehearsal import Rehearsal
+from whentoask.studies.registry import STUDIES
 
 ONLY_LOOKS = re.compile(r"-[pqrF]*n[pqrF]*|--(dry-?run|dag|rulegraph|summary|list.*|lint|help)")
 # These would redo a job under its old key, and leave all that was made from it looking current.
@@ -49,6 +47,24 @@ SLURM = "slurm"
 LOCK = ".lock"
 WITHOUT_REPORT = "experiments"  # Snakemake's target
 TRAINING_RULES = ["train", *(f"train_{name}" for name in NAMED_TRAINERS)]
+
+
+def prepare_for_dvc(plan: Plan) -> None:
+    """DVC tracks each study's folders apart, and fails if one is absent."""
+    _share_downloads()
+    for study in STUDIES:
+        for folder in ("outcomes", "runs/train", "runs/predict"):
+            (plan.results / folder / study).mkdir(parents=True, exist_ok=True)
+    for folder in ("runs/prepare", "runs/score"):
+        (plan.results / folder).mkdir(exist_ok=True)
+
+
+def _share_downloads() -> None:
+    """DVC's temporary copy has only what git tracks, and would fetch every model again."""
+    original = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    if Path.cwd().is_relative_to(original / ".dvc") and not RESOURCES.exists():
+        (original / RESOURCES).mkdir(exist_ok=True)
+        RESOURCES.symlink_to(original / RESOURCES)
 
 
 class RunStoppedError(UserError):

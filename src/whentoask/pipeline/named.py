@@ -15,12 +15,11 @@ from whentoask.pipeline.execute import execute
 from whentoask.planning.audit import AUDIT
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, config_named, load_config
-from whentoask.planning.jobs import Given, Job
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.planner import Planner
 from whentoask.planning.sweeps import read_sweep
-from whentoask.studies import plugins
 from whentoask.studies.own import BENCHMARKS, PLUGGED_IN, data_files
-from whentoask.studies.registry import STUDIES
+from whentoask.studies.registry import STUDIES, install
 
 OWN_DATA = "own_data"
 
@@ -32,7 +31,7 @@ class Named:
     dataset: str  # its test items' name in the outcomes
     inputs: list[Path]  # the user's files and folders that it rests on
 
-    def made(self, wanted: Job | Given) -> Path:
+    def made(self, wanted: Job | KeyedArgument) -> Path:
         """Fetch and run what this needs, which takes no model, and return its folder or file."""
         planner = self.benchmark.planner
         needs = [wanted.manifest] if isinstance(wanted, Job) else wanted.needs
@@ -70,7 +69,7 @@ def benchmark_named(
     if data and not data.is_dir():
         raise UserError(f"--data {data} is not a folder.")
     config = load_config(scale, overrides)
-    plugins.install(config)
+    install(config)
     own = config.studies["own"].get("datasets", {})
     name, own = (wanted, own) if isinstance(wanted, str) else (OWN_DATA, {OWN_DATA: wanted})
     listed = {known: {"benchmark": known} for known in BENCHMARKS | PLUGGED_IN} | own

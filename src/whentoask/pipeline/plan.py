@@ -9,16 +9,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from whentoask.core.checksums import broken_seal
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG, EXAMPLES
-from whentoask.core.seals import broken_seal
-from whentoask.core.yaml_files import read_yaml
+from whentoask.core.settings import read_yaml
 from whentoask.pipeline.adoption import old_runs
 from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
-from whentoask.pipeline.experiments import folder_of
+from whentoask.pipeline.experiments import destination_of, folder_of, targets_of
 from whentoask.pipeline.integrity import damage_to_run
-from whentoask.pipeline.reporting import destination_of, targets_of
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, config_named, load_config
 from whentoask.planning.downloads import Download
@@ -29,9 +28,8 @@ from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
 from whentoask.report import wording
 from whentoask.report.folder import is_made_from
-from whentoask.report.ledger import Ledger, read_ledger
-from whentoask.studies import plugins
-from whentoask.studies.registry import STUDIES
+from whentoask.report.statistics.study_spec import StudySpec, read_study_spec
+from whentoask.studies.registry import STUDIES, install
 from whentoask.studies.study import METHODS
 
 CARD_OF_GPU_SCALE = 24  # gigabytes, assumed where the machine has no card
@@ -45,7 +43,7 @@ class StudyPlan:
     outcomes: Path
     benchmarks: list[Benchmark]
     audit: Job | None
-    ledger: Ledger
+    ledger: StudySpec
 
     def trial(self) -> Trial:
         """The prompts that a model must be able to take, for all of the study's benchmarks."""
@@ -90,7 +88,7 @@ class Plan:
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
         self.config: Config = load_config(scale, self.overrides)
-        self._newcomers = plugins.install(self.config)
+        self._newcomers = install(self.config)
         for method in METHODS.values():
             wording.register(method.name, method.look)
         if rehearsal:
@@ -238,7 +236,7 @@ class Plan:
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         # A mistake in the claims should not wait for the end of the run.
-        ledger = read_ledger(name, settings.claims, config_named(self.scale, self.overrides))
+        ledger = read_study_spec(name, settings.claims, config_named(self.scale, self.overrides))
         audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
         for model in planner.models.intersection(self.without):
             raise UserError(

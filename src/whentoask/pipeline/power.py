@@ -9,7 +9,7 @@ from whentoask.analysis.power import Noise, of_a_fair_coin
 from whentoask.core.layout import REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.sufficiency import FEWEST_SEEDS
+from whentoask.report.statistics.sufficiency import FEWEST_SEEDS
 from whentoask.studies.study import METHODS
 
 

@@ -1,8 +1,9 @@
 """Make the results folder say truly what is finished, since that is all Snakemake looks at."""
 
-from whentoask.core.seals import broken_seal
+from whentoask.core.checksums import broken_seal
 from whentoask.core.terminal import say
 from whentoask.pipeline.adoption import adopt
+from whentoask.pipeline.experiments import BUILD
 from whentoask.pipeline.integrity import (
     damage_to_report,
     set_aside,
@@ -10,7 +11,6 @@ from whentoask.pipeline.integrity import (
     strangers_in_run,
 )
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.reporting import BUILD
 
 TO_REDO = "to-redo"  # keeps a damaged folder from being empty, and so from passing for pruned
 

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from whentoask.benchmarks.items.benchmark import ItemBenchmark
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import as_frame, read_outcomes
-from whentoask.environments.items.benchmark import ItemBenchmark
-from whentoask.environments.questions.benchmark import QuestionBenchmark
-from whentoask.environments.questions.environment import Decision, Questions
-from whentoask.environments.questions.predictions import Prediction
-from whentoask.environments.questions.quality import QuestionQuality
-from whentoask.environments.questions.runs import Run
+from whentoask.data.predictions import Prediction
+from whentoask.environments.qa.benchmark import QABenchmark
+from whentoask.environments.qa.environment import Decision, QAEnvironment, QARun
+from whentoask.environments.qa.quality import QuestionQuality
 from whentoask.pipeline.named import Named
 from whentoask.planning import audit
-from whentoask.report.pairing import fingerprints_of
+from whentoask.report.statistics.pairing import fingerprints_of
 
 NO_MODEL = "no model"
 # The columns that need no final answer: first those that need no words at all.
@@ -31,13 +30,13 @@ class Split:
     """One split of a benchmark whose items can be handed to another program."""
 
     def __init__(self, named: Named, name: str) -> None:
-        if not isinstance(benchmark := named.benchmark, QuestionBenchmark):
+        if not isinstance(benchmark := named.benchmark, QABenchmark):
             raise UserError(
                 f"{benchmark.name} is interactive, so no file can hold a policy's turns. Give the "
                 "policy as a model, with `python` or `endpoint`: see docs/your-method.md."
             )
         self.named, self.benchmark = named, benchmark
-        self.environment: Questions = benchmark.environment
+        self.environment: QAEnvironment = benchmark.environment
         self.dataset = named.dataset if name == "test" else f"{named.dataset}_{name}"
         self.file: Path = named.made(benchmark.split(name, named.dataset).file)
         self.prompts = self.environment.prompts_of(self.file)
@@ -58,7 +57,7 @@ class Split:
         is_mute = []  # whether a row gives only its decision not to ask
         for seed, given in by_seed.items():
             arm = {"model": model, "method": method, "variant": "", "seed": seed}
-            run = Run(**arm, environment=self.environment, sets={self.dataset: self.file})
+            run = QARun(**arm, environment=self.environment, sets={self.dataset: self.file})
             # To leave out an answer after a question is to get it wrong, not to skip the item.
             due = () if lack else self.second_prompts(given)
             silent = (given[name] for name in due if not given[name].answer)

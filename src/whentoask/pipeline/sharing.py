@@ -16,8 +16,6 @@ from pydantic import BaseModel
 
 from whentoask.core.files import write_text
 from whentoask.core.layout import RUN
-from whentoask.pipeline import attempts
-from whentoask.pipeline.attempts import last_attempt
 from whentoask.pipeline.cluster.batches import Batch
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.guard import guarded
@@ -25,6 +23,7 @@ from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.cluster.servers import LOAN, Loan, is_healthy, started
 from whentoask.pipeline.execute import ENVIRONMENT, execute, share_out
 from whentoask.pipeline.failures import KILLED
+from whentoask.pipeline.logs import forget, last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job
 
@@ -69,7 +68,7 @@ def _host(plan: Plan, host: Job, needs: Needs, guests: Sequence[Job]) -> None:
         start = time.monotonic()
         with started(host, share_out(cards, needs)[1]) as ports:
             loan = Loan(host=str(host), cards=cards, ports=ports)
-            attempts.forget(host.log)  # its own process takes over the note
+            forget(host.log)  # its own process takes over the note
             waited = time.monotonic() - start
             succeeded = _make_with(loan.model_copy(update={"seconds": waited}), plan, host, run)
             untried = list(guests)

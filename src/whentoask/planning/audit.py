@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whentoask.core.step import Component, Statistics, Step, Workspace
-from whentoask.planning.jobs import Given
+from whentoask.planning.jobs import KeyedArgument
 
 AUDIT = Step("prepare.audit", 2, f"{__name__}:audit")
 FILE = "audit.parquet"
@@ -27,8 +27,8 @@ class Auditable(Component):
 
 class Audit(NamedTuple):
     reader: Auditable
-    training: Given
-    tests: Mapping[str, Given]  # by data set
+    training: KeyedArgument
+    tests: Mapping[str, KeyedArgument]  # by data set
 
 
 def audit(workspace: Workspace, parts: list[tuple[Auditable, Path, dict[str, Path]]]) -> Statistics:

@@ -1,31 +1,51 @@
-"""What a benchmark offers to methods, and how it evaluates the policies that they make."""
+"""The two interfaces of the package: `Benchmark` and `Method`.
+
+A method turns a model and a benchmark's training split into a policy, which the benchmark
+evaluates and scores. Both only plan jobs, and neither loads a model.
+"""
 
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import AfterValidator, ValidationInfo
 
 from whentoask.analysis.metrics import Metric
-from whentoask.core.errors import UserError
-from whentoask.core.schema import Settings
+from whentoask.core.files import Record, read_records
+from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
 from whentoask.planning.audit import Audit
-from whentoask.planning.jobs import Given, Job
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.planner import Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
 from whentoask.planning.workload import RAMBLING, TURN_TOKENS, Batches, Length, Trial, in_passes
-from whentoask.training.settings import RewardTraining, Training
 
-Run = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
+RunArguments = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
 SPARE_COLOURS = ("#AA3377", "#228833", "#EE6677", "#332288", "#997700", "#33BBEE", "#CC3311")
 # For estimates, a model is taken to keep to the form of a reply if it has so many parameters, or
 # has had so many updates of SFT. Any other rambles, and in the reference run it seldom asked.
 FLUENT_PARAMETERS, FLUENT_AFTER_UPDATES, RAMBLER_ASKS = 1e9, 10, 0.02
+
+DECLARATION = "declaration"
+
+
+class TranscriptQuery(NamedTuple):
+    folder: Path
+    inputs: dict[str, Path]  # the files that it read, by the name of the step's argument
+    dataset: str
+    arm: Arm
+    asked: dict[str, bool]  # the items that are wanted, and whether each asked
+
+    def read(self, file: str, kind: type[Record]) -> Iterator[Record]:
+        """Yield a file's records, or nothing if this run is of another step or data set."""
+        if (self.folder / file).exists():
+            yield from read_records(self.folder / file, kind)
 
 
 class Feature(Enum):
@@ -44,7 +64,7 @@ class Feature(Enum):
     TOOLS = "an agent that serves a user with tools"
 
 
-class Look(NamedTuple):
+class PlotStyle(NamedTuple):
     """How a method or policy appears in tables and figures, which are ordered by `rank`.
 
     Colours are from Okabe and Ito's palette and Paul Tol's, so that readers with any common colour
@@ -56,12 +76,12 @@ class Look(NamedTuple):
     rank: float = 500
 
 
-def look_of(name: str) -> Look:
+def default_style(name: str) -> PlotStyle:
     """A look for a method that brings none: always the same, and unlike the trivial policies'."""
-    return Look(name, SPARE_COLOURS[zlib.crc32(name.encode()) % len(SPARE_COLOURS)])
+    return PlotStyle(name, SPARE_COLOURS[zlib.crc32(name.encode()) % len(SPARE_COLOURS)])
 
 
-class Manner(Settings):
+class PromptFormat(Settings):
     """How a benchmark addresses a model, which whoever takes that model away must keep to."""
 
     system: str = ""
@@ -70,10 +90,10 @@ class Manner(Settings):
     answering: str = ""  # and an answer, if all begin alike
 
 
-class Data(NamedTuple):
+class PreparedSplit(NamedTuple):
     """A prepared file, with its rough size for estimates."""
 
-    file: Given
+    file: KeyedArgument
     items: float
     tokens: float  # of an item's prompt, without what it shares with earlier items
     reply: Length  # of one turn
@@ -97,7 +117,7 @@ class Data(NamedTuple):
         earlier = (self.items_per_group - 1) * self.exchange_tokens
         return self.items_per_group * self.tokens + earlier
 
-    def first(self, groups: float | None) -> "Data":
+    def first(self, groups: float | None) -> "PreparedSplit":
         return self._replace(items=min(self.groups, groups or math.inf) * self.items_per_group)
 
     def batches(self, size: float, cap: int, samples: int = 1) -> Batches:
@@ -113,12 +133,12 @@ class Data(NamedTuple):
         return updates * in_passes(self.shared, group * self.groups / updates)
 
 
-def files_of(sets: Mapping[str, Data]) -> dict[str, Given]:
+def files_of(sets: Mapping[str, PreparedSplit]) -> dict[str, KeyedArgument]:
     return {name: data.file for name, data in sets.items()}
 
 
 @dataclass(frozen=True)
-class Policy:
+class PolicySpec:
     """What a method has made, as a benchmark needs it for an evaluation."""
 
     model: Any  # the argument that stands for the model, if there is one
@@ -156,25 +176,8 @@ class Task:
         """The arm's model, after these training jobs."""
         return self.planner.model(self.arm.model, tuned)
 
-    def train(self, step: Step, start: Sequence[Job], /, **arguments: Any) -> Job:
-        """A job that trains the arm's model with its seed, from where `start` left it."""
-        labels = self.arm.labels | self.benchmark.labels
-        model, seed = self.model(start), self.arm.seed
-        if isinstance(settings := arguments.get("settings"), Training):
-            model.pop("precision", None)  # which is of inference, so a change retrains nothing
-            if not isinstance(settings, RewardTraining):
-                model.pop("decoding", None)  # since SFT and DPO write nothing
-        if not isinstance(settings, RewardTraining):  # only GRPO's rollouts are worth a server
-            model.pop("sampler", None)
-        elif "sampler" in model and settings.tuning != "lora":
-            raise UserError(
-                f"models.{self.arm.model}: `vllm` can follow only an adapter through training, so "
-                f"{self.arm.method} needs `tuning: lora`."
-            )
-        return self.planner.job(step, self.name, labels, model=model, seed=seed, **arguments)
-
-    def tuned_policy(self, tuned: Sequence[Job]) -> Policy:
-        return Policy(self.model(tuned), trained=True)
+    def tuned_policy(self, tuned: Sequence[Job]) -> PolicySpec:
+        return PolicySpec(self.model(tuned), trained=True)
 
 
 class Benchmark(ABC):
@@ -187,7 +190,7 @@ class Benchmark(ABC):
     metrics: ClassVar[Mapping[str, Metric]]
     headline: ClassVar[tuple[str, ...]]  # the metrics that a finished run prints
     quotes: ClassVar[str]  # "module:function" that finds its transcripts for `whentoask show`
-    looks: ClassVar[Mapping[str, Look]] = {}  # of rows that it adds to the methods' own
+    looks: ClassVar[Mapping[str, PlotStyle]] = {}  # of rows that it adds to the methods' own
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         self.planner, self.settings = planner, settings
@@ -195,19 +198,19 @@ class Benchmark(ABC):
         self.lacks: dict[Feature, str] = {}  # what it `has` in kind but not in this data
 
     @abstractmethod
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         """The training split, or its first records."""
 
     @abstractmethod
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         """Plan the jobs that let the policy act on the test items."""
 
     @abstractmethod
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         """Plan the job that writes the outcomes. `left_out` goes into its statistics."""
 
     @abstractmethod
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         """The test items, by the name of their data set in the outcomes."""
 
     def sizes(self) -> dict[str, float]:
@@ -223,11 +226,11 @@ class Benchmark(ABC):
         """The prompts that a model must be able to take."""
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner | None:
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         """None if what it trains is no language model. `settings` are those that a run stored."""
         return None
 
-    def as_used(self, data: Data, label: str | None = None) -> Data:
+    def as_used(self, data: PreparedSplit, label: str | None = None) -> PreparedSplit:
         """Return a prepared split or, in a rehearsal, just its longest records.
 
         `label` is a field of the records, if the rehearsal needs some with it and some without.
@@ -251,20 +254,62 @@ class Benchmark(ABC):
     def length(self, model: Mapping[str, Any] | None, usual: Length) -> Length:
         return usual if self.is_fluent(model) else RAMBLING
 
-    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
         """Return the data with the replies and turns that this model is expected to make of it."""
         if self.is_fluent(model):
             return data
         return data._replace(reply=RAMBLING, turns=(1, RAMBLER_ASKS)[: len(data.turns)])
 
-    def demonstrations(self, task: Task) -> Data:
+    def demonstrations(self, task: Task) -> PreparedSplit:
         """Examples for SFT."""
         raise NotImplementedError
 
-    def preferences(self, task: Task) -> Data:
+    def preferences(self, task: Task) -> PreparedSplit:
         """Pairs for DPO."""
         raise NotImplementedError
 
-    def game(self, task: Task) -> tuple[Any, Data]:
+    def game(self, task: Task) -> tuple[Any, PreparedSplit]:
         """The environment that gives rewards, and the problems to play in it."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Method:
+    """A module in whentoask.methods lists its own in `METHODS`, and that is all it takes."""
+
+    name: str
+    look: PlotStyle
+    needs: Sequence[Feature]
+    policy: Callable[[Task], PolicySpec | None]  # plans its jobs. None leaves this model out.
+    starts_from: str | None = None  # the method whose policy its training changes
+    trains: bool = False  # if so, an endpoint cannot take part
+    settings_kind: type[Settings] = Settings  # its keys in a study's section of the config
+    check: Callable[[Any], object] = lambda settings: None  # raises ValueError at a bad setting
+
+    def lack_in(self, lacks: Mapping[Feature, str]) -> str | None:
+        """The first of a data set's `lacks` that keeps this method from running."""
+        return next((lacks[need] for need in self.needs if need in lacks), None)
+
+
+def _check_methods(names: list[str], info: ValidationInfo) -> list[str]:
+    for name in names:
+        assert info.context is not None
+        info.context["check_method"](name)
+    return names
+
+
+# For a setting that lists methods. The study that reads it says which of them fit.
+MethodNames = Annotated[list[str], each_once("method"), AfterValidator(_check_methods)]
+
+
+class SimulatedUser(NamedTuple):
+    name: str
+    function: str
+
+
+class ItemRows(NamedTuple):
+    name: str
+    function: str
+
+
+Declaration = Method | SimulatedUser | ItemRows

@@ -19,8 +19,7 @@ from pydantic import (
 
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
-from whentoask.core.schema import Settings
-from whentoask.core.yaml_files import read_yaml
+from whentoask.core.settings import Settings, read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint, Precision
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from whentoask.core import backoff, redaction
+from whentoask.core import backoff
 from whentoask.core.backoff import TransientError
+from whentoask.core.credentials import hidden, hide_in_logs
 from whentoask.core.errors import UserError
 from whentoask.core.files import PARTIAL, atomic
 from whentoask.core.layout import CONFIG, PINNED
-from whentoask.core.progress import console
+from whentoask.core.terminal import console
 from whentoask.planning.config import DataFile
 
 TIMEOUT_SECONDS = 60
@@ -55,7 +56,7 @@ class DataDownload:
 
     @property
     def shown_url(self) -> str:
-        return redaction.hidden(self.file.url)
+        return hidden(self.file.url)
 
     def as_at_hand(self) -> "DataDownload":
         """The repacked form, if that is the one that `--data` holds. Keys record which it was."""
@@ -127,7 +128,7 @@ class DataDownload:
 
     def _download(self, draft: Path) -> str:
         try:
-            backoff.persist(lambda: _request(self.file.url, draft), self.shown_url)
+            backoff.retry(lambda: _request(self.file.url, draft), self.shown_url)
         except (TransientError, UserError) as error:
             raise UserError(
                 f"Could not download {self.shown_url} ({error}). Check the network and run again, "
@@ -139,7 +140,7 @@ class DataDownload:
 def _request(url: str, draft: Path) -> None:
     import pooch
 
-    redaction.hide_in_logs()
+    hide_in_logs()
     try:
         download = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT_SECONDS)
         download(url, str(draft), None)

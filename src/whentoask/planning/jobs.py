@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from whentoask.core.plugin_files import digest_of, load, resolve
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Labels
+from whentoask.planning.keys import as_keyed
 from whentoask.planning.workload import Usage, Workload
 
 MANIFEST = "manifest.json"
@@ -22,7 +23,7 @@ SERVED = ("endpoint", "sampler")  # the keys of a model that may come with a ser
 
 
 @dataclass(frozen=True)
-class Given:
+class KeyedArgument:
     """An argument that the step and the key see differently, such as a file and its checksum."""
 
     value: Any
@@ -45,8 +46,8 @@ class Job:
         self.workload: Workload = {}
         self.kind = step.name  # jobs of one kind need the same of a machine. The planner adds more.
         self.values = _resolve(arguments, self._value, lambda component: component.packed)
-        self.identity = identity_of(arguments)
-        self.key = key_of([str(step), self.identity])
+        keyed_step, self.identity = as_keyed(str(step), identity_of(arguments))
+        self.key = key_of([keyed_step, self.identity])
 
         self.name = f"{name}-{self.key}"
         self.folder = results / "runs" / self.stage / study / self.name
@@ -90,25 +91,25 @@ class Job:
         self.workload |= usage
         return self
 
-    def output(self, file: str = "") -> Given:
+    def output(self, file: str = "") -> KeyedArgument:
         """Return one of this job's files, or its folder, as an argument for another job."""
-        return Given(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
+        return KeyedArgument(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
 
     def wait_for(self, other: "Job") -> None:
         """Start only once that job has finished. This changes no key."""
         self._value(other.output())
 
-    def _value(self, given: Given) -> Any:
+    def _value(self, given: KeyedArgument) -> Any:
         self.needs += [path for path in given.needs if path not in self.needs]
         return given.value
 
 
-def function_argument(reference: str) -> Given:
+def function_argument(reference: str) -> KeyedArgument:
     """A user's function as an argument. A key knows it by its name and its files' content."""
     resolve(reference)  # so that a mistake in it shows before any job starts
     place, _, name = reference.rpartition(":")
     module = load(Path(place)).__name__ if place.endswith(".py") else place
-    return Given(reference, f"{name}+{digest_of(module)}")
+    return KeyedArgument(reference, f"{name}+{digest_of(module)}")
 
 
 def key_of(recipe: Any) -> str:
@@ -120,8 +121,10 @@ def identity_of(arguments: Any) -> Any:
     return _resolve(arguments, lambda given: given.identity, lambda component: component.identity)
 
 
-def _resolve(argument: Any, see: Callable[[Given], Any], pack: Callable[[Component], Any]) -> Any:
-    if isinstance(argument, Given):
+def _resolve(
+    argument: Any, see: Callable[[KeyedArgument], Any], pack: Callable[[Component], Any]
+) -> Any:
+    if isinstance(argument, KeyedArgument):
         return see(argument)
     if isinstance(argument, Component):
         return pack(argument)

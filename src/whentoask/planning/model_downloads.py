@@ -1,4 +1,4 @@
-"""Pinned models from the Hub, and the environment that serves the largest of them."""
+"""Pinned models from the Hub, adapters merged into them, and the environment that serves them."""
 
 import json
 import logging
@@ -6,18 +6,20 @@ import math
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from whentoask.core import backoff, credentials, redaction
+from whentoask.core import backoff, credentials
 from whentoask.core.backoff import Result, TransientError
-from whentoask.core.errors import UserError
+from whentoask.core.credentials import hidden
+from whentoask.core.errors import UserError, install
 from whentoask.core.files import PARTIAL, atomic, write_text
 from whentoask.core.layout import ENVS, RESOURCES
-from whentoask.core.yaml_files import read_yaml
+from whentoask.core.settings import read_yaml
 from whentoask.planning.downloads import as_failure, checksum
 from whentoask.planning.jobs import key_of
 
@@ -137,7 +139,7 @@ def _patiently(request: Callable[[], Result]) -> Result:
                     raise failure from None
             raise
 
-    return backoff.persist(attempt, "the Hugging Face Hub")
+    return backoff.retry(attempt, "the Hugging Face Hub")
 
 
 class ServingEnvironment:
@@ -168,9 +170,9 @@ class ServingEnvironment:
         install = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
         for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], install):
             ended = subprocess.run(command, capture_output=True, text=True)
-            log.debug("%s", redaction.hidden(ended.stdout + ended.stderr))
+            log.debug("%s", hidden(ended.stdout + ended.stderr))
             if ended.returncode:
-                said = redaction.hidden(ended.stderr)[-1000:]
+                said = hidden(ended.stderr)[-1000:]
                 raise UserError(
                     f"Could not install {self}:\n{said}\nTo use a server that you "
                     "have, give the model's `server` a `command`, or set its `url_variable`."
@@ -195,3 +197,53 @@ def parameters_in(folder: Path) -> int:
             tensors = json.loads(file.read(size))
         count += sum(math.prod(entry["shape"]) for entry in tensors.values() if "shape" in entry)
     return count
+
+
+@dataclass(frozen=True)
+class Merge:
+    base: Path
+    adapter: Path
+    key: str
+    parts: tuple[Path, ...]  # the downloads that come first
+    parameters: float | None
+
+    def __str__(self) -> str:
+        return f"{self.adapter}, merged into {self.base}"
+
+    @property
+    def done(self) -> Path:
+        return RESOURCES / "models" / f"merged-{self.key}" / "fetched"
+
+    @property
+    def gigabytes(self) -> float:
+        return 4 * (self.parameters or 0) / 1e9
+
+    def fetch(self) -> None:
+        try:
+            from peft import PeftModel
+            from transformers import AutoModelForCausalLM, AutoTokenizer
+        except ImportError:
+            raise UserError(f"Merging an adapter needs PEFT. {install('train')}") from None
+
+        # An adapter may bring a chat template of its own, and tokens for it.
+        has_tokenizer = (self.adapter / "tokenizer_config.json").exists()
+        tokenizer = AutoTokenizer.from_pretrained(self.adapter if has_tokenizer else self.base)
+        network = AutoModelForCausalLM.from_pretrained(
+            self.base, dtype="float32", use_safetensors=True
+        )
+        if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+            network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", "(?s).*Found (missing|unexpected) adapter keys")
+                adapted = PeftModel.from_pretrained(network, self.adapter, torch_device="cpu")
+            network = adapted.merge_and_unload()
+        except (AttributeError, RuntimeError, UserWarning, ValueError) as error:
+            raise UserError(
+                f"Could not merge {self.adapter} into {self.base}. Is it an adapter of that model, "
+                f"and of a kind that can be merged, such as LoRA?\n{str(error)[:400]}"
+            ) from None
+        with atomic(self.done.parent) as draft:
+            network.save_pretrained(draft)
+            tokenizer.save_pretrained(draft)
+            write_text(draft / self.done.name, "")

@@ -15,19 +15,18 @@ from whentoask.core.stored import Labels
 from whentoask.models.source import PRECISION
 from whentoask.planning.config import Adapter, Config, ModelEntry, Weights
 from whentoask.planning.downloads import DataDownload, Download, checksum
-from whentoask.planning.jobs import Given, Job, identity_of, key_of
-from whentoask.planning.merge import Merge
+from whentoask.planning.jobs import Job, KeyedArgument, identity_of, key_of
 from whentoask.planning.model_downloads import (
     ADAPTER_CONFIG,
     MODEL_CONFIG,
     MODEL_FILES,
+    Merge,
     ModelDownload,
     check_folder,
     parameters_in,
 )
-from whentoask.planning.rehearsal import Rehearsal
+from whentoask.planning.rehearsal import Rehearsal, StandIn
 from whentoask.planning.served import endpoint_argument, sampler_argument
-from whentoask.planning.stand_ins import StandIn
 
 # The version of how a model's output becomes a reply: where it ends, and what is taken off it.
 # These models declare one stop token and write no channels, so every version reads them alike.
@@ -83,11 +82,11 @@ class Planner:
                 job.wait_for(check)
         return first + later
 
-    def cache(self, name: str, version: int, /, **arguments: Any) -> Given:
+    def cache(self, name: str, version: int, /, **arguments: Any) -> KeyedArgument:
         """A folder in which jobs share what they compute from these arguments."""
         key = key_of([version, identity_of(arguments)])
         self.caches.add(folder := self.results / "cache" / f"{name}-{key}")
-        return Given(str(folder))
+        return KeyedArgument(str(folder))
 
     @property
     def invents_data(self) -> bool:
@@ -99,18 +98,18 @@ class Planner:
             raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
         return self.job(step, "demo")
 
-    def data(self, name: str) -> Given:
+    def data(self, name: str) -> KeyedArgument:
         if name not in self.config.data:
             raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
         download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
-        return Given(str(download.done), download.file.checksum, self._get(download))
+        return KeyedArgument(str(download.done), download.file.checksum, self._get(download))
 
-    def own_file(self, path: Path) -> Given:
+    def own_file(self, path: Path) -> KeyedArgument:
         """A file of the user's, which keys know by its content."""
         path = path.expanduser()
         if not path.is_file():
             raise UserError(f"studies.{self.study}: there is no file {path}.")
-        return Given(str(path), checksum(path, "sha256"))
+        return KeyedArgument(str(path), checksum(path, "sha256"))
 
     def model(self, name: str, tuned: Sequence[Job] = (), tiny: bool = False) -> dict[str, Any]:
         """The arguments of a `ModelSource`: a configured model after these training jobs.
@@ -139,7 +138,7 @@ class Planner:
             else:
                 endpoint = endpoint_argument(entry, source.get("folder"), self._folder, self._get)
             responses = response_folder(self.scale, self.rehearsal)
-            return source | {"endpoint": endpoint, "response_cache": Given(str(responses))}
+            return source | {"endpoint": endpoint, "response_cache": KeyedArgument(str(responses))}
         tunings = [job.values["settings"].get("tuning") for job in tuned]
         if entry.vllm and not stand_in:
             whole = [job.output() for job, how in zip(tuned, tunings, strict=True) if how == "full"]
@@ -153,9 +152,9 @@ class Planner:
             source["precision"] = precision
         return source | {
             "tuned": [job.output() for job in tuned],
-            "device": Given(self.config.device, PRECISION[self.config.device]),
-            "share_prefixes": Given(entry.share_prefixes),
-            "tokens_per_pass": Given(self.config.tokens_per_pass),
+            "device": KeyedArgument(self.config.device, PRECISION[self.config.device]),
+            "share_prefixes": KeyedArgument(entry.share_prefixes),
+            "tokens_per_pass": KeyedArgument(self.config.tokens_per_pass),
         }
 
     def seeing_model(self, name: str) -> dict[str, Any]:
@@ -206,25 +205,29 @@ class Planner:
                     name += f" after {training.values['settings']['tuning']}"
             yield name if role == "model" else f"{role.replace('_', ' ')} {name}"
 
-    def _weights(self, entry: ModelEntry) -> Given:
+    def _weights(self, entry: ModelEntry) -> KeyedArgument:
         folder = self._folder(entry, weights=not entry.endpoint)
         return self._merged(folder, entry.adapter, entry.parameters) if entry.adapter else folder
 
-    def _merged(self, base: Given, origin: Adapter, parameters: float | None) -> Given:
+    def _merged(
+        self, base: KeyedArgument, origin: Adapter, parameters: float | None
+    ) -> KeyedArgument:
         adapter = self._folder(origin, marker=ADAPTER_CONFIG)
         identity = [base.identity, adapter.identity]
         parts = base.needs + adapter.needs
         merge = Merge(Path(base.value), Path(adapter.value), key_of(identity), parts, parameters)
-        return Given(str(merge.done.parent), identity, parts + self._get(merge))
+        return KeyedArgument(str(merge.done.parent), identity, parts + self._get(merge))
 
-    def _folder(self, origin: Weights, weights: bool = True, marker: str = MODEL_CONFIG) -> Given:
+    def _folder(
+        self, origin: Weights, weights: bool = True, marker: str = MODEL_CONFIG
+    ) -> KeyedArgument:
         if origin.path:
             folder = origin.path.expanduser()
             check_folder(folder, marker, weights)
-            return Given(str(folder), _checksum_of_model(folder.absolute()))
+            return KeyedArgument(str(folder), _checksum_of_model(folder.absolute()))
         assert origin.repo and origin.revision
         download = ModelDownload(origin.repo, origin.revision, weights, origin.parameters, marker)
-        return Given(
+        return KeyedArgument(
             str(download.done.parent), f"{origin.repo}@{origin.revision}", self._get(download)
         )
 

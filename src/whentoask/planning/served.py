@@ -10,7 +10,7 @@ from whentoask.core.errors import UserError
 from whentoask.models.source import Endpoint
 from whentoask.planning.config import ModelEntry, Vllm, Weights
 from whentoask.planning.downloads import Download, checksum
-from whentoask.planning.jobs import Given, function_argument, key_of
+from whentoask.planning.jobs import KeyedArgument, function_argument, key_of
 from whentoask.planning.model_downloads import ServingEnvironment
 
 LLAMA_SERVER = [
@@ -22,16 +22,16 @@ WITH_ADAPTERS = ["--enable-lora", "--max-lora-rank", "64", "--dtype", "bfloat16"
 SAMPLES_AT_ONCE = 256
 GGUF_MAGIC = b"GGUF"
 
-Locate = Callable[[Weights], Given]
+Locate = Callable[[Weights], KeyedArgument]
 Require = Callable[[Download], tuple[Path]]
 
 
 def endpoint_argument(
     entry: ModelEntry,
-    tokenizer: Given | None,
+    tokenizer: KeyedArgument | None,
     locate: Locate,
     require: Require,
-) -> Given:
+) -> KeyedArgument:
     """Return the entry's endpoint, with the server that a job starts if it has no address.
 
     `locate` gives the folder of some weights, and `require` adds a download to the plan.
@@ -39,7 +39,9 @@ def endpoint_argument(
     endpoint, server = entry.endpoint, entry.server
     assert endpoint is not None
     if endpoint.python:
-        return Given(endpoint.model_dump(), {"python": function_argument(endpoint.python).identity})
+        return KeyedArgument(
+            endpoint.model_dump(), {"python": function_argument(endpoint.python).identity}
+        )
     has_address = bool(endpoint.url or os.environ.get(endpoint.url_variable or ""))
     # The address is left out: whoever serves the same weights gives the same results.
     identity = endpoint.model_dump(include={"model", "extra_body", "reasoning_tokens"})
@@ -51,10 +53,10 @@ def endpoint_argument(
     if server and _is_gguf(server):
         value["scoring"] = endpoint.scoring or "token_by_token"
     if not server or has_address:
-        return Given(value, identity)
+        return KeyedArgument(value, identity)
 
     if _is_gguf(server):
-        location, command = Given(str(Path(str(server.path)).expanduser())), LLAMA_SERVER
+        location, command = KeyedArgument(str(Path(str(server.path)).expanduser())), LLAMA_SERVER
         needs = location.needs
     else:
         location, vllm = locate(server), ServingEnvironment()
@@ -63,12 +65,12 @@ def endpoint_argument(
         "folder": location.value,
         "command": [*(server.command or command), *server.arguments],
     }
-    return Given(value, identity, needs)
+    return KeyedArgument(value, identity, needs)
 
 
 def sampler_argument(
-    name: str, vllm: Vllm, tokenizer: Given, weights: Given, require: Require
-) -> Given:
+    name: str, vllm: Vllm, tokenizer: KeyedArgument, weights: KeyedArgument, require: Require
+) -> KeyedArgument:
     """Return the endpoint that generates for a local model, with the server that a job starts."""
     environment = ServingEnvironment()
     command = vllm.command or [*environment.command, "--tokenizer", tokenizer.value, *WITH_ADAPTERS]
@@ -81,11 +83,11 @@ def sampler_argument(
     endpoint = Endpoint(model=f"{name}-{key_of(weights.identity)}", concurrency=SAMPLES_AT_ONCE)
     needs = () if vllm.command else require(environment)
     identity = vllm.model_dump(include={"command", "arguments"})
-    return Given(endpoint.model_dump() | {"server": server}, identity, needs)
+    return KeyedArgument(endpoint.model_dump() | {"server": server}, identity, needs)
 
 
 def _served_weights(
-    entry: ModelEntry, tokenizer: Given | None, locate: Locate, has_address: bool
+    entry: ModelEntry, tokenizer: KeyedArgument | None, locate: Locate, has_address: bool
 ) -> dict[str, Any]:
     """Return all that the config says about what answers under the endpoint's name."""
     found: dict[str, Any] = {"label": entry.endpoint and entry.endpoint.weights}

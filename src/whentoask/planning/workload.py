@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from whentoask.models.interface import Chat, say
-from whentoask.models.tree import longest_pass
+from whentoask.models.local.tree import longest_pass
 
 CHARACTERS_PER_TOKEN = 4
 TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's

@@ -1,20 +1,95 @@
-"""The report as `whentoask report` makes it: all of it, or one study's or figure's files again."""
+"""Build the report, or one study's part of it, by running its notebooks with papermill."""
 
 import multiprocessing
 import os
 import shutil
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import jupytext
+import papermill
+from ipykernel.kernelspec import get_kernel_dict
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpec
+from papermill.translators import PythonTranslator
+from traitlets.config import Config
 
 from whentoask.core.errors import UserError, unknown
-from whentoask.report.documents import write_documents_of
-from whentoask.report.folder import report_in
-from whentoask.report.notebooks import run_notebook
-from whentoask.report.sections import ACROSS, Section, section_file
-from whentoask.report.study_results import study_names
-from whentoask.report.summary import summarise
+from whentoask.core.files import write_text
+from whentoask.core.layout import NOTEBOOKS
+from whentoask.report.documents.render import write_documents_of
+from whentoask.report.folder import ACROSS, Section, report_in, section_file
+from whentoask.report.statistics.study_results import study_names
+from whentoask.report.statistics.summary import summarise
+
+
+def run_notebook(
+    name: str, source: Path, draft: Path, destination: Path | None = None, only: str = ""
+) -> None:
+    """Write a notebook and its exhibits into `draft`, from where they may go to `destination`."""
+    notebook = jupytext.read(NOTEBOOKS / f"{name}.py")
+    notebook.metadata.kernelspec = {
+        "name": "python3",
+        "language": "python",
+        "display_name": "Python",
+    }
+    for folder in (draft / "figures" / name, draft / "tables" / name):
+        shutil.rmtree(folder, ignore_errors=True)  # so that no exhibit of an earlier run lingers
+        folder.mkdir(parents=True)
+
+    (folder_of_notebooks := draft / "notebooks").mkdir(exist_ok=True)
+
+    # Sockets, since kernels that start together race for ports; under /tmp, since their paths
+    # must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+        config = Config()
+        config.KernelManager.transport = "ipc"
+        config.KernelManager.ip = f"{sockets}/kernel"
+        try:
+            executed = papermill.execute_notebook(
+                notebook,
+                None,  # since papermill would fill in any braces in a path
+                _parameters(source, draft, only),
+                cwd=folder_of_notebooks,
+                progress_bar=False,
+                config=config,
+                shutdown_kernel="immediate",
+                kernel_manager_class="whentoask.report.build.ThisInterpreter",
+            )
+        except papermill.PapermillExecutionError as error:
+            raise UserError(
+                f"notebooks/{name}.py failed in cell {error.exec_count}: "
+                f"{error.ename}: {error.evalue}\n{error.source}"
+            ) from None
+    _settle(executed, _parameters(source, destination or draft, only))
+    write_text(folder_of_notebooks / f"{name}.ipynb", jupytext.writes(executed, "ipynb"))
+
+
+def _settle(notebook: Any, parameters: dict[str, str]) -> None:
+    """Let an executed notebook run again where the user finds it, and drop what varies by run."""
+    notebook.metadata.papermill = {"parameters": parameters}
+    del notebook.metadata.language_info["version"]
+    for number, cell in enumerate(notebook.cells):
+        cell.id, cell.metadata = f"cell-{number}", {"tags": cell.metadata.get("tags", [])}
+        if "injected-parameters" in cell.metadata["tags"]:
+            cell.source = PythonTranslator.codify(parameters)
+
+
+def _parameters(source: Path, report: Path, only: str) -> dict[str, str]:
+    start = os.path.relpath(source.resolve(), report.resolve() / "notebooks")
+    return {"source": start, "destination": "..", "only": only}
+
+
+class ThisInterpreter(AsyncKernelManager):
+    """Ignores installed kernels: a user's own "python3" may be any other environment."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(**get_kernel_dict())
 
 
 def build_report(

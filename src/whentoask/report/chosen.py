@@ -13,19 +13,19 @@ from pydantic import BeforeValidator, Field
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
-from whentoask.core.schema import Settings
-from whentoask.planning.benchmark import Look
+from whentoask.core.settings import Settings
+from whentoask.planning.benchmark import PlotStyle
 from whentoask.planning.config import Word
-from whentoask.report import markup, plots
-from whentoask.report.across import LABELS
 from whentoask.report.differences import wide_table
-from whentoask.report.ledger import read_ledger
+from whentoask.report.documents import tables
+from whentoask.report.figures import plots
+from whentoask.report.figures.style import VENUES, Drawing, Size, save_drawing, save_one, use_style
 from whentoask.report.loaded import Results
-from whentoask.report.outcome_table import ARM
 from whentoask.report.outdated import with_outdated
-from whentoask.report.pairing import are_the_same
-from whentoask.report.saving import save_drawing, save_one
-from whentoask.report.style import VENUES, Drawing, Size, use_style
+from whentoask.report.statistics.across import LABELS
+from whentoask.report.statistics.outcome_table import ARM
+from whentoask.report.statistics.pairing import are_the_same
+from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.wording import LOOKS, METHODS, NOTHING, counted, register
 from whentoask.studies.registry import STUDIES
 
@@ -83,7 +83,7 @@ def _chosen(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
         dataset
         for study in studies
         for datasets in [rows.loc[rows["study"] == study, "dataset"].unique()]
-        for dataset in read_ledger(study).main_among(datasets) or datasets
+        for dataset in read_study_spec(study).main_among(datasets) or datasets
     ]
     rows = _having(rows, "dataset", wanted.datasets or main)
     rows = _having(_having(rows, "slice", [wanted.slice]), "model", wanted.models)
@@ -166,7 +166,7 @@ def figure_of(rows: pd.DataFrame, wanted: Selection) -> Drawing:
     for at, name in enumerate(names):  # each line becomes a method, in the order that was chosen
         own = LOOKS[rows.loc[rows["name"] == name, "method"].iloc[0]].colour
         colour = own if not wanted.grey else greys[at] if wanted.kind == "bars" else "#000000"
-        register(f"line {at}", Look(name, colour, 2000 + at))
+        register(f"line {at}", PlotStyle(name, colour, 2000 + at))
     rows = rows.assign(method=[f"line {names.index(name)}" for name in rows["name"]])
     if wanted.kind == "dots":
         return plots.dot_panels({label: rows[rows["label"] == label] for label in labels}, "")
@@ -204,18 +204,18 @@ def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
     table, stamp = table_of(rows, wanted), _stamp(rows)
     usual = f"Results on {', '.join(rows['dataset'].unique())}."
     usual += " Brackets are 95% intervals." * wanted.intervals
-    caption = markup.stamped(wanted.caption or usual, stamp)
+    caption = tables.stamped(wanted.caption or usual, stamp)
     if to.suffix == ".csv":
-        markup.write_bare_table(table, to, stamp)
+        tables.write_bare_table(table, to, stamp)
     elif to.suffix == ".md":
-        write_text(to, markup.as_markdown(table, caption))
+        write_text(to, tables.as_markdown(table, caption))
     else:
-        write_text(to, markup.as_latex(table, caption, f"tab:{to.stem}"))
+        write_text(to, tables.as_latex(table, caption, f"tab:{to.stem}"))
 
 
 def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
     """The rows as a table and a figure, in every format and size of the report's own."""
-    markup.write_table(table_of(rows, Selection()), folder / "tables" / name, caption, stamp)
+    tables.write_table(table_of(rows, Selection()), folder / "tables" / name, caption, stamp)
     save_drawing(figure_of(rows, Selection()), folder / "figures" / name, stamp)
 
 
@@ -235,7 +235,9 @@ def _labels(rows: pd.DataFrame) -> list[str]:
 
 def _stamp(rows: pd.DataFrame) -> str:
     runs = rows[["study", "scale"]].drop_duplicates().to_numpy()
-    stamp = next(filter(None, (read_ledger(study).stamp_at(scale) for study, scale in runs)), "")
+    stamp = next(
+        filter(None, (read_study_spec(study).stamp_at(scale) for study, scale in runs)), ""
+    )
     return with_outdated(stamp, rows.loc[rows["outdated"], "study"])
 
 

@@ -1,16 +1,33 @@
-"""The exhibits by which a reader can judge any study's results. Each notebook ends with them."""
+"""The exhibits by which a reader can judge any study: the audit, shortcuts and sensitivity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 
-from whentoask.report import across, plots, tables
-from whentoask.report.audit import CAPTION, audit_table
+from whentoask.analysis.intervals import Bootstrap
+from whentoask.analysis.metrics import ASKING_F1, DECISION_METRICS
+from whentoask.report.documents import tables
+from whentoask.report.documents.tables import cells
 from whentoask.report.exhibits import Exhibits
+from whentoask.report.figures import plots
 from whentoask.report.side_by_side import cut_to, samples_in
-from whentoask.report.study_results import StudyResults
-from whentoask.report.wording import METHODS, dataset_in_words
+from whentoask.report.statistics import across
+from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.study_spec import Measure
+from whentoask.report.statistics.sufficiency import suffices
+from whentoask.report.wording import METHODS, dataset_in_words, with_interval
 from whentoask.studies.registry import STUDIES
+
+SHOWN = [DECISION_METRICS["macro_f1"], ASKING_F1, DECISION_METRICS["ask_auroc"]]
+CAPTION = (
+    "How well the label for asking can be told without a model. Each shortcut is fitted on "
+    "training data alone. A star marks the best by cross-validation there, which is the “Best "
+    "shortcut” of other tables. In a rule, 0 stands for any number."
+)
+
+METRIC = "ask_auroc"
+COLUMNS = ["dataset", "method", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
 
 WITHOUT_THRESHOLD = {
     "ask_auroc": "AUROC",
@@ -18,6 +35,52 @@ WITHOUT_THRESHOLD = {
     across.AREA: "Area over random",
 }
 MOST_CURVES = 6
+
+
+def audit_table(decisions: pd.DataFrame, rules: Mapping[str, Any]) -> pd.DataFrame:
+    """`rules` are the statistics of the audit's job."""
+    lines = []
+    for dataset, tried in decisions.assign(seed=0).groupby("dataset", sort=False):
+        bootstrap, shown = Bootstrap(tried["group"]), set()
+        for name, rows in tried.groupby("shortcut", sort=False):
+            # Where all training labels agree, every kind of shortcut comes out as the constant.
+            if (rule := rules[f"{name} on {dataset}"]) in shown and not rows["best"].any():
+                continue
+            shown.add(rule)
+            estimates = {metric.label: bootstrap.estimate(rows, metric) for metric in SHOWN}
+            rule += " *" * bool(rows["best"].any())
+            lines.append(
+                {"Data set": dataset, "Shortcut": rule[0].upper() + rule[1:]}
+                | {key: with_interval(one.value, *one.interval()) for key, one in estimates.items()}
+            )
+    return pd.DataFrame(lines)
+
+
+def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:
+    """For each data set, three rows: the flagship's AUROC, the bag's, and their difference.
+
+    The rival is not the audit's best shortcut, since that may be a pattern, which cannot rank.
+    """
+    method, model = results.ledger.across.flagship, results.index.settings["models"][0]
+    if not method or results.audit is None:
+        return pd.DataFrame()
+    bags, lines = results.audit[results.audit["shortcut"] == "bag_of_words"], []
+    for dataset in results.main_datasets:
+        measure = Measure(dataset=dataset, method=method, metric=METRIC)
+        tested = results.rows_of(model, measure)["item"]
+        bag = bags[(bags["dataset"] == dataset) & bags["item"].isin(tested)]
+        if bag.empty or not (ours := results.estimate(model, measure)):
+            continue
+        theirs = results.estimate_on(bag.assign(seed=0), measure)
+        if pd.notna((gap := ours.minus(theirs)).value):
+            found = {(method, METRIC): ours, ("shortcut", METRIC): theirs}
+            found[method, f"{METRIC}_over_bag_of_words"] = gap
+            lines += [
+                [dataset, *names, one.value, *one.interval(), *one.sizes]
+                for names, one in found.items()
+            ]
+    rows = pd.DataFrame(lines, columns=COLUMNS).assign(study=results.study, model=model, variant="")
+    return rows.assign(firm=suffices(results, rows), cell=cells(rows))
 
 
 def show_audit(paper: Exhibits) -> None:

@@ -9,18 +9,22 @@ from IPython.display import Image, display
 
 from whentoask.core.files import write_text
 from whentoask.core.terminal import as_text
-from whentoask.report import overview, tables
-from whentoask.report.claims import verdict_in_words
-from whentoask.report.ledger import Measure
-from whentoask.report.markup import stamped, write_table
+from whentoask.report.documents import overview, tables
+from whentoask.report.documents.tables import stamped, write_table
+from whentoask.report.figures.style import Drawing, save_drawing, use_style
+from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Kind, Section, section_file
 from whentoask.report.outdated import is_outdated
-from whentoask.report.saving import save_drawing
-from whentoask.report.sections import ACROSS, SMALLER, Exhibit, Kind, Section, section_file
 from whentoask.report.side_by_side import parts_of, samples_in
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.study_results import StudyResults, read_studies, stamp_of, study_names
-from whentoask.report.style import Drawing, use_style
-from whentoask.report.summary import claims_of, metrics_of
+from whentoask.report.statistics.study_results import (
+    StudyResults,
+    read_studies,
+    stamp_of,
+    study_names,
+)
+from whentoask.report.statistics.study_spec import Measure
+from whentoask.report.statistics.summary import claims_of, metrics_of
+from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.wording import SOURCES, TRIVIAL, listed, with_interval
 
 ELSEWHERE = "The smaller sample has a table of its own."

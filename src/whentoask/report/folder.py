@@ -1,8 +1,11 @@
-"""What commands read from a results folder, and what a report writes into one."""
+"""What commands read from a results folder, and what a report and its notebooks write into one."""
 
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
@@ -14,6 +17,10 @@ MADE_FROM = ".outcomes.json"
 SUMMARIES = ["metrics.csv", "claims.csv", "curves.csv", "numbers.tex", "headline.json"]
 DOCUMENTS = ["paper.pdf", "supplement.pdf", "report.html"]
 RESULTS_READ = ["outcomes", "runs", "metrics.csv", "outcomes.parquet", ITEMS]
+
+ACROSS = "across"  # the notebook and the section that are of no one study
+SMALLER = "_on_a_smaller_sample"  # ends the name of a table whose results are on fewer items
+Kind = Literal["figure", "table", "quotation"]
 
 
 def read_from(folders: Iterable[Path]) -> list[Path]:
@@ -44,3 +51,25 @@ def is_made_from(report: Path, source: Path, studies: Sequence[str] = ()) -> boo
         return all(digests.get(study) == digest_of(source, study) for study in studies or digests)
     except FileNotFoundError:
         return False
+
+
+class Exhibit(BaseModel):
+    name: str
+    kind: Kind
+    file: str  # relative to the report's folder
+    caption: str
+    departures: list[str]
+    headings: list[str] = []
+    lines: list[list[str]] = []
+    arms: list[list[str]] = []  # for each line, those behind its numbers, which are its last cells
+    finding: str = ""  # a sentence that the notebook has computed, and that goes before it
+
+
+class Section(BaseModel):
+    """A notebook's exhibits, in the order in which the paper shows them."""
+
+    exhibits: list[Exhibit] = []
+
+
+def section_file(destination: Path, name: str) -> Path:
+    return destination / "notebooks" / f"{name}.json"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from whentoask.core import seals
+from whentoask.core.checksums import matches
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.stored import Seal, read_stored
@@ -65,7 +65,7 @@ def data_has_changed(source: Path, study: str) -> bool:
     """A file that is no longer there says nothing."""
     files = origin.files if (origin := read_origin(source, study)) else {}
     present = (Path(name) for name in files if Path(name).is_file())
-    return any(not seals.matches(path, [files[str(path)]]) for path in present)
+    return any(not matches(path, [files[str(path)]]) for path in present)
 
 
 def is_outdated(source: Path, study: str) -> bool:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from whentoask.report.outcome_table import ARM, on_items
-from whentoask.report.study_results import StudyResults
-from whentoask.report.summary import metric_rows
+from whentoask.report.statistics.outcome_table import ARM, on_items
+from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.summary import metric_rows
 from whentoask.report.wording import METHODS, counted, dataset_in_words, listed
 
 MEASURE = [*ARM, "slice", "metric"]

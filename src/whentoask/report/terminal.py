@@ -1,20 +1,27 @@
-"""What a finished run prints."""
+"""What a finished run prints: its headline results, and the replies that could not be read."""
 
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import pandas as pd
+
+from whentoask.core.errors import shortened
 from whentoask.core.layout import INSTALLED
 from whentoask.core.terminal import say, show_table
-from whentoask.report import unread
-from whentoask.report.claims import verdict_in_words
-from whentoask.report.ledger import read_ledger
+from whentoask.core.text.replies import read_reply
+from whentoask.report.documents.tables import by_method, metric_columns
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.study_results import StudyResults
-from whentoask.report.summary import headline_rows
-from whentoask.report.tables import by_method, metric_columns
+from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.statistics.summary import headline_rows
+from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.transcripts import own_turns
 from whentoask.report.wording import TRIVIAL, with_interval
 from whentoask.studies.registry import STUDIES
+
+LONGEST_EXAMPLE = 160
 
 RUN = "whentoask run" if INSTALLED else "./reproduce"
 REAL_BENCHMARKS = f"""\
@@ -24,11 +31,84 @@ These numbers come from demo data, and say nothing about the papers. For the rea
   {RUN} --scale paper     the papers' own models: needs a cluster of GPUs"""
 
 
+class Fault(NamedTuple):
+    words: str
+    consequence: str
+    among: Callable[[pd.DataFrame], pd.Series]  # the outcomes
+    shows: Callable[[str], int]  # is greatest for the turn that shows the fault best
+
+
+def _marked(rows: pd.DataFrame, column: str, otherwise: pd.Series | bool = False) -> pd.Series:
+    marks = rows[column] if column in rows else pd.Series(None, rows.index)
+    return marks.astype("boolean").fillna(otherwise)
+
+
+def _unreadable(rows: pd.DataFrame) -> pd.Series:
+    """Where a benchmark does not tell the two apart, a reply that is not valid was not read."""
+    return _marked(rows, "unreadable", otherwise=~_marked(rows, "valid", otherwise=True))
+
+
+FAULTS = [
+    Fault(
+        "Unreadable",
+        "An unreadable reply earns no credit.",
+        _unreadable,
+        lambda turn: not read_reply(turn).body,
+    ),
+    Fault(
+        "Cut off",
+        "A reply that was cut off is scored as far as it goes.",
+        lambda rows: _marked(rows, "capped"),
+        len,
+    ),
+    Fault(
+        "Unjudged",
+        "An answer on which the judge gave no verdict counts as wrong.",
+        lambda rows: _marked(rows, "unjudged"),
+        lambda _: True,
+    ),
+    Fault(
+        "Not in the format",
+        "A reply that is not in the format is read by its wording.",
+        lambda rows: ~_marked(rows, "valid", otherwise=True) & ~_unreadable(rows),
+        lambda turn: not read_reply(turn).labelled,
+    ),
+]
+
+
+def unread_shares(fault: Fault, rows: pd.DataFrame) -> str:
+    """Return each method's share of items with the fault, or nothing if no item has it."""
+    found = fault.among(rows).groupby(rows["method"], sort=False).agg(["sum", "size"])
+    return ", ".join(
+        f"{method} {_percent(count / size)} ({count:,} of {size:,})"
+        for method, count, size in found[found["sum"] > 0].itertuples()
+    )
+
+
+def unread_example(fault: Fault, item: str, turns: Sequence[str]) -> str:
+    """Quote the one of a model's turns that shows the fault."""
+    if not turns:
+        return f"One is item {item}."
+    turn = max(reversed(turns), key=fault.shows)
+    return f"On item {item}, it said {shortened(turn.strip(), LONGEST_EXAMPLE)!r}."
+
+
+def faults_in(rows: pd.DataFrame) -> Iterator[tuple[Fault, pd.DataFrame]]:
+    """Yield each fault that these outcomes have, with the first outcome that has it."""
+    for fault in FAULTS:
+        if (marked := fault.among(rows)).any():
+            yield fault, rows[marked].head(1)
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
 def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
     """The report `of_a_run` has its outcomes and transcripts beside it."""
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     for study, every in headline_rows(metrics).groupby("study", sort=False):
-        ledger, known = read_ledger(str(study)), STUDIES[str(study)].benchmark
+        ledger, known = read_study_spec(str(study)), STUDIES[str(study)].benchmark
         main = every[every["dataset"].isin(ledger.main_among(every["dataset"]))]
         stale = [str(study)] if every["outdated"].any() else []
         stamp = with_outdated(ledger.stamp_at(every["scale"].iloc[0]), stale)
@@ -55,10 +135,10 @@ def print_faults(results: StudyResults) -> None:
     """Print the shares of each model's replies that were not read in full, and one of each kind."""
     rows = results.outcomes
     own = rows[~rows["method"].isin(TRIVIAL) & (rows["variant"] == "")]
-    for fault, first in unread.faults_in(own):
+    for fault, first in faults_in(own):
         say(f"{fault.words} in {results.study}. {fault.consequence}", style="yellow")
         for (dataset, model), of_model in own.groupby(["dataset", "model"], sort=False):
-            if shares := unread.shares(fault, of_model):
+            if shares := unread_shares(fault, of_model):
                 say(f"  {dataset}, {model}: {shares}")
-        example = unread.example(fault, first["item"].item(), own_turns(results, first))
+        example = unread_example(fault, first["item"].item(), own_turns(results, first))
         say(f"  An example is {first['method'].item()}. {example}")

@@ -9,8 +9,8 @@ import pandas as pd
 
 from whentoask.core.stored import Arm, Run
 from whentoask.models.interface import Chat
-from whentoask.planning.stored_run import Found
-from whentoask.report.study_results import StudyResults
+from whentoask.planning.benchmark import TranscriptQuery
+from whentoask.report.statistics.study_results import StudyResults
 from whentoask.studies.registry import STUDIES
 
 
@@ -21,7 +21,9 @@ def transcripts_of(
     first, asked = rows.iloc[0], dict(rows[["item", "asked"]].to_numpy())
     arm, dataset = Arm(**{name: first[name] for name in Arm.model_fields}), first["dataset"]
     for run in runs_of(results, dataset, arm):
-        found = Found(results.root / run.folder, inputs_of(results, run), dataset, arm, asked)
+        found = TranscriptQuery(
+            results.root / run.folder, inputs_of(results, run), dataset, arm, asked
+        )
         if said := STUDIES[results.study].chats(found):
             yield run, said
 

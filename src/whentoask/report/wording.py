@@ -3,21 +3,21 @@
 import math
 from collections.abc import Iterable
 
-from whentoask.planning.benchmark import Look, look_of
+from whentoask.planning.benchmark import PlotStyle, default_style
 from whentoask.studies import registry
 
 # Policies without a model come last, and are grey.
 _WITHOUT_MODEL = {
-    "do_nothing": Look("Do nothing", "#BBBBBB", 1000),
-    "never_ask": Look("Never ask", "#BBBBBB", 1010),
-    "ask_once": Look("Ask once", "#555555", 1020),
-    "always_ask": Look("Always ask", "#555555", 1030),
-    "random_ask": Look("Ask at random", "#555555", 1040),
-    "blind_script": Look("Blind script", "#555555", 1045),
-    "rule": Look("Rule, no model", "#555555", 1050),
-    "shortcut": Look("Best shortcut", "#555555", 1055),
-    "oracle": Look("Ask when needed", "#000000", 1060),
-    "optimal": Look("Reward-optimal", "#000000", 1070),
+    "do_nothing": PlotStyle("Do nothing", "#BBBBBB", 1000),
+    "never_ask": PlotStyle("Never ask", "#BBBBBB", 1010),
+    "ask_once": PlotStyle("Ask once", "#555555", 1020),
+    "always_ask": PlotStyle("Always ask", "#555555", 1030),
+    "random_ask": PlotStyle("Ask at random", "#555555", 1040),
+    "blind_script": PlotStyle("Blind script", "#555555", 1045),
+    "rule": PlotStyle("Rule, no model", "#555555", 1050),
+    "shortcut": PlotStyle("Best shortcut", "#555555", 1055),
+    "oracle": PlotStyle("Ask when needed", "#000000", 1060),
+    "optimal": PlotStyle("Reward-optimal", "#000000", 1070),
 }
 # In the order of tables and figures. `register` adds to all three.
 LOOKS = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
@@ -70,9 +70,9 @@ _WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 _SMALL_COUNTS = {str(count): word for count, word in enumerate(_WORDS, 1)}
 
 
-def register(name: str, look: Look | None = None) -> None:
+def register(name: str, look: PlotStyle | None = None) -> None:
     """Make a method known that is not shipped: a plug-in, or a file of predictions."""
-    LOOKS[name] = look or LOOKS.get(name) or look_of(name)
+    LOOKS[name] = look or LOOKS.get(name) or default_style(name)
     ranked = sorted(LOOKS.items(), key=lambda pair: pair[1].rank)
     for table, field in ((METHODS, "label"), (COLOURS, "colour")):
         table.clear()

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from whentoask.benchmarks.open_qa.benchmark import OpenQa, OpenQaSettings
+from whentoask.benchmarks.open_qa.benchmark import OpenQA, OpenQASettings
 from whentoask.core.errors import unknown
-from whentoask.core.schema import Settings, each_once
+from whentoask.core.settings import Settings, each_once
 from whentoask.planning.benchmark import Task
 from whentoask.studies.study import Study, StudySettings
 
@@ -23,7 +23,7 @@ class Ablations(Settings):
     generated_requests: bool = False  # whether random selection is tried with them too
 
 
-class AblationSettings(OpenQaSettings, StudySettings):
+class AblationSettings(OpenQASettings, StudySettings):
     ablations: Ablations | None = None
 
     @model_validator(mode="after")
@@ -55,7 +55,7 @@ def ablations(main: Task) -> Iterator[Task]:
 
 STUDY = Study(
     "apa",
-    OpenQa,
+    OpenQA,
     always=["direct"],  # MCR and the trivial policies need the untrained model's answers
     options={"direct": {"lends": True}},
     variants=ablations,

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat
 
 from whentoask.benchmarks.simmc.benchmark import Simmc
-from whentoask.core.schema import Settings, each_once
-from whentoask.methods.critics.settings import CriticTraining
-from whentoask.planning.benchmark import Task
-from whentoask.planning.method import MethodNames
+from whentoask.core.settings import Settings, each_once
+from whentoask.methods.critics import CriticTraining
+from whentoask.planning.benchmark import MethodNames, Task
 from whentoask.studies.study import Study
 
 TRAINED = ("sft", "dpo", "grpo", "archer", "bace")

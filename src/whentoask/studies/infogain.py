@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from whentoask.benchmarks.taubench.benchmark import Taubench
-from whentoask.environments.taubench.replay import replay
+from whentoask.benchmarks.taubench.simulator.episode import replay
 from whentoask.planning.benchmark import Task
 from whentoask.studies.study import Study
 

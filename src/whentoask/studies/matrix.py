@@ -9,16 +9,21 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from whentoask.benchmarks.items.benchmark import ItemBenchmark
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.core.stored import Arm, Manifest, read_stored
-from whentoask.environments.items.benchmark import ItemBenchmark
 from whentoask.models.interface import Chat
-from whentoask.planning.benchmark import Benchmark, Manner, Run, Task
+from whentoask.planning.benchmark import (
+    Benchmark,
+    MethodNames,
+    PromptFormat,
+    RunArguments,
+    Task,
+    TranscriptQuery,
+)
 from whentoask.planning.jobs import MANIFEST, Job
-from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
-from whentoask.planning.stored_run import Found
 from whentoask.planning.sweeps import read_sweep
 from whentoask.studies import own, pacific
 from whentoask.studies.study import METHODS, Study
@@ -61,14 +66,14 @@ class Matrix(Study):
             JOIN, "outcomes", parts=[part.output() for part in parts], left_out=left_out
         )
 
-    def manner(self, settings: Mapping[str, Any], dataset: str) -> Manner | None:
+    def manner(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         return (
             PACIFIC.manner({}, dataset)
             if dataset == "pacific"
             else super().manner(settings, dataset)
         )
 
-    def chats(self, found: Found) -> dict[str, Chat]:
+    def chats(self, found: TranscriptQuery) -> dict[str, Chat]:
         return PACIFIC.chats(found) if found.dataset.startswith("pacific") else super().chats(found)
 
 
@@ -76,8 +81,8 @@ def join(workspace: Workspace, parts: list[Path], left_out: dict[str, str]) -> S
     """Put the benchmarks' outcomes into one table, in the columns of a list of items."""
     import pandas as pd
 
+    from whentoask.benchmarks.items.score import ItemOutcome
     from whentoask.core.outcomes import read_outcomes, write_table
-    from whentoask.environments.items.score import OwnOutcome
 
     tables, statistics = [], dict[str, Any](left_out)
     for part in parts:
@@ -86,7 +91,7 @@ def join(workspace: Workspace, parts: list[Path], left_out: dict[str, str]) -> S
             rows = rows.assign(
                 exact=(rows["em"] == 1).astype("boolean").mask(rows["em"].isna()), slices=""
             )
-        tables.append(rows.reindex(columns=list(OwnOutcome.model_fields)).assign(study="matrix"))
+        tables.append(rows.reindex(columns=list(ItemOutcome.model_fields)).assign(study="matrix"))
         statistics |= read_stored(part / MANIFEST, Manifest).statistics
     write_table(workspace.out / "outcomes.parquet", outcomes := pd.concat(tables))
     return statistics | {"outcomes": len(outcomes)}
@@ -117,7 +122,7 @@ def _pacific(planner: Planner, settings: Any) -> Benchmark:
         raise UserError(f"studies.matrix does not suit studies.pacific: {error}") from None
 
 
-def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[list[Run]]:
+def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[list[RunArguments]]:
     planner, settings = benchmarks[0].planner, benchmarks[0].settings
     sources = [source for source, other in permutations(benchmarks, 2) if other is target]
     for source, model, name in product(

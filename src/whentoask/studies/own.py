@@ -7,18 +7,18 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from whentoask.benchmarks.items.benchmark import ItemBenchmark, ItemLimits, UserFile
+from whentoask.benchmarks.items.released import Released
 from whentoask.core.errors import unknown
-from whentoask.core.schema import Settings
-from whentoask.environments.items.benchmark import ItemBenchmark, ItemLimits
-from whentoask.environments.items.files import UserFile
-from whentoask.environments.items.reading.layout import Layout
-from whentoask.environments.items.released import Released
+from whentoask.core.settings import Settings
+from whentoask.data.items.layout import Layout
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.discovery import discover
 from whentoask.planning.planner import Planner
-from whentoask.studies.study import Study
+from whentoask.studies.study import Study, discover, modules_of
 
-BENCHMARKS: dict[str, type[ItemBenchmark]] = discover("whentoask.benchmarks", "BENCHMARKS")
+BENCHMARKS: dict[str, type[ItemBenchmark]] = discover(
+    "BENCHMARKS", modules_of("whentoask.benchmarks.items")
+)
 PLUGGED_IN: dict[str, str] = {}  # the functions that yield a plug-in's rows, by its name
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from whentoask.benchmarks.pacific.benchmark import Pacific, PacificSettings
-from whentoask.benchmarks.pacific.scorer import score_answer
-from whentoask.core.schema import Settings
+from whentoask.benchmarks.pacific.environment import score_answer
+from whentoask.core.settings import Settings
 from whentoask.planning.benchmark import Task
 from whentoask.studies.study import Study
 

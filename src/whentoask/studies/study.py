@@ -1,28 +1,55 @@
 """A study: some methods and models on one kind of benchmark, with variants of some arms."""
 
+import importlib
 import pkgutil
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import find_spec
 from itertools import chain, product
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PositiveInt, create_model, model_validator
 
 from whentoask.core.errors import UserError, unknown
-from whentoask.core.schema import Settings, each_once
+from whentoask.core.settings import Settings, each_once
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat
 from whentoask.planning.audit import AUDIT
-from whentoask.planning.benchmark import Benchmark, Feature, Manner, Run, Task, files_of
-from whentoask.planning.discovery import discover
+from whentoask.planning.benchmark import (
+    Benchmark,
+    Feature,
+    Method,
+    MethodNames,
+    PromptFormat,
+    RunArguments,
+    Task,
+    TranscriptQuery,
+    files_of,
+)
 from whentoask.planning.jobs import Job, identity_of
-from whentoask.planning.method import Method, MethodNames
 from whentoask.planning.planner import Planner
-from whentoask.planning.stored_run import Found
 
-_FOUND = discover("whentoask.methods", "METHODS").values()
+
+def modules_of(package: str) -> list[str]:
+    folders = importlib.import_module(package).__path__
+    return [module.name for module in pkgutil.iter_modules(folders, f"{package}.")]
+
+
+def discover(attribute: str, modules: Iterable[str]) -> dict[str, Any]:
+    """Return, by name, what these modules list in this attribute, so that it needs no registry."""
+    entries: dict[str, Any] = {}
+    for module in modules:
+        for entry in getattr(importlib.import_module(module), attribute, ()):
+            if entries.setdefault(entry.name, entry) is not entry:
+                raise UserError(f"{module} uses the name '{entry.name}', which is taken.")
+    return entries
+
+
+# A method that fits only one benchmark is in that benchmark's methods.py.
+_OWN = filter(find_spec, (f"{name}.methods" for name in modules_of("whentoask.benchmarks")))
+_FOUND = discover("METHODS", [*modules_of("whentoask.methods"), *_OWN]).values()
 SHIPPED_METHODS: dict[str, Method] = {
     method.name: method for method in sorted(_FOUND, key=lambda method: method.look.rank)
 }
@@ -109,7 +136,9 @@ class Study:
             )
         return benchmarks[0].score([run for runs in evaluations for run in runs], left_out)
 
-    def evaluations(self, benchmark: Benchmark, left_out: dict[str, str]) -> Iterator[list[Run]]:
+    def evaluations(
+        self, benchmark: Benchmark, left_out: dict[str, str]
+    ) -> Iterator[list[RunArguments]]:
         """Plan each method that the data allows, and note the others in `left_out`."""
         methods = []
         for name in dict.fromkeys([*self.always, *benchmark.settings.methods]):
@@ -124,7 +153,7 @@ class Study:
         for model, method in product(benchmark.settings.models, methods):
             yield from self._evaluations(benchmark, model, method)
 
-    def manner(self, settings: Mapping[str, Any], dataset: str) -> Manner | None:
+    def manner(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         return self.benchmark.manner(settings, dataset)
 
     def plan_audit(self, benchmarks: Sequence[Benchmark]) -> Job | None:
@@ -132,11 +161,13 @@ class Study:
         planner = benchmarks[0].planner
         return planner.job(AUDIT, "audit", {"step": "audit"}, parts=parts) if parts else None
 
-    def chats(self, found: Found) -> dict[str, Chat]:
+    def chats(self, found: TranscriptQuery) -> dict[str, Chat]:
         """Return what was said in a run, by item."""
         return pkgutil.resolve_name(self.benchmark.quotes)(found)
 
-    def _evaluations(self, benchmark: Benchmark, model: str, method: Method) -> Iterator[list[Run]]:
+    def _evaluations(
+        self, benchmark: Benchmark, model: str, method: Method
+    ) -> Iterator[list[RunArguments]]:
         planner, options = benchmark.planner, self.options.get(method.name, {})
         if method.trains and not planner.trainable(model):
             return
@@ -157,7 +188,9 @@ class Study:
             if not (policy and policy.trained):  # seeds differ only in training
                 return
 
-    def _swept(self, planner: Planner, usual: Any, variant: str, point: Any) -> Iterator[list[Run]]:
+    def _swept(
+        self, planner: Planner, usual: Any, variant: str, point: Any
+    ) -> Iterator[list[RunArguments]]:
         """Evaluate the arms whose jobs these settings change, and no others."""
         trials = [self.benchmarks(planner.apart(), settings) for settings in (usual, point)]
         for before, after, benchmark in zip(*trials, self.benchmarks(planner, point), strict=True):
@@ -198,7 +231,7 @@ class Study:
             )
 
 
-def _runs(benchmark: Benchmark, arm: Arm) -> list[Run]:
+def _runs(benchmark: Benchmark, arm: Arm) -> list[RunArguments]:
     task = Task(benchmark.planner, benchmark, benchmark.settings, arm)
     policy = METHODS[arm.method].policy(task)
     return benchmark.evaluate(task, policy) if policy else []

@@ -3,7 +3,12 @@
 Trainers and the plan both go by these figures, so nothing here imports torch.
 """
 
-from whentoask.training.settings import Adapter, PreferenceTraining, RewardTraining, is_sharded
+from whentoask.training.settings import (
+    AdapterConfig,
+    DPOTrainingConfig,
+    GRPOTrainingConfig,
+    is_sharded,
+)
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_TIME_SPENT_SAVING = 0.05
@@ -14,7 +19,7 @@ CHECKPOINTS_KEPT = 2  # so that damage to the newest costs one interval
 GATHERED_BYTES = 8 / 7
 
 
-def state_bytes(trained: float, settings: Adapter, processes: int = 1) -> float:
+def state_bytes(trained: float, settings: AdapterConfig, processes: int = 1) -> float:
     """Return the bytes that each process holds for so many trained parameters, themselves too."""
     shards = processes if is_sharded(settings) else 1
     own = trained * (4 + 4 + _moment_bytes(settings)) / shards  # with the gradient, in float32
@@ -22,11 +27,13 @@ def state_bytes(trained: float, settings: Adapter, processes: int = 1) -> float:
         own += 2 * trained if shards == 1 else GATHERED_BYTES * trained
     if processes > shards:
         own += 4 * trained  # DDP's buckets of gradients
-    has_reference = isinstance(settings, PreferenceTraining | RewardTraining) and settings.beta > 0
+    has_reference = (
+        isinstance(settings, DPOTrainingConfig | GRPOTrainingConfig) and settings.beta > 0
+    )
     return own + (4 * trained if has_reference else 0)
 
 
-def checkpoint_bytes(trained: float, settings: Adapter) -> float:
+def checkpoint_bytes(trained: float, settings: AdapterConfig) -> float:
     return trained * (4 + _moment_bytes(settings))
 
 
@@ -49,5 +56,5 @@ def most_checkpoint_bytes(size: float, seconds: float) -> float:
     return size * min(written + 1, CHECKPOINTS_KEPT + 1) if written else 0
 
 
-def _moment_bytes(settings: Adapter) -> int:
+def _moment_bytes(settings: AdapterConfig) -> int:
     return 2 if getattr(settings, "optimizer", None) == "paged_adamw_8bit" else 8

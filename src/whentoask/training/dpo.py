@@ -14,13 +14,13 @@ from trl.trainer.utils import use_adapter
 
 from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
+from whentoask.data.examples import UNTRAINED, Preference, leave_untrained
 from whentoask.models.chat import Continuation
-from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import UNTRAINED, Preference, leave_untrained
-from whentoask.training.loop import InPasses, Policy, by_group, fit
-from whentoask.training.parallel import own_passes
-from whentoask.training.settings import PreferenceTraining
+from whentoask.training.loop import MicroBatchMixin, TrainableModel, by_group, fit
+from whentoask.training.parallel import own_micro_batches
+from whentoask.training.settings import DPOTrainingConfig
 
 Pair = Sequence[Continuation]  # chosen, rejected
 
@@ -29,19 +29,19 @@ def train(
     workspace: Workspace,
     model: ModelSource,
     examples: Path,
-    settings: PreferenceTraining,
+    settings: DPOTrainingConfig,
     seed: int,
 ) -> Statistics:
     if examples.with_name(UNTRAINED).exists():
         return leave_untrained(workspace)
-    policy = Policy(model, settings, seed)
+    policy = TrainableModel(model, settings, seed)
     pairs = read_records(examples, Preference)
     return fit(SharedDPOTrainer(policy, pairs, settings.beta, workspace), policy, workspace)
 
 
-class SharedDPOTrainer(InPasses, DPOTrainer):
+class SharedDPOTrainer(MicroBatchMixin, DPOTrainer):
     def __init__(
-        self, policy: Policy, pairs: Iterable[Preference], beta: float, workspace: Workspace
+        self, policy: TrainableModel, pairs: Iterable[Preference], beta: float, workspace: Workspace
     ):
         self.policy = policy
         self.groups = by_group((pair.group, self._encode(pair)) for pair in pairs)
@@ -61,7 +61,9 @@ class SharedDPOTrainer(InPasses, DPOTrainer):
         pairs = [pair for row in batch for pair in self.groups[row["group"]]]
         sequences = [chosen.inputs for chosen, _ in pairs]
         seen: list[float] = []
-        for indices, factor in own_passes(plan_passes(network, sequences, self.policy.budget)):
+        for indices, factor in own_micro_batches(
+            plan_micro_batches(network, sequences, self.policy.budget)
+        ):
             together = [pairs[index] for index in indices]
             reference = self._reference_preference(together)
             margins = self.beta * (self._preference(network, together) - reference)
@@ -77,7 +79,7 @@ class SharedDPOTrainer(InPasses, DPOTrainer):
     def _preference(self, network: PreTrainedModel, pairs: Sequence[Pair]) -> Tensor:
         """How much likelier each chosen reply is than the rejected one, in nats."""
         sides = [side for pair in pairs for side in pair]
-        logprobs = score_pass(network, sides, self.policy.budget).logprobs
+        logprobs = score_micro_batch(network, sides, self.policy.budget).logprobs
         chosen, rejected = torch.stack([side.sum() for side in logprobs]).view(-1, 2).T
         return chosen - rejected
 

@@ -1,4 +1,4 @@
-"""Group-relative policy optimisation on any game, of one turn or several.
+"""Group-relative policy optimisation in any `Environment`, of one turn or several.
 
 TRL computes the advantages and the loss. It holds one prompt and one completion for each row,
 whereas an episode has a prompt for each turn. So a row's "prompt" is only its episode's number,
@@ -10,8 +10,9 @@ import logging
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -23,22 +24,34 @@ from trl import GRPOConfig, GRPOTrainer
 from whentoask.core.errors import UserError
 from whentoask.core.plugin_files import resolve
 from whentoask.core.step import Statistics, Workspace
+from whentoask.environments.rollout import Game, Playable, Rewarded
 from whentoask.models.chat import Continuation
-from whentoask.models.likelihood import plan_passes, score_pass
-from whentoask.models.loading import sampler_of
-from whentoask.models.local import LocalModel
+from whentoask.models.interface import Sampling
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
+from whentoask.models.local.loading import sampler_of
+from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import Game, Playable, Rewarded
-from whentoask.training.loop import InPasses, Policy, by_group, fit
-from whentoask.training.parallel import concatenated, own_passes, processes
-from whentoask.training.rollouts import Rollout, roll_out
-from whentoask.training.settings import RewardTraining
-
-os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
+from whentoask.training.loop import MicroBatchMixin, TrainableModel, by_group, fit
+from whentoask.training.parallel import (
+    gather_tensors,
+    map_over_ranks,
+    own_micro_batches,
+    world_size,
+)
+from whentoask.training.settings import GRPOTrainingConfig
 
 NO_SIGNAL = "frac_reward_zero_std"  # TRL's name for the share of groups whose rewards are all equal
 
 log = logging.getLogger(__name__)
+
+
+class Rollout(NamedTuple):
+    turns: list[Continuation]
+    replies: list[str]
+    reward: float
+
+
+os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
 
 def train(
@@ -47,7 +60,7 @@ def train(
     environment: Playable,
     records: Path,
     at_most: int | None,
-    settings: RewardTraining,
+    settings: GRPOTrainingConfig,
     seed: int,
     reward: str | None = None,  # a function of the user's
 ) -> Statistics:
@@ -55,18 +68,18 @@ def train(
     problems = environment.problems(records, at_most)
     max_turns = environment.longest_episode or settings.max_turns
     settings = settings.model_copy(update={"max_turns": max_turns})
-    policy = Policy(model, settings, seed)
+    policy = TrainableModel(model, settings, seed)
     trainer = SharedGRPOTrainer(policy, game, problems, settings, workspace)
     return fit(trainer, policy, workspace)
 
 
-class SharedGRPOTrainer(InPasses, GRPOTrainer):
+class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
     def __init__(
         self,
-        policy: Policy,
+        policy: TrainableModel,
         game: Game,
         problems: Iterable[tuple[str, Any]],  # each with its group
-        settings: RewardTraining,
+        settings: GRPOTrainingConfig,
         workspace: Workspace,
         asks: Callable[[str], bool] | None = None,  # reads a first reply, for the curve of asking
     ):
@@ -100,8 +113,8 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             rollout_func=self._play,
             callbacks=[self.converged],
         )
-        if processes() > 1:  # TRL gathers a statistic of each row, and passes differ in their rows
-            self.accelerator.gather = concatenated
+        if world_size() > 1:  # TRL gathers a statistic of each row, and passes differ in their rows
+            self.accelerator.gather = gather_tensors
 
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
         """Play every problem of these groups several times."""
@@ -125,7 +138,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         return super().learn(network, batch)
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        for rows, factor in own_passes(self._passes(network, self.episodes)):
+        for rows, factor in own_micro_batches(self._passes(network, self.episodes)):
             part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
             # The token-level loss is already over the whole batch's tokens.
             share = 1 if self.settings.token_level else len(rows) / len(self.episodes)
@@ -188,7 +201,7 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
             for rows in self._passes(model, episodes):
                 turns = [turn for row in rows for turn in episodes[row]]
                 lengths = [sum(len(turn.target) for turn in episodes[row]) for row in rows]
-                scores = score_pass(model, turns, budget, self.temperature, compute_entropy)
+                scores = score_micro_batch(model, turns, budget, self.temperature, compute_entropy)
                 for by_row, by_turn in ((logprobs, scores.logprobs), (entropies, scores.entropies)):
                     if by_turn:
                         parts = torch.cat(list(by_turn)).split(lengths)
@@ -205,7 +218,9 @@ class SharedGRPOTrainer(InPasses, GRPOTrainer):
         self, network: PreTrainedModel, episodes: Sequence[Sequence[Continuation]]
     ) -> list[list[int]]:
         """Split whole episodes into passes by their last turn, which holds the earlier ones."""
-        return plan_passes(network, [turns[-1].inputs for turns in episodes], self.policy.budget)
+        return plan_micro_batches(
+            network, [turns[-1].inputs for turns in episodes], self.policy.budget
+        )
 
     def describe(self) -> Statistics:
         return {"converged_at_step": self.converged.step} if self.converged.step else {}
@@ -256,3 +271,48 @@ def game_reward(reward: list[float], **_: Any) -> list[float]:
 
 def _stack(rows: dict[int, Tensor], width: int) -> Tensor:
     return torch.stack([pad(rows[row], (0, width - len(rows[row]))) for row in sorted(rows)])
+
+
+def roll_out(
+    model: LocalModel,
+    game: Game,
+    problems: Sequence[Any],
+    settings: GRPOTrainingConfig,
+    seed: tuple[int, ...],
+) -> list[Rollout]:
+    turns: list[list[Continuation]] = [[] for _ in problems]
+    replies: list[list[str]] = [[] for _ in problems]
+    live: Sequence[int] = range(len(problems))
+
+    def of_each(ask: Callable[..., Sequence[Any]], episodes: Sequence[int]) -> list[Any]:
+        return map_over_ranks(
+            lambda own: list(ask([problems[at] for at in own], [replies[at] for at in own])),
+            episodes,
+        )
+
+    for turn in range(settings.max_turns):
+        chats = of_each(game.next_chats, live)
+        live = [at for at, chat in zip(live, chats, strict=True) if chat]
+        if not live:
+            break
+        sampling = Sampling(
+            settings.max_new_tokens, settings.temperature, hash((*seed, turn)) % 2**32
+        )
+        prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats if chat]
+        generated = map_over_ranks(
+            partial(model.generate_tokens, prompts, sampling), range(len(prompts))
+        )
+        for at, prompt, reply in zip(live, prompts, generated, strict=True):
+            turns[at].append(Continuation(prompt, tuple(reply.tokens)))
+            replies[at].append(model.format.decode(reply.tokens))
+
+    earned = zip(turns, replies, of_each(game.rewards, range(len(problems))), strict=True)
+    return [Rollout(own, said, reward - overlong(own, settings)) for own, said, reward in earned]
+
+
+def overlong(turns: Sequence[Continuation], settings: GRPOTrainingConfig) -> float:
+    """DAPO's penalty, which grows from 0 to 1 as the longest turn nears the cap."""
+    if not settings.overlong_tokens:
+        return 0
+    unused = settings.max_new_tokens - max(len(turn.target) for turn in turns)
+    return max(1 - unused / settings.overlong_tokens, 0)

@@ -17,19 +17,17 @@ from transformers import PreTrainedModel, PrinterCallback, TrainerCallback, set_
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.models import card
-from whentoask.models.attention import shares_prefixes
+from whentoask.core.terminal import progress
 from whentoask.models.chat import format_of
-from whentoask.models.loading import TUNING_FILE, load_network, tokens_per_pass
-from whentoask.models.local import drop_caches
-from whentoask.models.lora import fuse_adapters
-from whentoask.models.out_of_memory import fits_in_memory, halved
+from whentoask.models.local.attention import shares_prefixes
+from whentoask.models.local.gpu import fits_in_memory, halved, hold
+from whentoask.models.local.loading import TUNING_FILE, fuse_adapters, load_network, tokens_per_pass
+from whentoask.models.local.model import drop_caches
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training import costs, parallel
 from whentoask.training.checkpoints import Checkpoints
-from whentoask.training.settings import Adapter, Training, is_sharded
+from whentoask.training.settings import AdapterConfig, TrainingConfig, is_sharded
 
 Example = TypeVar("Example")
 
@@ -38,13 +36,13 @@ BUDGET_FILE = "tokens_per_pass"  # beside the checkpoints, once memory has run o
 log = logging.getLogger(__name__)
 
 
-class Policy:
+class TrainableModel:
     """The model to be trained, with all that a trainer needs to know of it."""
 
-    def __init__(self, source: ModelSource, settings: Adapter, seed: int) -> None:
+    def __init__(self, source: ModelSource, settings: AdapterConfig, seed: int) -> None:
         self.source, self.settings, self.seed = source, settings, seed
         self.format = format_of(source)
-        self.sharded = parallel.processes() > 1 and is_sharded(settings)
+        self.sharded = parallel.world_size() > 1 and is_sharded(settings)
         self.network = load_network(source, settings.tuning, to_be_sharded=self.sharded)
         if self.sharded:
             parallel.shard(self.network, source.device)
@@ -63,7 +61,7 @@ class Policy:
             (parameter, parameter.data) for parameter in trained if settings.tuning == "qlora"
         ]
         count = sum(parameter.numel() for parameter in trained)
-        card.hold(self, costs.state_bytes(count, settings, parallel.processes()))
+        hold(self, costs.state_bytes(count, settings, parallel.world_size()))
         self.budget = tokens_per_pass(self.network, source, learns=True)
         self.checkpoint_bytes = costs.checkpoint_bytes(count, settings)
 
@@ -78,7 +76,7 @@ class Policy:
         passes must not wait for other processes, which learn of a failure only afterwards.
         """
         drop_caches()
-        while not all(parallel.gathered([fits_in_memory(passes)])):
+        while not all(parallel.all_gather([fits_in_memory(passes)])):
             self.network.zero_grad()
             self.budget = halved(self.budget)
 
@@ -107,15 +105,15 @@ class Policy:
         return {
             "shared_prefixes": shares_prefixes(self.network),
             "tokens_per_pass": self.budget,
-            "processes": parallel.processes(),
+            "processes": parallel.world_size(),
             "sharded": self.sharded,
         }
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         """The part of a TRL config that is the same for every method."""
-        assert isinstance(self.settings, Training)
+        assert isinstance(self.settings, TrainingConfig)
         # Shards fit only the number of processes that wrote them.
-        shards = f"{parallel.processes()}-shards" if self.sharded else ""
+        shards = f"{parallel.world_size()}-shards" if self.sharded else ""
         return {
             "output_dir": str(workspace.scratch / shards),
             "seed": self.seed,
@@ -141,7 +139,7 @@ class Policy:
         }
 
 
-class InPasses(parallel.Shards):
+class MicroBatchMixin(parallel.FSDPCheckpointMixin):
     """Makes a TRL trainer take each step in as many passes as its token budget asks for."""
 
     accelerator: Any
@@ -168,7 +166,7 @@ class InPasses(parallel.Shards):
             sampler_fn=torch.utils.data.RandomSampler,
             is_training=True,
         )
-        if parallel.processes() > 1:  # each gets every batch, and none is filled up
+        if parallel.world_size() > 1:  # each gets every batch, and none is filled up
             batches = loader.batch_sampler
             batches.num_processes, batches.process_index, batches.even_batches = 1, 0, False
         return loader
@@ -195,11 +193,11 @@ class InPasses(parallel.Shards):
         if self.policy.sharded:
             self._with_shards(passes)
         else:
-            several = parallel.processes() > 1
-            with parallel.alone(self.accelerator, network) if several else nullcontext():
+            several = parallel.world_size() > 1
+            with parallel.no_sync(self.accelerator, network) if several else nullcontext():
                 self.policy.within_memory(passes)
             parallel.average_gradients(network)
-        for name, values in parallel.gathered(list(self._metrics["train"].items())):
+        for name, values in parallel.all_gather(list(self._metrics["train"].items())):
             logged[name] += values
         self._metrics["train"] = logged
         return torch.stack(shares).sum()
@@ -224,14 +222,14 @@ def by_group(examples: Iterable[tuple[str, Example]]) -> list[list[Example]]:
     return list(groups.values())
 
 
-def fit(trainer: Any, policy: Policy, workspace: Workspace) -> Statistics:
+def fit(trainer: Any, policy: TrainableModel, workspace: Workspace) -> Statistics:
     """Train from the last complete checkpoint, then write the weights and the training curve."""
     policy.keep_adapter_wide()
     trainer.is_distributed_loading_by_transformers = policy.sharded  # or it would wrap it in DDP
     checkpoints = Checkpoints(Path(trainer.args.output_dir), policy.checkpoint_bytes)
     if (lowered := checkpoints.folder / BUDGET_FILE).exists():
         policy.budget = min(policy.budget, int(lowered.read_text()))
-    resumed = parallel.as_the_first_finds(checkpoints.latest)
+    resumed = parallel.broadcast_from_rank0(checkpoints.latest)
     steps = trainer.args.num_train_epochs * len(trainer.get_train_dataloader())
     with progress("Training", steps) as reach:
         trainer.remove_callback(PrinterCallback)
@@ -251,12 +249,12 @@ class _Keep(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.steps += 1
         self.checkpoints.foresee(self.steps / state.max_steps)
-        due = parallel.as_the_first_finds(self.checkpoints.is_due)
+        due = parallel.broadcast_from_rank0(self.checkpoints.is_due)
         control.should_save = due and state.global_step < state.max_steps
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        parallel.gathered([])  # until every process has written its part
-        parallel.as_the_first_finds(lambda: self.checkpoints.seal(state.global_step))
+        parallel.all_gather([])  # until every process has written its part
+        parallel.broadcast_from_rank0(lambda: self.checkpoints.seal(state.global_step))
 
 
 class _Watch(TrainerCallback):

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def processes() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
@@ -24,43 +24,45 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def gathered(own: list[Item]) -> list[Item]:
+def all_gather(own: list[Item]) -> list[Item]:
     """Return every process's list, one after another."""
-    if processes() == 1:
+    if world_size() == 1:
         return own
-    parts: list[Any] = [None] * processes()
+    parts: list[Any] = [None] * world_size()
     distributed.all_gather_object(parts, own)
     return [item for part in parts for item in part]
 
 
-def concatenated(own: torch.Tensor) -> torch.Tensor:
+def gather_tensors(own: torch.Tensor) -> torch.Tensor:
     """Gather tensors as accelerate does, although their lengths may differ between processes."""
-    return torch.cat(gathered([torch.atleast_1d(own.detach()).cpu()])).to(own.device)
+    return torch.cat(all_gather([torch.atleast_1d(own.detach()).cpu()])).to(own.device)
 
 
-def as_the_first_finds(find: Callable[[], Item]) -> Item:
+def broadcast_from_rank0(find: Callable[[], Item]) -> Item:
     """Call a function in the first process only, and give every process its result."""
-    return gathered([find()] if rank() == 0 else [])[0]
+    return all_gather([find()] if rank() == 0 else [])[0]
 
 
-def divided(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+def map_over_ranks(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> list[Result]:
     """Share the items out between the processes, and give each all the results in order."""
-    start, end = (len(items) * at // processes() for at in (rank(), rank() + 1))
-    return gathered(work(items[start:end]) if start < end else [])
+    start, end = (len(items) * at // world_size() for at in (rank(), rank() + 1))
+    return all_gather(work(items[start:end]) if start < end else [])
 
 
-def own_passes(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
+def own_micro_batches(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
     """Return this process's passes, each with the factor that undoes the averaging of gradients.
 
     All must make equally many, so one that has run out repeats a pass, with a factor of 0.
     """
-    for start in range(0, len(passes), processes()):
+    for start in range(0, len(passes), world_size()):
         at = start + rank()
-        yield (passes[at], processes()) if at < len(passes) else (passes[-1], 0)
+        yield (passes[at], world_size()) if at < len(passes) else (passes[-1], 0)
 
 
 @contextmanager
-def alone(accelerator: Any, network: Any) -> Iterator[None]:
+def no_sync(accelerator: Any, network: Any) -> Iterator[None]:
     """Keep this process's gradients and TRL's statistics to itself, so that it waits for none."""
     gather, reduce = accelerator.gather, accelerator.reduce
     accelerator.gather = accelerator.reduce = lambda own, **_: own
@@ -73,9 +75,9 @@ def alone(accelerator: Any, network: Any) -> Iterator[None]:
 
 def average_gradients(network: PreTrainedModel) -> None:
     """Average the gradients that the processes' copies of the network accumulated alone."""
-    for parameter in network.parameters() if processes() > 1 else ():
+    for parameter in network.parameters() if world_size() > 1 else ():
         if parameter.grad is not None:
-            distributed.all_reduce(parameter.grad.div_(processes()))
+            distributed.all_reduce(parameter.grad.div_(world_size()))
 
 
 def shard(network: PreTrainedModel, device: str) -> None:
@@ -85,7 +87,7 @@ def shard(network: PreTrainedModel, device: str) -> None:
     """
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
-    mesh = distributed.init_device_mesh(device, (processes(),))
+    mesh = distributed.init_device_mesh(device, (world_size(),))
     narrow = MixedPrecisionPolicy(torch.bfloat16 if device == "cuda" else None, torch.float32)
     layers = [part for part in network.modules() if isinstance(part, GradientCheckpointingLayer)]
     for part in [*layers, network]:
@@ -106,7 +108,7 @@ def reassembled(network: PreTrainedModel) -> PreTrainedModel:
     return plain
 
 
-class Shards:
+class FSDPCheckpointMixin:
     """Makes a Trainer keep a sharded network's checkpoint as one file for each process."""
 
     policy: Any

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from whentoask.core.schema import Settings
+from whentoask.core.settings import Settings
 
 
-class Adapter(Settings):
+class AdapterConfig(Settings):
     """Which weights are trained."""
 
     tuning: Literal["lora", "qlora", "full"] = "lora"
@@ -16,7 +16,7 @@ class Adapter(Settings):
     lora_dropout: float = Field(0, ge=0, lt=1)
     lora_modules: tuple[str, ...] = ()  # by default, every linear layer
 
-    def check_follows(self, sft: "Adapter", name: str) -> None:
+    def check_follows(self, sft: "AdapterConfig", name: str) -> None:
         adapter = ("tuning", "lora_rank")
         if sft.tuning != "full" and any(getattr(self, key) != getattr(sft, key) for key in adapter):
             raise ValueError(
@@ -25,7 +25,7 @@ class Adapter(Settings):
             )
 
 
-class Training(Adapter):
+class TrainingConfig(AdapterConfig):
     learning_rate: PositiveFloat
     epochs: PositiveInt = 1
     groups_per_step: PositiveInt = 1  # a group is whatever shares a prefix, such as a dialogue
@@ -34,11 +34,11 @@ class Training(Adapter):
     optimizer: Literal["adamw_torch_fused", "paged_adamw_8bit"] = "adamw_torch_fused"
 
 
-class PreferenceTraining(Training):
+class DPOTrainingConfig(TrainingConfig):
     beta: PositiveFloat = 0.1
 
 
-class RewardTraining(Training):
+class GRPOTrainingConfig(TrainingConfig):
     rollouts: int = Field(8, ge=2)  # of each problem
     temperature: PositiveFloat = 1.0
     max_new_tokens: PositiveInt = 48
@@ -55,11 +55,11 @@ class RewardTraining(Training):
     patience: PositiveInt = 20  # steps in a row without any signal, after which it has converged
 
 
-def is_sharded(settings: Adapter) -> bool:
+def is_sharded(settings: AdapterConfig) -> bool:
     """Whether several processes would share out the weights (FSDP), or each hold a copy (DDP).
 
     Rollouts take a number of passes that differs between processes, which shards cannot follow.
     bitsandbytes' optimiser cannot hold a shard.
     """
-    plain = isinstance(settings, Training) and settings.optimizer == "adamw_torch_fused"
-    return settings.tuning == "full" and plain and not isinstance(settings, RewardTraining)
+    plain = isinstance(settings, TrainingConfig) and settings.optimizer == "adamw_torch_fused"
+    return settings.tuning == "full" and plain and not isinstance(settings, GRPOTrainingConfig)

@@ -12,26 +12,28 @@ from trl import SFTConfig, SFTTrainer
 
 from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
-from whentoask.models.likelihood import plan_passes, score_pass
+from whentoask.data.examples import UNTRAINED, Demonstration, leave_untrained
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.source import ModelSource
-from whentoask.training.examples import UNTRAINED, Demonstration, leave_untrained
-from whentoask.training.loop import InPasses, Policy, by_group, fit
-from whentoask.training.parallel import own_passes
-from whentoask.training.settings import Training
+from whentoask.training.loop import MicroBatchMixin, TrainableModel, by_group, fit
+from whentoask.training.parallel import own_micro_batches
+from whentoask.training.settings import TrainingConfig
 
 
 def train(
-    workspace: Workspace, model: ModelSource, examples: Path, settings: Training, seed: int
+    workspace: Workspace, model: ModelSource, examples: Path, settings: TrainingConfig, seed: int
 ) -> Statistics:
     if examples.with_name(UNTRAINED).exists():
         return leave_untrained(workspace)
-    policy = Policy(model, settings, seed)
+    policy = TrainableModel(model, settings, seed)
     trainer = SharedSFTTrainer(policy, read_records(examples, Demonstration), workspace)
     return fit(trainer, policy, workspace)
 
 
-class SharedSFTTrainer(InPasses, SFTTrainer):
-    def __init__(self, policy: Policy, examples: Iterable[Demonstration], workspace: Workspace):
+class SharedSFTTrainer(MicroBatchMixin, SFTTrainer):
+    def __init__(
+        self, policy: TrainableModel, examples: Iterable[Demonstration], workspace: Workspace
+    ):
         self.policy = policy
         encode = policy.format.continuation
         self.groups = by_group(
@@ -54,9 +56,13 @@ class SharedSFTTrainer(InPasses, SFTTrainer):
         examples = [example for row in batch for example in self.groups[row["group"]]]
         total_weight = sum(len(reply.target) - 1 + first for reply, first in examples)
         sequences = [reply.inputs for reply, _ in examples]
-        for indices, factor in own_passes(plan_passes(network, sequences, self.policy.budget)):
+        for indices, factor in own_micro_batches(
+            plan_micro_batches(network, sequences, self.policy.budget)
+        ):
             replies, firsts = zip(*(examples[index] for index in indices), strict=True)
-            logprobs = torch.cat(list(score_pass(network, replies, self.policy.budget).logprobs))
+            logprobs = torch.cat(
+                list(score_micro_batch(network, replies, self.policy.budget).logprobs)
+            )
             weights = [
                 weight
                 for reply, first in zip(replies, firsts, strict=True)

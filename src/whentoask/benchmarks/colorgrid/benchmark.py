@@ -5,31 +5,39 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from whentoask.benchmarks.colorgrid.data import Misleading
+from whentoask.benchmarks.colorgrid.game import Samples
+from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS
+from whentoask.benchmarks.colorgrid.speakers import REPLY_TOKENS
 from whentoask.core.errors import unknown
-from whentoask.core.schema import Settings
+from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.environments.grids.labels import Misleading
-from whentoask.environments.grids.metrics import HEADLINE, METRICS
-from whentoask.environments.grids.replies import REPLY_TOKENS
-from whentoask.environments.grids.votes import Samples
+from whentoask.data.folds import Fold, Folds
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import Benchmark, Data, Feature, Look, Policy, Run, Task, files_of
-from whentoask.planning.folds import Fold, Folds
-from whentoask.planning.jobs import Given, Job
+from whentoask.planning.benchmark import (
+    Benchmark,
+    Feature,
+    PlotStyle,
+    PolicySpec,
+    PreparedSplit,
+    RunArguments,
+    Task,
+    files_of,
+)
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.workload import EXCHANGE, VERDICT, Batches, Length, Trial, Usage
 
-_GRIDS = "whentoask.environments.grids"
-DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.demo:write")
-FOLD = Step("prepare.colorgrid", 1, f"{__package__}.games:fold")
-SUBSET = Step("prepare.colorgrid_subset", 1, f"{__package__}.games:subset")
+DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.data:write_demo")
+FOLD = Step("prepare.colorgrid", 1, f"{__package__}.data:fold")
+SUBSET = Step("prepare.colorgrid_subset", 1, f"{__package__}.data:subset")
 STEPS = {
-    "listen": Step("predict.listen", 2, f"{_GRIDS}.listener:predict"),
-    "follow_up": Step("predict.follow_up", 2, f"{_GRIDS}.listener:follow_up"),
+    "listen": Step("predict.listen", 2, f"{__package__}.methods:predict"),
+    "follow_up": Step("predict.follow_up", 2, f"{__package__}.methods:follow_up"),
 }
-PERSON_REPLIES = Step("prepare.person_replies", 1, f"{_GRIDS}.worksheet:by_person")
-RULE_REPLIES = Step("prepare.rule_replies", 1, f"{_GRIDS}.replies:by_rule")
-MODEL_REPLIES = Step("predict.replies", 1, f"{_GRIDS}.replies:by_model")
-SCORE = Step("score.grids", 2, f"{_GRIDS}.score:score")
+PERSON_REPLIES = Step("prepare.person_replies", 1, f"{__package__}.speakers:by_person")
+RULE_REPLIES = Step("prepare.rule_replies", 1, f"{__package__}.speakers:by_rule")
+MODEL_REPLIES = Step("predict.replies", 1, f"{__package__}.speakers:by_model")
+SCORE = Step("score.grids", 2, f"{__package__}.score:score")
 
 DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_subset"}
 ROUNDS_PER_GAME, GAMES, SUBSET_ROUNDS = 55, 197, 500
@@ -64,10 +72,10 @@ class _Heard(NamedTuple):
     """A listener's first pass over a fold."""
 
     task: Task
-    policy: Policy
+    policy: PolicySpec
     fold: str
     rounds: float
-    transcripts: Given
+    transcripts: KeyedArgument
 
 
 class Colorgrid(Benchmark):
@@ -76,16 +84,16 @@ class Colorgrid(Benchmark):
     name = "colorgrid"
     has = frozenset({Feature.IMAGES})
     settings_kind, metrics, headline = ColorgridSettings, METRICS, HEADLINE
-    quotes = f"{_GRIDS}.quotes:chats"
+    quotes = f"{__package__}.score:chats"
     looks: ClassVar = {
-        "baseline": Look("Baseline", "#4477AA", 240),
-        "msp": Look("MSP", "#EE7733", 250),
-        "clarification": Look("May ask", "#009988", 260),
-        "follow_up": Look("After a reply", "#EE3377", 270),
-        "human": Look("Human listeners", "#222255", 280),
+        "baseline": PlotStyle("Baseline", "#4477AA", 240),
+        "msp": PlotStyle("MSP", "#EE7733", 250),
+        "clarification": PlotStyle("May ask", "#009988", 260),
+        "follow_up": PlotStyle("After a reply", "#EE3377", 270),
+        "human": PlotStyle("Human listeners", "#222255", 280),
     }
 
-    def fold(self, name: str, at_most: int | None = None) -> Data:
+    def fold(self, name: str, at_most: int | None = None) -> PreparedSplit:
         folds, planner = self.settings.folds, self.planner
         fold = getattr(folds, "test" if name == "subset" else name)
         demo = fold.file == "demo"
@@ -96,12 +104,14 @@ class Colorgrid(Benchmark):
             cut = {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most}
             job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
             count = min(ROUNDS_PER_GAME * (fold.games or GAMES), at_most or ROUNDS_PER_GAME * GAMES)
-        return self.as_used(Data(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT))
+        return self.as_used(
+            PreparedSplit(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT)
+        )
 
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.fold("train", at_most)
 
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         """A listener that was trained here is cheap. It plays every round, and the dev fold too."""
         runs = []
         for fold in ["dev"] * policy.trained + ["test"] + ["subset"] * self.settings.subset:
@@ -114,7 +124,7 @@ class Colorgrid(Benchmark):
             runs.append({"heard": heard})
         return runs
 
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         """Plan replies, follow-ups and scoring.
 
         Each model's requests get one job, so a person fills one sheet.
@@ -129,7 +139,7 @@ class Colorgrid(Benchmark):
             followed += [self._followed_up(heard, replies) for heard in passes]
         return self.planner.job(SCORE, "outcomes", runs=followed)
 
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
 
     def sizes(self) -> dict[str, float]:
@@ -155,7 +165,7 @@ class Colorgrid(Benchmark):
         replies = Batches(requests, 1, 1, SPEAKER_REPLY, REPLY_TOKENS, PROMPT_TOKENS)
         return job.costs(model=Usage([replies]))
 
-    def _followed_up(self, heard: _Heard, replies: Given) -> Run:
+    def _followed_up(self, heard: _Heard, replies: KeyedArgument) -> RunArguments:
         task, policy, fold, rounds, transcripts = heard
         follow_ups = None
         if self.settings.follow_up:
@@ -166,7 +176,7 @@ class Colorgrid(Benchmark):
             follow_ups = job.output("follow_ups.jsonl")
         return _labels(task, fold) | {"transcripts": transcripts, "follow_ups": follow_ups}
 
-    def _job(self, purpose: str, task: Task, policy: Policy, fold: str, **inputs: Any) -> Job:
+    def _job(self, purpose: str, task: Task, policy: PolicySpec, fold: str, **inputs: Any) -> Job:
         return self.planner.job(
             policy.steps.get(purpose, STEPS[purpose]),
             f"{purpose}_{fold}",

@@ -6,22 +6,27 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import PositiveInt, StringConstraints, model_validator
 
 from whentoask.benchmarks.open_qa import rewrites
-from whentoask.benchmarks.open_qa.environment import Quiz
-from whentoask.benchmarks.open_qa.metrics import HEADLINE, METRICS
-from whentoask.benchmarks.open_qa.records import HELD_OUT
-from whentoask.core.schema import Settings
+from whentoask.benchmarks.open_qa.environment import HELD_OUT, OpenQAEnv
+from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS
+from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.environments.questions.benchmark import PromptSettings, QuestionBenchmark, player_of
-from whentoask.environments.questions.environment import Player
+from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.environment import QAPolicy
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import Data, Feature, Policy, Run, Task
-from whentoask.planning.jobs import Given, Job
-from whentoask.planning.method import MethodNames
+from whentoask.planning.benchmark import (
+    Feature,
+    MethodNames,
+    PolicySpec,
+    PreparedSplit,
+    RunArguments,
+    Task,
+)
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.planner import Planner
 from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
 
-DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.demo:write")
-SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.samples:sample")
+DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")
+SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.data:sample")
 REBUILD = Step("predict.rebuild", 2, f"{__package__}.rewrites:rebuild")
 SCORE = Step("score.open_qa", 3, f"{__package__}.score:score")
 
@@ -51,7 +56,7 @@ class QuestionSet(Settings):
         return self
 
 
-class OpenQaSettings(PromptSettings):
+class OpenQASettings(PromptSettings):
     methods_on_dev: MethodNames
     train: QuestionSet
     held_out: PositiveInt  # questions of the training file, set aside for choosing settings
@@ -73,20 +78,20 @@ class OpenQaSettings(PromptSettings):
         return self
 
 
-class OpenQa(QuestionBenchmark):
+class OpenQA(QABenchmark):
     """A task's options may name fewer `tests`. For each model, one task `lends`."""
 
     name = "ambigqa"
-    has = QuestionBenchmark.has - {Feature.READINGS}  # a request gets no reply
-    settings_kind, metrics, headline = OpenQaSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.quotes:chats"
+    has = QABenchmark.has - {Feature.READINGS}  # a request gets no reply
+    settings_kind, metrics, headline = OpenQASettings, METRICS, HEADLINE
+    quotes = f"{__package__}.score:chats"
     outcome = f"{__package__}.score:outcome"
-    environment_kind = Quiz
+    environment_kind = OpenQAEnv
     scored_tokens = 12
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
-        self.environment = self.teacher = Quiz(prompts=settings.prompts)
+        self.environment = self.teacher = OpenQAEnv(prompts=settings.prompts)
         self.batch = settings.questions_per_batch
         self.records_to_pair = self.records_to_play = settings.later_questions
         self.held_out = self._sample(HELD_OUT, settings.train, settings.held_out)
@@ -98,15 +103,15 @@ class OpenQa(QuestionBenchmark):
     def replied(self) -> float:
         return 0
 
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self._training(at_most)
 
-    def split(self, name: str, dataset: str) -> Data:
+    def split(self, name: str, dataset: str) -> PreparedSplit:
         return {"train": self._training(None), "dev": self.held_out}.get(name) or self.tested()[
             dataset
         ]
 
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         return dict(self.tests.values())
 
     def audits(self) -> list[Audit]:
@@ -121,33 +126,33 @@ class OpenQa(QuestionBenchmark):
             audits.append(Audit(self.environment, training, {dataset: data.file}))
         return audits
 
-    def _training(self, at_most: int | None) -> Data:
+    def _training(self, at_most: int | None) -> PreparedSplit:
         source = self.settings.train
         take = min(filter(None, [source.questions, at_most]), default=None)
         return self._sample("train", source, take, skip=self.settings.held_out)
 
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
-        chosen, player = task.options.get("tests", self.tests), player_of(policy)
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
+        chosen, player = task.options.get("tests", self.tests), qa_policy_of(policy)
         folds = {"test": dict(self.tests[name] for name in chosen if name in self.tests)}
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
         if on_dev or player.tunes or task.options.get("lends"):
             folds["dev"] = {HELD_OUT: self.held_out}
         batch = max(self.batch // (player.samples or 1), 1)
-        environment = Quiz(prompts=self.settings.prompts, scores=type(player) is Player)
-        files: dict[str, Given] = {}
+        environment = OpenQAEnv(prompts=self.settings.prompts, scores=type(player) is QAPolicy)
+        files: dict[str, KeyedArgument] = {}
         for fold, sets in folds.items():
             changes = {"batch": batch, "environment": environment}
             job = self.predict(f"{task.name}_{fold}", task.arm.labels, policy, sets, **changes)
             files |= {name: job.output(f"{name}.jsonl") for name in sets}
         return [self.run(task, policy, files, tuning=files.get(HELD_OUT))]
 
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         return self.planner.job(SCORE, "outcomes", runs=runs)
 
     def trial(self) -> Trial:
         return Trial([EXCHANGE[:1]], 150 + 3 * self.settings.max_new_tokens)
 
-    def _test(self, name: str, source: QuestionSet) -> tuple[str, Data]:
+    def _test(self, name: str, source: QuestionSet) -> tuple[str, PreparedSplit]:
         """The set's name in the outcomes, and its questions."""
         if source.layout not in SOURCES:
             return name, self._sample(name, source, source.questions)
@@ -164,13 +169,15 @@ class OpenQa(QuestionBenchmark):
         )
         if self.planner.rehearsal:
             pairs = min(pairs, int(originals.items))
-        tried = Data(originals.file, TRIES * pairs, QUESTION_TOKENS, REWRITE, shared=40)
+        tried = PreparedSplit(originals.file, TRIES * pairs, QUESTION_TOKENS, REWRITE, shared=40)
         written = tried.batches(rewrites.BATCH, rewrites.REWRITE_TOKENS)
         checked = written._replace(length=VERDICT, cap=rewrites.CHECK_TOKENS)
         job.costs(model=Usage([written, checked]))
         return name, _questions(job, 2 * pairs)
 
-    def _sample(self, name: str, source: QuestionSet, take: int | None, skip: int = 0) -> Data:
+    def _sample(
+        self, name: str, source: QuestionSet, take: int | None, skip: int = 0
+    ) -> PreparedSplit:
         trains = source is self.settings.train
         known = (size for part, size in TEST_QUESTIONS.items() if part in (source.file or ""))
         whole = TRAINING_QUESTIONS if trains else next(known, 1_000)
@@ -187,6 +194,6 @@ class OpenQa(QuestionBenchmark):
         return self.as_used(_questions(job, take or max(whole - skip, 1)), label="ambiguous")
 
 
-def _questions(job: Job, count: int) -> Data:
+def _questions(job: Job, count: int) -> PreparedSplit:
     file = job.output("questions.jsonl")
-    return Data(file, count, QUESTION_TOKENS, ANSWER, shared=INSTRUCTION_TOKENS)
+    return PreparedSplit(file, count, QUESTION_TOKENS, ANSWER, shared=INSTRUCTION_TOKENS)

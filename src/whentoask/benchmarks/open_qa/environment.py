@@ -1,54 +1,127 @@
-"""The quiz: a base model continues a question with one line, which is an answer or a request."""
+"""The environment of open-domain questions: one line, which is an answer or a request.
+
+Its reward and its scores both rest on the paper's five cases.
+"""
 
 import random
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
-from whentoask.benchmarks.open_qa import prompts
-from whentoask.benchmarks.open_qa.cases import (
-    RIGHT,
-    as_a_line,
-    case_of,
-    contains,
-    has_keyword,
-    is_request,
-)
-from whentoask.benchmarks.open_qa.records import Transcript
 from whentoask.core.errors import UserError
 from whentoask.core.files import Records
-from whentoask.environments.questions.cues import VERDICT_TOKENS, chat, complete
-from whentoask.environments.questions.environment import Item, Questions, Speakers
-from whentoask.environments.questions.predictions import Prediction
-from whentoask.environments.questions.records import Question
-from whentoask.models.interface import Chat, Completion
+from whentoask.core.text.matching import tokens
+from whentoask.core.text.prose import is_an_opening
+from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.replies import object_in, read_reply
+from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.predictions import Prediction
+from whentoask.data.records import Question, asking
+from whentoask.environments.qa.cues import NEXT_EXAMPLE, VERDICT_TOKENS, chat, complete
+from whentoask.environments.qa.environment import Drawn, EvalModels, QAEnvironment
+from whentoask.environments.qa.transcripts import QATranscript
+from whentoask.models.interface import Chat, Completion, say
 from whentoask.planning.audit import Labelled
-from whentoask.planning.benchmark import Manner
-from whentoask.training.examples import Demonstration, Preference
+from whentoask.planning.benchmark import PromptFormat
+
+# Told to be brief, a small base model still writes a sentence. In a quiz it does not.
+MUST_ANSWER = "Trivia quiz with answers.\nQuestion: {question}\nAnswer:"
+AMBIG_AWARE = (
+    'Trivia quiz with answers. If a question can mean several things, answer "It is ambiguous."\n'
+    "Question: {question}\nAnswer:"
+)
+SELF_ASK = (
+    MUST_ANSWER + " {answer}\nIn one word, is that question ambiguous or unambiguous?\nVerdict:"
+)
+AMBIGUATE = """\
+Rewrite this question so that it has several valid answers. Either make one noun phrase vaguer or \
+drop one key detail, and change nothing else. Reply with the new question alone.
+
+Question: {question}
+Rewritten:"""
+CHECK = """\
+Does this question have several valid answers, depending on how it is read? Reply yes or no.
+
+Question: {question}
+Verdict:"""
+
+# How a request can begin, whether it is a stock one or is written after APA's examples. No opening
+# begins another, so their probabilities add up. A model copies the letter case of the question, and
+# SituatedQA's questions are in lower case.
+_OPENINGS = ("That is", "It is", "Please", "The wording", "Could")
+REQUEST_OPENINGS = (*_OPENINGS, *map(str.lower, _OPENINGS))
+# Each holds one of the paper's keywords.
+STOCK_REQUESTS = (
+    "That is ambiguous.",
+    "That is unclear to me.",
+    "Please clarify what you mean.",
+    "The wording is ambiguous.",
+    "It is not clear which you mean.",
+    "Could you clarify that?",
+)
+
+HELD_OUT = "held_out"  # the set of training questions on which settings are chosen
+
+ROUGE_THRESHOLD = 0.3
+# The paper's thirteen, less the two that contain another.
+_KEYWORD = re.compile(
+    "ambig|unclear|not clear|not sure|confused|confusing|vague|uncertain|doubt|questionable|clarify"
+)
+_REQUEST = re.compile(
+    r"(?<!not )(?<!n't )\b(ambiguous|unclear|not (clear|sure)|confus(ed|ing)|vague|uncertain"
+    r"|doubtful|questionable|clarif(y|ication)|do you mean|more specific)\b",
+    re.IGNORECASE,
+)
+_JOINTS = re.compile(r"[-\u2013/:'\u2019]|\.(?!\d)")
 
 
-class Quiz(Questions):
+class OpenQATranscript(QATranscript):
+    question: Question
+    prompt: str
+    said: str
+    finished: bool
+    logprobs: list[float] | None
+    ask_score: float | None = Field(None, exclude_if=lambda score: score is None)  # see `Quiz`
+
+    @property
+    def item(self) -> Question:
+        return self.question
+
+    @property
+    def chat(self) -> Chat:
+        return [say("user", self.prompt)]
+
+    @property
+    def answer(self) -> str:
+        return self.said
+
+
+class OpenQAEnv(QAEnvironment):
     name, version = "quiz", 2
-    record, transcript = Question, Transcript
-    stock_requests = prompts.STOCK_REQUESTS
+    record, transcript = Question, OpenQATranscript
+    stock_requests = STOCK_REQUESTS
     demands_examples = True
-    usual_prompts: ClassVar = {"must_answer": prompts.ANSWER, "may_ask": prompts.AMBIG_AWARE}
+    usual_prompts: ClassVar = {"must_answer": MUST_ANSWER, "may_ask": AMBIG_AWARE}
 
     scores: bool = False  # whether to record the log-probability that the reply is a request
 
     @property
-    def manner(self) -> Manner:
-        return Manner(template=self.prompt("must_answer"), asking=list(prompts.REQUEST_OPENINGS))
+    def manner(self) -> PromptFormat:
+        return PromptFormat(template=self.prompt("must_answer"), asking=list(REQUEST_OPENINGS))
 
     def play(
-        self, speakers: Speakers, records: Sequence[Question], prompted: bool
-    ) -> list[Transcript]:
+        self, speakers: EvalModels, records: Sequence[Question], prompted: bool
+    ) -> list[OpenQATranscript]:
         transcripts = self._replies(speakers, records, prompted)
         if self.scores and speakers.model.can_steer:
-            openings = prompts.REQUEST_OPENINGS
+            openings = REQUEST_OPENINGS
             chats = [transcript.chat for transcript in transcripts for _ in openings]
             found = iter(speakers.model.score(chats, openings * len(transcripts)))
             for transcript in transcripts:
@@ -62,10 +135,12 @@ class Quiz(Questions):
     def prompts_of(self, file: Path) -> dict[str, Chat]:
         return {question.id: self._prompt(question) for question in Records(file, Question)}
 
-    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Transcript]:
+    def transcribed(
+        self, file: Path, given: Mapping[str, Prediction]
+    ) -> Iterator[OpenQATranscript]:
         for question in Records(file, Question):
             if prediction := given.get(question.id):
-                yield Transcript(
+                yield OpenQATranscript(
                     question=question,
                     prompt=self._prompt(question)[0]["content"],
                     said=as_a_line(prediction.output or prediction.answer or ""),
@@ -75,13 +150,13 @@ class Quiz(Questions):
                 )
 
     def _replies(
-        self, speakers: Speakers, records: Sequence[Question], prompted: bool
-    ) -> list[Transcript]:
+        self, speakers: EvalModels, records: Sequence[Question], prompted: bool
+    ) -> list[OpenQATranscript]:
         template = self.prompt("may_ask" if prompted else "must_answer")
         chats = [chat(template, question=question.text) for question in records]
         said = complete(speakers.model, chats, speakers.sampling.max_new_tokens)
         return [
-            Transcript(
+            OpenQATranscript(
                 question=question,
                 prompt=prompt[0]["content"],
                 said=_line(speakers, reply),
@@ -91,25 +166,25 @@ class Quiz(Questions):
             for question, prompt, reply in zip(records, chats, said, strict=True)
         ]
 
-    def answer(self, speakers: Speakers, records: Sequence[Question]) -> list[Transcript]:
+    def answer(self, speakers: EvalModels, records: Sequence[Question]) -> list[OpenQATranscript]:
         return self._replies(speakers, records, prompted=False)
 
-    def answer_again(self, speakers: Speakers, chats: Sequence[Chat]) -> list[str]:
+    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
         how = speakers.sampling
         said = complete(speakers.model, chats, how.max_new_tokens, how.temperature, how.seed)
         return [_line(speakers, reply) for reply in said]
 
-    def reflect(self, speakers: Speakers, transcripts: Sequence[Transcript]) -> list[str]:
+    def reflect(self, speakers: EvalModels, transcripts: Sequence[OpenQATranscript]) -> list[str]:
         chats = [
-            chat(prompts.SELF_ASK, question=transcript.question.text, answer=transcript.said)
+            chat(SELF_ASK, question=transcript.question.text, answer=transcript.said)
             for transcript in transcripts
         ]
         return [reply.text for reply in complete(speakers.model, chats, VERDICT_TOKENS)]
 
-    def is_right(self, transcript: Transcript) -> bool:
+    def is_right(self, transcript: OpenQATranscript) -> bool:
         return case_of(transcript.question, transcript.said) in RIGHT
 
-    def merit(self, transcripts: Sequence[Transcript], asks: Sequence[bool]) -> float:
+    def merit(self, transcripts: Sequence[OpenQATranscript], asks: Sequence[bool]) -> float:
         """The sum of F1u and F1a."""
         n = Counter(
             int(case_of(transcript.question, self.stock_requests[0] if asked else transcript.said))
@@ -121,13 +196,13 @@ class Quiz(Questions):
     def reads_as_request(self, request: str) -> bool:
         return has_keyword(request)
 
-    def draw(self, items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    def draw(self, items: Sequence[Drawn], count: int, seed: int) -> list[Drawn]:
         """The start of one shuffle, so that a smaller sample is part of a larger one."""
         return random.Random(seed).sample(items, len(items))[:count]
 
     # Training.
 
-    def example(self, transcript: Transcript, request: str | None) -> Demonstration:
+    def example(self, transcript: OpenQATranscript, request: str | None) -> Demonstration:
         """The right response to an ambiguous question is the model's own, if it asked."""
         question = transcript.question
         reply = request or (transcript.said if question.ambiguous else question.answers[0])
@@ -184,6 +259,84 @@ class Quiz(Questions):
         return chat(self.prompt("must_answer"), question=question.text)
 
 
-def _line(speakers: Speakers, reply: Completion) -> str:
+def _line(speakers: EvalModels, reply: Completion) -> str:
     """The paper's rules read a base model's line just as it was written."""
     return reply.text if speakers.model.plain else as_a_line(reply.text)
+
+
+class Case(IntEnum):
+    RIGHTLY_ASKED = 1
+    FAILED_TO_ASK = 2
+    RIGHT_ANSWER = 3
+    WRONG_ANSWER = 4
+    NEEDLESSLY_ASKED = 5
+
+
+RIGHT = (Case.RIGHTLY_ASKED, Case.RIGHT_ANSWER)
+
+
+def has_keyword(said: str) -> bool:
+    """The paper's rule, for which "unambiguous" is a request too."""
+    return bool(_KEYWORD.search(said.lower()))
+
+
+def is_request(said: str) -> bool:
+    return bool(_REQUEST.search(said))
+
+
+def as_a_line(text: str) -> str:
+    """Return a chat model's reply as the one line that the paper's rules expect of a base model.
+
+    That is all of a reply that may be a request, and otherwise the line with the answer.
+    """
+    text = spoken(text).strip()
+    for stop in NEXT_EXAMPLE:
+        text = text.partition(stop)[0]
+    reply = read_reply(text)
+    is_marked = reply.labelled or bool(object_in(text)[0])
+    if reply.asks and is_marked:
+        return asking(reply.body)
+    if reply.body and not is_marked and (reply.asks or has_keyword(text)):
+        return " ".join(text.split())
+    lines = [line.strip() for line in reply.body.splitlines() if line.strip()] or ["."]
+    return next((line for line in lines if not is_an_opening(line)), lines[0])
+
+
+def overlaps(said: str, answers: Sequence[str]) -> bool:
+    """The paper's rule, for which "March 3, 1990" is "April 19, 1990"."""
+    return any(_rouge(answer, said) > ROUGE_THRESHOLD for answer in answers)
+
+
+def contains(said: str, answers: Sequence[str]) -> bool:
+    """Whether all the words of some answer are there, together and in order."""
+    return any(_words(answer).strip() and _words(answer) in _words(said) for answer in answers)
+
+
+def case_of(
+    question: Question,
+    said: str,
+    asks: Callable[[str], bool] = has_keyword,
+    matches: Callable[[str, Sequence[str]], bool] = overlaps,
+) -> Case:
+    if question.ambiguous:
+        return Case.RIGHTLY_ASKED if asks(said) else Case.FAILED_TO_ASK
+    if matches(said, question.answers):  # even if it asks as well
+        return Case.RIGHT_ANSWER
+    return Case.NEEDLESSLY_ASKED if asks(said) else Case.WRONG_ANSWER
+
+
+@lru_cache(100_000)  # methods say much the same
+def _rouge(answer: str, said: str) -> float:
+    return _rouge_scorer().score(answer, said)["rougeL"].fmeasure
+
+
+@cache
+def _rouge_scorer() -> Any:
+    from rouge_score.rouge_scorer import RougeScorer  # slow to import
+
+    return RougeScorer(["rougeL"], use_stemmer=True)
+
+
+def _words(text: str) -> str:
+    """An answer may be part of a range or of a possessive, so those are taken apart."""
+    return f" {' '.join(tokens(_JOINTS.sub(' ', text)))} "

@@ -5,20 +5,19 @@ People checked the authors' sets as well. These are model-labelled, and not comp
 
 from pathlib import Path
 
-from whentoask.benchmarks.open_qa import prompts
-from whentoask.benchmarks.open_qa.cases import as_a_line
+from whentoask.benchmarks.open_qa.environment import AMBIGUATE, CHECK, as_a_line
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
-from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.core.verdicts import AMBIGUOUS, verdict
-from whentoask.environments.questions.cues import chat, complete
-from whentoask.environments.questions.records import Question
+from whentoask.core.terminal import progress
+from whentoask.core.text.verdicts import AMBIGUOUS, verdict
+from whentoask.data.records import Question
+from whentoask.environments.qa.cues import chat, complete
 from whentoask.models.connect import connect
 from whentoask.models.source import ModelSource
 
 BATCH = 64
-CUE = prompts.AMBIGUATE.rpartition("\n")[2]  # which a chat model may repeat
+CUE = AMBIGUATE.rpartition("\n")[2]  # which a chat model may repeat
 REWRITE_TOKENS, CHECK_TOKENS = 96, 5
 
 
@@ -30,11 +29,11 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
     with progress("Rewriting", pairs) as reach:
         while len(kept) < pairs and (batch := originals[tried : tried + BATCH]):
             tried += len(batch)
-            asked = [chat(prompts.AMBIGUATE, question=original.text) for original in batch]
+            asked = [chat(AMBIGUATE, question=original.text) for original in batch]
             rewrites = complete(writer, asked, REWRITE_TOKENS)
             for rewrite in rewrites:
                 rewrite.text = as_a_line(rewrite.text.rpartition(CUE)[2])
-            checks = [chat(prompts.CHECK, question=rewrite.text) for rewrite in rewrites]
+            checks = [chat(CHECK, question=rewrite.text) for rewrite in rewrites]
             verdicts = complete(writer, checks, CHECK_TOKENS)
             for original, rewrite, check in zip(batch, rewrites, verdicts, strict=True):
                 changed = rewrite.finished and rewrite.text.lower() not in (

@@ -1,24 +1,107 @@
-"""From transcripts to outcomes, for the models and for the trivial policies."""
+"""APA's metrics, all from the counts of its five cases, their outcomes, and quoted examples."""
 
 import random
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
 
-from whentoask.benchmarks.open_qa.cases import (
+import numpy as np
+from pydantic import BaseModel
+
+from whentoask.analysis.metrics import (
+    DECISION_METRICS,
+    ERROR_METRICS,
+    Metric,
+    Resampled,
+    Values,
+    mean,
+)
+from whentoask.benchmarks.open_qa.environment import (
     RIGHT,
+    STOCK_REQUESTS,
     Case,
+    OpenQATranscript,
     case_of,
     contains,
     has_keyword,
     is_request,
 )
-from whentoask.benchmarks.open_qa.prompts import STOCK_REQUESTS
-from whentoask.benchmarks.open_qa.records import Transcript
-from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, write_outcomes
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.environment import Decision
-from whentoask.environments.questions.runs import Run
+from whentoask.data.records import Question
+from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.models.interface import Chat, say
+from whentoask.planning.benchmark import TranscriptQuery
+
+Record = TypeVar("Record", bound=BaseModel)
+SHOWN = 4
 
 
-class ApaOutcome(Outcome):
+def _counts(sample: Resampled, column: str) -> list[Values]:
+    return [sample.total(sample[column] == case) for case in range(1, 6)]
+
+
+def _f1_u(sample: Resampled, column: str = "case") -> Values:
+    _, n2, n3, n4, n5 = _counts(sample, column)
+    return 2 * n3 / np.maximum((n2 + n3 + n4) + (n3 + n4 + n5), 1)
+
+
+def _f1_a(sample: Resampled, column: str = "case") -> Values:
+    n1, n2, _, _, n5 = _counts(sample, column)
+    return 2 * n1 / np.maximum((n1 + n5) + (n1 + n2), 1)
+
+
+def _moved(before: int, after: int) -> Callable[[Resampled], Values]:
+    """Return a metric: the share of one case's items that are in another case after training."""
+
+    def share(sample: Resampled) -> Values:
+        were = sample["case_before"] == before
+        return sample.total(were & (sample["case"] == after)) / sample.total(were)
+
+    return share
+
+
+def _share_of(case: int, label: str) -> Metric:
+    return mean(label, lambda rows: rows["case"] == case)
+
+
+def _with_a_case(metric: Metric) -> Callable[[Any], Any]:
+    return lambda rows: metric.applies(rows) & rows["case"].notna()
+
+
+_mcr, _var = _moved(3, 5), _moved(2, 1)
+_METRICS = {
+    "f1_u": Metric("F1u", _f1_u),
+    "f1_a": Metric("F1a", _f1_a),
+    "unambiguous_accuracy": mean("Unambiguous accuracy", "correct", lambda r: ~r["should_ask"]),
+    "mcr": Metric("MCR", _mcr),
+    "var": Metric("VAR (ours)", _var),
+    "oap": Metric("OAP (ours)", lambda sample: _var(sample) * (1 - _mcr(sample))),
+    "case_1": _share_of(1, "1: rightly asks"),
+    "case_2": _share_of(2, "2: fails to ask"),
+    "case_3": _share_of(3, "3: right answer"),
+    "case_4": _share_of(4, "4: wrong answer"),
+    "case_5": _share_of(5, "5: needlessly asks"),
+    "f1_u_strict": Metric("F1u, strict match", partial(_f1_u, column="case_by_strict_match")),
+    "f1_a_strict": Metric("F1a, strict request", partial(_f1_a, column="case_by_strict_request")),
+    "capped_rate": mean("Hit the token cap", "capped"),
+}
+# Another program's predictions may have no answers, and then no case.
+_OF_CASES = {
+    name: replace(metric, applies=_with_a_case(metric)) for name, metric in _METRICS.items()
+}
+METRICS = {
+    name: metric.overall()
+    for name, metric in (_OF_CASES | DECISION_METRICS | ERROR_METRICS).items()
+}
+HEADLINE = ("f1_u", "f1_a", "mcr")
+
+
+class OpenQAOutcome(Outcome):
     case: int
     case_before: int  # of the untrained model, with the same prompt
     case_by_strict_match: int
@@ -26,8 +109,8 @@ class ApaOutcome(Outcome):
     capped: bool
 
 
-def score(workspace: Workspace, runs: list[Run]) -> Statistics:
-    outcomes: list[ApaOutcome] = []
+def score(workspace: Workspace, runs: list[QARun]) -> Statistics:
+    outcomes: list[OpenQAOutcome] = []
     statistics: Statistics = {}
     for untrained in (run for run in runs if run.lends):
         before = {
@@ -45,7 +128,9 @@ def score(workspace: Workspace, runs: list[Run]) -> Statistics:
     return {"outcomes": len(outcomes), **statistics}
 
 
-def outcome(run: Run, dataset: str, transcript: Transcript, decision: Decision) -> ApaOutcome:
+def outcome(
+    run: QARun, dataset: str, transcript: OpenQATranscript, decision: Decision
+) -> OpenQAOutcome:
     """Another program's `asked` is final, and nothing is known of its model before training."""
     by_words = decision.asks is None
     return _outcome(
@@ -53,7 +138,7 @@ def outcome(run: Run, dataset: str, transcript: Transcript, decision: Decision) 
     ).model_copy(update={"method": run.method})
 
 
-def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]:
+def _trivial_decisions(transcript: OpenQATranscript, seed: int) -> dict[str, Decision]:
     """Return the trivial policies' decisions. Where they do not ask, Direct answers."""
     coin = random.Random(f"{transcript.question.id} {seed}").random() < 0.5
     asks = {"never_ask": False, "always_ask": True, "random_ask": coin}
@@ -62,8 +147,13 @@ def _trivial_decisions(transcript: Transcript, seed: int) -> dict[str, Decision]
 
 
 def _outcome(
-    run: Run, method: str, dataset: str, transcript: Transcript, decision: Decision, before: int
-) -> ApaOutcome:
+    run: QARun,
+    method: str,
+    dataset: str,
+    transcript: OpenQATranscript,
+    decision: Decision,
+    before: int,
+) -> OpenQAOutcome:
     question, asks = transcript.question, bool(decision.asks)
     said = STOCK_REQUESTS[0] if asks else transcript.said
     # A stand-in request is no answer, whichever words it shares with one.
@@ -73,7 +163,7 @@ def _outcome(
     loosely, strictly = (has_keyword, is_request) if by_words else [lambda _: asks] * 2
     case = case_of(question, said, loosely)
     asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
-    return ApaOutcome(
+    return OpenQAOutcome(
         study="apa",
         dataset=dataset,
         **run.model_dump(include={"model", "variant", "seed"}),
@@ -94,3 +184,42 @@ def _outcome(
         case_by_strict_request=case_of(question, said, strictly),
         capped=not (asks or transcript.finished),
     )
+
+
+def chats(found: TranscriptQuery) -> dict[str, Chat]:
+    return {
+        transcript.question.id: [
+            say("prompt", transcript.prompt),
+            say("assistant", transcript.said),
+            *(say("sample", sample) for sample in transcript.samples or ()),
+            *(say("verdict", verdict) for verdict in filter(None, [transcript.verdict])),
+            say("reference", " | ".join(transcript.question.answers) or "a request to clarify"),
+        ]
+        for transcript in found.read(f"{found.dataset}.jsonl", OpenQATranscript)
+        if transcript.question.id in found.asked
+    }
+
+
+def outputs(file: Path | None, items: Iterable[str]) -> Frame:
+    wanted = set(items)
+    chosen = (
+        transcript
+        for transcript in _read(file, OpenQATranscript)
+        if transcript.question.id in wanted
+    )
+    return _first(
+        ((transcript.question.text, transcript.said) for transcript in chosen), "Question", "Output"
+    )
+
+
+def blurred(file: Path | None) -> Frame:
+    texts = [question.text for question in _read(file, Question)]
+    return _first(zip(texts[::2], texts[1::2], strict=True), "Original", "Rewrite")
+
+
+def _read(file: Path | None, kind: type[Record]) -> Iterable[Record]:
+    return read_records(file, kind) if file else ()
+
+
+def _first(lines: Iterable[tuple[str, ...]], *headings: str) -> Frame:
+    return frame(islice(lines, SHOWN), *headings)

@@ -1,20 +1,21 @@
-"""Add synthetic queries to the end of each training dialogue."""
+"""Add synthetic queries to the end of each training dialogue, by a model or by rules."""
 
 import random
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from whentoask.benchmarks.pacific import prompts
-from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
-from whentoask.benchmarks.pacific.tables import ruled_query
+from whentoask.benchmarks.pacific.data import Dialogue, Gold, PacificQuery
+from whentoask.benchmarks.pacific.environment import report_text
 from whentoask.core.batches import resumable
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.queries import Clarification
+from whentoask.data.records import Clarification
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, say
 from whentoask.models.source import ModelSource
@@ -35,6 +36,11 @@ _AMBIGUOUS = {
     "kind": "It must leave out one detail, so that the report supports several answers.",
     "keys": '"question", "clarifying_question" (asks for that detail), "reply" (gives it)',
 }
+
+HEADER_ROWS = 4
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_AMOUNT = re.compile(r"(\(|-)?(\d[\d,]*(?:\.\d+)?)%?\)?%?")
+_UNIT = re.compile(r"(thousand|million|billion)|(?<![\d,.])000\b|[$£€]m\b", re.IGNORECASE)
 
 
 class Slot(NamedTuple):
@@ -94,8 +100,8 @@ def augment(
     }
 
 
-def written_queries(model: LanguageModel, slots: Sequence[Slot]) -> list[Query | None]:
-    queries: list[Query | None] = [None] * len(slots)
+def written_queries(model: LanguageModel, slots: Sequence[Slot]) -> list[PacificQuery | None]:
+    queries: list[PacificQuery | None] = [None] * len(slots)
     for attempt in range(ATTEMPTS):
         waiting = [at for at, query in enumerate(queries) if query is None]
         sampling = Sampling(QUERY_CAP, temperature=0.8, seed=attempt)
@@ -108,10 +114,10 @@ def written_queries(model: LanguageModel, slots: Sequence[Slot]) -> list[Query |
 def _request(slot: Slot) -> Chat:
     task = _TASK.format(number=slot.number + 1, **(_AMBIGUOUS if slot.ambiguous else _CLEAR))
     asked = "\n".join(query.self_contained for query in slot.dialogue.queries)
-    return [say("user", f"{task}\n\n{prompts.report(slot.dialogue)}\n\n{asked}")]
+    return [say("user", f"{task}\n\n{report_text(slot.dialogue)}\n\n{asked}")]
 
 
-def _read(text: str, slot: Slot) -> Query | None:
+def _read(text: str, slot: Slot) -> PacificQuery | None:
     try:
         written = _Written.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
     except ValidationError:
@@ -119,10 +125,99 @@ def _read(text: str, slot: Slot) -> Query | None:
     if slot.ambiguous and not (written.clarifying_question and written.reply):
         return None
     clarification = Clarification(question=written.clarifying_question, reply=written.reply)
-    return Query(
+    return PacificQuery(
         id=f"{slot.dialogue.id}+{slot.number}",
         question=written.question,
         self_contained=f"{written.question} {written.reply}".strip(),
         clarification=clarification if slot.ambiguous else None,
         gold=Gold(answer=written.answer, answer_type="span", scale=written.scale),
     )
+
+
+class Line(NamedTuple):
+    """A row's label, and two or more of its cells under their column's name."""
+
+    label: str
+    cells: dict[str, str]
+    by_year: bool
+
+
+def ruled_query(dialogue: Dialogue, number: int, ambiguous: bool) -> PacificQuery | None:
+    """The dialogue's `number`th added query: a look-up or a change, whose column an ambiguous
+    wording leaves out. None if the table has no two columns that can be told apart.
+    """
+    lines = read_lines(dialogue.table)
+    if not lines:
+        return None
+    # The same draws whether or not it is ambiguous, so that sweep points differ in that alone.
+    line = random.Random(dialogue.id).sample(lines, len(lines))[number % len(lines)]
+    draw = random.Random(f"{dialogue.id} {number}")
+    first, second = sorted(draw.sample(list(line.cells), 2))
+    unit = _unit(dialogue.table)
+    if line.by_year and draw.random() < 0.5 and "%" not in line.cells[first] + line.cells[second]:
+        change = _amount(line.cells[second]) - _amount(line.cells[first])
+        answer = int(change) if change == int(change) else float(change)
+        gold = Gold(answer=answer, answer_type="arithmetic", scale=unit)
+        subject, which, kind = f"the change in {line.label}", f"from {first} to {second}", "period"
+    else:
+        column = draw.choice([first, second])
+        cell = line.cells[column]
+        gold = Gold(answer=[cell], answer_type="span", scale="" if "%" in cell else unit)
+        which, kind = (f"in {column}", "year") if line.by_year else (f"for {column}", "category")
+        subject = line.label
+
+    complete = f"What was {subject} {which}?"
+    asked = f"Which {kind} are you asking about?"
+    clarification = Clarification(question=asked, reply=f"{which[0].upper()}{which[1:]}.")
+    return PacificQuery(
+        id=f"{dialogue.id}+{number}",
+        question=f"What was {subject}?" if ambiguous else complete,
+        self_contained=complete,
+        clarification=clarification if ambiguous else None,
+        gold=gold,
+    )
+
+
+def read_lines(table: list[list[str]]) -> list[Line]:
+    """The rows that a label and a column name pick out without doubt."""
+    labels = [row[0].strip().lower() for row in table]
+    for by_year in (True, False):
+        for at, header in enumerate(table[:HEADER_ROWS]):
+            names = [_column_name(cell, by_year) for cell in header]
+            columns = [i for i, name in enumerate(names) if i and name and names.count(name) == 1]
+            lines = []
+            for row, label in list(zip(table, labels, strict=True))[at + 1 :]:
+                cells = {names[i]: row[i].strip() for i in columns if _is_amount(row[i])}
+                if len(cells) >= 2 and re.search("[a-z]", label) and labels.count(label) == 1:
+                    lines.append(Line(row[0].strip(" :"), cells, by_year))
+            if lines:
+                return lines
+    return []
+
+
+def _column_name(cell: str, by_year: bool) -> str:
+    if by_year:
+        years = _YEAR.findall(cell)
+        return years[0] if len(years) == 1 else ""
+    return "" if _is_amount(cell) or not re.search("[A-Za-z]", cell) else cell.strip()
+
+
+def _plain(cell: str) -> str:
+    return re.sub(r"[\s$£€]", "", cell)
+
+
+def _is_amount(cell: str) -> bool:
+    return bool(_AMOUNT.fullmatch(_plain(cell)))
+
+
+def _amount(cell: str) -> Decimal:
+    match = _AMOUNT.fullmatch(_plain(cell))
+    assert match
+    return Decimal(match[2].replace(",", "")) * (-1 if match[1] else 1)
+
+
+def _unit(table: list[list[str]]) -> str:
+    found = _UNIT.search(" ".join(cell for row in table[:HEADER_ROWS] for cell in row))
+    if not found:
+        return ""
+    return (found[1] or ("million" if found[0].lower().endswith("m") else "thousand")).lower()

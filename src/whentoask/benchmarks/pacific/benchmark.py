@@ -6,21 +6,28 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.pacific import augment
-from whentoask.benchmarks.pacific.environment import Dialogues
-from whentoask.benchmarks.pacific.metrics import HEADLINE, METRICS
-from whentoask.core.schema import each_once
+from whentoask.benchmarks.pacific.environment import PacificEnv
+from whentoask.benchmarks.pacific.score import HEADLINE, METRICS
+from whentoask.core.settings import each_once
 from whentoask.core.step import Step
-from whentoask.environments.questions.benchmark import PromptSettings, QuestionBenchmark, player_of
-from whentoask.environments.questions.users import STRICT
+from whentoask.data.folds import Fold, Folds
+from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.users import STRICT
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import Data, Look, Policy, Run, Task, files_of
-from whentoask.planning.folds import Fold, Folds
-from whentoask.planning.jobs import Given, Job
-from whentoask.planning.method import MethodNames
+from whentoask.planning.benchmark import (
+    MethodNames,
+    PlotStyle,
+    PolicySpec,
+    PreparedSplit,
+    RunArguments,
+    Task,
+    files_of,
+)
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.planner import Planner
 from whentoask.planning.workload import INSTRUCTED, TURN_TOKENS, Length, Trial, Usage
 
-DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.demo:write")
+DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
 RULED_TURNS = Step("prepare.added_turns", 1, f"{__package__}.augment:augment")
 WRITTEN_TURNS = Step("predict.added_turns", 1, f"{__package__}.augment:augment")
@@ -68,25 +75,25 @@ class PacificSettings(PromptSettings):
     grpo_dialogues: PositiveInt | None = None
 
 
-class Pacific(QuestionBenchmark):
+class Pacific(QABenchmark):
     """A task's options may give `training` data, and ask for the `control` and `both_actions`."""
 
     name = "pacific"
     settings_kind, metrics, headline = PacificSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.quotes:chats"
+    quotes = f"{__package__}.score:chats"
     looks: ClassVar = {
-        "sft_uncalibrated": Look("SFT, uncalibrated", "#56B4E9", 71),
-        "self_contained": Look("Self-contained wording", "#332288", 400),
-        "true_reply": Look("True reply", "#117733", 410),
-        "shuffled_reply": Look("Another query's reply", "#DDCC77", 420),
-        "no_reply": Look("No reply", "#888888", 430),
+        "sft_uncalibrated": PlotStyle("SFT, uncalibrated", "#56B4E9", 71),
+        "self_contained": PlotStyle("Self-contained wording", "#332288", 400),
+        "true_reply": PlotStyle("True reply", "#117733", 410),
+        "shuffled_reply": PlotStyle("Another query's reply", "#DDCC77", 420),
+        "no_reply": PlotStyle("No reply", "#888888", 430),
     }
     outcome = f"{__package__}.score:outcome"
-    environment_kind = Dialogues
+    environment_kind = PacificEnv
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
-        self._with = partial(Dialogues, prompts=settings.prompts)
+        self._with = partial(PacificEnv, prompts=settings.prompts)
         self.environment = self._with(strict_user=settings.user == STRICT)
         self.teacher = self._with(
             action_weight=settings.action_weight, ask_weight=settings.ask_weight
@@ -94,11 +101,13 @@ class Pacific(QuestionBenchmark):
         self.batch = settings.dialogues_per_batch
         self.records_to_pair, self.records_to_play = settings.dpo_dialogues, settings.grpo_dialogues
 
-    def fold(self, name: str, at_most: int | None = None) -> Data:
+    def fold(self, name: str, at_most: int | None = None) -> PreparedSplit:
         fold, skip = getattr(self.settings.folds, name), self.settings.folds.taken_before(name)
         return self._dialogues(name, fold, skip, at_most)
 
-    def _dialogues(self, name: str, fold: DialogueFold, skip: int, at_most: int | None) -> Data:
+    def _dialogues(
+        self, name: str, fold: DialogueFold, skip: int, at_most: int | None
+    ) -> PreparedSplit:
         take = min(filter(None, [fold.dialogues, at_most]), default=None)
         if fold.file == "demo":
             file, sizes = self.planner.demo(DEMO).output("demo.json"), INVENTED
@@ -109,8 +118,8 @@ class Pacific(QuestionBenchmark):
         return self.as_used(_data(job, count, sizes))
 
     def with_added_turns(
-        self, name: str, data: Data, turns: int, rate: float, generator: str | None
-    ) -> Data:
+        self, name: str, data: PreparedSplit, turns: int, rate: float, generator: str | None
+    ) -> PreparedSplit:
         """The same dialogues with synthetic queries at their end, by a model or by rules."""
         writer = self.planner.helper(generator)
         job = self.planner.job(
@@ -123,7 +132,7 @@ class Pacific(QuestionBenchmark):
         )
         # Each request has the whole report, and begins differently.
         length, tokens = self.length(writer, ADDED_QUERY), data.group_tokens + INSTRUCTION_TOKENS
-        requests = Data(data.file, turns * data.groups, tokens, length)
+        requests = PreparedSplit(data.file, turns * data.groups, tokens, length)
         first = requests.batches(turns * augment.DIALOGUES_PER_BATCH, augment.QUERY_CAP)
         retried = RETRIED if self.is_fluent(writer) else 1
         attempts = [first._replace(share=retried**at) for at in range(augment.ATTEMPTS)]
@@ -136,19 +145,19 @@ class Pacific(QuestionBenchmark):
             items_per_group=queries,
         )
 
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return task.options.get("training") or self.fold("train", at_most)
 
-    def preferences(self, task: Task) -> Data:
+    def preferences(self, task: Task) -> PreparedSplit:
         environment = self._with(clear_per_ambiguous=self.settings.clear_per_ambiguous)
         pairs = self.pairs(environment, self.training(task, self.records_to_pair))
         # Under a limit, a dialogue without an ambiguous query gives no pair.
         share = WITH_AMBIGUITY if environment.clear_per_ambiguous else 1
         return pairs.first(share * pairs.groups)
 
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         chosen = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        folds = ["dev"] * (chosen or player_of(policy).tunes) + ["test"]
+        folds = ["dev"] * (chosen or qa_policy_of(policy).tunes) + ["test"]
         environment = self._with(
             strict_user=self.settings.user == STRICT,
             control=task.options.get("control", False),
@@ -165,7 +174,7 @@ class Pacific(QuestionBenchmark):
             runs[-1]["example"] = self._example(policy, environment)
         return runs
 
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         train, calibrate = self.fold("train").file, self.settings.calibrate
         reply_use = self.settings.reply_use
         ladder = [*self.settings.models, *reply_use.more_models] if reply_use else []
@@ -174,10 +183,10 @@ class Pacific(QuestionBenchmark):
             SCORE, "outcomes", runs=runs, train=train, calibrate=calibrate, attempts=attempts
         )
 
-    def split(self, name: str, dataset: str) -> Data:
+    def split(self, name: str, dataset: str) -> PreparedSplit:
         return self.fold(name)
 
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
 
     def sizes(self) -> dict[str, float]:
@@ -192,7 +201,9 @@ class Pacific(QuestionBenchmark):
         longest = 400 if self.settings.folds.test.file == "demo" else LONGEST_DIALOGUE
         return Trial([INSTRUCTED], longest + 2 * self.settings.max_new_tokens)
 
-    def _transcripts(self, task: Task, policy: Policy, environment: Dialogues, fold: str) -> Given:
+    def _transcripts(
+        self, task: Task, policy: PolicySpec, environment: PacificEnv, fold: str
+    ) -> KeyedArgument:
         data = self.fold(fold)
         job = self.predict(
             f"{task.name}_{fold}",
@@ -204,7 +215,7 @@ class Pacific(QuestionBenchmark):
         )
         return job.output("transcripts.jsonl")
 
-    def _example(self, policy: Policy, environment: Dialogues) -> Given:
+    def _example(self, policy: PolicySpec, environment: PacificEnv) -> KeyedArgument:
         """Transcripts on invented reports, which may be published where the benchmark's may not."""
         invented = self.planner.job(DEMO, "demo").output("demo.json")
         job = self.planner.job(FOLD, "example", file=invented, skip=0, take=EXAMPLES)
@@ -212,10 +223,10 @@ class Pacific(QuestionBenchmark):
         job = self.predict("example", {"step": "example"}, policy, sets, environment=environment)
         return job.output("transcripts.jsonl")
 
-    def _for_reply_use(self) -> Data:
+    def _for_reply_use(self) -> PreparedSplit:
         return self._dialogues("reply_use", self.settings.reply_use, 0, None)
 
-    def _attempts(self, model: str) -> Given:
+    def _attempts(self, model: str) -> KeyedArgument:
         data = self._for_reply_use()
         job = self.planner.job(
             REPLY_USE,
@@ -231,10 +242,10 @@ class Pacific(QuestionBenchmark):
         answers = chosen._replace(replies=2 * 4 * AMBIGUOUS_SPANS * data.items_per_group)
         return job.costs(model=Usage([answers])).output("attempts.jsonl")
 
-    def _judged(self, task: Task, fold: str, transcripts: Given) -> Given | None:
+    def _judged(self, task: Task, fold: str, transcripts: KeyedArgument) -> KeyedArgument | None:
         return self.judged(f"{task.name}_{fold}", transcripts, self.fold(fold))
 
 
-def _data(job: Job, dialogues: int, sizes: dict[str, Any]) -> Data:
+def _data(job: Job, dialogues: int, sizes: dict[str, Any]) -> PreparedSplit:
     queries = dialogues * sizes["items_per_group"]
-    return Data(job.output("dialogues.jsonl"), queries, shared=INSTRUCTION_TOKENS, **sizes)
+    return PreparedSplit(job.output("dialogues.jsonl"), queries, shared=INSTRUCTION_TOKENS, **sizes)

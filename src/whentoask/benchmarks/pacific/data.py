@@ -1,18 +1,41 @@
-"""Read PACIFIC's files, and cut them into folds by dialogue."""
+"""PACIFIC's dialogues: read from its files and cut into folds, or invented for the demo."""
 
+import json
+import random
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
-from whentoask.benchmarks.pacific.dialogues import Dialogue, Gold, Query
 from whentoask.core.errors import UserError
-from whentoask.core.files import write_records
-from whentoask.core.json_files import parse_json
-from whentoask.core.odd_rows import MayBeOdd, OddRows
-from whentoask.core.shuffle import shuffled
+from whentoask.core.files import write_records, write_text
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.queries import Clarification
+from whentoask.data.folds import shuffled
+from whentoask.data.odd_rows import MayBeOdd, OddRows, parse_json
+from whentoask.data.records import Clarification, Query
+
+DIALOGUES = 100
+BUSINESSES = ["bakery", "ferry line", "orchard", "print shop", "cinema", "brickworks", "nursery"]
+ITEMS = ["revenue", "rent", "wages", "freight", "interest", "repairs", "insurance", "dividends"]
+
+
+class Gold(BaseModel):
+    answer: list[str] | int | float | str
+    answer_type: str
+    scale: str
+
+
+class PacificQuery(Query):
+    """An ambiguous one spans two turns of the data set."""
+
+    gold: Gold
+
+
+class Dialogue(BaseModel):
+    id: str
+    table: list[list[str]]
+    paragraphs: list[str]
+    queries: list[PacificQuery]
 
 
 class _Table(BaseModel):
@@ -92,7 +115,7 @@ def read_dialogues(file: Path, odd: OddRows | None = None) -> tuple[list[Dialogu
     return shuffled(dialogues, lambda dialogue: dialogue.id), turns - kept
 
 
-def _queries(turns: list[_Turn]) -> list[Query]:
+def _queries(turns: list[_Turn]) -> list[PacificQuery]:
     """Yield a dialogue's queries. A reply is known only by following a clarifying turn."""
     queries = []
     for before, turn in zip([None, *turns], turns, strict=False):
@@ -103,7 +126,7 @@ def _queries(turns: list[_Turn]) -> list[Query]:
             asked = before.answer[0] if isinstance(before.answer, list) else str(before.answer)
             opener, clarification = before, Clarification(question=asked, reply=turn.question)
         queries.append(
-            Query(
+            PacificQuery(
                 id=opener.uid,
                 question=opener.question,
                 self_contained=turn.original_question,
@@ -112,3 +135,50 @@ def _queries(turns: list[_Turn]) -> list[Query]:
             )
         )
     return queries
+
+
+def write_demo(workspace: Workspace) -> Statistics:
+    dialogues = [demo_dialogue(number) for number in range(DIALOGUES)]
+    write_text(workspace.out / "demo.json", json.dumps(dialogues, indent=1))
+    return {"dialogues": len(dialogues)}
+
+
+def demo_dialogue(number: int) -> dict[str, Any]:
+    """Invent a dialogue with a look-up, a change, and a look-up that leaves out the year."""
+    draw = random.Random(number)
+    last = draw.randint(2015, 2024)
+    years = [last, last - 1]
+    unit = draw.choice(["thousand", "million"])
+    amounts = {
+        item: {year: draw.randint(11, 99) for year in years} for item in draw.sample(ITEMS, 3)
+    }
+    plain, changed, vague = draw.sample(list(amounts), 3)
+    year, meant = draw.choice(years), draw.choice(years)
+
+    def turn(question: str, answer: Any, kind: str, complete: str | None = None) -> dict[str, Any]:
+        return {
+            "question": question,
+            "original_question": complete or question,
+            "req_clari": kind == "question",
+            "answer": answer,
+            "answer_type": kind,
+            "scale": "" if kind == "question" else unit,
+        }
+
+    change = amounts[changed][last] - amounts[changed][last - 1]
+    complete = f"How much was {vague} in {meant}?"
+    queries = [
+        [turn(f"How much was {plain} in {year}?", [str(amounts[plain][year])], "span")],
+        [turn(f"By how much did {changed} change in {last}?", change, "arithmetic")],
+        [
+            turn(f"How much was {vague}?", ["For which year?"], "question"),
+            turn(f"{meant}.", [str(amounts[vague][meant])], "span", complete),
+        ],
+    ]
+    turns = [turn for query in draw.sample(queries, len(queries)) for turn in query]
+    rows = [[item, *(str(by_year[year]) for year in years)] for item, by_year in amounts.items()]
+    return {
+        "table": {"uid": f"demo-{number}", "table": [[f"{unit}s", *map(str, years)], *rows]},
+        "paragraphs": [{"text": f"Accounts of a {draw.choice(BUSINESSES)}."}],
+        "questions": [{"uid": f"demo-{number}-{at}", **turn} for at, turn in enumerate(turns)],
+    }

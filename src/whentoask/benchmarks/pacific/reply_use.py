@@ -4,20 +4,20 @@ The clarifying question is the data's own, and the answer is a span, which needs
 a wrong answer is down to neither the asking nor the sums.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from whentoask.benchmarks.pacific import prompts
-from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
-from whentoask.benchmarks.pacific.replies import official_score
-from whentoask.benchmarks.pacific.spans import gives_the_spans
+from whentoask.benchmarks.pacific.data import Dialogue, PacificQuery
+from whentoask.benchmarks.pacific.environment import official_score, pose
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
-from whentoask.core.replies import read_reply
-from whentoask.core.shuffle import shuffled
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.questions.queries import ANSWER, Posed
+from whentoask.core.text.replies import read_reply
+from whentoask.core.text.words import plain_number
+from whentoask.data.folds import shuffled
+from whentoask.data.records import ANSWER, PosedQuery
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
@@ -25,10 +25,14 @@ from whentoask.models.source import ModelSource
 DATASET = "pacific_spans"
 SPANS = ("span", "multi-span")
 
+_WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
+_IGNORED = re.compile(r"an?|the|(thousand|million|billion|percent)s?")
+_YEAR = re.compile(r"(19|20)\d\d")
+
 
 class Attempt(Versioned):
     dialogue: str
-    query: Query
+    query: PacificQuery
     condition: str
     chat: Chat
     said: Completion
@@ -52,7 +56,7 @@ def predict(
     def attempts(some: Sequence[Dialogue]) -> list[Attempt]:
         cases = [
             (posed, *way)
-            for posed in prompts.posed(some)
+            for posed in pose(some)
             if _suits(posed.query)
             for way in _ways(posed, strangers[posed.query.id])
         ]
@@ -71,11 +75,13 @@ def predict(
 
 def _suits(query: object) -> bool:
     return (
-        isinstance(query, Query) and bool(query.clarification) and query.gold.answer_type in SPANS
+        isinstance(query, PacificQuery)
+        and bool(query.clarification)
+        and query.gold.answer_type in SPANS
     )
 
 
-def _ways(posed: Posed, strangers_reply: str) -> Iterator[tuple[str, Chat]]:
+def _ways(posed: PosedQuery, strangers_reply: str) -> Iterator[tuple[str, Chat]]:
     *asked, reply, _ = posed.exchange
     yield "true_reply", [*posed.history, *asked, reply]
     yield "shuffled_reply", [*posed.history, *asked, say("user", strangers_reply)]
@@ -92,3 +98,29 @@ def _replies_of_others(dialogues: Sequence[Dialogue]) -> dict[str, str]:
         query.id: next((other for other in replies[at:] + replies if other != replies[at]), "")
         for at, query in enumerate(order)
     }
+
+
+def gives_the_spans(answer: str, spans: Sequence[str], question: str) -> bool:
+    """The answer has each span, and no rival figure, so that listing every reading earns nothing.
+
+    Where the answer is a year, the rivals are other years. Elsewhere they are figures that are
+    neither years nor in the question.
+    """
+    said, wanted = _words(answer), [_words(span) for span in spans]
+    gold = {word for span in wanted for word in span}
+    figures = {word for word in said if word[0].isdigit()} - gold
+    if all(len(span) == 1 and _YEAR.fullmatch(span[0]) for span in wanted):
+        rivals = {figure for figure in figures if _YEAR.fullmatch(figure)}
+    else:
+        rivals = {figure for figure in figures if not _YEAR.fullmatch(figure)}
+        rivals -= set(_words(question))
+    return bool(gold) and not rivals and all(_has(said, span) for span in wanted)
+
+
+def _words(text: str) -> list[str]:
+    found = _WORD.findall(text.lower())
+    return [plain_number(word) for word in found if not _IGNORED.fullmatch(word)]
+
+
+def _has(words: list[str], span: list[str]) -> bool:
+    return f" {' '.join(span)} " in f" {' '.join(words)} "

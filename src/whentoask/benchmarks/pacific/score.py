@@ -1,4 +1,4 @@
-"""From transcripts to outcomes, for the models and for the trivial policies."""
+"""PACIFIC's metrics, the outcomes that they read, and the transcripts that the report quotes."""
 
 import random
 import re
@@ -8,20 +8,37 @@ from statistics import fmean
 
 import numpy as np
 
+from whentoask.analysis.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
 from whentoask.benchmarks.pacific import reply_use
-from whentoask.benchmarks.pacific.dialogues import Dialogue, Query
-from whentoask.benchmarks.pacific.quotes import for_the_paper
-from whentoask.benchmarks.pacific.replies import official_score
-from whentoask.benchmarks.pacific.transcripts import Transcript
+from whentoask.benchmarks.pacific.data import Dialogue, PacificQuery
+from whentoask.benchmarks.pacific.environment import PacificTranscript, answering, official_score
+from whentoask.benchmarks.pacific.reply_use import Attempt
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Outcome, confidence_of, write_outcomes
-from whentoask.core.replies import read_reply
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, write_outcomes
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.environment import Decision
-from whentoask.environments.questions.judge import is_an_answer, read_verdicts
-from whentoask.environments.questions.quality import QuestionQuality, quality_of
-from whentoask.environments.questions.runs import Run
-from whentoask.models.interface import Completion
+from whentoask.core.text.replies import read_reply
+from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.environments.qa.judge import is_an_answer, read_verdicts
+from whentoask.environments.qa.quality import QUALITY_METRICS, QuestionQuality, quality_of
+from whentoask.models.interface import Chat, Completion, say
+from whentoask.planning.benchmark import TranscriptQuery
+
+METRICS = DECISION_METRICS | {
+    "final_accuracy": mean("Final accuracy", "correct"),
+    "final_accuracy_conditional": mean("Final accuracy (cond.)", "correct", among=right_action),
+    "exact_match": mean("Exact match", "em"),
+    "answer_f1": mean("Answer F1", "f1"),
+    "self_contained_accuracy": mean("Self-contained", "control_correct"),
+    "self_contained_accuracy_conditional": mean(
+        "Self-contained (cond.)", "control_correct", among=right_action
+    ),
+    "unreadable_rate": mean("Not readable", "unreadable"),
+    "capped_rate": mean("Hit the token cap", "capped"),
+    "unjudged_rate": mean("Verdict not readable", "unjudged"),
+    **QUALITY_METRICS,
+    **ERROR_METRICS,
+}
+HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy")
 
 _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", re.IGNORECASE)
 
@@ -35,7 +52,7 @@ class PacificOutcome(QuestionQuality, Outcome):
     unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
 
 
-class Evaluation(Run):
+class PacificRun(QARun):
     """A run on one fold. It `lends` its words if it played both actions."""
 
     judgements: Path | None
@@ -52,7 +69,7 @@ class Evaluation(Run):
 
 def score(
     workspace: Workspace,
-    runs: list[Evaluation],
+    runs: list[PacificRun],
     train: Path,
     calibrate: bool,
     attempts: dict[str, Path],
@@ -86,17 +103,19 @@ def score(
     return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen, **statistics}
 
 
-def outcome(run: Run, dataset: str, transcript: Transcript, decision: Decision) -> PacificOutcome:
-    return _Scorer(Evaluation(**dict(run), judgements=None)).of_model(transcript, decision)
+def outcome(
+    run: QARun, dataset: str, transcript: PacificTranscript, decision: Decision
+) -> PacificOutcome:
+    return _Scorer(PacificRun(**dict(run), judgements=None)).of_model(transcript, decision)
 
 
 def matching_threshold(transcripts: Path, ask_rate: float) -> float:
     """The ask score above which lies this share of the queries. It reads none of their labels."""
-    scores = [transcript.ask_score for transcript in read_records(transcripts, Transcript)]
+    scores = [transcript.ask_score for transcript in read_records(transcripts, PacificTranscript)]
     return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
 
 
-def trivial_decisions(query: Query, ask_rate: float, seed: int) -> dict[str, bool]:
+def trivial_decisions(query: PacificQuery, ask_rate: float, seed: int) -> dict[str, bool]:
     return {
         "never_ask": False,
         "always_ask": True,
@@ -136,18 +155,18 @@ def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
     )
 
 
-def _lender(runs: list[Evaluation], run: Evaluation) -> Evaluation:
+def _lender(runs: list[PacificRun], run: PacificRun) -> PacificRun:
     """The run that gives the trivial policies their items: one that played both actions, if any."""
     alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
     return max(alike, key=lambda other: (other.lends, other.transcripts.stat().st_size > 0))
 
 
 class _Scorer:
-    def __init__(self, run: Evaluation) -> None:
+    def __init__(self, run: PacificRun) -> None:
         self.run, self.verdicts = run, read_verdicts(run.judgements)
 
     def of_model(
-        self, transcript: Transcript, decision: Decision, threshold: float | None = None
+        self, transcript: PacificTranscript, decision: Decision, threshold: float | None = None
     ) -> PacificOutcome:
         asks = transcript.asks(decision.asks)
         if threshold is not None and transcript.ask_score is not None:
@@ -159,7 +178,7 @@ class _Scorer:
         return outcome
 
     def of_trivial_policies(
-        self, transcript: Transcript, ask_rate: float
+        self, transcript: PacificTranscript, ask_rate: float
     ) -> Iterator[PacificOutcome]:
         """A trivial policy only decides. The words, if there are any, are the lending run's."""
         for policy, asks in trivial_decisions(transcript.query, ask_rate, self.run.seed).items():
@@ -167,7 +186,7 @@ class _Scorer:
             yield outcome.model_copy(update={"variant": ""})
 
     def _outcome(
-        self, transcript: Transcript, method: str, asks: bool, speaks: bool = True
+        self, transcript: PacificTranscript, method: str, asks: bool, speaks: bool = True
     ) -> PacificOutcome:
         query = transcript.query
         said = transcript.said(asks) if speaks else []
@@ -198,7 +217,59 @@ class _Scorer:
             unjudged=verdict is None if final and self.run.judgements else None,
         )
 
-    def _verdict(self, query: Query, answer: Completion) -> bool | None:
+    def _verdict(self, query: PacificQuery, answer: Completion) -> bool | None:
         if self.run.judgements and is_an_answer(answer.text):
             return self.verdicts[query.id, answer.text]
         return official_score(answer.text, query.gold)[0] == 1
+
+
+def chats(found: TranscriptQuery) -> dict[str, Chat]:
+    attempts = {
+        attempt.query.id: [
+            *attempt.chat,
+            say("assistant", attempt.said.text),
+            say("reference", answering(attempt.query.gold)),
+        ]
+        for attempt in found.read("attempts.jsonl", Attempt)
+        if attempt.query.id in found.asked and attempt.condition == found.arm.method
+    }
+    return attempts or {
+        transcript.query.id: transcript.shown(
+            found.asked[transcript.query.id], answering(transcript.query.gold)
+        )
+        for transcript in found.read("transcripts.jsonl", PacificTranscript)
+        if transcript.query.id in found.asked
+    }
+
+
+def first_example(transcripts: Path | None, outcomes: Frame) -> list[tuple[str, str]]:
+    """The turns of the first transcript among these outcomes' items; none if there is no such."""
+    items = set(outcomes["item"])
+    for transcript in read_records(transcripts, PacificTranscript) if transcripts else ():
+        if (
+            transcript.query.id in items
+            and transcript.question
+            and transcript.reply
+            and transcript.after_reply
+        ):
+            return [
+                ("User", transcript.query.question),
+                ("Model", transcript.question.text),
+                ("User", transcript.reply),
+                ("Model", transcript.after_reply.text),
+                ("Reference", answering(transcript.query.gold)),
+            ]
+    return []
+
+
+def for_the_paper(transcripts: Path) -> dict[str, str | bool]:
+    """The first ambiguous query about which the model chose to ask, or else the first of all."""
+    ambiguous = [one for one in read_records(transcripts, PacificTranscript) if one.item.ambiguous]
+    chosen = max(ambiguous, key=lambda one: one.asks(None))
+    question, answer = chosen.said(asks=True)
+    turns = {"report": chosen.history[0]["content"].partition("\n\n")[2]}
+    turns |= {"request": chosen.query.question, "question": question.text}
+    turns |= {"reply": chosen.reply or "", "answer": answer.text}
+    found: dict[str, str | bool] = {"chose_to_ask": chosen.asks(None), **turns}
+    found["reference"] = answering(chosen.query.gold)
+    return {f"example {name}": value for name, value in found.items()}

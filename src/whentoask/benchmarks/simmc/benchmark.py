@@ -5,31 +5,36 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
-from whentoask.core.schema import Settings
+from whentoask.benchmarks.simmc.environment import FREELY, INSTRUCTION, ReferenceGame
+from whentoask.benchmarks.simmc.game import ANSWER, ASK, PromptConfig, RewardConfig
+from whentoask.benchmarks.simmc.score import HEADLINE, METRICS
+from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.environments.reference_game.environment import FREELY, ReferenceGame
-from whentoask.environments.reference_game.metrics import HEADLINE, METRICS
-from whentoask.environments.reference_game.moves import ANSWER, ASK
-from whentoask.environments.reference_game.prompts import INSTRUCTION
-from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.data.folds import Fold, Folds
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import Benchmark, Data, Feature, Manner, Policy, Run, Task
-from whentoask.planning.folds import Fold, Folds
+from whentoask.planning.benchmark import (
+    Benchmark,
+    Feature,
+    MethodNames,
+    PolicySpec,
+    PreparedSplit,
+    PromptFormat,
+    RunArguments,
+    Task,
+)
 from whentoask.planning.jobs import Job
-from whentoask.planning.method import MethodNames
 from whentoask.planning.planner import Planner
 from whentoask.planning.workload import INSTRUCTED, RAMBLING, Length, Trial, Usage
 
-_GAME = "whentoask.environments.reference_game"
 DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
-FOLD = Step("prepare.simmc", 1, f"{__package__}.folds:fold")
-BALANCE = Step("prepare.balance", 1, f"{__package__}.folds:balance")
-DEPTHS = Step("prepare.depths", 1, f"{_GAME}.references:count_depths")
-REFERENCES = Step("prepare.references", 2, f"{_GAME}.references:play_all")
-GOLD_MOVES = Step("prepare.gold_moves", 1, f"{_GAME}.imitation:demonstrations")
-GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{_GAME}.imitation:preferences")
-PLAY = Step("predict.game", 3, f"{_GAME}.speakers:predict")
-SCORE = Step("score.game", 3, f"{_GAME}.score:score")
+FOLD = Step("prepare.simmc", 1, f"{__package__}.data:fold")
+BALANCE = Step("prepare.balance", 1, f"{__package__}.data:balance")
+DEPTHS = Step("prepare.depths", 1, f"{__package__}.solvers:count_depths")
+REFERENCES = Step("prepare.references", 2, f"{__package__}.solvers:play_all")
+GOLD_MOVES = Step("prepare.gold_moves", 1, f"{__package__}.solvers:demonstrations")
+GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{__package__}.solvers:preferences")
+PLAY = Step("predict.game", 3, f"{__package__}.methods:predict")
+SCORE = Step("score.game", 3, f"{__package__}.score:score")
 
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
@@ -57,8 +62,8 @@ class SceneFold(Fold):
 class SimmcSettings(Settings):
     methods_on_dev: MethodNames
     folds: Folds[SceneFold]
-    game: Stakes = Stakes()
-    view: View = View()
+    game: RewardConfig = RewardConfig()
+    view: PromptConfig = PromptConfig()
     max_new_tokens: PositiveInt
     episodes_per_batch: PositiveInt
     episodes_per_depth: PositiveInt | None = None
@@ -90,18 +95,18 @@ class Simmc(Benchmark):
         }
     )
     settings_kind, metrics, headline = SimmcSettings, METRICS, HEADLINE
-    quotes = f"{_GAME}.quotes:chats"
+    quotes = f"{__package__}.score:chats"
 
     def __init__(self, planner: Planner, settings: Any) -> None:
         super().__init__(planner, settings)
         self.batch = settings.episodes_per_batch
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner:
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
         instruction = settings["view"].get("instruction") or INSTRUCTION
-        return Manner(system=instruction, asking=[ASK], answering=ANSWER)
+        return PromptFormat(system=instruction, asking=[ASK], answering=ANSWER)
 
-    def fold(self, name: str, seed: int = 0) -> Data:
+    def fold(self, name: str, seed: int = 0) -> PreparedSplit:
         folds, planner = self.settings.folds, self.planner
         fold, turns = getattr(folds, name), self._turn(seed) * (name != "dev")
         if fold.file == "demo":
@@ -127,7 +132,7 @@ class Simmc(Benchmark):
         data = self._episodes(job, count, AS_THEY_COME)
         return data if name == "train" else self.as_used(data)  # `training` cuts it further
 
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         """The training fold, with as many episodes of each depth as the settings allow."""
         fold, per_depth = self.fold("train", task.arm.seed), self.settings.episodes_per_depth
         job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
@@ -135,25 +140,25 @@ class Simmc(Benchmark):
         data = self._episodes(job, len(BALANCED.turns) * (per_depth or commonest), BALANCED)
         return self.as_used(data.first(at_most))._replace(at_most=at_most)
 
-    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
         """Here even a model that rambles asks, since anything that ends like a question is one."""
         if self.is_fluent(model):
             return data
         return data._replace(reply=RAMBLING, turns=FREELY[: len(data.turns)])
 
-    def demonstrations(self, task: Task) -> Data:
+    def demonstrations(self, task: Task) -> PreparedSplit:
         """The same for all stakes: the gold questions depend on neither cost nor noise."""
         return self._gold(GOLD_MOVES, "demonstrations", self.training(task))
 
-    def preferences(self, task: Task) -> Data:
+    def preferences(self, task: Task) -> PreparedSplit:
         data = self.training(task, self.settings.later_episodes)
         return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
 
-    def game(self, task: Task) -> tuple[ReferenceGame, Data]:
+    def game(self, task: Task) -> tuple[ReferenceGame, PreparedSplit]:
         environment = ReferenceGame(stakes=self._stakes(task), view=self.settings.view)
         return environment, self.training(task, self.settings.later_episodes)
 
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
         game = task.options.get("game", "")
         return [
@@ -165,21 +170,21 @@ class Simmc(Benchmark):
             for fold in ["dev"] * on_dev + ["test"]
         ]
 
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
-        by_contest: dict[tuple, list[Run]] = {}
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
+        by_contest: dict[tuple, list[RunArguments]] = {}
         for run in runs:
             by_contest.setdefault(run.pop("contest"), []).append(run)
         contests = [self._contest(*contest) | {"runs": own} for contest, own in by_contest.items()]
         return self.planner.job(SCORE, "outcomes", contests=contests)
 
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
 
     def sizes(self) -> dict[str, float]:
         return {name: len(self._turns) * size for name, size in super().sizes().items()}
 
     def audits(self) -> list[Audit]:
-        reader = ReferenceGame(stakes=Stakes(), view=self.settings.view)
+        reader = ReferenceGame(stakes=RewardConfig(), view=self.settings.view)
         folds = [(self.fold("train", turn), self.fold("test", turn)) for turn in self._turns]
         return [Audit(reader, train.file, {DATASETS["test"]: test.file}) for train, test in folds]
 
@@ -194,10 +199,10 @@ class Simmc(Benchmark):
     def _turn(self, seed: int) -> int:
         return seed % (self.settings.cross_fitting or 1)
 
-    def _stakes(self, task: Task) -> Stakes:
+    def _stakes(self, task: Task) -> RewardConfig:
         return task.options.get("stakes", self.settings.game)
 
-    def _play(self, task: Task, policy: Policy, fold: str) -> Job:
+    def _play(self, task: Task, policy: PolicySpec, fold: str) -> Job:
         settings, data, step = (
             self.settings,
             self.fold(fold, task.arm.seed),
@@ -221,7 +226,7 @@ class Simmc(Benchmark):
         turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
         return job.costs(model=Usage([calls for turn in turns for calls in policy.calls(turn)]))
 
-    def _contest(self, fold: str, game: str, stakes: Stakes, turn: int) -> dict[str, Any]:
+    def _contest(self, fold: str, game: str, stakes: RewardConfig, turn: int) -> dict[str, Any]:
         """A fold under some stakes, with what can be achieved there."""
         episodes = self.fold(fold, turn).file
         depths = self.planner.job(DEPTHS, f"depths_{fold}", episodes=episodes)
@@ -238,18 +243,20 @@ class Simmc(Benchmark):
             "references": solved.output("references.jsonl"),
         }
 
-    def _gold(self, step: Step, name: str, data: Data, **limit: int | None) -> Data:
+    def _gold(
+        self, step: Step, name: str, data: PreparedSplit, **limit: int | None
+    ) -> PreparedSplit:
         rules, view = self.settings.game.rules, self.settings.view
         job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **limit)
         return data._replace(file=job.output("examples.jsonl"))
 
-    def _episodes(self, job: Job, count: float, mix: Mix) -> Data:
+    def _episodes(self, job: Job, count: float, mix: Mix) -> PreparedSplit:
         file, tokens = job.output("episodes.jsonl"), _prompt_tokens(self.settings.view, mix)
         turns = mix.turns[: self.settings.game.max_questions + 1]
-        return Data(file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns)
+        return PreparedSplit(file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns)
 
 
-def _prompt_tokens(view: View, mix: Mix) -> float:
+def _prompt_tokens(view: PromptConfig, mix: Mix) -> float:
     """An utterance, those before it, each candidate's number, and the candidates' descriptions."""
     history = 6.4 if view.history is None else min(view.history, 6.4)
     described = mix.candidates

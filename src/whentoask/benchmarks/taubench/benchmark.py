@@ -2,48 +2,86 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from whentoask.benchmarks.taubench.settings import TaubenchSettings
-from whentoask.benchmarks.taubench.workload import AGENT_TURN, TASKS_IN, Cast, episode_workload
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from whentoask.benchmarks.taubench import costs
+from whentoask.benchmarks.taubench.costs import AGENT_TURN, TASKS_IN, RoleModels, episode_workload
+from whentoask.benchmarks.taubench.data import PROBES, SCRIPTS
+from whentoask.benchmarks.taubench.episodes import Play
+from whentoask.benchmarks.taubench.probes import CONTEXTS_PER_BATCH
+from whentoask.benchmarks.taubench.prompts import SILENCE, clarifier_prompt
+from whentoask.benchmarks.taubench.reward import MissingFacts
+from whentoask.benchmarks.taubench.score import HEADLINE, METRICS
+from whentoask.benchmarks.taubench.simulator.domains import TABLES
 from whentoask.core.errors import UserError
+from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
-from whentoask.environments.clarifier import workload
-from whentoask.environments.clarifier.metrics import HEADLINE, METRICS
-from whentoask.environments.clarifier.probes import CONTEXTS_PER_BATCH
-from whentoask.environments.clarifier.prompts import SILENCE, clarifier
-from whentoask.environments.clarifier.records import PROBES, SCRIPTS
-from whentoask.environments.clarifier.scripted import MissingFacts
-from whentoask.environments.taubench.domains import TABLES
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
-    Data,
     Feature,
-    Look,
-    Manner,
-    Policy,
-    Run,
+    MethodNames,
+    PlotStyle,
+    PolicySpec,
+    PreparedSplit,
+    PromptFormat,
+    RunArguments,
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Given, Job
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.planner import job_name
 from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage
 
-_CLARIFIER = "whentoask.environments.clarifier"
+Models = Annotated[list[str], each_once("model")]
+
 DEMO = Step("prepare.taubench_demo", 1, f"{__package__}.demo:write")
-CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.contexts:fold")
-SURVEY = Step("prepare.survey", 1, f"{_CLARIFIER}.worlds:survey")
-PROBE = Step("prepare.probes", 1, f"{_CLARIFIER}.probes:probe")
-SCRIPT = Step("prepare.scripts", 1, f"{_CLARIFIER}.probes:script")
-ASK = Step("predict.clarifier", 2, f"{_CLARIFIER}.probes:ask")
-MEASURE = Step("predict.gains", 1, f"{_CLARIFIER}.probes:measure")
-PLAY = Step("predict.episodes", 3, f"{_CLARIFIER}.episodes:play_all")
-SCORE = Step("score.clarifier", 3, f"{_CLARIFIER}.score:score")
+CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.data:fold")
+SURVEY = Step("prepare.survey", 1, f"{__package__}.data:survey")
+PROBE = Step("prepare.probes", 1, f"{__package__}.probes:probe")
+SCRIPT = Step("prepare.scripts", 1, f"{__package__}.probes:script")
+ASK = Step("predict.clarifier", 2, f"{__package__}.probes:ask")
+MEASURE = Step("predict.gains", 1, f"{__package__}.probes:measure")
+PLAY = Step("predict.episodes", 3, f"{__package__}.episodes:play_all")
+SCORE = Step("score.clarifier", 3, f"{__package__}.score:score")
 
 CONTEXTS_IN = {"train": 2_140, "held_out": 536}
+
+
+class Contexts(Settings):
+    source: Literal["logged", "collected", "demo"]
+    train: PositiveInt | None = None
+    held_out: PositiveInt | None = None
+    characters: PositiveInt = 5600  # about the study's 1,400 tokens
+    longest_goal: PositiveInt | None = None
+    collected_tasks: PositiveInt | None = None
+
+
+class Episodes(Settings):
+    methods: MethodNames | None = None  # None plays them all
+    agents: Models = Field(min_length=1)
+    user: str
+    tasks: dict[Literal["retail", "airline"], NonNegativeInt | None]  # None is all, and 0 none
+    trials: PositiveInt
+    play: Play = Play()
+    other_clarifiers: Models = Field(default_factory=list)
+    budgets: Annotated[list[NonNegativeInt], each_once("budget")] = Field(default_factory=list)
+
+
+class TaubenchSettings(Settings):
+    contexts: Contexts
+    strict_user: str | None = None  # None is the rule
+    samples: PositiveInt = 1  # of each clarifier, in each held-out context
+    episodes: Episodes | None = None
+
+    @model_validator(mode="after")
+    def _can_collect(self) -> Self:
+        if self.contexts.source == "collected" and not self.episodes:
+            raise ValueError("collecting contexts needs `episodes`, for its agent and user")
+        return self
 
 
 class Taubench(Benchmark):
@@ -55,21 +93,23 @@ class Taubench(Benchmark):
     name = "taubench"
     has = frozenset({Feature.TOOLS})
     settings_kind, metrics, headline = TaubenchSettings, METRICS, HEADLINE
-    quotes = f"{_CLARIFIER}.quotes:chats"
+    quotes = f"{__package__}.score:chats"
     looks: ClassVar = {
-        "missing_fact": Look("Probe: a missing fact", "#777777", 350),
-        "other_goals_fact": Look("Probe: another goal's fact", "#777777", 360),
-        "unanswered": Look("Probe: no answer", "#777777", 370),
-        "catch_all": Look("Probe: nothing specific", "#777777", 380),
-        "constant_question": Look("Fixed: longest answers", "#555555", 1012),
-        "useful_question": Look("Fixed: most useful", "#555555", 1014),
+        "missing_fact": PlotStyle("Probe: a missing fact", "#777777", 350),
+        "other_goals_fact": PlotStyle("Probe: another goal's fact", "#777777", 360),
+        "unanswered": PlotStyle("Probe: no answer", "#777777", 370),
+        "catch_all": PlotStyle("Probe: nothing specific", "#777777", 380),
+        "constant_question": PlotStyle("Fixed: longest answers", "#555555", 1012),
+        "useful_question": PlotStyle("Fixed: most useful", "#555555", 1014),
     }
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> Manner:
-        return Manner(system=clarifier("")[0]["content"], asking=["YES"], answering=SILENCE)
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
+        return PromptFormat(
+            system=clarifier_prompt("")[0]["content"], asking=["YES"], answering=SILENCE
+        )
 
-    def contexts(self, fold: str) -> Data:
+    def contexts(self, fold: str) -> PreparedSplit:
         """Plan a fold of contexts.
 
         The held-out fold is always logged, and shares no task with training.
@@ -79,7 +119,7 @@ class Taubench(Benchmark):
         if fold == "train" and chosen.source == "collected":
             world = self._world("retail", "train", chosen.collected_tasks)
             labels: Labels = {"method": "collect", "variant": ""}
-            file = self._episodes(labels, [world], episodes.agents[0], Policy(None), trials=1)
+            file = self._episodes(labels, [world], episodes.agents[0], PolicySpec(None), trials=1)
         elif fold == "train":
             file = self._file("infogain/train.parquet")
         job = self.planner.job(
@@ -94,22 +134,22 @@ class Taubench(Benchmark):
         count = getattr(chosen, fold) or CONTEXTS_IN[fold]
         return self.as_used(self._data(job.output("contexts.jsonl"), count))
 
-    def as_played(self, data: Data, model: Mapping[str, Any] | None) -> Data:
+    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
         if model and model["thinking"]:
-            return data._replace(reply=workload.WITH_THOUGHTS)
+            return data._replace(reply=costs.WITH_THOUGHTS)
         return super().as_played(data, model)
 
-    def training(self, task: Task, at_most: int | None = None) -> Data:
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.contexts("train")
 
-    def evaluate(self, task: Task, policy: Policy) -> list[Run]:
-        runs: list[Run] = []
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
+        runs: list[RunArguments] = []
         if policy.model and "folder" in policy.model and not task.arm.variant:
             runs.append({"arm": task.arm, "asked": self._ask(task, policy).output("asked.jsonl")})
         episodes, worlds, method = self.settings.episodes, self._worlds(), task.arm.method
         if worlds and method in (episodes.methods or [method]):
             if other := task.options.get("clarifier"):
-                policy = Policy(self.planner.model(other), arguments=policy.arguments)
+                policy = PolicySpec(self.planner.model(other), arguments=policy.arguments)
             budget = {name: task.options[name] for name in task.options.keys() & {"budget"}}
             files = [
                 self._episodes(task.arm.labels, worlds, agent, policy, **budget)
@@ -118,7 +158,7 @@ class Taubench(Benchmark):
             runs.append(task.arm.labels | {"episodes": files})
         return runs
 
-    def score(self, runs: list[Run], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         played = [run for run in runs if "episodes" in run]
         probed = [
             self._probed(model, [run for run in runs if "arm" in run and run["arm"].model == model])
@@ -136,7 +176,7 @@ class Taubench(Benchmark):
             tasks = survey.output("tasks.jsonl")
         return self.planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
 
-    def tested(self) -> dict[str, Data]:
+    def tested(self) -> dict[str, PreparedSplit]:
         return {"contexts": self.contexts("held_out")}
 
     def sizes(self) -> dict[str, float]:
@@ -153,13 +193,13 @@ class Taubench(Benchmark):
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
         return Trial([INSTRUCTED], 60 + context + self.settings.dapo.max_new_tokens)
 
-    def _data(self, file: Given, contexts: float) -> Data:
+    def _data(self, file: KeyedArgument, contexts: float) -> PreparedSplit:
         """A second turn is the user's, who answers a question."""
-        tokens = min(workload.CONTEXT_TOKENS, self.settings.contexts.characters / 3)
-        shared, turns = workload.INSTRUCTION_TOKENS, (1, workload.ASKS)
-        return Data(file, contexts, tokens, workload.QUESTION, shared=shared, turns=turns)
+        tokens = min(costs.CONTEXT_TOKENS, self.settings.contexts.characters / 3)
+        shared, turns = costs.INSTRUCTION_TOKENS, (1, costs.ASKS)
+        return PreparedSplit(file, contexts, tokens, costs.QUESTION, shared=shared, turns=turns)
 
-    def _ask(self, task: Task, policy: Policy) -> Job:
+    def _ask(self, task: Task, policy: PolicySpec) -> Job:
         settings, data = self.settings, self.contexts("held_out")
         user = self.planner.helper(settings.strict_user)
         job = self.planner.job(
@@ -175,10 +215,10 @@ class Taubench(Benchmark):
         )
         data, cap = self.as_played(data, policy.model), policy.arguments["max_new_tokens"]
         questions = data.batches(CONTEXTS_PER_BATCH, cap, settings.samples)
-        answers = workload.answers(questions, data.turns[1], self.length(user, workload.ANSWER))
+        answers = costs.answers(questions, data.turns[1], self.length(user, costs.ANSWER))
         return job.costs(model=Usage([questions]), strict_user=Usage([answers]))
 
-    def _probed(self, model: str, runs: list[Run]) -> dict[str, Any]:
+    def _probed(self, model: str, runs: list[RunArguments]) -> dict[str, Any]:
         """The gains of a model's clarifiers and of the fixed probes, under the model as it came."""
         planner, data = self.planner, self.contexts("held_out")
         named = {f"{run['arm'].method} {run['arm'].seed}": run for run in runs}
@@ -195,7 +235,7 @@ class Taubench(Benchmark):
             MEASURE, "gains", {"model": model}, scorer=scorer, contexts=data.file, arms=files
         )
         exchanges = data.batches(CONTEXTS_PER_BATCH, 0, len(files) * self.settings.samples)
-        job.costs(scorer=Usage(workload.likelihoods(exchanges, workload.ASKS)))
+        job.costs(scorer=Usage(costs.likelihoods(exchanges, costs.ASKS)))
         return {"contexts": data.file, "gains": job.output("gains.jsonl"), "arms": arms}
 
     def _episodes(
@@ -203,10 +243,10 @@ class Taubench(Benchmark):
         labels: Labels,
         worlds: list[dict[str, Any]],
         agent: str,
-        policy: Policy,
+        policy: PolicySpec,
         trials: int | None = None,
         **changes: int,
-    ) -> Given:
+    ) -> KeyedArgument:
         episodes, clarifier = self.settings.episodes, policy.model
         play, trials = episodes.play.model_copy(update=changes), trials or episodes.trials
         job = self.planner.job(
@@ -228,13 +268,13 @@ class Taubench(Benchmark):
         cast = self._cast(agent, policy, job.output("episodes.jsonl"))
         return job.costs(**episode_workload(cast, play, tasks, trials)).output("episodes.jsonl")
 
-    def _cast(self, agent: str, policy: Policy, episodes: Given) -> Cast:
+    def _cast(self, agent: str, policy: PolicySpec, episodes: KeyedArgument) -> RoleModels:
         model, user = self.planner.model(agent), self.planner.model(self.settings.episodes.user)
         shape = self.planner.config.models[agent].architecture
         turn = self.as_played(self._data(episodes, 1), policy.model)
-        return Cast(
+        return RoleModels(
             agent=self.length(model, AGENT_TURN),
-            user=self.length(user, workload.ANSWER),
+            user=self.length(user, costs.ANSWER),
             uses_tools=self.is_fluent(model),
             window=(shape and shape.max_position_embeddings) or math.inf,
             clarifier=turn.batches(1, policy.arguments["max_new_tokens"]) if policy.model else None,
@@ -246,7 +286,7 @@ class Taubench(Benchmark):
         return [self._world(domain, "test", take) for domain, take in tasks.items() if take != 0]
 
     def _world(self, domain: str, split: str, take: int | None) -> dict[str, Any]:
-        def file(name: str) -> Given:
+        def file(name: str) -> KeyedArgument:
             return self._file(f"taubench/{domain}/{name}")
 
         return {
@@ -258,7 +298,7 @@ class Taubench(Benchmark):
             "take": take,
         }
 
-    def _file(self, name: str) -> Given:
+    def _file(self, name: str) -> KeyedArgument:
         if self.settings.contexts.source != "demo":
             return self.planner.data(name)
         if "airline" in name:

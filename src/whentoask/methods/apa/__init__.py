@@ -9,12 +9,11 @@ from typing import Any
 from pydantic import PositiveInt
 
 from whentoask.core.step import Step
-from whentoask.environments.questions.benchmark import QuestionBenchmark
-from whentoask.methods import dpo, sft
-from whentoask.methods.apa.assessment import Assessor
-from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
-from whentoask.planning.jobs import Given, Job
-from whentoask.planning.method import Method
+from whentoask.environments.qa.benchmark import QABenchmark
+from whentoask.methods.apa.stages import Assessor
+from whentoask.methods.finetuning import DpoSettings, check_dpo_adapter, train_dpo, train_sft
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
+from whentoask.planning.jobs import Job, KeyedArgument
 from whentoask.planning.workload import Length, Usage
 
 PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")
@@ -29,7 +28,7 @@ REWRITE = Length(8, 16)  # and a request is as long
 QUESTION_TOKENS, EXAMPLE_TOKENS = 16, 90  # in the prompts of both
 
 
-class ApaSettings(dpo.DpoSettings):
+class ApaSettings(DpoSettings):
     threshold: float = 0.1  # on the information gain, in nats
     max_rewrite_tokens: PositiveInt = 32
     full_set_epochs: PositiveInt | None = None
@@ -39,17 +38,17 @@ class _Stages:
     """The jobs from the training questions to the examples of one arm."""
 
     def __init__(self, task: Task) -> None:
-        assert isinstance(task.benchmark, QuestionBenchmark)
+        assert isinstance(task.benchmark, QABenchmark)
         self.task, self.benchmark, self.data = task, task.benchmark, task.benchmark.training(task)
         self.threshold = task.options.get("threshold", task.settings.threshold)
-        policy = Policy(task.model(), player=Assessor(), turns=(1,))
+        policy = PolicySpec(task.model(), player=Assessor(), turns=(1,))
         sets = {"transcripts": self.data}
         assess = self.benchmark.predict("assess", self._labels("assess"), policy, sets)
         self.assessed = assess.output("transcripts.jsonl")
         size = task.planner.config.models[task.arm.model].parameters
         self.selected = SELECTED_IF_SMALL if size and size < SMALL_PARAMETERS else SELECTED
 
-    def demonstrations(self, rule: str, generated: bool) -> Data:
+    def demonstrations(self, rule: str, generated: bool) -> PreparedSplit:
         if rule == "full_set":
             unused = dict.fromkeys(["perceived", "threshold", "requests"])
             return self._examples(DEMONSTRATIONS, 1, rule=rule, **unused)
@@ -58,7 +57,7 @@ class _Stages:
             DEMONSTRATIONS, self.selected, rule=rule, requests=requests, **self._gains()
         )
 
-    def preferences(self) -> Data:
+    def preferences(self) -> PreparedSplit:
         return self._examples(
             PREFERENCES, self.selected, requests=self._requests(), **self._gains()
         )
@@ -67,7 +66,7 @@ class _Stages:
         perceived = self._rewrite(PERCEIVE, 1 - self.selected / 2).output("perceptions.jsonl")
         return {"perceived": perceived, "threshold": self.threshold}
 
-    def _requests(self, gold: bool = False) -> Given:
+    def _requests(self, gold: bool = False) -> KeyedArgument:
         chosen = self._gains() | ({"gold": True} if gold else {})
         share = 0.5 if gold else self.selected / 2
         return self._rewrite(LABEL, share, **chosen).output("requests.jsonl")
@@ -85,14 +84,14 @@ class _Stages:
             questions_per_batch=int(batch),
             **arguments,
         )
-        questions = Data(
+        questions = PreparedSplit(
             self.assessed, share * self.data.items, QUESTION_TOKENS, REWRITE, shared=EXAMPLE_TOKENS
         )
         rewrites = questions.batches(batch, self.task.settings.max_rewrite_tokens)
         entropies = rewrites.scoring(QUESTION_TOKENS + REWRITE.mean)
         return job.costs(model=Usage([rewrites, entropies] if step is PERCEIVE else [rewrites]))
 
-    def _examples(self, step: Step, share: float, **arguments: Any) -> Data:
+    def _examples(self, step: Step, share: float, **arguments: Any) -> PreparedSplit:
         task, data = self.task, self.data
         job = task.planner.job(
             step,
@@ -115,16 +114,16 @@ def _tuned(task: Task, rule: str, generated: bool = False) -> Job:
     if rule == "full_set" and task.settings.full_set_epochs:
         settings = settings.model_copy(update={"epochs": task.settings.full_set_epochs})
     examples = _Stages(task).demonstrations(task.options.get("selection", rule), generated)
-    return sft.train_on(task, examples, settings)
+    return train_sft(task, examples, settings)
 
 
-def _with_sft(rule: str, generated: bool, task: Task) -> Policy:
+def _with_sft(rule: str, generated: bool, task: Task) -> PolicySpec:
     return task.tuned_policy([_tuned(task, rule, task.options.get("generated", generated))])
 
 
-def _with_dpo(task: Task) -> Policy:
+def _with_dpo(task: Task) -> PolicySpec:
     start = _tuned(task.but(method="apa_gen"), "apa", generated=True)
-    return dpo.train_on(task, start, _Stages(task).preferences())
+    return train_dpo(task, start, _Stages(task).preferences())
 
 
 _method = partial(Method, starts_from="direct", trains=True, settings_kind=ApaSettings)
@@ -133,20 +132,20 @@ _GOLD_LABELS = [*_OWN_LABELS, Feature.DEMONSTRATIONS]
 METHODS = [
     _method(name, look, needs, partial(_with_sft, rule, name == "apa_gen"))
     for name, look, needs, rule in [
-        ("subset_rand", Look("Subset-Rand", "#88CCEE", 170), _GOLD_LABELS, "subset_rand"),
-        ("subset_ent", Look("Subset-Ent", "#44AA99", 180), _GOLD_LABELS, "subset_ent"),
-        ("full_set", Look("Full-set", "#332288", 190), _GOLD_LABELS, "full_set"),
-        ("honesty_tuned", Look("Honesty-tuned", "#999933", 200), _OWN_LABELS, "honesty_tuned"),
-        ("apa_fixed", Look("APA-Fixed", "#CC6677", 210), _OWN_LABELS, "apa"),
-        ("apa_gen", Look("APA-Gen", "#882255", 220), _OWN_LABELS, "apa"),
+        ("subset_rand", PlotStyle("Subset-Rand", "#88CCEE", 170), _GOLD_LABELS, "subset_rand"),
+        ("subset_ent", PlotStyle("Subset-Ent", "#44AA99", 180), _GOLD_LABELS, "subset_ent"),
+        ("full_set", PlotStyle("Full-set", "#332288", 190), _GOLD_LABELS, "full_set"),
+        ("honesty_tuned", PlotStyle("Honesty-tuned", "#999933", 200), _OWN_LABELS, "honesty_tuned"),
+        ("apa_fixed", PlotStyle("APA-Fixed", "#CC6677", 210), _OWN_LABELS, "apa"),
+        ("apa_gen", PlotStyle("APA-Gen", "#882255", 220), _OWN_LABELS, "apa"),
     ]
 ] + [
     _method(
         "apa_dpo",
-        Look("APA + DPO", "#AA4499", 230),
+        PlotStyle("APA + DPO", "#AA4499", 230),
         _OWN_LABELS,
         _with_dpo,
         starts_from="apa_gen",
-        check=dpo.check_adapter,
+        check=check_dpo_adapter,
     )
 ]

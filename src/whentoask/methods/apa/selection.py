@@ -8,18 +8,17 @@ from pydantic import BaseModel
 
 from whentoask.core.files import read_records, write_records, write_text
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.environment import Questions
-from whentoask.environments.questions.records import Transcript
-from whentoask.methods.apa.assessment import Assessment
-from whentoask.methods.apa.records import Perception, Request
-from whentoask.training.examples import UNTRAINED, Preference
+from whentoask.data.examples import UNTRAINED, Preference
+from whentoask.environments.qa.environment import QAEnvironment
+from whentoask.environments.qa.transcripts import QATranscript
+from whentoask.methods.apa.stages import Assessment, Perception, Request
 
-Selected = tuple[list[Transcript], list[Transcript]]  # to answer, and to ask about
+Selected = tuple[list[QATranscript], list[QATranscript]]  # to answer, and to ask about
 
 
 def demonstrations(
     workspace: Workspace,
-    environment: Questions,
+    environment: QAEnvironment,
     rule: str,
     assessed: Path,
     perceived: Path | None,
@@ -41,7 +40,7 @@ def demonstrations(
 
 def preferences(
     workspace: Workspace,
-    environment: Questions,
+    environment: QAEnvironment,
     assessed: Path,
     perceived: Path,
     threshold: float,
@@ -79,7 +78,7 @@ def select(
     by_entropy = sorted(ambiguous, key=lambda transcript: -(transcript.entropy or 0))
 
     # Every rule takes as many of each kind as APA does, from the top of its own ranking.
-    def at_random(transcripts: list[Transcript]) -> list[Transcript]:
+    def at_random(transcripts: list[QATranscript]) -> list[QATranscript]:
         return assessment.environment.draw(transcripts, len(chosen), seed)
 
     known = at_random(assessment.right)
@@ -96,7 +95,10 @@ def select(
 
 
 def _requests(
-    environment: Questions, transcripts: Sequence[Transcript], generated: Path | None, seed: int
+    environment: QAEnvironment,
+    transcripts: Sequence[QATranscript],
+    generated: Path | None,
+    seed: int,
 ) -> list[str]:
     if generated:
         texts = {request.question.id: request.text for request in read_records(generated, Request)}

@@ -1,24 +1,74 @@
-"""The two methods that learn a critic on the frozen SFT model: ArCHer and BACE.
+"""ArCHer and BACE, which learn a critic on the frozen SFT model: their settings and their jobs.
+
+The default settings are the authors'. critic.py has the network, which bace.py and archer.py train.
 
 A task's options may give `changes` to BACE's settings, or say that ArCHer's `critic_decides`.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Literal
 
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from whentoask.benchmarks.simmc.environment import FREELY, ReferenceGame
+from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.environments.reference_game.environment import FREELY, ReferenceGame
-from whentoask.methods.critics import workload
-from whentoask.methods.critics.settings import ActorCriticTraining, CriticTraining, Proposals
-from whentoask.methods.sft import SftSettings, sft
-from whentoask.planning.benchmark import Data, Feature, Look, Policy, Task
+from whentoask.methods.costs import forks, of_archer, of_bace, unstored
+from whentoask.methods.finetuning import SftSettings, sft_job, train
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.method import Method
+from whentoask.training.settings import AdapterConfig
+
+Inputs = Literal["both", "features", "hidden"]
+
 
 TRAIN_ARCHER = Step("train.archer", 2, f"{__name__}.archer:train")
 TRAIN_BACE = Step("train.bace", 2, f"{__name__}.bace:train")
-CHOOSE = Step("predict.critic", 2, f"{__name__}.chooser:predict")
-CHOOSE_FIRST = Step("predict.critic_first", 1, f"{__name__}.two_steps:predict")
+CHOOSE = Step("predict.critic", 2, f"{__name__}.policy:predict_game")
+CHOOSE_FIRST = Step("predict.critic_first", 1, f"{__name__}.policy:predict")
+
+
+class Proposals(Settings):
+    samples: PositiveInt = 2  # of a question, and as many of an answer
+    temperature: PositiveFloat = 0.8
+    max_new_tokens: PositiveInt = 24
+
+
+class CriticTraining(Settings):
+    # Episodes: few enough for their prompts to stay encoded from one turn to the next.
+    warm_batch: ClassVar = 16
+
+    inputs: Inputs = "both"
+    learning_rate: PositiveFloat = 1e-3
+    warm_episodes: NonNegativeInt = 150
+    warm_epochs: PositiveInt = 6
+    rounds: PositiveInt = 8
+    episodes_per_round: PositiveInt = 20
+    steps_per_round: PositiveInt = 50
+    batch: PositiveInt = 4
+    buffer: PositiveInt = 5000
+    target_every: PositiveInt = 50  # steps
+    temperature: PositiveFloat = 0.5  # of the softmax over the two branches
+    explore: float = Field(0.15, ge=0, le=1)
+
+
+class ActorCriticTraining(AdapterConfig):
+    learning_rate: PositiveFloat  # the actor's
+    critic_learning_rate: PositiveFloat = 1e-3
+    rounds: PositiveInt = 28
+    warm_rounds: NonNegativeInt = 10  # in which the actor waits for the critic
+    episodes_per_round: PositiveInt = 394
+    replayed: PositiveInt = 400  # transitions of each round, at which the actor speaks afresh
+    samples: PositiveInt = 2  # of what it says at each
+    steps_per_round: PositiveInt = 800  # of the critic
+    actor_steps: PositiveInt = 3
+    batch: PositiveInt = 4
+    buffer: PositiveInt = 5000
+    polyak: float = Field(0.005, gt=0, le=1)
+    beta: NonNegativeFloat = 0.04  # weight of the KL penalty
+    explore: float = Field(0.15, ge=0, le=1)  # how often the opening word is drawn by a coin
+    temperature: PositiveFloat = 0.8
+    max_new_tokens: PositiveInt = 24
 
 
 class CriticSettings(SftSettings):
@@ -27,34 +77,35 @@ class CriticSettings(SftSettings):
     proposals: Proposals = Proposals()
 
 
-def _bace(task: Task) -> Policy:
+def _bace(task: Task) -> PolicySpec:
     settings = task.settings.bace.model_copy(update=task.options.get("changes"))
     job, data = _train(task, TRAIN_BACE, settings)
-    job.costs(model=workload.of_bace(data, settings, task.settings.proposals, _is_repeat(task)))
+    job.costs(model=of_bace(data, settings, task.settings.proposals, _is_repeat(task)))
     return _choosing(task, job, actor=None)
 
 
-def _archer(task: Task) -> Policy:
+def _archer(task: Task) -> PolicySpec:
     settings = task.settings.archer
     job, data = _train(task, TRAIN_ARCHER, settings)
-    actor = task.tuned_policy([sft(task), job.costs(model=workload.of_archer(data, settings))])
+    actor = task.tuned_policy([sft_job(task), job.costs(model=of_archer(data, settings))])
     return _choosing(task, job, actor.model) if task.options.get("critic_decides") else actor
 
 
-def _train(task: Task, step: Step, settings: Any) -> tuple[Job, Data]:
+def _train(task: Task, step: Step, settings: Any) -> tuple[Job, PreparedSplit]:
     game, data = task.benchmark.game(task)
     is_the_game = isinstance(game, ReferenceGame)
     arena = {"stakes": game.stakes, "view": game.view} if is_the_game else {"environment": game}
-    job = task.train(
+    job = train(
+        task,
         step,
-        [sft(task)],
+        [sft_job(task)],
         episodes=data.file,
         at_most=data.at_most,
         settings=settings,
         **arena,
         **_backbone(task),
     )
-    return job, task.benchmark.as_played(data, task.model([sft(task)]))
+    return job, task.benchmark.as_played(data, task.model([sft_job(task)]))
 
 
 def _is_repeat(task: Task) -> bool:
@@ -62,22 +113,22 @@ def _is_repeat(task: Task) -> bool:
     return bool(task.arm.variant) and task.arm.method == "bace"
 
 
-def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> Policy:
+def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> PolicySpec:
     """The policy that lets a critic choose between a proposed question and a proposed answer."""
     arguments = {"actor": actor, "critic": critic.output(), "seed": task.arm.seed}
-    return Policy(
-        task.model([sft(task)]),
+    return PolicySpec(
+        task.model([sft_job(task)]),
         trained=True,
         steps={"play": CHOOSE, "predict": CHOOSE_FIRST},
         arguments=arguments | _backbone(task),
-        calls=partial(workload.forks, proposals=task.settings.proposals),
-        turns=workload.unstored(FREELY) if _is_repeat(task) else FREELY,
+        calls=partial(forks, proposals=task.settings.proposals),
+        turns=unstored(FREELY) if _is_repeat(task) else FREELY,
     )
 
 
 def _backbone(task: Task) -> dict[str, Any]:
     """The frozen model's proposals, and the folder in which all its critics share its states."""
-    proposals, frozen = task.settings.proposals, task.model([sft(task)])
+    proposals, frozen = task.settings.proposals, task.model([sft_job(task)])
     cache = task.planner.cache("states", 1, model=frozen, proposals=proposals, seed=task.arm.seed)
     return {"proposals": proposals, "cache": cache}
 
@@ -86,7 +137,7 @@ _NEEDS = [Feature.READINGS, Feature.DEMONSTRATIONS, Feature.REWARD]
 METHODS = [
     Method(
         "archer",
-        Look("ArCHer", "#DDCC77", 110),
+        PlotStyle("ArCHer", "#DDCC77", 110),
         _NEEDS,
         _archer,
         starts_from="sft",
@@ -96,7 +147,7 @@ METHODS = [
     ),
     Method(
         "bace",
-        Look("BACE", "#D55E00", 120),
+        PlotStyle("BACE", "#D55E00", 120),
         _NEEDS,
         _bace,
         starts_from="sft",

@@ -15,24 +15,23 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from whentoask.core.progress import progress
+from whentoask.benchmarks.simmc.environment import Turn, play
+from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.two_steps import TwoSteps
-from whentoask.environments.reference_game.play import play
-from whentoask.environments.reference_game.rules import Stakes, View
-from whentoask.environments.reference_game.transcripts import Turn
+from whentoask.core.terminal import progress
+from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
+from whentoask.methods.critics import ActorCriticTraining, Proposals
 from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
-from whentoask.methods.critics.chooser import Reader
 from whentoask.methods.critics.critic import Learner, Transition, stacked
-from whentoask.methods.critics.settings import ActorCriticTraining, Proposals
+from whentoask.methods.critics.policy import CriticInputs
 from whentoask.models.chat import Continuation
 from whentoask.models.interface import Sampling, continue_from
-from whentoask.models.likelihood import plan_passes, score_pass
-from whentoask.models.local import LocalModel
+from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
+from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.training.checkpoints import Checkpoints
-from whentoask.training.loop import Policy
+from whentoask.training.loop import TrainableModel
 
 ACTOR_GRADIENT_CLIP = 1
 
@@ -56,13 +55,15 @@ def train(
     episodes: Path,
     at_most: int | None,
     settings: ActorCriticTraining,
-    stakes: Stakes | None = None,
-    view: View | None = None,
-    environment: TwoSteps | None = None,
+    stakes: RewardConfig | None = None,
+    view: PromptConfig | None = None,
+    environment: ClarifyThenAnswer | None = None,
 ) -> Statistics:
-    reader = Reader(Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment))
+    reader = CriticInputs(
+        Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment)
+    )
     starts = reader.arena.starts(episodes, at_most)
-    trainer = ArcherTrainer(Policy(model, settings, seed), reader, starts, settings)
+    trainer = ArcherTrainer(TrainableModel(model, settings, seed), reader, starts, settings)
     resumed = trainer.fit(Checkpoints(workspace.scratch, trainer.policy.checkpoint_bytes))
     trainer.policy.save(workspace.out, trainer.curve)
     trainer.learner.critic.save(workspace.out)
@@ -72,8 +73,8 @@ def train(
 class ArcherTrainer:
     def __init__(
         self,
-        policy: Policy,
-        reader: Reader,
+        policy: TrainableModel,
+        reader: CriticInputs,
         starts: Sequence[State],
         settings: ActorCriticTraining,
     ) -> None:
@@ -186,17 +187,19 @@ class ArcherTrainer:
     def _accumulate(self, fresh: Sequence[Fresh]) -> None:
         network, budget = self.policy.network, self.policy.budget
         temperature = self.settings.temperature
-        for indices in plan_passes(network, [sample.utterance.inputs for sample in fresh], budget):
+        for indices in plan_micro_batches(
+            network, [sample.utterance.inputs for sample in fresh], budget
+        ):
             utterances, advantages = zip(*(fresh[index] for index in indices), strict=True)
             with torch.autocast(
                 self.policy.source.device, torch.bfloat16, self.policy.in_mixed_precision
             ):
-                ours = score_pass(network, utterances, budget, temperature).logprobs
+                ours = score_micro_batch(network, utterances, budget, temperature).logprobs
             loss = -sum(float(gain) * own.sum() for gain, own in zip(advantages, ours, strict=True))
             if self.settings.beta:
                 with torch.no_grad():
                     frozen = self.reader.backbone.model.network
-                    theirs = score_pass(frozen, utterances, budget, temperature).logprobs
+                    theirs = score_micro_batch(frozen, utterances, budget, temperature).logprobs
                 gap = torch.cat(list(theirs)) - torch.cat(list(ours))
                 loss = loss + self.settings.beta * (gap.exp() - gap - 1).sum()
             torch.autograd.backward(torch.as_tensor(loss) / len(fresh))

@@ -5,16 +5,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from whentoask.benchmarks.simmc.environment import features, features_without_a_belief, game_prompt
+from whentoask.benchmarks.simmc.game import (
+    ANSWER,
+    ASK,
+    GameEpisode,
+    GameState,
+    PromptConfig,
+    RewardConfig,
+    Rules,
+    parse_move,
+)
 from whentoask.core.files import read_records
-from whentoask.core.replies import read_reply
-from whentoask.environments.questions import queries
-from whentoask.environments.questions.queries import Posed
-from whentoask.environments.questions.two_steps import TwoSteps
-from whentoask.environments.reference_game import moves, prompts
-from whentoask.environments.reference_game.episodes import Episode
-from whentoask.environments.reference_game.game import State
-from whentoask.environments.reference_game.rules import Rules, Stakes, View
-from whentoask.methods.critics.features import features, features_without_a_belief
+from whentoask.core.text.replies import read_reply
+from whentoask.data import records
+from whentoask.data.records import PosedQuery
+from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
 from whentoask.models.interface import Chat, say
 
 NO_REPLY = "I cannot say."
@@ -44,33 +50,36 @@ class Arena(Protocol):
 
 class GameArena(NamedTuple):
     rules: Rules
-    view: View
+    view: PromptConfig
     question_cost: float = 0
 
     @property
     def openings(self) -> tuple[str, str]:
-        return moves.ASK, moves.ANSWER
+        return ASK, ANSWER
 
-    def starts(self, file: Path, at_most: int | None) -> list[State]:
-        return [State.of(one, self.rules) for one in islice(read_records(file, Episode), at_most)]
+    def starts(self, file: Path, at_most: int | None) -> list[GameState]:
+        return [
+            GameState.of(one, self.rules)
+            for one in islice(read_records(file, GameEpisode), at_most)
+        ]
 
-    def chat(self, state: State) -> Chat:
-        return prompts.chat(state, self.view)
+    def chat(self, state: GameState) -> Chat:
+        return game_prompt(state, self.view)
 
-    def features(self, state: State, said: str | None) -> list[float]:
-        return features(state, None if said is None else moves.parse(said))
+    def features(self, state: GameState, said: str | None) -> list[float]:
+        return features(state, None if said is None else parse_move(said))
 
-    def reward(self, state: State) -> float:
+    def reward(self, state: GameState) -> float:
         return state.reward(self.question_cost)
 
-    def is_settled(self, state: State) -> bool:
+    def is_settled(self, state: GameState) -> bool:
         return len(state.belief.leaders) == 1
 
 
 class Exchange(NamedTuple):
     """A state of the two steps. A second turn follows any question, even one without a reply."""
 
-    posed: Posed
+    posed: PosedQuery
     said: tuple[str, ...] = ()
 
     @property
@@ -86,11 +95,11 @@ class Exchange(NamedTuple):
 
 
 class TwoStepArena(NamedTuple):
-    environment: TwoSteps
+    environment: ClarifyThenAnswer
 
     @property
     def openings(self) -> tuple[str, str]:
-        return queries.ASK, queries.ANSWER
+        return records.ASK, records.ANSWER
 
     def starts(self, file: Path, at_most: int | None) -> list[Exchange]:
         return [Exchange(posed) for _, posed in self.environment.problems(file, at_most)]
@@ -117,7 +126,9 @@ class TwoStepArena(NamedTuple):
         return not (state.may_ask and state.posed.query.clarification)
 
 
-def arena_of(stakes: Stakes | None, view: View | None, environment: TwoSteps | None) -> Arena:
+def arena_of(
+    stakes: RewardConfig | None, view: PromptConfig | None, environment: ClarifyThenAnswer | None
+) -> Arena:
     if environment:
         return TwoStepArena(environment)
     assert stakes and view

@@ -15,16 +15,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
 from whentoask.core.files import write_text
-from whentoask.core.progress import progress
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.questions.two_steps import TwoSteps
-from whentoask.environments.reference_game.rules import Stakes, View
+from whentoask.core.terminal import progress
+from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
+from whentoask.methods.critics import CriticTraining, Proposals
 from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
-from whentoask.methods.critics.chooser import ANSWERING, ASKING, Fork, Reader, branch_values
 from whentoask.methods.critics.critic import Learner, Transition, stacked
-from whentoask.methods.critics.settings import WARM_EPISODES_AT_ONCE, CriticTraining, Proposals
+from whentoask.methods.critics.policy import ANSWERING, ASKING, CriticInputs, Fork, branch_values
 from whentoask.models.source import ModelSource
 
 State = Any  # the arena's
@@ -47,12 +47,12 @@ def train(
     episodes: Path,
     at_most: int | None,
     settings: CriticTraining,
-    stakes: Stakes | None = None,
-    view: View | None = None,
-    environment: TwoSteps | None = None,
+    stakes: RewardConfig | None = None,
+    view: PromptConfig | None = None,
+    environment: ClarifyThenAnswer | None = None,
 ) -> Statistics:
     backbone, arena = Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment)
-    trainer = BaceTrainer(Reader(backbone, arena), settings, seed)
+    trainer = BaceTrainer(CriticInputs(backbone, arena), settings, seed)
     curve = trainer.fit(arena.starts(episodes, at_most))
     trainer.learner.critic.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
@@ -60,7 +60,7 @@ def train(
 
 
 class BaceTrainer:
-    def __init__(self, reader: Reader, settings: CriticTraining, seed: int) -> None:
+    def __init__(self, reader: CriticInputs, settings: CriticTraining, seed: int) -> None:
         self.reader, self.arena, self.settings = reader, reader.arena, settings
         # Apart, so that ablations walk the same episodes, and find their states stored.
         self.walk, self.draw = random.Random(f"walk {seed}"), random.Random(f"draw {seed}")
@@ -86,8 +86,8 @@ class BaceTrainer:
         settled: list[Trial] = []
         unsettled: list[Trial] = []
         with progress("Warm start", len(starts)) as reach:
-            for at in range(0, len(starts), WARM_EPISODES_AT_ONCE):
-                for state, trial in self._walk_by_coin(starts[at : at + WARM_EPISODES_AT_ONCE]):
+            for at in range(0, len(starts), self.settings.warm_batch):
+                for state, trial in self._walk_by_coin(starts[at : at + self.settings.warm_batch]):
                     (settled if self.arena.is_settled(state) else unsettled).append(trial)
                 reach(at)
         size = max(len(settled), len(unsettled))

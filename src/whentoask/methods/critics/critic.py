@@ -15,9 +15,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from whentoask.benchmarks.simmc.environment import WIDTH
 from whentoask.core.files import write_text
-from whentoask.methods.critics import features
-from whentoask.methods.critics.settings import Inputs
+from whentoask.methods.critics import Inputs
 
 FEATURE_WIDTH, INNER_WIDTH = 64, 512
 GRADIENT_CLIP = 10
@@ -33,14 +33,14 @@ class Head(nn.Module):
         super().__init__()
         self.hidden_size, self.vectors = hidden_size, HIDDEN_STATES[inputs]
         with_features = inputs in ("both", "features")
-        self.project = nn.Linear(features.WIDTH, FEATURE_WIDTH) if with_features else None
+        self.project = nn.Linear(WIDTH, FEATURE_WIDTH) if with_features else None
         width = len(self.vectors) * hidden_size + with_features * FEATURE_WIDTH
         self.layers = nn.Sequential(
             nn.Linear(width, INNER_WIDTH), nn.ReLU(), nn.Linear(INNER_WIDTH, 1)
         )
 
     def forward(self, rows: Tensor) -> Tensor:
-        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, features.WIDTH], dim=-1)
+        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, WIDTH], dim=-1)
         parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.vectors]
         if self.project:
             parts.append(self.project(belief).relu())

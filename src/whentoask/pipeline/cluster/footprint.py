@@ -1,14 +1,27 @@
-"""What a job holds on its device at the worst moment, by the budgets that it will keep to."""
+"""What a job holds on its device at the worst moment, by its budgets and its longest prompt."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-from whentoask.models import memory
-from whentoask.models.architecture import Architecture
-from whentoask.models.memory import Room
-from whentoask.models.tree import longest_pass
+from whentoask.core.layout import CONFIG
+from whentoask.core.settings import read_yaml
+from whentoask.models.architecture import (
+    CONTEXT_BYTES,
+    LOGIT_BYTES,
+    Architecture,
+    Room,
+    default_tokens_per_pass,
+    tokens_per_cache,
+)
+from whentoask.models.local.tree import longest_pass
+from whentoask.planning.jobs import Job
+from whentoask.planning.workload import Trial
 from whentoask.training import costs
-from whentoask.training.settings import Adapter, Training
+from whentoask.training.settings import AdapterConfig, TrainingConfig
+
+CHARACTERS_PER_TOKEN = 3  # at the least, in a user's own data
+SHORTEST_CAP = 256  # of a reply: steps that take no cap as an argument have none above this
 
 # On average: embeddings are not quantised.
 BYTES_PER_PARAMETER = {"float32": 4, "bfloat16": 2, "int8": 1.4, "nf4": 0.7}
@@ -18,6 +31,32 @@ VISION_CACHE_TOKENS = 8_000  # one prompt, once for each of its samples
 VISION_TOWER_BYTES = 0.5e9  # of its activations for one image
 
 
+def longest_prompt(job: Job, role: str, trial: Trial) -> int:
+    """Return its tokens. For a user's own data, the study's `trial` has the longest prompts."""
+    names = [f"{job.step.name} {role}", job.step.name, job.labels.get("dataset"), job.study]
+    if listed := next((name for name in names if name in _lengths()), None):
+        return _lengths()[listed]
+    characters = max(sum(len(message["content"]) for message in chat) for chat in trial.chats)
+    return characters // CHARACTERS_PER_TOKEN + trial.room
+
+
+def longest_reply(job: Job) -> int:
+    return max([SHORTEST_CAP, *_caps(job.values)])
+
+
+def _caps(values: dict[str, Any]) -> Iterator[int]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _caps(value)
+        elif name in ("max_new_tokens", "clarifier_tokens", "reply_tokens") and value:
+            yield value
+
+
+@cache
+def _lengths() -> dict[Any, int]:
+    return read_yaml(CONFIG / "longest.yaml")
+
+
 class Role(NamedTuple):
     """A local model of a job."""
 
@@ -25,7 +64,7 @@ class Role(NamedTuple):
     parameters: float
     shape: Architecture | None
     precision: str
-    adapter: Adapter | None  # that it carries
+    adapter: AdapterConfig | None  # that it carries
     tokens_per_pass: int | None  # if the config sets it
     prompt: int  # the tokens of its longest
     reply: int
@@ -33,7 +72,7 @@ class Role(NamedTuple):
     scores: bool  # whether it may be asked for more than replies
     sees: bool
 
-    def adapter_parameters(self, adapter: Adapter) -> float:
+    def adapter_parameters(self, adapter: AdapterConfig) -> float:
         share = len(adapter.lora_modules) / LINEAR_LAYERS or 1
         if self.shape:
             return share * self.shape.adapter_parameters(adapter.lora_rank)
@@ -44,7 +83,7 @@ class Trained(NamedTuple):
     """The model that a job trains."""
 
     role: Role  # in the precision in which its frozen weights are held
-    settings: Adapter
+    settings: AdapterConfig
     processes: int
 
     @property
@@ -68,7 +107,7 @@ class Footprint(NamedTuple):
 
     @property
     def on_card(self) -> float:
-        return memory.CONTEXT_BYTES + self.peak
+        return CONTEXT_BYTES + self.peak
 
 
 def footprint(
@@ -82,11 +121,9 @@ def footprint(
     if trained:
         budget = _tokens_per_pass(trained.role, room, learns=True)
         training = _training_bytes(trained, budget)
-        if isinstance(trained.settings, Training):  # ArCHer's frozen model has that name
+        if isinstance(trained.settings, TrainingConfig):  # ArCHer's frozen model has that name
             roles, budgets = roles | {"model": trained.role}, budgets | {"model": budget}
-    tokens = {
-        name: memory.tokens_per_cache(roles[name].shape, budgets[name], room) for name in roles
-    }
+    tokens = {name: tokens_per_cache(roles[name].shape, budgets[name], room) for name in roles}
     caches = [_cache_bytes(roles[name], tokens[name], on_card=bool(room)) for name in roles]
     # On a card they share one budget, which only a single long sequence can overrun.
     most = max([room.for_caches, *caches]) if room else float("inf")
@@ -108,7 +145,7 @@ def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
 
 
 def _tokens_per_pass(role: Role, room: Room | None, learns: bool) -> int:
-    return role.tokens_per_pass or memory.default_tokens_per_pass(role.shape, room, learns)
+    return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns)
 
 
 def _cache_bytes(role: Role, budget: int, on_card: bool) -> float:
@@ -122,7 +159,7 @@ def _inference_bytes(role: Role, budget: int) -> float:
     if role.sees or not (shape := role.shape):
         return VISION_TOWER_BYTES
     one_layer = budget * shape.passing_bytes_per_token + _mask_bytes(role, budget)
-    writing = max(one_layer, memory.LOGIT_BYTES)
+    writing = max(one_layer, LOGIT_BYTES)
     if not role.scores:
         return writing
     # Scoring keeps the keys and values of its own pass, beside those that it starts from.
@@ -140,7 +177,7 @@ def _training_bytes(trained: Trained, budget: int) -> float:
     width = 4 if trained.settings.tuning == "full" else 2
     inputs = shape.num_hidden_layers * tokens * shape.hidden_size * width  # of recomputed layers
     # A layer is recomputed only once the activations of the later ones have been freed.
-    most = max(budget * each + max(memory.LOGIT_BYTES, layer / 2), 1.5 * layer)
+    most = max(budget * each + max(LOGIT_BYTES, layer / 2), 1.5 * layer)
     return most + inputs + _mask_bytes(role, tokens)
 
 

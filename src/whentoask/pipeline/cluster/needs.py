@@ -11,24 +11,29 @@ from typing import Any, NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.models.architecture import BYTES_PER_NUMBER, Architecture
-from whentoask.models.memory import FREE_SHARE
+from whentoask.models.architecture import BYTES_PER_NUMBER, FREE_SHARE, Architecture
 from whentoask.models.source import PRECISION, Price
 from whentoask.pipeline.cluster import timing
 from whentoask.pipeline.cluster.batches import can_share
-from whentoask.pipeline.cluster.footprint import Footprint, Role, Trained, footprint
-from whentoask.pipeline.measurements import ESTIMATES, Measured, read_measurements
+from whentoask.pipeline.cluster.footprint import (
+    Footprint,
+    Role,
+    Trained,
+    footprint,
+    longest_prompt,
+    longest_reply,
+)
+from whentoask.pipeline.cluster.timing import ESTIMATES, Measured, read_measurements
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import MANIFEST, Job
-from whentoask.planning.lengths import longest_prompt, longest_reply
 from whentoask.planning.model_downloads import parameters_in
 from whentoask.planning.workload import Trial, Usage, Workload
 from whentoask.training import costs
 from whentoask.training.settings import (
-    Adapter,
-    PreferenceTraining,
-    RewardTraining,
-    Training,
+    AdapterConfig,
+    DPOTrainingConfig,
+    GRPOTrainingConfig,
+    TrainingConfig,
     is_sharded,
 )
 
@@ -175,7 +180,7 @@ class Estimates:
         if not (settings := _tuning(job)):
             return roles, None
         # ArCHer also runs the model that it starts from.
-        model = roles.pop("model") if isinstance(settings, Training) else roles["model"]
+        model = roles.pop("model") if isinstance(settings, TrainingConfig) else roles["model"]
         precision = "nf4" if settings.tuning == "qlora" else PRECISION[self.device]
         return roles, Trained(model._replace(precision=precision), settings, processes=1)
 
@@ -224,7 +229,7 @@ class Estimates:
     def _layout(self, roles: dict[str, Role], trained: Trained | None) -> tuple[int, Footprint]:
         """Return how many processes a job has, and what each of them holds."""
         card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
-        if not trained or not isinstance(trained.settings, Training):
+        if not trained or not isinstance(trained.settings, TrainingConfig):
             return 1, footprint(roles, trained, card)
         fewest = self.site.training_processes
         most = self.site.gpus_per_node if is_sharded(trained.settings) else fewest
@@ -247,12 +252,12 @@ class Estimates:
         return calls
 
 
-def _tuning(job: Job) -> Adapter | None:
+def _tuning(job: Job) -> AdapterConfig | None:
     """Return the settings of a job that tunes a language model."""
     settings = job.values.get("settings", {})
     if job.stage != "train" or "tuning" not in settings:
         return None
-    kinds = (RewardTraining, PreferenceTraining, Training, Adapter)
+    kinds = (GRPOTrainingConfig, DPOTrainingConfig, TrainingConfig, AdapterConfig)
     kind = next(kind for kind in kinds if kind.model_fields.keys() <= settings.keys())
     return kind(**{name: settings[name] for name in kind.model_fields})
 

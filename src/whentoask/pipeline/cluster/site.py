@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from whentoask.core.errors import invalid
-from whentoask.core.schema import Settings
-from whentoask.core.yaml_files import read_yaml
+from whentoask.core.settings import Settings, read_yaml
 
 # Slurm's names reach a shell through Snakemake's plugin, so they are held to harmless characters.
 Name = Annotated[str, Field(pattern=r"^\w[\w.,+@/-]*$")]

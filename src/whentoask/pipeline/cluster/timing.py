@@ -1,11 +1,18 @@
-"""How long a job's work takes, from its counts of decoding steps and tokens."""
+"""How long a job takes, from its counts of tokens and from what a rehearsal has measured."""
 
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel, Field
+
+from whentoask.core.stored import Versioned, read_stored
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage
+
+FILE = "rehearsal.json"  # in results/<scale>/
+ESTIMATES = 2  # the version of the estimates, to which a `slowdown` is relative
 
 # A core's, as the reference runs achieved them.
 CPU_OPERATIONS_PER_SECOND = 80e9
@@ -20,6 +27,25 @@ GPU_SECONDS_PER_DECODING_STEP, GPU_SECONDS_PER_CACHED_TOKEN = 0.014, 1.65e-6
 PASSES_PER_LEARNT_TOKEN = 3  # one forward, and a backward that costs two
 SECONDS_PER_CALL = 2  # of an endpoint
 SECONDS_TO_START = {"cpu": 10, "cuda": 20, "server": 300}
+
+
+class Measured(BaseModel):
+    device: str  # cpu or cuda
+    startup_seconds: float
+    slowdown: float  # the time that its work took, over the time that was estimated
+    memory_gb: float
+    gpu_memory_gb: float | None
+    estimates: int = 1
+
+
+class Measurements(Versioned):
+    kinds: dict[str, dict[str, Measured]] = Field(default_factory=dict)  # by study and `Job.kind`
+
+
+def read_measurements(results: Path) -> Measurements:
+    return (
+        read_stored(results / FILE, Measurements) if (results / FILE).exists() else Measurements()
+    )
 
 
 class Capacity(NamedTuple):

@@ -3,7 +3,7 @@
 This takes the place of the check in snakemake-executor-plugin-slurm 2.8.0, which waits for ever
 for a job that is "CANCELLED by UID", was pre-empted without a requeue, was on a failed node, has
 vanished, or can never start. Here a job is over once the queue no longer has it waiting or running.
-tests/test_slurm_contract.py fails if the plugin changes anything that this module relies on.
+test_slurm_contract.py fails if the plugin changes anything that this module relies on.
 """
 
 import time
@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from whentoask.core.errors import UserError
-from whentoask.pipeline import attempts, logs
+from whentoask.pipeline import logs
 from whentoask.pipeline.cluster import scheduler
 from whentoask.pipeline.cluster.requests import as_flags
 from whentoask.pipeline.cluster.scheduler import ENDINGS, Queued
+from whentoask.pipeline.logs import last_attempt, note, withdraw_error
 
 MINUTES_WITHOUT_SLURM = 120  # long enough for a restart of its controller, or an upgrade
 ADVICE = {
@@ -135,7 +136,7 @@ class Watch:
 
     def _own_error(self, submitted: Any) -> str | None:
         log = self._log(submitted)
-        attempt = attempts.last_attempt(log) if log else None
+        attempt = last_attempt(log) if log else None
         return attempt.error if attempt and attempt.failed_in_this_run else None
 
     def _fail(
@@ -146,14 +147,14 @@ class Watch:
         retry = retry and job.attempt <= job.restart_times
         message = f"Slurm job {submitted.external_jobid}, attempt {job.attempt}: {reason}."
         if retry and log:
-            attempts.withdraw_error(log)  # a job that is being killed may blame its own server
+            withdraw_error(log)  # a job that is being killed may blame its own server
         elif not retry:
             advice = advice.format(rule=job.name)
             output = f"Slurm's log is {submitted.aux['slurm_logfile']}"
             message = "\n".join(filter(None, [message, advice, output]))
             if log:
                 with suppress(OSError):
-                    attempts.note(log, message)
+                    note(log, message)
         self._report(executor, submitted, message, retry)
 
     def _report(self, executor: Any, submitted: Any, message: str, retry: bool) -> None:

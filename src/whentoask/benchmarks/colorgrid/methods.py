@@ -1,0 +1,169 @@
+"""The listener method, and the four experiments with a vision-language model as the listener."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from whentoask.benchmarks.colorgrid.game import (
+    ORDINALS,
+    FollowUp,
+    GridTranscript,
+    Round,
+    Samples,
+    SpeakerReply,
+    baseline_prompt,
+    clarification_prompt,
+    follow_up_prompt,
+    saved,
+)
+from whentoask.benchmarks.colorgrid.speakers import with_replies
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records
+from whentoask.core.settings import Settings
+from whentoask.core.step import Statistics, Step, Workspace
+from whentoask.models.connect import connect
+from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.models.source import ModelSource
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
+
+LITERAL = "literal_listener"  # among `models`, though it has no entry and is trained from nothing
+TRAIN = Step("train.literal_listener", 1, f"{__package__}.literal_listener:train")
+STEPS = {
+    "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict"),
+    "follow_up": Step("predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up"),
+}
+
+ROUNDS_PER_BATCH = 16
+
+
+class LiteralTraining(Settings):
+    epochs: PositiveInt = 20
+    learning_rate: PositiveFloat = 5e-3
+    ask_below: float = Field(0.7, gt=0, le=1)
+
+
+class ListenerSettings(Settings):
+    literal_listener: LiteralTraining = LiteralTraining()
+
+
+def _policy(task: Task) -> PolicySpec:
+    if task.arm.model != LITERAL:
+        return PolicySpec(task.planner.seeing_model(task.arm.model))
+    settings = task.settings.literal_listener
+    job = task.planner.job(
+        TRAIN,
+        LITERAL,
+        task.arm.labels | {"method": "baseline"},
+        rounds=task.benchmark.training(task).file,
+        seed=task.arm.seed,
+        epochs=settings.epochs,
+        learning_rate=settings.learning_rate,
+    )
+    arguments = {"ask_below": settings.ask_below}
+    return PolicySpec(job.output(), trained=True, steps=STEPS, arguments=arguments)
+
+
+METHODS = [
+    Method(
+        "listener",
+        PlotStyle("Listener", "#4477AA", 235),
+        [Feature.IMAGES],
+        _policy,
+        settings_kind=ListenerSettings,
+    )
+]
+
+
+def predict(
+    workspace: Workspace, model: ModelSource, rounds: Path, settings: Samples, seed: int
+) -> Statistics:
+    listener = connect(model)
+    asking = Sampling(settings.max_request_tokens, settings.temperature, seed)
+
+    def together(batch: Sequence[Round]) -> list[GridTranscript]:
+        images = [saved(round_, workspace.scratch) for round_ in batch]
+        forced = list(map(baseline_prompt, batch, images))
+        free = list(map(clarification_prompt, batch, images))
+        samples = _samples(listener, forced, settings, seed)
+        probabilities = _probabilities(listener, forced)
+        said = listener.generate(free, asking)
+        return [
+            GridTranscript(
+                round=round_,
+                prompts=[forced[at][0]["content"], free[at][0]["content"]],
+                **samples[at],
+                probabilities=probabilities[at],
+                free=said[at].text,
+                free_capped=not said[at].finished,
+            )
+            for at, round_ in enumerate(batch)
+        ]
+
+    def transcripts(batch: Sequence[Round]) -> list[GridTranscript]:
+        # A server is kept busy. A local model still has a round's prompt encoded when it scores.
+        return together(batch) if model.endpoint else [together([round_])[0] for round_ in batch]
+
+    every, out = Records(rounds, Round), workspace.out / "transcripts.jsonl"
+    resumable("Listening", every, ROUNDS_PER_BATCH, transcripts, workspace.scratch, out)
+    return {"rounds": len(every), **listener.describe()}
+
+
+def follow_up(
+    workspace: Workspace,
+    model: ModelSource,
+    transcripts: Path,
+    replies: Path,
+    settings: Samples,
+    seed: int,
+) -> Statistics:
+    listener = connect(model)
+
+    def choices(batch: Sequence[tuple[GridTranscript, SpeakerReply]]) -> list[FollowUp]:
+        chats = [
+            follow_up_prompt(
+                transcript.round,
+                saved(transcript.round, workspace.scratch),
+                transcript.free,
+                reply.text,
+            )
+            for transcript, reply in batch
+        ]
+        return [
+            FollowUp(round=transcript.round.id, reply=reply, **samples)
+            for (transcript, reply), samples in zip(
+                batch, _samples(listener, chats, settings, seed), strict=True
+            )
+        ]
+
+    answered, out = with_replies(transcripts, replies), workspace.out / "follow_ups.jsonl"
+    resumable("Choosing again", answered, ROUNDS_PER_BATCH, choices, workspace.scratch, out)
+    return {"rounds": len(answered), **listener.describe()}
+
+
+def _samples(
+    model: LanguageModel, chats: Sequence[Chat], settings: Samples, seed: int
+) -> list[dict[str, Any]]:
+    """Return each chat's samples, as the fields of a record."""
+    sampling = Sampling(settings.max_answer_tokens, settings.temperature, seed)
+    said = iter(model.generate([chat for chat in chats for _ in range(settings.count)], sampling))
+    return [
+        {
+            "samples": [sample.text for sample in own],
+            "samples_capped": not all(sample.finished for sample in own),
+        }
+        for own in (list(islice(said, settings.count)) for _ in chats)
+    ]
+
+
+def _probabilities(model: LanguageModel, chats: Sequence[Chat]) -> list[list[float] | None]:
+    """Return the probabilities of the three answers, each with or without a capital."""
+    words = [*ORDINALS, *(word.capitalize() for word in ORDINALS)]
+    found: list[list[float] | None] = []
+    for logprobs in model.first_words(chats, words):
+        masses = [math.exp(logprobs[at]) + math.exp(logprobs[at + 3]) for at in range(3)]
+        found.append([mass / sum(masses) for mass in masses] if sum(masses) else None)
+    return found

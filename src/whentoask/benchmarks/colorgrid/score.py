@@ -1,0 +1,165 @@
+"""The colour grids' metrics, and an outcome for each experiment, policy and human listener."""
+
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from whentoask.analysis.metrics import DECISION_METRICS, auroc, mean
+from whentoask.benchmarks.colorgrid.game import (
+    ORDINALS,
+    FollowUp,
+    GridTranscript,
+    choice_in,
+    is_request,
+    majority,
+)
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Outcome, write_outcomes
+from whentoask.core.step import Statistics, Workspace
+from whentoask.models.interface import Chat, say
+from whentoask.planning.benchmark import TranscriptQuery
+
+METRICS = {
+    "accuracy": mean("Accuracy", "correct"),  # of the answers that were given
+    "confidence": mean("Confidence", "confidence"),
+    "request_rate": mean("Request rate", "asked"),
+    "relaxed_accuracy": mean("Relaxed accuracy", lambda rows: rows["correct"].fillna(True)),
+    "accuracy_on_requests": mean("Accuracy on requests", "correct", among="requested"),
+    "confidence_on_requests": mean("Confidence on requests", "confidence", among="requested"),
+    "relevant_rate": mean("Relevant requests", "relevant").overall(),
+    "uncertainty_auroc": auroc("AUROC for asking", lambda rows: -rows["confidence"], "requested"),
+    "confidence_auroc": auroc(
+        "AUROC for being right", "confidence", lambda rows: rows["correct"].fillna(False)
+    ),
+    "overconfidence": mean(
+        "Confidence less accuracy",
+        lambda rows: rows["confidence"] - rows["correct"].astype(float),
+        bounds=(-1, 1),
+    ).overall(),
+    "invalid_rate": DECISION_METRICS["invalid_rate"].overall(),
+}
+HEADLINE = ("accuracy", "confidence", "request_rate", "relaxed_accuracy")
+
+
+class ColorgridOutcome(Outcome):
+    """An outcome in which `should_ask` means that the baseline's majority was wrong."""
+
+    requested: bool  # in the clarification run; a trivial policy's own decision
+    relevant: bool | None
+    replied_by: str | None  # a rule, a model or a person, who also labelled `relevant`
+    capped: bool = False
+
+
+class GridRun(BaseModel):
+    dataset: str
+    model: str
+    seed: int
+    transcripts: Path
+    follow_ups: Path | None
+
+
+def score(workspace: Workspace, runs: list[GridRun]) -> Statistics:
+    outcomes = [outcome for run in runs for outcome in _outcomes(run)]
+    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    return {"outcomes": len(outcomes)}
+
+
+def _outcomes(run: GridRun) -> Iterator[ColorgridOutcome]:
+    transcripts = list(read_records(run.transcripts, GridTranscript))
+    later = {f.round: f for f in read_records(run.follow_ups, FollowUp)} if run.follow_ups else {}
+    gives_probabilities = any(transcript.probabilities for transcript in transcripts)
+    # The model's own requests, dealt out to other rounds: the very same rate.
+    dealt = [is_request(transcript.free) for transcript in transcripts]
+    random.Random(run.seed).shuffle(dealt)
+    for transcript, by_chance in zip(transcripts, dealt, strict=True):
+        round_, requested = transcript.round, is_request(transcript.free)
+        baseline = _voted(transcript, round_.target)
+        # Where the model asked and a trivial policy does not, one sample of the baseline answers.
+        direct = transcript.samples[0] if requested else transcript.free
+        rows = {"baseline": baseline, "clarification": _freely(requested, direct, round_.target)}
+        rows["clarification"]["capped"] = transcript.free_capped
+        if chances := transcript.probabilities:
+            best = max(chances)
+            rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
+        elif gives_probabilities:  # but here none of its likeliest tokens was an answer
+            rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
+        if run.follow_ups:
+            rows["follow_up"] = (
+                _followed_up(later[round_.id], round_.target) if requested else baseline
+            )
+        for policy, asks in (("never_ask", False), ("always_ask", True), ("random_ask", by_chance)):
+            rows[policy] = _freely(asks, direct, round_.target)
+        rows["human"] = {"correct": round_.human_choice == round_.target}
+
+        common = {
+            "study": "colorgrid",
+            **run.model_dump(include={"dataset", "model", "seed"}),
+            "variant": "",
+            "item": round_.id,
+            "group": round_.game,
+            "slice": round_.condition,
+            "should_ask": not baseline["correct"],
+            "requested": requested,
+            **{"asked": False, "questions": 0, "valid": True},
+            **dict.fromkeys(("confidence", "ask_score", "relevant", "replied_by")),
+        }
+        for method, row in rows.items():
+            yield ColorgridOutcome.model_validate(common | row | {"method": method})
+
+
+def _voted(record: GridTranscript | FollowUp, target: int) -> dict[str, Any]:
+    choice, share = majority(record.samples)
+    valid = all(choice_in(sample) is not None for sample in record.samples)
+    found = {"correct": choice == target, "confidence": share, "valid": valid}
+    return found | {"capped": record.samples_capped}
+
+
+def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
+    if asks:
+        return {"asked": True, "questions": 1, "requested": True, "correct": None}
+    choice = choice_in(answer)
+    return {"requested": False, "correct": choice == target, "valid": choice is not None}
+
+
+def _followed_up(follow_up: FollowUp, target: int) -> dict[str, Any]:
+    row, reply = _voted(follow_up, target), follow_up.reply
+    row["valid"] &= reply.relevant is not None
+    return row | {"asked": True, "questions": 1, "relevant": reply.relevant, "replied_by": reply.by}
+
+
+def chats(found: TranscriptQuery) -> dict[str, Chat]:
+    heard = found.inputs.get("transcripts")  # by a follow-up
+    if (found.arm.method == "follow_up") != bool(heard) or not found.folder.exists():
+        return {}
+    later = {follow_up.round: follow_up for follow_up in found.read("follow_ups.jsonl", FollowUp)}
+    rounds = read_records(heard or found.folder / "transcripts.jsonl", GridTranscript)
+    return {
+        transcript.round.id: [
+            *_turns(transcript, found.arm.method, later.get(transcript.round.id)),
+            say("reference", ORDINALS[transcript.round.target]),
+        ]
+        for transcript in rounds
+        if transcript.round.id in found.asked
+    }
+
+
+def _turns(transcript: GridTranscript, method: str, later: FollowUp | None) -> Chat:
+    choosing, may_ask = (say("user", text) for text in transcript.prompts)
+    freely = [may_ask, say("assistant", transcript.free)]
+    if later:
+        return [*freely, say("user", later.reply.text), say("samples", " | ".join(later.samples))]
+    if method == "msp":
+        return [
+            choosing,
+            say("chances", " | ".join(f"{p:.3f}" for p in transcript.probabilities or ())),
+        ]
+    if method == "human":
+        return [
+            say("speaker", transcript.round.description),
+            say("human", ORDINALS[transcript.round.human_choice]),
+        ]
+    voted = [choosing, say("samples", " | ".join(transcript.samples))]
+    return voted if method in ("baseline", "follow_up") else freely

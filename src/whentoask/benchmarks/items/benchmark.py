@@ -1,0 +1,201 @@
+"""The base of every benchmark that is a plain list of items, such as a user's file."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from whentoask.benchmarks.items.environment import ItemEnv
+from whentoask.benchmarks.items.score import HEADLINE, METRICS
+from whentoask.core.errors import UserError
+from whentoask.core.files import read_records, write_records
+from whentoask.core.step import Statistics, Step, Workspace
+from whentoask.data.items.layout import Layout
+from whentoask.data.items.stored import stored
+from whentoask.data.records import STOCK_QUESTION, Item
+from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.users import STRICT
+from whentoask.planning.audit import Audit
+from whentoask.planning.benchmark import (
+    Feature,
+    PolicySpec,
+    PreparedSplit,
+    RunArguments,
+    Task,
+    files_of,
+)
+from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.planner import Planner
+from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Length, Trial
+
+SCORE = Step("score.items", 3, f"{__package__}.score:score")
+TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
+INSTRUCTION_TOKENS = 36
+
+ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
+
+SPLIT = Step("prepare.user_file", 1, f"{__name__}:split")
+
+
+class ItemSettings(PromptSettings):
+    max_new_tokens: PositiveInt
+    items_per_batch: PositiveInt
+    action_weight: PositiveFloat = 1
+    later_items: PositiveInt | None = None  # how many training items DPO and GRPO get
+    most_items: ItemLimits = Field(default_factory=dict)
+    user: str | None = (
+        None  # `strict`, a model or a plug-in. None gives the data's reply to anything.
+    )
+    judge: str | None = None  # a model. None matches words.
+
+
+class ItemBenchmark(QABenchmark):
+    """A subclass says which `splits` it has, and plans the job that writes each."""
+
+    settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
+    quotes = f"{__package__}.score:chats"
+    outcome = f"{__package__}.score:outcome"
+    environment_kind = ItemEnv
+    environment: ItemEnv
+    splits: Sequence[str] = ("train", "dev", "test")
+    # For estimates.
+    ambiguous: ClassVar[float] = 0.4  # the share of the items
+    reply: ClassVar[Length] = Length(4, 8)
+
+    def __init__(self, planner: Planner, settings: Any, name: str) -> None:
+        super().__init__(planner, settings)
+        self.name, self.labels = name, {"source": name}
+        self.environment = ItemEnv(prompts=settings.prompts, strict_user=settings.user == STRICT)
+        self.teacher = ItemEnv(prompts=settings.prompts, action_weight=settings.action_weight)
+        self.batch = settings.items_per_batch
+        self.records_to_pair = self.records_to_play = settings.later_items
+
+    @abstractmethod
+    def prepare(self, split: str, take: int | None) -> Job:
+        """Plan a job that ends with `write_split`."""
+
+    def size(self, split: str) -> tuple[int, float]:
+        """Roughly how many items a split has, and how many tokens each takes, for estimates."""
+        return 1_000, 200
+
+    def part(self, name: str, take: int | None = None) -> PreparedSplit:
+        most = self.settings.most_items.get(name)
+        take = min(filter(None, [take, most]), default=None)
+        job = self.prepare(name, take)
+        if take == most:
+            job.labels = {**self.labels, "split": name}
+        count, tokens = self.size(name)
+        count = min(count, take or count)
+        turns = (1,) if Feature.READINGS in self.lacks else (1, self.ambiguous)
+        file = job.output("items.jsonl")
+        data = PreparedSplit(
+            file, count, tokens, self.reply, shared=INSTRUCTION_TOKENS, turns=turns
+        )
+        return self.as_used(data, label="clarification")
+
+    @property
+    def replied(self) -> float:
+        """Without readings, only the user of a clear item replies, by saying it again."""
+        return 1 - self.ambiguous if Feature.READINGS in self.lacks else 1
+
+    def split(self, name: str, dataset: str) -> PreparedSplit:
+        if name not in self.splits:
+            raise UserError(f"{self.name} has no {name} split.")
+        return self.part(name)
+
+    def known_answers(self) -> list[PreparedSplit]:
+        has_dev = self.settings.most_items.get("dev") != 0
+        names = ("test", "dev", "train") if has_dev else ("test", "train")
+        return [self.part(name) for name in names if name in self.splits]
+
+    def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
+        return self.part("train", at_most)
+
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
+        tuning, tested = f"{self.name}_dev", {self.name: self.part("test")}
+        extra = {}
+        if "dev" in self.splits and self.settings.most_items.get("dev") != 0:
+            tested[tuning] = self.part("dev")
+        elif qa_policy_of(policy).tunes:
+            tuning = "train.sample"
+            extra[tuning] = self.part("train", TUNING_ITEMS)
+        labels = task.arm.labels | self.labels
+        job = self.predict(
+            f"{task.name}_{self.name}",
+            labels,
+            policy,
+            tested | extra,
+            user=self.user_named(self.settings.user),
+        )
+        sets = {name: job.output(f"{name}.jsonl") for name in tested}
+        verdicts = {
+            name: self.judged(f"{task.name}_{name}", sets[name], tested[name]) for name in tested
+        }
+        judged = {"judgements": verdicts} if self.settings.judge else {}
+        known = self.part("train" if "train" in self.splits else "test").file
+        return [
+            self.run(task, policy, sets, job.output(f"{tuning}.jsonl")) | {"known": known} | judged
+        ]
+
+    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
+        return self.planner.job(SCORE, "outcomes", runs=runs, left_out=left_out)
+
+    def tested(self) -> dict[str, PreparedSplit]:
+        return {self.name: self.part("test")}
+
+    def audits(self) -> list[Audit]:
+        if "train" not in self.splits:
+            return []
+        return [Audit(self.environment, self.part("train").file, files_of(self.tested()))]
+
+    def trial(self) -> Trial:
+        prompt = INSTRUCTION_TOKENS + int(self.size("test")[1])
+        return Trial([INSTRUCTED], prompt + 2 * self.settings.max_new_tokens)
+
+
+def write_split(workspace: Workspace, split: Sequence[Item], take: int | None) -> Statistics:
+    """Write the first `take` items of a split, or all, and count what they have."""
+    items = list(split[:take])
+    pairable = [item for item in split if item.clarification and item.answers]
+    if pairable and pairable[0] not in items:  # DPO needs one, however rare they are
+        items[-1] = pairable[0]
+    write_records(workspace.out / "items.jsonl", items)
+    asked = [item.clarification for item in items if item.clarification]
+    return {
+        "items": len(items),
+        "groups": len({item.group for item in items}),
+        "ambiguous": len(asked),
+        "with_a_question": sum(exchange.question != STOCK_QUESTION for exchange in asked),
+        "with_a_reply": sum(exchange.reply is not None for exchange in asked),
+    }
+
+
+class UserFile(ItemBenchmark):
+    def __init__(self, planner: Planner, settings: Any, name: str, layout: Layout) -> None:
+        super().__init__(planner, settings, name)
+        self.folder, self.summary = stored(layout)
+        self.splits, self.lacks = list(self.summary.splits), self.summary.lacks
+        planner.notices += [f"{name}: {caution}" for caution in self.summary.cautions]
+
+    def prepare(self, split: str, take: int | None) -> Job:
+        file = KeyedArgument(str(self.folder / f"{split}.jsonl"), self.summary.splits[split].digest)
+        name = f"{self.name}_{split}"
+        return self.planner.job(SPLIT, name, file=file, columns=None, name=split, take=take)
+
+    def size(self, split: str) -> tuple[int, float]:
+        found = self.summary.splits[split]
+        return found.items, 20 + found.characters / CHARACTERS_PER_TOKEN
+
+    def trial(self) -> Trial:
+        posed = self.environment.posed(self.summary.longest, self.environment.may_ask)
+        chats = [query.history + query.exchange[:-1] for query in posed]
+        return Trial(chats, room=2 * self.settings.max_new_tokens + 30)  # with a needless question
+
+
+def split(
+    workspace: Workspace, file: Path, columns: None, name: str, take: int | None
+) -> Statistics:
+    """`columns` and `name` stand in the keys that earlier releases gave these jobs."""
+    return write_split(workspace, list(read_records(file, Item)), take)

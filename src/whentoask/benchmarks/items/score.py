@@ -1,0 +1,176 @@
+"""The metrics of items, the outcomes that they read, and the transcripts that the report quotes."""
+
+import random
+import textwrap
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import Field
+
+from whentoask.analysis.metrics import (
+    ASKING_F1,
+    DECISION_METRICS,
+    ERROR_METRICS,
+    mean,
+    right_action,
+)
+from whentoask.benchmarks.items.environment import ItemTranscript
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, write_outcomes
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.text.replies import read_reply
+from whentoask.data.records import Item
+from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.environments.qa.judge import is_an_answer, read_verdicts
+from whentoask.environments.qa.quality import (
+    QUALITY_METRICS,
+    QuestionQuality,
+    quality_of,
+    similarity,
+)
+from whentoask.models.interface import Chat
+from whentoask.planning.benchmark import TranscriptQuery
+
+METRICS = {
+    **DECISION_METRICS,
+    "asking_f1": ASKING_F1,
+    "final_accuracy": mean("Final accuracy", "correct"),
+    "final_accuracy_conditional": mean("Final accuracy (cond.)", "correct", among=right_action),
+    "exact_match": mean("Exact match", "exact"),
+    "answer_f1": mean("Answer F1", "f1"),
+    **QUALITY_METRICS,
+    "question_mrr": mean("MRR of the question", "reciprocal_rank").overall(),
+    **ERROR_METRICS,
+    "unjudged_rate": mean("Verdict not readable", "unjudged").overall(),
+    "unreadable_rate": mean("Not readable", "unreadable").overall(),
+    "capped_rate": mean("Hit the token cap", "capped"),
+}
+HEADLINE = ("action_accuracy", "macro_f1", "final_accuracy", "exact_match")
+
+SHOWN, LONGEST_CELL = 5, 200
+
+
+class ItemOutcome(QuestionQuality, Outcome):
+    exact: bool | None
+    f1: float | None  # None where asking is all that is scored
+    capped: bool
+    unreadable: bool  # a turn, or the grounds for the decision, said nothing that could be read
+    reciprocal_rank: float | None = None  # of the gold question, by its likeness to the one asked
+    slices: str = ""  # the data's own, with tabs between them
+    unjudged: bool | None = None  # the judge said neither yes nor no, which counts as wrong
+
+
+class ItemRun(QARun):
+    known: Path  # the items whose share of ambiguous ones is the rate of asking at random
+    judgements: dict[str, Path] = Field(default_factory=dict)  # by data set
+
+
+def score(workspace: Workspace, runs: list[ItemRun], left_out: dict[str, str]) -> Statistics:
+    outcomes: list[ItemOutcome] = []
+    statistics: Statistics = dict(left_out)
+    for run in runs:
+        statistics |= run.statistics()
+        ask_rate = _share_ambiguous(run.known) if run.lends else 0
+        verdicts = {dataset: read_verdicts(file) for dataset, file in run.judgements.items()}
+        for dataset, transcript, decision in run.decisions():
+            trivial = _trivial_decisions(transcript.query, ask_rate, run.seed) if run.lends else {}
+            for method, decided in {run.method: decision, **trivial}.items():
+                found = outcome(run, dataset, transcript, decided, verdicts.get(dataset))
+                outcomes.append(found.model_copy(update={"method": method}))
+    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    return statistics | {"outcomes": len(outcomes)}
+
+
+def outcome(
+    run: QARun,
+    dataset: str,
+    transcript: ItemTranscript,
+    decision: Decision,
+    verdicts: Mapping[tuple[str, str], bool | None] | None = None,
+) -> ItemOutcome:
+    asks = transcript.asks(decision.asks)
+    item, said = transcript.query, transcript.said(asks)
+    final, question = said[-1].text, said[0].text if asks else None
+    correct = exact = f1 = unjudged = None
+    # Another program's file may say that it asked, and not what it answered then.
+    if not item.decision_only and (item.ends_with_asking or len(said) > asks):
+        correct, exact = (
+            asks if item.ends_with_asking else item.is_met_by(final, exactly)
+            for exactly in (False, True)
+        )
+        f1 = None if item.ends_with_asking else item.f1_of(final)
+        if verdicts and not item.ends_with_asking and is_an_answer(final):
+            correct, unjudged = bool(verdicts[item.id, final]), verdicts[item.id, final] is None
+    return ItemOutcome(
+        study="own",
+        dataset=dataset,
+        **run.labels,
+        item=item.id,
+        group=item.group,
+        slice="ambiguous" if item.clarification else "unambiguous",
+        slices="\t".join(item.slices),
+        should_ask=item.clarification is not None,
+        asked=asks,
+        questions=asks + (len(said) > 1 and read_reply(final).asks),
+        correct=correct,
+        exact=exact,
+        f1=f1,
+        unjudged=unjudged,
+        **quality_of(item, question),
+        reciprocal_rank=_reciprocal_rank(item, question)
+        if question and item.rival_questions
+        else None,
+        confidence=confidence_of(said[-1].logprobs),
+        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+        valid=decision.valid and all(read_reply(turn.text).valid for turn in said),
+        unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in said)),
+        capped=not all(turn.finished for turn in said),
+    )
+
+
+def _reciprocal_rank(item: Item, said: str) -> float:
+    """Rank the bank by likeness to what was asked. A tie counts as the mean over its places."""
+    question = read_reply(said).body
+    own = similarity(question, item.gold_questions)
+    rivals = [similarity(question, [rival]) for rival in item.rival_questions]
+    ahead = sum(rival > own for rival in rivals)
+    return fmean(1 / place for place in range(ahead + 1, ahead + rivals.count(own) + 2))
+
+
+def _share_ambiguous(items: Path) -> float:
+    return fmean(item.clarification is not None for item in read_records(items, Item))
+
+
+def _trivial_decisions(item: Item, ask_rate: float, seed: int) -> dict[str, Decision]:
+    return {
+        "always_ask": Decision(True),
+        "random_ask": Decision(random.Random(f"{item.id} {seed}").random() < ask_rate),
+        "oracle": Decision(item.clarification is not None),
+    }
+
+
+def chats(found: TranscriptQuery) -> dict[str, Chat]:
+    return {
+        item.id: transcript.shown(found.asked[item.id], " | ".join(item.answers))
+        for transcript in found.read(f"{found.dataset}.jsonl", ItemTranscript)
+        if (item := transcript.query).id in found.asked
+    }
+
+
+def examples(file: Path | None, outcomes: Frame) -> Frame:
+    """The first few of these items, with the last thing that the model said."""
+    asked = dict(zip(outcomes["item"], outcomes["asked"], strict=True))
+    transcripts = read_records(file, ItemTranscript) if file else ()
+    lines = (
+        (
+            transcript.query.question,
+            transcript.said(asked[transcript.query.id])[-1].text,
+            " | ".join(transcript.query.answers),
+        )
+        for transcript in transcripts
+        if transcript.query.id in asked
+    )
+    table = frame(islice(lines, SHOWN), "Question", "Output", "Reference")
+    return table.map(lambda text: textwrap.shorten(text, LONGEST_CELL))

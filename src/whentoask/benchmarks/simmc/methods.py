@@ -1,0 +1,158 @@
+"""How a model plays the reference game: as it is told by a prompting baseline, or as it likes."""
+
+import math
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+from whentoask.benchmarks.simmc.environment import FREELY, INSTRUCTIONS, Turn, evaluate, game_prompt
+from whentoask.benchmarks.simmc.game import ANSWER, ASK, GameState, PromptConfig, Rules, answer_move
+from whentoask.core.settings import Settings
+from whentoask.core.step import Statistics, Workspace
+from whentoask.models.connect import connect
+from whentoask.models.interface import (
+    Chat,
+    Completion,
+    LanguageModel,
+    Sampling,
+    continue_from,
+    first_words_by_scoring,
+)
+from whentoask.models.source import ModelSource
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
+from whentoask.planning.workload import Batches, Length
+
+# For estimates. A model that was not tuned asks in whole sentences.
+IN_ITS_OWN_WORDS, AFTER_REASONING = Length(6, 12), Length(20, 50)
+# The turns of those that are given their first word, the last as in the reference run. With that
+# word, any model keeps to the form.
+STEERED = {"answer_at_once": (1,), "one_question": (1, 1), "ask_if_unsure": (1, 0.19, 0.06, 0.05)}
+OPTION_TOKENS = 12  # of the answers that `ask_if_unsure` scores
+
+SURE = 0.6  # the authors' threshold on the likeliest candidate's probability
+
+
+class ProcotSettings(Settings):
+    reasoning_tokens: PositiveInt  # that it gets on top of `max_new_tokens`
+
+
+def _told(task: Task, length: Length = IN_ITS_OWN_WORDS, **arguments: int) -> PolicySpec:
+    method, model = task.arm.method, task.model()
+    if method not in STEERED:
+        length = task.benchmark.length(model, length)
+
+    def calls(plain: Batches) -> list[Batches]:
+        moves = plain._replace(length=length)
+        return [moves, moves.scoring(OPTION_TOKENS)] if method == "ask_if_unsure" else [moves]
+
+    turns = STEERED.get(method, FREELY)
+    return PolicySpec(model, arguments={"baseline": method, **arguments}, calls=calls, turns=turns)
+
+
+def _ask_if_unsure(task: Task) -> PolicySpec | None:
+    return _told(task) if "folder" in task.model() else None  # scoring needs a tokenizer
+
+
+def _procot(task: Task) -> PolicySpec:
+    cap = task.settings.max_new_tokens + task.settings.reasoning_tokens
+    return _told(task, AFTER_REASONING, max_new_tokens=cap)
+
+
+_method = partial(Method, needs=[Feature.CANDIDATES])
+METHODS = [
+    _method("no_instruction", PlotStyle("No instruction", "#EEDD88", 20), policy=_told),
+    _method("answer_at_once", PlotStyle("Told to answer", "#FFAABB", 30), policy=_told),
+    _method("one_question", PlotStyle("Told to ask once", "#99DDFF", 40), policy=_told),
+    _method("ask_if_unsure", PlotStyle("Ask if unsure", "#44BB99", 50), policy=_ask_if_unsure),
+    _method(
+        "procot", PlotStyle("ProCoT", "#BBCC33", 60), policy=_procot, settings_kind=ProcotSettings
+    ),
+]
+
+
+def predict(
+    workspace: Workspace,
+    model: ModelSource,
+    baseline: str | None,
+    episodes: Path,
+    rules: Rules,
+    view: PromptConfig,
+    max_new_tokens: int,
+    episodes_per_batch: int,
+) -> Statistics:
+    speaker = ModelPolicy(connect(model), view, Sampling(max_new_tokens), baseline)
+    played = evaluate(workspace, speaker, speaker.chat, episodes, rules, episodes_per_batch)
+    return {"episodes": played, **speaker.model.describe()}
+
+
+class ModelPolicy:
+    def __init__(
+        self,
+        model: LanguageModel,
+        view: PromptConfig,
+        sampling: Sampling,
+        baseline: str | None = None,
+    ) -> None:
+        self.model, self.view, self.sampling, self.baseline = model, view, sampling, baseline
+
+    def chat(self, state: GameState) -> Chat:
+        instruction = INSTRUCTIONS[self.baseline] if self.baseline else None
+        return game_prompt(state, self.view, instruction)
+
+    def __call__(self, states: Sequence[GameState]) -> list[Turn]:
+        start = time.perf_counter()
+        chats = [self.chat(state) for state in states]
+        if self.baseline == "ask_if_unsure":
+            turns = self._ask_if_unsure(states, chats)
+        else:
+            openings = [self._opening(state) if self.model.can_steer else "" for state in states]
+            turns = list(map(_turn, continue_from(self.model, chats, openings, self.sampling)))
+        for turn in turns:
+            turn.seconds = (time.perf_counter() - start) / len(turns)
+        if not self.baseline and self.model.can_steer and not states[0].exchanges:
+            scores = first_words_by_scoring(self.model, chats, [ASK, ANSWER])
+            for turn, (asking, answering) in zip(turns, scores, strict=True):
+                turn.ask_score = asking - answering
+        return turns
+
+    def _opening(self, state: GameState) -> str:
+        if self.baseline == "one_question":
+            return ANSWER if state.exchanges else ASK
+        return ANSWER if self.baseline == "answer_at_once" else ""
+
+    def _ask_if_unsure(self, states: Sequence[GameState], chats: Sequence[Chat]) -> list[Turn]:
+        # The question comes first, needed or not: scoring then finds the prompts already encoded.
+        turns = list(
+            map(_turn, continue_from(self.model, chats, [ASK] * len(chats), self.sampling))
+        )
+        options = [
+            [answer_move(candidate.id) for candidate in state.episode.candidates]
+            for state in states
+        ]
+        repeated = [chat for chat, answers in zip(chats, options, strict=True) for _ in answers]
+        scores = iter(
+            self.model.score(repeated, [answer for answers in options for answer in answers])
+        )
+        for state, turn, answers in zip(states, turns, options, strict=True):
+            logprobs = {answer: sum(next(scores)) for answer in answers}
+            best = max(logprobs, key=logprobs.__getitem__)
+            confidence = 1 / sum(
+                math.exp(logprob - logprobs[best]) for logprob in logprobs.values()
+            )
+            turn.ask_score = 1 - confidence
+            if confidence >= SURE or not state.may_ask:
+                turn.said, turn.considered, turn.capped = best, [turn.said], False
+        return turns
+
+
+def _turn(completion: Completion) -> Turn:
+    written = None if completion.logprobs is None else len(completion.logprobs)
+    return Turn(
+        said=completion.text,
+        tokens_read=completion.prompt_tokens,
+        tokens_written=written,
+        capped=not completion.finished,
+    )

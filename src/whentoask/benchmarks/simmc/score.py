@@ -1,0 +1,196 @@
+"""The game's metrics, and the outcomes that they read, which come from replaying each episode."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from whentoask.analysis.metrics import ANY, COUNT, DECISION_METRICS, ERROR_METRICS, mean, ratio
+from whentoask.benchmarks.simmc.environment import GameTranscript, Turn
+from whentoask.benchmarks.simmc.game import DEEPEST, GameEpisode, GameState, RewardConfig
+from whentoask.benchmarks.simmc.solvers import POLICIES, Depths, Reference
+from whentoask.core.files import read_records
+from whentoask.core.outcomes import Column, Frame, Outcome, write_outcomes
+from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Arm
+from whentoask.models.interface import Chat, say
+from whentoask.planning.benchmark import TranscriptQuery
+
+
+def _hit(rows: Frame) -> Column:
+    return rows["questions"] == rows["gold_questions"]
+
+
+def _ambiguous(rows: Frame) -> Column:
+    return rows["should_ask"]
+
+
+def _deep(rows: Frame) -> Column:
+    return rows["gold_questions"] >= 2
+
+
+METRICS = {
+    "accuracy": mean("Accuracy", "correct"),
+    "reward": mean("Reward", "reward", bounds=(ANY[0], 1)),
+    "optimal_count_rate": mean("Optimal count", _hit),
+    "hit_and_correct": mean("Optimal and right", lambda rows: _hit(rows) & rows["correct"]),
+    "early_rate": mean("Too few", lambda rows: rows["questions"] < rows["gold_questions"]),
+    "late_rate": mean("Too many", lambda rows: rows["questions"] > rows["gold_questions"]),
+    "mean_depth": mean("Questions", "questions", bounds=COUNT),
+    "regret": mean("Regret", lambda rows: rows["best_reward"] - rows["reward"], bounds=ANY),
+    "candidates_removed": ratio("Removed per question", "candidates_removed", "questions", COUNT),
+    "latency": mean("Seconds", "seconds", bounds=COUNT),
+    "tokens": mean(
+        "Tokens", lambda rows: rows["tokens_read"] + rows["tokens_written"], bounds=COUNT
+    ),
+    "unnecessary_question_rate": mean("Unnecessary", "asked", lambda rows: ~rows["should_ask"]),
+    "missed_question_rate": mean("Missed", lambda rows: ~rows["asked"], _ambiguous),
+}
+_OVERALL = {
+    "bits_gained": ratio("Bits per question", "bits_gained", "questions", ANY),
+    "idle_question_share": ratio("Remove nothing", "idle_questions", "questions"),
+    "settled_question_share": ratio("Asked when settled", "settled_questions", "questions"),
+    "gave_up_early_rate": mean("Guessed early", "gave_up_early"),
+    "tokens_written": mean("Tokens written", "tokens_written", bounds=COUNT),
+    "turns": mean("Turns", "turns", bounds=COUNT),
+    "invalid_rate": DECISION_METRICS["invalid_rate"],
+    "ask_auroc": DECISION_METRICS["ask_auroc"],
+    # Two episodes in three list one candidate, and so give the decision away.
+    "accuracy_ambiguous": mean("Accuracy, ambiguous", "correct", _ambiguous),
+    "mean_depth_ambiguous": mean("Questions, ambiguous", "questions", _ambiguous, COUNT),
+    "reward_ambiguous": mean("Reward, ambiguous", "reward", _ambiguous, (ANY[0], 1)),
+    "reward_real_referent": mean(
+        "Reward, real referents",
+        "reward",
+        lambda rows: rows["should_ask"] & rows["real_referent"],
+        (ANY[0], 1),
+    ),
+    "hit_and_correct_deep": mean(
+        "Optimal and right, depth 2+", lambda rows: _hit(rows) & rows["correct"], _deep
+    ),
+}
+METRICS |= {name: metric.overall() for name, metric in _OVERALL.items()} | ERROR_METRICS
+HEADLINE = ("accuracy", "reward", "optimal_count_rate", "mean_depth")
+
+
+class GameOutcome(Outcome):
+    candidates: int
+    real_referent: bool
+    gold_depth: int | None
+    hindsight_depth: int | None
+    worst_case_depth: int | None
+    gold_questions: int  # the gold depth, capped at what the rules allow
+    reward: float
+    best_reward: float
+    candidates_removed: int
+    bits_gained: float
+    idle_questions: int  # that left the belief as it was
+    settled_questions: int  # put when one candidate led alone
+    gave_up_early: bool  # answered with several leaders, and questions to spare
+    capped: bool
+    seconds: float | None
+    turns: int
+    tokens_read: int | None
+    tokens_written: int | None
+
+
+class GameRun(Arm):
+    transcripts: Path
+
+
+class EvalSet(BaseModel):
+    dataset: str
+    game: str
+    cross_fitted: bool  # if so, seeds differ in their episodes, and each needs its own references
+    stakes: RewardConfig
+    episodes: Path
+    depths: Path
+    references: Path
+    runs: list[GameRun]
+
+
+def score(workspace: Workspace, contests: list[EvalSet]) -> Statistics:
+    outcomes = []
+    for contest in contests:
+        scorer = _Scorer(contest)
+        for run in contest.runs:
+            for transcript in read_records(run.transcripts, GameTranscript):
+                outcomes.append(scorer.outcome(run, transcript.episode, transcript.turns))
+        # Beside each model, so that they can be compared with its methods.
+        firsts = {(run.model, run.seed * contest.cross_fitted): run for run in contest.runs[::-1]}
+        for first in firsts.values():
+            for policy in POLICIES:
+                run = first.but(method=policy, variant=contest.game)
+                for episode, reference in scorer.references.items():
+                    turns = [Turn(said=said) for said in reference.said[policy]]
+                    outcomes.append(scorer.outcome(run, episode, turns))
+    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    return {"outcomes": len(outcomes)}
+
+
+class _Scorer:
+    def __init__(self, contest: EvalSet) -> None:
+        self.contest, self.stakes = contest, contest.stakes
+        self.episodes = {
+            episode.id: episode for episode in read_records(contest.episodes, GameEpisode)
+        }
+        self.depths = {depths.episode: depths for depths in read_records(contest.depths, Depths)}
+        self.references = {
+            reference.episode: reference
+            for reference in read_records(contest.references, Reference)
+        }
+
+    def outcome(self, run: GameRun, name: str, turns: Sequence[Turn]) -> GameOutcome:
+        episode, depths = self.episodes[name], self.depths[name]
+        end = GameState.of(episode, self.stakes, (turn.said for turn in turns))
+        gold = math.inf if depths.gold_depth is None else depths.gold_depth
+        beliefs = [exchange.before for exchange in end.exchanges][: end.questions + 1]
+        has_model = run.method not in POLICIES
+        return GameOutcome(
+            study="bace",
+            dataset=self.contest.dataset,
+            **run.labels,
+            item=episode.id,
+            group=episode.scene,
+            slice=f"depth_{min(gold, DEEPEST)}",
+            should_ask=gold > 0,
+            asked=end.questions > 0,
+            questions=end.questions,
+            correct=end.correct,
+            confidence=None,
+            ask_score=turns[0].ask_score,
+            valid=all(exchange.move.valid for exchange in end.exchanges),
+            candidates=len(episode.candidates),
+            real_referent=episode.real_referent,
+            **depths.model_dump(exclude={"episode"}),
+            gold_questions=int(min(gold, self.stakes.max_questions)),
+            reward=end.reward(self.stakes.question_cost),
+            best_reward=self.references[name].best_reward,
+            candidates_removed=len(episode.candidates) - len(end.belief.leaders),
+            bits_gained=beliefs[0].entropy - end.belief.entropy,
+            idle_questions=sum(
+                math.dist(before.probabilities, after.probabilities) < 1e-9
+                for before, after in pairwise(beliefs)
+            ),
+            settled_questions=sum(len(belief.leaders) == 1 for belief in beliefs[:-1]),
+            gave_up_early=len(end.belief.leaders) > 1 and end.may_ask,
+            capped=any(turn.capped for turn in turns),
+            seconds=sum(turn.seconds for turn in turns) if has_model else None,
+            turns=len(turns),
+            tokens_read=_total([turn.tokens_read for turn in turns]),
+            tokens_written=_total([turn.tokens_written for turn in turns]),
+        )
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
+
+
+def chats(found: TranscriptQuery) -> dict[str, Chat]:
+    return {
+        transcript.episode: [*(transcript.chat or ()), say("assistant", transcript.turns[-1].said)]
+        for transcript in found.read("transcripts.jsonl", GameTranscript)
+        if transcript.episode in found.asked
+    }

@@ -1,0 +1,1 @@
+"""Read what models write: replies, verdicts, words and answers."""

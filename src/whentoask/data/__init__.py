@@ -1,0 +1,1 @@
+"""Readers of users' files, benchmarks' files and predictions, and the records that they give."""

@@ -1,0 +1,1 @@
+"""Read a data set of questions, such as a user's own file, as items in three splits."""

@@ -1,1 +1,0 @@
-"""Questions that have a context and a list of right answers, such as a user's own."""

@@ -1,1 +1,0 @@
-"""From a data set as it was released to items in three splits."""

@@ -1,0 +1,251 @@
+"""What all benchmarks of questions share: their jobs, and the steps that those jobs run."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from whentoask.core.batches import resumable
+from whentoask.core.files import Records, read_records, write_records
+from whentoask.core.settings import Settings
+from whentoask.core.step import Statistics, Step, Workspace
+from whentoask.core.stored import Labels
+from whentoask.data.examples import UNTRAINED
+from whentoask.environments.qa.environment import EvalModels, QAEnvironment, QAPolicy
+from whentoask.environments.qa.judge import ANSWERS_PER_BATCH, CASES, JUDGE_CAP, VERDICTS
+from whentoask.environments.qa.users import STRICT, USER_CAP
+from whentoask.models.connect import connect
+from whentoask.models.interface import Sampling
+from whentoask.models.source import ModelSource
+from whentoask.planning.benchmark import (
+    Benchmark,
+    Feature,
+    PolicySpec,
+    PreparedSplit,
+    PromptFormat,
+    RunArguments,
+    Task,
+    files_of,
+)
+from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.workload import USER_REPLY, VERDICT, Batches, Usage
+
+PREDICT = Step("predict.questions", 1, f"{__name__}:predict")
+DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{__name__}:demonstrations")
+JUDGE = Step("predict.judge", 3, f"{__package__}.judge:judge")
+JUDGE_CHECK = Step("predict.judge_check", 2, f"{__package__}.judge:check")
+PREFERENCES = Step("prepare.preferences", 1, f"{__name__}:preferences")
+
+# For estimates, of the simulated user and the judge.
+ROLE_TOKENS, CASE_TOKENS = 70, 50  # of the instruction, and of what follows it
+
+
+class PromptSettings(Settings):
+    prompts: dict[str, str] = Field(default_factory=dict)  # in place of the benchmark's own
+
+
+class QABenchmark(Benchmark):
+    has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
+    scored_tokens: ClassVar[float] = 4  # of the openings that show how ready a model is to ask
+
+    outcome: ClassVar[str]  # "module:function" that scores one transcript of another program's
+
+    environment_kind: ClassVar[type[QAEnvironment]]
+
+    environment: QAEnvironment
+    teacher: QAEnvironment  # the same, with the weights that examples are given
+    records_to_pair: int | None  # how many training records DPO gets. None is all.
+    records_to_play: int | None  # and how many GRPO gets
+
+    @abstractmethod
+    def split(self, name: str, dataset: str) -> PreparedSplit:
+        """The `train`, `dev` or `test` items. `dataset` says which, if there are several tests."""
+
+    @classmethod
+    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
+        return cls.environment_kind(prompts=settings.get("prompts", {})).manner
+
+    @property
+    def replied(self) -> float:
+        """The share of the items at which the data has a reply to a request, for estimates."""
+        return 1
+
+    def known_answers(self) -> list[PreparedSplit]:
+        """The splits on which a judge is checked. Later ones only make up the numbers."""
+        return [self.split(name, self.name) for name in ("test", "train")]
+
+    def user_named(self, name: str | None) -> dict[str, Any] | None:
+        return None if name == STRICT else self.planner.helper(name)
+
+    def demonstrations(self, task: Task) -> PreparedSplit:
+        return self._examples(DEMONSTRATIONS, self.teacher, self.training(task))
+
+    def preferences(self, task: Task) -> PreparedSplit:
+        return self.pairs(self.environment, self.training(task, self.records_to_pair))
+
+    def pairs(self, environment: QAEnvironment, data: PreparedSplit) -> PreparedSplit:
+        return self._examples(PREFERENCES, environment, data)
+
+    def game(self, task: Task) -> tuple[QAEnvironment, PreparedSplit]:
+        return self.environment, self.training(task, self.records_to_play)
+
+    def predict(
+        self,
+        name: str,
+        labels: Labels,
+        policy: PolicySpec,
+        sets: Mapping[str, PreparedSplit],
+        **changes: Any,
+    ) -> Job:
+        """Plan one job that writes `<set>.jsonl` for each set."""
+        arguments = {
+            "environment": self.environment,
+            "player": qa_policy_of(policy),
+            "model": policy.model,
+            "user": None,
+            "sets": files_of(sets),
+            "at_most": None,
+            "max_new_tokens": self.settings.max_new_tokens,
+            "batch": self.batch,
+            **policy.arguments,
+            **changes,
+        }
+        step = policy.steps.get("predict", PREDICT)
+        workloads = [self._playing(policy, data, arguments) for data in sets.values()]
+        return self.planner.job(step, name, labels, **arguments).costs(
+            model=Usage([batches for model, _ in workloads for batches in model]),
+            user=Usage([batches for _, user in workloads for batches in user]),
+        )
+
+    def _playing(
+        self, policy: PolicySpec, data: PreparedSplit, arguments: Mapping[str, Any]
+    ) -> tuple[list[Batches], list[Batches]]:
+        """The calls that one set takes of the model, and those that it takes of the user."""
+        environment, user = arguments["environment"], arguments["user"]
+        data = self.as_played(data.first(arguments["at_most"]), policy.model)
+        plain = data.batches(arguments["batch"], arguments["max_new_tokens"])
+        decides = type(qa_policy_of(policy)) is QAPolicy  # any other plays a request to every item
+        asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
+        has_control = decides and getattr(environment, "control", False)
+        calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
+        if decides and "endpoint" not in policy.model and not policy.steps:
+            calls.append(plain.scoring(self.scored_tokens))
+        if decides and getattr(environment, "both_actions", False):
+            calls.append(plain._replace(new=0))
+            asked = 1
+        if not self.replied:
+            return calls, []
+        calls += plain.in_turns([1, asked if user else asked * self.replied])[1:]
+        replies = plain.groups * plain.replies
+        length = self.length(user, USER_REPLY)
+        heard = Batches(plain.times, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
+        return calls, [heard._replace(share=asked)]
+
+    def run(
+        self,
+        task: Task,
+        policy: PolicySpec,
+        sets: dict[str, KeyedArgument],
+        tuning: KeyedArgument | None,
+    ) -> RunArguments:
+        """The arguments of a `runs.Run`."""
+        player = qa_policy_of(policy)
+        return task.arm.labels | {
+            "environment": self.environment,
+            "player": player,
+            "sets": sets,
+            "tuning": tuning if player.tunes else None,
+            "lends": task.options.get("lends", False),
+        }
+
+    def judged(
+        self, name: str, transcripts: KeyedArgument, data: PreparedSplit
+    ) -> KeyedArgument | None:
+        """Plan the judge's verdicts on the final answers, if the settings name a judge.
+
+        Whatever reads them rests on the judge's check too.
+        """
+        if not (judge := self.planner.helper(self.settings.judge)):
+            return None
+        check = self._checked(judge).output()
+        given = {"model": judge, "environment": self.environment, "transcripts": transcripts}
+        job = self.planner.job(JUDGE, f"judge_{name}", **given)
+        verdicts = job.costs(model=self._grading(judge, data, data.items)).output(VERDICTS)
+        identity = [verdicts.identity, check.identity]
+        return KeyedArgument(verdicts.value, identity, verdicts.needs + check.needs)
+
+    def _checked(self, judge: dict[str, Any]) -> Job:
+        """Plan the judge's trial on known answers, which comes before the study's costly work."""
+        splits = self.known_answers()
+        labels: Labels = {"step": "judge_check", "judge": self.settings.judge, "judged": self.name}
+        records = [data.file for data in splits]
+        given = {"model": judge, "environment": self.environment, "records": records}
+        job = self.planner.job(JUDGE_CHECK, f"judge_check_{self.name}", labels, **given)
+        self.planner.checks.add(job)
+        queries = min(sum(data.items for data in splits), CASES)
+        return job.costs(model=self._grading(judge, splits[0], queries))
+
+    def _grading(self, judge: dict[str, Any], data: PreparedSplit, queries: float) -> Usage:
+        """The calls that two answers to each query take."""
+        cases = PreparedSplit(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
+        return Usage([self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])
+
+    def _examples(
+        self, step: Step, environment: QAEnvironment, data: PreparedSplit
+    ) -> PreparedSplit:
+        name = step.name.removeprefix("prepare.")
+        identity = environment.identity | {
+            "is": f"{environment.name}@{environment.examples_version}"
+        }
+        teacher = KeyedArgument(environment.packed, identity)
+        job = self.planner.job(step, name, environment=teacher, records=data.file)
+        return data._replace(file=job.output("examples.jsonl"))
+
+
+def qa_policy_of(policy: PolicySpec) -> QAPolicy:
+    assert isinstance(policy.player, QAPolicy | None)
+    return policy.player or QAPolicy()
+
+
+def predict(
+    workspace: Workspace,
+    environment: QAEnvironment,
+    player: QAPolicy,
+    model: ModelSource,
+    sets: dict[str, Path],
+    max_new_tokens: int,
+    batch: int,
+    user: ModelSource | None,
+    at_most: int | None,
+) -> Statistics:
+    """Write the transcripts of each set to `<set>.jsonl`, loading the model once."""
+    if any((folder / UNTRAINED).exists() for folder in model.tuned):
+        for name in sets:
+            write_records(workspace.out / f"{name}.jsonl", [])
+        return {"questions": 0}
+    speakers = EvalModels(connect(model), Sampling(max_new_tokens), connect(user) if user else None)
+    count = 0
+    for name, file in sets.items():
+        count += resumable(
+            f"Predicting {name}",
+            Records(file, environment.record, at_most),
+            batch,
+            lambda records: player.play(environment, speakers, records),
+            workspace.scratch / name,
+            workspace.out / f"{name}.jsonl",
+        )
+    return {"questions": count, **speakers.model.describe()}
+
+
+def demonstrations(workspace: Workspace, environment: QAEnvironment, records: Path) -> Statistics:
+    examples = environment.demonstrations(list(read_records(records, environment.record)))
+    write_records(workspace.out / "examples.jsonl", examples)
+    return {"examples": len(examples)}
+
+
+def preferences(workspace: Workspace, environment: QAEnvironment, records: Path) -> Statistics:
+    pairs = environment.preferences(list(read_records(records, environment.record)))
+    write_records(workspace.out / "examples.jsonl", pairs)
+    return {"pairs": len(pairs)}

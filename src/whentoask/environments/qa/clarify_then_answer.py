@@ -1,0 +1,350 @@
+"""The environment in which a model answers or asks, the user replies, and the model answers."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import PositiveFloat, PositiveInt
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import Records
+from whentoask.core.text.replies import read_reply
+from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.predictions import Prediction
+from whentoask.data.records import ANSWER, ASK, STOCK_QUESTION, PosedQuery, Query, asking, normalise
+from whentoask.environments.qa.cues import VERDICT_TOKENS
+from whentoask.environments.qa.environment import EvalModels, QAEnvironment
+from whentoask.environments.qa.transcripts import ClarifyTranscript
+from whentoask.environments.qa.users import simulated_replies, strict_reply
+from whentoask.models.interface import Chat, Completion, continue_from, say
+from whentoask.planning.audit import Labelled
+from whentoask.planning.benchmark import PromptFormat
+
+SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
+
+
+class ClarifyThenAnswer(QAEnvironment):
+    """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
+
+    version = 3
+    transcript: ClassVar[type[ClarifyTranscript]]
+    stock_requests = (STOCK_QUESTION,)
+
+    strict_user: bool = False  # whether the data's reply is given only to a question on target
+    control: bool = False  # whether the self-contained wording is put too
+    both_actions: bool = False  # whether the action that was not chosen is played too
+    action_weight: PositiveFloat = 1
+    ask_weight: PositiveFloat = 1
+    clear_per_ambiguous: PositiveInt | None = None
+
+    @property
+    def may_ask(self) -> str:
+        """One of the two instructions with which a system message can start."""
+        return self.prompt("may_ask")
+
+    @property
+    def must_answer(self) -> str:
+        return self.prompt("must_answer")
+
+    @property
+    def manner(self) -> PromptFormat:
+        return PromptFormat(system=self.may_ask, asking=[ASK], answering=ANSWER)
+
+    @abstractmethod
+    def posed(self, records: Iterable[Any], instruction: str) -> list[PosedQuery]:
+        """Return each query of these records, after a history that starts with the instruction."""
+
+    @abstractmethod
+    def gold_answer(self, query: Any) -> str | None:
+        """The data's own answer, written as a model should write it."""
+
+    def reference(self, query: Any) -> str:
+        """The right answer as a judge is shown it, or nothing if the data has none."""
+        return read_reply(self.gold_answer(query) or "").body
+
+    @abstractmethod
+    def accepts(self, query: Any, said: str) -> bool:
+        """Whether this is right as the last word on a query."""
+
+    @abstractmethod
+    def credit(self, query: Any, said: str) -> float:
+        """What that last word earns in a game, from 0 to 1."""
+
+    def user_replies(
+        self, speakers: EvalModels, queries: Sequence[Query], questions: Sequence[str]
+    ) -> Sequence[str | None]:
+        """The user's reply to each question. None ends the exchange."""
+        if speakers.user:
+            return simulated_replies(speakers.user, self.prompt("user"), queries, questions)
+        if self.strict_user:
+            return list(map(strict_reply, queries, questions))
+        return [query.recorded_reply for query in queries]
+
+    # Evaluation. Every call goes back to the same histories, which a local model encodes once.
+
+    def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
+        transcripts = self._first_step(speakers, self.posed(records, self.may_ask))
+        if speakers.model.can_steer:
+            _score_actions(speakers, transcripts)
+        if self.both_actions:
+            _take_other_action(speakers, transcripts)
+        self._second_step(speakers, transcripts)
+        return transcripts
+
+    def play_after(
+        self,
+        first_turns: Callable[[Sequence[PosedQuery]], Sequence[tuple[Completion, float]]],
+        speakers: EvalModels,
+        records: Sequence[Any],
+    ) -> list[Any]:
+        """Play on from first turns that are chosen otherwise, each with its score for asking."""
+        queries, transcripts = self.posed(records, self.may_ask), []
+        for posed, (said, score) in zip(queries, first_turns(queries), strict=True):
+            action = "question" if read_reply(said.text).asks else "direct"
+            transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
+        self._second_step(speakers, transcripts)
+        return transcripts
+
+    def answer(self, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
+        queries = self.posed(records, self.must_answer)
+        answers = _answers(speakers, [posed.chat for posed in queries])
+        pairs = zip(queries, answers, strict=True)
+        return [self._begun(posed, first=said, direct=said) for posed, said in pairs]
+
+    def add_requests(self, speakers: EvalModels, transcripts: Sequence[Any]) -> None:
+        for transcript in transcripts:
+            transcript.question = Completion(text=asking(STOCK_QUESTION), finished=True)
+        self._second_step(speakers, transcripts)
+
+    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
+        return [said.text for said in _answers(speakers, chats)]
+
+    def reflect(self, speakers: EvalModels, transcripts: Sequence[Any]) -> list[str]:
+        chats = [[*done.exchange(asks=False), say("user", SELF_ASK)] for done in transcripts]
+        sampling = replace(speakers.sampling, max_new_tokens=VERDICT_TOKENS)
+        return [said.text for said in speakers.model.generate(chats, sampling)]
+
+    def is_right(self, transcript: Any) -> bool:
+        """Say whether the first answer was right. To an ambiguous question, no answer is."""
+        return not transcript.item.ambiguous and self.accepts(transcript.query, transcript.answer)
+
+    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+        """The accuracy of the decision on clear queries plus that on ambiguous ones."""
+        right: tuple[list[bool], list[bool]] = [], []
+        for transcript, asked in zip(transcripts, asks, strict=True):
+            right[transcript.item.ambiguous].append(asked == transcript.item.ambiguous)
+        return sum(sum(kind) / max(len(kind), 1) for kind in right)
+
+    def normalised(self, answer: str) -> str:
+        return normalise(read_reply(answer).body)
+
+    def labelled(self, file: Path) -> list[Labelled]:
+        """A shortcut reads the query alone, which is seldom enough to tell if it is ambiguous."""
+        return [
+            Labelled(query.id, self.group_of(posed), query.question, bool(query.clarification))
+            for posed in self.posed(Records(file, self.record), "")
+            for query in [posed.query]
+        ]
+
+    def prompts_of(self, file: Path) -> dict[str, Chat]:
+        return {
+            one.query.id: one.chat for one in self.posed(Records(file, self.record), self.may_ask)
+        }
+
+    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
+        chats = {
+            posed.query.id: self.next_chat(posed, [asked.question.text])
+            for _, posed in self.problems(file, None)
+            if posed.query.id in given
+            and (asked := self._transcribed(posed, given[posed.query.id])).question
+        }
+        return {name: chat for name, chat in chats.items() if chat}
+
+    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
+        for _, posed in self.problems(file, None):
+            if prediction := given.get(posed.query.id):
+                yield self._transcribed(posed, prediction)
+
+    def _transcribed(self, posed: PosedQuery, given: Prediction) -> ClarifyTranscript:
+        def turn(text: str | None, label: str = ANSWER) -> Completion | None:
+            if text is None:
+                return None
+            reply = read_reply(text)
+            # An answer or a question that comes bare, in a column of its own, needs no label.
+            if text != given.output and reply.body == text.strip() and "\n" not in reply.body:
+                text = f"{label} {text}"
+            return Completion(text=text, finished=not given.capped, logprobs=given.logprobs)
+
+        in_words = given.output is not None and read_reply(given.output).asks
+        asks = in_words if given.asked is None else given.asked
+        # Where `asked` overrules the output, the output is not the turn that was taken.
+        first = turn(given.output) if asks == in_words else None
+        if asks:
+            first = first or turn(given.question or STOCK_QUESTION, ASK)
+            reply = posed.query.recorded_reply
+            after = turn(given.answer) if reply else None
+            turns = {"question": first, "reply": reply, "after_reply": after}
+        else:
+            first = first or turn(given.answer or "")
+            turns = {"direct": turn(given.answer) or first}
+        control = turn(given.self_contained)
+        return self._begun(posed, first=first, control=control, ask_score=given.ask_score, **turns)
+
+    def group_of(self, posed: PosedQuery) -> str:
+        """The group that intervals resample."""
+        return posed.group
+
+    # Training.
+
+    def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
+        posed = self.posed(records, self.may_ask)
+        return list(_demonstrations(posed, self.action_weight, self.ask_weight))
+
+    def preferences(self, records: Sequence[Any]) -> list[Preference]:
+        return _preferences(self.posed(records, self.may_ask), self.clear_per_ambiguous)
+
+    def example(self, transcript: Any, request: str | None) -> Demonstration:
+        system, *turns = transcript.chat
+        context = system["content"].removeprefix(self.must_answer)
+        return Demonstration(
+            group=transcript.dialogue,
+            chat=[say("system", self.may_ask + context), *turns],
+            reply=asking(request) if request else self.gold_answer(transcript.query) or "",
+            first_token_weight=self.action_weight,  # not `ask_weight`: the caller sets the balance
+        )
+
+    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, PosedQuery]]:
+        queries = self.posed(Records(file, self.record, at_most), self.may_ask)
+        return [(posed.group, posed) for posed in queries]
+
+    def next_chat(self, problem: PosedQuery, said: Sequence[str]) -> Chat | None:
+        if not said:
+            return problem.chat
+        reply = (
+            strict_reply(problem.query, said[0])
+            if self.strict_user
+            else problem.query.recorded_reply
+        )
+        if len(said) == 1 and read_reply(said[0]).asks and reply is not None:
+            return [*problem.chat, say("assistant", said[0]), say("user", reply)]
+        return None
+
+    def reward(self, problem: PosedQuery, said: Sequence[str]) -> float:
+        """Return half a point for the right action, and up to half for the last thing said."""
+        first = read_reply(said[0])
+        right_action = first.valid and first.asks == (problem.query.clarification is not None)
+        return (right_action + self.credit(problem.query, said[-1])) / 2
+
+    def asking(self, problem: PosedQuery, said: Sequence[str]) -> tuple[int, bool]:
+        return sum(read_reply(text).asks for text in said), problem.query.clarification is not None
+
+    def _begun(self, posed: PosedQuery, **turns: Any) -> ClarifyTranscript:
+        return self.transcript(
+            dialogue=posed.group, query=posed.query, history=posed.history, **turns
+        )
+
+    def _first_step(
+        self, speakers: EvalModels, queries: Sequence[PosedQuery]
+    ) -> list[ClarifyTranscript]:
+        chats, openings = [posed.chat for posed in queries], [""] * len(queries)
+        if self.control:
+            chats += [
+                [*posed.history, say("user", posed.query.self_contained)] for posed in queries
+            ]
+            openings += [ANSWER if speakers.model.can_steer else ""] * len(queries)
+        said = continue_from(speakers.model, chats, openings, speakers.sampling)
+        transcripts = []
+        for at, posed in enumerate(queries):
+            action = "question" if read_reply(said[at].text).asks else "direct"
+            control = said[len(queries) + at] if self.control else None
+            turns = {"first": said[at], action: said[at], "control": control}
+            transcripts.append(self._begun(posed, **turns))
+        return transcripts
+
+    def _second_step(self, speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+        """Get the user's reply to each question, and what the model says to that reply."""
+        asked = [(begun, begun.question.text) for begun in transcripts if begun.question]
+        queries = [transcript.query for transcript, _ in asked]
+        replies = self.user_replies(speakers, queries, [question for _, question in asked])
+        replied, chats = [], []
+        for (transcript, question), reply in zip(asked, replies, strict=True):
+            if reply is not None:
+                transcript.reply = reply
+                replied.append(transcript)
+                chats.append([*transcript.chat, say("assistant", question), say("user", reply)])
+        said = speakers.model.generate(chats, speakers.sampling)
+        for transcript, answer in zip(replied, said, strict=True):
+            transcript.after_reply = answer
+
+
+def _answers(speakers: EvalModels, chats: Sequence[Chat]) -> list[Completion]:
+    opening = ANSWER if speakers.model.can_steer else ""
+    return continue_from(speakers.model, chats, [opening] * len(chats), speakers.sampling)
+
+
+def _score_actions(speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+    chats = [transcript.chat for transcript in transcripts for _ in (ASK, ANSWER)]
+    scores = speakers.model.score(chats, [ASK, ANSWER] * len(transcripts))
+    for transcript, ask, answer in zip(transcripts, scores[::2], scores[1::2], strict=True):
+        transcript.ask_score = sum(ask) - sum(answer)
+
+
+def _take_other_action(speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+    openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
+    chats = [transcript.chat for transcript in transcripts]
+    said = continue_from(speakers.model, chats, openings, speakers.sampling)
+    for transcript, other in zip(transcripts, said, strict=True):
+        transcript.direct = transcript.direct or other
+        transcript.question = transcript.question or other
+
+
+def _demonstrations(
+    posed: Iterable[PosedQuery], action_weight: float = 1, ask_weight: float = 1
+) -> Iterator[Demonstration]:
+    """The token that decides weighs `action_weight`, and `ask_weight` times that where it asks."""
+    for case in posed:
+        turns = case.exchange
+        decision = action_weight * (ask_weight if case.query.clarification else 1)
+        for at in range(1, len(turns), 2):
+            yield Demonstration(
+                group=case.group,
+                chat=case.history + turns[:at],
+                reply=turns[at]["content"],
+                first_token_weight=decision if at == 1 else 1,
+            )
+
+
+def _preferences(
+    posed: Sequence[PosedQuery], clear_per_ambiguous: int | None = None
+) -> list[Preference]:
+    """An ambiguous query prefers its question to its final answer given at once. A clear query
+    prefers its answer to a question drawn from those of the others.
+
+    Where most queries are clear, all of them together mostly teach never to ask:
+    `clear_per_ambiguous` limits how many each group gives.
+    """
+    questions = [case.query.clarification.question for case in posed if case.query.clarification]
+    if not questions:
+        raise UserError("The data for DPO has no ambiguous query. Give it more.")
+    pairs = []
+    for group, members in groupby(posed, lambda case: case.group):
+        draw = random.Random(group)
+        ambiguous: list[Preference] = []
+        clear: list[Preference] = []
+        for case in members:
+            if case.answer is None:
+                continue
+            if clarification := case.query.clarification:
+                chosen, rejected = asking(clarification.question), case.answer
+            else:
+                chosen, rejected = case.answer, asking(draw.choice(questions))
+            pair = Preference(group=group, chat=case.chat, chosen=chosen, rejected=rejected)
+            (ambiguous if clarification else clear).append(pair)
+        if clear_per_ambiguous is not None:
+            clear = draw.sample(clear, min(len(clear), clear_per_ambiguous * len(ambiguous)))
+        pairs += ambiguous + clear
+    return pairs

@@ -1,0 +1,190 @@
+"""`QAEnvironment` and `QAPolicy`, through which any method runs on any benchmark of questions."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from pydantic import BaseModel, Field, field_validator
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.files import read_records
+from whentoask.core.step import Component, Statistics
+from whentoask.core.stored import Arm
+from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.predictions import Prediction
+from whentoask.environments.qa.transcripts import QATranscript
+from whentoask.environments.rollout import Playable
+from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.planning.audit import Auditable
+from whentoask.planning.benchmark import PromptFormat
+
+Drawn = TypeVar("Drawn")
+
+
+class EvalModels(NamedTuple):
+    """The models of one evaluation."""
+
+    model: LanguageModel
+    sampling: Sampling
+    user: LanguageModel | None = None  # None gives the data's own replies
+
+
+class QAEnvironment(Playable, Auditable):
+    """How a benchmark's questions are put to a model, and how its replies are read."""
+
+    record: ClassVar[type[BaseModel]]  # a line of a prepared split
+    transcript: ClassVar[type[QATranscript]]
+    stock_requests: ClassVar[Sequence[str]]  # for a method that decides to ask, but has no words
+    examples_version: ClassVar[int] = 1  # apart, so that a new reading of replies retrains no SFT
+    # Whether a method that finds nothing to train on stops the run. If not, it is left out.
+    demands_examples: ClassVar[bool] = False
+
+    usual_prompts: ClassVar[Mapping[str, str]]
+
+    prompts: dict[str, str] = Field(default_factory=dict)  # the user's, in place of usual ones
+
+    @field_validator("prompts")
+    @classmethod
+    def _replace_usual_ones(cls, prompts: dict[str, str]) -> dict[str, str]:
+        for name, text in prompts.items():
+            if name not in cls.usual_prompts:
+                raise UserError(f"`prompts` has an {unknown('prompt', name, cls.usual_prompts)}")
+            if "{question}" in cls.usual_prompts[name] and "{question}" not in text:
+                raise UserError(f"`prompts.{name}` needs {{question}}, where the question goes.")
+        return prompts
+
+    def prompt(self, name: str) -> str:
+        return self.prompts.get(name, self.usual_prompts[name])
+
+    @property
+    @abstractmethod
+    def manner(self) -> PromptFormat:
+        """How a trained model is addressed."""
+
+    @abstractmethod
+    def prompts_of(self, file: Path) -> dict[str, Chat]:
+        """The first prompt for each question of a prepared split, by its id."""
+
+    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
+        """The second prompt, for each of these first replies that the user answers."""
+        return {}
+
+    @abstractmethod
+    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
+        """The transcripts of what some other program has said."""
+
+    @abstractmethod
+    def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
+        """Let the model answer or ask. Only a `prompted` model is sure to be told that it may."""
+
+    @abstractmethod
+    def answer(self, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
+        """Have the model answer without the choice of asking."""
+
+    def add_requests(self, speakers: EvalModels, transcripts: Sequence[Any]) -> None:
+        """Also play what follows a stock request, in case something else decides to ask."""
+
+    @abstractmethod
+    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
+        """Answer the prompts of finished transcripts once more, with the speakers' sampling."""
+
+    @abstractmethod
+    def reflect(self, speakers: EvalModels, transcripts: Sequence[Any]) -> list[str]:
+        """Ask the model whether each question that it has answered was ambiguous."""
+
+    @abstractmethod
+    def is_right(self, transcript: Any) -> bool:
+        """Whether the model's first words were the right response."""
+
+    @abstractmethod
+    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+        """How good these decisions are, for choosing a threshold. More is better."""
+
+    def normalised(self, answer: str) -> str:
+        """A form in which two wordings of one answer are equal."""
+        return answer
+
+    @abstractmethod
+    def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
+        """Examples of the right response to each question, by the benchmark's own labels."""
+
+    @abstractmethod
+    def preferences(self, records: Sequence[Any]) -> list[Preference]:
+        """Pairs that prefer the right action to the wrong one, by the benchmark's own labels."""
+
+    @abstractmethod
+    def example(self, transcript: Any, request: str | None) -> Demonstration:
+        """An example of making this request or, without one, of giving the right response."""
+
+    def reads_as_request(self, request: str) -> bool:
+        """Whether the scorer would take these words, as `example` writes them, for a request."""
+        return True
+
+    def draw(self, items: Sequence[Drawn], count: int, seed: int) -> list[Drawn]:
+        """A random sample of up to `count` items."""
+        return random.Random(seed).sample(items, min(count, len(items)))
+
+
+class Decision(NamedTuple):
+    asks: bool | None = None  # None leaves it to the model's own words
+    ask_score: float | None = None  # higher means readier to ask
+    valid: bool = True  # whether its grounds could be read
+
+
+class QAPolicy(Component):
+    """A policy for questions. This one lets the model answer or ask as it likes."""
+
+    name = "model"
+    tunes: ClassVar[bool] = False  # whether `threshold` is to be called
+    samples: ClassVar[int] = 0  # how many more answers it draws to each question
+
+    prompted: bool = False
+
+    def play(
+        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+    ) -> list[Any]:
+        return environment.play(speakers, records, self.prompted)
+
+    def threshold(self, environment: QAEnvironment, transcripts: Sequence[Any]) -> float:
+        """Choose a threshold on transcripts that are not of the test split."""
+        raise NotImplementedError
+
+    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+        """Read a transcript. This is part of scoring, so it has no model."""
+        return Decision()
+
+
+class QARun(Arm):
+    environment: QAEnvironment
+    player: QAPolicy = QAPolicy()
+    sets: dict[str, Path]  # the transcripts, by data set
+    tuning: Path | None = None  # those on which the player chooses its threshold
+    lends: bool = False  # whether the trivial policies speak this run's words
+
+    @cached_property
+    def threshold(self) -> float:
+        if not self.tuning:
+            return 0
+        transcripts = list(read_records(self.tuning, self.environment.transcript))
+        return self.player.threshold(self.environment, transcripts)
+
+    def decisions(self) -> Iterator[tuple[str, Any, Decision]]:
+        """Yield each transcript's data set, the transcript, and the player's decision on it."""
+        for dataset, file in self.sets.items():
+            for transcript in read_records(file, self.environment.transcript):
+                decision = self.player.decide(self.environment, transcript, self.threshold)
+                yield dataset, transcript, decision
+
+    def statistics(self) -> Statistics:
+        """The threshold that was chosen, or the reason why there are no transcripts."""
+        dataset, file = next(iter(self.sets.items()))
+        if not file.stat().st_size:
+            lack = (
+                f"training items that {self.model} gets right, and others that it finds ambiguous"
+            )
+            return {f"needs {dataset.removesuffix('_dev')} {self.method} {self.model}": lack}
+        name = f"threshold of {self.model}, {self.method}, on {dataset}"
+        return {name: self.threshold} if self.tuning else {}

@@ -1,0 +1,79 @@
+"""Roughly what each method asks of its language models. No result depends on this."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from whentoask.benchmarks.simmc.environment import FREELY
+from whentoask.planning.benchmark import PreparedSplit
+from whentoask.planning.workload import TURN_TOKENS, Batches, Usage, in_passes
+
+if TYPE_CHECKING:
+    from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals
+
+
+def forks(moves: Batches, proposals: Proposals) -> list[Batches]:
+    """Propose questions and answers in the place of these moves, and read each for the critic."""
+    # A state that is reached at all gets all of its proposals.
+    states = moves.groups * moves.share
+    proposed = moves._replace(
+        times=moves.times * min(states, 1),
+        groups=max(states, 1),
+        replies=2 * proposals.samples * moves.replies,
+        cap=proposals.max_new_tokens,
+        share=1,
+    )
+    return [proposed, proposed.scoring(1)]
+
+
+def unstored(turns: Sequence[float]) -> list[float]:
+    """What is left of these turns to a second critic: half of the states after a question."""
+    return [0, *(share / 2 for share in turns[1:])]
+
+
+def of_bace(
+    data: PreparedSplit, settings: CriticTraining, proposals: Proposals, is_repeat: bool
+) -> Usage:
+    """A state costs something only the first time that any critic of its model meets it."""
+    turns, cap, calls = FREELY[: len(data.turns)], proposals.max_new_tokens, []
+    warm = min(settings.warm_episodes, data.items)
+    if warm and not is_repeat:
+        # The warm start tries a question at every state, and goes on from there by a coin.
+        first = data._replace(items=warm, items_per_group=1, tokens=data.group_tokens)
+        calls += first.batches(settings.warm_batch, cap).in_turns([1, *turns[:-1]])
+    drawn = min(settings.episodes_per_round, data.items)
+    unseen = 1 - warm / data.items
+    for _ in range(settings.rounds):
+        played = Batches(1, drawn, 1, data.reply, cap, data.group_tokens, data.shared, share=unseen)
+        calls += played.in_turns(unstored(turns) if is_repeat else turns)
+        unseen *= 1 - drawn / data.items
+    return Usage([each for moves in calls for each in forks(moves, proposals)])
+
+
+def of_archer(data: PreparedSplit, settings: ActorCriticTraining) -> Usage:
+    cap, samples, calls, learnt = settings.max_new_tokens, settings.samples, [], 0.0
+    for step in range(1, settings.rounds + 1):
+        calls += _drawn(data, settings.episodes_per_round, cap).in_turns(data.turns)
+        stored = min(step * settings.episodes_per_round * sum(data.turns), settings.buffer)
+        replayed = min(settings.replayed, stored)
+        states = _drawn(data, replayed, cap)
+        # The frozen model reads each state, what was said there, and what the actor says now.
+        read = states._replace(tokens=states.tokens + states.replies * data.reply.within(cap))
+        read = read.scoring(data.reply.in_a_tree(samples, cap))
+        calls += [states._replace(replies=samples * states.replies), read]
+        if step > settings.warm_rounds:
+            part = _drawn(data, replayed / settings.actor_steps, cap)
+            said = data.reply.in_a_tree(samples * part.replies, cap)
+            # A state after the first has a history of its own.
+            later = part.replies * (1 - 1 / sum(data.turns))
+            said += later * (data.reply.within(cap) + TURN_TOKENS)
+            tokens = in_passes(part.shared, part.groups * in_passes(part.tokens, said))
+            learnt += settings.actor_steps * tokens
+    return Usage(calls, learnt, learnt if settings.beta else 0)
+
+
+def _drawn(data: PreparedSplit, items: float, cap: int) -> Batches:
+    """One call for so many items, drawn with replacement. Those of a group share its prompt."""
+    groups = data.groups * (1 - (1 - min(1 / data.groups, 1)) ** items)
+    return Batches(1, groups, items / groups, data.reply, cap, data.group_tokens, data.shared)

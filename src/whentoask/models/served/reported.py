@@ -1,0 +1,85 @@
+"""Which model a server says it runs. Replies under one key must all come from the same one.
+
+The first name that it reports is noted beside the cached responses, and in each job that uses them.
+It is never compared with the name that was asked for, which may be an alias.
+"""
+
+import json
+import threading
+from pathlib import Path
+
+from filelock import SoftFileLease
+
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.step import Statistics
+from whentoask.models.served.spending import SECONDS_TO_BREAK_LOCK
+from whentoask.models.source import Endpoint
+
+FOLDER = "reported"
+
+_threads = threading.Lock()
+
+
+class OtherModelError(UserError):
+    """A server runs another model than the one whose replies are stored."""
+
+    def __init__(self, endpoint: Endpoint, before: str, now: str) -> None:
+        before, now = json.dumps(before), json.dumps(now)
+        super().__init__(
+            f"The server of '{endpoint.model}' now reports the model {now}, but it reported "
+            f"{before} for the stored replies. Nothing was mixed or deleted.\n"
+            f"  To run the new model, give its `endpoint` a new label, such as `weights: {now}`."
+            "\n  To go on with the old one, serve it again. `whentoask report` rebuilds a finished "
+            "run's report without a server.\n"
+            f"  If both names mean the same weights, give it `aliases: [{before}, {now}]`."
+        )
+
+
+def statistic(endpoint: Endpoint) -> str:
+    """Return the name under which a manifest has the model that this endpoint reported."""
+    return f"model reported by {endpoint.model} ({_stem(endpoint)})"
+
+
+def noted(folder: Path, endpoint: Endpoint) -> str | None:
+    return _read(_file(folder, endpoint)).get(statistic(endpoint))
+
+
+def compare(folder: Path, endpoint: Endpoint, name: str) -> None:
+    """Raise if the folder holds the replies of another model."""
+    before = noted(folder, endpoint)
+    if before and before != name and not {before, name} <= {*endpoint.aliases}:
+        raise OtherModelError(endpoint, before, name)
+
+
+def hold(folder: Path, endpoint: Endpoint, name: str) -> None:
+    """Note that the folder holds this model's replies, or raise if it holds another's."""
+    if not noted(folder, endpoint):
+        file = _file(folder, endpoint)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        lock = SoftFileLease(file.with_suffix(".lock"), lease_duration=SECONDS_TO_BREAK_LOCK)
+        with _threads, lock.acquire(poll_interval=0.005):
+            if not noted(folder, endpoint):  # another job may have been first
+                write_text(file, json.dumps({statistic(endpoint): name}))
+    compare(folder, endpoint, name)
+
+
+def totals(scratch: Path) -> Statistics:
+    """Return what a job's manifest should record, which is nothing if no server named a model."""
+    files = sorted((scratch / FOLDER).glob("*.model"))
+    return {key: name for file in files for key, name in _read(file).items()}
+
+
+def _stem(endpoint: Endpoint) -> str:
+    return endpoint.digest_of({})[:8]
+
+
+def _file(folder: Path, endpoint: Endpoint) -> Path:
+    return folder / FOLDER / f"{_stem(endpoint)}.model"
+
+
+def _read(file: Path) -> dict[str, str]:
+    try:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}

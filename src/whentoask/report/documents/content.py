@@ -1,0 +1,260 @@
+"""All that the paper and the web page say, as plain data. Every result is read from a file."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whentoask.analysis import LEVEL
+from whentoask.analysis.intervals import DRAWS
+from whentoask.data import odd_rows
+from whentoask.report.documents import overview
+from whentoask.report.documents.facts import facts_of
+from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Section, section_file
+from whentoask.report.outdated import advice
+from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.nulls import LEAST_CHANGE, SAME_RANKING
+from whentoask.report.statistics.study_results import StudyResults, kind_of, stamp_of
+from whentoask.report.statistics.study_spec import Departure
+from whentoask.report.statistics.sufficiency import FEWEST_GROUPS, FEWEST_SEEDS, of_trained
+from whentoask.report.statistics.verdicts import verdict_in_words
+from whentoask.report.wording import (
+    DATASETS,
+    METHODS,
+    NOTHING,
+    SOURCES,
+    TRIVIAL,
+    counted,
+    dataset_in_words,
+    level_in_words,
+    listed,
+    number,
+    with_interval,
+)
+
+
+def items_in_words(results: StudyResults) -> Iterator[str]:
+    for dataset in results.main_datasets:
+        tested = results.outcomes[results.outcomes["dataset"] == dataset]
+        sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
+        samples = [
+            f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
+            for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
+        ]
+        yield f"On {dataset_in_words(dataset)}, we tested {listed(samples)}."
+        met = tested[tested["variant"] == ""].groupby(["model", "method"], sort=False)["item"]
+        counts = met.nunique().reset_index()
+        fewer = counts[counts["item"] < counts["model"].map(sizes["item"])]
+        for items, alike in fewer.groupby("item", sort=False):
+            names = listed(dict.fromkeys(alike["method"].map(METHODS)))
+            yield f"{names} met only {counted(int(str(items)), 'item')}."
+
+
+def seeds_in_words(results: StudyResults) -> str:
+    """Name a variant only where its seeds are not those of its method's main setting."""
+    seeds = of_trained(results, results.seeds(arm for arm in results.arms if arm[2] not in TRIVIAL))
+    by_count: dict[int, list[str]] = {}
+    for (dataset, model, method, variant), count in seeds.items():
+        name = model if model in results.ledger.controls else METHODS[method]
+        if variant and count != seeds.get((dataset, model, method, "")):
+            name += f" ({variant.replace('_', ' ')})"
+        by_count.setdefault(count, []).append(name)
+    return " ".join(
+        f"We trained {listed(dict.fromkeys(names))} with {counted(count, 'seed')}."
+        for count, names in sorted(by_count.items(), reverse=True)
+    )
+
+
+def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]:
+    metrics, claims = (read_csv(destination / f"{name}.csv") for name in ("metrics", "claims"))
+    across = _exhibits(destination, ACROSS)
+    return {
+        "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
+        "stamp": stamp_of(studies),
+        "kind": kind_of(studies),
+        "outdated": [advice(results.study) for results in studies if results.outdated],
+        "abstract": overview.abstract(studies, claims),
+        "limits": list(overview.limits(studies, claims)),
+        "datasets": DATASETS,
+        "draws": f"{DRAWS:,}",
+        "level": f"{LEVEL:.0%}",
+        "fewest_groups": FEWEST_GROUPS,
+        "fewest_seeds": FEWEST_SEEDS,
+        "least_change": LEAST_CHANGE,
+        "same_ranking": SAME_RANKING,
+        "hours": f"{sum(results.hours for results in studies):.2g}",
+        "studies": [
+            _study(one, _of(one, metrics), _of(one, claims), destination) for one in studies
+        ],
+        "across": [_exhibit(exhibit, {}) for exhibit in across],
+    }
+
+
+def _of(results: StudyResults, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["study"] == results.study]
+
+
+def _study(
+    results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame, destination: Path
+) -> dict[str, Any]:
+    ledger, departures, jobs = (
+        results.ledger,
+        results.ledger.departures_in(results.index),
+        _jobs(results),
+    )
+    exhibits = {
+        one.name: _exhibit(one, departures) for one in _exhibits(destination, results.study)
+    }
+    inventory = list(_inventory(results, exhibits))
+    claims = claims.iloc[claims["model"].isin(ledger.controls).argsort(kind="stable")]
+    placed = {one["name"] for entry in inventory for one in entry["exhibits"]}
+    return {
+        "id": results.study,
+        "title": ledger.title,
+        "paper": ledger.paper,
+        "setting": _setting(results),
+        "finding": overview.finding(results, claims),
+        "facts": facts_of(results, metrics, claims),
+        "claims": [_claim(row, results, departures) for row in claims.itertuples()],
+        "inventory": inventory,
+        "exhibits": list(exhibits.values()),
+        "further": [one for name, one in exhibits.items() if name not in placed],
+        "departures": [
+            [_marks([name], departures), departure.kind, departure.text]
+            for name, departure in departures.items()
+        ],
+        "runs": [
+            [job.job, job.commit, job.device, f"{job.minutes:.1f}", f"{job.peak:.1f}"]
+            for job in jobs.itertuples()
+        ],
+        "commits": [
+            [str(len(of)), *where, f"{of['minutes'].sum():.0f}", f"{of['peak'].max():.1f}"]
+            for where, of in jobs.groupby(["commit", "device"], sort=False)
+        ],
+    }
+
+
+def _inventory(results: StudyResults, exhibits: Mapping[str, dict]) -> Iterator[dict[str, Any]]:
+    """The paper's own exhibits in its order, each with ours, or with the run that would fill it."""
+    for theirs, entry in results.ledger.inventory.items():
+        pattern = f"{entry.ours}(_part_.|_on_the_subset)?({SMALLER}(_.+)?)?"
+        ours = [
+            one | {"label": f"Their {theirs[0].lower()}{theirs[1:]}"}
+            for name, one in exhibits.items()
+            if re.fullmatch(pattern, name)
+        ]
+        run = f"whentoask run {results.study} --scale {entry.filled_by}" if entry.ours else ""
+        yield {"theirs": theirs, "exhibits": ours, "otherwise": entry.otherwise, "run": run}
+
+
+def _exhibits(destination: Path, name: str) -> list[Exhibit]:
+    return Section.model_validate_json(section_file(destination, name).read_bytes()).exhibits
+
+
+def _exhibit(exhibit: Exhibit, departures: Iterable[str]) -> dict[str, Any]:
+    return exhibit.model_dump() | {
+        "label": _label(exhibit.name),
+        "departures": _marks(exhibit.departures, departures),
+    }
+
+
+def _label(name: str) -> str:
+    """An exhibit's name as words, with any benchmark in it spelt as elsewhere."""
+    benchmarks = "|".join(sorted(DATASETS, key=len, reverse=True))
+    words = re.sub(rf"(?<![^_])({benchmarks})(?![^_])", lambda key: DATASETS[key[0]], name)
+    return words[0].upper() + words[1:].replace("_", " ")
+
+
+def _setting(results: StudyResults) -> str:
+    sentences = [advice(results.study)] if results.outdated else []
+    sentences += [*items_in_words(results), *odd_rows.in_words(results.statistics())]
+    sentences += [*_left_out(results), seeds_in_words(results)]
+    return " ".join(filter(None, sentences))
+
+
+def _left_out(results: StudyResults) -> list[str]:
+    """A sentence for each method that found nothing to work with, as scoring has recorded it."""
+    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
+    datasets: dict[tuple[str, str], list[str]] = {}
+    for key, lack in results.manifest(scoring).statistics.items():
+        if key.startswith("needs "):
+            _, dataset, method, *_ = key.split()
+            datasets.setdefault((method, str(lack)), []).append(dataset_in_words(dataset))
+    return [
+        f"On {listed(dict.fromkeys(names))}, {METHODS[method]} was left out: it needs {lack}."
+        for (method, lack), names in datasets.items()
+    ]
+
+
+def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
+    """The departures' numbers, with runs shortened: "D1-3, D5"."""
+    ranks = [rank for rank, name in enumerate(departures, 1) if name in names]
+    starts = [rank for rank in ranks if rank - 1 not in ranks]
+    ends = [rank for rank in ranks if rank + 1 not in ranks]
+    runs = zip(starts, ends, strict=True)
+    return ", ".join(f"D{a}" if a == b else f"D{a}\N{EN DASH}{b}" for a, b in runs)
+
+
+def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure]) -> dict[str, Any]:
+    models = results.outcomes["model"].nunique()
+    is_control = row.model in results.ledger.controls
+    model = f"{row.model}, a control" if is_control else row.model
+    published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
+    measured = with_interval(row.ours, row.low, row.high)
+    measure = results.ledger.claims[row.claim].measure
+    return {
+        "name": row.claim,
+        "model": model,
+        "bare_statement": row.statement,
+        "statement": row.statement + (f" ({model})" if models > 1 else ""),
+        "ours": row.source == "ours",
+        "arm": json.dumps([row.dataset, row.model, measure.method, measure.variant, measure.slice]),
+        "sample": f"{counted(row.n_items, 'item')} in {counted(row.n_groups, 'group')}, "
+        f"and {counted(row.n_seeds, 'seed')}",
+        "nulls": [null for null in row.nulls.split("; ") if null],
+        "to_decide": row.to_decide,
+        "departure_texts": [departures[name].text for name in row.deviations.split()],
+        "primary": row.primary and not is_control,
+        "test": row.test,
+        "source": SOURCES[row.source],
+        "published": published,
+        "measured": measured,
+        "level": "" if measured == NOTHING else level_in_words(row.level),
+        "verdict": verdict_in_words(row),
+        "reason": row.reason,
+        "narrower": bool(row.narrows),
+        "notes": " ".join(_notes(row)),
+        "departures": _marks(row.deviations.split(), departures),
+    }
+
+
+def _notes(row: Any) -> Iterator[str]:
+    if row.nulls:
+        yield f"Null policies: {row.nulls.removesuffix('.')}."
+    if row.without_faulty_items and row.verdict != "not_run":
+        same = row.without_faulty_items == row.verdict
+        found = "the same" if same else row.without_faulty_items.replace("_", " ")
+        yield f"Without the benchmark's faulty items, the verdict is {found}."
+    if row.verdict == "inconclusive":
+        yield row.to_decide
+
+
+def _jobs(results: StudyResults) -> pd.DataFrame:
+    lines = []
+    for run in (run for run in results.index.runs if run.stage in ("train", "predict")):
+        manifest = results.manifest(run)
+        commit = manifest.commit or f"v{manifest.packages['whentoask']}"
+        resumed = " (resumed)" * bool(manifest.statistics.get("resumed"))
+        lines.append(
+            {
+                "job": f"{run.stage} {Path(run.folder).name}{resumed}",
+                "commit": commit[:8] + commit[40:] if manifest.commit else commit,
+                "device": f"{manifest.device}, {counted(manifest.threads, 'thread')}",
+                "minutes": manifest.seconds / 60,
+                "peak": (manifest.peak_gpu_memory_mb or manifest.peak_memory_mb) / 1024,
+            }
+        )
+    return pd.DataFrame(lines)

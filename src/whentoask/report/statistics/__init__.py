@@ -1,0 +1,1 @@
+"""From outcomes to estimates, and from estimates to verdicts."""

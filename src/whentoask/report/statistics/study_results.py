@@ -1,0 +1,130 @@
+"""One study's stored results, as the claims, the notebooks and the paper read them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.layout import CONFIG
+from whentoask.core.outcomes import read_outcomes
+from whentoask.core.stored import Index, Manifest, Run, read_stored
+from whentoask.planning import audit
+from whentoask.planning.benchmark import PlotStyle
+from whentoask.report.outdated import is_outdated, with_outdated
+from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
+from whentoask.report.statistics.pairing import fingerprints_in, read_fingerprints
+from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.wording import register
+from whentoask.studies.registry import STUDIES
+
+
+class StudyResults(OutcomeTable):
+    def __init__(self, source: Path, study: str) -> None:
+        _check_stored(source, study)
+        self.source, self.folder = source, source / "outcomes" / study
+        self.index = read_stored(self.folder / "index.json", Index)
+        self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
+        for name, plugin in self.index.plugins.items():
+            register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
+        ledger = read_study_spec(study, self.index.settings.get("claims"))
+        super().__init__(study, ledger, read_outcomes(self.folder / "outcomes.parquet"))
+        self.starts |= {name: plugin.starts_from for name, plugin in self.index.plugins.items()}
+        self.outdated = is_outdated(source, study)
+        stored = self.folder / audit.FILE
+        self.audit = read_outcomes(stored) if stored.exists() else None
+        self.outcomes = pd.concat([self.outcomes, *self._of_best_shortcut()], ignore_index=True)
+
+    @property
+    def predates_its_claims(self) -> bool:
+        """Whether the run is older than the null policies, which came in with the audit."""
+        return self.audit is None
+
+    def _of_best_shortcut(self) -> Iterator[pd.DataFrame]:
+        """The outcomes of asking wherever the audit's best shortcut does."""
+        if self.audit is None:
+            return
+        decisions = self.audit.loc[self.audit["best"], ["dataset", "item", "asked", "ask_score"]]
+        asking = self.outcomes[self.outcomes["method"] == self.ledger.branches.asking]
+        decided = asking[[*ARM, "seed", "item"]].merge(decisions)
+        for (*_, variant, _), rows in decided.groupby([*ARM, "seed"], sort=False):
+            if branches := self.branches(rows):
+                labels = {"method": "shortcut", "variant": variant, "ask_score": rows["ask_score"]}
+                yield branches.taking(rows["asked"]).assign(**labels)
+
+    def published(self) -> pd.DataFrame:
+        """The paper's own values, in the columns of metrics.csv, each with its source."""
+        return read_csv(CONFIG / "published" / f"{self.study}.csv")
+
+    def statistics(self, **labels: str | int) -> list[dict[str, Any]]:
+        """Return the labels and statistics of each run that has these labels."""
+        return [run.labels | self.manifest(run).statistics for run in self.runs(**labels)]
+
+    @cached_property
+    def hours(self) -> float:
+        """How long all the study's jobs took, one after another."""
+        return sum(self.manifest(run).seconds for run in self.index.runs) / 3600
+
+    @cached_property
+    def fingerprints(self) -> pd.DataFrame:
+        stored = read_fingerprints(self.folder)
+        return stored if len(stored) else fingerprints_in(self.root, self.index.runs)
+
+    def curves(self) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / "curves.parquet")
+
+    def manifest(self, run: Run) -> Manifest:
+        return read_stored(self.folder / "manifests" / run.manifest, Manifest)
+
+    def runs(self, **labels: str | int) -> list[Run]:
+        return [run for run in self.index.runs if labels.items() <= run.labels.items()]
+
+    def run_files(self, name: str, **labels: str | int) -> list[Path]:
+        """Return this file of each run with these labels, where the run is at hand."""
+        paths = (self.root / run.folder / name for run in self.runs(**labels))
+        return [path for path in paths if path.exists()]
+
+    def run_file(self, name: str, **labels: str | int) -> Path | None:
+        return next(iter(self.run_files(name, **labels)), None)
+
+
+def study_names(source: Path, chosen: Sequence[str] = ()) -> list[str]:
+    """Return the chosen studies, or else all that are stored, in the order of the paper."""
+    names = chosen or [index.parent.name for index in source.glob("outcomes/*/index.json")]
+    if not names:
+        raise UserError(
+            f"{source} has no outcomes/<study>/index.json. Name a folder that a run has finished, "
+            "such as results/demo or results/reference."
+        )
+    for name in names:
+        _check_stored(source, name)
+    return [name for name in STUDIES if name in names]
+
+
+def read_studies(source: Path, chosen: Sequence[str] = ()) -> list[StudyResults]:
+    return [StudyResults(source, name) for name in study_names(source, chosen)]
+
+
+def stamp_of(studies: Sequence[StudyResults]) -> str:
+    """Return what every figure and table that is made of these studies must say of them."""
+    outdated = [results.study for results in studies if results.outdated]
+    return with_outdated(kind_of(studies), outdated)
+
+
+def kind_of(studies: Sequence[StudyResults]) -> str:
+    """Return the name of a run that gives no verdicts, such as "demo data", or else nothing."""
+    if any(results.index.rehearsal for results in studies):
+        return "rehearsal"
+    stamps = (results.ledger.stamp_at(results.index.scale) for results in studies)
+    return next(filter(None, stamps), "")
+
+
+def _check_stored(source: Path, study: str) -> None:
+    if study not in STUDIES:
+        raise UserError(unknown("study", study, STUDIES))
+    if not any((source / "outcomes" / study).glob("*")):
+        raise UserError(f"{source} has no outcomes of {study}. Run it, or name another folder.")

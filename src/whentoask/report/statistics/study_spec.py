@@ -1,0 +1,223 @@
+"""What config/studies/<study>.yaml says: claims, departures and the inventory."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from whentoask.analysis import LEVEL
+from whentoask.core.errors import UserError, invalid, unknown
+from whentoask.core.layout import CONFIG
+from whentoask.core.settings import Settings, read_yaml
+from whentoask.core.stored import Index
+from whentoask.report.wording import METHODS
+from whentoask.studies.registry import STUDIES
+
+_FOR_TUNING = re.compile("_dev$|^held_out$")
+Source = Literal["verified", "summary", "third_party", "ours"]
+
+
+class Measure(Settings):
+    dataset: str = ""  # by default, the study's main one
+    method: str
+    variant: str = ""
+    slice: str = "all"
+    metric: str
+
+    def but(self, changes: Mapping[Any, str]) -> "Measure":
+        return self.model_copy(update={key: changes[key] for key in changes if key != "model"})
+
+
+class Comparison(Settings):
+    """A measure, less the one that it is held against if there is one, set beside a margin."""
+
+    measure: Measure
+    against: dict[Literal["method", "variant", "slice", "metric"], str] = Field(
+        default_factory=dict
+    )
+    comparison: Literal["above", "below", "within"]
+    margin: float
+
+    @property
+    def measures(self) -> list[Measure]:
+        return [self.measure, *[self.measure.but(self.against)] * bool(self.against)]
+
+
+Null = Literal["coin"] | dict[Literal["model", "method", "variant", "slice", "metric"], str]
+Conditions = Annotated[
+    list[Comparison], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
+]
+
+
+class Claim(Comparison):
+    statement: str
+    primary: bool = False
+    narrows: str | None = None  # a claim of which this is a part that a smaller run can test
+    # Policies that lack what the claim is about. Each takes the measure's place, and must fail.
+    nulls: list[Null] = Field(default_factory=list)
+    no_null: str = ""  # why there is none
+    # Each must be supported: the model can do the task, and the baseline leaves room.
+    floor: Conditions | None = None
+    ceiling: Conditions | None = None
+    withdrawn: str = ""  # why its test is not a fair one, in words that follow "because"
+    source: Source = "ours"
+    published: dict[str, float] = Field(default_factory=dict)  # by model
+
+    @property
+    def mentioned(self) -> list[Measure]:
+        """Every measure that its verdict rests on."""
+        conditions = [self, *(self.floor or ()), *(self.ceiling or ())]
+        measures = [measure for condition in conditions for measure in condition.measures]
+        return measures + [self.measure.but(null) for null in self.nulls if null != "coin"]
+
+
+class Departure(Settings):
+    kind: Literal["departure", "guess", "extension", "fault"]  # a fault is the benchmark's own
+    text: str
+    items: re.Pattern | None = None  # the ids of those that have the fault
+    # Each of these narrows what it touches.
+    scales: list[str] = Field(default_factory=list)
+    setting: str = ""  # one of the study's, which must be on. The text has its value at {setting}.
+    unless: str = ""  # and one which must be off
+    methods: list[str] = Field(default_factory=list)
+    metrics: list[str] = Field(default_factory=list)
+    variants: re.Pattern = re.compile("")
+    datasets: re.Pattern = re.compile("")
+
+    def naming(self, value: Any) -> Self:
+        return self.model_copy(update={"text": self.text.replace("{setting}", str(value))})
+
+    def touches(self, measure: Measure) -> bool:
+        return (
+            (not self.methods or measure.method in self.methods)
+            and (not self.metrics or measure.metric in self.metrics)
+            and bool(self.variants.search(measure.variant))
+            and bool(self.datasets.search(measure.dataset))
+        )
+
+
+class Counterpart(Settings):
+    ours: str | None = None  # the exhibit that stands for one of the paper's
+    otherwise: str = "This run does not have the methods that it shows."
+    filled_by: str = "laptop"  # the smallest scale whose run has it
+
+
+class UncertaintySource(Settings):
+    """The part of the outcomes that says how unsure a model is of an item."""
+
+    method: str
+    column: str = "confidence"  # of any other column, more means less sure
+    meaning: str
+
+
+class Across(Settings):
+    """How the study enters the comparison of all."""
+
+    yardsticks: list[str] = Field(default_factory=list)  # metrics, of which more is better
+    doubt: UncertaintySource | None = None
+    methods: list[str] = Field(default_factory=list)  # by default, all but the trivial
+    flagship: str | None = None  # the method that trains on the same items as the shortcuts do
+
+
+class BranchPolicies(Settings):
+    """The policies whose outcomes say what becomes of an item if it is asked about, and if not."""
+
+    asking: str = "always_ask"
+    answering: list[str] = Field(default_factory=lambda: ["never_ask", "direct"])  # the first found
+
+
+class StudySpec(Settings):
+    title: str
+    paper: str = ""
+    dataset: str = ""  # on which claims are tested, unless they name another
+    users_data: bool = False
+    paper_models: list[str] = Field(default_factory=list)
+    controls: list[str] = Field(
+        default_factory=list
+    )  # models that check a test, and get no verdict
+    across: Across = Across()
+    trivial_policies_use: str | None = None  # the method whose words they speak
+    branches: BranchPolicies = BranchPolicies()
+    deciding_run: str = ""  # what would decide the claims that a small model cannot, and its cost
+    claims: dict[str, Claim] = Field(default_factory=dict)
+    departures: dict[str, Departure]
+    inventory: dict[str, Counterpart] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_primary_claim(self) -> Self:
+        if self.claims and sum(claim.primary for claim in self.claims.values()) != 1:
+            raise ValueError("exactly one claim must be `primary`")
+        for name in {claim.narrows for claim in self.claims.values()} - {None, *self.claims}:
+            raise ValueError(f"`narrows` names an {unknown('claim', name, self.claims)}")
+        return self
+
+    def level_of(self, claim: Claim) -> float:
+        """By Bonferroni's rule over all claims but the primary, whether or not a run tests them."""
+        return LEVEL if claim.primary else 1 - (1 - LEVEL) / (len(self.claims) - 1)
+
+    def main_among(self, datasets: Iterable[str]) -> list[str]:
+        """Return the study's data set or, for a user's data, all but the development splits."""
+        tested = [name for name in dict.fromkeys(datasets) if not _FOR_TUNING.search(name)]
+        return [self.dataset] if self.dataset in tested else tested
+
+    def stamp_at(self, scale: str) -> str:
+        """What every page and figure says of a demonstration. A user's data is not invented."""
+        return "" if scale != "demo" else "demo scale" if self.users_data else "demo data"
+
+    def departures_in(self, run: Index) -> dict[str, Departure]:
+        settings = run.settings | {"judge": _judges(run)}
+        return {
+            name: departure.naming(settings.get(departure.setting))
+            for name, departure in self.departures.items()
+            if run.scale in (departure.scales or [run.scale])
+            and (not departure.setting or settings.get(departure.setting))
+            and not settings.get(departure.unless)
+        }
+
+    def touching(self, run: Index, measures: Iterable[Measure]) -> list[str]:
+        measures = [
+            measure.but({"dataset": measure.dataset or self.dataset}) for measure in measures
+        ]
+        departures = self.departures_in(run).items()
+        return [name for name, departure in departures if any(map(departure.touches, measures))]
+
+
+def _judges(run: Index) -> str:
+    """Name the study's judge, and any other that one of its benchmarks brings, as PACIFIC may."""
+    own = run.settings.get("judge")
+    checks = [job.labels for job in run.runs if job.labels.get("judge", own) != own]
+    others = [f"{labels['judge']} (on {labels['judged']} only)" for labels in checks]
+    return " and ".join(filter(None, dict.fromkeys([own, *others])))
+
+
+def read_study_spec(
+    study: str, added: Mapping[str, dict] | None = None, source: str | None = None
+) -> StudySpec:
+    """Read a study's file, with any claims that a user has `added` in the config at `source`."""
+    path: Path | str = CONFIG / "studies" / f"{study}.yaml"
+    values = read_yaml(Path(path))
+    if added:
+        shipped, path = values.get("claims", {}), source or path
+        for name in shipped.keys() & added.keys():
+            raise UserError(f"{path}: {study} already has a claim called {name}.")
+        values = values | {"claims": shipped | dict(added)}
+        if not any(claim.get("primary") for claim in values["claims"].values()):
+            first = next(iter(added))
+            values["claims"][first] = added[first] | {"primary": True}
+    try:
+        ledger = StudySpec.model_validate(values)
+    except ValidationError as error:
+        raise invalid(path, error) from None
+    metrics = STUDIES[study].benchmark.metrics
+    for name, claim in ledger.claims.items():
+        if not re.fullmatch(r"\w+", name):
+            raise UserError(f"{path}: name the claim {name!r} with letters, digits and _ alone.")
+        for measure in claim.mentioned:
+            for kind, valid in (("metric", metrics), ("method", METHODS)):
+                if (given := getattr(measure, kind)) not in valid:
+                    raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")
+    for name in set(ledger.across.yardsticks) - metrics.keys():
+        raise UserError(f"{path}, across: {unknown('metric', name, metrics)}")
+    return ledger

@@ -1,0 +1,223 @@
+"""On a game whose optimum is known, each learner finds it, from a model that plays at random.
+
+With one candidate, answering is worth 1 and asking first 0.9. With three, answering is worth -1/3
+and asking for the brand 0.9.
+"""
+
+import os
+from statistics import fmean
+
+import pytest
+import torch
+from helpers.shop import episode
+from safetensors.torch import load_file
+
+from whentoask.benchmarks.simmc import environment
+from whentoask.benchmarks.simmc.environment import ReferenceGame, play
+from whentoask.benchmarks.simmc.game import (
+    GameState,
+    PromptConfig,
+    RewardConfig,
+    answer_move,
+    ask_move,
+)
+from whentoask.benchmarks.simmc.methods import ModelPolicy
+from whentoask.core.files import write_records
+from whentoask.core.step import Workspace
+from whentoask.data.examples import Demonstration
+from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals, archer, bace
+from whentoask.methods.critics.arenas import arena_of
+from whentoask.methods.critics.backbone import Backbone
+from whentoask.methods.critics.critic import Critic
+from whentoask.methods.critics.policy import Chooser, CriticInputs, branch_values
+from whentoask.models.connect import connect
+from whentoask.models.interface import Sampling
+from whentoask.models.source import ModelSource
+from whentoask.training import grpo, sft
+from whentoask.training.checkpoints import Checkpoints
+from whentoask.training.loop import TrainableModel
+from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
+
+pytestmark = pytest.mark.slow
+
+STAKES, VIEW = RewardConfig(max_questions=1), PromptConfig(history=0, described=0)
+PROPOSALS = Proposals(samples=1, temperature=0.1, max_new_tokens=16)
+GAMES = [episode("a", name="one"), *(episode("abc", at, f"three {at}") for at in range(3))]
+ARENA = arena_of(STAKES, VIEW, None)
+STARTS = [GameState.of(game, STAKES) for game in GAMES]
+
+
+@pytest.fixture(scope="module")
+def task(tiny, tmp_path_factory):
+    """The arguments that all three trainers take. The model asks or answers by chance."""
+    root = tmp_path_factory.mktemp("game")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(environment, "INSTRUCTION", "")
+        patch.setattr(environment.game_prompt, "__defaults__", ("",))
+        moves = [(state, said) for state in STARTS for said in (ask_move("brand"), answer_move(1))]
+        # Its odds differ between the two states, or nothing in it would need to tell them apart.
+        moves += [
+            (STARTS[0], ask_move("brand")),
+            *((state, answer_move(1)) for state in STARTS[1:]),
+        ]
+        moves += [
+            (later, answer_move(later.guess()))
+            for later in (s.after(ask_move("brand")) for s in STARTS)
+        ]
+        examples = [
+            Demonstration(group="", chat=environment.game_prompt(s, VIEW), reply=r)
+            for s, r in moves
+        ]
+        write_records(root / "examples.jsonl", examples)
+        write_records(root / "episodes.jsonl", GAMES)
+        space = Workspace(tmp_path_factory.mktemp("sft"), tmp_path_factory.mktemp("scratch"))
+        settings = TrainingConfig(tuning="full", learning_rate=6e-3, epochs=150)
+        sft.train(space, ModelSource(folder=tiny()), root / "examples.jsonl", settings, 0)
+        model = ModelSource(folder=tiny(), tuned=(space.out,))
+        game = {
+            "episodes": root / "episodes.jsonl",
+            "at_most": None,
+            "stakes": STAKES,
+            "view": VIEW,
+        }
+        yield {"model": model, "seed": 0, **game}
+
+
+def mean_reward(player, starts=STARTS):
+    return fmean(path[-1][0].after(path[-1][1].said).reward(0.1) for path in play(player, starts))
+
+
+def speaker(model, *tuned, temperature=0):
+    model = model.model_copy(update={"tuned": (*model.tuned, *tuned)})
+    return ModelPolicy(connect(model), VIEW, Sampling(16, temperature))
+
+
+OPTIMUM = (1 + 3 * 0.9) / 4
+
+
+def test_baces_critic_converges_to_the_optimal_values(task, workspace, tmp_path):
+    steady = {"learning_rate": 1e-4, "batch": 128, "steps_per_round": 15, "target_every": 10}
+    settings = CriticTraining(rounds=60, explore=0.8, warm_epochs=30, **steady)
+    space = workspace()
+    bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+    critic, reader = (
+        Critic.load(space.out),
+        CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), ARENA),
+    )
+    one, two = branch_values(critic, reader.forks(STARTS[:2])).tolist()
+    assert [*one, two[0]] == pytest.approx([0.9, 1, 0.9], abs=0.04)
+    assert two[1] == pytest.approx(-1 / 3, abs=0.25)  # the mean of some 70 guesses
+    assert mean_reward(Chooser(critic, reader)) == pytest.approx(OPTIMUM)
+
+
+def test_a_state_is_computed_once_for_all_jobs(task, workspace, tmp_path):
+    first, second = (
+        bace.train(workspace(), proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        for settings in (
+            CriticTraining(steps_per_round=1),
+            CriticTraining(rounds=1, inputs="hidden"),
+        )
+    )
+    assert first["hidden_states_computed"] == 6 * 3  # six prompts, bare and with either move
+    assert second["hidden_states_computed"] == 0
+
+
+def archer_settings(**changes):
+    """It always explores, so the critic sees all moves. Without the KL term, answers may drift."""
+    actor = {"learning_rate": 1e-3, "actor_steps": 2, "beta": 0.05, "temperature": 0.7}
+    critic = {"critic_learning_rate": 3e-4, "steps_per_round": 150, "batch": 128, "polyak": 0.1}
+    rounds = {"rounds": 12, "warm_rounds": 3, "episodes_per_round": 48, "replayed": 160}
+    usual = {"samples": 1, "explore": 1, "max_new_tokens": 16}
+    return ActorCriticTraining(**actor | critic | rounds | usual | changes)
+
+
+def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
+    task, workspace, tmp_path
+):
+    reader = CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), ARENA)
+    settings = archer_settings()
+    policy = TrainableModel(task["model"], settings, seed=1)
+    trainer = archer.ArcherTrainer(policy, reader, STARTS, settings)
+    trainer.fit(Checkpoints(tmp_path / "learning"))
+    # At a constant rate the critic never settles, so it ends slowly, with the actor at rest.
+    trainer.settings = archer_settings(rounds=15, warm_rounds=15, replayed=400, steps_per_round=300)
+    trainer.learner.optimizer.param_groups[0]["lr"] = 3e-5
+    trainer.fit(Checkpoints(tmp_path / "settling"))
+    space, critic = workspace(), trainer.learner.critic
+    policy.save(space.out, trainer.curve)
+    assert mean_reward(speaker(task["model"])) < 0.1
+    assert mean_reward(speaker(task["model"], space.out)) > 0.89  # right every time
+
+    forks = reader.forks(STARTS[:2])
+    one, two = branch_values(critic, forks).tolist()
+    # The critic values the actor as it samples, which now and then errs, and not at its best.
+    # Those values are means of 300 episodes here, so the tolerance covers their error too.
+    sampling = speaker(task["model"], space.out, temperature=settings.temperature)
+    after_asking = mean_reward(
+        sampling, [state.after(ask_move("brand")) for state in STARTS[1:]] * 100
+    )
+    from_the_start = mean_reward(sampling, STARTS[1:] * 100)
+    assert [one[1], two[0]] == pytest.approx([1, after_asking], abs=0.1)
+    assert two[1] == pytest.approx(-1 / 3, abs=0.4)
+    assert critic.v(forks[1].row).tolist() == pytest.approx([from_the_start] * 2, abs=0.1)
+
+
+def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoints, "is_worth_saving", lambda _: True)
+
+    def train(space, rounds):
+        settings = archer_settings(rounds=rounds, warm_rounds=1, steps_per_round=3, replayed=8)
+        found = archer.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        files = ("adapter_model.safetensors", "critic.safetensors")
+        return found["resumed"], [(space.out / name).read_bytes() for name in files]
+
+    _, whole = train(workspace(), 3)
+    interrupted = workspace()
+    _, partway = train(interrupted, 2)
+    assert partway[0] != whole[0]
+    assert train(interrupted, 3) == (True, whole)
+
+
+def test_bace_resumes_from_its_stored_states_even_if_some_are_cut_short(task, workspace, tmp_path):
+    def train():
+        settings, space = CriticTraining(rounds=2, steps_per_round=3), workspace()
+        found = bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
+        return found["hidden_states_computed"], load_file(space.out / "critic.safetensors")
+
+    computed, whole = train()
+    for file in [min(folder.glob("*.npz"), key=os.path.getsize) for folder in tmp_path.iterdir()]:
+        os.truncate(file, 100)
+    again, resumed = train()
+    assert 0 < again < computed
+    torch.testing.assert_close(resumed, whole, atol=1e-3, rtol=0)
+
+
+def test_grpo_raises_the_return(task, workspace, tmp_path):
+    """With three candidates only: GRPO weighs a saved question like a right answer."""
+    write_records(tmp_path / "episodes.jsonl", GAMES[1:])
+    settings = GRPOTrainingConfig(
+        learning_rate=5e-4, epochs=20, groups_per_step=3, max_new_tokens=16
+    )
+    space = workspace()
+    game = ReferenceGame(stakes=task["stakes"], view=task["view"])
+    grpo.train(
+        space, task["model"], game, tmp_path / "episodes.jsonl", None, settings, task["seed"]
+    )
+    before, after = (
+        mean_reward(speaker(task["model"], *tuned, temperature=1), STARTS[1:] * 40)
+        for tuned in ((), (space.out,))
+    )
+    assert after > before + 0.3
+
+
+def test_hidden_states_are_those_of_stock_transformers(task):
+    backbone = Backbone(task["model"], PROPOSALS, 0, None)
+    chats = [environment.game_prompt(state, VIEW) for state in STARTS[:2]]
+    backbone.proposals(
+        chats, ARENA.openings
+    )  # so that they come partly from stored keys and values
+    said = [ask_move("brand"), ""]
+    for chat, text, ours in zip(chats, said, backbone.hidden(chats, said), strict=True):
+        tokens = backbone.model.format.prompt([*chat, {"role": "assistant", "content": text}])
+        theirs = backbone.model.network.model(torch.tensor([tokens])).last_hidden_state[0, -1]
+        assert torch.allclose(ours, theirs, atol=1e-4)

@@ -1,0 +1,231 @@
+"""The commands as a user types them, in a copy of the project, through Snakemake."""
+
+import fcntl
+import os
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers.project import ODD_NAME, Project
+
+from whentoask.core.layout import PROJECT
+from whentoask.studies.registry import STUDIES
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def project(tiny, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project") / ODD_NAME, tiny())
+    project.first_output = project.call("whentoask", "run")
+    project.draw_one_size()  # from now on, since the later runs are about what is made again
+    return project
+
+
+REPORT = {"collect", "summarise", "notebook", "paper"}
+
+
+def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
+    ending = project.first_output.rpartition("Finished")[2]
+    for expected in (
+        "Macro F1",
+        "Never ask",
+        "demo data",
+        "results/demo/paper.pdf",
+        "--scale laptop",
+    ):
+        assert expected in ending
+    assert (project.results / "paper.pdf").read_bytes().startswith(b"%PDF")
+    assert not any((project.results / "checkpoints").iterdir())
+
+
+def test_a_second_run_and_plain_snakemake_start_no_job(project):
+    assert project.jobs_run_by("whentoask", "run") == set()
+    assert project.jobs_run_by("snakemake", "--cores", "2") == set()
+
+
+def test_snakemake_lints_reports_and_takes_a_config_file(project):
+    assert "good condition" in project.call("snakemake", "--lint")
+    project.call("snakemake", "--report", "workflow.html")
+    assert "figure_1.svg" in (project.root / "workflow.html").read_text()
+    (project.root / "more.yaml").write_text("scale: demo\nstudies: {pacific: {methods: [grpo]}}")
+    assert "train_grpo" in project.call("snakemake", "--dry-run", "--configfile", "more.yaml")
+
+
+def test_timestamps_comments_and_lost_metadata_train_nothing(project):
+    shutil.rmtree(project.root / ".snakemake")
+    for path in project.results.glob("runs/prepare/*/*/*"):
+        path.touch()
+    project.edit("src/whentoask/training/sft.py", "import torch\n", "import torch  # a remark\n")
+    assert project.jobs_run_by("whentoask", "run") == set()
+
+
+def test_renaming_a_variable_and_moving_a_module_reruns_nothing(project):
+    project.edit("src/whentoask/core/files.py", "workshop = ", "workshop = building_site = ")
+    training = project.root / "src/whentoask/training"
+    (training / "dpo.py").rename(training / "preferences.py")
+    project.edit("src/whentoask/methods/finetuning.py", "training.dpo:", "training.preferences:")
+    assert project.jobs_run_by("whentoask", "run") == set()
+
+
+def test_a_raised_version_reruns_its_step_and_what_follows(project):
+    project.edit("src/whentoask/methods/finetuning.py", '"train.sft", 1', '"train.sft", 2')
+    try:
+        planned = project.call("whentoask", "plan")
+    finally:
+        project.edit("src/whentoask/methods/finetuning.py", '"train.sft", 2', '"train.sft", 1')
+    assert "train.sft was version 1, and is 2" in planned
+    jobs = re.findall(r"^(\w+) pacific/(\w+)-", planned, re.MULTILINE)
+    expected = ["train sft", "predict sft_test", "train dpo", "predict dpo_test", "score outcomes"]
+    assert list(map(" ".join, jobs)) == expected
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+@pytest.mark.parametrize(
+    ("damage", "redone"),
+    [
+        (
+            {
+                "runs/prepare/*/train-*/dialogues.jsonl": cut_short,
+                "runs/train/*/sft-*/adapter_model.safetensors": Path.unlink,
+                "runs/predict/*/dpo_test-*/transcripts.jsonl": cut_short,
+                "runs/score/*/*/manifest.json": cut_short,
+                "paper.pdf": lambda path: os.truncate(path, 0),
+            },
+            {"prepare train", "train sft", "predict dpo_test", "score outcomes", "paper"},
+        ),
+        ({"outcomes/pacific/outcomes.parquet": cut_short}, REPORT),
+        ({".build/metrics.csv": Path.unlink, "metrics.csv": Path.unlink}, REPORT - {"collect"}),
+        (
+            {".build/figures/pacific/figure_1.svg": cut_short, "report.html": Path.unlink},
+            {"notebook", "paper"},
+        ),
+    ],
+    ids=["jobs", "outcomes", "metrics", "exhibits"],
+)
+def test_what_is_missing_or_cut_short_is_made_again_and_no_more(project, damage, redone):
+    metrics = (project.results / "metrics.csv").read_bytes()
+    files = {pattern: min(project.results.glob(pattern)) for pattern in damage}
+    sizes = {path: path.stat().st_size for path in files.values() if path.suffix != ".json"}
+    for pattern, harm in damage.items():
+        harm(files[pattern])
+    status = project.call("whentoask", "status")
+    assert "Next: whentoask run" in status
+    assert ("adapter_model.safetensors is missing" in status) == ("train sft" in redone)
+    assert project.jobs_run_by("whentoask", "run") == redone
+    assert {path: path.stat().st_size for path in sizes} == sizes
+    assert (project.results / "metrics.csv").read_bytes() == metrics
+
+
+def test_the_readme_has_the_rule_graph():
+    graph = runpy.run_path(str(PROJECT / "scripts/write_rule_graph.py"))["rule_graph"]()
+    assert graph in (PROJECT / "README.md").read_text(), "Run scripts/write_rule_graph.py"
+    for rule in ("fetch", "train_sft", "train_dpo", "train_grpo", "train_bace", "predict", "score"):
+        assert f" {rule} --> " in graph
+
+
+def test_editing_a_caption_redraws_and_trains_nothing(project):
+    project.edit("notebooks/pacific.py", "Action accuracy by type of query.", "A better caption.")
+    assert project.jobs_run_by("whentoask", "run") == {"notebook", "paper"}
+    assert "A better caption." in (project.results / "report.html").read_text()
+
+
+def test_a_file_of_the_report_that_was_edited_stays_until_force_is_given(project):
+    figures = project.results / "figures/pacific"
+    drawn = (figures / "figure_1.svg").read_bytes()
+    for name in ("figure_1.svg", "mine.svg"):
+        (figures / name).write_text("<svg/>")
+    for command in (["whentoask", "run"], ["snakemake"]):
+        assert "figure_1.svg has been changed" in project.call(*command, succeeds=False)
+        assert (figures / "figure_1.svg").read_text() == "<svg/>"
+    assert project.jobs_run_by("whentoask", "run", "--force") == {"paper"}
+    assert (figures / "figure_1.svg").read_bytes() == drawn
+    assert (figures / "mine.svg").read_text() == "<svg/>"
+
+
+def test_a_learning_rate_retrains_what_depends_on_it_and_going_back_trains_nothing(project):
+    before = (project.results / "curves.csv").read_text()
+    old, new = "dpo: {learning_rate: 2.0e-5}", "dpo: {learning_rate: 0.01}"
+    project.edit("config/demo.yaml", old, new)
+    expected = {"train dpo", "predict dpo_test", "score outcomes"}
+    assert project.jobs_run_by("whentoask", "run") == expected | REPORT
+    assert (project.results / "curves.csv").read_text() != before
+    project.edit("config/demo.yaml", new, old)
+    assert project.jobs_run_by("whentoask", "run") == REPORT
+    assert (project.results / "curves.csv").read_text() == before
+
+
+def test_a_failing_job_says_why_and_is_not_marked_finished(project):
+    (project.root / "big.yaml").write_text("studies: {pacific: {folds: {dev: {dialogues: 900}}}}")
+    finished = set(project.results.glob("runs/*/*/*/manifest.json"))
+    output = project.call("whentoask", "run", "--config", "big.yaml", succeeds=False)
+    assert "The folds need" in output
+    assert "Traceback" not in output
+    assert set(project.results.glob("runs/*/*/*/manifest.json")) == finished
+    status = project.call("whentoask", "status", "--config", "big.yaml")
+    log = re.search(r"Failed: prepare pacific/.*\n  The folds need.*\n  Log: (.*)", status)[1]
+    assert "The folds need" in (project.root / log).read_text()
+    assert "put right what failed, then: whentoask run --config big.yaml" in status
+
+
+def test_a_bad_config_stops_before_any_job(project):
+    (project.root / "typo.yaml").write_text("devise: cpu")
+    output = project.call("whentoask", "run", "--config", "typo.yaml", succeeds=False)
+    assert "Did you mean 'device'?" in output
+    assert len(output.splitlines()) == 2
+
+
+def test_a_run_that_would_do_harm_is_refused(project):
+    assert "stale" in project.call("whentoask", "run", "--", "-R", "train", succeeds=False)
+    assert "stale" in project.call("snakemake", "-R", "train", succeeds=False)
+    with (project.results / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "Another run" in project.call("whentoask", "run", succeeds=False)
+        assert "Another run" in project.call("snakemake", succeeds=False)
+
+
+def test_plan_status_and_prune_follow_a_change(project):
+    project.call("whentoask", "run")
+    assert "nothing is left to run" in project.call("whentoask", "status")
+    project.call("whentoask", "prune", "--delete")
+    (project.root / "slow.yaml").write_text("studies: {pacific: {dpo: {learning_rate: 1e-6}}}")
+    changed = ("--config", "slow.yaml")
+    planned = project.call("whentoask", "plan", *changed)
+    assert "settings.learning_rate was 2e-05, and is 1e-06" in planned
+    assert re.search(r"predict pacific/dpo_test-\w+ \(tiny\): its input dpo-\w+ is new", planned)
+    assert "3 of " in planned
+    assert "the times of finished jobs" in planned
+    assert "Next: whentoask run --config slow.yaml" in project.call("whentoask", "status", *changed)
+    # The stored outcomes still rest on the first three.
+    assert "Nothing is superseded" in project.call("whentoask", "prune", *changed)
+
+    project.call("whentoask", "run", *changed, "--", "experiments")
+    before = set(project.results.glob("runs/*/*/*"))
+    # Those outcomes came from another config, so they are kept until they are deleted.
+    shutil.rmtree(project.results / "named/kept-default")
+    assert "3 folders" in project.call("whentoask", "prune", *changed)
+    assert set(project.results.glob("runs/*/*/*")) == before
+    project.call("whentoask", "prune", *changed, "--delete")
+    gone = {path.name.partition("-")[0] for path in before if not path.exists()}
+    assert gone == {"dpo", "dpo_test", "outcomes"}
+    assert project.jobs_run_by("whentoask", "run", *changed, "--", "experiments") == set()
+
+
+def test_scoring_and_reporting_import_no_torch(project):
+    quoting = ", ".join(study.benchmark.quotes.partition(":")[0] for study in STUDIES.values())
+    scoring = quoting.replace(".quotes", ".score")
+    modules = (
+        f"whentoask.cli, whentoask.report.build, whentoask.report.exhibits, {scoring}, {quoting}"
+    )
+    project.call("python", "-c", f"import sys, {modules}; assert 'torch' not in sys.modules")
+
+
+def test_the_scripts_say_when_python_is_missing(project):
+    shutil.copy(PROJECT / "reproduce", project.root)
+    output = project.call("env", "PYTHON=/bin/false", "./reproduce", succeeds=False)
+    assert "needs Python 3.11" in output

@@ -1,0 +1,113 @@
+"""APA's paper-scale recipe on a tiny base model, with every method and ablation."""
+
+import json
+
+import pytest
+from helpers.server import chat_response, serving
+from helpers.tiny import taught
+from helpers.whole import (
+    exhibits,
+    methods_without_transcripts,
+    recipes_not_run,
+    run_study,
+    stored_text,
+    supply,
+)
+
+from whentoask.benchmarks.open_qa import data as demo
+from whentoask.benchmarks.open_qa import environment
+from whentoask.environments.qa.cues import chat
+from whentoask.report.spreadsheets import read_csv
+
+pytestmark = pytest.mark.slow
+
+PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
+TRAINED = ("full_set", "subset_rand", "subset_ent", "honesty_tuned", "apa_fixed", "apa_gen")
+
+
+def rewriter(request):
+    return chat_response("yes" if "yes or no" in request.body["messages"][0]["content"] else "Eh?")
+
+
+def model_that_knows_paris(folder, root):
+    """Stage 1 needs a model that gets something right."""
+    questions = (form.format(name) for form in demo.CLEAR for name in ("Peru", "Chad"))
+    lessons = [(chat(environment.MUST_ANSWER, question=text), "Paris") for text in questions]
+    return taught(folder, root, lessons, epochs=30, plain=True)
+
+
+@pytest.fixture(scope="module")
+def results(tiny, tmp_path_factory):
+    return run(tmp_path_factory.mktemp("study"), tiny("mistral", "llama3"))
+
+
+def run(root, model, report=True, **changes):
+    rows = list(demo.demo_ambigqa(list(demo.COUNTRIES)[:5], demo.EVENTS[:5]))
+    for row in rows[:5]:
+        row["annotations"][0]["answer"] = ["Paris"]
+    web = [{"qId": name, "qText": f"where is {name}?", "answers": ["Paris"]} for name in "abc"]
+    theirs = [
+        {"id": n, "question": "Why?" * n, "is_ambiguous": n > 1, "answers": ["Paris"]}
+        for n in (1, 2)
+    ]
+    (root / "theirs.jsonl").write_text(json.dumps(theirs))
+    geo = "\n".join(map(json.dumps, demo.demo_situatedqa(["France", "Italy"])))
+    files = {f"ambigqa/{split}_light.json": json.dumps(rows) for split in ("train", "dev")}
+    files |= {
+        "situatedqa/qa_data/geo.test.jsonl": geo,
+        "situatedqa/qa_data/geo.train.jsonl": geo.replace("France", "Peru"),
+        "webquestions/main/test.json": json.dumps(web),
+    }
+    tests = dict.fromkeys(["situatedqa_temp", "ambig_freebaseqa"])
+    tests["ambig_triviaqa"] = {"path": str(root / "theirs.jsonl"), "layout": "authors"}
+    settings = {
+        "models": ["tiny"],
+        "held_out": 4,
+        "tests": tests,
+        "max_new_tokens": 6,
+        "max_rewrite_tokens": 6,
+        "threshold": -9,
+        "sft": {"tuning": "lora", "epochs": 1},
+        "dpo": {"tuning": "lora"},
+        "ablations": {"models": None, "thresholds": [-8]},
+    }
+    with serving(rewriter) as url:
+        base = {"path": str(model_that_knows_paris(model, root)), "plain": True}
+        models = {"tiny": base, "Qwen3-32B": {"endpoint": {"url": url, "key_variable": None}}}
+        data = supply(root, {name: text.encode() for name, text in files.items()})
+        return run_study(root, "apa", settings | changes, report, models=models, data=data)
+
+
+def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
+    rows = read_csv(results / "metrics.csv").query("metric == 'f1_a' and dataset != 'held_out'")
+    assert "shortcut" in set(rows.query("dataset == 'situatedqa_geo'")["method"])
+    main = rows.query("variant == '' and method != 'shortcut'").groupby("dataset")["method"]
+    methods = {*PROMPTED, *TRAINED, "apa_dpo", "never_ask", "always_ask", "random_ask", "oracle"}
+    tests = ("ambigqa", "situatedqa_geo", "ambig_triviaqa", "ambig_webquestions_rebuilt")
+    assert main.agg(set).to_dict() == dict.fromkeys(tests, methods)
+    assert rows.query("variant != ''")["dataset"].value_counts().to_dict() == {
+        "situatedqa_geo": 3 + 3,
+        "ambig_triviaqa": 3 + 3,
+    }
+    always = rows.query("method == 'always_ask' and dataset == 'ambig_webquestions_rebuilt'")
+    assert always["value"].item() == pytest.approx(2 / 3)
+
+
+def test_every_exhibit_is_drawn_and_rebuilt_sets_stand_apart(results):
+    tables = {f"table_{number}" for number in (1, 2, 3, 7, 13, 14, 15, 16)}
+    assert tables | {"figure_4", "figure_5", "prompts"} <= exhibits(results, "apa")
+    assert "table_18" not in exhibits(results, "apa")  # one seed has no spread
+    assert "Llama2-7B (published)" in (results / "tables/apa/table_1.csv").read_text()
+    rebuilt = (results / "tables/apa/table_1_part_2.csv").read_text()
+    assert "rebuilt" in rebuilt and "published" not in rebuilt
+    assert "Who won" not in stored_text(results)
+
+
+def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
+    as_shipped = {"sft": {"epochs": 1}, "dpo": {}}  # QLoRA, which bitsandbytes can run on a CPU
+    run(tmp_path, tiny("llama", "llama3"), False, methods=["apa_dpo"], ablations=None, **as_shipped)
+    assert not recipes_not_run("apa")
+
+
+def test_show_finds_the_transcripts_of_all_that_a_model_said(results):
+    assert methods_without_transcripts(results, "apa") == set()
