@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from whentoask.models.local.int8 import EightBitLinear, to_eight_bits
-from whentoask.models.local.loading import use_fastest_products
+from whentoask.models.local.loading import use_fastest_matmul
 
 SIZE = {"cpu": 2048, "cuda": 8192}
 # By torch's names for its operations. The first that matches counts.
@@ -22,7 +22,7 @@ KINDS = {
 @torch.no_grad()
 def peak(device, precision):
     """Return the operations a second of the best of many large products."""
-    use_fastest_products()
+    use_fastest_matmul()
     size = SIZE[device]
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
     layer = nn.Linear(size, size, bias=False, device=device, dtype=dtype)

@@ -11,11 +11,11 @@ import time
 from functools import partial
 from pathlib import Path
 
-from whentoask.models.architecture import CARD_LIMIT
+from whentoask.models.architecture import GPU_MEMORY_VARIABLE
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.plan import CARD_OF_GPU_SCALE
 
-os.environ |= ENVIRONMENT | {CARD_LIMIT: str(CARD_OF_GPU_SCALE)}
+os.environ |= ENVIRONMENT | {GPU_MEMORY_VARIABLE: str(CARD_OF_GPU_SCALE)}
 
 import numpy as np
 import pandas as pd

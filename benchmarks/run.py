@@ -33,7 +33,7 @@ from tasks import PRECISIONS, PREFIXES, TASKS, agreement, by_default, suits
 from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_random_model
 
 from whentoask.benchmarks.pacific.data import read_dialogues
-from whentoask.models.local.loading import use_fastest_products
+from whentoask.models.local.loading import use_fastest_matmul
 from whentoask.models.source import PRECISION
 
 KEY = ["task", "model", "peer"]  # a GPU's rows have a model of their own
@@ -171,7 +171,7 @@ def name_of(device):
 
 def measure(side, work, *extra):
     on_gpu = work.device == "cuda"
-    use_fastest_products()  # for the peers too
+    use_fastest_matmul()  # for the peers too
     with contextlib.redirect_stdout(None):
         if on_gpu and not extra and side is not engines.vllm:  # which warms itself up
             side(work)()  # a rehearsal, since kernels load on first use

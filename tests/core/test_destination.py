@@ -180,7 +180,9 @@ def test_a_runs_own_folders_lose_nothing_that_was_put_there(here, forced):
 
 def test_the_last_releases_report_is_known_by_its_seals(here):
     fill(results := Path("results/demo"), ["paper.pdf", "metrics.csv"])
-    checksums.write_seal(results / "logs/seals/paper.pdf.json", results, [results / "paper.pdf"])
+    checksums.write_checksums_of(
+        results / "logs/seals/paper.pdf.json", results, [results / "paper.pdf"]
+    )
     migrate_seals(results)
     with pytest.raises(UserError) as refusal:
         destination_of(results).check()
@@ -285,7 +287,9 @@ def test_in_any_order_of_events_no_content_of_the_users_is_lost(tmp_path, monkey
 def test_a_receipt_vouches_for_nothing_outside_its_folder(tmp_path):
     fill(tmp_path, ["precious"])
     ours = Destination(tmp_path / "folder", "test")
-    checksums.store(ours.receipt, {"../precious": checksums.record_of(tmp_path / "precious")})
+    checksums.write_checksums(
+        ours.receipt, {"../precious": checksums.record_of(tmp_path / "precious")}
+    )
     with ours.staging() as draft:
         fill(draft, ["new"])
     assert (tmp_path / "precious").exists()

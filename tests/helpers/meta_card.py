@@ -152,7 +152,7 @@ def _infer(model, prompt, reply, job, role):
         model.generate_tokens(prompts, Sampling(reply, temperature=1))
     if job.step.name != "predict.episodes":
         with suppress(StopIteration):
-            model._in_passes(_branches(prompt, reply), partial(_only_the_first, model))
+            model._in_micro_batches(_branches(prompt, reply), partial(_only_the_first, model))
 
 
 def _only_the_first(model, continuations):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from whentoask.core.errors import UserError
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import say
 
@@ -32,8 +32,8 @@ def test_thinking_is_set_explicitly(tiny, thinking):
 
 
 def test_an_unfinished_think_block_says_nothing():
-    assert spoken("<think>Which year?") == ""
-    assert spoken("<think>Which year?</think>Answer: 3") == "Answer: 3"
+    assert without_reasoning("<think>Which year?") == ""
+    assert without_reasoning("<think>Which year?</think>Answer: 3") == "Answer: 3"
 
 
 def test_an_assistant_message_at_the_end_is_continued(tiny):

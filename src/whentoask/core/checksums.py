@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.stored import FileRecord, NewerFormatError, Seal, read_stored
+from whentoask.core.stored import Checksums, FileRecord, NewerFormatError, read_stored
 
 Files = dict[str, FileRecord]  # by their paths below one folder
 
@@ -18,7 +18,7 @@ def record(root: Path, paths: Iterable[Path]) -> Files:
     return {file.relative_to(root).as_posix(): record_of(file) for file in files}
 
 
-def damage(root: Path, files: Files, memo: Path | None = None) -> str | None:
+def verify(root: Path, files: Files, memo: Path | None = None) -> str | None:
     """Say what is wrong with the first file that differs from its record.
 
     `memo` remembers the times of the files that passed, so that weights are hashed only once.
@@ -49,17 +49,17 @@ def matches(path: Path, records: Iterable[FileRecord | None]) -> bool:
     return bool(alike) and record_of(path) in alike
 
 
-def write_seal(seal: Path, root: Path, paths: Iterable[Path]) -> None:
-    store(seal, record(root, paths))
+def write_checksums_of(seal: Path, root: Path, paths: Iterable[Path]) -> None:
+    write_checksums(seal, record(root, paths))
 
 
-def store(seal: Path, files: Files) -> None:
-    write_text(seal, Seal(files=files).model_dump_json(indent=1) + "\n")
+def write_checksums(seal: Path, files: Files) -> None:
+    write_text(seal, Checksums(files=files).model_dump_json(indent=1) + "\n")
 
 
-def broken_seal(seal: Path, root: Path) -> str | None:
+def verify_stored(seal: Path, root: Path) -> str | None:
     try:
-        return damage(root, read_stored(seal, Seal).files)
+        return verify(root, read_stored(seal, Checksums).files)
     except NewerFormatError:
         raise
     except UserError:

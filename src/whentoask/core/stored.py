@@ -43,7 +43,7 @@ class FileRecord(BaseModel):
     sha256: str
 
 
-class Seal(Versioned):
+class Checksums(Versioned):
     """The files that a step or a command wrote."""
 
     files: dict[str, FileRecord]

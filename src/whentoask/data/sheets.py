@@ -30,7 +30,7 @@ TOO_WIDE = "its cells do not match the header. Put quotes around text that holds
 _SPLIT_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}\t\d{3}(?!\w)")
 _LINE = re.compile(r".+\n?|\n")
 _LIKE_A_HEADING = re.compile(r"[^\W\d][\w.]{0,39}")
-Grid = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
+NumberedRows = Iterator[tuple[int, Sequence[str]]]  # each row, with the line on which it starts
 Required = Collection[str | tuple[str, ...]]  # columns. Of a tuple, any one will do.
 
 
@@ -40,14 +40,14 @@ class NoHeaderError(UserError):
         self.headings = headings  # of the row that is likeliest to be the header
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     number: int  # as a spreadsheet program shows it
     line: int  # as an editor does. A cell may span lines.
     cells: dict[str, str]  # by heading, and as they were typed
     too_wide: bool  # so its cells may be under the wrong headings
 
 
-def read_sheet(path: Path, required: Required, optional: Collection[str] = ()) -> list[Row]:
+def read_sheet(path: Path, required: Required, optional: Collection[str] = ()) -> list[SheetRow]:
     """Read every row below the header that is not empty."""
     tops = []
     for grid in _workbook(path) if path.suffix.lower() == ".xlsx" else _text(path, required):
@@ -149,7 +149,7 @@ def _likeliest_header(tops: list[list[list[str]]], required: Required) -> list[s
 
 def _body(
     path: Path, rows: Iterable[tuple[int, tuple[int, Sequence[str]]]], names: list[str]
-) -> list[Row]:
+) -> list[SheetRow]:
     named = max(at for at, name in enumerate(names) if name) + 1
     found, widths = [], []
     for number, (line, row) in rows:
@@ -162,7 +162,7 @@ def _body(
         by_name.pop("", None)
         # A row may leave out its last cells, and so hide that a number has taken two.
         split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
-        found.append(Row(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
+        found.append(SheetRow(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
         widths.append(len(cells))
         if len(found) > MOST_ROWS:
             raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
@@ -174,10 +174,10 @@ def _body(
     ]
 
 
-def _text(path: Path, required: Required) -> Iterator[Grid]:
+def _text(path: Path, required: Required) -> Iterator[NumberedRows]:
     text = read_text(path)
 
-    def rows(separator: str) -> Grid:
+    def rows(separator: str) -> NumberedRows:
         lines, read = map(itemgetter(0), _LINE.finditer(text)), 0
         # Below the header, a stray quote would swallow rows without a word.
         for strict in (False, True):
@@ -205,10 +205,10 @@ def _text(path: Path, required: Required) -> Iterator[Grid]:
     return map(rows, SEPARATORS)
 
 
-def _workbook(path: Path) -> Iterator[Grid]:
+def _workbook(path: Path) -> Iterator[NumberedRows]:
     import openpyxl
 
-    def rows(sheet: Any) -> Grid:
+    def rows(sheet: Any) -> NumberedRows:
         sheet.reset_dimensions()  # some programs state too few rows, which would hide the rest
         cells = sheet.iter_rows(min_row=1, max_col=MOST_COLUMNS, values_only=True)
         with _as_a_workbook(path):

@@ -16,7 +16,9 @@ from whentoask.core.settings import Settings
 
 BYTES_PER_NUMBER = {"cpu": 4, "cuda": 2}
 
-CARD_LIMIT = "WHENTOASK_CARD_GB"  # the variable with which a rehearsal shrinks a larger card
+GPU_MEMORY_VARIABLE = (
+    "WHENTOASK_CARD_GB"  # the variable with which a rehearsal shrinks a larger card
+)
 FREE_SHARE = 0.1  # of a card, which no plan may use: the allocator's blocks have gaps
 CONTEXT_BYTES = 0.8e9  # of CUDA itself, with its kernels and cuBLAS's workspace
 # Of the room. They never meet, since caches are dropped before a training pass.
@@ -94,7 +96,7 @@ class Architecture(Settings):
         return numbers * BYTES_PER_NUMBER[device]
 
     @property
-    def passing_bytes_per_token(self) -> int:
+    def transient_bytes_per_token(self) -> int:
         """What a token takes on a GPU while it goes through a layer, without a gradient."""
         return (8 * self.hidden_size + 3 * self.inner_size) * BYTES_PER_NUMBER["cuda"]
 
@@ -104,13 +106,13 @@ class Architecture(Settings):
         return numbers * BYTES_PER_NUMBER[device]
 
 
-class Room(NamedTuple):
+class Headroom(NamedTuple):
     """What a card has left beside the weights and their training state."""
 
     size: float  # in bytes
 
     @classmethod
-    def on(cls, card_bytes: float, resident_bytes: float) -> "Room":
+    def on(cls, card_bytes: float, resident_bytes: float) -> "Headroom":
         left = (1 - FREE_SHARE) * card_bytes - CONTEXT_BYTES - resident_bytes
         return cls(max(left, 0))
 
@@ -120,7 +122,7 @@ class Room(NamedTuple):
         return CACHE_SHARE * self.size
 
 
-def default_tokens_per_pass(shape: Architecture | None, room: Room | None, learns: bool) -> int:
+def default_tokens_per_pass(shape: Architecture | None, room: Headroom | None, learns: bool) -> int:
     """Return how many tokens' activations a pass may keep. A CPU has no `room`."""
     if not (shape and room):
         return CPU_TOKENS_PER_PASS
@@ -130,7 +132,9 @@ def default_tokens_per_pass(shape: Architecture | None, room: Room | None, learn
     return max(int(fitting), FEWEST_TOKENS_PER_PASS)
 
 
-def tokens_per_cache(shape: Architecture | None, tokens_per_pass: int, room: Room | None) -> int:
+def tokens_per_cache(
+    shape: Architecture | None, tokens_per_pass: int, room: Headroom | None
+) -> int:
     """Return how many tokens one batch of generation may keep keys and values for."""
     most = MOST_PASSES_PER_CACHE * tokens_per_pass
     if not shape:

@@ -22,7 +22,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import GENERATION_CONFIG_NAME
 
 from whentoask.core.errors import UserError
-from whentoask.core.text.reasoning import is_marker, spoken
+from whentoask.core.text.reasoning import is_marker, without_reasoning
 from whentoask.models.interface import Chat, PromptTooLongError, say
 from whentoask.models.local.tree import Tokens
 from whentoask.models.source import ModelSource
@@ -94,7 +94,7 @@ class ChatFormat:
         return self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return spoken(self.written(tokens))
+        return without_reasoning(self.written(tokens))
 
     def written(self, tokens: Sequence[int]) -> str:
         """Return a reply's text with its reasoning."""

@@ -3,10 +3,9 @@
 The imports are late, so that a package which is missing is reported like any other fault.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-from jinja2 import TemplateError
 
 from whentoask.core.errors import UserError, explain_import_error
 from whentoask.models.interface import Chat
@@ -14,8 +13,12 @@ from whentoask.models.source import ModelSource
 
 OWN_TEMPLATE = "Put a chat_template.jinja that can in its folder, or give its entry `plain: true`"
 
+FIRST_REPLIES = 4
+
 
 def faults(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    from jinja2 import TemplateError
+
     try:
         yield from (_of_text if source.vision is None else _of_vision)(source, chats, room)
     except UserError as error:
@@ -90,3 +93,23 @@ def _roles_left_out(form: Any, chat: Chat) -> list[str]:
 def _too_long(needed: int, window: int) -> Iterator[str]:
     if needed > window:
         yield f"Its window has {window:,} tokens, and this study needs about {needed:,}."
+
+
+class FirstReplies:
+    """Stops a job as soon as the first few replies of a model have all had one fault."""
+
+    def __init__(self, name: str, fault: str = "were empty") -> None:
+        self.name, self.fault = name, fault
+        self.faulty, self.has_spoken = 0, False
+        self._lock = threading.Lock()
+
+    def note(self, cause: str | None) -> None:
+        """Count a reply. `cause` says why it has the fault, and is None if it has not."""
+        with self._lock:
+            self.has_spoken = self.has_spoken or cause is None
+            self.faulty += cause is not None
+            if self.faulty >= FIRST_REPLIES and not self.has_spoken:
+                raise UserError(
+                    f"The first {FIRST_REPLIES} replies of {self.name} {self.fault}, so nothing is "
+                    f"scored. {cause}"
+                )

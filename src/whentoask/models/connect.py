@@ -12,9 +12,9 @@ from weakref import WeakValueDictionary
 from whentoask.core.errors import UserError
 from whentoask.core.plugin_files import resolve
 from whentoask.core.step import Statistics
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
+from whentoask.models.checks import FirstReplies
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
-from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 
 Writer = Callable[[list[Chat], Sampling], Sequence[str]]
@@ -57,7 +57,7 @@ class InPython:
         texts = list(self.write(copies, sampling)) if chats else []
         if len(texts) != len(chats) or not all(isinstance(text, str) for text in texts):
             raise UserError(f"{self.name} must give one text for each chat, not {texts!r:.200}.")
-        replies = [Completion(text=spoken(text), finished=True) for text in texts]
+        replies = [Completion(text=without_reasoning(text), finished=True) for text in texts]
         for reply in replies:
             if self._first:
                 self._first.note(None if reply.text.strip() else NO_TEXT)

@@ -1,24 +1,22 @@
-"""Counts of a job's tokens, against which estimates are checked, and of its filtered replies."""
+"""The counts of tokens that a job's manifest records, against which estimates are checked."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from whentoask.core.step import Statistics
 
 STEPS = "decoding_steps"  # each draws the next token of every reply in a batch
-ENCODED = "tokens_encoded"  # by passes without a gradient, those of decoding included
+ENCODED = "tokens_encoded"  # by forward passes without a gradient, those of decoding included
 WRITTEN = "tokens_written"
 LEARNT = "tokens_learnt"  # that a gradient passes through
-OUT_OF_MEMORY = "times_out_of_memory"  # after each, the work went on in smaller passes
+OUT_OF_MEMORY = "times_out_of_memory"  # after each, the work went on in smaller micro-batches
+FILTERED_REPLIES = "filtered_replies"  # that an endpoint's content filter withheld
 
 _done: Counter[str] = Counter()
 
-FOLDER, STATISTIC = "filtered", "filtered_replies"
 
-
-def count_pass(tokens: int, with_gradient: bool = False) -> None:
+def count_forward(tokens: int, with_gradient: bool = False) -> None:
     _done[LEARNT if with_gradient else ENCODED] += tokens
 
 
@@ -37,15 +35,3 @@ def counting() -> Iterator[Statistics]:
     totals: Statistics = {}
     yield totals
     totals.update(_done - before)
-
-
-def note_filtered(scratch: Path, request_digest: str) -> None:
-    """Count a request once, however many attempts and processes of the job make it."""
-    (scratch / FOLDER).mkdir(parents=True, exist_ok=True)
-    (scratch / FOLDER / request_digest).touch()
-
-
-def totals(scratch: Path) -> Statistics:
-    """Return what the job's manifest should record, which is nothing if no reply was withheld."""
-    count = sum(1 for _ in (scratch / FOLDER).glob("*"))
-    return {STATISTIC: count} if count else {}

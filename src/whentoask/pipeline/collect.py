@@ -5,7 +5,7 @@ import shutil
 
 import pandas as pd
 
-from whentoask.core.checksums import write_seal
+from whentoask.core.checksums import write_checksums_of
 from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Index, PluggedIn, Run
 from whentoask.pipeline import experiments
@@ -72,7 +72,7 @@ def collect(plan: Plan, name: str) -> None:
             },
         )
         write_text(draft / "index.json", index.model_dump_json(indent=1) + "\n")
-        write_seal(draft / study.stamp.name, draft, [draft])
+        write_checksums_of(draft / study.stamp.name, draft, [draft])
         set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
     record_origin(plan, name)
     note_end(plan, name)

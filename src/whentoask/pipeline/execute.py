@@ -21,7 +21,7 @@ from whentoask.core.layout import this_commit
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
 from whentoask.core.terminal import starts
-from whentoask.models.counters import counting, totals
+from whentoask.models.counters import counting
 from whentoask.models.served import reported
 from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.needs import Needs
@@ -101,7 +101,7 @@ def _execute_on(
             statistics: Statistics = {"resumed": True} if resumed else {}
             stand_ins = bool(rehearsal and rehearsal.stands_in)
             statistics |= step(Workspace(draft, job.scratch, bool(rehearsal), stand_ins), **values)
-            statistics |= totals(job.scratch) | reported.totals(job.scratch)
+            statistics |= reported.totals(job.scratch)
         share(draft)
         manifest = _manifest(job, commit, start, statistics | done)
         manifest.outputs = record(draft, [draft])

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from whentoask.core.checksums import store
+from whentoask.core.checksums import write_checksums
 from whentoask.core.destination import Destination, read_receipt
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
@@ -104,5 +104,7 @@ def migrate_seals(results: Path) -> None:
     if earlier.is_dir():
         if not receipt.exists():
             records = map(read_receipt, earlier.glob("*.json"))
-            store(receipt, {name: one for files in records for name, one in files.items()})
+            write_checksums(
+                receipt, {name: one for files in records for name, one in files.items()}
+            )
         shutil.rmtree(earlier)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from whentoask.core.errors import UserError
 from whentoask.core.terminal import say
-from whentoask.models.architecture import CARD_LIMIT
+from whentoask.models.architecture import GPU_MEMORY_VARIABLE
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.execute import ENVIRONMENT, execute
 from whentoask.pipeline.failures import KILLED
@@ -51,7 +51,7 @@ def one_of_each_kind(plan: Plan) -> tuple[list[Job], list[Job]]:
 
 def run(plan: Plan, jobs: list[Job]) -> None:
     """Run each job whose inputs were made. A failure is noted beside the job's log."""
-    os.environ |= ENVIRONMENT | FORK_SAFE | {CARD_LIMIT: str(plan.site.gpu_memory_gb)}
+    os.environ |= ENVIRONMENT | FORK_SAFE | {GPU_MEMORY_VARIABLE: str(plan.site.gpu_memory_gb)}
     multiprocessing.set_forkserver_preload([__name__, *PRELOADED])
     needed = {path for job in jobs for path in job.needs if not path.exists()}
     for download in (plan.downloads[path] for path in plan.downloads if path in needed):

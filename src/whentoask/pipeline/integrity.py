@@ -8,7 +8,7 @@ from pathlib import Path
 from whentoask.core import checksums
 from whentoask.core.destination import strangers
 from whentoask.core.errors import UserError
-from whentoask.core.stored import Manifest, NewerFormatError, Seal, read_stored
+from whentoask.core.stored import Checksums, Manifest, NewerFormatError, read_stored
 from whentoask.core.terminal import say
 from whentoask.planning import audit
 from whentoask.planning.jobs import MANIFEST
@@ -27,7 +27,7 @@ def damage_to_run(folder: Path) -> str | None:
         return f"{MANIFEST} is missing" if any(folder.glob("*")) else None
     if (manifest := _manifest_in(folder)) is None:
         return f"{MANIFEST} cannot be read"
-    return checksums.damage(folder, manifest.outputs, memo_of(folder))
+    return checksums.verify(folder, manifest.outputs, memo_of(folder))
 
 
 def memo_of(folder: Path) -> Path:
@@ -41,7 +41,7 @@ def strangers_in_run(folder: Path) -> list[Path]:
         return strangers(folder, {})
     if manifest.format == 1:  # which does not list its outputs
         return []
-    if checksums.damage(folder, manifest.outputs, memo_of(folder)):
+    if checksums.verify(folder, manifest.outputs, memo_of(folder)):
         return strangers(folder, manifest.outputs, besides=[MANIFEST])
     return strangers(folder, {}, besides=[MANIFEST, *manifest.outputs])
 
@@ -50,7 +50,9 @@ def strangers_in_outcomes(folder: Path) -> list[Path]:
     """The same of a study's collected outcomes."""
     for stamp in folder.glob("*.key"):
         with suppress(UserError):
-            return strangers(folder, read_stored(stamp, Seal).files, besides=[stamp.name, MARK])
+            return strangers(
+                folder, read_stored(stamp, Checksums).files, besides=[stamp.name, MARK]
+            )
     if not (folder / "index.json").exists():
         return strangers(folder, {})
     # Without its seal, a folder is known only by the names that a run gives its files.
@@ -73,19 +75,19 @@ def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
 def seal_report(build: Path, target: Path) -> None:
     """Record all that the step of the report which makes this target has written."""
     written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
-    checksums.write_seal(_seal_of(build, target), build, written)
+    checksums.write_checksums_of(_seal_of(build, target), build, written)
 
 
 def sealed_by(build: Path, targets: Sequence[Path]) -> checksums.Files:
     """Return the files that the steps of these targets wrote."""
-    records = (read_stored(_seal_of(build, target), Seal).files for target in targets)
+    records = (read_stored(_seal_of(build, target), Checksums).files for target in targets)
     return {name: record for files in records for name, record in files.items()}
 
 
 def damage_to_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each existing target whose step has a damaged output, with the damage."""
     for target in filter(Path.exists, targets):
-        if damage := checksums.broken_seal(_seal_of(build, target), build):
+        if damage := checksums.verify_stored(_seal_of(build, target), build):
             yield target, damage
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from whentoask.core.checksums import broken_seal
+from whentoask.core.checksums import verify_stored
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG, EXAMPLES
 from whentoask.core.settings import read_yaml
@@ -67,7 +67,7 @@ class StudyPlan:
         return self.outcomes / f"{key_of(collected)}.key"
 
     def is_collected(self) -> bool:
-        return self.stamp.exists() and not broken_seal(self.stamp, self.outcomes)
+        return self.stamp.exists() and verify_stored(self.stamp, self.outcomes) is None
 
 
 class Plan:

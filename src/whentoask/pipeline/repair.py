@@ -1,6 +1,6 @@
 """Make the results folder say truly what is finished, since that is all Snakemake looks at."""
 
-from whentoask.core.checksums import broken_seal
+from whentoask.core.checksums import verify_stored
 from whentoask.core.terminal import say
 from whentoask.pipeline.adoption import adopt
 from whentoask.pipeline.experiments import BUILD
@@ -28,7 +28,7 @@ def repair(plan: Plan) -> None:
             marker.touch()
             job.manifest.unlink(missing_ok=True)
     for name, study in plan.studies.items():
-        if study.stamp.exists() and (fault := broken_seal(study.stamp, study.outcomes)):
+        if study.stamp.exists() and (fault := verify_stored(study.stamp, study.outcomes)):
             say(f"Collecting the outcomes of {name} again: {fault}.")
             set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
             study.stamp.unlink()

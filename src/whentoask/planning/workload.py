@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from whentoask.models.interface import Chat, say
-from whentoask.models.local.tree import longest_pass
+from whentoask.models.local.tree import largest_micro_batch
 
 CHARACTERS_PER_TOKEN = 4
 TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's
@@ -121,7 +121,7 @@ class Batches(NamedTuple):
         return self._live * self.tokens + self.groups * self.replies * self.share * self.cap
 
     def _parts(self, cache_tokens: float) -> int:
-        """Follow `split_into_passes`."""
+        """Follow `split_into_micro_batches`."""
         size = self._size
         room = max(cache_tokens - self.shared, 1)
         if size <= room:
@@ -133,7 +133,9 @@ class Batches(NamedTuple):
 
 def in_passes(prefix: float, branches: float) -> float:
     """The tokens that training encodes for branches of one prefix, which each pass reads again."""
-    return branches + prefix * max(branches / (longest_pass(prefix, TOKENS_PER_PASS) - prefix), 1)
+    return branches + prefix * max(
+        branches / (largest_micro_batch(prefix, TOKENS_PER_PASS) - prefix), 1
+    )
 
 
 class Usage(NamedTuple):

@@ -13,14 +13,14 @@ from typing import Self
 from whentoask.core.checksums import matches
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.stored import Seal, read_stored
+from whentoask.core.stored import Checksums, read_stored
 
 MARK = "outdated.txt"  # beside the outcomes, with which it travels and is replaced
 OUTDATED = "outdated"
 WHY = "the study's data, settings or code have changed since it ran"
 
 
-class Origin(Seal):
+class Origin(Checksums):
     """The options of the run that collected a study, and its data `files`.
 
     This stays among the logs, since it names places on the user's machine.

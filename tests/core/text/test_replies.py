@@ -19,7 +19,7 @@ from whentoask.benchmarks.pacific.data import Dialogue, Gold, PacificQuery
 from whentoask.benchmarks.simmc import game
 from whentoask.benchmarks.taubench.prompts import rating_in
 from whentoask.core.files import read_records, write_records
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import read_reply
 from whentoask.core.text.verdicts import AMBIGUOUS, CORRECT, verdict
 from whentoask.data.predictions import read_predictions
@@ -159,7 +159,7 @@ def test_an_unreadable_reply_is_neither_a_question_nor_an_answer(said):
     "said", ["analysis of variance", "final: 3", " 5 < 7 | 8 > 6\n", "<b>x</b>"]
 )
 def test_a_text_without_markers_is_left_as_it_is(said):
-    assert spoken(said) == said
+    assert without_reasoning(said) == said
 
 
 def test_apas_rules_get_a_chat_models_answer_or_all_of_its_request():
@@ -244,8 +244,8 @@ def test_a_rating_is_told_from_the_other_numbers_of_a_reply():
     )
 )
 def test_any_text_can_be_read_and_nothing_more_comes_off_a_second_time(text):
-    assert read_reply(spoken(text)) == read_reply(text)
-    assert verdict(text, CORRECT) == verdict(spoken(text), CORRECT)
+    assert read_reply(without_reasoning(text)) == read_reply(text)
+    assert verdict(text, CORRECT) == verdict(without_reasoning(text), CORRECT)
 
 
 def test_the_reader_agrees_with_the_recorded_first_turns_of_four_models(shared):

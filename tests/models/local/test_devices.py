@@ -69,7 +69,7 @@ def like_a_gpu(monkeypatch):
     monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
     monkeypatch.setitem(PRECISION, "cpu", "bfloat16")
     monkeypatch.setattr(
-        "whentoask.models.local.loading.use_fastest_products", lambda: None
+        "whentoask.models.local.loading.use_fastest_matmul", lambda: None
     )  # for CPUs
 
 

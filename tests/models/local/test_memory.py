@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROJECT
 from whentoask.models import architecture as memory
-from whentoask.models.architecture import Room, tokens_per_cache
+from whentoask.models.architecture import Headroom, tokens_per_cache
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.local import gpu
@@ -151,7 +151,9 @@ def test_models_keep_their_caches_within_one_budget_and_write_the_same(tiny, mon
     whole = len(first._last.tree) * architecture_of(first.network).cache_bytes_per_token("cuda")
     # Here the first one holds float32, and so twice that.
     for share, is_kept in [(3.5, True), (2.5, False), (0.6, False)]:
-        monkeypatch.setattr(gpu, "room", lambda _, s=share: Room(s * whole / memory.CACHE_SHARE))
+        monkeypatch.setattr(
+            gpu, "room", lambda _, s=share: Headroom(s * whole / memory.CACHE_SHARE)
+        )
         assert [reply.text for reply in second.generate(CHATS, Sampling(4))] == expected
         assert len(second._last.tree) <= second.cache_budget
         assert (first._last is not None) == is_kept

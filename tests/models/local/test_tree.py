@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.models.local.tree import PrefixTree, split_into_passes
+from whentoask.models.local.tree import PrefixTree, split_into_micro_batches
 
 sequences = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple), min_size=1)
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -44,7 +44,7 @@ def test_nodes_are_matched_across_trees_by_prefix(rows, others):
 @seeded
 @given(sequences, st.integers(1, 30))
 def test_passes_hold_every_sequence_once_and_stay_bounded(rows, budget):
-    passes = split_into_passes(rows, budget)
+    passes = split_into_micro_batches(rows, budget)
     assert sorted(index for indices in passes for index in indices) == list(range(len(rows)))
     for indices in passes:
         assert len(PrefixTree([rows[index] for index in indices])) <= max(budget, 4 * 7)
@@ -53,5 +53,5 @@ def test_passes_hold_every_sequence_once_and_stay_bounded(rows, budget):
 def test_a_family_moves_to_the_next_pass_whole():
     system = (0,) * 5
     rows = [system + (family,) * 40 + (turn,) * 5 for family in (1, 2, 3) for turn in range(4, 8)]
-    assert split_into_passes(rows, 130) == [list(range(8)), list(range(8, 12))]
-    assert split_into_passes(rows, 50) == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
+    assert split_into_micro_batches(rows, 130) == [list(range(8)), list(range(8, 12))]
+    assert split_into_micro_batches(rows, 50) == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]

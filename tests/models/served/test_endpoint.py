@@ -13,9 +13,9 @@ from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.core.text.replies import FILTERED
-from whentoask.models import counters
 from whentoask.models.connect import connect
 from whentoask.models.interface import PromptTooLongError, Sampling, generate_where_it_fits, say
+from whentoask.models.served import reported
 from whentoask.models.source import Endpoint, ModelSource
 
 CHATS = [[say("user", f"How much was rent in {year}?")] for year in range(2010, 2018)]
@@ -202,7 +202,7 @@ def test_a_filtered_reply_is_marked_and_counted_once(withheld, waits, tmp_path):
         model.generate(CHATS, Sampling(5))
     replies = model.generate(CHATS, Sampling(5))  # as a resumed job would, from the cache
     assert [reply.text == FILTERED for reply in replies] == [True] * 2 + [False] * 6
-    assert counters.totals(tmp_path) == {"filtered_replies": 2}
+    assert reported.totals(tmp_path) == {"filtered_replies": 2}
     assert not waits
 
 

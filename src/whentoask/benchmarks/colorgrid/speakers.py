@@ -21,7 +21,7 @@ from whentoask.core.errors import UserError, listing
 from whentoask.core.files import read_records, write_records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.text.verdicts import yes_or_no
-from whentoask.data.sheets import TOO_WIDE, Row, read_sheet
+from whentoask.data.sheets import TOO_WIDE, SheetRow, read_sheet
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
@@ -150,7 +150,7 @@ def by_person(workspace: Workspace, sheet: Path, transcripts: list[Path]) -> Sta
     return {"replies": len(replies)}
 
 
-def _problems(rows: list[Row], requests: dict[str, GridTranscript]) -> Iterator[str]:
+def _problems(rows: list[SheetRow], requests: dict[str, GridTranscript]) -> Iterator[str]:
     seen: dict[str, int] = {}
     for number, _, row, too_wide in rows:
         if too_wide:

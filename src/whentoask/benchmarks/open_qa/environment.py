@@ -19,7 +19,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import Records
 from whentoask.core.text.matching import tokens
 from whentoask.core.text.prose import is_an_opening
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import object_in, read_reply
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
@@ -289,7 +289,7 @@ def as_a_line(text: str) -> str:
 
     That is all of a reply that may be a request, and otherwise the line with the answer.
     """
-    text = spoken(text).strip()
+    text = without_reasoning(text).strip()
     for stop in NEXT_EXAMPLE:
         text = text.partition(stop)[0]
     reply = read_reply(text)

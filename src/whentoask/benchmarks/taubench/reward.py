@@ -16,9 +16,9 @@ from whentoask.benchmarks.taubench import prompts
 from whentoask.benchmarks.taubench.data import Context
 from whentoask.benchmarks.taubench.prompts import BRUSH_OFF, NO_ANSWER
 from whentoask.core.files import read_records
+from whentoask.models.checks import FirstReplies
 from whentoask.models.connect import connect
 from whentoask.models.interface import LanguageModel, Sampling
-from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 from whentoask.planning.audit import Auditable, Labelled
 

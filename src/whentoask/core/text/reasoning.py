@@ -25,7 +25,7 @@ _HEADER = re.compile(
 )
 
 
-def spoken(text: str) -> str:
+def without_reasoning(text: str) -> str:
     """Return what a model said to the user. A text without any marker is returned as it is.
 
     Reasoning that is never closed says nothing. A closing tag alone ends reasoning that the chat
@@ -49,7 +49,7 @@ def spoken(text: str) -> str:
 
 
 def is_marker(token: str) -> bool:
-    """Whether `spoken` needs this special token, so that a decoder must not skip it."""
+    """Whether `without_reasoning` needs this special token, so that a decoder must not skip it."""
     found = _MARKER.fullmatch(token)
     return bool(found and (found["opens"] or found["closes"])) or token == "<|message|>"
 

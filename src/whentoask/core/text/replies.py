@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from whentoask.core.text.prose import asks_the_user, is_put_to_the_user
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 
 # The text of a reply that an endpoint's content filter withheld, so that every transcript shows it.
 FILTERED = "[FILTERED]"
@@ -98,7 +98,7 @@ def read_reply(text: str, last_decides: bool = False) -> Reply:
     But unless the `last_decides`, a label at the very start fixes the action: the model may have
     been given it as its opening, or may have gone on to write the user's part.
     """
-    text = spoken(text).strip()
+    text = without_reasoning(text).strip()
     if text == FILTERED:
         return UNREADABLE
     fields, around = object_in(text)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import object_in
 from whentoask.core.text.words import has_question_mark, sentences
 
@@ -54,7 +54,7 @@ CORRECT = Quality("correct|right|match(?:es)?", "incorrect|wrong|differs", outra
 
 def verdict(text: str, quality: Quality) -> bool | None:
     """Return whether a model says that something has this quality, or None if it does not say."""
-    text = spoken(text).strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = without_reasoning(text).strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if (bare := yes_or_no(text)) is not None:
         return bare
     fields, around = object_in(text)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from whentoask.core.errors import UserError, listing, shortened
 from whentoask.data.folds import shuffled
-from whentoask.data.items.cells import FieldError
-from whentoask.data.items.fields import Request, Row, hashed
+from whentoask.data.items.fields import FieldError, ItemRow, Wording, hashed
 from whentoask.data.items.hints import Hints
 from whentoask.data.items.layout import (
     CLEAR,
@@ -21,7 +20,7 @@ from whentoask.data.items.layout import (
     labels_in,
     reading_of,
 )
-from whentoask.data.items.sources import Part, Table, read_parts
+from whentoask.data.items.sources import MappedPart, Part, read_parts
 from whentoask.data.odd_rows import OddRows, is_pinned
 from whentoask.data.records import Item
 from whentoask.data.rows import Entry, look_up
@@ -83,7 +82,7 @@ def read_own_dataset(layout: Layout) -> Dataset:
 
 
 def _read(parts: list[Part], layout: Layout, odd: OddRows | None = None) -> Dataset:
-    tables = [Table(part, layout) for part in parts]
+    tables = [MappedPart(part, layout) for part in parts]
     labels: Counter[str] = Counter()
     for table in tables:
         table.check()
@@ -110,7 +109,7 @@ class _Reader:
         self.groups_are_texts = False
         self.rows = self.unpaired = self.follow_ups = 0
 
-    def add(self, table: Table) -> Iterator[list[str]]:
+    def add(self, table: MappedPart) -> Iterator[list[str]]:
         """Take the sound rows, and yield what is wrong with each of the others."""
         headings = table.filled()
         sound = [entry.values for entry in table.entries if not entry.problem]
@@ -125,7 +124,7 @@ class _Reader:
             problems = [entry.problem]
             if not entry.problem:
                 try:
-                    row = Row(entry.values, headings, self.layout.slices, has_answers)
+                    row = ItemRow(entry.values, headings, self.layout.slices, has_answers)
                     problems = self._add(entry, row, table.part.split, has_answers, has_splits)
                 except FieldError as error:
                     problems = [str(error)]
@@ -133,7 +132,7 @@ class _Reader:
                 yield [f"{entry.place}: {problem}" for problem in problems]
 
     def _add(
-        self, entry: Entry, row: Row, split: str, has_answers: bool, has_splits: bool
+        self, entry: Entry, row: ItemRow, split: str, has_answers: bool, has_splits: bool
     ) -> list[str]:
         problems = []
         label, named = row.one("ambiguous"), split or row.one("split")
@@ -169,13 +168,13 @@ class _Reader:
         return problems
 
     def _twins(
-        self, row: Row, name: str, request: Request, ambiguous: bool
+        self, row: ItemRow, name: str, request: Wording, ambiguous: bool
     ) -> tuple[list[Item], tuple[str, ...]]:
         """Return a row's items, the clear one first, and their wordings."""
         clear = row.request(CLEAR)
         if not request.question and not clear.question:
             raise FieldError(f"`question` and `{CLEAR}` are both empty")
-        pair: tuple[Request | None, Request | None] = request, clear
+        pair: tuple[Wording | None, Wording | None] = request, clear
         if not request.question:
             pair = None, clear
         elif not ambiguous or request.wording == clear.wording:

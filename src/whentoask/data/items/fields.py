@@ -1,29 +1,43 @@
 """One row as an item or as a pair of them, or what is wrong with it."""
 
 import hashlib
+import json
+import re
 import zlib
-from collections.abc import Iterator
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import groupby, zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from whentoask.data.items.cells import (
-    FieldError,
-    alternating,
-    dialogue_in,
-    listed,
-    texts_of,
-    turns_in,
-)
 from whentoask.data.items.layout import CLEAR, Headings
 from whentoask.data.records import STOCK_QUESTION, Clarification, Item, normalise
-from whentoask.data.rows import look_up
+from whentoask.data.rows import MOST_LEVELS, decoded, is_too_deep, look_up
 from whentoask.data.sheets import as_heading
-from whentoask.models.interface import Chat
+from whentoask.models.interface import Chat, say
 
 LONGEST_NAME = 80  # of a group. A longer one is the data's own text, which outcomes must not hold.
 
+RoleAndText = tuple[str, str]  # a role, and what it said
+SPEAKER, SAID = ("role", "speaker", "from"), ("content", "text", "value", "utterance")
+_UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
+_ROLES = {
+    **dict.fromkeys(["user", "human", "customer", "prompter"], "user"),
+    **dict.fromkeys(
+        ["assistant", "agent", "bot", "gpt", "model", "ai", "chatbot", "chatgpt"], "assistant"
+    ),
+    # What a tool gave back is part of what the assistant did, and never the user's request.
+    **dict.fromkeys(["tool", "function", "function_call", "observation", "ipython"], "assistant"),
+    **dict.fromkeys(["system", "developer"], "system"),
+}
+_UNSPOKEN_PARTS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "reasoning")
+# The start of a list of objects, of which one has a known role, in JSON's quotes or in Python's.
+_CHAT_AS_TEXT = re.compile(
+    rf"""\s*\[[\s\[]*\{{.*?["'](?:{"|".join(SPEAKER)})["']\s*:\s*["'](?:{"|".join(_ROLES)})["']""",
+    re.IGNORECASE | re.DOTALL,
+)
 
-class Request(NamedTuple):
+
+class Wording(NamedTuple):
     """A question in its place."""
 
     question: str
@@ -33,7 +47,7 @@ class Request(NamedTuple):
     follows_up: bool  # it is the last of several turns that the user has in a list of messages
 
 
-class Row:
+class ItemRow:
     def __init__(
         self, values: dict[str, Any], headings: Headings, slices: list[str], has_answers: bool
     ) -> None:
@@ -65,7 +79,7 @@ class Row:
             raise FieldError(f"{problem}. If one is the clear wording, map it to `{CLEAR}`")
         raise FieldError(problem)
 
-    def request(self, name: str) -> Request:
+    def request(self, name: str) -> Wording:
         """Read the wording under `question` or `clear_question`, which may be a whole chat."""
         context = self.all("context")  # several paragraphs, or several columns, make one
         said = []
@@ -82,9 +96,9 @@ class Row:
             history = alternating(said)
             earlier = "".join(f"{turn['content']}\n" for turn in history)
         wording = hashed(f"{normalise(passage)}\n{earlier}{normalise(question)}")
-        return Request(question, passage, history, wording, follows_up)
+        return Wording(question, passage, history, wording, follows_up)
 
-    def item(self, name: str, request: Request, ambiguous: bool) -> Item:
+    def item(self, name: str, request: Wording, ambiguous: bool) -> Item:
         answers, clarification, meant = self.all("answer"), None, request.question
         if ambiguous:
             readings = list(self._readings(answers))
@@ -96,7 +110,7 @@ class Row:
             meant = f"{meant} {clarification.reply or ''}".strip()
         return self._item(name, request, request, meant, clarification, answers)
 
-    def twins(self, name: str, vague: Request | None, clear: Request | None) -> list[Item]:
+    def twins(self, name: str, vague: Wording | None, clear: Wording | None) -> list[Item]:
         """An item for each wording. Both mean the clear one, so they have the same answers."""
         if not clear:
             assert vague
@@ -123,8 +137,8 @@ class Row:
     def _item(
         self,
         name: str,
-        request: Request,
-        grouped_by: Request,
+        request: Wording,
+        grouped_by: Wording,
         meant: str,
         clarification: Clarification | None,
         answers: list[str],
@@ -159,3 +173,176 @@ class Row:
 
 def hashed(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class FieldError(ValueError):
+    pass
+
+
+class ChatPrefix(NamedTuple):
+    """A chat up to the user's last turn."""
+
+    system: list[str]
+    earlier: list[RoleAndText]
+    question: str
+
+
+def texts_of(value: Any, name: str) -> list[str]:
+    """A cell or a JSON value as texts that are not empty."""
+    if isinstance(value, str):
+        if not value.isprintable() and (found := _UNWRITABLE.search(value)):
+            what = "a NUL character" if found[0] == "\0" else "half of a Unicode character"
+            raise FieldError(f"`{name}` has {what}")
+        return [text] if (text := value.strip()) else []
+    if value is None:
+        return []
+    if isinstance(value, list):
+        return [text for part in value for text in texts_of(part, name)]
+    if isinstance(value, bytes):
+        raise FieldError(f"`{name}` must be text, and not bytes")
+    if isinstance(value, dict):
+        fields = ", ".join(map(str, value))[:200] or "none"
+        raise FieldError(
+            f"`{name}` must be text, and not an object. A dotted path picks one of its fields: "
+            f"{fields}"
+        )
+    return texts_of(str(value).lower() if isinstance(value, bool) else str(value), name)
+
+
+def listed(value: Any) -> list:
+    return value if isinstance(value, list) else [value]
+
+
+def holds_messages(value: Any) -> bool:
+    """Whether it is meant as a list of messages, even if they have a fault."""
+    try:
+        return dialogue_in(value, "") is not None
+    except FieldError:
+        return True
+
+
+def dialogue_in(value: Any, name: str) -> ChatPrefix | None:
+    """Read a list of messages, or of one message's parts. Anything else gives None."""
+    if isinstance(value, str):
+        if not _CHAT_AS_TEXT.match(value):
+            return None
+        try:
+            value = decoded(value)
+        except ValueError as error:
+            raise FieldError(f"`{name}` looks like a list of messages, but {error}") from None
+    messages = listed(value)
+    if len(messages) == 1 and isinstance(messages[0], list):
+        messages = messages[0]
+    if not messages or not all(isinstance(message, dict) for message in messages):
+        return None
+    if any(_first_of(message, *SPEAKER) and _content(message) for message in messages):
+        return _up_to_the_question(messages, name)
+    if all(look_up(part, "type") for part in messages) and any(look_up(messages, "text")):
+        return ChatPrefix([], [], _text_of(messages, name))
+    return None
+
+
+def _up_to_the_question(messages: list[dict], name: str) -> ChatPrefix:
+    roles = [_role_of(message, name) for message in messages]
+    if "user" not in roles:
+        raise FieldError(f"`{name}` has no message from the user")
+    end = len(roles) - roles[::-1].index("user")
+    *before, (_, question) = (
+        (role, _text_of(_content(message), name))
+        for role, message in zip(roles[:end], messages, strict=False)
+    )
+    return ChatPrefix(
+        system=[text for role, text in before if text and role == "system"],
+        earlier=[(role, text) for role, text in before if text and role != "system"],
+        question=question,
+    )
+
+
+def _role_of(message: dict, name: str) -> str:
+    speaker = str(_first_of(message, *SPEAKER) or "")
+    if not (role := _ROLES.get(as_heading(speaker))):
+        raise FieldError(
+            f"a message of `{name}` has the role {speaker[:40]!r}, and not user, assistant, system "
+            "or tool"
+        )
+    content = _content(message)
+    # Anthropic's API sends what a tool gave back in a message of the user's.
+    if isinstance(content, list) and all(map(_is_unspoken, content)):
+        return "assistant"
+    return role
+
+
+def _content(message: dict) -> Any:
+    return _first_of(message, *SAID, "parts")
+
+
+def _is_unspoken(part: Any) -> bool:
+    return look_up(part, "type") in _UNSPOKEN_PARTS
+
+
+def _text_of(content: Any, name: str) -> str:
+    """A message's content is a text, or a list of parts."""
+    texts = []
+    for part in listed(content):
+        if not isinstance(part, dict):
+            texts += texts_of(part, name)
+        elif (text := look_up(part, "text")) is not None:
+            texts += texts_of(text, name)
+        elif not _is_unspoken(part):
+            kind = str(look_up(part, "type") or "unknown")[:40]
+            raise FieldError(f"`{name}` has a part of the type {kind!r}. Only text can be read")
+    return "\n".join(texts)
+
+
+def turns_in(history: Any) -> Iterator[RoleAndText]:
+    """Turns are messages, pairs of a question and an answer, or texts that end with a reply."""
+    turns = _as_list(history)
+    for at, turn in enumerate(turns):
+        if not isinstance(turn, dict | list):
+            pairs = [("assistant" if (len(turns) - at) % 2 else "user", turn)]
+        elif isinstance(turn, list) and len(turn) == 2:
+            pairs = [("user", turn[0]), ("assistant", turn[1])]
+        elif "question" in turn:
+            pairs = [("user", look_up(turn, "question")), ("assistant", look_up(turn, "answer"))]
+        elif speaker := _first_of(turn, *SPEAKER):
+            # In corpora of dialogues, "system" is the one who serves the user.
+            role = "user" if _ROLES.get(as_heading(str(speaker)), "user") == "user" else "assistant"
+            said = _first_of(turn, *SAID)
+            has_parts = any(isinstance(part, dict) for part in listed(said))
+            pairs = [(role, _text_of(said, "history") if has_parts else said)]
+        else:
+            raise FieldError(
+                "a turn of `history` needs `role` and `content`, or `question` and `answer`"
+            )
+        yield from ((role, text) for role, said in pairs for text in texts_of(said, "history")[:1])
+
+
+def alternating(said: Iterable[RoleAndText]) -> Chat:
+    """The turns as chat templates want them: the user's first, and the assistant's last."""
+    turns = [
+        say(role, "\n".join(text for _, text in run)) for role, run in groupby(said, itemgetter(0))
+    ]
+    if turns and turns[0]["role"] == "assistant":
+        turns.insert(0, say("user", "Hello."))
+    if turns and turns[-1]["role"] == "user":
+        turns.append(say("assistant", "Go on."))
+    return turns
+
+
+def _as_list(history: Any) -> list:
+    """In a cell, a history is JSON or else a turn on each line."""
+    if not isinstance(history, str):
+        return listed(history)
+    if not history.startswith("["):
+        return history.splitlines()
+    try:
+        turns = json.loads(history)
+    except (ValueError, RecursionError):
+        raise FieldError("`history` starts like a JSON list, but is not one") from None
+    if is_too_deep(turns):
+        raise FieldError(f"`history` is nested over {MOST_LEVELS} levels deep")
+    return turns
+
+
+def _first_of(turn: Any, *names: str) -> Any:
+    return next(filter(None, (look_up(turn, name) for name in names)), None)

@@ -12,7 +12,7 @@ from typing import Any
 from whentoask.core.errors import UserError, nearest
 from whentoask.core.text.verdicts import yes_or_no
 from whentoask.data.items.layout import CLEAR, LABELS_SHOWN, Layout, label_of, labels_in
-from whentoask.data.items.sources import Part, Table
+from whentoask.data.items.sources import MappedPart, Part
 from whentoask.data.rows import WHOLE_LIST, Entry, decoded
 from whentoask.data.sheets import as_heading
 
@@ -69,7 +69,7 @@ class Hints:
 
     def remarks(self, layout: Layout) -> Iterator[str]:
         """Yield what may be wrong with options that did read the data set."""
-        headings = Table(self.whole, layout).headings
+        headings = MappedPart(self.whole, layout).headings
         for path in filter(_PREDICTED.search, headings["ambiguous"]):
             yield f"The labels are read from {path}, whose name suggests a model's predictions."
         lists = {
@@ -130,7 +130,7 @@ class Hints:
     def _is_sound(self, layout: Layout) -> bool:
         """Whether it gives no column two meanings."""
         try:
-            Table(self.whole, layout)
+            MappedPart(self.whole, layout)
         except UserError:
             return False
         return True
@@ -139,8 +139,8 @@ class Hints:
         return next(filter(self._works, layouts), None)
 
     @cached_property
-    def table(self) -> Table:
-        return Table(self.whole, Layout())
+    def table(self) -> MappedPart:
+        return MappedPart(self.whole, Layout())
 
     @cached_property
     def names(self) -> list[str]:
@@ -156,7 +156,7 @@ class Hints:
 
     def _lacks(self, layout: Layout) -> set[str]:
         """Which of the question and the label are neither found nor mapped."""
-        table = Table(self.whole, layout)
+        table = MappedPart(self.whole, layout)
         return {
             name
             for name in ("question", "ambiguous")
@@ -165,7 +165,7 @@ class Hints:
 
     def _respelt(self, layout: Layout) -> tuple[Layout, list[str]]:
         """Put the nearest column in the place of each that the options name and no row has."""
-        table, meant = Table(self.whole, layout), []
+        table, meant = MappedPart(self.whole, layout), []
 
         def respelt(typed: list[str], names: list[str]) -> Iterator[str]:
             for name in typed:
@@ -230,7 +230,7 @@ class Hints:
     def _labels(self, layout: Layout) -> Iterator[Layout]:
         """Yield a layout for each column that is a label by its name or by its values."""
         if "ambiguous" not in self._lacks(layout):
-            paths = Table(self.whole, layout).headings["ambiguous"]
+            paths = MappedPart(self.whole, layout).headings["ambiguous"]
             yield _when(layout, paths[0], self._labels_of(paths[0])) if paths else layout
             return
         wanted = set(map(label_of, layout.ambiguous_when))

@@ -10,7 +10,7 @@ from whentoask.core import credentials
 from whentoask.core.credentials import hidden
 from whentoask.core.errors import UserError, install, shortened
 from whentoask.core.plugin_files import resolve
-from whentoask.data.items.cells import holds_messages
+from whentoask.data.items.fields import holds_messages
 from whentoask.data.items.layout import CHATS, OPTIONAL, REQUIRED, Headings, Layout, LayoutError
 from whentoask.data.odd_rows import is_pinned
 from whentoask.data.rows import Entry, decoded, look_up, numbered, paths_in, read_entries
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     no_header: str = ""  # the complaint, if its rows were read under a guess at the header
 
 
-class Table:
+class MappedPart:
     """A part, with our columns found in it."""
 
     def __init__(self, part: Part, layout: Layout) -> None:

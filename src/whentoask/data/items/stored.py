@@ -23,7 +23,7 @@ READER_VERSION = 4
 LONGEST_TRIED = 20
 
 
-class Split(BaseModel):
+class SplitSummary(BaseModel):
     # Keys know a split by its items. Saving it again, or editing another split, reruns nothing.
     digest: str
     items: int
@@ -33,7 +33,7 @@ class Split(BaseModel):
 class Summary(BaseModel):
     """All that planning needs to know."""
 
-    splits: dict[str, Split]  # those that have items
+    splits: dict[str, SplitSummary]  # those that have items
     longest: list[Item]
     lacks: dict[Feature, str]
     cautions: list[str]
@@ -64,7 +64,7 @@ def stored(layout: Layout) -> tuple[Path, Summary]:
 
 def summarised(dataset: Dataset) -> Summary:
     splits = {
-        name: Split(
+        name: SplitSummary(
             digest=key_of([item.model_dump() for item in items]),
             items=len(items),
             characters=fmean(map(_characters, items[:1000])),

@@ -20,9 +20,9 @@ from whentoask.core.text.verdicts import CORRECT, verdict
 from whentoask.core.text.words import words
 from whentoask.data.records import ANSWER
 from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
+from whentoask.models.checks import FIRST_REPLIES, FirstReplies
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, LanguageModel, Sampling, say
-from whentoask.models.set_up import FIRST_REPLIES, FirstReplies
 from whentoask.models.source import ModelSource
 
 ANSWERS_PER_BATCH = 256

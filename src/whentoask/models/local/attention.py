@@ -30,7 +30,7 @@ ARCHITECTURES |= {"gemma3_text", "granite", "olmo2", "phi", "phi3"}
 # With these, a token's rotation depends on the longest sequence that it is batched with.
 LENGTH_DEPENDENT_ROPE = {"dynamic", "longrope"}
 
-Memory = dict[int, Tensor]  # layer -> keys and values, (2, heads, nodes, head size)
+KVCache = dict[int, Tensor]  # layer -> keys and values, (2, heads, nodes, head size)
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +165,7 @@ def run_nodes(
     tree: PrefixTree,
     nodes: Nodes,
     wanted: Nodes,
-    memory: Memory | None = None,
+    memory: KVCache | None = None,
     block_size: int | None = None,
 ) -> Tensor:
     """Encode `nodes`, and return the logits at those of them that are `wanted`.
@@ -186,7 +186,7 @@ def run_on_device(
     nodes: Tensor,
     tokens: Tensor,
     blocks: Sequence[Block],
-    memory: Memory | None,
+    memory: KVCache | None,
     kept: Tensor | int = 0,  # the rows whose logits are wanted. 0 is all.
 ) -> Tensor:
     """Do the same with everything on the device already, so that the host waits for nothing."""
@@ -202,7 +202,7 @@ def run_on_device(
 
 class _TreeAttention:
     def __init__(
-        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], memory: Memory | None
+        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], memory: KVCache | None
     ) -> None:
         self.nodes, self.memory, self.tree_size = nodes, memory, len(ancestry.ends)
         self.kernel = MaskedAttention(ancestry, nodes, blocks)

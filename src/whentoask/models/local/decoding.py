@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from whentoask.models.counters import count_decoding, count_pass
+from whentoask.models.counters import count_decoding, count_forward
 from whentoask.models.interface import Sampling
 from whentoask.models.local.attention import (
     QUERIES_PER_BLOCK,
     Ancestry,
-    Memory,
+    KVCache,
     plan_blocks,
     run_nodes,
     run_on_device,
@@ -42,7 +42,7 @@ class EncodedTree:
     ) -> None:
         """If it `replaces` the earlier tree, it frees each layer of that as it copies from it."""
         self.network, self.tree, self.tokens_per_pass = network, tree, tokens_per_pass
-        self.memory: Memory = {}
+        self.memory: KVCache = {}
         self.encoded = np.zeros(len(self.tree), dtype=bool)
         if earlier is not None:
             self._inherit(earlier, replaces)
@@ -56,7 +56,7 @@ class EncodedTree:
         distinct, position = np.unique(wanted, return_inverse=True)
         needed = self.tree.seen_from(distinct)
         missing = np.union1d(needed[~self.encoded[needed]], distinct)
-        count_pass(len(missing))
+        count_forward(len(missing))
         parts = []
         # Ancestors come first, so each part finds what it attends to in the memory.
         for part in np.array_split(missing, -(-len(missing) // self.tokens_per_pass)):
@@ -176,7 +176,7 @@ def _decode_in_fixed_shapes(
     tree.tokens[slots[:, 1 : len(tokens)]] = np.array(drawn)[:, :-1]
     encoded.encoded[slots[:, 1 : len(tokens)]] = True
     replies = [until_stop(drawn[row], scores[row], stops) for row in np.argsort(order)]
-    count_pass(len(slots) * (len(tokens) - 1))
+    count_forward(len(slots) * (len(tokens) - 1))
     count_decoding(len(tokens), sum(len(reply.tokens) for reply in replies))
     return replies
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from whentoask.core.errors import UserError
-from whentoask.models.architecture import CARD_LIMIT, CONTEXT_BYTES, Room
+from whentoask.models.architecture import CONTEXT_BYTES, GPU_MEMORY_VARIABLE, Headroom
 from whentoask.models.counters import count_out_of_memory
 
 _held: WeakKeyDictionary[object, float] = WeakKeyDictionary()
@@ -37,7 +37,7 @@ def prepare() -> None:
 
 def size() -> float:
     """Return the card's memory in bytes."""
-    return min(_real_size(), 1e9 * float(os.environ.get(CARD_LIMIT, "inf")))
+    return min(_real_size(), 1e9 * float(os.environ.get(GPU_MEMORY_VARIABLE, "inf")))
 
 
 def hold(owner: object, size: float) -> None:
@@ -45,9 +45,9 @@ def hold(owner: object, size: float) -> None:
     _held[owner] = size
 
 
-def room(device: str) -> Room | None:
+def room(device: str) -> Headroom | None:
     """Return what is left for caches and activations, or None on a CPU."""
-    return None if device == "cpu" else Room.on(size(), sum(_held.values()))
+    return None if device == "cpu" else Headroom.on(size(), sum(_held.values()))
 
 
 def as_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:

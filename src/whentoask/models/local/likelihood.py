@@ -20,10 +20,10 @@ from transformers import GradientCheckpointingLayer, PreTrainedModel
 
 from whentoask.models.architecture import BYTES_PER_LEARNT_LOGIT, rows_of_logits
 from whentoask.models.chat import Continuation
-from whentoask.models.counters import count_pass
+from whentoask.models.counters import count_forward
 from whentoask.models.local import stock
 from whentoask.models.local.attention import run_nodes, shares_prefixes
-from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_passes
+from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_micro_batches
 
 
 def has_too_many_logits(network: PreTrainedModel, rows: int) -> bool:
@@ -86,7 +86,7 @@ def plan_micro_batches(
 ) -> list[list[int]]:
     """Which sequences to run together."""
     if shares_prefixes(network):
-        return split_into_passes(sequences, tokens_per_pass, strictly)
+        return split_into_micro_batches(sequences, tokens_per_pass, strictly)
     return stock.split_into_batches(sequences, tokens_per_pass)
 
 
@@ -104,7 +104,7 @@ def score_micro_batch(
     if shares_prefixes(network):
         tree = PrefixTree(sequences)
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
-        count_pass(len(tree), torch.is_grad_enabled())
+        count_forward(len(tree), torch.is_grad_enabled())
         forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
             if has_too_many_logits(network, len(targets)):

@@ -44,7 +44,7 @@ _original_of: WeakKeyDictionary[PreTrainedModel, PreTrainedModel] = WeakKeyDicti
 
 
 @cache
-def use_fastest_products() -> None:
+def use_fastest_matmul() -> None:
     has = torch.cpu.get_capabilities()
     if not ("AMD" in has.get("cpu_name", "") and has.get("avx512_bf16")):
         return
@@ -221,6 +221,6 @@ def prepare_device(device: str, quantised: bool) -> None:
     if device == "cuda":
         prepare()
     else:
-        use_fastest_products()
+        use_fastest_matmul()
     if quantised and not importlib.util.find_spec("bitsandbytes"):
         raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")

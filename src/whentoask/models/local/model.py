@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from whentoask.core.step import Statistics
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.models import tool_calls
 from whentoask.models.architecture import (
     BYTES_PER_SAMPLED_LOGIT,
@@ -21,7 +21,8 @@ from whentoask.models.architecture import (
     tokens_per_cache,
 )
 from whentoask.models.chat import ChatFormat, Continuation, format_of
-from whentoask.models.counters import count_pass
+from whentoask.models.checks import FirstReplies
+from whentoask.models.counters import count_forward
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.local import gpu, stock
 from whentoask.models.local.attention import run_nodes, shares_prefixes
@@ -35,7 +36,6 @@ from whentoask.models.local.loading import (
     tokens_per_pass,
 )
 from whentoask.models.local.tree import PrefixTree, Tokens
-from whentoask.models.set_up import FirstReplies
 from whentoask.models.source import ModelSource
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class LocalModel:
     def _completion(self, chat: Chat, prompt: Tokens, reply: Generated) -> Completion:
         opened = self.format.opened_reasoning if chat[-1]["role"] != "assistant" else ""
         written = opened + self.format.written(reply.tokens)
-        text, finished = spoken(written), reply.tokens[-1] in self.format.stops
+        text, finished = without_reasoning(written), reply.tokens[-1] in self.format.stops
         cause = (
             f"It was still reasoning after {len(reply.tokens):,} tokens. Give its entry "
             "`thinking: true` or, if it has that, a larger `reply_tokens`."
@@ -146,7 +146,7 @@ class LocalModel:
                     other._last = None
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
-        rows = self._in_passes(self._continuations(chats, replies), self._logprobs)
+        rows = self._in_micro_batches(self._continuations(chats, replies), self._logprobs)
         return [row.tolist() for row in rows]
 
     def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
@@ -154,27 +154,27 @@ class LocalModel:
 
     def reply_entropies(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[float]:
         """The mean entropy, in nats, of the distributions from which each reply's tokens come."""
-        rows = self._in_passes(self._continuations(chats, replies), self._entropies)
+        rows = self._in_micro_batches(self._continuations(chats, replies), self._entropies)
         return [row.mean().item() for row in rows]
 
     def text_entropies(self, texts: Sequence[str]) -> list[float]:
         """The same for bare texts, at every position: the start token and the last one too."""
         tokens = [self.format.bare(text) for text in texts]
         whole = [Continuation(sequence[:1], sequence[1:] + UNREAD) for sequence in tokens]
-        return [row.mean().item() for row in self._in_passes(whole, self._entropies)]
+        return [row.mean().item() for row in self._in_micro_batches(whole, self._entropies)]
 
     def embed(self, chats: Sequence[Chat]) -> Tensor:
         """The last hidden state of each chat, which may end with a reply or its opening words."""
         last = [Continuation(self.format.prompt(chat), UNREAD) for chat in chats]
         with _without_head(self.network):
-            return torch.stack(self._in_passes(last, self._states)).cpu()
+            return torch.stack(self._in_micro_batches(last, self._states)).cpu()
 
     def _continuations(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[Continuation]:
         pairs = zip(chats, replies, strict=True)
         return [self.format.continuation(chat, reply, ends_turn=False) for chat, reply in pairs]
 
     @torch.no_grad()
-    def _in_passes(
+    def _in_micro_batches(
         self,
         continuations: Sequence[Continuation],
         read: Callable[[Sequence[Continuation]], Iterable[Tensor]],
@@ -235,7 +235,7 @@ class LocalModel:
         tree = PrefixTree([continuation.inputs for continuation in continuations])
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
         if self._last is None:  # nothing to start from, so no keys and values need be kept
-            count_pass(len(tree))
+            count_forward(len(tree))
             outputs = run_nodes(self.network, tree, np.arange(len(tree)), wanted)
         else:
             outputs = EncodedTree(self.network, tree, self.budget, self._last).logits(wanted)

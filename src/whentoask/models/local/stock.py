@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 
 from whentoask.models.chat import Continuation
-from whentoask.models.counters import count_decoding, count_pass
+from whentoask.models.counters import count_decoding, count_forward
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import Generated, choose, until_stop
 from whentoask.models.local.tree import Tokens
@@ -31,7 +31,7 @@ def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation
     inputs = _pad_left([continuation.inputs for continuation in continuations], network.device)
     lengths = [len(continuation.target) for continuation in continuations]
     positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-    count_pass(positions.numel(), torch.is_grad_enabled())
+    count_forward(positions.numel(), torch.is_grad_enabled())
     logits = network(
         **inputs, position_ids=positions, logits_to_keep=max(lengths), use_cache=False
     ).logits
@@ -68,7 +68,7 @@ def generate(
     logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in drawn], 1)
     rows = zip(tokens.tolist(), logprobs.tolist(), strict=True)
     replies = [until_stop(*row, stops) for row in rows]
-    count_pass(output.sequences[:, :-1].numel())
+    count_forward(output.sequences[:, :-1].numel())
     count_decoding(tokens.shape[1], sum(len(reply.tokens) for reply in replies))
     return replies
 

@@ -55,7 +55,7 @@ class PrefixTree:
         return found
 
 
-def split_into_passes(
+def split_into_micro_batches(
     sequences: Sequence[Tokens], budget: int, strictly: bool = False
 ) -> list[list[int]]:
     """Group the sequences' indices so that each group's tree has about `budget` nodes.
@@ -82,8 +82,8 @@ def split_into_passes(
     return passes
 
 
-def longest_pass(longest_sequence: float, budget: int) -> float:
-    """Return the most nodes that `split_into_passes` puts into a pass."""
+def largest_micro_batch(longest_sequence: float, budget: int) -> float:
+    """Return the most nodes that `split_into_micro_batches` puts into a pass."""
     return max(budget, longest_sequence + _overrun(longest_sequence))
 
 

@@ -21,9 +21,9 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.core.step import Statistics
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.models.chat import declared_stops, load_processor, text_of, unwritten_tokens
-from whentoask.models.counters import count_decoding, count_pass
+from whentoask.models.counters import count_decoding, count_forward
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.local.decoding import choose, draw_noise
 from whentoask.models.local.loading import prepare_device
@@ -107,7 +107,9 @@ class VisionModel:
             logits = self._go_on([[token] for token in chosen], cache)[:, 0]
         return [
             Completion(
-                text=spoken(text_of(self.tokenizer, tokens[row], self._unwritten)).strip(),
+                text=without_reasoning(
+                    text_of(self.tokenizer, tokens[row], self._unwritten)
+                ).strip(),
                 finished=row not in live,
                 logprobs=logprobs[row],
                 prompt_tokens=len(prefilled.tokens),
@@ -117,7 +119,7 @@ class VisionModel:
 
     def _go_on(self, tokens: list[list[int]], cache: Any) -> Tensor:
         inputs = torch.tensor(tokens, device=self.network.device)
-        count_pass(inputs.numel())
+        count_forward(inputs.numel())
         return self.network(input_ids=inputs, cache=cache, use_cache=True).logits.float()
 
     def _prefill(self, chat: Chat) -> Prefilled:
@@ -141,7 +143,7 @@ class VisionModel:
                 logits_to_keep=1,
             )
             tokens = tuple(inputs["input_ids"][0].tolist())
-            count_pass(len(tokens))
+            count_forward(len(tokens))
             self._last = Prefilled(chat, tokens, output.logits[0].float(), output.cache)
         return self._last
 

@@ -14,17 +14,20 @@ from whentoask.core.backoff import TransientError
 from whentoask.core.credentials import hidden, without_key
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.models.counters import note_filtered
 from whentoask.models.interface import PromptTooLongError
 from whentoask.models.served import reported, responses, spending
-from whentoask.models.served.responses import Choice
-from whentoask.models.set_up import Request, WholePrompts
+from whentoask.models.served.responses import Choice, RequestBody
 from whentoask.models.source import ModelSource
 
 Result = TypeVar("Result")
 CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
 INVALID = ("status 400", "status 413", "status 422")  # as servers refuse a cap, in many wordings
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
+SMALLEST_WINDOW = 256  # tokens. A count below it is no sign of a prompt that was cut.
+TOKENS_PER_WORD = 0.75  # at the very least, since tokenizers hardly join two words
+WINDOW_STEP, NEAR = 512, 6  # a window is a multiple of so many tokens, give or take so many
+PADDING = "\n".join(map(str, range(20))) + "\n"  # at least a token a line
+LONG_CHAT, GROWTH = 1_000, 1.05  # chats of so many tokens are tried, at such steps
 
 
 class EndpointError(UserError):
@@ -73,8 +76,8 @@ class Client:
 
     def ask_all(
         self,
-        requests: Sequence[Request],
-        read: Callable[[Request, Choice], Result],
+        requests: Sequence[RequestBody],
+        read: Callable[[RequestBody, Choice], Result],
         trusted: Callable[[Choice], bool] = lambda _: True,
         least_tokens: int | None = None,
     ) -> list[Result]:
@@ -85,7 +88,7 @@ class Client:
         """
         stop, failures = threading.Event(), []
 
-        def within_limits(request: Request) -> Result:
+        def within_limits(request: RequestBody) -> Result:
             try:
                 return self._ask(request, read, trusted, stop)
             except (PromptTooLongError, EndpointError) as error:
@@ -95,7 +98,7 @@ class Client:
                     raise
             return within_limits(request | {"max_tokens": max(cap // 4, least_tokens)})
 
-        def ask(request: Request) -> Any:
+        def ask(request: RequestBody) -> Any:
             try:
                 return None if stop.is_set() else within_limits(request)
             except PromptTooLongError as error:
@@ -114,7 +117,7 @@ class Client:
                 raise error
         return results
 
-    def send(self, request: Request, stop: threading.Event | None = None) -> Any:
+    def send(self, request: RequestBody, stop: threading.Event | None = None) -> Any:
         """Return the first choice of a usable response, from the server and not the cache."""
         endpoint = self.endpoint
         whole = {"model": endpoint.model} | request | endpoint.extra_body
@@ -129,7 +132,7 @@ class Client:
         except TransientError as error:
             raise EndpointError(self.url, endpoint.model, str(error)) from None
 
-    def tell(self, route: str, body: Request) -> None:
+    def tell(self, route: str, body: RequestBody) -> None:
         """Send a request that changes the server, and whose response says nothing."""
         try:
             self._openai.post(route, body=body, cast_to=bytes)
@@ -138,8 +141,8 @@ class Client:
 
     def _ask(
         self,
-        request: Request,
-        read: Callable[[Request, Choice], Result],
+        request: RequestBody,
+        read: Callable[[RequestBody, Choice], Result],
         trusted: Callable[[Choice], bool],
         stop: threading.Event,
     ) -> Result:
@@ -161,10 +164,10 @@ class Client:
         if entry and sent and trusted(choice):
             write_text(entry, json.dumps(sent))
         if choice.filtered and self.scratch:
-            note_filtered(self.scratch, digest)
+            reported.note_filtered(self.scratch, digest)
         return result
 
-    def _attempt(self, request: Request) -> Any:
+    def _attempt(self, request: RequestBody) -> Any:
         try:
             body = self._metered_post(request)
         except openai.APIStatusError as error:
@@ -183,7 +186,7 @@ class Client:
             raise TransientError(f"it sent {error}: {quoted}") from None
         return sent
 
-    def _metered_post(self, request: Request) -> bytes:
+    def _metered_post(self, request: RequestBody) -> bytes:
         if not self.meter:
             return self._post(request)
         reservation = self.meter.reserve(request)
@@ -199,7 +202,7 @@ class Client:
         self.meter.settle(reservation, responses.billed(body))
         return body
 
-    def _post(self, request: Request) -> bytes:
+    def _post(self, request: RequestBody) -> bytes:
         route = "/chat/completions" if "messages" in request else "/completions"
         return self._openai.post(route, body=request, cast_to=bytes)
 
@@ -222,3 +225,78 @@ class Client:
         text = " ".join(hidden(text[:CHARACTERS_READ]).split())
         text = text.encode(errors="backslashreplace").decode()
         return f"{text[:CHARACTERS_QUOTED]}..." if len(text) > CHARACTERS_QUOTED else text
+
+
+class WholePrompts:
+    """Finds a server that cuts a long prompt instead of refusing it, as Ollama does.
+
+    A prompt is in doubt if the server's count of its tokens is too low for its words, or looks like
+    a window. So is each chat that is the longest so far, since dropping its early turns leaves no
+    such sign. It is sent again, with and without padding in its first turn. A server that reads
+    all of it counts the padding.
+    """
+
+    def __init__(self, server: str, send: Callable[[RequestBody], Choice], is_free: bool) -> None:
+        self.server, self.send, self.is_free = server, send, is_free
+        self.most_tokens = self.longest = 0  # of the prompts that were shown to be read whole
+        self._lock = threading.Lock()
+
+    def check(self, request: RequestBody, counted: int | None) -> None:
+        if not counted or counted < SMALLEST_WINDOW:
+            return
+        if "messages" in request:
+            with self._lock:
+                self._check_chat(request, counted)
+        elif not isinstance(tokens := request["prompt"], str) and counted < len(tokens) - NEAR:
+            raise self._cut(f"{len(tokens):,} tokens", counted)
+
+    def _check_chat(self, request: RequestBody, counted: int) -> None:
+        messages = request["messages"]
+        text = " ".join(map(_text_of, messages))
+        if counted > len(text.encode()):  # so it is no count of this text
+            return
+        turns = [at for at, message in enumerate(messages) if message["role"] != "system"]
+        fewest = TOKENS_PER_WORD * len(text.split())
+        is_low = counted < fewest and len(text) > self.longest
+        is_round = (counted + NEAR) % WINDOW_STEP <= 2 * NEAR and counted > self.most_tokens
+        is_longest = len(turns) > 1 and counted >= LONG_CHAT and len(text) > GROWTH * self.longest
+        if not (is_low or is_round or (is_longest and self.is_free)):
+            return
+        # Each starts differently, since some servers do not count a prefix that they have cached.
+        brief = request | ({"max_tokens": 1} if "max_tokens" in request else {})
+        padded = _starting(_starting(brief, PADDING, min(turns, default=0)), "B\n")
+        try:
+            plain, more = (
+                self.send(one).prompt_tokens for one in (_starting(brief, "A\n"), padded)
+            )
+        except PromptTooLongError:  # so it refuses what does not fit
+            plain = more = None
+        if plain and more and (plain < fewest or more <= plain + NEAR):
+            raise self._cut(f"{len(text.split()):,} words", counted)
+        self.most_tokens, self.longest = (
+            max(self.most_tokens, counted),
+            max(self.longest, len(text)),
+        )
+
+    def _cut(self, size: str, counted: int) -> UserError:
+        return UserError(
+            f"{self.server} truncates prompts: of one with {size}, it read only {counted:,} "
+            "tokens. Serve the model with a longer context window, such as by Ollama's "
+            "OLLAMA_CONTEXT_LENGTH or llama.cpp's --ctx-size, and run again."
+        )
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    content = message["content"] or ""
+    return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
+
+
+def _starting(request: RequestBody, text: str, at: int = 0) -> RequestBody:
+    """Return the request with this text at the start of one of its messages."""
+    messages = list(request["messages"])
+    content = messages[at]["content"] or ""
+    longer = (
+        text + content if isinstance(content, str) else [{"type": "text", "text": text}, *content]
+    )
+    messages[at] = messages[at] | {"content": longer}
+    return request | {"messages": messages}

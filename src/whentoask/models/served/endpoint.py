@@ -13,10 +13,10 @@ from typing import Any
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics
 from whentoask.models import tool_calls
+from whentoask.models.checks import FIRST_REPLIES, FirstReplies
 from whentoask.models.interface import Chat, Completion, Sampling, say
 from whentoask.models.served.client import Client, EndpointError
-from whentoask.models.served.responses import Choice
-from whentoask.models.set_up import FIRST_REPLIES, FirstReplies, Request, why_blank
+from whentoask.models.served.responses import Choice, RequestBody, why_blank
 from whentoask.models.source import ModelSource
 
 MOST_STOPS, TOP_TOKENS = 4, 20  # the limits of OpenAI's API
@@ -128,7 +128,7 @@ class EndpointModel:
         found = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
         return [[tokens.get(word, -math.inf) for word in words] for tokens in found]
 
-    def _reply(self, request: Request, choice: Choice) -> Completion:
+    def _reply(self, request: RequestBody, choice: Choice) -> Completion:
         if not self.plain:  # a base model may well write a blank line
             cap = request.get("max_tokens") or request["max_completion_tokens"]
             self._first.note(why_blank(choice, cap))
@@ -138,13 +138,13 @@ class EndpointModel:
         """Until the model has spoken, a blank reply may be a fault that is soon mended."""
         return self.plain or self._first.has_spoken or not why_blank(choice, cap=0)
 
-    def _decoding(self, sampling: Sampling) -> Request:
+    def _decoding(self, sampling: Sampling) -> RequestBody:
         if room := self.endpoint.reasoning_tokens:
             return {"max_completion_tokens": room + sampling.max_new_tokens}
         tokens, temperature = sampling.max_new_tokens, sampling.temperature
         return {"max_tokens": tokens, "temperature": temperature, "top_p": 1}
 
-    def _echoed_logprobs(self, request: Request, choice: Choice) -> list[Any]:
+    def _echoed_logprobs(self, request: RequestBody, choice: Choice) -> list[Any]:
         length = len(request["prompt"])
         logprobs = ((choice.logprobs and choice.logprobs.token_logprobs) or [])[:length]
         if len(logprobs) < length or None in logprobs[1:]:  # nothing predicts the first token
@@ -155,7 +155,7 @@ class EndpointModel:
             )
         return logprobs
 
-    def _forced_logprob(self, request: Request, choice: Choice) -> float:
+    def _forced_logprob(self, request: RequestBody, choice: Choice) -> float:
         """Return the probability from before the bias, which is the one that llama.cpp reports."""
         token = choice.first_token()
         if not token or token.id not in request["logit_bias"] or token.logprob is None:

@@ -1,7 +1,8 @@
-"""Which model a server says it runs. Replies under one key must all come from the same one.
+"""What a server reports beside its replies: which model it runs, and what its filter withheld.
 
-The first name that it reports is noted beside the cached responses, and in each job that uses them.
-It is never compared with the name that was asked for, which may be an alias.
+Replies under one key must all come from the same model. So the first name that a server reports is
+noted beside the cached responses, and in each job that uses them. It is never compared with the
+name that was asked for, which may be an alias.
 """
 
 import json
@@ -13,10 +14,11 @@ from filelock import SoftFileLease
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.step import Statistics
+from whentoask.models.counters import FILTERED_REPLIES
 from whentoask.models.served.spending import SECONDS_TO_BREAK_LOCK
 from whentoask.models.source import Endpoint
 
-FOLDER = "reported"
+MODELS, FILTERED = "reported", "filtered"  # the folders of the notes
 
 _threads = threading.Lock()
 
@@ -64,10 +66,19 @@ def hold(folder: Path, endpoint: Endpoint, name: str) -> None:
     compare(folder, endpoint, name)
 
 
+def note_filtered(scratch: Path, request_digest: str) -> None:
+    """Count a request once, however many attempts and processes of the job make it."""
+    (scratch / FILTERED).mkdir(parents=True, exist_ok=True)
+    (scratch / FILTERED / request_digest).touch()
+
+
 def totals(scratch: Path) -> Statistics:
-    """Return what a job's manifest should record, which is nothing if no server named a model."""
-    files = sorted((scratch / FOLDER).glob("*.model"))
-    return {key: name for file in files for key, name in _read(file).items()}
+    """Return the notes for a job's manifest: how many replies were withheld, and each model."""
+    filtered = len(list((scratch / FILTERED).glob("*")))
+    statistics: Statistics = {FILTERED_REPLIES: filtered} if filtered else {}
+    for file in sorted((scratch / MODELS).glob("*.model")):
+        statistics |= _read(file)
+    return statistics
 
 
 def _stem(endpoint: Endpoint) -> str:
@@ -75,7 +86,7 @@ def _stem(endpoint: Endpoint) -> str:
 
 
 def _file(folder: Path, endpoint: Endpoint) -> Path:
-    return folder / FOLDER / f"{_stem(endpoint)}.model"
+    return folder / MODELS / f"{_stem(endpoint)}.model"
 
 
 def _read(file: Path) -> dict[str, str]:

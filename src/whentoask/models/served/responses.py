@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from whentoask.core.text.reasoning import spoken
+from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import FILTERED
 from whentoask.models.interface import Completion, ToolCall
 
@@ -23,6 +23,8 @@ REFUSED_BY_FILTER = (FILTER, "content_policy_violation", "invalid_prompt")  # co
 # vLLM parses a call that escapes half a character, and then cannot encode its own response.
 CALL_NOT_SENT = "surrogates not allowed"
 UNREADABLE_CALL = {"message": {"tool_calls": [{"function": {"name": "", "arguments": ""}}]}}
+
+RequestBody = dict[str, Any]
 
 
 class _Part(BaseModel):
@@ -106,14 +108,14 @@ class Choice(BaseModel):
     @property
     def has_reasoning(self) -> bool:
         aside = self.message and (self.message.reasoning or self.message.reasoning_content)
-        return bool(aside) or spoken(said := self._said()[0]) != said
+        return bool(aside) or without_reasoning(said := self._said()[0]) != said
 
     def completion(self) -> Completion:
         if self.filtered:
             return Completion(text=FILTERED, finished=False)
         said, call = self._said()
         finished = self.finish_reason != "length"
-        return Completion(text=spoken(said), finished=finished, call=call)
+        return Completion(text=without_reasoning(said), finished=finished, call=call)
 
     def first_tokens(self) -> dict[str, float]:
         """Return the log-probabilities of the likeliest first tokens, if the server gave any."""
@@ -180,3 +182,23 @@ def first_choice(body: bytes) -> Any:
     if isinstance(choice, dict) and (usage := _usage(whole)):
         choice["prompt_tokens"] = usage.prompt_tokens
     return choice
+
+
+def why_blank(choice: Choice, cap: int) -> str | None:
+    """Return why a server's reply says nothing, or None if it says something."""
+    reply = choice.completion()
+    if reply.text.strip() or reply.call:
+        return None
+    if not reply.finished:
+        return (
+            f"It used up its {cap:,} tokens before it said anything, as a model that reasons does. "
+            "Give its entry a larger `reply_tokens`, or its `endpoint` `reasoning_tokens`, or turn "
+            "its thinking off in `extra_body`."
+        )
+    if choice.has_reasoning:
+        return (
+            "The server put all of each reply in the reasoning, and left `content` empty. Check "
+            "that its reasoning parser suits the model, and that the chat template's thinking is "
+            "on or off as the parser expects."
+        )
+    return "The server sends no text in `content`. Check the model's name and its chat template."

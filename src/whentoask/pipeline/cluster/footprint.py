@@ -10,11 +10,11 @@ from whentoask.models.architecture import (
     CONTEXT_BYTES,
     LOGIT_BYTES,
     Architecture,
-    Room,
+    Headroom,
     default_tokens_per_pass,
     tokens_per_cache,
 )
-from whentoask.models.local.tree import longest_pass
+from whentoask.models.local.tree import largest_micro_batch
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Trial
 from whentoask.training import costs
@@ -115,7 +115,7 @@ def footprint(
 ) -> Footprint:
     """`roles` are the models that only run. A CPU has no `card_bytes`."""
     weights = _weight_bytes(list(roles.values()), trained)
-    room = Room.on(card_bytes, weights) if card_bytes else None
+    room = Headroom.on(card_bytes, weights) if card_bytes else None
     budgets = {name: _tokens_per_pass(role, room, learns=False) for name, role in roles.items()}
     training = 0.0
     if trained:
@@ -144,7 +144,7 @@ def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
     return size
 
 
-def _tokens_per_pass(role: Role, room: Room | None, learns: bool) -> int:
+def _tokens_per_pass(role: Role, room: Headroom | None, learns: bool) -> int:
     return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns)
 
 
@@ -158,12 +158,12 @@ def _cache_bytes(role: Role, budget: int, on_card: bool) -> float:
 def _inference_bytes(role: Role, budget: int) -> float:
     if role.sees or not (shape := role.shape):
         return VISION_TOWER_BYTES
-    one_layer = budget * shape.passing_bytes_per_token + _mask_bytes(role, budget)
+    one_layer = budget * shape.transient_bytes_per_token + _mask_bytes(role, budget)
     writing = max(one_layer, LOGIT_BYTES)
     if not role.scores:
         return writing
     # Scoring keeps the keys and values of its own pass, beside those that it starts from.
-    tokens = longest_pass(role.prompt + role.reply, budget)
+    tokens = largest_micro_batch(role.prompt + role.reply, budget)
     return writing + tokens * shape.cache_bytes_per_token("cuda")
 
 
@@ -171,7 +171,7 @@ def _training_bytes(trained: Trained, budget: int) -> float:
     role = trained.role
     if not (shape := role.shape):
         return 0
-    tokens = longest_pass(role.prompt + role.reply, budget)
+    tokens = largest_micro_batch(role.prompt + role.reply, budget)
     each = shape.activation_bytes_per_token("cuda")
     layer = tokens * each / shape.num_hidden_layers
     width = 4 if trained.settings.tuning == "full" else 2

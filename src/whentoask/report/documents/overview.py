@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from whentoask.core.text.replies import FILTERED
-from whentoask.models.counters import STATISTIC
+from whentoask.models.counters import FILTERED_REPLIES
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.sufficiency import FEWEST_SEEDS, short_of_seeds
 from whentoask.report.statistics.verdicts import DECIDED, verdict_in_words
@@ -134,7 +134,7 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
     if changed := [study.study for study in studies if not study.index.as_shipped]:
         yield f"In {listed(changed)}, the scale's settings were changed for this run."
     for results in studies:
-        if filtered := sum(run.get(STATISTIC, 0) for run in results.statistics()):
+        if filtered := sum(run.get(FILTERED_REPLIES, 0) for run in results.statistics()):
             yield (
                 f"In {results.study}, an endpoint's content filter withheld {filtered:,.0f} of the "
                 f"replies. Each stands in the transcripts as {FILTERED}, and earns no credit."
