@@ -17,11 +17,11 @@ import pandas as pd
 
 from whentoask.analysis.shortcuts import MOST_EXAMPLES
 from whentoask.report.documents import tables
-from whentoask.report.evidence import beside_bag_of_words
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import beside_bag_of_words
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.statistics.across import ASKS_WHEN_UNSURE
-from whentoask.report.statistics.sufficiency import suffices
+from whentoask.report.statistics.verdicts import suffices
 from whentoask.report.wording import dataset_in_words, listed
 
 paper = Exhibits("across", source, destination, only)
@@ -31,14 +31,14 @@ MOST_PANELS = 8
 
 def in_main_setting(results):
     """Its rows on its main data sets, and on those of its claims."""
-    claimed = [claim.measure.dataset for claim in results.ledger.claims.values()]
+    claimed = [claim.measure.dataset for claim in results.spec.claims.values()]
     rows = paper.metrics[paper.metrics["study"] == results.study]
     rows = rows[rows["dataset"].isin([*results.main_datasets, *claimed])]
     place = (results.study + ": " + rows["dataset"]).where(
         rows["dataset"] != results.study, results.study
     )
     rows = rows.query("slice == 'all' and variant == ''")
-    control = rows["model"].isin(results.ledger.controls)
+    control = rows["model"].isin(results.spec.controls)
     model = rows["model"].mask(control, rows["model"] + " (a control)")
     rows = rows.assign(firm=suffices(results, rows), place=place, model=model)
     return tables.in_order(rows)
@@ -127,7 +127,7 @@ rows = main[
 ]  # whose doubt is the game's
 if len(rows := rows.dropna(subset="value")):
     measures = [
-        f"in {name}, {studies[name].ledger.across.doubt.meaning}" for name in rows["study"].unique()
+        f"in {name}, {studies[name].spec.across.doubt.meaning}" for name in rows["study"].unique()
     ]
     caption = (
         "How well uncertainty predicts asking, where 0.5 is chance. Methods that always or never "

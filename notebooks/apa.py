@@ -23,8 +23,8 @@ from whentoask.benchmarks.open_qa.environment import (
 from whentoask.benchmarks.open_qa.score import METRICS, blurred, outputs
 from whentoask.methods.apa.stages import DISAMBIGUATE, REQUEST, requests, rewrites
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_evidence
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_evidence
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, NOTHING
 from whentoask.studies.apa import SWEPT

@@ -14,8 +14,8 @@ only = ""  # the one exhibit to write
 import pandas as pd
 
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_evidence
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_evidence
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.figures.diagrams import example, sankey_panels
 from whentoask.report.wording import NOTHING, listed, number

@@ -16,8 +16,8 @@ import pandas as pd
 from whentoask.benchmarks.taubench.data import PROBES
 from whentoask.benchmarks.taubench.score import FAILURES, commonest_questions, failed_episode
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_evidence
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_evidence
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, SOURCES
 from whentoask.studies.infogain import TRAINED

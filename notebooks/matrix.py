@@ -12,8 +12,8 @@ only = ""  # the one exhibit to write
 # %%
 from whentoask.environments.qa.quality import QUALITY_METRICS
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_audit
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_audit
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.figures.heat_maps import as_drawn, heat_panels, margins, transfer
 from whentoask.report.wording import METHODS, dataset_in_words

@@ -16,8 +16,8 @@ from whentoask.analysis.metrics import ERROR_METRICS
 from whentoask.benchmarks.items.score import HEADLINE, METRICS, examples
 from whentoask.environments.qa.quality import QUALITY_METRICS
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_evidence
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_evidence
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS
 

@@ -15,8 +15,8 @@ import pandas as pd
 
 from whentoask.benchmarks.pacific.score import METRICS, first_example
 from whentoask.report.documents import tables
-from whentoask.report.evidence import show_evidence
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.evidence import show_evidence
+from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.wording import METHODS, SOURCES, TRIVIAL, number
 

@@ -15,8 +15,8 @@ from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
 from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
+from whentoask.report.documents.evidence import beside_bag_of_words
 from whentoask.report.documents.overview import scoreboard_table
-from whentoask.report.evidence import beside_bag_of_words
 from whentoask.report.figures import heat_maps
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import StudyResults, read_studies

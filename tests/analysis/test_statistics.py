@@ -7,7 +7,7 @@ from sklearn import metrics as sklearn
 
 from whentoask.analysis.intervals import Bootstrap, best_of
 from whentoask.benchmarks.pacific.score import METRICS
-from whentoask.report.statistics.comparisons import verdict
+from whentoask.report.statistics.verdicts import verdict
 from whentoask.report.wording import end_of_interval
 
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.cli.validate import print_validation
+from whentoask.cli.data_checks import print_validation
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
 from whentoask.core.layout import EXAMPLES

@@ -71,7 +71,7 @@ def test_a_judge_at_the_bar_passes_with_its_figures_and_what_it_labels_is_marked
     figures |= {"wrong_answers": 10, "wrong_answers_rejected": 8, "judge": "Solomon"}
     assert figures.items() <= run(wrong_about(2)).items()
     results = StudyResults(Path("results/demo"), "own")
-    departures = results.ledger.departures_in(results.index)
+    departures = results.spec.departures_in(results.index)
     assert "model-labelled, by Solomon." in departures["model_judge"].text
     assert "contained_answers" not in departures
     borrowed = results.index.model_copy(update={"settings": {}})  # as the matrix does PACIFIC's

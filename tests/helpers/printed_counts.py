@@ -78,11 +78,11 @@ class Truth:
         self.metrics = pd.read_csv(report / "metrics.csv", **read)
         claims = pd.read_csv(report / "claims.csv", keep_default_na=False)
         self.source, self.labels, self.titles = source, labels, titles
-        self.ledgers = {
+        self.specs = {
             study: yaml.safe_load((config / "studies" / f"{study}.yaml").read_text())
             for study in claims["study"].unique()
         }
-        self.controls = {name for one in self.ledgers.values() for name in one.get("controls", ())}
+        self.controls = {name for one in self.specs.values() for name in one.get("controls", ())}
         sizes = pd.DataFrame(map(self.sizes_of, claims.itertuples()))
         words = claims["verdict"].str.replace("_", " ")
         is_barred = claims["model"].isin(self.controls) | sizes.pop("has_too_few_seeds")
@@ -98,7 +98,7 @@ class Truth:
         return taught | {(model, "untrained") for model, method in taught if method == "sft"}
 
     def sizes_of(self, row):
-        claim = self.ledgers[row.study]["claims"][row.claim]
+        claim = self.specs[row.study]["claims"][row.claim]
         measure = {"variant": "", "slice": "all"} | claim["measure"]
         measure |= {"study": row.study, "dataset": row.dataset, "model": row.model}
         sides = [measure, measure | claim.get("against", {})]
@@ -152,8 +152,8 @@ class Truth:
 
     def of_studies(self, text):
         """Each study's opening paragraph runs from its title to the verdict on its main claim."""
-        for study, ledger in self.ledgers.items():
-            title, source = re.escape(ledger["title"]), re.escape(ledger.get("paper", ""))
+        for study, spec in self.specs.items():
+            title, source = re.escape(spec["title"]), re.escape(spec.get("paper", ""))
             main = self.claims.query("study == @study and primary and model not in @self.controls")
             for paragraph in re.finditer(rf"{title} (?:{source}\. )?On .*?the main claim ", text):
                 (row,), end = main.itertuples(), paragraph.end()
@@ -196,13 +196,13 @@ class Truth:
 
     def of_tallies(self, text):
         claims = self.claims
-        papers = [study for study, ledger in self.ledgers.items() if "paper" in ledger]
+        papers = [study for study, spec in self.specs.items() if "paper" in spec]
         theirs = claims[claims["study"].isin(papers) & ~claims["model"].isin(self.controls)]
         main = theirs[theirs["primary"]]
         untested = claims[claims["verdict"].isin(["uninformative", "not_run"])]
         withdrawn = claims[
             [
-                "withdrawn" in self.ledgers[row.study]["claims"][row.claim]
+                "withdrawn" in self.specs[row.study]["claims"][row.claim]
                 for row in claims.itertuples()
             ]
         ]
@@ -266,7 +266,7 @@ class Truth:
             rf"has only {N} clear tasks": (in3.query("not should_ask")["item"].nunique(),),
         }
         yield from matches(text, rules)
-        every = pd.concat(map(self.stored, self.ledgers))
+        every = pd.concat(map(self.stored, self.specs))
         met = every.groupby(["dataset", "model", "method"])["item"].nunique().reset_index()
         apart = rf"On ([^,.]+), ([^.]+?) met {N} items, and the others {N}"
         for match in re.finditer(apart, text):

@@ -44,7 +44,7 @@ def use_every_command():
     from typer.testing import CliRunner
 
     from whentoask.cli.app import app
-    from whentoask.report import chosen
+    from whentoask.report.documents import chosen
     from whentoask.studies.own import BENCHMARKS
     from whentoask.studies.registry import STUDIES
 

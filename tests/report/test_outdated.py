@@ -19,10 +19,10 @@ from whentoask.pipeline.experiments import keep_if_another
 from whentoask.pipeline.plan import Plan
 from whentoask.report.outdated import is_outdated
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.outcome_table import on_items
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Measure
-from whentoask.report.statistics.verdicts import judge_claims
 
 RESULTS = Path("results/demo")
 POLICY = """
@@ -289,8 +289,8 @@ def test_a_cut_leaves_out_a_seed_that_met_only_a_stray_part_of_the_items():
 
 def test_a_claim_counts_only_the_seeds_that_met_the_shared_items():
     results = StudyResults(REFERENCE, "bace")
-    claim = results.ledger.claims["bace_earns_what_sft_does"]
+    claim = results.spec.claims["bace_earns_what_sft_does"]
     against_prompt = claim.model_copy(update={"against": {"method": "procot"}})
-    results.ledger.claims["mine"] = against_prompt
+    results.spec.claims["mine"] = against_prompt
     (row,) = (row for row in judge_claims(results) if row["claim"] == "mine")
     assert (row["n_items"], row["n_seeds"], row["verdict"]) == (159, 1, "not_run")

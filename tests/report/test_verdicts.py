@@ -16,10 +16,10 @@ from whentoask.core.errors import UserError
 from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.power import detectable_effects
+from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Claim, read_study_spec
-from whentoask.report.statistics.sufficiency import is_trained
-from whentoask.report.statistics.verdicts import judge_claims
+from whentoask.report.statistics.verdicts import is_trained
 from whentoask.studies.registry import STUDIES
 
 RELEASED = Path(__file__).parents[1] / "fixtures/reference-0ecf15a"
@@ -81,7 +81,7 @@ def judged(results, random, skills, rates=(0.3, 0.3), groups=60, seeds=(5, 5), *
     results.outcomes = pd.concat(parts, ignore_index=True)
     results._bootstraps["pacific"] = intervals.Bootstrap(items["group"], 400)
     claims = {"mine": Claim(**BEATS_SFT | changes)}
-    results.ledger = results.ledger.model_copy(update={"claims": claims, "departures": {}})
+    results.spec = results.spec.model_copy(update={"claims": claims, "departures": {}})
     return next(judge_claims(results))
 
 
@@ -106,7 +106,7 @@ def test_each_trained_side_needs_three_seeds(results, seeds, short):
 def test_an_untrained_side_needs_no_seeds(results):
     judged(results, np.random.default_rng(0), (3, 0.5), seeds=(3, 3))
     results.outcomes = results.outcomes.query("method == 'dpo' or seed == 0").replace("sft", "base")
-    results.ledger.claims["mine"] = Claim(**BEATS_SFT | {"against": {"method": "base"}})
+    results.spec.claims["mine"] = Claim(**BEATS_SFT | {"against": {"method": "base"}})
     found = next(judge_claims(results))
     assert (found["verdict"], found["n_seeds"]) == ("supported", 3)
 

@@ -21,8 +21,8 @@ from whentoask.benchmarks.pacific.data import demo_dialogue
 from whentoask.core.errors import UserError
 from whentoask.report.build import build_report
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.statistics.verdicts import judge_claims
 
 pytestmark = pytest.mark.slow
 
@@ -103,7 +103,7 @@ def verdict_on(results, claim, change=lambda rows: rows, **index):
     settings = study.index.settings | {"models": list(study.outcomes["model"].unique())}
     study.index = study.index.model_copy(update=index | {"settings": settings})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("whentoask.report.statistics.sufficiency.FEWEST_SEEDS", 1)
+        patch.setattr("whentoask.report.statistics.verdicts.FEWEST_SEEDS", 1)
         return next(row for row in judge_claims(study) if row["claim"] == claim)
 
 

@@ -1,7 +1,8 @@
 """`whentoask compare`: paired differences between two experiments, and their settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,16 +10,20 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.experiments import NAMED, UNNAMED
-from whentoask.report.differences import changed_settings, named, paired, write_differences
+from whentoask.report.documents.chosen import write_differences
 from whentoask.report.folder import read_from
 from whentoask.report.loaded import Results
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.statistics.pairing import changed, in_words
+from whentoask.report.statistics.pairing import changed, in_words, paired
+from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.wording import METHODS
 from whentoask.studies.registry import STUDIES
 
 SETTINGS = "settings.csv"
+
+Flat = dict[str, Any]
 
 
 def compare(
@@ -38,7 +43,7 @@ def _compare(
         raise UserError(f"Not in both: {unknown('study', name, shared)}")
     settings, compared = [], False
     for study in studies or shared:
-        ledger, benchmark = read_study_spec(study), STUDIES[study].benchmark
+        spec, benchmark = read_study_spec(study), STUDIES[study].benchmark
         if len(others := changed(before.items_of(study), after.items_of(study))):
             raise UserError(
                 f"{first} and {second} cannot be compared in {study}, since {in_words(others)}. "
@@ -47,14 +52,14 @@ def _compare(
         rows = paired(before.outcomes_of(study), after.outcomes_of(study), benchmark.metrics)
         if rows.empty:
             continue
-        main = ledger.main_among(rows["dataset"]) or rows["dataset"]
+        main = spec.main_among(rows["dataset"]) or rows["dataset"]
         rows, compared = named(rows[rows["dataset"].isin(main)]), True
         moved = rows.loc[(rows["low"] != 0) | (rows["high"] != 0)].dropna(subset="value")["name"]
         shown = rows["metric"].isin(benchmark.headline) & rows["name"].isin(
             moved if len(moved) else rows["name"]
         )
         stale = [name for name, one in ((first, before), (second, after)) if one.is_outdated(study)]
-        stamp = with_outdated(ledger.stamp_at(after.scale_of(study)), stale)
+        stamp = with_outdated(spec.stamp_at(after.scale_of(study)), stale)
         caption = f"{second} minus {first}, on the items that both had. Brackets are 95% intervals."
         table = write_differences(rows, shown, to / study, caption, stamp)
         say(f"{study}{f' ({stamp})' * bool(stamp)}: {caption}", style="bold")
@@ -79,3 +84,61 @@ def _folder(name: str, results: Path) -> Path:
             f"In {results}: {unknown('experiment', name, names)}, or any results folder."
         )
     return names.get(name, Path(name))
+
+
+def named(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give each row a `name`, from the labels in which the rows differ."""
+    varying = [column for column in ("dataset", "model") if rows[column].nunique() > 1]
+    names = [
+        ", ".join(
+            filter(
+                None,
+                [METHODS.get(row["method"], row["method"]), row["variant"], *map(row.get, varying)],
+            )
+        )
+        for row in rows.to_dict("records")
+    ]
+    return rows.assign(name=names)
+
+
+def changed_settings(first: Path, second: Path, study: str) -> list[list[str]]:
+    """A line for each setting that differs, with both values."""
+    try:
+        before, after = (_settings(StudyResults(source, study)) for source in (first, second))
+    except UserError:  # scored predictions have none
+        return []
+    return [
+        [f"{study}: {key}", str(before.get(key, "")), str(after.get(key, ""))]
+        for key in before | after
+        if before.get(key) != after.get(key)
+        and ((key in before and key in after) or "/" not in key)
+    ]
+
+
+def _settings(results: StudyResults) -> Flat:
+    """The study's own, and those that only its manifests show: weights, seeds and plug-ins."""
+    found = dict(_flattened(results.index.settings))
+    found["seeds"] = sorted(map(int, results.outcomes["seed"].unique()))
+    for run in (run for run in results.index.runs if "method" in run.labels):
+        arguments = results.manifest(run).arguments
+        model = (
+            dict(arguments.get("model") or {}) if isinstance(arguments.get("model"), dict) else {}
+        )
+        plugged_in = {"reward": arguments.get("reward"), "plug-in": model.pop("wrapper", None)}
+        model.pop("tuned", None)
+        found |= dict(
+            _flattened(
+                {key: model.get(key) for key in ("folder", "precision", "endpoint", "thinking")},
+                f"{run.labels.get('model')}/",
+            )
+        )
+        found |= {f"{run.labels['method']}/{key}": one for key, one in plugged_in.items() if one}
+    return found
+
+
+def _flattened(values: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{within}{key}.")
+        else:
+            yield within + key, value

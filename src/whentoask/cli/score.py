@@ -13,18 +13,24 @@ from whentoask.core.terminal import say, show_table
 from whentoask.data.predictions import BySeed, read_predictions, with_answers
 from whentoask.pipeline.scoring import NO_MODEL, Split, trivial_policies
 from whentoask.planning.benchmark import PlotStyle
-from whentoask.report import chosen
-from whentoask.report.differences import differences, wide_table, write_differences
-from whentoask.report.documents import tables
+from whentoask.report.documents import chosen, tables
+from whentoask.report.documents.chosen import write_differences
+from whentoask.report.documents.tables import wide_table
 from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.outcome_table import OutcomeTable, on_items
-from whentoask.report.statistics.pairing import changed, in_words, items_in, write_fingerprints
+from whentoask.report.statistics.pairing import (
+    changed,
+    differences,
+    in_words,
+    items_in,
+    write_fingerprints,
+)
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import metric_rows
 from whentoask.report.terminal import faults_in, unread_example, unread_shares
-from whentoask.report.wording import LOOKS, METHODS, register
+from whentoask.report.wording import METHODS, STYLES, register
 
 PARTIAL = "partial"  # the variant of a file that lacks some items
 YOUR_COLOUR = "#CC3311"
@@ -60,7 +66,7 @@ def score_file(
         due = {seed: split.second_prompts(given) for seed, given in by_seed.items()}
         by_seed = with_answers(by_seed, answers, due, partial)
     method, study = file.name.removesuffix(".gz").rpartition(".")[0] or file.name, split.named.study
-    if method not in LOOKS:
+    if method not in STYLES:
         register(method, PlotStyle(method, YOUR_COLOUR, rank=0))
     own, lack = split.outcomes(by_seed, model, method)
     count, scale = own["item"].nunique(), split.benchmark.planner.scale
@@ -90,7 +96,7 @@ def score_file(
         name for name in dict.fromkeys([*split.benchmark.headline, *ALSO_SHOWN]) if name in scored
     ]
     selection = chosen.Selection(metrics=shown, variants=["", PARTIAL])
-    rows, stamp = chosen.select(metrics, selection), table.ledger.stamp_at(scale)
+    rows, stamp = chosen.select(metrics, selection), table.spec.stamp_at(scale)
     stamp = with_outdated(stamp, ["baselines"] if is_stale else [])
     sample = f"{count:,} of the {len(split.prompts):,}" if is_partial else f"all {count:,}"
     caption = f"{method} and the baselines, on {sample} items of {split.dataset}."

@@ -125,7 +125,7 @@ def audit(
     force: Force = False,
 ) -> None:
     """Say how well a constant, a pattern or a bag of words tells when to ask."""
-    from whentoask.cli.audit import print_audit
+    from whentoask.cli.data_checks import print_audit
     from whentoask.pipeline.named import benchmark_named
 
     source = _source(benchmark, column, ambiguous_when, all_ambiguous, rows)
@@ -148,7 +148,7 @@ def validate(
     slices: Slices = None,
 ) -> None:
     """Check a data set of your own, and say which methods it allows."""
-    from whentoask.cli.validate import print_validation
+    from whentoask.cli.data_checks import print_validation
     from whentoask.data.items.layout import Layout
 
     entry = _entry(file, column, ambiguous_when, all_ambiguous, rows, slices)

@@ -19,7 +19,7 @@ from whentoask.pipeline.experiments import folder_of
 if TYPE_CHECKING:
     import pandas as pd
 
-    from whentoask.report.chosen import Selection
+    from whentoask.report.documents.chosen import Selection
 
 Study = Annotated[str, typer.Argument(help="Such as pacific.")]
 Model = Annotated[str | None, typer.Option(help="By default, the first.")]
@@ -130,7 +130,7 @@ def figure(
     force: Force = False,
 ) -> None:
     """Draw the methods and metrics that you choose, for a paper of your own."""
-    from whentoask.report.chosen import write_figure
+    from whentoask.report.documents.chosen import write_figure
     from whentoask.report.figures.style import FORMATS
 
     lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
@@ -158,7 +158,7 @@ def table(
     force: Force = False,
 ) -> None:
     """Write a table of the methods and metrics that you choose, for a paper of your own."""
-    from whentoask.report.chosen import write_table
+    from whentoask.report.documents.chosen import write_table
 
     lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
     lists |= {"study": study}
@@ -265,7 +265,7 @@ def _chosen(
 ) -> tuple["pd.DataFrame", "Selection"]:
     """The rows that a file and the command line choose. The command line has the last word."""
     from whentoask.core.settings import read_yaml
-    from whentoask.report.chosen import Selection, select_from
+    from whentoask.report.documents.chosen import Selection, select_from
 
     values = read_yaml(spec) if spec else {}
     values |= {key: value for key, value in options.items() if value is not None}

@@ -43,7 +43,7 @@ class StudyPlan:
     outcomes: Path
     benchmarks: list[Benchmark]
     audit: Job | None
-    ledger: StudySpec
+    spec: StudySpec
 
     def trial(self) -> Trial:
         """The prompts that a model must be able to take, for all of the study's benchmarks."""
@@ -236,7 +236,7 @@ class Plan:
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         # A mistake in the claims should not wait for the end of the run.
-        ledger = read_study_spec(name, settings.claims, config_named(self.scale, self.overrides))
+        spec = read_study_spec(name, settings.claims, config_named(self.scale, self.overrides))
         audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
         for model in planner.models.intersection(self.without):
             raise UserError(
@@ -254,7 +254,7 @@ class Plan:
         jobs = [*checks, *planner.behind([job for job in (audit, score) if job])]
         outcomes = self.report / "outcomes" / name
         return StudyPlan(
-            settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, ledger
+            settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, spec
         )
 
     def _checks_of_numerics(self, planner: Planner) -> list[Job]:

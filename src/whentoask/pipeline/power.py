@@ -9,7 +9,7 @@ from whentoask.analysis.power import Noise, of_a_fair_coin
 from whentoask.core.layout import REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.statistics.sufficiency import FEWEST_SEEDS
+from whentoask.report.statistics.verdicts import FEWEST_SEEDS
 from whentoask.studies.study import METHODS
 
 
@@ -45,11 +45,11 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
         if row.n_items
     }
     for name, study in plan.studies.items():
-        settings, ledger = study.checked, study.ledger
+        settings, spec = study.checked, study.spec
         sizes = {key: size for one in study.benchmarks for key, size in one.sizes().items()}
         planned = {(job.labels.get("method"), job.labels.get("variant")) for job in study.jobs}
-        for key, claim in ledger.claims.items():
-            items = sizes.get(claim.measure.dataset or ledger.dataset or next(iter(sizes)))
+        for key, claim in spec.claims.items():
+            items = sizes.get(claim.measure.dataset or spec.dataset or next(iter(sizes)))
             arms = [
                 (part.method, part.variant) for part in claim.measures if part.method in METHODS
             ]
@@ -65,7 +65,7 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
                 noise = of_a_fair_coin(len(claim.measures))
             if claim.withdrawn or (trained and seeds < FEWEST_SEEDS):
                 noise = None  # since no effect would get a verdict
-            effect = noise.detectable(items, seeds, ledger.level_of(claim)) if noise else math.nan
+            effect = noise.detectable(items, seeds, spec.level_of(claim)) if noise else math.nan
             fold = abs if claim.comparison == "within" else float
             gaps = [abs(fold(value) - claim.margin) for value in claim.published.values()]
             is_measured = (name, key) in pilots

@@ -10,11 +10,11 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import REFERENCE
 from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.claims import COLUMNS, judge_claims
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import items_in, read_fingerprints
 from whentoask.report.statistics.study_results import StudyResults, read_studies
 from whentoask.report.statistics.summary import metrics_of
-from whentoask.report.statistics.verdicts import COLUMNS, judge_claims
 from whentoask.report.transcripts import transcripts_of
 
 

@@ -108,10 +108,10 @@ def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
     """The report `of_a_run` has its outcomes and transcripts beside it."""
     metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
     for study, every in headline_rows(metrics).groupby("study", sort=False):
-        ledger, known = read_study_spec(str(study)), STUDIES[str(study)].benchmark
-        main = every[every["dataset"].isin(ledger.main_among(every["dataset"]))]
+        spec, known = read_study_spec(str(study)), STUDIES[str(study)].benchmark
+        main = every[every["dataset"].isin(spec.main_among(every["dataset"]))]
         stale = [str(study)] if every["outdated"].any() else []
-        stamp = with_outdated(ledger.stamp_at(every["scale"].iloc[0]), stale)
+        stamp = with_outdated(spec.stamp_at(every["scale"].iloc[0]), stale)
         for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
             names = [name for name in known.headline if name in set(rows["metric"])]
             shown = by_method(rows, metric_columns(rows, names, known.metrics))

@@ -43,7 +43,7 @@ def own_turns(results: StudyResults, outcome: pd.DataFrame) -> list[str]:
 
 def runs_of(results: StudyResults, dataset: str, arm: Arm) -> list[Run]:
     # An arm without a run of its own is another reading of the main setting's, or of the lender's.
-    lender = results.ledger.trivial_policies_use or arm.method
+    lender = results.spec.trivial_policies_use or arm.method
     for speaker in (arm, arm.but(variant=""), arm.but(variant="", method=lender)):
         labels = speaker.labels | {"dataset": dataset, "source": dataset.removesuffix("_dev")}
         runs = [

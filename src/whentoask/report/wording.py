@@ -20,7 +20,7 @@ _WITHOUT_MODEL = {
     "optimal": PlotStyle("Reward-optimal", "#000000", 1070),
 }
 # In the order of tables and figures. `register` adds to all three.
-LOOKS = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
+STYLES = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
 METHODS: dict[str, str] = {}
 COLOURS: dict[str, str] = {}
 TRIVIAL: tuple[str, ...] = (
@@ -72,8 +72,8 @@ _SMALL_COUNTS = {str(count): word for count, word in enumerate(_WORDS, 1)}
 
 def register(name: str, look: PlotStyle | None = None) -> None:
     """Make a method known that is not shipped: a plug-in, or a file of predictions."""
-    LOOKS[name] = look or LOOKS.get(name) or default_style(name)
-    ranked = sorted(LOOKS.items(), key=lambda pair: pair[1].rank)
+    STYLES[name] = look or STYLES.get(name) or default_style(name)
+    ranked = sorted(STYLES.items(), key=lambda pair: pair[1].rank)
     for table, field in ((METHODS, "label"), (COLOURS, "colour")):
         table.clear()
         table.update({name: getattr(look, field) for name, look in ranked})

@@ -121,8 +121,8 @@ def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_c
     said = re.search(r"--scale gpu .* about (\d+) hours", (PROJECT / "README.md").read_text())
     hours = sum(estimates.seconds(job) for job in jobs if job.models) / 3600
     assert hours == pytest.approx(int(said[1]), abs=1) and hours < 15
-    replicated = [study.ledger for study in plan.studies.values() if study.ledger.paper]
-    assert all(ledger.departures["one_card"].scales == ["gpu"] for ledger in replicated)
+    replicated = [study.spec for study in plan.studies.values() if study.spec.paper]
+    assert all(spec.departures["one_card"].scales == ["gpu"] for spec in replicated)
 
 
 def test_roles_with_the_same_weights_share_one_copy(tiny, tmp_path):

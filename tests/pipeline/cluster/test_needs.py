@@ -86,7 +86,7 @@ def seeds_in(plan, study):
 def test_only_what_a_main_claim_compares_or_starts_from_has_three_seeds(scale):
     plan = Plan(scale)
     for name, study in plan.studies.items():
-        (main,) = (claim for claim in study.ledger.claims.values() if claim.primary)
+        (main,) = (claim for claim in study.spec.claims.values() if claim.primary)
         compared = [part for part in main.measures if part.method in METHODS]
         compared = [part for part in compared if METHODS[part.method].trains]
         for part in compared:

@@ -1,6 +1,7 @@
 """All that the paper and the web page say, as plain data. Every result is read from a file."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,15 +13,21 @@ from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import DRAWS
 from whentoask.data import odd_rows
 from whentoask.report.documents import overview
-from whentoask.report.documents.facts import facts_of
+from whentoask.report.documents.overview import SECOND_HAND, leading
 from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Section, section_file
 from whentoask.report.outdated import advice
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.statistics.nulls import LEAST_CHANGE, SAME_RANKING
+from whentoask.report.statistics.nulls import LEAST_CHANGE, SAME_RANKING, kinds_of
 from whentoask.report.statistics.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.statistics.study_spec import Departure
-from whentoask.report.statistics.sufficiency import FEWEST_GROUPS, FEWEST_SEEDS, of_trained
-from whentoask.report.statistics.verdicts import verdict_in_words
+from whentoask.report.statistics.verdicts import (
+    FEWEST_GROUPS,
+    FEWEST_SEEDS,
+    of_trained,
+    suffices,
+    verdict,
+    verdict_in_words,
+)
 from whentoask.report.wording import (
     DATASETS,
     METHODS,
@@ -29,11 +36,15 @@ from whentoask.report.wording import (
     TRIVIAL,
     counted,
     dataset_in_words,
+    end_of_interval,
     level_in_words,
     listed,
     number,
     with_interval,
 )
+
+QUOTED_SLICES = ["all", "ambiguous", "unambiguous"]
+KEY = ["dataset", "model", "method", "variant", "slice", "metric"]
 
 
 def items_in_words(results: StudyResults) -> Iterator[str]:
@@ -58,7 +69,7 @@ def seeds_in_words(results: StudyResults) -> str:
     seeds = of_trained(results, results.seeds(arm for arm in results.arms if arm[2] not in TRIVIAL))
     by_count: dict[int, list[str]] = {}
     for (dataset, model, method, variant), count in seeds.items():
-        name = model if model in results.ledger.controls else METHODS[method]
+        name = model if model in results.spec.controls else METHODS[method]
         if variant and count != seeds.get((dataset, model, method, "")):
             name += f" ({variant.replace('_', ' ')})"
         by_count.setdefault(count, []).append(name)
@@ -100,21 +111,21 @@ def _of(results: StudyResults, rows: pd.DataFrame) -> pd.DataFrame:
 def _study(
     results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame, destination: Path
 ) -> dict[str, Any]:
-    ledger, departures, jobs = (
-        results.ledger,
-        results.ledger.departures_in(results.index),
+    spec, departures, jobs = (
+        results.spec,
+        results.spec.departures_in(results.index),
         _jobs(results),
     )
     exhibits = {
         one.name: _exhibit(one, departures) for one in _exhibits(destination, results.study)
     }
     inventory = list(_inventory(results, exhibits))
-    claims = claims.iloc[claims["model"].isin(ledger.controls).argsort(kind="stable")]
+    claims = claims.iloc[claims["model"].isin(spec.controls).argsort(kind="stable")]
     placed = {one["name"] for entry in inventory for one in entry["exhibits"]}
     return {
         "id": results.study,
-        "title": ledger.title,
-        "paper": ledger.paper,
+        "title": spec.title,
+        "paper": spec.paper,
         "setting": _setting(results),
         "finding": overview.finding(results, claims),
         "facts": facts_of(results, metrics, claims),
@@ -139,7 +150,7 @@ def _study(
 
 def _inventory(results: StudyResults, exhibits: Mapping[str, dict]) -> Iterator[dict[str, Any]]:
     """The paper's own exhibits in its order, each with ours, or with the run that would fill it."""
-    for theirs, entry in results.ledger.inventory.items():
+    for theirs, entry in results.spec.inventory.items():
         pattern = f"{entry.ours}(_part_.|_on_the_subset)?({SMALLER}(_.+)?)?"
         ours = [
             one | {"label": f"Their {theirs[0].lower()}{theirs[1:]}"}
@@ -200,11 +211,11 @@ def _marks(names: Iterable[str], departures: Iterable[str]) -> str:
 
 def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure]) -> dict[str, Any]:
     models = results.outcomes["model"].nunique()
-    is_control = row.model in results.ledger.controls
+    is_control = row.model in results.spec.controls
     model = f"{row.model}, a control" if is_control else row.model
     published = f"{number(row.published)} ({row.published_for})" if row.published_for else NOTHING
     measured = with_interval(row.ours, row.low, row.high)
-    measure = results.ledger.claims[row.claim].measure
+    measure = results.spec.claims[row.claim].measure
     return {
         "name": row.claim,
         "model": model,
@@ -258,3 +269,83 @@ def _jobs(results: StudyResults) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(lines)
+
+
+def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
+    models = results.index.settings["models"]
+    rows = metrics[metrics["slice"].isin(QUOTED_SLICES)].dropna(subset="value")
+    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
+    statistics = results.manifest(scoring).statistics
+    published = results.published() if results.spec.paper else metrics[:0]
+    highest = (
+        published.query("variant == '' and slice == 'all'")
+        .groupby(["dataset", "metric"])["value"]
+        .max()
+    )
+    return {
+        "model": min(models, key=results.spec.controls.__contains__),
+        "settings": results.index.settings,
+        "exploratory": results.predates_its_claims,
+        "results": {
+            "|".join(row[: len(KEY)]): _measured(*row[len(KEY) :]) | {"firm": firm}
+            for row, firm in zip(
+                rows[[*KEY, "value", "low", "high", "n"]].to_numpy(),
+                suffices(results, rows).tolist(),
+                strict=True,
+            )
+        },
+        "verdicts": {
+            name: _verdict(results, own) for name, own in claims.groupby("claim", sort=False)
+        },
+        "best_published": {"|".join(key): number(best) for key, best in highest.items()},
+        "chosen": {
+            name: choice
+            for run in results.index.runs
+            if run.stage == "prepare"
+            for name, choice in results.manifest(run).statistics.items()
+            if isinstance(choice, str)
+        },
+        "example": {
+            key.split()[1]: said for key, said in statistics.items() if key.startswith("example ")
+        },
+    }
+
+
+def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
+    (lead,) = leading(results, rows).itertuples()
+    others = rows[(rows["model"] != lead.model) & (rows["verdict"] != "not_run")]
+    others = others[~others["model"].isin(results.spec.controls)]
+    ends = ", ".join(end_of_interval(end, lead.margin) for end in (lead.low, lead.high))
+    widened = "\N{DAGGER}" if lead.level > LEVEL else ""
+    return _measured(lead.ours, lead.low, lead.high, lead.n_items) | {
+        "text": f"{number(lead.ours)} [{ends}]{widened}".replace("-", "\N{MINUS SIGN}"),
+        "comparison": lead.comparison,
+        "second_hand": lead.source in SECOND_HAND,
+        "statement": lead.statement,
+        "test": lead.test,
+        "model": lead.model,
+        "primary": bool(lead.primary),
+        "narrows": lead.narrows,
+        "verdict": lead.verdict,
+        "word": verdict_in_words(lead),
+        "reason": lead.reason,
+        "without_faulty_items": (lead.without_faulty_items or lead.verdict).replace("_", " "),
+        "why": kinds_of(str(lead.reason)),
+        "margin": f"{lead.margin:g}".replace("-", "\N{MINUS SIGN}"),
+        "seeds": lead.n_seeds,
+        "sample": f"{counted(lead.n_items, 'item')} with {counted(lead.n_seeds, 'seed')}",
+        "by_interval": verdict(lead.comparison, lead.margin, lead.low, lead.high),
+        "withdrawn": results.spec.claims[lead.claim].withdrawn,
+        "to_decide": lead.to_decide,
+        "others": [[row.model, verdict_in_words(row)] for row in others.itertuples()],
+    }
+
+
+def _measured(value: Any, low: Any, high: Any, items: Any) -> dict[str, Any]:
+    texts = {"number": number(value), "text": with_interval(value, low, high)}
+    bounds = {"value": value, "low": low, "high": high}
+    return (
+        {name: text.replace("-", "\N{MINUS SIGN}") for name, text in texts.items()}
+        | {name: None if math.isnan(bound) else bound for name, bound in bounds.items()}
+        | {"items": int(items)}
+    )

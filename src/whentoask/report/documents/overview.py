@@ -9,8 +9,12 @@ import pandas as pd
 from whentoask.core.text.replies import FILTERED
 from whentoask.models.counters import FILTERED_REPLIES
 from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.statistics.sufficiency import FEWEST_SEEDS, short_of_seeds
-from whentoask.report.statistics.verdicts import DECIDED, verdict_in_words
+from whentoask.report.statistics.verdicts import (
+    DECIDED,
+    FEWEST_SEEDS,
+    short_of_seeds,
+    verdict_in_words,
+)
 from whentoask.report.wording import (
     NOTHING,
     VERDICTS,
@@ -25,9 +29,9 @@ SECOND_HAND = ["summary", "third_party"]
 
 
 def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
-    brought = [name for one in studies if one.ledger.users_data for name in one.main_datasets]
+    brought = [name for one in studies if one.spec.users_data for name in one.main_datasets]
     own = f" The methods are tried on the user's own data: {listed(brought)}." if brought else ""
-    replicated = [study for study in studies if study.ledger.paper]
+    replicated = [study for study in studies if study.spec.paper]
     claims = claims[claims["study"].isin([study.study for study in replicated])]
     if claims.empty:
         return own.strip()
@@ -64,7 +68,7 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
 
 def leading(results: StudyResults, claims: pd.DataFrame) -> pd.DataFrame:
     """One row for each claim: the first model's, or the largest's where there is a ladder."""
-    models, controls = results.index.settings["models"], results.ledger.controls
+    models, controls = results.index.settings["models"], results.spec.controls
     order = {name: -at for at, name in enumerate(claims["model"].unique()) if name not in models}
     order |= {name: at + len(models) * (name in controls) + 1 for at, name in enumerate(models)}
     first = (
@@ -110,11 +114,11 @@ def _outcome(row: Any) -> str:
 
 
 def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[str]:
-    replicated = [study for study in studies if study.ledger.paper]
+    replicated = [study for study in studies if study.spec.paper]
     if small := [study.study for study in replicated if study.index.scale != "paper"]:
         yield f"In {listed(small)}, the data and the training are smaller than the papers'."
     tested = _without_controls(studies, claims)
-    known = {(study.study, name) for study in replicated for name in study.ledger.paper_models}
+    known = {(study.study, name) for study in replicated for name in study.spec.paper_models}
     pairs = zip(tested["study"], tested["model"], strict=True)
     if others := dict.fromkeys(model for study, model in pairs if (study, model) not in known):
         yield (
@@ -154,7 +158,7 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
 
 def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
     return claims[
-        ~claims["model"].isin([name for study in studies for name in study.ledger.controls])
+        ~claims["model"].isin([name for study in studies for name in study.spec.controls])
     ]
 
 

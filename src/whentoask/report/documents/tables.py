@@ -5,14 +5,21 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from whentoask.analysis.metrics import Metric
+from whentoask.analysis.intervals import Bootstrap
+from whentoask.analysis.metrics import ASKING_F1, DECISION_METRICS, Metric
 from whentoask.core.files import write_text
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.wording import METHODS, NOTHING, number, with_interval
+from whentoask.report.wording import (
+    METHODS,
+    NOTHING,
+    number,
+    with_interval,
+)
 
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -32,6 +39,13 @@ _MINUS = re.compile(r"(?<![\w.-])-(?=\d)")
 _NUMERIC = re.compile(r"[-\d.,\[\] /\N{EN DASH}]*")
 _NOT_IN_A_LABEL = re.compile(r"[^\w:.-]", re.ASCII)
 HEADING_WIDTH, LONGEST_UNBROKEN = 16, 50  # characters
+
+AUDIT_METRICS = [DECISION_METRICS["macro_f1"], ASKING_F1, DECISION_METRICS["ask_auroc"]]
+AUDIT_CAPTION = (
+    "How well the label for asking can be told without a model. Each shortcut is fitted on "
+    "training data alone. A star marks the best by cross-validation there, which is the “Best "
+    "shortcut” of other tables. In a rule, 0 stands for any number."
+)
 
 
 def stamped(caption: str, stamp: str) -> str:
@@ -176,3 +190,29 @@ def metric_columns(
 ) -> dict[str, pd.Series]:
     in_slice = rows["slice"] == part
     return {metrics[name].label: in_slice & (rows["metric"] == name) for name in names}
+
+
+def wide_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """A line for each `name` and a column for each `label`, in the order in which they come."""
+    written = rows.assign(cell=cells(rows)).pivot(index="name", columns="label", values="cell")
+    table = written.loc[rows["name"].unique(), rows["label"].unique()].fillna(NOTHING)
+    return table.rename_axis(index="Method", columns=None).reset_index()
+
+
+def audit_table(decisions: pd.DataFrame, rules: Mapping[str, Any]) -> pd.DataFrame:
+    """`rules` are the statistics of the audit's job."""
+    lines = []
+    for dataset, tried in decisions.assign(seed=0).groupby("dataset", sort=False):
+        bootstrap, shown = Bootstrap(tried["group"]), set()
+        for name, rows in tried.groupby("shortcut", sort=False):
+            # Where all training labels agree, every kind of shortcut comes out as the constant.
+            if (rule := rules[f"{name} on {dataset}"]) in shown and not rows["best"].any():
+                continue
+            shown.add(rule)
+            estimates = {metric.label: bootstrap.estimate(rows, metric) for metric in AUDIT_METRICS}
+            rule += " *" * bool(rows["best"].any())
+            lines.append(
+                {"Data set": dataset, "Shortcut": rule[0].upper() + rule[1:]}
+                | {key: with_interval(one.value, *one.interval()) for key, one in estimates.items()}
+            )
+    return pd.DataFrame(lines)

@@ -15,7 +15,7 @@ from matplotlib.patches import Rectangle
 from whentoask.report.figures.style import CHARACTERS_PER_INCH, INK, Size, drawing, panels
 from whentoask.report.statistics.across import OVER_TRIVIAL
 from whentoask.report.statistics.study_results import StudyResults, kind_of
-from whentoask.report.statistics.sufficiency import suffices
+from whentoask.report.statistics.verdicts import suffices
 from whentoask.report.wording import (
     BARS_TO_CLEAR,
     METHODS,

@@ -25,7 +25,7 @@ def estimates(results: OutcomeTable) -> Iterator[tuple[tuple, Estimate]]:
     for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
         by_method = {str(name): own_rows for name, own_rows in rows.groupby("method", sort=False)}
         trivial: dict[tuple, list[Estimate]] = {}  # which the methods with the same items share
-        compared = results.ledger.across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}
+        compared = results.spec.across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}
         for method in (name for name in by_method if name in compared):
             for metric, estimate in _of(results, str(dataset), by_method, method, trivial):
                 yield (dataset, model, method, "", "all", metric), estimate
@@ -74,7 +74,7 @@ def _of(
     method: str,
     trivial: dict[tuple, list[Estimate]],
 ) -> Iterator[tuple[str, Estimate]]:
-    across, bootstrap, rows = results.ledger.across, results.bootstrap(dataset), by_method[method]
+    across, bootstrap, rows = results.spec.across, results.bootstrap(dataset), by_method[method]
     if across.doubt and across.doubt.method in by_method:
         doubt = _doubt(rows, by_method[across.doubt.method], across.doubt.column)
         if doubt.notna().any():

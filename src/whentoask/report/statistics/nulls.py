@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from whentoask.analysis.intervals import Estimate
-from whentoask.report.statistics.comparisons import estimate_of, holds, in_words
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Claim, Measure, Null
-from whentoask.report.statistics.sufficiency import is_trained
+from whentoask.report.statistics.verdicts import estimate_of, holds, in_words, is_trained
 from whentoask.report.wording import METHODS, with_interval
 
 LEAST_CHANGE = 0.02  # in the metric, and as a share of the items
@@ -95,7 +94,7 @@ class NullResult(NamedTuple):
 
 def try_nulls(results: StudyResults, model: str, claim: Claim) -> Iterator[NullResult]:
     """Put each null policy through the claim's own test."""
-    level, rival = results.ledger.level_of(claim), claim.measures[1:]
+    level, rival = results.spec.level_of(claim), claim.measures[1:]
     for null in claim.nulls:
         if null == "coin":
             found = _coin(results, model, claim.measure)

@@ -42,11 +42,11 @@ def on_shared_items(*sides: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 class OutcomeTable:
-    def __init__(self, study: str, ledger: StudySpec, outcomes: pd.DataFrame) -> None:
-        self.study, self.ledger, self.outcomes = study, ledger, outcomes
+    def __init__(self, study: str, spec: StudySpec, outcomes: pd.DataFrame) -> None:
+        self.study, self.spec, self.outcomes = study, spec, outcomes
         self.metrics = STUDIES[study].benchmark.metrics
         self.starts = {name: method.starts_from for name, method in SHIPPED_METHODS.items()}
-        self.main_datasets = ledger.main_among(outcomes["dataset"].unique())
+        self.main_datasets = spec.main_among(outcomes["dataset"].unique())
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -76,7 +76,7 @@ class OutcomeTable:
         return self._bootstraps[dataset]
 
     def dataset_of(self, measure: Measure) -> str:
-        return measure.dataset or self.ledger.dataset or self.main_datasets[0]
+        return measure.dataset or self.spec.dataset or self.main_datasets[0]
 
     def rows(self, dataset: str, model: str, method: str, variant: str = "") -> pd.DataFrame:
         return self.outcomes.iloc[self.arms.get((dataset, model, method, variant), [])]
@@ -126,7 +126,7 @@ class OutcomeTable:
         """What becomes of each of one seed's items if it is asked about, and if it is not."""
         dataset, model, _, variant, seed = (rows[name].iloc[0] for name in (*ARM, "seed"))
         items, sides = tuple(rows["item"].tolist()), []
-        for policies in ([self.ledger.branches.asking], self.ledger.branches.answering):
+        for policies in ([self.spec.branches.asking], self.spec.branches.answering):
             arms = ((dataset, model, name, v) for name in policies for v in (variant, ""))
             arm = next((arm for arm in arms if arm in self.arms), None)
             if arm is None or (found := self._item_by_item(arm, seed, items)) is None:

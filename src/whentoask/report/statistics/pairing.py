@@ -4,17 +4,21 @@ An item is known by its id. Its label is its slice, such as `ambiguous`. An item
 a user's file, also has a fingerprint of its text and answers, which may change under the same id.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from whentoask.analysis.intervals import Bootstrap
+from whentoask.analysis.metrics import Metric
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import read_outcomes, write_table
 from whentoask.core.stored import Run
 from whentoask.data.records import Item
 from whentoask.planning.jobs import key_of
 from whentoask.report.folder import ITEMS
+from whentoask.report.statistics.outcome_table import ARM, on_shared_items
+from whentoask.report.wording import TRIVIAL
 
 KEY = ["dataset", "item"]
 
@@ -79,3 +83,32 @@ def in_words(items: pd.DataFrame) -> str:
 def _fingerprint(item: Item) -> str:
     exchange = item.clarification and [item.clarification.question, item.clarification.reply]
     return key_of([item.context, item.history, item.question, exchange, item.answers])
+
+
+def differences(
+    first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping[str, Metric]
+) -> Iterator[dict[str, object]]:
+    """Yield each metric of the `first` outcomes less that of the `second`, where both have it."""
+    sides = on_shared_items(first, second)
+    bootstrap = Bootstrap(sides[0]["group"]) if len(sides[0]) else None
+    for name, metric in metrics.items():
+        if bootstrap and all(metric.applies(rows).any() for rows in sides):
+            ours, theirs = (bootstrap.estimate(rows, metric) for rows in sides)
+            gap = ours.minus(theirs)
+            numbers = gap.value, *gap.interval(), *gap.sizes
+            columns = "value", "low", "high", "n", "n_groups", "n_seeds"
+            yield {"metric": name, "label": metric.label} | dict(zip(columns, numbers, strict=True))
+
+
+def paired(first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping) -> pd.DataFrame:
+    """The `second` outcomes less the `first`, for each arm that has a counterpart there."""
+    for column in ("model", "method"):  # one that only stands in for another is its counterpart
+        only = [set(a[column]) - set(b[column]) for a, b in ((first, second), (second, first))]
+        if list(map(len, only)) == [1, 1]:
+            first = first.assign(**{column: first[column].replace(only[0].pop(), only[1].pop())})
+    before, lines = dict(iter(first.groupby(ARM, sort=False))), []
+    for arm, rows in second.groupby(ARM, sort=False):
+        if arm in before and arm[2] not in TRIVIAL:
+            labels = dict(zip(ARM, arm, strict=True))
+            lines += [labels | found for found in differences(rows, before[arm], metrics)]
+    return pd.DataFrame(lines)

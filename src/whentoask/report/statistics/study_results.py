@@ -31,8 +31,8 @@ class StudyResults(OutcomeTable):
         self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
         for name, plugin in self.index.plugins.items():
             register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
-        ledger = read_study_spec(study, self.index.settings.get("claims"))
-        super().__init__(study, ledger, read_outcomes(self.folder / "outcomes.parquet"))
+        spec = read_study_spec(study, self.index.settings.get("claims"))
+        super().__init__(study, spec, read_outcomes(self.folder / "outcomes.parquet"))
         self.starts |= {name: plugin.starts_from for name, plugin in self.index.plugins.items()}
         self.outdated = is_outdated(source, study)
         stored = self.folder / audit.FILE
@@ -49,7 +49,7 @@ class StudyResults(OutcomeTable):
         if self.audit is None:
             return
         decisions = self.audit.loc[self.audit["best"], ["dataset", "item", "asked", "ask_score"]]
-        asking = self.outcomes[self.outcomes["method"] == self.ledger.branches.asking]
+        asking = self.outcomes[self.outcomes["method"] == self.spec.branches.asking]
         decided = asking[[*ARM, "seed", "item"]].merge(decisions)
         for (*_, variant, _), rows in decided.groupby([*ARM, "seed"], sort=False):
             if branches := self.branches(rows):
@@ -119,7 +119,7 @@ def kind_of(studies: Sequence[StudyResults]) -> str:
     """Return the name of a run that gives no verdicts, such as "demo data", or else nothing."""
     if any(results.index.rehearsal for results in studies):
         return "rehearsal"
-    stamps = (results.ledger.stamp_at(results.index.scale) for results in studies)
+    stamps = (results.spec.stamp_at(results.index.scale) for results in studies)
     return next(filter(None, stamps), "")
 
 

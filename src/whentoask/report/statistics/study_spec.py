@@ -207,17 +207,17 @@ def read_study_spec(
             first = next(iter(added))
             values["claims"][first] = added[first] | {"primary": True}
     try:
-        ledger = StudySpec.model_validate(values)
+        spec = StudySpec.model_validate(values)
     except ValidationError as error:
         raise invalid(path, error) from None
     metrics = STUDIES[study].benchmark.metrics
-    for name, claim in ledger.claims.items():
+    for name, claim in spec.claims.items():
         if not re.fullmatch(r"\w+", name):
             raise UserError(f"{path}: name the claim {name!r} with letters, digits and _ alone.")
         for measure in claim.mentioned:
             for kind, valid in (("metric", metrics), ("method", METHODS)):
                 if (given := getattr(measure, kind)) not in valid:
                     raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")
-    for name in set(ledger.across.yardsticks) - metrics.keys():
+    for name in set(spec.across.yardsticks) - metrics.keys():
         raise UserError(f"{path}, across: {unknown('metric', name, metrics)}")
-    return ledger
+    return spec

@@ -17,9 +17,10 @@ from whentoask.report.folder import MADE_FROM, digest_of, is_made_from
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.statistics import across
+from whentoask.report.statistics.claims import COLUMNS, judge_claims
 from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
 from whentoask.report.statistics.study_results import StudyResults, read_studies, study_names
-from whentoask.report.statistics.verdicts import COLUMNS, judge_claims, verdict_in_words
+from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.wording import number
 from whentoask.studies.registry import STUDIES
 
@@ -84,7 +85,7 @@ def summarise(
 
     # The next two are for `dvc metrics` and `dvc plots`.
     headline: dict = {}
-    brought = {results.study for results in studies if not results.ledger.dataset}
+    brought = {results.study for results in studies if not results.spec.dataset}
     for row in headline_rows(metrics).dropna(subset="value").query("~outdated").itertuples():
         dataset = f"{row.study}_{row.dataset}" if row.study in brought else row.dataset
         by_model = headline.setdefault(dataset, {}).setdefault(row.model, {})

@@ -1,151 +1,113 @@
-"""Verdicts, computed from the claims in config and the intervals of the outcomes."""
+"""The rule for a verdict, and how much a result must rest on before it gets one."""
 
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
+from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import Estimate
-from whentoask.analysis.power import Noise
-from whentoask.report.statistics.comparisons import estimate_of, in_words, verdict
-from whentoask.report.statistics.nulls import objections, try_nulls
-from whentoask.report.statistics.outcome_table import on_shared_items
+from whentoask.report.outdated import WHY
+from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.statistics.study_spec import Claim
-from whentoask.report.statistics.sufficiency import (
-    FEWEST_GROUPS,
-    FEWEST_SEEDS,
-    of_trained,
-    short_of_seeds,
-    shortfall,
-)
-from whentoask.report.wording import METHODS, counted, listed
+from whentoask.report.statistics.study_spec import Comparison
+from whentoask.report.wording import METHODS, TRIVIAL, counted
 
 DECIDED = ("supported", "contradicted")
-LARGER_RUNS = (2, 3, 5, 10, 20, 50)  # times the items and the seeds
-COLUMNS = [
-    *("scale", "study", "claim", "dataset", "model", "metric", "comparison", "margin"),
-    *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
-    *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
-    *("narrows", "nulls", "without_faulty_items", "to_decide"),
-    *("n_items", "item_error", "seed_spread"),
-]
+
+FEWEST_GROUPS = 20
+FEWEST_SEEDS = 3  # of a trained method. With fewer, an interval is of those models, not the method.
+
+
+def verdict(comparison: str, margin: float, low: float, high: float) -> str:
+    """Supported if the whole interval agrees with the claim, contradicted if none of it does."""
+    start, end = {
+        "above": (margin, math.inf),
+        "below": (-math.inf, margin),
+        "within": (-margin, margin),
+    }[comparison]
+    if low == high in (start, end):  # such as two methods that both get nothing right
+        return "inconclusive"
+    if start < low and high < end:
+        return "supported"
+    return "contradicted" if high <= start or end <= low else "inconclusive"
+
+
+def holds(comparison: Comparison, found: Estimate | None, level: float = LEVEL) -> bool:
+    bounds = found.interval(level) if found else (math.nan, math.nan)
+    return verdict(comparison.comparison, comparison.margin, *bounds) == "supported"
+
+
+def estimate_of(results: StudyResults, model: str, comparison: Comparison) -> Estimate | None:
+    if comparison.against:
+        return results.difference(*((model, measure) for measure in comparison.measures))
+    return results.estimate(model, comparison.measure)
+
+
+def in_words(comparison: Comparison, results: StudyResults) -> str:
+    """Such as "Macro F1 of SFT minus Macro F1 of Base: above 0.05"."""
+    quantity = " minus ".join(
+        f"{results.metrics[part.metric].label} of {METHODS[part.method]} {part.variant}".strip()
+        + ("" if part.slice == "all" else f" on {part.slice} items")
+        for part in comparison.measures
+    )
+    sign = "\N{PLUS-MINUS SIGN}" if comparison.comparison == "within" else ""
+    return f"{quantity}: {comparison.comparison} {sign}{comparison.margin:g}"
 
 
 def verdict_in_words(row: Any) -> str:
     return "reproduced" if row.reproduced else row.verdict.replace("_", " ")
 
 
-def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
-    ledger, index, sound = results.ledger, results.index, _without_faulty_items(results)
-    for model in results.outcomes["model"].unique():
-        for name, claim in ledger.claims.items():
-            # A model that only one experiment uses has no part in the other claims.
-            if model not in index.settings["models"] and not estimate_of(results, model, claim):
-                continue
-            found = _judged(results, model, claim)
-            own_setting = (
-                index.scale == "paper" and index.as_shipped and model in ledger.paper_models
-            )
-            reproduced = found["verdict"] == "supported" and own_setting and claim.source != "ours"
-            touching = ledger.touching(index, claim.measures)
-            is_exposed = sound and any(ledger.departures[name].items for name in touching)
-            quoted = model if model in claim.published else next(iter(claim.published), "")
-            yield found | {
-                "scale": index.scale,
-                "study": results.study,
-                "claim": name,
-                "dataset": results.dataset_of(claim.measure),
-                "model": model,
-                "metric": claim.measure.metric,
-                **claim.model_dump(include={"comparison", "margin", "source", "primary"}),
-                "published": claim.published.get(quoted, math.nan),
-                "published_for": quoted,
-                "reproduced": reproduced,
-                "test": in_words(claim, results),
-                "statement": claim.statement,
-                "deviations": " ".join(touching),
-                "narrows": claim.narrows or "",
-                "without_faulty_items": (
-                    _judged(sound, model, claim)["verdict"] if sound and is_exposed else ""
-                ),
-                "to_decide": _to_decide(results, model, claim, found),
-            }
-
-
-def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
-    level, estimate = results.ledger.level_of(claim), estimate_of(results, model, claim)
-    low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
-    seeds = _seeds(results, model, claim)
-    found, reason, nulls = "not_run", _why_not_run(results, seeds, estimate), []
-    if not reason:
-        nulls = list(try_nulls(results, model, claim))
-        reason = "; ".join(objections(results, model, claim, nulls))
-        found = "uninformative" if reason else verdict(claim.comparison, claim.margin, low, high)
-    return {
-        "ours": estimate.value if estimate else math.nan,
-        "low": low,
-        "high": high,
-        "level": level,
-        "n_groups": estimate.n_groups if estimate else 0,
-        "n_seeds": (
-            min(of_trained(results, seeds).values(), default=estimate.n_seeds) if estimate else 0
-        ),
-        "verdict": found,
-        "reason": reason,
-        "nulls": "; ".join(map(str, nulls)) or (claim.no_null and f"None: {claim.no_null}"),
-        "n_items": estimate.n if estimate else 0,
-        "item_error": estimate.item_error if estimate else math.nan,
-        "seed_spread": estimate.seed_spread if estimate else math.nan,
-    }
-
-
-def _seeds(results: StudyResults, model: str, claim: Claim) -> dict[tuple, int]:
-    """How many seeds of each arm enter the claim's estimate."""
-    arms = [results.arm_of(model, measure) for measure in claim.measures]
-    sides = on_shared_items(*(results.rows(*arm) for arm in arms))
-    return {arm: rows["seed"].nunique() for arm, rows in zip(arms, sides, strict=True)}
-
-
-def _why_not_run(results: StudyResults, seeds: dict[tuple, int], found: Estimate | None) -> str:
-    if found is None:
-        return "its methods were not run"
-    if math.isnan(found.value):
-        return "its metric is undefined on these outcomes"
-    return shortfall(results, seeds, found.n_groups)
-
-
-def _without_faulty_items(results: StudyResults) -> StudyResults | None:
-    """The same results less the items that the benchmark has wrong, if the study knows of any."""
-    departures = results.ledger.departures.values()
-    if not (patterns := [fault.items.pattern for fault in departures if fault.items]):
-        return None
-    faulty = results.outcomes["item"].astype(object).str.match("|".join(patterns))
-    return results.with_only(results.outcomes[~faulty]) if faulty.any() else results
-
-
-def _to_decide(results: StudyResults, model: str, claim: Claim, found: dict[str, Any]) -> str:
-    """Say what run would decide an undecided claim, and what it costs."""
-    if found["verdict"] in DECIDED or results.index.scale == "demo" or results.index.rehearsal:
-        return ""
+def shortfall(results: StudyResults, seeds: Mapping[tuple, int], n_groups: int) -> str:
+    """Say why nothing follows from a result, or nothing if it suffices. `seeds` is by arm."""
+    if results.index.rehearsal:
+        return "a rehearsal gives no verdicts"
+    if results.index.scale == "demo":
+        return "demo data gives no verdicts"
     if results.outdated:
-        return f"Another run of {results.study}."
-    if claim.withdrawn or model in results.ledger.controls:
-        return ""
-    short = short_of_seeds(results, _seeds(results, model, claim))
-    if short and found["n_groups"] >= FEWEST_GROUPS:
-        names = listed(dict.fromkeys(METHODS[arm[2]] for arm in short))
-        return f"A run whose `seeds` and `most_seeds` give {FEWEST_SEEDS} seeds to {names}."
-    if found["verdict"] != "inconclusive":
-        return "" if results.index.scale == "paper" else results.ledger.deciding_run
-    measured = abs(found["ours"]) if claim.comparison == "within" else found["ours"]
-    noise = Noise(1, found["item_error"], found["seed_spread"])
-    for times in LARGER_RUNS:
-        seeds = times * found["n_seeds"]
-        if noise.detectable(times, seeds, found["level"]) <= abs(measured - claim.margin):
-            hours = counted(max(round(times * results.hours), 1), "hour")
-            more = f" and {seeds} seeds" if found["n_seeds"] > 1 else ""
-            return (
-                f"If the effect is as measured, {times} times the test items{more}: about "
-                f"{hours} of jobs like this study's."
-            )
-    return "The estimate is so near the margin that no run of a like kind would decide it."
+        return f"its results are outdated, as {WHY}"
+    if any(model in results.spec.controls for _, model, *_ in seeds):
+        return "the model is a control, which only checks the test"
+    if n_groups < FEWEST_GROUPS:
+        return f"it rests on {counted(n_groups, 'group')}, and a verdict needs {FEWEST_GROUPS}"
+    for arm, count in short_of_seeds(results, seeds).items():
+        had = f"{METHODS[arm[2]]} has {counted(count, 'seed')}"
+        return f"{had}, and a verdict on a trained method needs {FEWEST_SEEDS}"
+    return ""
+
+
+def suffices(results: StudyResults, rows: pd.DataFrame) -> pd.Series:
+    """For each row of metrics.csv, whether the report may say that its method wins or loses."""
+    keys = list(rows[[*ARM, "n_seeds", "n_groups"]].itertuples(index=False, name=None))
+    found = {key: not shortfall(results, {key[:-2]: key[-2]}, key[-1]) for key in set(keys)}
+    return pd.Series([found[key] for key in keys], rows.index, bool)
+
+
+def short_of_seeds(results: StudyResults, seeds: Mapping[tuple, int]) -> dict[tuple, int]:
+    few = {arm: count for arm, count in seeds.items() if count < FEWEST_SEEDS}
+    return of_trained(results, few)
+
+
+def of_trained(results: StudyResults, seeds: Mapping[tuple, int]) -> dict[tuple, int]:
+    return {arm: count for arm, count in seeds.items() if is_trained(results, arm[1], arm[2])}
+
+
+def is_trained(results: StudyResults, model: str, method: str) -> bool:
+    """Whether a method says that it trains, or one of its jobs trained or read trained weights."""
+    if method in TRIVIAL:  # which may speak with a trained model's words
+        method = results.spec.trivial_policies_use or method
+    if results.starts.get(method):
+        return True
+    keys = [
+        run.folder.rpartition("-")[2] for run in results.runs(model=model) if run.stage == "train"
+    ]
+    for run in results.runs(model=model, method=method) if keys else ():
+        if run.stage == "train":
+            return True
+        arguments = json.dumps(results.manifest(run).arguments)
+        if any(key in arguments for key in keys):
+            return True
+    return False

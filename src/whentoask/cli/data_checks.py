@@ -1,10 +1,19 @@
-"""`whentoask validate`: what a user's data set holds, and which methods that allows."""
+"""`whentoask validate` and `whentoask audit`: what a data set holds, and what shortcuts score."""
 
-from whentoask.core.terminal import say
+from pathlib import Path
+
+from whentoask.core.errors import UserError
+from whentoask.core.outcomes import read_outcomes
+from whentoask.core.stored import Manifest, read_stored
+from whentoask.core.terminal import say, show_table
 from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import cautions, lacking
 from whentoask.data.records import STOCK_QUESTION
+from whentoask.pipeline.named import Named
+from whentoask.planning.audit import FILE
+from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
+from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.studies.registry import STUDIES
 
@@ -33,3 +42,19 @@ def print_validation(layout: Layout) -> None:
         say(f"With under {FEWEST_GROUPS} test groups, intervals are too narrow for a verdict.")
     for caution in cautions(dataset):
         say(caution)
+
+
+def print_audit(named: Named, to: Path | None) -> None:
+    if not (job := named.audit()):
+        raise UserError("There are no training rows, so no shortcut can be fitted.")
+    decisions = read_outcomes(named.made(job) / FILE)
+    table = audit_table(decisions, read_stored(job.manifest, Manifest).statistics)
+    items = decisions.drop_duplicates("item")
+    say(
+        f"{len(items):,} test items, of which {items['should_ask'].mean():.0%} call for a question."
+    )
+    shown = table.drop(columns="Data set")
+    show_table(list(shown.columns), shown.to_numpy().tolist())
+    say(f"{AUDIT_CAPTION} Brackets are 95% intervals.")
+    if to:
+        write_csv(table, to)

@@ -14,8 +14,8 @@ from whentoask.report.documents.tables import stamped, write_table
 from whentoask.report.figures.style import Drawing, save_drawing, use_style
 from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Kind, Section, section_file
 from whentoask.report.outdated import is_outdated
-from whentoask.report.side_by_side import parts_of, samples_in
 from whentoask.report.spreadsheets import write_csv
+from whentoask.report.statistics.side_by_side import parts_of, samples_in
 from whentoask.report.statistics.study_results import (
     StudyResults,
     read_studies,

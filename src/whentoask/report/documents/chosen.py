@@ -16,17 +16,18 @@ from whentoask.core.files import write_text
 from whentoask.core.settings import Settings
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.planning.config import Word
-from whentoask.report.differences import wide_table
 from whentoask.report.documents import tables
+from whentoask.report.documents.tables import wide_table
 from whentoask.report.figures import plots
 from whentoask.report.figures.style import VENUES, Drawing, Size, save_drawing, save_one, use_style
 from whentoask.report.loaded import Results
-from whentoask.report.outdated import with_outdated
+from whentoask.report.outdated import OUTDATED, with_outdated
+from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.across import LABELS
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import are_the_same
 from whentoask.report.statistics.study_spec import read_study_spec
-from whentoask.report.wording import LOOKS, METHODS, NOTHING, counted, register
+from whentoask.report.wording import METHODS, NOTHING, STYLES, counted, register
 from whentoask.studies.registry import STUDIES
 
 HATCHES = ["", "////", "....", "xxxx"]
@@ -164,7 +165,7 @@ def figure_of(rows: pd.DataFrame, wanted: Selection) -> Drawing:
     use_style()
     greys = [to_hex((shade, shade, shade)) for shade in np.linspace(0.25, 0.9, len(names))]
     for at, name in enumerate(names):  # each line becomes a method, in the order that was chosen
-        own = LOOKS[rows.loc[rows["name"] == name, "method"].iloc[0]].colour
+        own = STYLES[rows.loc[rows["name"] == name, "method"].iloc[0]].colour
         colour = own if not wanted.grey else greys[at] if wanted.kind == "bars" else "#000000"
         register(f"line {at}", PlotStyle(name, colour, 2000 + at))
     rows = rows.assign(method=[f"line {names.index(name)}" for name in rows["name"]])
@@ -249,3 +250,19 @@ def _size(width: str) -> Size:
     if not 2 <= inches <= 20:
         raise UserError("A figure's width must be from 2 to 20 inches.")
     return Size.of_width(inches)
+
+
+def write_differences(
+    rows: pd.DataFrame, shown: Sequence[bool], path: Path, caption: str, stamp: str
+) -> pd.DataFrame:
+    """Write all the rows, and a table and a figure of those `shown`. Each row has a `name`."""
+    values = rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp)
+    write_csv(values, path.with_suffix(".csv"))
+    rows = rows[list(shown)]
+    table = wide_table(rows)
+    tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
+    use_style()
+    panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
+    figure = plots.dot_panels(panels, "Difference", mark=0)
+    save_drawing(figure, path.parent / "figures" / path.name, stamp)
+    return table

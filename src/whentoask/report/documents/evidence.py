@@ -1,30 +1,20 @@
 """The exhibits by which a reader can judge any study: the audit, shortcuts and sensitivity."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 
-from whentoask.analysis.intervals import Bootstrap
-from whentoask.analysis.metrics import ASKING_F1, DECISION_METRICS
 from whentoask.report.documents import tables
-from whentoask.report.documents.tables import cells
-from whentoask.report.exhibits import Exhibits
+from whentoask.report.documents.exhibits import Exhibits
+from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table, cells
 from whentoask.report.figures import plots
-from whentoask.report.side_by_side import cut_to, samples_in
 from whentoask.report.statistics import across
+from whentoask.report.statistics.side_by_side import cut_to, samples_in
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Measure
-from whentoask.report.statistics.sufficiency import suffices
-from whentoask.report.wording import METHODS, dataset_in_words, with_interval
+from whentoask.report.statistics.verdicts import suffices
+from whentoask.report.wording import METHODS, dataset_in_words
 from whentoask.studies.registry import STUDIES
-
-SHOWN = [DECISION_METRICS["macro_f1"], ASKING_F1, DECISION_METRICS["ask_auroc"]]
-CAPTION = (
-    "How well the label for asking can be told without a model. Each shortcut is fitted on "
-    "training data alone. A star marks the best by cross-validation there, which is the “Best "
-    "shortcut” of other tables. In a rule, 0 stands for any number."
-)
 
 METRIC = "ask_auroc"
 COLUMNS = ["dataset", "method", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
@@ -35,25 +25,6 @@ WITHOUT_THRESHOLD = {
     across.AREA: "Area over random",
 }
 MOST_CURVES = 6
-
-
-def audit_table(decisions: pd.DataFrame, rules: Mapping[str, Any]) -> pd.DataFrame:
-    """`rules` are the statistics of the audit's job."""
-    lines = []
-    for dataset, tried in decisions.assign(seed=0).groupby("dataset", sort=False):
-        bootstrap, shown = Bootstrap(tried["group"]), set()
-        for name, rows in tried.groupby("shortcut", sort=False):
-            # Where all training labels agree, every kind of shortcut comes out as the constant.
-            if (rule := rules[f"{name} on {dataset}"]) in shown and not rows["best"].any():
-                continue
-            shown.add(rule)
-            estimates = {metric.label: bootstrap.estimate(rows, metric) for metric in SHOWN}
-            rule += " *" * bool(rows["best"].any())
-            lines.append(
-                {"Data set": dataset, "Shortcut": rule[0].upper() + rule[1:]}
-                | {key: with_interval(one.value, *one.interval()) for key, one in estimates.items()}
-            )
-    return pd.DataFrame(lines)
 
 
 def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:
@@ -87,7 +58,7 @@ def show_audit(paper: Exhibits) -> None:
     if (decisions := paper.results.audit) is not None:
         table = audit_table(decisions, paper.results.statistics(step="audit")[0])
         table.insert(0, "Setting", table.pop("Data set").map(dataset_in_words))
-        paper.table("audit", table, pd.DataFrame(), CAPTION)
+        paper.table("audit", table, pd.DataFrame(), AUDIT_CAPTION)
 
 
 def show_evidence(paper: Exhibits) -> None:
