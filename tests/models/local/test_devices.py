@@ -5,6 +5,7 @@ would go to the CPU beside a real GPU, so it raises where it meets the others.
 """
 
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -40,14 +41,14 @@ CHATS, REPLIES = map(list, zip(*conversations()[:5], strict=True))
 
 
 class Strays(TorchFunctionMode):
-    """With a `slip`, the file of that name forgets every device that it names."""
+    """With a `slip`, the code whose name starts so forgets every device that it names."""
 
     def __init__(self, slip=None):
         super().__init__()
         self.slip, self.types, self.has_strays = slip, set(), False
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        options, file = dict(options or {}), sys._getframe(1).f_code.co_filename
+        options, code = dict(options or {}), sys._getframe(1).f_code
         if self.has_strays:  # some of torch's kernels would read a meta tensor as noise
             given = [value for value in tree_leaves(arguments) if torch.is_tensor(value)]
             if len({tensor.is_meta for tensor in given}) > 1:
@@ -56,9 +57,10 @@ class Strays(TorchFunctionMode):
             result = function(*arguments, **options)
             self.types.add(result.dtype)
             return result
-        if function in _device_constructors() and file.startswith(str(PACKAGE)):
+        if function in _device_constructors() and code.co_filename.startswith(str(PACKAGE)):
             keeps_its_device = function is torch.as_tensor and torch.is_tensor(arguments[0])
-            forgotten = self.slip and file.endswith(self.slip)
+            name = f"{Path(code.co_filename).stem}.{code.co_qualname}"
+            forgotten = self.slip and name.startswith(self.slip)
             if not keeps_its_device and (forgotten or options.get("device") is None):
                 options["device"], self.has_strays = "meta", True
         return function(*arguments, **options)
@@ -166,11 +168,21 @@ def test_vision(tiny, tmp_path, architecture):
     look(tiny, tmp_path, architecture)
 
 
-@pytest.mark.parametrize("file", ["attention", "masked", "decoding", "encoded", "stock", "vision"])
-def test_a_slip_is_caught(source, tiny, tmp_path, file):
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "attention.run_nodes",
+        "attention.Ancestry",
+        "decoding._decode",
+        "decoding.EncodedTree",
+        "stock",
+        "vision",
+    ],
+)
+def test_a_slip_is_caught(source, tiny, tmp_path, slip):
     with pytest.raises((RuntimeError, NotImplementedError), match=r"(?i)meta"):
-        if file == "vision":
-            look(tiny, tmp_path, slip="models/vision.py")
+        if slip == "vision":
+            look(tiny, tmp_path, slip=slip)
         else:
-            with Strays(f"models/{file}.py"):
-                infer(source.model_copy(update={"share_prefixes": file != "stock"}))
+            with Strays(slip):
+                infer(source.model_copy(update={"share_prefixes": slip != "stock"}))

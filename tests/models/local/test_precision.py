@@ -55,7 +55,7 @@ def test_the_rotation_tames_an_outlier_and_no_row_depends_on_its_batch(monkeypat
 def test_a_processor_without_vnni_does_not_overflow():
     script = """
 import torch
-from whentoask.models.eight_bits import to_eight_bits
+from whentoask.models.local.int8 import to_eight_bits
 torch.cpu.get_capabilities = dict
 layer, rows = torch.nn.Linear(512, 64), torch.randn(64, 512)
 error = to_eight_bits(torch.nn.Sequential(layer))(rows) - layer(rows)
