@@ -1,6 +1,7 @@
 """The same tasks through whentoask, with its defaults. The functions mirror those in peers.py."""
 
 from dataclasses import replace
+from typing import NamedTuple
 from unittest import mock
 
 from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
@@ -29,8 +30,10 @@ def dpo(work):
 
 def grpo(work):
     policy = _policy(work)
-    problems = [(str(number), chat) for number, chat in enumerate(work.long_chats(policy.format))]
-    trainer = SharedGRPOTrainer(policy, OneTurn(), problems, policy.settings, _workspace(work))
+    starts = [
+        State(str(number), chat) for number, chat in enumerate(work.long_chats(policy.format))
+    ]
+    trainer = SharedGRPOTrainer(policy, OneTurn(), starts, policy.settings, _workspace(work))
     return lambda: _train(trainer)
 
 
@@ -75,12 +78,24 @@ def reward(work):
     return lambda: {"log_likelihoods": [sum(row) for row in model.score(*zip(*asked, strict=True))]}
 
 
-class OneTurn:
-    def next_chats(self, problems, replies):
-        return [None if said else chat for chat, said in zip(problems, replies, strict=True)]
+class State(NamedTuple):
+    group: str
+    chat: list
+    action: str | None = None
+    questions: int = 0
 
-    def rewards(self, problems, replies):
-        return [reward_of(said[0]) for said in replies]
+
+class OneTurn:
+    max_turns = 1
+
+    def observe(self, state):
+        return state.chat
+
+    def step(self, states, actions):
+        return [state._replace(action=text) for state, text in zip(states, actions, strict=True)]
+
+    def rewards(self, states):
+        return [reward_of(state.action) for state in states]
 
 
 def _policy(work):

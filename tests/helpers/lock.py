@@ -29,7 +29,6 @@ from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.training import grpo
-from whentoask.training import grpo as rollouts
 
 LOCK = PROJECT / "steps.lock"
 UPDATE = "PYTHONPATH=tests python -m helpers.lock"
@@ -60,10 +59,9 @@ def scripted(request):
     return chat_response(REPLIES[draw % len(REPLIES)].format(number=number))
 
 
-def with_varied_rewards(*arguments):
+def with_varied_rewards(trainer, trajectories, rewards=grpo.SharedGRPOTrainer._rewards):
     """A random model's rollouts all earn the same, which would leave GRPO nothing to change."""
-    played = enumerate(rollouts.roll_out(*arguments))
-    return [rollout._replace(reward=rollout.reward + place % 2) for place, rollout in played]
+    return [reward + place % 2 for place, reward in enumerate(rewards(trainer, trajectories))]
 
 
 def run_fixture():
@@ -72,7 +70,7 @@ def run_fixture():
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
         serving(scripted) as url,
-        mock.patch.object(grpo, "roll_out", with_varied_rewards),
+        mock.patch.object(grpo.SharedGRPOTrainer, "_rewards", with_varied_rewards),
     ):
         fixture = Path(__file__).parents[1] / "fixtures" / "steps.yaml"
         Path("notices.csv").write_bytes((EXAMPLES / "notices.csv").read_bytes())

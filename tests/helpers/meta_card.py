@@ -192,7 +192,7 @@ def _learner(policy, frozen, prompt, reply):
     if isinstance(policy.settings, ActorCriticTraining):
         backbone = SimpleNamespace(model=frozen, hidden_size=8)
         trainer = ArcherTrainer(
-            policy, SimpleNamespace(arena=None, backbone=backbone), [], policy.settings
+            policy, SimpleNamespace(environment=None, backbone=backbone), [], policy.settings
         )
         return lambda warm_up: trainer._reinforce([Fresh(one, 1.0) for one in chosen(warm_up)])
 

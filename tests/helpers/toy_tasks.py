@@ -5,6 +5,7 @@ import json
 import os
 import signal
 from contextlib import contextmanager, nullcontext, suppress
+from typing import NamedTuple
 from unittest import mock
 
 import torch
@@ -32,18 +33,30 @@ def questions(items):
         yield item, [say("user", f"How much was {item} in 2019?")], ANSWER
 
 
+class Said(NamedTuple):
+    """A state of the toy environments."""
+
+    group: str
+    chat: list
+    actions: tuple = ()
+    questions: int = 0
+
+
 class Vowels:
-    """A game of two turns that pays for the letter e."""
+    """An environment of two turns that pays for the letter e."""
 
-    def next_chats(self, problems, replies):
-        return [self._next(chat, said) for chat, said in zip(problems, replies, strict=True)]
+    max_turns, turns = None, 2
 
-    def _next(self, chat, said):
-        turns = [turn for text in said for turn in (say("assistant", text), say("user", "More."))]
-        return chat + turns if len(said) < 2 else None
+    def observe(self, state):
+        pairs = [(say("assistant", text), say("user", "More.")) for text in state.actions]
+        return [*state.chat, *itertools.chain(*pairs)] if len(pairs) < self.turns else None
 
-    def rewards(self, problems, replies):
-        return [sum("e" in text for text in said) / 2 for said in replies]
+    def step(self, states, actions):
+        pairs = zip(states, actions, strict=True)
+        return [state._replace(actions=(*state.actions, action)) for state, action in pairs]
+
+    def rewards(self, states):
+        return [sum("e" in text for text in state.actions) / 2 for state in states]
 
 
 def train(method, workspace, source, items=ITEMS, game=None, **settings):
@@ -65,8 +78,8 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
         return dpo.train(workspace, source, examples, DPOTrainingConfig(**settings), seed=0)
     settings = GRPOTrainingConfig(max_new_tokens=2, **settings)
     policy = TrainableModel(source, settings, seed=0)
-    problems = [(group, chat) for group, chat, _ in questions(items)]
-    trainer = SharedGRPOTrainer(policy, game or Vowels(), problems, settings, workspace)
+    starts = [Said(group, chat) for group, chat, _ in questions(items)]
+    trainer = SharedGRPOTrainer(policy, game or Vowels(), starts, settings, workspace)
     return fit(trainer, policy, workspace)
 
 

@@ -13,7 +13,7 @@ from helpers.shop import episode
 from safetensors.torch import load_file
 
 from whentoask.benchmarks.simmc import environment
-from whentoask.benchmarks.simmc.environment import ReferenceGame, play
+from whentoask.benchmarks.simmc.environment import ReferenceGame
 from whentoask.benchmarks.simmc.game import (
     GameState,
     PromptConfig,
@@ -25,11 +25,11 @@ from whentoask.benchmarks.simmc.methods import ModelPolicy
 from whentoask.core.files import write_records
 from whentoask.core.step import Workspace
 from whentoask.data.examples import Demonstration
+from whentoask.environments.rollout import rollout
 from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals, archer, bace
-from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.critic import Critic
-from whentoask.methods.critics.policy import Chooser, CriticInputs, branch_values
+from whentoask.methods.critics.policy import CriticInputs, CriticPolicy, branch_values
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
@@ -43,7 +43,7 @@ pytestmark = pytest.mark.slow
 STAKES, VIEW = RewardConfig(max_questions=1), PromptConfig(history=0, described=0)
 PROPOSALS = Proposals(samples=1, temperature=0.1, max_new_tokens=16)
 GAMES = [episode("a", name="one"), *(episode("abc", at, f"three {at}") for at in range(3))]
-ARENA = arena_of(STAKES, VIEW, None)
+GAME = ReferenceGame(stakes=STAKES, view=VIEW)
 STARTS = [GameState.of(game, STAKES) for game in GAMES]
 
 
@@ -74,22 +74,17 @@ def task(tiny, tmp_path_factory):
         settings = TrainingConfig(tuning="full", learning_rate=6e-3, epochs=150)
         sft.train(space, ModelSource(folder=tiny()), root / "examples.jsonl", settings, 0)
         model = ModelSource(folder=tiny(), tuned=(space.out,))
-        game = {
-            "episodes": root / "episodes.jsonl",
-            "at_most": None,
-            "stakes": STAKES,
-            "view": VIEW,
-        }
+        game = {"episodes": root / "episodes.jsonl", "at_most": None, "environment": GAME}
         yield {"model": model, "seed": 0, **game}
 
 
-def mean_reward(player, starts=STARTS):
-    return fmean(path[-1][0].after(path[-1][1].said).reward(0.1) for path in play(player, starts))
+def mean_reward(policy, starts=STARTS):
+    return fmean(steps[-1].after.reward(0.1) for steps in rollout(GAME, policy, starts))
 
 
 def speaker(model, *tuned, temperature=0):
     model = model.model_copy(update={"tuned": (*model.tuned, *tuned)})
-    return ModelPolicy(connect(model), VIEW, Sampling(16, temperature))
+    return ModelPolicy(connect(model), Sampling(16, temperature))
 
 
 OPTIMUM = (1 + 3 * 0.9) / 4
@@ -102,12 +97,16 @@ def test_baces_critic_converges_to_the_optimal_values(task, workspace, tmp_path)
     bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **task)
     critic, reader = (
         Critic.load(space.out),
-        CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), ARENA),
+        CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), GAME),
     )
     one, two = branch_values(critic, reader.forks(STARTS[:2])).tolist()
     assert [*one, two[0]] == pytest.approx([0.9, 1, 0.9], abs=0.04)
     assert two[1] == pytest.approx(-1 / 3, abs=0.25)  # the mean of some 70 guesses
-    assert mean_reward(Chooser(critic, reader)) == pytest.approx(OPTIMUM)
+
+    def chosen(states, _):
+        return [(one.action.text, None) for one in CriticPolicy(critic, reader).choose(states)]
+
+    assert mean_reward(chosen) == pytest.approx(OPTIMUM)
 
 
 def test_a_state_is_computed_once_for_all_jobs(task, workspace, tmp_path):
@@ -134,7 +133,7 @@ def archer_settings(**changes):
 def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     task, workspace, tmp_path
 ):
-    reader = CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), ARENA)
+    reader = CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), GAME)
     settings = archer_settings()
     policy = TrainableModel(task["model"], settings, seed=1)
     trainer = archer.ArcherTrainer(policy, reader, STARTS, settings)
@@ -199,9 +198,8 @@ def test_grpo_raises_the_return(task, workspace, tmp_path):
         learning_rate=5e-4, epochs=20, groups_per_step=3, max_new_tokens=16
     )
     space = workspace()
-    game = ReferenceGame(stakes=task["stakes"], view=task["view"])
     grpo.train(
-        space, task["model"], game, tmp_path / "episodes.jsonl", None, settings, task["seed"]
+        space, task["model"], GAME, tmp_path / "episodes.jsonl", None, settings, task["seed"]
     )
     before, after = (
         mean_reward(speaker(task["model"], *tuned, temperature=1), STARTS[1:] * 40)
@@ -213,9 +211,7 @@ def test_grpo_raises_the_return(task, workspace, tmp_path):
 def test_hidden_states_are_those_of_stock_transformers(task):
     backbone = Backbone(task["model"], PROPOSALS, 0, None)
     chats = [environment.game_prompt(state, VIEW) for state in STARTS[:2]]
-    backbone.proposals(
-        chats, ARENA.openings
-    )  # so that they come partly from stored keys and values
+    backbone.proposals(chats, GAME.openings)  # so that they come partly from stored keys and values
     said = [ask_move("brand"), ""]
     for chat, text, ours in zip(chats, said, backbone.hidden(chats, said), strict=True):
         tokens = backbone.model.format.prompt([*chat, {"role": "assistant", "content": text}])

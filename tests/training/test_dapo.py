@@ -3,7 +3,7 @@
 import pytest
 import torch
 from helpers.tiny import conversations
-from helpers.toy_tasks import Vowels
+from helpers.toy_tasks import Said, Vowels
 from trl.rewards import get_soft_overlong_punishment
 
 from whentoask.models.chat import Continuation
@@ -20,9 +20,9 @@ class Lottery(Vowels):
 
     calls = 0
 
-    def rewards(self, problems, replies):
+    def rewards(self, states):
         self.calls += 1
-        return [at % 2 * (chat == CHATS[-1]) for at, chat in enumerate(problems)]
+        return [at % 2 * (state.chat == CHATS[-1]) for at, state in enumerate(states)]
 
 
 @pytest.fixture
@@ -32,7 +32,8 @@ def trainer(tiny, workspace):
         usual |= {"beta": 0, "token_level": True, "warmup": 0}
         settings = GRPOTrainingConfig(**usual | changes)
         policy = TrainableModel(ModelSource(folder=tiny(), tokens_per_pass=60), settings, seed=0)
-        return SharedGRPOTrainer(policy, Lottery(), [("", c) for c in chats], settings, workspace())
+        starts = [Said("", chat) for chat in chats]
+        return SharedGRPOTrainer(policy, Lottery(), starts, settings, workspace())
 
     return build
 
@@ -71,7 +72,7 @@ def test_dynamic_sampling_replaces_flat_groups_within_its_bound(
     advantages = built._prepare_inputs([{"group": 0}])["advantages"].view(-1, 4)
     assert (advantages == 0).all(1).float().mean() == share_without_signal
     if share_without_signal:
-        assert built.game.calls == 1 + resamples
+        assert built.environment.calls == 1 + resamples
 
 
 def test_the_overlong_penalty_is_trls():

@@ -84,9 +84,9 @@ class SignalAt(Vowels):
     def __init__(self, *steps):
         self.steps, self.step = steps, 0
 
-    def rewards(self, problems, replies):
+    def rewards(self, states):
         self.step += 1
-        return [at % 2 * (self.step in self.steps) for at in range(len(problems))]
+        return [at % 2 * (self.step in self.steps) for at in range(len(states))]
 
 
 @pytest.mark.parametrize(("signal", "last"), [((1,), 3), ((4, 6), 8)])

@@ -6,7 +6,7 @@ import pytest
 import torch
 from datasets import Dataset
 from helpers.tiny import conversations, write_adapter
-from helpers.toy_tasks import Vowels
+from helpers.toy_tasks import Said, Vowels
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, TrainerCallback
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
@@ -113,8 +113,8 @@ def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
     rollouts = {}
 
     class Length(Vowels):
-        def rewards(self, problems, replies):
-            return [len(said[0]) for said in replies]
+        def rewards(self, states):
+            return [len(state.actions[0]) for state in states]
 
     def reward(prompts, completion_ids, **_):
         for chat, tokens in zip(prompts, completion_ids, strict=True):
@@ -138,9 +138,9 @@ def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
             settings=plain,
         )
     )
-    problems = [("", chat) for chat in chats]
+    starts = [Said("", chat) for chat in chats]
     with mock.patch.object(LocalModel, "generate_tokens", replay):
-        ours = one_step(SharedGRPOTrainer(policy, Length(), problems, policy.settings, workspace()))
+        ours = one_step(SharedGRPOTrainer(policy, Length(), starts, policy.settings, workspace()))
     assert_same(ours, theirs)
 
 
@@ -159,7 +159,7 @@ def test_the_first_tokens_weight_counts_like_repeating_that_token(tiny, workspac
 def test_grpo_scores_each_turn_after_the_tokens_that_it_was_sampled_from(tiny, workspace):
     """Qwen3's template drops the think block from earlier turns, so turns are not prefixes."""
     policy = TrainableModel(ModelSource(folder=tiny("qwen3", "qwen3")), SETTINGS, seed=0)
-    trainer = SharedGRPOTrainer(policy, Vowels(), [("", EXAMPLES[0][0])], SETTINGS, workspace())
+    trainer = SharedGRPOTrainer(policy, Vowels(), [Said("", EXAMPLES[0][0])], SETTINGS, workspace())
     batch = trainer._prepare_inputs([{"group": 0}])
     for episode, ours in zip(trainer.episodes, batch["ref_per_token_logps"], strict=True):
         first, second = episode

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from whentoask.benchmarks.items.environment import ItemEnv
 from whentoask.core.errors import UserError
 from whentoask.core.stored import read_stored
 from whentoask.core.terminal import say as show
+from whentoask.data.records import PosedQuery, Query
 from whentoask.environments.qa import cues
+from whentoask.environments.qa.clarify_then_answer import ClarifyState
 from whentoask.methods.critics import Proposals
-from whentoask.methods.critics.backbone import Backbone
-from whentoask.methods.critics.critic import Critic
-from whentoask.methods.critics.policy import values_of_replies
+from whentoask.methods.critics.policy import CriticPolicy
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, PromptTooLongError, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
@@ -34,8 +35,8 @@ class Conversation:
         source, self.critic = _source(folder, policy), None
         self.model = connect(source)
         if policy.proposals and not policy.critic_reads_a_game:
-            self.backbone = Backbone(source, Proposals(**policy.proposals), policy.arm.seed, None)
-            self.critic = Critic.load(folder)
+            proposals, seed = Proposals(**policy.proposals), policy.arm.seed
+            self.critic = CriticPolicy.load(ItemEnv(), source, None, folder, proposals, seed, None)
         system = f"{policy.manner.system}\n\n{context}".strip()
         self.start: Chat = [say("system", system)] if system else []
         self.chat = self.start
@@ -45,10 +46,9 @@ class Conversation:
         manner, threshold = self.policy.manner, self.policy.threshold
         chat = self.chat + cues.chat(manner.template, question=words)
         if self.critic:
-            (question, asking), (answer, answering) = values_of_replies(
-                self.critic, self.backbone, chat
-            )
-            said = question if asking > answering else answer
+            query = Query(id="", question=chat[-1]["content"], self_contained="")
+            (choice,) = self.critic.choose([ClarifyState(PosedQuery("", chat[:-1], query, None))])
+            said, asking, answering = choice.action.text, choice.asking, choice.answering
             score = f"the critic values asking at {asking:.2f}, and answering at {answering:.2f}"
         else:
             odds = self._log_odds(chat)

@@ -1,15 +1,95 @@
-"""The `Environment` protocol, and `rollout`, the one loop that plays episodes in an environment."""
+"""The `Environment` protocol, and `rollout`, the one loop that plays episodes in an environment.
 
-import math
-from abc import abstractmethod
+GRPO, DAPO, ArCHer, BACE and the reference game's evaluation all play through it. An observation is
+a chat, and an action is the text of the policy's reply.
+"""
+
 from collections.abc import Callable, Sequence
-from numbers import Real
+from itertools import count, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
 
-from whentoask.core.errors import UserError
+from pydantic import PlainValidator
+
 from whentoask.core.step import Component
-from whentoask.models.interface import Chat, say
+from whentoask.models.interface import Chat
+
+BELIEF_FEATURES = 13  # how many numbers a critic reads besides the model's hidden states
+
+
+class EpisodeState(Protocol):
+    """A state is immutable, since BACE tries both actions from the same one."""
+
+    @property
+    def group(self) -> str:
+        """The episodes of a group share a prefix, and so a training step."""
+
+    @property
+    def should_ask(self) -> bool:
+        """Whether the episode needs a question."""
+
+    @property
+    def questions(self) -> int:
+        """How many questions the policy has asked."""
+
+
+State = TypeVar("State", bound=EpisodeState)
+Info = TypeVar("Info")
+
+
+class Environment(Protocol[State]):
+    """`step` and `rewards` take many states at once, so that a model in them can batch."""
+
+    def starts(self, split: Path, limit: int | None) -> list[State]:
+        """The first state of each episode in the first `limit` records of a prepared split."""
+
+    def observe(self, state: State) -> Chat | None:
+        """The chat to which the policy replies next, or None if the episode is over."""
+
+    def step(self, states: Sequence[State], actions: Sequence[str]) -> list[State]:
+        """The state after each action."""
+
+    def rewards(self, states: Sequence[State]) -> list[float]:
+        """The return of each episode that ends in one of these states."""
+
+    @property
+    def max_turns(self) -> int | None:
+        """The most turns that its rules allow, if that replaces a trainer's `max_turns`."""
+
+
+class CriticEnvironment(Environment[State], Protocol):
+    """What ArCHer and BACE need besides, to value asking against answering."""
+
+    @property
+    def openings(self) -> tuple[str, str]:
+        """How a question begins, and how an answer does."""
+
+    def may_ask(self, state: State) -> bool: ...
+
+    def is_settled(self, state: State) -> bool:
+        """Whether no question is needed any more. BACE's warm start balances the two kinds."""
+
+    def earned(self, state: State) -> float:
+        """The reward so far, of an episode that need not be over."""
+
+    def belief_features(self, state: State, action: str | None) -> list[float]:
+        """The `BELIEF_FEATURES` of an action in a state or, with None, of the state itself."""
+
+
+# As the arguments of steps, which get them packed.
+EnvironmentArgument = Annotated[Environment[Any], PlainValidator(Component.model_validate)]
+CriticArgument = Annotated[CriticEnvironment[Any], PlainValidator(Component.model_validate)]
+
+# From states and their observations to an action for each, with whatever else its caller keeps.
+Policy = Callable[[Sequence[State], Sequence[Chat]], Sequence[tuple[str, Info]]]
+
+
+class Timestep(NamedTuple, Generic[State, Info]):
+    state: State
+    chat: Chat
+    action: str
+    info: Info
+    after: State
 
 
 class Episode(NamedTuple):
@@ -22,69 +102,23 @@ class Episode(NamedTuple):
     reward: float  # the benchmark's own
 
 
-class Game(Protocol):
-    """What GRPO plays. Both methods take many episodes at once, so that they can batch."""
-
-    def next_chats(
-        self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
-    ) -> Sequence[Chat | None]:
-        """Given the policy's replies so far, the chat that it answers next, or None to end."""
-
-    def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> Sequence[float]:
-        """The reward of each finished episode."""
-
-
-class Playable(Component):
-    """An environment as a `Game`, for episodes that are cheap to follow one at a time."""
-
-    @abstractmethod
-    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Any]]:
-        """The problems in the first records of a prepared split, each after its group."""
-
-    @abstractmethod
-    def next_chat(self, problem: Any, said: Sequence[str]) -> Chat | None:
-        """The chat that the policy answers after saying this, or None if the episode is over."""
-
-    @abstractmethod
-    def reward(self, problem: Any, said: Sequence[str]) -> float:
-        """The reward of a finished episode."""
-
-    @abstractmethod
-    def asking(self, problem: Any, said: Sequence[str]) -> tuple[int, bool]:
-        """How many questions a finished episode asked, and whether it needed any."""
-
-    @property
-    def longest_episode(self) -> int | None:
-        """The most turns that its rules allow, if they are to replace the trainer's limit."""
-        return None
-
-    def next_chats(
-        self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
-    ) -> list[Chat | None]:
-        return list(map(self.next_chat, problems, replies))
-
-    def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> list[float]:
-        return list(map(self.reward, problems, replies))
-
-
-class Rewarded(NamedTuple):
-    """A game with another reward."""
-
-    game: Playable
-    reward: Callable[[Episode], float]
-
-    def next_chats(
-        self, problems: Sequence[Any], replies: Sequence[Sequence[str]]
-    ) -> list[Chat | None]:
-        return self.game.next_chats(problems, replies)
-
-    def rewards(self, problems: Sequence[Any], replies: Sequence[Sequence[str]]) -> list[float]:
-        return list(map(self._earned, problems, replies))
-
-    def _earned(self, problem: Any, said: Sequence[str]) -> float:
-        messages = [*(self.game.next_chat(problem, said[:-1]) or ()), say("assistant", said[-1])]
-        own = float(self.game.reward(problem, said))
-        earned = self.reward(Episode(messages, said, *self.game.asking(problem, said), own))
-        if not isinstance(earned, Real) or not math.isfinite(earned):
-            raise UserError(f"A reward must be a finite number, and not {earned!r:.80}.")
-        return float(earned)
+def rollout(
+    environment: Environment[State],
+    policy: Policy[State, Info],
+    starts: Sequence[State],
+    max_turns: int | None = None,
+) -> list[list[Timestep[State, Info]]]:
+    """Return a trajectory from each start. Each turn of all live episodes is one batch."""
+    trajectories: list[list[Timestep[State, Info]]] = [[] for _ in starts]
+    current = dict(enumerate(starts))
+    for _ in islice(count(), max_turns):
+        chats = {at: chat for at, state in current.items() if (chat := environment.observe(state))}
+        if not chats:
+            break
+        states = [current[at] for at in chats]
+        chosen = policy(states, list(chats.values()))
+        afters = environment.step(states, [action for action, _ in chosen])
+        for at, (action, info), after in zip(chats, chosen, afters, strict=True):
+            trajectories[at].append(Timestep(current[at], chats[at], action, info, after))
+        current = dict(zip(chats, afters, strict=True))
+    return trajectories

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from whentoask.benchmarks.simmc.environment import FREELY
 from whentoask.planning.benchmark import PreparedSplit
-from whentoask.planning.workload import TURN_TOKENS, Batches, Usage, in_passes
+from whentoask.planning.workload import FREELY, TURN_TOKENS, Batches, Usage, in_passes
 
 if TYPE_CHECKING:
     from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals

@@ -17,7 +17,27 @@ class Spelling(NamedTuple):
     other: Callable[[str, Arguments], tuple[str, Arguments]] = lambda step, given: (step, given)
 
 
-SPELLINGS: dict[str, Spelling] = {}
+def _critic_as_version_2(step: str, arguments: Arguments) -> tuple[str, Arguments]:
+    """Version 3 ends an episode at a question without a reply, and these two always reply."""
+    name, _, version = step.partition("@")
+    environment = dict(arguments["environment"])
+    kind = environment.pop("is")
+    if version != "3" or kind not in ("pacific@3", "reference_game@2"):
+        return step, arguments
+    if kind == "reference_game@2":  # its two settings stand in its place, with their defaults
+        environment = {
+            "stakes": {"max_questions": 3, "noise": 0.0, "question_cost": 0.1}
+            | environment["stakes"],
+            "view": {"history": None, "described": None, "positions": True} | environment["view"],
+        }
+        arguments = {key: arguments[key] for key in arguments if key != "environment"} | environment
+    return f"{name}@2", arguments
+
+
+SPELLINGS: dict[str, Spelling] = {
+    "train.archer": Spelling(other=_critic_as_version_2),
+    "train.bace": Spelling(other=_critic_as_version_2),
+}
 
 
 def as_keyed(step: str, arguments: Arguments) -> tuple[str, Arguments]:

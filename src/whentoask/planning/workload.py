@@ -19,6 +19,9 @@ TOKENS_PER_PASS = 1_000  # in training. It decides only how often a shared prefi
 EXCHANGE = [say("user", "How much?"), say("assistant", "When?"), say("user", "In May.")]
 INSTRUCTED = [say("system", "Be brief."), *EXCHANGE]
 
+# The share of the episodes that reach each turn, if the policy asks half of the time.
+FREELY = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+
 
 class Length(NamedTuple):
     """A reply's tokens, with its stop. After the `least`, it ends at each with the same chance."""

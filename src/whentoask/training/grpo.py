@@ -7,10 +7,12 @@ after the very tokens that it was sampled from.
 """
 
 import logging
-import os
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import count
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,9 +26,16 @@ from trl import GRPOConfig, GRPOTrainer
 from whentoask.core.errors import UserError
 from whentoask.core.plugin_files import resolve
 from whentoask.core.step import Statistics, Workspace
-from whentoask.environments.rollout import Game, Playable, Rewarded
+from whentoask.environments.rollout import (
+    Environment,
+    EnvironmentArgument,
+    Episode,
+    EpisodeState,
+    Timestep,
+    rollout,
+)
 from whentoask.models.chat import Continuation
-from whentoask.models.interface import Sampling
+from whentoask.models.interface import Chat, Sampling, say
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.loading import sampler_of
 from whentoask.models.local.model import LocalModel
@@ -46,45 +55,45 @@ log = logging.getLogger(__name__)
 
 
 class Rollout(NamedTuple):
-    turns: list[Continuation]
-    replies: list[str]
+    turns: list[Continuation]  # the very tokens of each prompt, and of the completion
+    asked: bool
     reward: float
-
-
-os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
 
 def train(
     workspace: Workspace,
     model: ModelSource,
-    environment: Playable,
+    environment: EnvironmentArgument,
     records: Path,
     at_most: int | None,
     settings: GRPOTrainingConfig,
     seed: int,
-    reward: str | None = None,  # a function of the user's
+    reward: str | None = None,
 ) -> Statistics:
-    game: Game = Rewarded(environment, resolve(reward)) if reward else environment
-    problems = environment.problems(records, at_most)
-    max_turns = environment.longest_episode or settings.max_turns
-    settings = settings.model_copy(update={"max_turns": max_turns})
+    """Train on the environment's `rewards`, unless `reward` names a function of the user's."""
+    custom_reward = resolve(reward) if reward else None
+    starts = environment.starts(records, at_most)
     policy = TrainableModel(model, settings, seed)
-    trainer = SharedGRPOTrainer(policy, game, problems, settings, workspace)
+    trainer = SharedGRPOTrainer(policy, environment, starts, settings, workspace, custom_reward)
     return fit(trainer, policy, workspace)
 
 
 class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
+    """TRL's trainer, with rollouts in an `Environment` and each shared prefix encoded once."""
+
     def __init__(
         self,
         policy: TrainableModel,
-        game: Game,
-        problems: Iterable[tuple[str, Any]],  # each with its group
+        environment: Environment[Any],
+        starts: Iterable[EpisodeState],
         settings: GRPOTrainingConfig,
         workspace: Workspace,
-        asks: Callable[[str], bool] | None = None,  # reads a first reply, for the curve of asking
+        custom_reward: Callable[[Episode], float] | None = None,
+        logs_ask_rate: bool = False,
     ):
-        self.policy, self.game, self.settings, self.asks = policy, game, settings, asks
-        self.groups = by_group(problems)
+        self.policy, self.environment, self.settings = policy, environment, settings
+        self.custom_reward, self.logs_ask_rate = custom_reward, logs_ask_rate
+        self.groups = by_group((state.group, state) for state in starts)
         self.episodes: list[list[Continuation]] = []
         self.sampler = sampler_of(policy.source)
         self.converged = _Convergence(settings.patience)
@@ -117,8 +126,8 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
             self.accelerator.gather = gather_tensors
 
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
-        """Play every problem of these groups several times."""
-        self.playing = [problem for row in batch for problem in self.groups[row["group"]]]
+        """Play several rollouts from every start of these groups."""
+        self.playing = [start for row in batch for start in self.groups[row["group"]]]
         rows = [{"prompt": ""} for _ in range(len(self.playing) * self.settings.rollouts)]
         inputs = self._generate_and_score_completions(rows)
         if self.settings.updates_per_batch > 1:
@@ -161,10 +170,8 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
         played = [episode for group in groups for episode in group]
         self.episodes = [episode.turns for episode in played]
         self._metrics["train"]["turns"] += map(len, self.episodes)
-        if self.asks:
-            self._metrics["train"]["ask_rate"] += [
-                self.asks(episode.replies[0]) for episode in played
-            ]
+        if self.logs_ask_rate:
+            self._metrics["train"]["ask_rate"] += [episode.asked for episode in played]
         return {
             "prompt_ids": [[number] for number in range(len(self.episodes))],
             "completion_ids": [
@@ -174,14 +181,39 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
             "reward": [episode.reward for episode in played],
         }
 
-    def _roll_out(self, problems: Sequence[Any], attempt: int) -> list[list[Rollout]]:
+    def _roll_out(self, starts: Sequence[EpisodeState], attempt: int) -> list[list[Rollout]]:
+        """Return a group of rollouts from each start."""
+        settings, size, turns = self.settings, self.settings.rollouts, count()
         model = LocalModel(self.model, self.policy.format, self.policy.budget, self.sampler)
         # From the step, not from a running generator, so that a resumed run samples alike.
-        seed = (self.policy.seed, self.state.global_step, *[attempt] * bool(attempt))
-        size = self.settings.rollouts
-        repeated = [problem for problem in problems for _ in range(size)]
-        played = roll_out(model, self.game, repeated, self.settings, seed)
+        seed = (self.policy.seed, self.state.global_step, *([attempt] if attempt else []))
+
+        def sample(_: Sequence[Any], chats: Sequence[Chat]) -> list[tuple[str, Continuation]]:
+            of_turn = hash((*seed, next(turns))) % 2**32
+            sampling = Sampling(settings.max_new_tokens, settings.temperature, of_turn)
+            prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats]
+            generate = partial(model.generate_tokens, prompts, sampling)
+            replies = map_over_ranks(generate, range(len(prompts)))
+            return [
+                (model.format.decode(reply.tokens), Continuation(prompt, tuple(reply.tokens)))
+                for prompt, reply in zip(prompts, replies, strict=True)
+            ]
+
+        repeated = [start for start in starts for _ in range(size)]
+        max_turns = self.environment.max_turns or settings.max_turns
+        trajectories = rollout(self.environment, sample, repeated, max_turns)
+        rewards, played = map_over_ranks(self._rewards, trajectories), []
+        for steps, reward in zip(trajectories, rewards, strict=True):
+            tokens, asked = [step.info for step in steps], steps[-1].after.questions > 0
+            played.append(Rollout(tokens, asked, reward - overlong(tokens, settings)))
         return [played[at : at + size] for at in range(0, len(played), size)]
+
+    def _rewards(self, trajectories: Sequence[Sequence[Timestep]]) -> list[float]:
+        rewards = self.environment.rewards([steps[-1].after for steps in trajectories])
+        if not self.custom_reward:
+            return rewards
+        episodes = map(_as_episode, trajectories, rewards)
+        return [_finite(self.custom_reward(episode)) for episode in episodes]
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -273,41 +305,16 @@ def _stack(rows: dict[int, Tensor], width: int) -> Tensor:
     return torch.stack([pad(rows[row], (0, width - len(rows[row]))) for row in sorted(rows)])
 
 
-def roll_out(
-    model: LocalModel,
-    game: Game,
-    problems: Sequence[Any],
-    settings: GRPOTrainingConfig,
-    seed: tuple[int, ...],
-) -> list[Rollout]:
-    turns: list[list[Continuation]] = [[] for _ in problems]
-    replies: list[list[str]] = [[] for _ in problems]
-    live: Sequence[int] = range(len(problems))
+def _as_episode(steps: Sequence[Timestep], reward: float) -> Episode:
+    last, replies = steps[-1], [step.action for step in steps]
+    messages = [*last.chat, say("assistant", last.action)]
+    return Episode(messages, replies, last.after.questions, last.after.should_ask, float(reward))
 
-    def of_each(ask: Callable[..., Sequence[Any]], episodes: Sequence[int]) -> list[Any]:
-        return map_over_ranks(
-            lambda own: list(ask([problems[at] for at in own], [replies[at] for at in own])),
-            episodes,
-        )
 
-    for turn in range(settings.max_turns):
-        chats = of_each(game.next_chats, live)
-        live = [at for at, chat in zip(live, chats, strict=True) if chat]
-        if not live:
-            break
-        sampling = Sampling(
-            settings.max_new_tokens, settings.temperature, hash((*seed, turn)) % 2**32
-        )
-        prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats if chat]
-        generated = map_over_ranks(
-            partial(model.generate_tokens, prompts, sampling), range(len(prompts))
-        )
-        for at, prompt, reply in zip(live, prompts, generated, strict=True):
-            turns[at].append(Continuation(prompt, tuple(reply.tokens)))
-            replies[at].append(model.format.decode(reply.tokens))
-
-    earned = zip(turns, replies, of_each(game.rewards, range(len(problems))), strict=True)
-    return [Rollout(own, said, reward - overlong(own, settings)) for own, said, reward in earned]
+def _finite(reward: object) -> float:
+    if not isinstance(reward, Real) or not math.isfinite(reward):
+        raise UserError(f"A reward must be a finite number, and not {reward!r:.80}.")
+    return float(reward)
 
 
 def overlong(turns: Sequence[Continuation], settings: GRPOTrainingConfig) -> float:

@@ -10,6 +10,7 @@ from whentoask.core.batches import resumable
 from whentoask.core.files import read_records, write_records
 from whentoask.core.outcomes import read_outcomes
 from whentoask.data.records import Clarification
+from whentoask.environments.qa.clarify_then_answer import ClarifyState
 from whentoask.environments.qa.environment import EvalModels
 from whentoask.environments.qa.judge import judge
 from whentoask.models.interface import Completion, Sampling
@@ -166,10 +167,12 @@ def test_a_simulated_user_knows_the_intent_and_the_model_sees_only_its_reply():
     ],
 )
 def test_the_game_pays_for_the_action_and_for_the_answer(index, said, reward):
-    game, problem = PacificEnv(), [pose([DIALOGUE])[index]]
-    assert all(game.next_chats(problem, [said[:turn]])[0] for turn in range(len(said)))
-    assert game.next_chats(problem, [said]) == [None]
-    assert game.rewards(problem, [said]) == [reward]
+    game, states = PacificEnv(), [ClarifyState(pose([DIALOGUE])[index])]
+    for action in said:
+        assert game.observe(states[0])
+        states = game.step(states, [action])
+    assert game.observe(states[0]) is None
+    assert game.rewards(states) == [reward]
 
 
 def test_an_interrupted_evaluation_repeats_only_its_unfinished_batch(tmp_path):

@@ -17,7 +17,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 from torch.utils._pytree import tree_leaves
 
+from whentoask.benchmarks.simmc.environment import ReferenceGame
 from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
+from whentoask.benchmarks.simmc.methods import predict_with_critic
 from whentoask.benchmarks.taubench import dapo
 from whentoask.benchmarks.taubench.data import Context
 from whentoask.core.files import write_records
@@ -28,7 +30,6 @@ from whentoask.methods.critics import (
     Proposals,
     archer,
     bace,
-    policy,
 )
 from whentoask.models import architecture as memory
 from whentoask.models.connect import connect
@@ -139,15 +140,16 @@ def test_critics(source, workspace, tmp_path):
         PromptConfig(history=0, described=0, instruction="Choose."),
     )
     common = {"model": source, "proposals": Proposals(samples=1, max_new_tokens=2), "seed": 0}
-    common |= {"cache": tmp_path / "cache", "episodes": file, "view": view}
+    common |= {"cache": tmp_path / "cache", "episodes": file}
+    game = ReferenceGame(stakes=stakes, view=view)
     short = {"rounds": 1, "episodes_per_round": 1, "steps_per_round": 1}
     actor = ActorCriticTraining(learning_rate=1e-3, warm_rounds=0, max_new_tokens=2, **short)
     critic = CriticTraining(warm_epochs=1, **short)
     with Strays():
-        archer.train(workspace(), settings=actor, at_most=None, stakes=stakes, **common)
-        bace.train(space := workspace(), settings=critic, at_most=None, stakes=stakes, **common)
-        chosen = {"actor": None, "critic": space.out, "rules": stakes.rules}
-        assert policy.predict_game(workspace(), episodes_per_batch=1, **chosen, **common)[
+        archer.train(workspace(), settings=actor, at_most=None, environment=game, **common)
+        bace.train(space := workspace(), settings=critic, at_most=None, environment=game, **common)
+        chosen = {"actor": None, "critic": space.out, "rules": stakes.rules, "view": view}
+        assert predict_with_critic(workspace(), episodes_per_batch=1, **chosen, **common)[
             "episodes"
         ]
 

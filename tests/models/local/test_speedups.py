@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers.server import serving
 from helpers.tiny import conversations, write_adapter
+from helpers.toy_tasks import Said, Vowels
 from peft import PeftModel
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM
@@ -155,12 +156,11 @@ def test_a_server_samples_with_the_models_adapter(tiny, tmp_path):
         assert theirs.logprobs == pytest.approx(ours.logprobs, abs=1e-4)
 
 
-class Longer:
-    def next_chats(self, problems, replies):
-        return [None if said else [say("user", "How much?")] for said in replies]
+class Longer(Vowels):
+    turns = 1
 
-    def rewards(self, problems, replies):
-        return [len(said[0]) for said in replies]
+    def rewards(self, states):
+        return [len(state.actions[0]) for state in states]
 
 
 def test_each_step_of_grpo_samples_from_the_adapter_as_it_then_is(tiny, workspace):
@@ -168,7 +168,8 @@ def test_each_step_of_grpo_samples_from_the_adapter_as_it_then_is(tiny, workspac
     with serving(server := LikeVllm(tiny())) as url:
         sampler = Endpoint(url=f"{url}/v1", model="base", concurrency=1)
         policy = TrainableModel(ModelSource(folder=tiny(), sampler=sampler), settings, 0)
-        SharedGRPOTrainer(policy, Longer(), [(n, n) for n in "abc"], settings, workspace()).train()
+        starts = [Said(name, [say("user", "How much?")]) for name in "abc"]
+        SharedGRPOTrainer(policy, Longer(), starts, settings, workspace()).train()
     name = next(name for name in server.loaded[0] if "lora_B" in name)
     assert len({state[name].sum().item() for state in server.loaded}) == 3
     assert len(server.models) == 2  # the earlier ones were unloaded

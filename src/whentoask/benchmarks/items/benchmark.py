@@ -189,7 +189,7 @@ class UserFile(ItemBenchmark):
         return found.items, 20 + found.characters / CHARACTERS_PER_TOKEN
 
     def trial(self) -> Trial:
-        posed = self.environment.posed(self.summary.longest, self.environment.may_ask)
+        posed = self.environment.posed(self.summary.longest, self.environment.prompt("may_ask"))
         chats = [query.history + query.exchange[:-1] for query in posed]
         return Trial(chats, room=2 * self.settings.max_new_tokens + 30)  # with a needless question
 

@@ -59,8 +59,8 @@ class ItemEnv(ClarifyThenAnswer):
     def accepts(self, query: Item, said: str) -> bool:
         return query.is_met_by(said)
 
-    def credit(self, query: Item, said: str) -> float:
-        """Give credit only for an exact answer, or listing several answers would pay."""
+    def answer_reward(self, query: Item, said: str) -> float:
+        """Reward only an exact answer, or listing several answers would pay."""
         return query.is_met_by(said, exactly=True)
 
 

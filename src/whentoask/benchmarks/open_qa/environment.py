@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -103,7 +103,26 @@ class OpenQATranscript(QATranscript):
         return self.said
 
 
-class OpenQAEnv(QAEnvironment):
+class QuestionState(NamedTuple):
+    question: Question
+    action: str | None = None
+
+    @property
+    def group(self) -> str:
+        return self.question.id
+
+    @property
+    def should_ask(self) -> bool:
+        return self.question.ambiguous
+
+    @property
+    def questions(self) -> int:
+        return int(is_request(self.action or ""))
+
+
+class OpenQAEnv(QAEnvironment[QuestionState]):
+    """An episode has one turn: the model continues a quiz with an answer or a request."""
+
     name, version = "quiz", 2
     record, transcript = Question, OpenQATranscript
     stock_requests = STOCK_REQUESTS
@@ -233,22 +252,22 @@ class OpenQAEnv(QAEnvironment):
             for question in records
         ]
 
-    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, Question]]:
-        return [(question.id, question) for question in Records(file, Question, at_most)]
+    def starts(self, split: Path, limit: int | None) -> list[QuestionState]:
+        return list(map(QuestionState, Records(split, Question, limit)))
 
-    def next_chat(self, problem: Question, said: Sequence[str]) -> Chat | None:
-        return None if said else self._prompt(problem)
+    def observe(self, state: QuestionState) -> Chat | None:
+        return self._prompt(state.question) if state.action is None else None
 
-    def reward(self, problem: Question, said: Sequence[str]) -> float:
-        """Return the reward by the strict rules.
+    def step(self, states: Sequence[QuestionState], actions: Sequence[str]) -> list[QuestionState]:
+        return list(map(QuestionState, (state.question for state in states), actions))
 
-        By the paper's, a reply that both asks and answers would always win.
-        """
-        line = said[0].strip().partition("\n")[0]
-        return problem.ambiguous if is_request(line) else contains(line, problem.answers)
-
-    def asking(self, problem: Question, said: Sequence[str]) -> tuple[int, bool]:
-        return int(is_request(said[0])), problem.ambiguous
+    def rewards(self, states: Sequence[QuestionState]) -> list[float]:
+        """By the strict rules. By the paper's, a reply that asks and answers would always win."""
+        lines = [(end.question, (end.action or "").strip().partition("\n")[0]) for end in states]
+        return [
+            question.ambiguous if is_request(line) else contains(line, question.answers)
+            for question, line in lines
+        ]
 
     def _gold(self, question: Question) -> str:
         if question.ambiguous:

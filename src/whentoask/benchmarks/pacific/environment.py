@@ -63,7 +63,8 @@ class PacificEnv(ClarifyThenAnswer):
     def accepts(self, query: PacificQuery, said: str) -> bool:
         return official_score(said, query.gold)[0] == 1
 
-    def credit(self, query: PacificQuery, said: str) -> float:
+    def answer_reward(self, query: PacificQuery, said: str) -> float:
+        """The official F1. `ClarifyThenAnswer.rewards` averages it with 1 for the right action."""
         return official_score(said, query.gold)[1]
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
-from whentoask.benchmarks.simmc.environment import FREELY, INSTRUCTION, ReferenceGame
+from whentoask.benchmarks.simmc.environment import INSTRUCTION, ReferenceGame
 from whentoask.benchmarks.simmc.game import ANSWER, ASK, PromptConfig, RewardConfig
 from whentoask.benchmarks.simmc.score import HEADLINE, METRICS
 from whentoask.core.settings import Settings
@@ -24,7 +24,7 @@ from whentoask.planning.benchmark import (
 )
 from whentoask.planning.jobs import Job
 from whentoask.planning.planner import Planner
-from whentoask.planning.workload import INSTRUCTED, RAMBLING, Length, Trial, Usage
+from whentoask.planning.workload import FREELY, INSTRUCTED, RAMBLING, Length, Trial, Usage
 
 DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.simmc", 1, f"{__package__}.data:fold")
@@ -34,6 +34,7 @@ REFERENCES = Step("prepare.references", 2, f"{__package__}.solvers:play_all")
 GOLD_MOVES = Step("prepare.gold_moves", 1, f"{__package__}.solvers:demonstrations")
 GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{__package__}.solvers:preferences")
 PLAY = Step("predict.game", 3, f"{__package__}.methods:predict")
+PLAY_WITH_CRITIC = Step("predict.critic", 2, f"{__package__}.methods:predict_with_critic")
 SCORE = Step("score.game", 3, f"{__package__}.score:score")
 
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
@@ -206,7 +207,7 @@ class Simmc(Benchmark):
         settings, data, step = (
             self.settings,
             self.fold(fold, task.arm.seed),
-            policy.steps.get("play", PLAY),
+            PLAY_WITH_CRITIC if "critic" in policy.arguments else PLAY,
         )
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
         job = self.planner.job(

@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -20,18 +21,15 @@ from whentoask.benchmarks.simmc.game import (
     Move,
     PromptConfig,
     RewardConfig,
-    Rules,
+    parse_move,
 )
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records
 from whentoask.core.step import Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.rollout import Playable
+from whentoask.environments.rollout import Policy, rollout
 from whentoask.models.interface import Chat, say
 from whentoask.planning.audit import Auditable, Labelled
-
-# For estimates: the share of the games that reach each turn, if the player asks half of the time.
-FREELY = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 
 _TASK = (
     "A shopper means one of the numbered items. Each is listed with its sizes in stock, brand, "
@@ -54,37 +52,51 @@ INSTRUCTIONS = {
     "Then put your move on a new line.",
 }
 
-WIDTH = 13  # the state's seven, then a question's three and an answer's two, and which it is
 
+class ReferenceGame(Auditable):
+    """A `CriticEnvironment` over `GameState`, which holds the rules and the reward."""
 
-class ReferenceGame(Playable, Auditable):
     name, version = "reference_game", 2
+    openings: ClassVar[tuple[str, str]] = ASK, ANSWER
 
     stakes: RewardConfig
     view: PromptConfig
+    baseline: str | None = None  # whose instruction replaces the usual one
 
     @property
-    def longest_episode(self) -> int:
-        """The most turns of an episode: its questions, a warning and one more turn."""
+    def max_turns(self) -> int:
+        """An episode has at most its questions, a warning and one more turn."""
         return self.stakes.max_questions + 2
 
-    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, GameEpisode]]:
-        return [(episode.id, episode) for episode in Records(file, GameEpisode, at_most)]
+    def starts(self, split: Path, limit: int | None) -> list[GameState]:
+        return [GameState.of(one, self.stakes) for one in Records(split, GameEpisode, limit)]
+
+    def observe(self, state: GameState) -> Chat | None:
+        instruction = INSTRUCTIONS[self.baseline] if self.baseline else None
+        return None if state.over else game_prompt(state, self.view, instruction)
+
+    def step(self, states: Sequence[GameState], actions: Sequence[str]) -> list[GameState]:
+        return list(map(GameState.after, states, actions))
+
+    def rewards(self, states: Sequence[GameState]) -> list[float]:
+        return list(map(self.earned, states))
+
+    def earned(self, state: GameState) -> float:
+        return state.reward(self.stakes.question_cost)
+
+    def may_ask(self, state: GameState) -> bool:
+        return state.may_ask and not state.over
+
+    def is_settled(self, state: GameState) -> bool:
+        return len(state.belief.leaders) == 1
+
+    def belief_features(self, state: GameState, action: str | None) -> list[float]:
+        return belief_features(state, None if action is None else parse_move(action))
 
     def labelled(self, file: Path) -> Iterator[Labelled]:
-        for episode in Records(file, GameEpisode):
-            shown = game_prompt(GameState.of(episode, self.stakes), self.view)[-1]["content"]
-            yield Labelled(episode.id, episode.scene, shown, len(episode.candidates) > 1)
-
-    def next_chat(self, problem: GameEpisode, said: Sequence[str]) -> Chat | None:
-        state = GameState.of(problem, self.stakes, said)
-        return None if state.over else game_prompt(state, self.view)
-
-    def reward(self, problem: GameEpisode, said: Sequence[str]) -> float:
-        return GameState.of(problem, self.stakes, said).reward(self.stakes.question_cost)
-
-    def asking(self, problem: GameEpisode, said: Sequence[str]) -> tuple[int, bool]:
-        return GameState.of(problem, self.stakes, said).questions, len(problem.candidates) > 1
+        for start in self.starts(file, None):
+            shown = game_prompt(start, self.view)[-1]["content"]
+            yield Labelled(start.episode.id, start.episode.scene, shown, start.should_ask)
 
 
 def game_prompt(state: GameState, view: PromptConfig, instruction: str | None = None) -> Chat:
@@ -123,8 +135,11 @@ def _possible(belief: Belief) -> str:
     return "Possible: " + " ".join(str(belief.episode.candidates[at].id) for at in belief.leaders)
 
 
-def features(state: GameState, move: Move | None = None) -> list[float]:
-    """Return the belief features of a state, or of a move in it."""
+def belief_features(state: GameState, move: Move | None = None) -> list[float]:
+    """Return BACE's features: the state's seven, a question's three, an answer's two, and which.
+
+    With noise, 1/b is the top probability and log b the entropy.
+    """
     belief, size = state.belief, len(state.episode.candidates)
     bits, top = math.log2(max(size, 2)), max(belief.probabilities)
     used = state.questions / state.rules.max_questions
@@ -153,11 +168,6 @@ def features(state: GameState, move: Move | None = None) -> list[float]:
     ]
 
 
-def features_without_a_belief(has_asked: bool, asks: bool) -> list[float]:
-    """Where the readings are not listed, their number would give the label away."""
-    return [0, 0, 0, float(has_asked), float(not has_asked), *[0] * (WIDTH - 6), float(asks)]
-
-
 class Turn(BaseModel):
     said: str
     seconds: float = 0  # its share of its batch
@@ -175,47 +185,26 @@ class GameTranscript(Versioned):
     chat: list[dict[str, str]] | None  # the last prompt, which holds all the earlier ones
 
 
-Player = Callable[[Sequence[GameState]], Sequence[Turn]]
-
-
-def play(player: Player, starts: Sequence[GameState]) -> list[list[tuple[GameState, Turn]]]:
-    """Play from each start, and return every state with the turn that was taken in it."""
-    paths: list[list[tuple[GameState, Turn]]] = [[] for _ in starts]
-    live = dict(enumerate(starts))
-    while live := {at: state for at, state in live.items() if not state.over}:
-        for (at, state), turn in zip(live.items(), player(list(live.values())), strict=True):
-            paths[at].append((state, turn))
-            live[at] = state.after(turn.said)
-    return paths
-
-
 def evaluate(
     workspace: Workspace,
-    player: Player,
-    shown: Callable[[GameState], Chat],
+    game: ReferenceGame,
+    policy: Policy[GameState, Turn],
     episodes: Path,
-    rules: Rules,
     episodes_per_batch: int,
 ) -> int:
+    """Write the transcript of each episode, and return their number."""
+
     def transcripts(batch: Sequence[GameEpisode]) -> list[GameTranscript]:
-        paths = play(player, [GameState.of(episode, rules) for episode in batch])
-        return [transcript(path, shown(path[-1][0])) for path in paths]
+        starts = [GameState.of(episode, game.stakes) for episode in batch]
+        return [
+            GameTranscript(
+                episode=steps[-1].state.episode.id,
+                turns=[step.info for step in steps],
+                replies=[exchange.reply or "" for exchange in steps[-1].state.exchanges],
+                chat=steps[-1].chat,
+            )
+            for steps in rollout(game, policy, starts)
+        ]
 
-    return resumable(
-        "Playing",
-        Records(episodes, GameEpisode),
-        episodes_per_batch,
-        transcripts,
-        workspace.scratch,
-        workspace.out / "transcripts.jsonl",
-    )
-
-
-def transcript(path: Sequence[tuple[GameState, Turn]], chat: Chat | None = None) -> GameTranscript:
-    last = path[-1][0]
-    return GameTranscript(
-        episode=last.episode.id,
-        turns=[turn for _, turn in path],
-        replies=[exchange.reply or "" for exchange in last.exchanges],
-        chat=chat,
-    )
+    records, out = Records(episodes, GameEpisode), workspace.out / "transcripts.jsonl"
+    return resumable("Playing", records, episodes_per_batch, transcripts, workspace.scratch, out)

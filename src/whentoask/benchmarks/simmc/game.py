@@ -248,6 +248,14 @@ class GameState:
         return self.belief.episode
 
     @property
+    def group(self) -> str:
+        return self.episode.id
+
+    @property
+    def should_ask(self) -> bool:
+        return len(self.episode.candidates) > 1
+
+    @property
     def over(self) -> bool:
         return bool(self.exchanges) and self.exchanges[-1].reply is None
 
@@ -268,7 +276,7 @@ class GameState:
         return self.choice == self.episode.candidates[self.episode.target].id
 
     def reward(self, question_cost: float) -> float:
-        """Earned so far."""
+        """The reward so far: 1 for a right choice, -1 for a wrong one, less the questions."""
         verdict = (1 if self.correct else -1) if self.over else 0
         return verdict - question_cost * self.questions
 

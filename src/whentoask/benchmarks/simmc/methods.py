@@ -3,15 +3,29 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from pydantic import PositiveInt
 
-from whentoask.benchmarks.simmc.environment import FREELY, INSTRUCTIONS, Turn, evaluate, game_prompt
-from whentoask.benchmarks.simmc.game import ANSWER, ASK, GameState, PromptConfig, Rules, answer_move
+from whentoask.benchmarks.simmc.environment import (
+    ReferenceGame,
+    Turn,
+    evaluate,
+)
+from whentoask.benchmarks.simmc.game import (
+    ANSWER,
+    ASK,
+    GameState,
+    PromptConfig,
+    RewardConfig,
+    Rules,
+    answer_move,
+)
 from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Workspace
+from whentoask.methods.critics import Proposals
 from whentoask.models.connect import connect
 from whentoask.models.interface import (
     Chat,
@@ -23,7 +37,7 @@ from whentoask.models.interface import (
 )
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
-from whentoask.planning.workload import Batches, Length
+from whentoask.planning.workload import FREELY, Batches, Length
 
 # For estimates. A model that was not tuned asks in whole sentences.
 IN_ITS_OWN_WORDS, AFTER_REASONING = Length(6, 12), Length(20, 50)
@@ -83,28 +97,66 @@ def predict(
     max_new_tokens: int,
     episodes_per_batch: int,
 ) -> Statistics:
-    speaker = ModelPolicy(connect(model), view, Sampling(max_new_tokens), baseline)
-    played = evaluate(workspace, speaker, speaker.chat, episodes, rules, episodes_per_batch)
-    return {"episodes": played, **speaker.model.describe()}
+    """Evaluate a model as it is, or as a prompting `baseline` tells it to play."""
+    game = ReferenceGame(stakes=RewardConfig(**dict(rules)), view=view, baseline=baseline)
+    policy = ModelPolicy(connect(model), Sampling(max_new_tokens), baseline)
+    played = evaluate(workspace, game, policy, episodes, episodes_per_batch)
+    return {"episodes": played, **policy.model.describe()}
 
 
+def predict_with_critic(
+    workspace: Workspace,
+    model: ModelSource,
+    actor: ModelSource | None,
+    critic: Path,
+    proposals: Proposals,
+    seed: int,
+    cache: Path,
+    episodes: Path,
+    rules: Rules,
+    view: PromptConfig,
+    episodes_per_batch: int,
+) -> Statistics:
+    """Evaluate the policy in which a critic chooses between a question and an answer."""
+    from whentoask.methods.critics.policy import CriticPolicy  # here, since planning needs no torch
+
+    game = ReferenceGame(stakes=RewardConfig(**dict(rules)), view=view)
+    chooser = CriticPolicy.load(game, model, actor, critic, proposals, seed, cache)
+    backbone = chooser.inputs.backbone
+
+    def policy(states: Sequence[GameState], _: Sequence[Chat]) -> list[tuple[str, Turn]]:
+        start = time.perf_counter() + backbone.seconds_saved
+        choices = chooser.choose(states)
+        seconds = (time.perf_counter() + backbone.seconds_saved - start) / len(states)
+        turns = [
+            Turn(
+                said=chosen.text,
+                seconds=seconds,
+                tokens_read=proposed[0].prompt_tokens,
+                tokens_written=sum(len(completion.logprobs or ()) for completion in proposed),
+                ask_score=asking - answering if state.may_ask else None,
+                considered=[other.text for other in proposed if other.text != chosen.text],
+            )
+            for state, (chosen, asking, answering, proposed) in zip(states, choices, strict=True)
+        ]
+        return [(turn.said, turn) for turn in turns]
+
+    played = evaluate(workspace, game, policy, episodes, episodes_per_batch)
+    return {"episodes": played, "hidden_states_computed": backbone.states_computed}
+
+
+@dataclass(frozen=True)
 class ModelPolicy:
-    def __init__(
-        self,
-        model: LanguageModel,
-        view: PromptConfig,
-        sampling: Sampling,
-        baseline: str | None = None,
-    ) -> None:
-        self.model, self.view, self.sampling, self.baseline = model, view, sampling, baseline
+    """The policy that does whatever the model writes."""
 
-    def chat(self, state: GameState) -> Chat:
-        instruction = INSTRUCTIONS[self.baseline] if self.baseline else None
-        return game_prompt(state, self.view, instruction)
+    model: LanguageModel
+    sampling: Sampling
+    baseline: str | None = None
 
-    def __call__(self, states: Sequence[GameState]) -> list[Turn]:
+    def __call__(
+        self, states: Sequence[GameState], chats: Sequence[Chat]
+    ) -> list[tuple[str, Turn]]:
         start = time.perf_counter()
-        chats = [self.chat(state) for state in states]
         if self.baseline == "ask_if_unsure":
             turns = self._ask_if_unsure(states, chats)
         else:
@@ -116,7 +168,7 @@ class ModelPolicy:
             scores = first_words_by_scoring(self.model, chats, [ASK, ANSWER])
             for turn, (asking, answering) in zip(turns, scores, strict=True):
                 turn.ask_score = asking - answering
-        return turns
+        return [(turn.said, turn) for turn in turns]
 
     def _opening(self, state: GameState) -> str:
         if self.baseline == "one_question":

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from whentoask.benchmarks.taubench import prompts
 from whentoask.benchmarks.taubench.data import Context
+from whentoask.benchmarks.taubench.prompts import clarifier_prompt, question_in
 from whentoask.benchmarks.taubench.reward import (
     Exchange,
     Rater,
     answered,
     frozen_scorer,
     likelihoods,
+    missing_topics,
 )
-from whentoask.core.files import read_records
+from whentoask.core.files import Records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import format_of
 from whentoask.models.connect import connect
@@ -57,31 +58,46 @@ def train(
             for exchange, (_, after) in zip(exchanges, found, strict=True)
         ]
 
-    problems = [(context.id, context) for context in read_records(contexts, Context)]
+    environment = OneQuestion(reward)
+    starts = environment.starts(contexts, None)
     trainer = SharedGRPOTrainer(
-        policy,
-        OneQuestion(reward),
-        problems,
-        settings,
-        workspace,
-        asks=lambda said: prompts.question_in(said) is not None,
+        policy, environment, starts, settings, workspace, logs_ask_rate=True
     )
     statistics = fit(trainer, policy, workspace)
     return statistics | ({"rated": rater.rated, "unrated": rater.unrated} if rater else {})
 
 
-class OneQuestion:
-    def __init__(self, reward: Reward) -> None:
-        self.reward = reward
+class ContextState(NamedTuple):
+    context: Context
+    action: str | None = None
 
-    def next_chats(
-        self, problems: Sequence[Context], replies: Sequence[Sequence[str]]
-    ) -> list[Chat | None]:
-        pairs = zip(problems, replies, strict=True)
-        return [
-            None if said else prompts.clarifier_prompt(context.dialogue) for context, said in pairs
-        ]
+    @property
+    def group(self) -> str:
+        return self.context.id
 
-    def rewards(self, problems: Sequence[Context], replies: Sequence[Sequence[str]]) -> list[float]:
-        questions = (prompts.question_in(said[0]) for said in replies)
-        return self.reward(list(map(Exchange, problems, questions)))
+    @property
+    def should_ask(self) -> bool:
+        return bool(missing_topics(self.context.goal, self.context.dialogue))
+
+    @property
+    def questions(self) -> int:
+        return int(question_in(self.action or "") is not None)
+
+
+class OneQuestion(NamedTuple):
+    """The `Environment` in which a clarifier reads a dialogue, and asks once or stays silent."""
+
+    reward: Reward
+    max_turns: int = 1
+
+    def starts(self, split: Path, limit: int | None) -> list[ContextState]:
+        return list(map(ContextState, Records(split, Context, limit)))
+
+    def observe(self, state: ContextState) -> Chat | None:
+        return clarifier_prompt(state.context.dialogue) if state.action is None else None
+
+    def step(self, states: Sequence[ContextState], actions: Sequence[str]) -> list[ContextState]:
+        return list(map(ContextState, (state.context for state in states), actions))
+
+    def rewards(self, states: Sequence[ContextState]) -> list[float]:
+        return self.reward([Exchange(end.context, question_in(end.action or "")) for end in states])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -15,21 +15,48 @@ from whentoask.core.files import Records
 from whentoask.core.text.replies import read_reply
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
-from whentoask.data.records import ANSWER, ASK, STOCK_QUESTION, PosedQuery, Query, asking, normalise
+from whentoask.data.records import ANSWER, ASK, STOCK_QUESTION, PosedQuery, asking, normalise
 from whentoask.environments.qa.cues import VERDICT_TOKENS
 from whentoask.environments.qa.environment import EvalModels, QAEnvironment
 from whentoask.environments.qa.transcripts import ClarifyTranscript
 from whentoask.environments.qa.users import simulated_replies, strict_reply
-from whentoask.models.interface import Chat, Completion, continue_from, say
+from whentoask.environments.rollout import BELIEF_FEATURES
+from whentoask.models.interface import Chat, Completion, LanguageModel, continue_from, say
 from whentoask.planning.audit import Labelled
 from whentoask.planning.benchmark import PromptFormat
 
 SELF_ASK = "In one word, was my question ambiguous or unambiguous?"
 
 
-class ClarifyThenAnswer(QAEnvironment):
+class ClarifyState(NamedTuple):
+    """A query, and what has been said about it."""
+
+    posed: PosedQuery
+    actions: tuple[str, ...] = ()
+    reply: str | None = None  # the user's, to the first action
+
+    @property
+    def over(self) -> bool:
+        """An episode ends with an answer, with a question that gets no reply, or at two turns."""
+        return len(self.actions) > (self.reply is not None)
+
+    @property
+    def group(self) -> str:
+        return self.posed.group
+
+    @property
+    def should_ask(self) -> bool:
+        return self.posed.query.clarification is not None
+
+    @property
+    def questions(self) -> int:
+        return sum(read_reply(action).asks for action in self.actions)
+
+
+class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
     """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
 
+    openings: ClassVar[tuple[str, str]] = ASK, ANSWER
     version = 3
     transcript: ClassVar[type[ClarifyTranscript]]
     stock_requests = (STOCK_QUESTION,)
@@ -42,17 +69,8 @@ class ClarifyThenAnswer(QAEnvironment):
     clear_per_ambiguous: PositiveInt | None = None
 
     @property
-    def may_ask(self) -> str:
-        """One of the two instructions with which a system message can start."""
-        return self.prompt("may_ask")
-
-    @property
-    def must_answer(self) -> str:
-        return self.prompt("must_answer")
-
-    @property
     def manner(self) -> PromptFormat:
-        return PromptFormat(system=self.may_ask, asking=[ASK], answering=ANSWER)
+        return PromptFormat(system=self.prompt("may_ask"), asking=[ASK], answering=ANSWER)
 
     @abstractmethod
     def posed(self, records: Iterable[Any], instruction: str) -> list[PosedQuery]:
@@ -71,23 +89,76 @@ class ClarifyThenAnswer(QAEnvironment):
         """Whether this is right as the last word on a query."""
 
     @abstractmethod
-    def credit(self, query: Any, said: str) -> float:
-        """What that last word earns in a game, from 0 to 1."""
+    def answer_reward(self, query: Any, said: str) -> float:
+        """The reward for that last word, from 0 to 1. It is half of an episode's reward."""
 
-    def user_replies(
-        self, speakers: EvalModels, queries: Sequence[Query], questions: Sequence[str]
-    ) -> Sequence[str | None]:
-        """The user's reply to each question. None ends the exchange."""
-        if speakers.user:
-            return simulated_replies(speakers.user, self.prompt("user"), queries, questions)
-        if self.strict_user:
-            return list(map(strict_reply, queries, questions))
-        return [query.recorded_reply for query in queries]
+    # The episode.
+
+    def starts(self, split: Path, limit: int | None) -> list[ClarifyState]:
+        queries = self.posed(Records(split, self.record, limit), self.prompt("may_ask"))
+        return list(map(ClarifyState, queries))
+
+    def observe(self, state: ClarifyState) -> Chat | None:
+        if state.over:
+            return None
+        if state.reply is None:
+            return state.posed.chat
+        return [*state.posed.chat, say("assistant", state.actions[0]), say("user", state.reply)]
+
+    def step(self, states: Sequence[ClarifyState], actions: Sequence[str]) -> list[ClarifyState]:
+        return [
+            self._ask_user([state.posed], [action])[0]
+            if not state.actions and read_reply(action).asks
+            else state._replace(actions=(*state.actions, action))
+            for state, action in zip(states, actions, strict=True)
+        ]
+
+    def rewards(self, states: Sequence[ClarifyState]) -> list[float]:
+        """Half a point for rightly asking or answering at first, and half for the last word."""
+        rewards = []
+        for state in states:
+            first = read_reply(state.actions[0])
+            right_action = first.valid and first.asks == state.should_ask
+            last_word = self.answer_reward(state.posed.query, state.actions[-1])
+            rewards.append((right_action + last_word) / 2)
+        return rewards
+
+    def _ask_user(
+        self,
+        asked: Sequence[PosedQuery],
+        questions: Sequence[str],
+        user: LanguageModel | None = None,
+    ) -> list[ClarifyState]:
+        """Return the states in which the user has had each question, and has replied or not."""
+        queries = [posed.query for posed in asked]
+        if user:
+            replies = simulated_replies(user, self.prompt("user"), queries, questions)
+        elif self.strict_user:
+            replies = list(map(strict_reply, queries, questions))
+        else:
+            replies = [query.recorded_reply for query in queries]
+        return list(map(ClarifyState, asked, zip(questions), replies))
+
+    # For ArCHer and BACE.
+
+    def may_ask(self, state: ClarifyState) -> bool:
+        return not state.actions
+
+    def is_settled(self, state: ClarifyState) -> bool:
+        return bool(state.actions) or not state.should_ask
+
+    def earned(self, state: ClarifyState) -> float:
+        return self.rewards([state])[0] if state.over else 0
+
+    def belief_features(self, state: ClarifyState, action: str | None) -> list[float]:
+        """Only whether it has asked and asks. A count of readings would give the label away."""
+        has_asked, asks = bool(state.actions), action is not None and read_reply(action).asks
+        return [0, 0, 0, has_asked, not has_asked, *[0] * (BELIEF_FEATURES - 6), asks]
 
     # Evaluation. Every call goes back to the same histories, which a local model encodes once.
 
     def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
-        transcripts = self._first_step(speakers, self.posed(records, self.may_ask))
+        transcripts = self._first_step(speakers, self.posed(records, self.prompt("may_ask")))
         if speakers.model.can_steer:
             _score_actions(speakers, transcripts)
         if self.both_actions:
@@ -97,20 +168,21 @@ class ClarifyThenAnswer(QAEnvironment):
 
     def play_after(
         self,
-        first_turns: Callable[[Sequence[PosedQuery]], Sequence[tuple[Completion, float]]],
+        first_turns: Callable[[Sequence[ClarifyState]], Sequence[tuple[Completion, float]]],
         speakers: EvalModels,
         records: Sequence[Any],
     ) -> list[Any]:
         """Play on from first turns that are chosen otherwise, each with its score for asking."""
-        queries, transcripts = self.posed(records, self.may_ask), []
-        for posed, (said, score) in zip(queries, first_turns(queries), strict=True):
+        queries, transcripts = self.posed(records, self.prompt("may_ask")), []
+        chosen = first_turns(list(map(ClarifyState, queries)))
+        for posed, (said, score) in zip(queries, chosen, strict=True):
             action = "question" if read_reply(said.text).asks else "direct"
             transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
         self._second_step(speakers, transcripts)
         return transcripts
 
     def answer(self, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
-        queries = self.posed(records, self.must_answer)
+        queries = self.posed(records, self.prompt("must_answer"))
         answers = _answers(speakers, [posed.chat for posed in queries])
         pairs = zip(queries, answers, strict=True)
         return [self._begun(posed, first=said, direct=said) for posed, said in pairs]
@@ -151,23 +223,20 @@ class ClarifyThenAnswer(QAEnvironment):
         ]
 
     def prompts_of(self, file: Path) -> dict[str, Chat]:
-        return {
-            one.query.id: one.chat for one in self.posed(Records(file, self.record), self.may_ask)
-        }
+        return {start.posed.query.id: start.posed.chat for start in self.starts(file, None)}
 
     def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
-        chats = {
-            posed.query.id: self.next_chat(posed, [asked.question.text])
-            for _, posed in self.problems(file, None)
-            if posed.query.id in given
-            and (asked := self._transcribed(posed, given[posed.query.id])).question
-        }
+        chats = {}
+        for start in self.starts(file, None):
+            name = start.posed.query.id
+            if name in given and (asked := self._transcribed(start.posed, given[name]).question):
+                chats[name] = self.observe(self.step([start], [asked.text])[0])
         return {name: chat for name, chat in chats.items() if chat}
 
     def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
-        for _, posed in self.problems(file, None):
-            if prediction := given.get(posed.query.id):
-                yield self._transcribed(posed, prediction)
+        for start in self.starts(file, None):
+            if prediction := given.get(start.posed.query.id):
+                yield self._transcribed(start.posed, prediction)
 
     def _transcribed(self, posed: PosedQuery, given: Prediction) -> ClarifyTranscript:
         def turn(text: str | None, label: str = ANSWER) -> Completion | None:
@@ -201,46 +270,21 @@ class ClarifyThenAnswer(QAEnvironment):
     # Training.
 
     def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:
-        posed = self.posed(records, self.may_ask)
+        posed = self.posed(records, self.prompt("may_ask"))
         return list(_demonstrations(posed, self.action_weight, self.ask_weight))
 
     def preferences(self, records: Sequence[Any]) -> list[Preference]:
-        return _preferences(self.posed(records, self.may_ask), self.clear_per_ambiguous)
+        return _preferences(self.posed(records, self.prompt("may_ask")), self.clear_per_ambiguous)
 
     def example(self, transcript: Any, request: str | None) -> Demonstration:
         system, *turns = transcript.chat
-        context = system["content"].removeprefix(self.must_answer)
+        context = system["content"].removeprefix(self.prompt("must_answer"))
         return Demonstration(
             group=transcript.dialogue,
-            chat=[say("system", self.may_ask + context), *turns],
+            chat=[say("system", self.prompt("may_ask") + context), *turns],
             reply=asking(request) if request else self.gold_answer(transcript.query) or "",
             first_token_weight=self.action_weight,  # not `ask_weight`: the caller sets the balance
         )
-
-    def problems(self, file: Path, at_most: int | None) -> list[tuple[str, PosedQuery]]:
-        queries = self.posed(Records(file, self.record, at_most), self.may_ask)
-        return [(posed.group, posed) for posed in queries]
-
-    def next_chat(self, problem: PosedQuery, said: Sequence[str]) -> Chat | None:
-        if not said:
-            return problem.chat
-        reply = (
-            strict_reply(problem.query, said[0])
-            if self.strict_user
-            else problem.query.recorded_reply
-        )
-        if len(said) == 1 and read_reply(said[0]).asks and reply is not None:
-            return [*problem.chat, say("assistant", said[0]), say("user", reply)]
-        return None
-
-    def reward(self, problem: PosedQuery, said: Sequence[str]) -> float:
-        """Return half a point for the right action, and up to half for the last thing said."""
-        first = read_reply(said[0])
-        right_action = first.valid and first.asks == (problem.query.clarification is not None)
-        return (right_action + self.credit(problem.query, said[-1])) / 2
-
-    def asking(self, problem: PosedQuery, said: Sequence[str]) -> tuple[int, bool]:
-        return sum(read_reply(text).asks for text in said), problem.query.clarification is not None
 
     def _begun(self, posed: PosedQuery, **turns: Any) -> ClarifyTranscript:
         return self.transcript(
@@ -268,16 +312,16 @@ class ClarifyThenAnswer(QAEnvironment):
     def _second_step(self, speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
         """Get the user's reply to each question, and what the model says to that reply."""
         asked = [(begun, begun.question.text) for begun in transcripts if begun.question]
-        queries = [transcript.query for transcript, _ in asked]
-        replies = self.user_replies(speakers, queries, [question for _, question in asked])
+        queries = [PosedQuery(one.dialogue, one.history, one.query, None) for one, _ in asked]
+        states = self._ask_user(queries, [question for _, question in asked], speakers.user)
         replied, chats = [], []
-        for (transcript, question), reply in zip(asked, replies, strict=True):
-            if reply is not None:
-                transcript.reply = reply
+        for (transcript, _), state in zip(asked, states, strict=True):
+            if chat := self.observe(state):
+                transcript.reply = state.reply
                 replied.append(transcript)
-                chats.append([*transcript.chat, say("assistant", question), say("user", reply)])
-        said = speakers.model.generate(chats, speakers.sampling)
-        for transcript, answer in zip(replied, said, strict=True):
+                chats.append(chat)
+        answers = speakers.model.generate(chats, speakers.sampling)
+        for transcript, answer in zip(replied, answers, strict=True):
             transcript.after_reply = answer
 
 

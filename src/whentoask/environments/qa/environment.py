@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field, field_validator
 
@@ -16,7 +16,7 @@ from whentoask.core.stored import Arm
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
 from whentoask.environments.qa.transcripts import QATranscript
-from whentoask.environments.rollout import Playable
+from whentoask.environments.rollout import State
 from whentoask.models.interface import Chat, LanguageModel, Sampling
 from whentoask.planning.audit import Auditable
 from whentoask.planning.benchmark import PromptFormat
@@ -32,9 +32,13 @@ class EvalModels(NamedTuple):
     user: LanguageModel | None = None  # None gives the data's own replies
 
 
-class QAEnvironment(Playable, Auditable):
-    """How a benchmark's questions are put to a model, and how its replies are read."""
+class QAEnvironment(Auditable, Generic[State]):
+    """An `Environment` of questions, which can also evaluate a model and make training examples.
 
+    A subclass says how a benchmark's questions are put to a model, and how its replies are read.
+    """
+
+    max_turns: ClassVar[None] = None
     record: ClassVar[type[BaseModel]]  # a line of a prepared split
     transcript: ClassVar[type[QATranscript]]
     stock_requests: ClassVar[Sequence[str]]  # for a method that decides to ask, but has no words
@@ -64,6 +68,22 @@ class QAEnvironment(Playable, Auditable):
     def manner(self) -> PromptFormat:
         """How a trained model is addressed."""
 
+    # The `Environment` protocol.
+
+    @abstractmethod
+    def starts(self, split: Path, limit: int | None) -> list[State]: ...
+
+    @abstractmethod
+    def observe(self, state: State) -> Chat | None: ...
+
+    @abstractmethod
+    def step(self, states: Sequence[State], actions: Sequence[str]) -> list[State]: ...
+
+    @abstractmethod
+    def rewards(self, states: Sequence[State]) -> list[float]: ...
+
+    # For another program's predictions.
+
     @abstractmethod
     def prompts_of(self, file: Path) -> dict[str, Chat]:
         """The first prompt for each question of a prepared split, by its id."""
@@ -75,6 +95,8 @@ class QAEnvironment(Playable, Auditable):
     @abstractmethod
     def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
         """The transcripts of what some other program has said."""
+
+    # For evaluation.
 
     @abstractmethod
     def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
@@ -106,6 +128,8 @@ class QAEnvironment(Playable, Auditable):
     def normalised(self, answer: str) -> str:
         """A form in which two wordings of one answer are equal."""
         return answer
+
+    # For training.
 
     @abstractmethod
     def demonstrations(self, records: Sequence[Any]) -> list[Demonstration]:

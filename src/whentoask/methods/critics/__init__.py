@@ -10,22 +10,21 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from whentoask.benchmarks.simmc.environment import FREELY, ReferenceGame
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.methods.costs import forks, of_archer, of_bace, unstored
 from whentoask.methods.finetuning import SftSettings, sft_job, train
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
 from whentoask.planning.jobs import Job
+from whentoask.planning.workload import FREELY
 from whentoask.training.settings import AdapterConfig
 
 Inputs = Literal["both", "features", "hidden"]
 
 
-TRAIN_ARCHER = Step("train.archer", 2, f"{__name__}.archer:train")
-TRAIN_BACE = Step("train.bace", 2, f"{__name__}.bace:train")
-CHOOSE = Step("predict.critic", 2, f"{__name__}.policy:predict_game")
-CHOOSE_FIRST = Step("predict.critic_first", 1, f"{__name__}.policy:predict")
+TRAIN_ARCHER = Step("train.archer", 3, f"{__name__}.archer:train")
+TRAIN_BACE = Step("train.bace", 3, f"{__name__}.bace:train")
+PREDICT = Step("predict.critic_first", 1, f"{__name__}.policy:predict")
 
 
 class Proposals(Settings):
@@ -93,8 +92,6 @@ def _archer(task: Task) -> PolicySpec:
 
 def _train(task: Task, step: Step, settings: Any) -> tuple[Job, PreparedSplit]:
     game, data = task.benchmark.game(task)
-    is_the_game = isinstance(game, ReferenceGame)
-    arena = {"stakes": game.stakes, "view": game.view} if is_the_game else {"environment": game}
     job = train(
         task,
         step,
@@ -102,7 +99,7 @@ def _train(task: Task, step: Step, settings: Any) -> tuple[Job, PreparedSplit]:
         episodes=data.file,
         at_most=data.at_most,
         settings=settings,
-        **arena,
+        environment=game,
         **_backbone(task),
     )
     return job, task.benchmark.as_played(data, task.model([sft_job(task)]))
@@ -119,7 +116,7 @@ def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> PolicySp
     return PolicySpec(
         task.model([sft_job(task)]),
         trained=True,
-        steps={"play": CHOOSE, "predict": CHOOSE_FIRST},
+        steps={"predict": PREDICT},
         arguments=arguments | _backbone(task),
         calls=partial(forks, proposals=task.settings.proposals),
         turns=unstored(FREELY) if _is_repeat(task) else FREELY,

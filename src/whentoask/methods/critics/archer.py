@@ -6,7 +6,6 @@ the critic is done, so one set of fresh utterances serves both V's target and th
 
 import random
 from collections.abc import Sequence
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -15,18 +14,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from whentoask.benchmarks.simmc.environment import Turn, play
-from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.terminal import progress
-from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
+from whentoask.environments.rollout import CriticArgument, EpisodeState, rollout
 from whentoask.methods.critics import ActorCriticTraining, Proposals
-from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.critic import Learner, Transition, stacked
 from whentoask.methods.critics.policy import CriticInputs
 from whentoask.models.chat import Continuation
-from whentoask.models.interface import Sampling, continue_from
+from whentoask.models.interface import Chat, Sampling, continue_from
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
@@ -35,8 +31,7 @@ from whentoask.training.loop import TrainableModel
 
 ACTOR_GRADIENT_CLIP = 1
 
-State = Any  # the arena's
-Step = tuple[int, list[str]]  # an episode's number, and all that was said up to a transition's end
+Replay = tuple[int, list[str]]  # an episode's number, and its actions up to a transition's end
 
 
 class Fresh(NamedTuple):
@@ -55,15 +50,11 @@ def train(
     episodes: Path,
     at_most: int | None,
     settings: ActorCriticTraining,
-    stakes: RewardConfig | None = None,
-    view: PromptConfig | None = None,
-    environment: ClarifyThenAnswer | None = None,
+    environment: CriticArgument,
 ) -> Statistics:
-    reader = CriticInputs(
-        Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment)
-    )
-    starts = reader.arena.starts(episodes, at_most)
-    trainer = ArcherTrainer(TrainableModel(model, settings, seed), reader, starts, settings)
+    inputs = CriticInputs(Backbone(model, proposals, seed, cache), environment)
+    starts = environment.starts(episodes, at_most)
+    trainer = ArcherTrainer(TrainableModel(model, settings, seed), inputs, starts, settings)
     resumed = trainer.fit(Checkpoints(workspace.scratch, trainer.policy.checkpoint_bytes))
     trainer.policy.save(workspace.out, trainer.curve)
     trainer.learner.critic.save(workspace.out)
@@ -74,17 +65,17 @@ class ArcherTrainer:
     def __init__(
         self,
         policy: TrainableModel,
-        reader: CriticInputs,
-        starts: Sequence[State],
+        inputs: CriticInputs,
+        starts: Sequence[EpisodeState],
         settings: ActorCriticTraining,
     ) -> None:
-        self.policy, self.reader, self.starts = policy, reader, starts
-        self.arena, self.settings = reader.arena, settings
-        self.learner = Learner(reader.backbone.hidden_size, "joined", settings.critic_learning_rate)
+        self.policy, self.inputs, self.starts = policy, inputs, starts
+        self.environment, self.settings = inputs.environment, settings
+        self.learner = Learner(inputs.backbone.hidden_size, "joined", settings.critic_learning_rate)
         named = policy.network.named_parameters()
         self.weights = {name: weight for name, weight in named if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate)
-        self.buffer: list[Step] = []
+        self.buffer: list[Replay] = []
         self.curve: list[dict[str, float]] = []
 
     def fit(self, checkpoints: Checkpoints) -> bool:
@@ -109,7 +100,7 @@ class ArcherTrainer:
         losses = []
         for _ in range(settings.steps_per_round):
             batch = stacked(draw.choices(transitions, k=settings.batch))
-            q_error = learner.critic.q(batch.move) - learner.bootstrapped(batch)
+            q_error = learner.critic.q(batch.action) - learner.bootstrapped(batch)
             v_error = learner.critic.v(batch.state) - learner.target.q(batch.alternatives).mean(-1)
             losses.append(learner.descend(q_error, v_error))
             learner.move_target(settings.polyak)
@@ -126,51 +117,54 @@ class ArcherTrainer:
         return {"loss": fmean(losses), "reward": reward}
 
     def _collect(self, actor: LocalModel, draw: random.Random) -> float:
-        def speak(states: Sequence[State]) -> list[Turn]:
-            # The critic can only value a kind of move that it has seen made.
+        """Play a round's episodes into the replay buffer, and return their mean reward."""
+
+        def explore(
+            states: Sequence[EpisodeState], chats: Sequence[Chat]
+        ) -> list[tuple[str, None]]:
+            # The critic can only value a kind of action that it has seen taken.
             exploring = [draw.random() < self.settings.explore for _ in states]
-            openings = [draw.choice(self.arena.openings) if coin else "" for coin in exploring]
-            chats = [self.reader.chat(state) for state in states]
-            said = continue_from(actor, chats, openings, self._sampling(draw))
-            return [Turn(said=completion.text) for completion in said]
+            openings = [
+                draw.choice(self.environment.openings) if coin else "" for coin in exploring
+            ]
+            completions = continue_from(actor, chats, openings, self._sampling(draw))
+            return [(completion.text, None) for completion in completions]
 
         numbers = draw.choices(range(len(self.starts)), k=self.settings.episodes_per_round)
-        paths = play(speak, [self._state((number, [])) for number in numbers])
-        whole = [
-            (n, [turn.said for _, turn in path]) for n, path in zip(numbers, paths, strict=True)
-        ]
-        self.buffer += [(n, said[: end + 1]) for n, said in whole for end in range(len(said))]
+        trajectories = rollout(self.environment, explore, [self.starts[n] for n in numbers])
+        for number, steps in zip(numbers, trajectories, strict=True):
+            actions = [step.action for step in steps]
+            self.buffer += [(number, actions[: end + 1]) for end in range(len(actions))]
         del self.buffer[: -self.settings.buffer]
-        return fmean(self.arena.reward(self._state(step)) for step in whole)
+        return fmean(self.environment.rewards([steps[-1].after for steps in trajectories]))
 
     def _replay(
-        self, actor: LocalModel, steps: Sequence[Step], draw: random.Random
+        self, actor: LocalModel, steps: Sequence[Replay], draw: random.Random
     ) -> tuple[list[Transition], list[Continuation]]:
         """The transitions, and the fresh utterances that are their alternatives, in order."""
-        samples, earned = self.settings.samples, self.arena.reward
-        states = [self._state((number, said[:-1])) for number, said in steps]
-        afters = [self._state(step) for step in steps]
+        samples, earned = self.settings.samples, self.environment.earned
+        observe = self.environment.observe
+        states = [self._state(number, actions[:-1]) for number, actions in steps]
+        afters = [self._state(*step) for step in steps]
         sampling = self._sampling(draw)
-        prompts = [
-            actor.format.prompt(self.reader.chat(s), sampling.max_new_tokens) for s in states
-        ]
+        prompts = [actor.format.prompt(observe(s) or [], sampling.max_new_tokens) for s in states]
         prompts = [prompt for prompt in prompts for _ in range(samples)]
         replies = [tuple(reply.tokens) for reply in actor.generate_tokens(prompts, sampling)]
         texts = iter(map(actor.format.decode, replies))
 
-        wanted: list[tuple[State, str | None]] = []
-        for state, after, (_, said) in zip(states, afters, steps, strict=True):
-            wanted += [(state, None), (state, said[-1])]
-            wanted += [(state if after.over else after, None)]
+        wanted: list[tuple[EpisodeState, str | None]] = []
+        for state, after, (_, actions) in zip(states, afters, steps, strict=True):
+            wanted += [(state, None), (state, actions[-1])]
+            wanted += [(after if observe(after) else state, None)]
             wanted += [(state, text) for text in islice(texts, samples)]
-        rows = self.reader.rows(wanted).unflatten(0, (len(steps), -1))
+        rows = self.inputs.rows(wanted).unflatten(0, (len(steps), -1))
         transitions = [
             Transition(
                 state=read[0],
-                move=read[1],
+                action=read[1],
                 reward=read.new_tensor(earned(after) - earned(state)),
                 following=read[2],
-                goes_on=read.new_tensor(not after.over),
+                goes_on=read.new_tensor(bool(observe(after))),
                 alternatives=read[3:],
             )
             for state, after, read in zip(states, afters, rows, strict=True)
@@ -198,14 +192,17 @@ class ArcherTrainer:
             loss = -sum(float(gain) * own.sum() for gain, own in zip(advantages, ours, strict=True))
             if self.settings.beta:
                 with torch.no_grad():
-                    frozen = self.reader.backbone.model.network
+                    frozen = self.inputs.backbone.model.network
                     theirs = score_micro_batch(frozen, utterances, budget, temperature).logprobs
                 gap = torch.cat(list(theirs)) - torch.cat(list(ours))
                 loss = loss + self.settings.beta * (gap.exp() - gap - 1).sum()
             torch.autograd.backward(torch.as_tensor(loss) / len(fresh))
 
-    def _state(self, step: Step) -> State:
-        return reduce(lambda state, said: state.after(said), step[1], self.starts[step[0]])
+    def _state(self, number: int, actions: Sequence[str]) -> EpisodeState:
+        state = self.starts[number]
+        for action in actions:
+            (state,) = self.environment.step([state], [action])
+        return state
 
     def _sampling(self, draw: random.Random) -> Sampling:
         return Sampling(

@@ -1,7 +1,7 @@
 """BACE: a warm start on both branches' returns, then TD learning. Only the critic is trained.
 
 It needs no checkpoints. Nearly all of its time goes into the backbone, whose outputs are stored, so
-a job that starts again is soon back where it was.
+a job that starts again is soon back where it was. critic.py has the network.
 """
 
 import json
@@ -10,31 +10,29 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
 from whentoask.core.files import write_text
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.terminal import progress
-from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
+from whentoask.environments.rollout import CriticArgument, EpisodeState, rollout
 from whentoask.methods.critics import CriticTraining, Proposals
-from whentoask.methods.critics.arenas import arena_of
 from whentoask.methods.critics.backbone import Backbone
 from whentoask.methods.critics.critic import Learner, Transition, stacked
 from whentoask.methods.critics.policy import ANSWERING, ASKING, CriticInputs, Fork, branch_values
+from whentoask.models.interface import Chat
 from whentoask.models.source import ModelSource
 
-State = Any  # the arena's
-
+Branch = tuple[Fork, int]  # a fork, and the side of it that was taken
 TRIALS = 2  # of each branch, at each state of the warm start
 
 
 class Trial(NamedTuple):
     state: Tensor
-    moves: Tensor
+    actions: Tensor
     returns: Tensor  # of asking and then answering, and of answering now
 
 
@@ -47,29 +45,27 @@ def train(
     episodes: Path,
     at_most: int | None,
     settings: CriticTraining,
-    stakes: RewardConfig | None = None,
-    view: PromptConfig | None = None,
-    environment: ClarifyThenAnswer | None = None,
+    environment: CriticArgument,
 ) -> Statistics:
-    backbone, arena = Backbone(model, proposals, seed, cache), arena_of(stakes, view, environment)
-    trainer = BaceTrainer(CriticInputs(backbone, arena), settings, seed)
-    curve = trainer.fit(arena.starts(episodes, at_most))
+    backbone = Backbone(model, proposals, seed, cache)
+    trainer = BaceTrainer(CriticInputs(backbone, environment), settings, seed)
+    curve = trainer.fit(environment.starts(episodes, at_most))
     trainer.learner.critic.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
     return {"rounds": len(curve), "hidden_states_computed": backbone.states_computed}
 
 
 class BaceTrainer:
-    def __init__(self, reader: CriticInputs, settings: CriticTraining, seed: int) -> None:
-        self.reader, self.arena, self.settings = reader, reader.arena, settings
+    def __init__(self, inputs: CriticInputs, settings: CriticTraining, seed: int) -> None:
+        self.inputs, self.environment, self.settings = inputs, inputs.environment, settings
         # Apart, so that ablations walk the same episodes, and find their states stored.
         self.walk, self.draw = random.Random(f"walk {seed}"), random.Random(f"draw {seed}")
         torch.manual_seed(seed)
-        self.learner = Learner(reader.backbone.hidden_size, settings.inputs, settings.learning_rate)
+        self.learner = Learner(inputs.backbone.hidden_size, settings.inputs, settings.learning_rate)
         self.buffer: deque[tuple[Transition, float]] = deque(maxlen=settings.buffer)
         self.steps = 0
 
-    def fit(self, starts: Sequence[State]) -> list[dict[str, float]]:
+    def fit(self, starts: Sequence[EpisodeState]) -> list[dict[str, float]]:
         settings = self.settings
         self._warm_start(starts[: settings.warm_episodes])
         curve = []
@@ -82,13 +78,13 @@ class BaceTrainer:
                 reach(step)
         return curve
 
-    def _warm_start(self, starts: Sequence[State]) -> None:
+    def _warm_start(self, starts: Sequence[EpisodeState]) -> None:
         settled: list[Trial] = []
         unsettled: list[Trial] = []
         with progress("Warm start", len(starts)) as reach:
             for at in range(0, len(starts), self.settings.warm_batch):
                 for state, trial in self._walk_by_coin(starts[at : at + self.settings.warm_batch]):
-                    (settled if self.arena.is_settled(state) else unsettled).append(trial)
+                    (settled if self.environment.is_settled(state) else unsettled).append(trial)
                 reach(at)
         size = max(len(settled), len(unsettled))
         trials = [
@@ -99,50 +95,57 @@ class BaceTrainer:
             self.draw.shuffle(trials)
             for at in range(0, len(trials), self.settings.batch):
                 batch = stacked(trials[at : at + self.settings.batch])
-                errors = critic.q(batch.moves) - batch.returns
+                errors = critic.q(batch.actions) - batch.returns
                 gap = errors[..., ASKING] - errors[..., ANSWERING]
                 self.learner.descend(errors, gap, critic.v(batch.state) - batch.returns.mean(1))
         self.learner.move_target()
 
-    def _walk_by_coin(self, states: Sequence[State]) -> list[tuple[State, Trial]]:
-        found = []
+    def _walk_by_coin(self, states: Sequence[EpisodeState]) -> list[tuple[EpisodeState, Trial]]:
+        """Try both branches of each state. A coin decides whether to go on after the question."""
+        trials = []
         while states:
-            forks = self.reader.forks([state for state in states for _ in range(TRIALS)], self.walk)
-            asked = self.reader.forks([fork.after(ASKING) for fork in forks], self.walk)
-            for fork, later in zip(forks, asked, strict=True):
-                ends = (later.after(ANSWERING), fork.after(ANSWERING))
-                returns = fork.row.new_tensor([self._gain(fork.state, end) for end in ends])
-                found.append((fork.state, Trial(fork.row, fork.moves, returns)))
-            onward = [later.state for later in asked[::TRIALS] if self.walk.random() < 0.5]
-            states = [state for state in onward if state.may_ask]
-        return found
+            forks = self.inputs.forks([state for state in states for _ in range(TRIALS)], self.walk)
+            asked = self._after(forks, ASKING)
+            going_on = [at for at, state in enumerate(asked) if self.environment.observe(state)]
+            later = self.inputs.forks([asked[at] for at in going_on], self.walk)
+            ends = dict(enumerate(asked)) | dict(zip(going_on, self._after(later), strict=True))
+            for fork, *both in zip(forks, ends.values(), self._after(forks), strict=True):
+                returns = fork.row.new_tensor([self._gain(fork.state, end) for end in both])
+                trials.append((fork.state, Trial(fork.row, fork.action_rows, returns)))
+            onward = [state for state in asked[::TRIALS] if self.walk.random() < 0.5]
+            states = [state for state in onward if self.environment.may_ask(state)]
+        return trials
 
-    def _collect(self, starts: Sequence[State]) -> list[float]:
-        """Play these episodes into the buffer, and return their rewards."""
-        paths: list[list[tuple[Fork, int]]] = [[] for _ in starts]
-        live = dict(enumerate(starts))
-        while live := {at: state for at, state in live.items() if not state.over}:
-            forks = self.reader.forks(list(live.values()), self.draw)
-            values = branch_values(self.learner.critic, forks) / self.settings.temperature
-            for at, fork, asking in zip(live, forks, values.softmax(1)[:, ASKING], strict=True):
-                chance = 0.5 * self.settings.explore + float(asking) * (1 - self.settings.explore)
-                branch = ASKING if fork.state.may_ask and self.draw.random() < chance else ANSWERING
-                paths[at].append((fork, branch))
-                live[at] = fork.after(branch)
+    def _explore(
+        self, states: Sequence[EpisodeState], _: Sequence[Chat]
+    ) -> list[tuple[str, Branch]]:
+        """The behaviour policy: a softmax over the two branches' values, or at times a coin."""
+        forks, explore, chosen = self.inputs.forks(states, self.draw), self.settings.explore, []
+        values = branch_values(self.learner.critic, forks) / self.settings.temperature
+        for fork, asking in zip(forks, values.softmax(1)[:, ASKING], strict=True):
+            chance = 0.5 * explore + float(asking) * (1 - explore)
+            branch = ASKING if fork.may_ask and self.draw.random() < chance else ANSWERING
+            chosen.append((fork.actions[branch].text, (fork, branch)))
+        return chosen
 
-        ends = [path[-1][0].after(ANSWERING) for path in paths]
-        for path, end in zip(paths, ends, strict=True):
-            for (fork, branch), (following, _) in zip(path, [*path[1:], path[-1]], strict=True):
+    def _collect(self, starts: Sequence[EpisodeState]) -> list[float]:
+        """Play these episodes into the replay buffer, and return their rewards."""
+        trajectories = rollout(self.environment, self._explore, starts)
+        for steps in trajectories:
+            for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
+                fork, branch = step.info
                 transition = Transition(
                     state=fork.row,
-                    move=fork.moves[branch],
-                    reward=fork.row.new_tensor(self._gain(fork.state, fork.after(branch))),
-                    following=following.row,
-                    goes_on=fork.row.new_tensor(branch == ASKING),
-                    alternatives=fork.moves if fork.state.may_ask else fork.moves[[ANSWERING] * 2],
+                    action=fork.action_rows[branch],
+                    reward=fork.row.new_tensor(self._gain(step.state, step.after)),
+                    following=following.info[0].row,
+                    goes_on=fork.row.new_tensor(step is not steps[-1]),
+                    alternatives=fork.action_rows[
+                        [ASKING if fork.may_ask else ANSWERING, ANSWERING]
+                    ],
                 )
-                self.buffer.append((transition, self._gain(fork.state, end)))
-        return list(map(self.arena.reward, ends))
+                self.buffer.append((transition, self._gain(step.state, steps[-1].after)))
+        return self.environment.rewards([steps[-1].after for steps in trajectories])
 
     def _update(self) -> float:
         learner = self.learner
@@ -151,12 +154,16 @@ class BaceTrainer:
         q_target = (learner.bootstrapped(batch) + batch.reward.new_tensor(seen)) / 2
         v_target = learner.target.q(batch.alternatives).amin(0).amax(-1)
         loss = learner.descend(
-            learner.critic.q(batch.move) - q_target, learner.critic.v(batch.state) - v_target
+            learner.critic.q(batch.action) - q_target, learner.critic.v(batch.state) - v_target
         )
         self.steps += 1
         if self.steps % self.settings.target_every == 0:
             learner.move_target()
         return loss
 
-    def _gain(self, before: State, after: State) -> float:
-        return float(self.arena.reward(after) - self.arena.reward(before))
+    def _after(self, forks: Sequence[Fork], branch: int = ANSWERING) -> list[EpisodeState]:
+        states = [fork.state for fork in forks]
+        return self.environment.step(states, [fork.actions[branch].text for fork in forks])
+
+    def _gain(self, before: EpisodeState, after: EpisodeState) -> float:
+        return float(self.environment.earned(after) - self.environment.earned(before))

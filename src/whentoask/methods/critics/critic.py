@@ -1,6 +1,6 @@
-"""Twin utterance-level Q and V with target networks, which BACE and ArCHer share.
+"""The critic of BACE and ArCHer: twin utterance-level Q and V heads, with target networks.
 
-A head reads rows: the hidden state before a move, the one after it, and the belief features. In a
+A head reads rows: the hidden states before and after an action, and the belief features. In a
 state's row, for V, the two hidden states are the same.
 """
 
@@ -15,8 +15,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from whentoask.benchmarks.simmc.environment import WIDTH
 from whentoask.core.files import write_text
+from whentoask.environments.rollout import BELIEF_FEATURES
 from whentoask.methods.critics import Inputs
 
 FEATURE_WIDTH, INNER_WIDTH = 64, 512
@@ -33,14 +33,14 @@ class Head(nn.Module):
         super().__init__()
         self.hidden_size, self.vectors = hidden_size, HIDDEN_STATES[inputs]
         with_features = inputs in ("both", "features")
-        self.project = nn.Linear(WIDTH, FEATURE_WIDTH) if with_features else None
+        self.project = nn.Linear(BELIEF_FEATURES, FEATURE_WIDTH) if with_features else None
         width = len(self.vectors) * hidden_size + with_features * FEATURE_WIDTH
         self.layers = nn.Sequential(
             nn.Linear(width, INNER_WIDTH), nn.ReLU(), nn.Linear(INNER_WIDTH, 1)
         )
 
     def forward(self, rows: Tensor) -> Tensor:
-        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, WIDTH], dim=-1)
+        *hidden, belief = rows.split([self.hidden_size, self.hidden_size, BELIEF_FEATURES], dim=-1)
         parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.vectors]
         if self.project:
             parts.append(self.project(belief).relu())
@@ -54,9 +54,9 @@ class Critic(nn.Module):
         self.q_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
         self.v_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
 
-    def q(self, moves: Tensor) -> Tensor:
+    def q(self, actions: Tensor) -> Tensor:
         """Return both twins' values, along a new first axis."""
-        return torch.stack([head(moves) for head in self.q_heads])
+        return torch.stack([head(actions) for head in self.q_heads])
 
     def v(self, states: Tensor) -> Tensor:
         return torch.stack([head(states) for head in self.v_heads])
@@ -77,11 +77,11 @@ class Transition(NamedTuple):
     """A transition, or a batch of them. The discount is 1."""
 
     state: Tensor
-    move: Tensor
+    action: Tensor
     reward: Tensor
     following: Tensor  # any row, where the episode is over
     goes_on: Tensor
-    alternatives: Tensor  # moves that the policy might make in this state, for V's target
+    alternatives: Tensor  # actions that the policy might make in this state, for V's target
 
 
 def stacked(records: Sequence[Record]) -> Record:
