@@ -21,7 +21,7 @@ KINDS = {
 
 @torch.no_grad()
 def peak(device, precision):
-    """Return the operations a second of the best of many large products."""
+    """Return the operations a second of the best of many large matmuls."""
     use_fastest_matmul()
     size = SIZE[device]
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)

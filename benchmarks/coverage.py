@@ -39,14 +39,14 @@ def trials(groups, seeds, effect, count=TRIALS, draws=DRAWS):
     random, bootstrap = np.random.default_rng(0), Bootstrap(pd.Series(range(groups)), draws)
     for _ in range(count):
         ours, theirs, of_these_models = simulated(random, groups, seeds, effect)
-        found = bootstrap.estimate(ours, ACCURACY).minus(bootstrap.estimate(theirs, ACCURACY))
-        low, high = found.interval()
+        difference = bootstrap.estimate(ours, ACCURACY).minus(bootstrap.estimate(theirs, ACCURACY))
+        low, high = difference.interval()
         yield {
             "covers_the_method": low <= effect <= high,
             "covers_these_models": low <= of_these_models <= high,
             "supported": low > 0,
-            "item_error": found.item_error,
-            "seed_variance": found.seed_spread**2,
+            "item_error": difference.item_error,
+            "seed_variance": difference.seed_spread**2,
         }
 
 
@@ -56,8 +56,12 @@ def row(groups, seeds, **size):
     effect = Noise(1, idle["item_error"], idle["seed_variance"] ** 0.5).detectable(1, seeds, 0.95)
     power = pd.DataFrame(trials(groups, seeds, effect, **size))["supported"].mean()
     rates = idle[["covers_the_method", "covers_these_models"]].to_dict()
-    found = {"supported_with_no_effect": idle["supported"], "detectable": effect, "power": power}
-    return {"groups": groups, "seeds": seeds, **rates, **found}
+    detection = {
+        "supported_with_no_effect": idle["supported"],
+        "detectable": effect,
+        "power": power,
+    }
+    return {"groups": groups, "seeds": seeds, **rates, **detection}
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import os
-import runpy
 import subprocess
 import time
 import urllib.request
@@ -12,7 +11,6 @@ from itertools import groupby
 import psutil
 from workload import NEW_TOKENS
 
-from whentoask.core.layout import PROJECT
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import draw_noise
@@ -40,8 +38,7 @@ def llama(work):
     ]
     file = work.scratch / f"{work.precision}.gguf"
     if not file.exists():
-        convert = runpy.run_path(str(PROJECT / "scripts/to_gguf.py"))["convert"]
-        convert(work.model, file, GGUF_TYPES[work.precision])
+        _convert(work.model, file, GGUF_TYPES[work.precision])
     slots = work.setting["slots"]
     longest = max(len(prompt) for prompts in dialogues for prompt in prompts) + NEW_TOKENS + 8
     flags = {"model": file, "ctx-size": slots * longest, "parallel": slots}
@@ -89,6 +86,16 @@ def vllm(work):
             server.terminate()
 
     return run
+
+
+def _convert(model, file, gguf_type):
+    from gguf_writer import write_gguf  # only these tasks need the package gguf
+
+    write_gguf(model, unquantized := file.with_suffix(".f16"))
+    subprocess.run(
+        ["llama-quantize", unquantized, file, gguf_type], check=True, capture_output=True
+    )
+    unquantized.unlink()
 
 
 def _start(command, flags):

@@ -1,6 +1,6 @@
 """Measure the speeds on which `plan` rests its GPU-hours, and write gpu_speeds.csv.
 
-The model is the gpu scale's own, with random weights and an adapter, on a card that is held to that
+The model is the gpu scale's own, with random weights and an adapter, on a GPU that is held to that
 scale's memory. The prompts are random tokens, as many as an average dialogue of PACIFIC has.
 """
 

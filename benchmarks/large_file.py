@@ -26,8 +26,8 @@ def invented_rows() -> pd.DataFrame:
             "context": text(30),
             "question": text(10) + "?",
             "ambiguous": "yes" if number % 5 == 0 else "no",
-            "clarifying_question": (text(6) + "?") * (number % 5 == 0),
-            "reply": text(3) * (number % 5 == 0),
+            "clarifying_question": text(6) + "?" if number % 5 == 0 else "",
+            "reply": text(3) if number % 5 == 0 else "",
             "answer": text(2),
         }
         for number in range(ROWS)
@@ -38,9 +38,9 @@ def validated(file: Path) -> dict[str, object]:
     start = time.perf_counter()
     command = [sys.executable, "-m", "whentoask", "validate", str(file)]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    said, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
-    if status or not said.startswith(f"{ROWS} items, {ROWS // 5} ambiguous"):
-        sys.exit(f"{file.name} was misread: {said}")
+    printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+    if status or not printed.startswith(f"{ROWS} items, {ROWS // 5} ambiguous"):
+        sys.exit(f"{file.name} was misread: {printed}")
     seconds, size = round(time.perf_counter() - start, 1), file.stat().st_size >> 20
     return {
         "file": file.name,

@@ -92,7 +92,7 @@ def generate(work):
     def run():
         prompts = [chat_format.prompt(chat) for chat in chats]
         order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-        found = {}
+        by_index = {}
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             inputs = _pad_left(chat_format, [prompts[index] for index in batch], work.device)
@@ -100,8 +100,8 @@ def generate(work):
             output = network.generate(**inputs, generation_config=config)
             tokens = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
             best = torch.stack([step.log_softmax(1).amax(1) for step in output.logits], 1).tolist()
-            found.update(zip(batch, zip(tokens, best, strict=True), strict=True))
-        replies = [found[index] for index in sorted(found)]
+            by_index.update(zip(batch, zip(tokens, best, strict=True), strict=True))
+        replies = [by_index[index] for index in sorted(by_index)]
         return {"texts": [chat_format.decode(tokens) for tokens, _ in replies], "replies": replies}
 
     return run

@@ -23,7 +23,6 @@ from whentoask.pipeline.full_size import FORK_SAFE
 os.environ |= ENVIRONMENT | FORK_SAFE | {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 
 import arithmetic
-import demo
 import engines
 import ours
 import pandas as pd
@@ -73,13 +72,12 @@ def main():
                 usual = DIALOGUES_ON_A_GPU if options.device == "cuda" else TASKS[task].dialogues
                 chosen = dialogues[: options.dialogues or usual]
                 work = Workload(chosen, model, adapter, scratch, options.device, precision)
-                for peer in TASKS[task].peers if options.hasty else ():
-                    best[task, peer.name] = peer.settings(work)[:1]
+                if options.hasty:
+                    for peer in TASKS[task].peers:
+                        best[task, peer.name] = peer.settings(work)[:1]
                 for row in compare(task, work, best):
                     row["data"] = "PACIFIC" if options.file else "invented"
                     record(row, options.out)
-    if options.demo:
-        record(demo.compare() | {"device": name_of("cpu"), "data": "invented"}, options.out)
 
 
 def parse_options():
@@ -93,11 +91,10 @@ def parse_options():
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dialogues", type=int)
     parser.add_argument("--hasty", action="store_true", help="try only each peer's first setting")
-    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, "demo"])
+    parser.add_argument("--tasks", nargs="+", choices=TASKS)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.csv"))
     options = parser.parse_args()
-    chosen = options.tasks or by_default(options.device, bool(options.model))
-    options.tasks, options.demo = [task for task in chosen if task != "demo"], "demo" in chosen
+    options.tasks = options.tasks or by_default(options.device, bool(options.model))
     for folder in options.model or ():
         if not any(folder.glob("*.safetensors")):
             parser.error(f"{folder} holds no weights.")
@@ -157,9 +154,9 @@ def peak_of(device, precision):
 def fastest(peer, work, settings):
     tried = []
     for setting in settings:
-        found = in_fresh_process(measure, peer.side, replace(work, setting=setting))
-        print(f"{peer.name}, {setting}: {found.seconds:.1f} s", flush=True)
-        tried.append((found, setting))
+        measured = in_fresh_process(measure, peer.side, replace(work, setting=setting))
+        print(f"{peer.name}, {setting}: {measured.seconds:.1f} s", flush=True)
+        tried.append((measured, setting))
     return min(tried, key=lambda attempt: attempt[0].seconds)
 
 

@@ -35,9 +35,9 @@ def main():
         root = Path(temporary)
         in_fresh_process(write_model, root / "model")
         lines = [
-            (stage, count, *found)
+            (stage, count, *measured)
             for stage in STAGES
-            for count, found in zip((small, large), _both(pool, root, stage, small), strict=True)
+            for count, measured in zip((small, large), _both(pool, root, stage, small), strict=True)
         ]
     table = pd.DataFrame(lines, columns=["stage", "items", "seconds", "peak_mb"])
     table["ratio"] = table["seconds"] / table.groupby("stage")["seconds"].transform("first")
@@ -70,7 +70,7 @@ def item(number):
         "question": f"What did shop {shop} earn{'' if vague else ' in May'}?",
         "ambiguous": vague,
         "answer": number % 97,
-        "reply": "In May." * vague,
+        "reply": "In May." if vague else "",
         "group": number // 3,
         "split": "test",
     }

@@ -77,12 +77,12 @@ TASKS = (
 
 def by_default(device, has_weights):
     if device == "cuda":
-        return ["sft", "grpo", "evaluate"] + ["vllm"] * bool(shutil.which("vllm"))
+        return ["sft", "grpo", "evaluate", *(["vllm"] if shutil.which("vllm") else [])]
     if not has_weights:  # random ones have near ties everywhere, which rounding would turn
         return list(PREFIXES)
     has = torch.cpu.get_capabilities()
     fast_in_16_bits = any("bf16" in name and has[name] for name in has)
-    return [*PREFIXES, *ENGINES, "int8"] + ["bfloat16"] * fast_in_16_bits + ["demo"]
+    return [*PREFIXES, *ENGINES, "int8", *(["bfloat16"] if fast_in_16_bits else [])]
 
 
 def suits(task, place, models):

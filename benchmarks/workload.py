@@ -69,12 +69,12 @@ class Workload:
 
     def metrics(self, texts):
         """Of a reply to each turn: the decisions' macro F1, and the last answers' accuracy."""
-        said, decisions, right = iter(texts), [], []
+        completions, decisions, right = iter(texts), [], []
         for query in (query for dialogue in self.dialogues for query in dialogue.queries):
-            first = next(said)
+            first = next(completions)
             decisions.append((bool(query.clarification), read_reply(first).asks))
             right.append(
-                official_score(next(said) if query.clarification else first, query.gold)[0]
+                official_score(next(completions) if query.clarification else first, query.gold)[0]
             )
         macro_f1 = f1_score(*zip(*decisions, strict=True), average="macro")
         return {"accuracy": fmean(right), "macro_f1": macro_f1}

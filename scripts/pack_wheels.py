@@ -52,14 +52,14 @@ def main():
 
 def with_requirements(roots, without):
     """Return these packages and all that they require, but for those to go `without`."""
-    found, waiting = set(), list(roots)
+    needed, waiting = set(), list(roots)
     while waiting:
         name = canonicalize_name(waiting.pop())
-        if name not in found and name not in without:
-            found.add(name)
+        if name not in needed and name not in without:
+            needed.add(name)
             needed = map(Requirement, requires(name) or ())
             waiting += [need.name for need in needed if not need.marker or need.marker.evaluate()]
-    return found
+    return needed
 
 
 def pack(names, folder, python):

@@ -33,7 +33,9 @@ def environment(name):
     while waiting:
         wanted = waiting.pop()
         package = canonicalize_name(wanted.name)
-        for extra in {"", *wanted.extras} if package in pins else ():
+        if package not in pins:
+            continue
+        for extra in {"", *wanted.extras}:
             if (package, extra) not in seen:
                 seen.add((package, extra))
                 waiting += needed_by(package, extra)
@@ -42,13 +44,13 @@ def environment(name):
 
 def needed_by(package, extra):
     try:
-        found = map(Requirement, requires(package) or ())
+        requirements = map(Requirement, requires(package) or ())
     except PackageNotFoundError:
         raise SystemExit(f"{package} is not installed. Run ./check first.") from None
     place = PLATFORM | {"extra": extra}
     return [
         requirement
-        for requirement in found
+        for requirement in requirements
         if not requirement.marker or requirement.marker.evaluate(place)
     ]
 

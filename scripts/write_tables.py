@@ -165,7 +165,7 @@ def speed(on_gpu=False):
         | {"Ratio": f"{row.ratio:.2f}", "Our share of the peak": f"{row.our_share_of_peak:.0%}"}
         | {"Peer, MB": f"{row.peer_peak_mb:,.0f}", "Ours, MB": f"{row.our_peak_mb:,.0f}"}
         for row in timings(on_gpu).itertuples()
-    ).replace(["nan", "nan%"], "")  # the demo is many processes, of which only the time is taken
+    )
 
 
 def profile():
@@ -225,14 +225,14 @@ def estimates():
     with tempfile.TemporaryDirectory() as empty, chdir(empty):
         for scale, gigabytes in {"gpu": CARD_OF_GPU_SCALE, "paper": 80}.items():
             plan = Plan(scale)
-            plan.site = Site(gpu_memory_gb=gigabytes)  # whatever cards this machine has
+            plan.site = Site(gpu_memory_gb=gigabytes)  # whatever GPUs this machine has
             fetched = sum(download.gigabytes for download in plan.downloads.values())
             estimated, jobs = Estimates(plan), list(plan.jobs.values())
-            found = work(estimated, jobs) | costs(estimated, jobs)
+            figures = work(estimated, jobs) | costs(estimated, jobs)
             titles = ("Jobs", "Decoding steps", "Training tokens", "GPU-hours", "Most GPUs")
-            shown = {name: found[name] for name in (*titles, "Disk, GB")}
-            card = {"Scale": f"`{scale}`", "Card, GB": gigabytes}
-            lines.append(card | shown | {"Downloads, GB": f"{fetched:.0f}"})
+            shown = {name: figures[name] for name in (*titles, "Disk, GB")}
+            gpu = {"Scale": f"`{scale}`", "Card, GB": gigabytes}
+            lines.append(gpu | shown | {"Downloads, GB": f"{fetched:.0f}"})
     return pd.DataFrame(lines)
 
 

@@ -24,7 +24,8 @@ def models(tiny, tmp_path_factory):
     if not shutil.which("llama-server"):
         pytest.skip("needs llama-server, from conda-forge's llama.cpp")
     root = tmp_path_factory.mktemp("llama")
-    runpy.run_path(str(PROJECT / "scripts/to_gguf.py"))["convert"](tiny(), root / "tiny.gguf")
+    write_gguf = runpy.run_path(str(PROJECT / "benchmarks/gguf_writer.py"))["write_gguf"]
+    write_gguf(tiny(), root / "tiny.gguf")
     arguments = ["--ctx-size", 512, "--parallel", 1, "--threads", 1]
     server = {"path": "tiny.gguf", "memory_gb": 1, "arguments": arguments}
     # A random model would at times draw half a character, with which no probabilities come back.
