@@ -14,8 +14,8 @@ from peft import PeftModel
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import Generated
 from whentoask.models.local.tree import Tokens
-from whentoask.models.served.client import Client, EndpointError, Request
-from whentoask.models.served.responses import Choice
+from whentoask.models.served.client import Client, EndpointError
+from whentoask.models.served.responses import Choice, RequestBody
 from whentoask.models.source import Endpoint, ModelSource
 
 
@@ -63,7 +63,7 @@ class Sampler:
         ]
         return self.client.ask_all(requests, self._read)
 
-    def _read(self, request: Request, choice: Choice) -> Generated:
+    def _read(self, request: RequestBody, choice: Choice) -> Generated:
         given = (choice.logprobs and choice.logprobs.token_logprobs) or []
         logprobs = [value for value in given if value is not None]
         if not choice.token_ids or len(logprobs) != len(choice.token_ids):
