@@ -14,6 +14,7 @@ from whentoask.environments.rollout import Episode
 from whentoask.methods.finetuning import GRPO, train_grpo
 from whentoask.models.connect import InPython, Model
 from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.planning.arguments import function_argument
 from whentoask.planning.benchmark import (
     DECLARATION,
     Declaration,
@@ -26,7 +27,6 @@ from whentoask.planning.benchmark import (
     Task,
     default_style,
 )
-from whentoask.planning.jobs import function_argument
 
 __all__ = ["Asked", "Episode", "Model", "benchmark", "method", "prompt", "reward", "user"]
 
@@ -75,7 +75,7 @@ def _prompting(function: Function, reply: Callable[[Model, list[Chat]], list[str
         return reply(Model(model, sampling), chats)
 
     def policy(task: Task) -> PolicySpec:
-        return PolicySpec(task.model() | {"wrapper": function_argument(reference_to(function))})
+        return PolicySpec(replace(task.model(), wrapper=function_argument(reference_to(function))))
 
     name = function.__name__
     vars(function)["around"] = lambda model: InPython(name, partial(write, model), model)

@@ -14,7 +14,7 @@ from helpers.whole import run_study
 from whentoask.core.outcomes import read_outcomes
 from whentoask.core.plugin_files import resolve
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import function_argument
+from whentoask.planning.arguments import function_argument
 
 VALUE = "VALUE = 1\n"
 BESIDE = "import sys, pathlib\nsys.path.insert(0, str(pathlib.Path(__file__).parent / '{}'))\n"

@@ -29,7 +29,7 @@ from whentoask.models.local.decoding import EncodedTree
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.source import ModelSource
 from whentoask.training import loop
-from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
+from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
 FORMAT = SimpleNamespace(ending_at=lambda _: {0}, plain=False, folder=None)
@@ -102,11 +102,11 @@ def _empty(shape, stride, dtype, device):
 def peak_bytes(plan, job, lengths, shards=1):
     """Return the most that the job holds. `lengths` has each role's longest prompt and reply."""
     with _as_a_card(plan) as held:
-        sources = {role: ModelSource(**job.models[role]) for role in lengths}
+        sources = {role: ModelSource(**job.values[role]) for role in lengths}
         if sources.get("model", ModelSource()).vision is not None:
             _look(_config(plan, sources["model"].folder), *lengths["model"])
             return held.peak
-        settings = _settings(job)
+        settings = job.settings if job.tuning else None
         trains_alone = isinstance(settings, TrainingConfig)
         models = {
             role: connect(source)
@@ -127,14 +127,6 @@ def peak_bytes(plan, job, lengths, shards=1):
         if learn:
             learn(warm_up=False)
         return held.peak
-
-
-def _settings(job):
-    values = job.values.get("settings", {})
-    if job.stage != "train" or "tuning" not in values:
-        return None
-    kinds = {"sft": TrainingConfig, "dpo": DPOTrainingConfig, "archer": ActorCriticTraining}
-    return kinds.get(job.step.name.removeprefix("train."), GRPOTrainingConfig)(**values)
 
 
 def _branches(prompt, reply, first=1):
@@ -248,9 +240,12 @@ def _look(config, prompt, reply, samples=5):
 
 def _config(plan, folder):
     """The model's own folder, or that of the job that tuned it fully."""
-    while str(folder) not in plan.model_names:
-        folder = plan.jobs[Path(folder) / "manifest.json"].models["model"]["folder"]
-    shape = plan.config.models[plan.model_names[str(folder)]].architecture
+    if tuning := plan.jobs.get(Path(folder) / "manifest.json"):
+        model = tuning.models["model"]
+    else:
+        models = (model for job in plan.jobs.values() for model in job.local_models.values())
+        model = next(model for model in models if model.folder.value == str(folder))
+    shape = model.entry.architecture
     text = shape.model_dump(exclude={"model_type", "tokenizer", "chat_template"}, exclude_none=True)
     if shape.model_type == "qwen2_5_vl":
         tower = VISION_TOWER | {"out_hidden_size": shape.hidden_size}

@@ -32,18 +32,19 @@ ARCHITECTURES = {
 def recipes(plan):
     """Each distinct step, tuning, and kind of model in each role. QLoRA counts as LoRA."""
 
-    def kind(source):
-        if "endpoint" in source:
+    def kind(model):
+        if model.is_endpoint:
             return "endpoint"
-        known = ARCHITECTURES.get(plan.model_names[source["folder"]])
-        return known or json.loads(Path(source["folder"], "config.json").read_text())["model_type"]
+        known = ARCHITECTURES.get(model.name)
+        config = Path(model.folder.value, "config.json")
+        return known or json.loads(config.read_text())["model_type"]
 
     return {
         (
             job.study,
             job.step.name,
-            job.values.get("settings", {}).get("tuning", "").replace("qlora", "lora"),
-            *(f"{role}: {kind(source)}" for role, source in job.models.items()),
+            (job.tuning or "").replace("qlora", "lora"),
+            *(f"{role}: {kind(model)}" for role, model in job.models.items()),
         )
         for job in plan.jobs.values()
         if job.stage in ("train", "predict")

@@ -225,7 +225,7 @@ HUB = {"repo": "someone/model", "revision": "0" * 40}
 def test_a_models_cap_suits_it_and_retrains_nothing(entry, room):
     jobs = planned({"pupil": entry}, methods=["direct", "sft"]).jobs.values()
     rooms = {
-        (job.stage, job.labels.get("method")): job.models["model"].get("reply_tokens")
+        (job.stage, job.labels.get("method")): job.values["model"].get("reply_tokens")
         for job in jobs
         if job.models
     }

@@ -138,7 +138,7 @@ def test_at_full_size_a_job_that_needs_more_cards_is_left_out_with_what_follows_
     plan = Plan("paper", ["pacific"], rehearsal=Rehearsal.FULL_SIZE)
     jobs, left_out = full_size.one_of_each_kind(plan)
     assert {job.step.name for job in left_out} == {"train.sft"}
-    assert not any(source.get("tuned") for job in jobs for source in job.models.values())
+    assert not any(model.tuned for job in jobs for model in job.models.values())
     assert any(job.step.name == "predict.questions" for job in jobs)
 
 

@@ -19,8 +19,7 @@ from whentoask.pipeline.integrity import strangers_in_outcomes, strangers_in_run
 from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
-from whentoask.planning.jobs import MANIFEST, Job
-from whentoask.planning.planner import response_folder, results_folder
+from whentoask.planning.jobs import MANIFEST, Job, response_folder, results_folder
 from whentoask.planning.rehearsal import STAND_INS, Rehearsal
 
 HEADINGS = ["Study", "Result", "Memory, GB", "Card, GB", "Seconds", "Tokens/s", "Kind of job"]

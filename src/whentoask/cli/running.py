@@ -28,7 +28,7 @@ from whentoask.models.served.spending import set_cap
 from whentoask.pipeline.experiments import allow_replacing
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.planner import results_folder
+from whentoask.planning.jobs import results_folder
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES
 

@@ -7,8 +7,9 @@ from typing import Any
 from whentoask.core.errors import UserError
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
-from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.jobs import Job
 from whentoask.planning.workload import TURN_TOKENS, Usage
 from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
 
@@ -26,14 +27,12 @@ class SftSettings(Settings):
 def train(task: Task, step: Step, start: Sequence[Job], /, **arguments: Any) -> Job:
     """Plan a job that trains the arm's model with its seed, from where `start` left it."""
     labels = task.arm.labels | task.benchmark.labels
-    model, seed = task.model(start), task.arm.seed
-    if isinstance(settings := arguments.get("settings"), TrainingConfig):
-        model.pop("precision", None)  # which is of inference, so a change retrains nothing
-        if not isinstance(settings, GRPOTrainingConfig):
-            model.pop("decoding", None)  # since SFT and DPO write nothing
-    if not isinstance(settings, GRPOTrainingConfig):  # only GRPO's rollouts are worth a server
-        model.pop("sampler", None)
-    elif "sampler" in model and settings.tuning != "lora":
+    settings, seed = arguments.get("settings"), task.arm.seed
+    model = task.model(start).for_trainer(
+        runs_inference=not isinstance(settings, TrainingConfig),
+        samples_rollouts=isinstance(settings, GRPOTrainingConfig),
+    )
+    if isinstance(settings, GRPOTrainingConfig) and model.sampler and settings.tuning != "lora":
         raise UserError(
             f"models.{task.arm.model}: `vllm` can follow only an adapter through training, so "
             f"{task.arm.method} needs `tuning: lora`."

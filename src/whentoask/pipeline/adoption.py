@@ -18,7 +18,8 @@ from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.pipeline.integrity import memo_of
-from whentoask.planning.jobs import MANIFEST, Job, key_of
+from whentoask.planning.arguments import key_of
+from whentoask.planning.jobs import MANIFEST, Job
 
 Arguments = dict[str, Any]
 OUTPUT = re.compile(r"([0-9a-f]{12})/(.*)")  # of another job, as a key sees it

@@ -16,8 +16,7 @@ from whentoask.models.served import reported, spending
 from whentoask.models.served.reported import OtherModelError
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import Job
-from whentoask.planning.planner import response_folder
+from whentoask.planning.jobs import Job, response_folder
 
 if TYPE_CHECKING:
     from whentoask.models.served.endpoint import EndpointModel
@@ -109,21 +108,20 @@ def _recall(plan: Plan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
 
 def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
     """The endpoints that others serve, in one role or in any, by the names of their entries."""
-    fields = {"model", "url", "url_variable", "key_variable", "extra_body"}
-    entries = {
-        name: (entry.endpoint.model_dump(include=fields), entry.endpoint.weights)
+    fields = {"model", "url", "url_variable", "key_variable", "extra_body", "weights"}
+    places = {
+        name: entry.endpoint.model_dump(include=fields)
         for name, entry in plan.config.models.items()
         if entry.endpoint
     }
-    found: dict[str, dict] = {}
-    for job in jobs:
-        for its, source in job.models.items():
-            given = source.get("endpoint")
-            if role in (None, its) and given and not ("server" in given or given["python"]):
-                label = job.identity[its]["endpoint"].get("weights", {}).get("label")
-                place = {field: given[field] for field in fields}, label
-                found |= {name: given for name, entry in entries.items() if entry == place}
-    return {name: Endpoint(**given) for name, given in found.items()}
+    return {
+        name: model.remote
+        for job in jobs
+        for its_role, model in job.models.items()
+        if model.remote and role in (None, its_role)
+        for name, place in places.items()
+        if place == places[model.name]  # since two entries of one endpoint share their jobs
+    }
 
 
 def _way_out(plan: Plan, name: str) -> str:

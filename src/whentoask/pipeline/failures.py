@@ -9,8 +9,7 @@ from typing import NamedTuple
 from whentoask.pipeline.logs import Attempt, gist, last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.targets import other_logs
-from whentoask.planning.jobs import Job
-from whentoask.planning.planner import resting_on
+from whentoask.planning.jobs import Job, resting_on
 
 KILLED = "Its process was killed, perhaps for want of memory."
 ALIKE_SHOWN = 3  # at the end of a run

@@ -18,8 +18,7 @@ from whentoask.pipeline.failures import KILLED
 from whentoask.pipeline.fork_server import PRELOADED
 from whentoask.pipeline.logs import logging_to, note
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import Job
-from whentoask.planning.planner import behind, resting_on
+from whentoask.planning.jobs import Job, behind, resting_on
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 
 # Or a library that asks at its import whether there is a GPU would leave the forks without one.
@@ -62,8 +61,9 @@ def run(plan: Plan, jobs: list[Job]) -> None:
     for job in jobs:
         if all(path.exists() for path in job.needs):
             needs = estimates.of(job)
-            for role, source in job.models.items() if job.step != NUMERICS else ():
-                source["padded_to"] = estimates.longest_prompt(job, role)
+            if job.step != NUMERICS:
+                for role in job.models:
+                    job.values[role]["padded_to"] = estimates.longest_prompt(job, role)
             if not _in_a_process(_rehearse, job, needs):
                 note(job.log, KILLED)
 

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.pipeline.cluster.needs import Needs
 from whentoask.pipeline.execute import execute
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import AUDIT
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, config_named, load_config
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.sweeps import read_sweep
 from whentoask.studies.own import BENCHMARKS, PLUGGED_IN, data_files
 from whentoask.studies.registry import STUDIES, install

@@ -18,11 +18,11 @@ from whentoask.pipeline.cluster.gpus import cards_here
 from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.experiments import destination_of, folder_of, targets_of
 from whentoask.pipeline.integrity import damage_to_run
+from whentoask.planning.arguments import key_of
 from whentoask.planning.benchmark import Benchmark
 from whentoask.planning.config import Config, config_named, load_config
 from whentoask.planning.downloads import Download
-from whentoask.planning.jobs import Job, key_of
-from whentoask.planning.planner import Planner, results_folder
+from whentoask.planning.jobs import Job, Planner, results_folder
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
@@ -107,7 +107,6 @@ class Plan:
         self.studies: dict[str, StudyPlan] = {}
         self.downloads: dict[Path, Download] = {}
         self.caches: set[Path] = set()
-        self.model_names: dict[str, str] = {}  # by folder
         self._notices: list[str] = []
         self._used: set[str] = set()
         for name in studies or self.config.studies:
@@ -249,7 +248,6 @@ class Plan:
         self.caches |= planner.caches
         self._notices += planner.notices
         self._used |= planner.models
-        self.model_names |= planner.model_names
 
         jobs = [*checks, *planner.behind([job for job in (audit, score) if job])]
         outcomes = self.report / "outcomes" / name

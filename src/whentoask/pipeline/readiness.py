@@ -14,9 +14,11 @@ from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.arguments import key_of
 from whentoask.planning.downloads import Download
-from whentoask.planning.jobs import Job, key_of
+from whentoask.planning.jobs import Job
 from whentoask.planning.model_downloads import ModelDownload
+from whentoask.training.settings import TrainingConfig
 
 # What the `train` extra and its own requirements must provide, by the name that is imported.
 MODEL_PACKAGES = (
@@ -59,9 +61,10 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
 
 def _try_small_files(plan: Plan, downloads: Sequence[Download]) -> None:
     """Try each model on its config, tokenizer and processor, before any weights are fetched."""
-    small_folders = {}
+    models = (model for job in plan.jobs.values() for model in job.models.values())
+    folders, small_folders = {model.folder.value for model in models if model.folder}, {}
     for download in downloads:
-        if isinstance(download, ModelDownload) and str(download.done.parent) in plan.model_names:
+        if isinstance(download, ModelDownload) and str(download.done.parent) in folders:
             small = replace(download, weights=False)
             if not small.done.exists():
                 log.info("Fetching %s", small)
@@ -76,28 +79,28 @@ def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | No
     `folders` has the small files of models whose own folders are still to come.
     """
     chosen = {job.manifest for job in jobs}
-    sources = {
-        (study, plan.model_names[source["folder"]]): (source, job.identity[role])
+    models = {
+        (study, model.name): (model, model.folder, job.values[role])
         for study, planned in plan.studies.items()  # which may borrow another study's jobs
         for job in planned.jobs
         if job.manifest in chosen
-        for role, source in job.models.items()
-        if "folder" in source
+        for role, model in job.models.items()
+        if model.folder
     }
     problems = []
-    for (study, name), (source, identity) in sources.items():
-        settings = plan.studies[study].checked
+    for (study, name), (model, weights, fields) in models.items():
         chats, room = plan.studies[study].trial()
-        room *= name in settings.models  # the prompts of a supporting role are others
-        tried = [identity["folder"], *map(source.get, ("plain", "thinking", "vision")), chats, room]
+        if name not in plan.studies[study].checked.models:
+            room = 0  # the prompts of a supporting role are others
+        entry = model.entry
+        tried = [weights.identity, entry.plain, entry.thinking, fields.get("vision"), chats, room]
         passed = plan.results / "logs" / "tried" / key_of(tried)
-        folder = (folders or {}).get(source["folder"], Path(source["folder"]))
+        folder = (folders or {}).get(weights.value, Path(weights.value))
         if folder.exists() and not passed.exists():  # which saves importing transformers
-            endpoint = plan.config.models[name].endpoint  # without any server of the job's
-            model = ModelSource(**source | {"endpoint": endpoint, "folder": folder})
-            found = list(faults(model, chats, room))
-            problems += [f"{name} in {study}: {fault}" for fault in found]
-            if not found:
+            source = ModelSource(**fields | {"endpoint": entry.endpoint, "folder": folder})
+            its_faults = list(faults(source, chats, room))
+            problems += [f"{name} in {study}: {fault}" for fault in its_faults]
+            if not its_faults:
                 write_text(passed, "")
     if problems:
         raise listing("No job was started. A model's `studies` can leave a study out.", problems)
@@ -114,16 +117,15 @@ def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
     missing = [name for name in MODEL_PACKAGES if not _is_installed(name)]
     if jobs and missing:
         yield f"Running models needs {', '.join(missing)}. {install('train')}"
-    endpoints = [source for job in jobs for source in job.models.values() if "endpoint" in source]
-    if endpoints and not missing and not _is_installed("openai"):
+    models = [model for job in jobs for model in job.models.values()]
+    if any(model.is_endpoint for model in models) and not missing and not _is_installed("openai"):
         yield f"Calling an endpoint needs openai. {install('train')}"
-    settings = [job.values.get("settings", {}) for job in jobs if job.stage == "train"]
-    in_few_bits = any(
-        trainer.get("tuning") == "qlora" or "8bit" in trainer.get("optimizer", "")
-        for trainer in settings
+    trainers = [job.settings for job in jobs if isinstance(job.settings, TrainingConfig)]
+    in_few_bits = (
+        any(job.tuning == "qlora" for job in jobs)
+        or any("8bit" in trainer.optimizer for trainer in trainers)
+        or any(model.precision == "nf4" for model in models)
     )
-    sources = [source for job in jobs for source in job.models.values()]
-    in_few_bits |= any(source.get("precision") == "nf4" for source in sources)
     if in_few_bits and not _is_installed("bitsandbytes"):
         yield f"This run needs bitsandbytes. {install('qlora')}"
 
@@ -148,14 +150,11 @@ def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
 
 def _ways_to_fit(job: Job, needs: Needs) -> str:
     """Return the remedies that this job has not used yet, and that would help it."""
-    tuning = job.values.get("settings", {}).get("tuning") if job.stage == "train" else None
-    local = [role for role, source in job.models.items() if "endpoint" not in source]
     ways = ["more or larger cards" if needs.sharded else "a larger card", "a smaller model"]
-    ways += {"full": ["`tuning: lora` or `qlora`"], "lora": ["`tuning: qlora`"]}.get(
-        str(tuning), []
-    )
+    if job.tuning in ("full", "lora"):
+        ways.append("`tuning: lora` or `qlora`" if job.tuning == "full" else "`tuning: qlora`")
     # A model that is trained, here or earlier, cannot be served.
-    servable = [role for role in local if not job.models[role]["tuned"]]
+    servable = [role for role, model in job.local_models.items() if not model.tuned]
     if job.stage == "train":
         servable = [role for role in servable if role != "model"]
     ways += [f"a `server` for the {role.replace('_', ' ')}" for role in servable[:1]]

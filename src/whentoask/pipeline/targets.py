@@ -13,8 +13,8 @@ from whentoask.core.files import write_text
 from whentoask.core.layout import PACKAGE, RESOURCES
 from whentoask.pipeline.experiments import BUILD, finish_step, folder_of
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.arguments import key_of
 from whentoask.planning.config import Config
-from whentoask.planning.jobs import key_of
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.report.folder import ACROSS
 from whentoask.studies.registry import STUDIES

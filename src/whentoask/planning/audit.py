@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whentoask.core.step import Component, Statistics, Step, Workspace
-from whentoask.planning.jobs import KeyedArgument
+from whentoask.planning.arguments import KeyedArgument
 
 AUDIT = Step("prepare.audit", 2, f"{__name__}:audit")
 FILE = "audit.parquet"

@@ -20,9 +20,9 @@ from whentoask.core.files import Record, read_records
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
+from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner, job_name
+from whentoask.planning.jobs import Job, Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
 from whentoask.planning.workload import RAMBLING, TURN_TOKENS, Batches, Length, Trial, in_passes
 
@@ -141,8 +141,9 @@ def files_of(sets: Mapping[str, PreparedSplit]) -> dict[str, KeyedArgument]:
 class PolicySpec:
     """What a method has made, as a benchmark needs it for an evaluation."""
 
-    model: Any  # the argument that stands for the model, if there is one
+    model: ModelArgument | None
     trained: bool = False  # if so, it is made once for each seed
+    weights: KeyedArgument | None = None  # of a network that stands in for a language model
     player: Component | None = None  # how it acts, if the model does not simply reply
     steps: Mapping[str, Step] = field(default_factory=dict)  # in place of the benchmark's own
     arguments: dict[str, Any] = field(default_factory=dict)  # more for the step that evaluates it
@@ -172,7 +173,7 @@ class Task:
     def variant(self, name: str, **options: Any) -> "Task":
         return replace(self.but(variant=name), options=options)
 
-    def model(self, tuned: Sequence[Job] = ()) -> dict[str, Any]:
+    def model(self, tuned: Sequence[Job] = ()) -> ModelArgument:
         """The arm's model, after these training jobs."""
         return self.planner.model(self.arm.model, tuned)
 
@@ -241,20 +242,18 @@ class Benchmark(ABC):
         job = self.planner.job(LONGEST, "longest", records=data.file, count=count, label=label)
         return data.first(count)._replace(file=job.output(Path(data.file.value).name))
 
-    def is_fluent(self, model: Mapping[str, Any] | None) -> bool:
+    def is_fluent(self, model: ModelArgument | None) -> bool:
         """Whether estimates take this model to keep to the form of a reply."""
-        if not model or "endpoint" in model or model["plain"]:  # a plain one stops at a line's end
+        if not model or model.is_endpoint or model.entry.plain:  # a plain one stops at a newline
             return True
-        planner = self.planner
-        size = planner.config.models[planner.model_names[model["folder"].value]].parameters
-        trainings = [planner.jobs[output.identity.rstrip("/")] for output in model["tuned"]]
-        lessons = sum(job.workload["model"].lessons for job in trainings)
+        size = model.entry.parameters
+        lessons = sum(job.workload["model"].lessons for job in model.tuned)
         return (size or math.inf) >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
 
-    def length(self, model: Mapping[str, Any] | None, usual: Length) -> Length:
+    def length(self, model: ModelArgument | None, usual: Length) -> Length:
         return usual if self.is_fluent(model) else RAMBLING
 
-    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
+    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
         """Return the data with the replies and turns that this model is expected to make of it."""
         if self.is_fluent(model):
             return data

@@ -1,37 +1,42 @@
-"""A job is a step with its arguments. Its key, a hash of both, names the folder that it writes.
+"""Jobs, and the planner with which benchmarks and methods add them and find models and data.
 
-So a job has to run exactly when that folder is missing or damaged, whatever the timestamps say.
+A job is a step with its arguments. Its key, a hash of both, names the folder that it writes. So a
+job has to run exactly when that folder is missing or damaged, whatever the timestamps say.
 """
 
-import hashlib
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
-
-from whentoask.core.plugin_files import digest_of, load, resolve
-from whentoask.core.step import Component, Step
+from whentoask.core.errors import UserError, unknown
+from whentoask.core.layout import RESULTS
+from whentoask.core.settings import Settings
+from whentoask.core.step import Step
 from whentoask.core.stored import Labels
+from whentoask.planning.arguments import (
+    KeyedArgument,
+    ModelArgument,
+    ServerLaunch,
+    identity_of,
+    key_of,
+    values_of,
+)
+from whentoask.planning.config import Config
+from whentoask.planning.downloads import DataDownload, Download, checksum
 from whentoask.planning.keys import as_keyed
+from whentoask.planning.models import ModelCatalog
+from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.workload import Usage, Workload
 
 MANIFEST = "manifest.json"
-SERVED = ("endpoint", "sampler")  # the keys of a model that may come with a server
-
-
-@dataclass(frozen=True)
-class KeyedArgument:
-    """An argument that the step and the key see differently, such as a file and its checksum."""
-
-    value: Any
-    identity: Any = None  # None for what cannot change a result
-    needs: tuple[Path, ...] = ()  # the files that must exist first
 
 
 class Job:
+    """One call of a step, and the places of its output, its log and its checkpoints."""
+
     def __init__(
         self,
         results: Path,
@@ -42,10 +47,14 @@ class Job:
         labels: Labels,
     ) -> None:
         self.study, self.step, self.stage, self.labels = study, step, step.stage, labels
-        self.needs: list[Path] = []
         self.workload: Workload = {}
-        self.kind = step.name  # jobs of one kind need the same of a machine. The planner adds more.
-        self.values = _resolve(arguments, self._value, lambda component: component.packed)
+        self.settings: Settings | None = arguments.get("settings")
+        self.models = {  # by role, which is the name of the argument
+            role: model for role, model in arguments.items() if isinstance(model, ModelArgument)
+        }
+        # Jobs of one kind need the same of a machine.
+        self.kind = ", ".join([step.name, *self._particulars()])
+        self.values, self.needs = values_of(arguments)
         keyed_step, self.identity = as_keyed(str(step), identity_of(arguments))
         self.key = key_of([keyed_step, self.identity])
 
@@ -62,29 +71,25 @@ class Job:
         return f"{self.stage} {self.study}/{self.name}{model}"
 
     @property
-    def models(self) -> dict[str, dict[str, Any]]:
-        """The arguments that are a `ModelSource`."""
-        values = self.values.items()
-        return {
-            role: source
-            for role, source in values
-            if isinstance(source, dict) and "thinking" in source
-        }
+    def tuning(self) -> str | None:
+        """Which weights of a language model the job trains, if any: lora, qlora or full."""
+        return getattr(self.settings, "tuning", None)
 
     @property
-    def servers(self) -> dict[str, dict[str, Any]]:
+    def local_models(self) -> dict[str, ModelArgument]:
+        """The models that the job loads into its own process, by role."""
+        return {role: model for role, model in self.models.items() if not model.is_endpoint}
+
+    @property
+    def servers(self) -> dict[str, ServerLaunch]:
         """The servers that the job starts for itself, by the model that each serves."""
-        endpoints = [source.get(key, {}) for source in self.models.values() for key in SERVED]
-        return {
-            endpoint["model"]: endpoint["server"] for endpoint in endpoints if "server" in endpoint
-        }
+        endpoints = filter(None, (model.served for model in self.models.values()))
+        return {each.value.model: each.server for each in endpoints if each.server}
 
     @property
     def only_calls(self) -> bool:
         """Whether it does nothing but wait for others' servers, so that queueing would be waste."""
-        endpoints = [source.get("endpoint") for source in self.models.values()]
-        remote = [endpoint and not endpoint["python"] for endpoint in endpoints]
-        return bool(remote) and all(remote) and not self.servers
+        return bool(self.models) and all(model.remote for model in self.models.values())
 
     def costs(self, **usage: Usage) -> Self:
         """Record roughly what the job asks of each model, by the argument that holds it."""
@@ -95,43 +100,159 @@ class Job:
         """Return one of this job's files, or its folder, as an argument for another job."""
         return KeyedArgument(str(self.folder / file), f"{self.key}/{file}", needs=(self.manifest,))
 
-    def wait_for(self, other: "Job") -> None:
-        """Start only once that job has finished. This changes no key."""
-        self._value(other.output())
-
-    def _value(self, given: KeyedArgument) -> Any:
-        self.needs += [path for path in given.needs if path not in self.needs]
-        return given.value
-
-
-def function_argument(reference: str) -> KeyedArgument:
-    """A user's function as an argument. A key knows it by its name and its files' content."""
-    resolve(reference)  # so that a mistake in it shows before any job starts
-    place, _, name = reference.rpartition(":")
-    module = load(Path(place)).__name__ if place.endswith(".py") else place
-    return KeyedArgument(reference, f"{name}+{digest_of(module)}")
+    def _particulars(self) -> Iterator[str]:
+        """Yield what sets the job's demands apart from those of other jobs of its step."""
+        if self.tuning:
+            yield f"by {self.tuning}"
+        for role, model in self.models.items():
+            name = f"{model.endpoint.value.model} (served)" if model.endpoint else model.name
+            if model.tuned:
+                name += f" after {model.tuned[-1].tuning}"
+            yield name if role == "model" else f"{role.replace('_', ' ')} {name}"
 
 
-def key_of(recipe: Any) -> str:
-    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
+class Planner:
+    """Collects one study's jobs, with the downloads and the caches that they need."""
+
+    def __init__(
+        self,
+        study: str,
+        scale: str,
+        config: Config,
+        data_dir: Path | None,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
+        self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
+        self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
+        self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
+        self.borrowed: dict[str, Job] = {}  # another study's, which need not be run twice
+        self.downloads: dict[Path, Download] = {}
+        self.caches: set[Path] = set()
+        self.models: set[str] = set()  # that were asked for, in any role
+        self.notices: list[str] = []  # what a user might expect, and will not get
+        self.checks: set[Job] = set()  # that must pass before the study's costly jobs start
+        responses = response_folder(scale, rehearsal)
+        self._catalog = ModelCatalog(config, rehearsal, responses, self.downloads)
+
+    def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
+        """Add a job to the plan. Asking twice for the same work gives the same job."""
+        job = Job(self.results, self.study, step, name, arguments, labels or {})
+        return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
+
+    def model(self, name: str, tuned: Sequence[Job] = (), tiny: bool = False) -> ModelArgument:
+        """Return a configured model after these training jobs.
+
+        If `tiny`, its stand-in is so even in a full-size rehearsal, as that of a served model is.
+        """
+        if name not in self.config.models:
+            raise UserError(f"studies.{self.study}: {unknown('model', name, self.config.models)}")
+        self.models.add(name)
+        return self._catalog.argument(name, tuned, tiny)
+
+    def helper(self, name: str | None) -> ModelArgument | None:
+        """Return the model of a supporting role, such as the judge, if the config names one."""
+        return self.model(name) if name else None
+
+    def seeing_model(self, name: str) -> ModelArgument:
+        """Return a model that is shown images. An endpoint is taken at its word."""
+        model = self.model(name)
+        if model.is_endpoint:
+            return model
+        if model.entry.vision is None:
+            raise UserError(
+                f"studies.{self.study}: {name} would be shown images. If it can see them, give its "
+                "entry `vision: {}`."
+            )
+        model = replace(model, sees=True)
+        return replace(model, image_cache=self.cache("images", 1, model=model))
+
+    def trainable(self, name: str) -> bool:
+        return not self.model(name).is_endpoint
+
+    def data(self, name: str) -> KeyedArgument:
+        """Return a file that config/data.yaml pins, and have it downloaded."""
+        if name not in self.config.data:
+            raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
+        download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
+        self.downloads[download.done] = download
+        return KeyedArgument(str(download.done), download.file.checksum, (download.done,))
+
+    def own_file(self, path: Path) -> KeyedArgument:
+        """Return a file of the user's, which keys know by its content."""
+        path = path.expanduser()
+        if not path.is_file():
+            raise UserError(f"studies.{self.study}: there is no file {path}.")
+        return KeyedArgument(str(path), checksum(path, "sha256"))
+
+    @property
+    def invents_data(self) -> bool:
+        return self.scale == "demo" or bool(self.rehearsal and self.rehearsal.stands_in)
+
+    def demo(self, step: Step) -> Job:
+        """Add the job that invents a benchmark's data."""
+        if not self.invents_data:
+            raise UserError(f"studies.{self.study}: demo data is only for --scale demo.")
+        return self.job(step, "demo")
+
+    def cache(self, name: str, version: int, /, **arguments: Any) -> KeyedArgument:
+        """Return a folder in which jobs share what they compute from these arguments."""
+        key = key_of([version, identity_of(arguments)])
+        self.caches.add(folder := self.results / "cache" / f"{name}-{key}")
+        return KeyedArgument(str(folder))
+
+    def apart(self) -> "Planner":
+        """Return a planner with which to try something out, since none of its jobs will be run."""
+        return Planner(self.study, self.scale, self.config, self.data_dir, self.rehearsal)
+
+    def behind(self, wanted: Sequence[Job]) -> list[Job]:
+        """Return these jobs and all that they rest on, in order. A plan keeps no others.
+
+        Any `checks` among them come first, and each job that runs a model is made to wait for them,
+        which changes no key.
+        """
+        jobs = behind(wanted, list(self.jobs.values()))
+        checks = [job for job in jobs if job in self.checks]
+        first = behind(checks, jobs)
+        later = [job for job in jobs if job not in first]
+        for job, check in product(later, checks):
+            if job.models and job.study == self.study and check.manifest not in job.needs:
+                job.needs.append(check.manifest)
+        return first + later
 
 
-def identity_of(arguments: Any) -> Any:
-    """The arguments as a key sees them."""
-    return _resolve(arguments, lambda given: given.identity, lambda component: component.identity)
+def behind(wanted: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    """Return those of the jobs, which each follow their inputs, that the wanted ones rest on."""
+    needed = {job.manifest for job in wanted}
+    for job in reversed(jobs):
+        if job.manifest in needed:
+            needed.update(job.needs)
+    return [job for job in jobs if job.manifest in needed]
 
 
-def _resolve(
-    argument: Any, see: Callable[[KeyedArgument], Any], pack: Callable[[Component], Any]
-) -> Any:
-    if isinstance(argument, KeyedArgument):
-        return see(argument)
-    if isinstance(argument, Component):
-        return pack(argument)
-    if isinstance(argument, BaseModel):
-        return argument.model_dump(mode="json")
-    if isinstance(argument, dict):
-        return {name: _resolve(value, see, pack) for name, value in argument.items()}
-    if isinstance(argument, list | tuple):
-        return [_resolve(value, see, pack) for value in argument]
-    return argument
+def resting_on(missing: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    """Return those of the jobs, which each follow their inputs, that need a missing one."""
+    lacking = {job.manifest for job in missing}
+    for job in jobs:
+        if lacking.intersection(job.needs):
+            lacking.add(job.manifest)
+    return [job for job in jobs if job.manifest in lacking and job not in missing]
+
+
+def results_folder(scale: str, rehearsal: Rehearsal | None = None) -> Path:
+    return RESULTS / (f"{scale}-rehearsal" if rehearsal else scale)
+
+
+def response_folder(scale: str, rehearsal: Rehearsal | None) -> Path:
+    """A rehearsal's responses lie beside the scale's own, so that what they cost is counted too."""
+    if rehearsal and rehearsal.stands_in:
+        return results_folder(scale, rehearsal) / "responses"
+    return RESULTS / scale / ("rehearsal-responses" if rehearsal else "responses")
+
+
+def job_name(labels: Labels) -> str:
+    """Return a name that suits a folder, although a variant may hold a model's name.
+
+    A sweep's point is left out, so that an experiment which later takes that value finds its jobs.
+    """
+    variant = "" if "=" in str(labels["variant"]) else labels["variant"]
+    return re.sub(r"[^\w.]", "_", f"{labels['method']}_{variant}").rstrip("_")

@@ -20,8 +20,8 @@ from whentoask.core.errors import UserError, install
 from whentoask.core.files import PARTIAL, atomic, write_text
 from whentoask.core.layout import ENVS, RESOURCES
 from whentoask.core.settings import read_yaml
+from whentoask.planning.arguments import key_of
 from whentoask.planning.downloads import as_failure, checksum
-from whentoask.planning.jobs import key_of
 
 WEIGHTS = "*.safetensors"  # never a pickle
 MODEL_FILES = (WEIGHTS, "*.json", "*.jinja", "*.model", "merges.txt")

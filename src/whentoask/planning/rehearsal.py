@@ -1,7 +1,6 @@
 """What a rehearsal changes in a plan: short settings, the longest items, and perhaps stand-ins."""
 
 import json
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,9 +14,8 @@ from whentoask.core.layout import CONFIG, RESOURCES
 from whentoask.core.settings import Settings, read_yaml
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.models.architecture import Architecture
-from whentoask.models.source import Endpoint
+from whentoask.planning.arguments import KeyedArgument, key_of
 from whentoask.planning.config import Config, ModelEntry
-from whentoask.planning.jobs import KeyedArgument, key_of
 from whentoask.planning.model_downloads import ModelDownload
 
 LONGEST = Step("prepare.longest", 1, f"{__name__}:keep_longest")
@@ -31,7 +29,6 @@ ANY_ARCHITECTURE = Architecture(
     model_type="llama", num_hidden_layers=2, hidden_size=64, num_attention_heads=4
 )
 STAND_INS = RESOURCES / "stand-ins"
-SERVER = [sys.executable, "-m", "whentoask.models.served.stand_in_server", "{folder}", "{port}"]
 
 
 class Rehearsal(StrEnum):
@@ -149,14 +146,6 @@ class StandIn:
     @property
     def folder(self) -> KeyedArgument:
         return KeyedArgument(str(self.done.parent), self.done.parent.name, (self.done,))
-
-    def served_as(self, endpoint: Endpoint) -> KeyedArgument:
-        """Return an endpoint with the real one's options, which each job starts on the CPU."""
-        kept = endpoint.model_dump(include={"model", "concurrency", "extra_body"})
-        server: dict[str, Any] = {"memory_gb": 1, "startup_minutes": 5, "on_gpu": False}
-        server |= {"folder": self.folder.value, "command": SERVER}
-        value = Endpoint(**kept, weights=self.folder.identity).model_dump() | {"server": server}
-        return KeyedArgument(value, [endpoint.model, self.folder.identity], self.folder.needs)
 
     def fetch(self) -> None:
         from whentoask.models.local.random_models import write_random_model

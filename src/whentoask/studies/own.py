@@ -13,7 +13,7 @@ from whentoask.core.errors import unknown
 from whentoask.core.settings import Settings
 from whentoask.data.items.layout import Layout
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Planner
 from whentoask.studies.study import Study, discover, modules_of
 
 BENCHMARKS: dict[str, type[ItemBenchmark]] = discover(

@@ -16,6 +16,7 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat
+from whentoask.planning.arguments import identity_of
 from whentoask.planning.audit import AUDIT
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -28,8 +29,7 @@ from whentoask.planning.benchmark import (
     TranscriptQuery,
     files_of,
 )
-from whentoask.planning.jobs import Job, identity_of
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 
 
 def modules_of(package: str) -> list[str]:

@@ -116,7 +116,7 @@ def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_c
     plan = plan_on_cards("gpu", [], 24)
     estimates, jobs = Estimates(plan), list(plan.jobs.values())
     assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain", "matrix"]
-    assert not any("endpoint" in source for job in jobs for source in job.models.values())
+    assert not any(model.is_endpoint for job in jobs for model in job.models.values())
     assert not obstacles(plan, jobs)
     said = re.search(r"--scale gpu .* about (\d+) hours", (PROJECT / "README.md").read_text())
     hours = sum(estimates.seconds(job) for job in jobs if job.models) / 3600

@@ -107,9 +107,9 @@ def test_a_model_runs_in_one_precision_however_it_was_tuned(tiny, tmp_path, prec
 
 def test_both_sides_of_apas_claims_are_planned_in_one_precision():
     jobs = [job for job in Plan("paper", ["apa"]).jobs.values() if job.stage == "predict"]
-    sources = [job.models["model"] for job in jobs if "tuned" in job.models.get("model", {})]
-    assert {bool(source["tuned"]) for source in sources} == {True, False}
-    assert {source.get("precision", "bfloat16") for source in sources} == {"bfloat16"}
+    models = [job.models["model"] for job in jobs if "model" in job.local_models]
+    assert {bool(model.tuned) for model in models} == {True, False}
+    assert {model.precision or "bfloat16" for model in models} == {"bfloat16"}
 
 
 def test_the_fastest_products_keep_all_of_float32():

@@ -145,7 +145,7 @@ def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tm
     models = {name: {"vllm": {"memory_gb": 40}} for name in tested}
     (tmp_path / "mine.yaml").write_text(json.dumps({"models": models}))
     jobs = list(Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values())
-    sampling = [job for job in jobs if any("sampler" in role for role in job.models.values())]
+    sampling = [job for job in jobs if any(model.sampler for model in job.models.values())]
     assert sampling and not set(sampling) & set(chain(*in_batches(jobs, lambda job: 1)))
 
 
@@ -158,8 +158,8 @@ def test_other_weights_give_other_keys_and_other_cached_responses(tmp_path, addr
             json.dumps({"models": {"Qwen3-32B": entry | {"endpoint": endpoint}}})
         )
         jobs = Plan("paper", ["apa"], tmp_path / "mine.yaml").jobs.values()
-        job = next(job for job in jobs if any("endpoint" in role for role in job.models.values()))
-        return job.key, job.models["model"]["endpoint"]["weights"]
+        job = next(job for job in jobs if any(model.is_endpoint for model in job.models.values()))
+        return job.key, job.values["model"]["endpoint"]["weights"]
 
     def gguf(content):
         (file := tmp_path / f"{content}.gguf").write_text(f"GGUF {content}")

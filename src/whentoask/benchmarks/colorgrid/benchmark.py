@@ -13,6 +13,7 @@ from whentoask.core.errors import unknown
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -24,7 +25,7 @@ from whentoask.planning.benchmark import (
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.jobs import Job
 from whentoask.planning.workload import EXCHANGE, VERDICT, Batches, Length, Trial, Usage
 
 DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.data:write_demo")
@@ -181,7 +182,7 @@ class Colorgrid(Benchmark):
             policy.steps.get(purpose, STEPS[purpose]),
             f"{purpose}_{fold}",
             _labels(task, fold),
-            model=policy.model,
+            model=policy.model or policy.weights,
             settings=self.settings.samples,
             seed=task.arm.seed,
             **inputs,

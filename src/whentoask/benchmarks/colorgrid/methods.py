@@ -64,7 +64,7 @@ def _policy(task: Task) -> PolicySpec:
         learning_rate=settings.learning_rate,
     )
     arguments = {"ask_below": settings.ask_below}
-    return PolicySpec(job.output(), trained=True, steps=STEPS, arguments=arguments)
+    return PolicySpec(None, trained=True, weights=job.output(), steps=STEPS, arguments=arguments)
 
 
 METHODS = [

@@ -17,6 +17,7 @@ from whentoask.data.items.stored import stored
 from whentoask.data.records import STOCK_QUESTION, Item
 from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
 from whentoask.environments.qa.users import STRICT
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Feature,
@@ -26,8 +27,7 @@ from whentoask.planning.benchmark import (
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Length, Trial
 
 SCORE = Step("score.items", 3, f"{__package__}.score:score")

@@ -14,9 +14,9 @@ from whentoask.data.items.dataset import read_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.odd_rows import OddRows
 from whentoask.data.records import Item
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 
 DEMO = Step("prepare.released_demo", 1, f"{__name__}:invent")
 READ = Step("prepare.released", 1, f"{__name__}:read")

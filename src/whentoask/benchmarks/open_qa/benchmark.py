@@ -12,6 +12,7 @@ from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
 from whentoask.environments.qa.environment import QAPolicy
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Feature,
@@ -21,8 +22,7 @@ from whentoask.planning.benchmark import (
     RunArguments,
     Task,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")

@@ -13,6 +13,7 @@ from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
 from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
 from whentoask.environments.qa.users import STRICT
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     MethodNames,
@@ -23,8 +24,7 @@ from whentoask.planning.benchmark import (
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import INSTRUCTED, TURN_TOKENS, Length, Trial, Usage
 
 DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.data:write_demo")

@@ -11,6 +11,7 @@ from whentoask.benchmarks.simmc.score import HEADLINE, METRICS
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
+from whentoask.planning.arguments import ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -22,8 +23,7 @@ from whentoask.planning.benchmark import (
     RunArguments,
     Task,
 )
-from whentoask.planning.jobs import Job
-from whentoask.planning.planner import Planner
+from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import FREELY, INSTRUCTED, RAMBLING, Length, Trial, Usage
 
 DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
@@ -141,7 +141,7 @@ class Simmc(Benchmark):
         data = self._episodes(job, len(BALANCED.turns) * (per_depth or commonest), BALANCED)
         return self.as_used(data.first(at_most))._replace(at_most=at_most)
 
-    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
+    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
         """Here even a model that rambles asks, since anything that ends like a question is one."""
         if self.is_fluent(model):
             return data

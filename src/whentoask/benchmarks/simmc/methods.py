@@ -67,7 +67,7 @@ def _told(task: Task, length: Length = IN_ITS_OWN_WORDS, **arguments: int) -> Po
 
 
 def _ask_if_unsure(task: Task) -> PolicySpec | None:
-    return _told(task) if "folder" in task.model() else None  # scoring needs a tokenizer
+    return _told(task) if task.model().folder else None  # scoring needs a tokenizer
 
 
 def _procot(task: Task) -> PolicySpec:

@@ -19,6 +19,7 @@ from whentoask.core.errors import UserError
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
+from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -32,8 +33,7 @@ from whentoask.planning.benchmark import (
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
-from whentoask.planning.planner import job_name
+from whentoask.planning.jobs import Job, job_name
 from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage
 
 Models = Annotated[list[str], each_once("model")]
@@ -134,8 +134,8 @@ class Taubench(Benchmark):
         count = getattr(chosen, fold) or CONTEXTS_IN[fold]
         return self.as_used(self._data(job.output("contexts.jsonl"), count))
 
-    def as_played(self, data: PreparedSplit, model: Mapping[str, Any] | None) -> PreparedSplit:
-        if model and model["thinking"]:
+    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
+        if model and model.entry.thinking:
             return data._replace(reply=costs.WITH_THOUGHTS)
         return super().as_played(data, model)
 
@@ -144,7 +144,7 @@ class Taubench(Benchmark):
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         runs: list[RunArguments] = []
-        if policy.model and "folder" in policy.model and not task.arm.variant:
+        if policy.model and policy.model.folder and not task.arm.variant:
             runs.append({"arm": task.arm, "asked": self._ask(task, policy).output("asked.jsonl")})
         episodes, worlds, method = self.settings.episodes, self._worlds(), task.arm.method
         if worlds and method in (episodes.methods or [method]):
@@ -163,7 +163,7 @@ class Taubench(Benchmark):
         probed = [
             self._probed(model, [run for run in runs if "arm" in run and run["arm"].model == model])
             for model in self.settings.models
-            if "folder" in self.planner.model(model)
+            if self.planner.model(model).folder
         ]
         if not (probed or played):
             raise UserError(

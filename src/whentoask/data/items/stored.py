@@ -15,9 +15,9 @@ from whentoask.data.items.dataset import Dataset, read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.records import Item
 from whentoask.data.sheets import check_size
+from whentoask.planning.arguments import function_argument, key_of
 from whentoask.planning.benchmark import Feature
 from whentoask.planning.downloads import checksum
-from whentoask.planning.jobs import function_argument, key_of
 
 READER_VERSION = 4
 LONGEST_TRIED = 20

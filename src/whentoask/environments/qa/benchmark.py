@@ -19,6 +19,7 @@ from whentoask.environments.qa.users import STRICT, USER_CAP
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
 from whentoask.models.source import ModelSource
+from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.benchmark import (
     Benchmark,
     Feature,
@@ -29,7 +30,7 @@ from whentoask.planning.benchmark import (
     Task,
     files_of,
 )
-from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.jobs import Job
 from whentoask.planning.workload import USER_REPLY, VERDICT, Batches, Usage
 
 PREDICT = Step("predict.questions", 1, f"{__name__}:predict")
@@ -76,7 +77,7 @@ class QABenchmark(Benchmark):
         """The splits on which a judge is checked. Later ones only make up the numbers."""
         return [self.split(name, self.name) for name in ("test", "train")]
 
-    def user_named(self, name: str | None) -> dict[str, Any] | None:
+    def user_named(self, name: str | None) -> ModelArgument | None:
         return None if name == STRICT else self.planner.helper(name)
 
     def demonstrations(self, task: Task) -> PreparedSplit:
@@ -130,7 +131,7 @@ class QABenchmark(Benchmark):
         asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
         has_control = decides and getattr(environment, "control", False)
         calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
-        if decides and "endpoint" not in policy.model and not policy.steps:
+        if decides and policy.model and not policy.model.is_endpoint and not policy.steps:
             calls.append(plain.scoring(self.scored_tokens))
         if decides and getattr(environment, "both_actions", False):
             calls.append(plain._replace(new=0))
@@ -176,7 +177,7 @@ class QABenchmark(Benchmark):
         identity = [verdicts.identity, check.identity]
         return KeyedArgument(verdicts.value, identity, verdicts.needs + check.needs)
 
-    def _checked(self, judge: dict[str, Any]) -> Job:
+    def _checked(self, judge: ModelArgument) -> Job:
         """Plan the judge's trial on known answers, which comes before the study's costly work."""
         splits = self.known_answers()
         labels: Labels = {"step": "judge_check", "judge": self.settings.judge, "judged": self.name}
@@ -187,7 +188,7 @@ class QABenchmark(Benchmark):
         queries = min(sum(data.items for data in splits), CASES)
         return job.costs(model=self._grading(judge, splits[0], queries))
 
-    def _grading(self, judge: dict[str, Any], data: PreparedSplit, queries: float) -> Usage:
+    def _grading(self, judge: ModelArgument, data: PreparedSplit, queries: float) -> Usage:
         """The calls that two answers to each query take."""
         cases = PreparedSplit(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
         return Usage([self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])

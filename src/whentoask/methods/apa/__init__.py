@@ -12,8 +12,9 @@ from whentoask.core.step import Step
 from whentoask.environments.qa.benchmark import QABenchmark
 from whentoask.methods.apa.stages import Assessor
 from whentoask.methods.finetuning import DpoSettings, check_dpo_adapter, train_dpo, train_sft
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
-from whentoask.planning.jobs import Job, KeyedArgument
+from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Length, Usage
 
 PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")

@@ -14,6 +14,7 @@ from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.methods.costs import forks, of_archer, of_bace, unstored
 from whentoask.methods.finetuning import SftSettings, sft_job, train
+from whentoask.planning.arguments import ModelArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import FREELY
@@ -110,7 +111,7 @@ def _is_repeat(task: Task) -> bool:
     return bool(task.arm.variant) and task.arm.method == "bace"
 
 
-def _choosing(task: Task, critic: Job, actor: dict[str, Any] | None) -> PolicySpec:
+def _choosing(task: Task, critic: Job, actor: ModelArgument | None) -> PolicySpec:
     """The policy that lets a critic choose between a proposed question and a proposed answer."""
     arguments = {"actor": actor, "critic": critic.output(), "seed": task.arm.seed}
     return PolicySpec(

@@ -1,10 +1,8 @@
 """Which jobs take turns at one start of their servers, since that start outlasts most of them."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 
-from whentoask.planning.jobs import Job
-from whentoask.planning.planner import behind
+from whentoask.planning.jobs import Job, behind
 
 # Of work in a batch. A start is then a small part of it, and batches still run side by side.
 SECONDS = 3600
@@ -14,7 +12,7 @@ Batch = tuple[Job, ...]
 
 def can_share(job: Job) -> bool:
     """A sampler holds its job's adapter, and a training job is too long to gain anything."""
-    has_sampler = any("sampler" in source for source in job.models.values())
+    has_sampler = any(model.sampler for model in job.models.values())
     return job.stage == "predict" and bool(job.servers) and not has_sampler
 
 
@@ -25,9 +23,8 @@ def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[
     """
     awaited, alike = awaited_by_training(jobs), dict[tuple, list[Job]]()
     for job in filter(can_share, jobs):
-        needs_a_card = any("endpoint" not in source for source in job.models.values())
-        servers = json.dumps(job.servers, sort_keys=True)
-        alike.setdefault((job.study, servers, needs_a_card, job in awaited), []).append(job)
+        kind = job.study, frozenset(job.servers.items()), bool(job.local_models), job in awaited
+        alike.setdefault(kind, []).append(job)
     return [batch for group in alike.values() for batch in _cut(group, seconds_of)]
 
 

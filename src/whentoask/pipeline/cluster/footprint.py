@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from whentoask.core.layout import CONFIG
@@ -60,7 +61,7 @@ def _lengths() -> dict[Any, int]:
 class Role(NamedTuple):
     """A local model of a job."""
 
-    weights: str  # names the base weights, of which there is one copy in bfloat16
+    weights: Path  # of the base weights, of which there is one copy in bfloat16
     parameters: float
     shape: Architecture | None
     precision: str

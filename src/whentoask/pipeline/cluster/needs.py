@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.models.architecture import BYTES_PER_NUMBER, FREE_SHARE, Architecture
-from whentoask.models.source import PRECISION, Price
+from whentoask.models.source import PRECISION
 from whentoask.pipeline.cluster import timing
 from whentoask.pipeline.cluster.batches import can_share
 from whentoask.pipeline.cluster.footprint import (
@@ -25,14 +25,13 @@ from whentoask.pipeline.cluster.footprint import (
 )
 from whentoask.pipeline.cluster.timing import ESTIMATES, Measured, read_measurements
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import MANIFEST, Job
+from whentoask.planning.arguments import ModelArgument
+from whentoask.planning.jobs import Job
 from whentoask.planning.model_downloads import parameters_in
-from whentoask.planning.workload import Trial, Usage, Workload
+from whentoask.planning.workload import Trial, Usage
 from whentoask.training import costs
 from whentoask.training.settings import (
     AdapterConfig,
-    DPOTrainingConfig,
-    GRPOTrainingConfig,
     TrainingConfig,
     is_sharded,
 )
@@ -129,28 +128,28 @@ class Estimates:
     def _from_sizes(self, job: Job) -> Needs:
         if not job.models:
             return Needs(work_seconds=timing.work_seconds(job, {}, self.device, 1))
-        workload = job.workload
         roles, trained = self.models_of(job)
         processes, held = self._layout(roles, trained)
         on_gpus = self.device == "cuda"
         server_gpus = {
-            model: _power_of_two(server["memory_gb"] / self.site.gpu_memory_gb)
-            * (on_gpus and server["on_gpu"])
+            model: _power_of_two(server.memory_gb / self.site.gpu_memory_gb)
+            if on_gpus and server.on_gpu
+            else 0
             for model, server in job.servers.items()
         }
         local = [*roles.values(), *([trained.role] if trained else [])]
         billions = sum({role.weights: role.parameters for role in local}.values()) / 1e9
-        loaded = (4 if _is_full(job) else 2) * billions * processes
+        loaded = (4 if job.tuning == "full" else 2) * billions * processes
         in_memory = (2 * held.weights + held.caches) * processes / 1e9
-        served = sum(server["memory_gb"] for server in job.servers.values())
-        width = BYTES_PER_NUMBER[self.device] if _is_full(job) else 4
+        served = sum(server.memory_gb for server in job.servers.values())
+        width = BYTES_PER_NUMBER[self.device] if job.tuning == "full" else 4
         saved = width * trained.parameters if trained else 0
-        written = sum(20 * (use.read + use.written) for use in workload.values())
+        written = sum(20 * (use.read + use.written) for use in job.workload.values())
         checkpoint = costs.checkpoint_bytes(trained.parameters, trained.settings) if trained else 0
         return Needs(
             processes=processes,
             sharded=bool(trained and is_sharded(trained.settings)),
-            gpus=processes * (on_gpus and bool(local)),
+            gpus=processes if on_gpus and local else 0,
             server_gpus=server_gpus,
             weights_gb=held.weights / 1e9,
             card_gb=held.on_card / 1e9 if local else 0,
@@ -159,25 +158,19 @@ class Estimates:
             work_seconds=timing.work_seconds(job, self._within(job, held), self.device, processes),
             disk_gb=(saved + written) / 1e9,
             checkpoint_gb=checkpoint / 1e9,
-            calls=self._calls(job, workload),
+            calls=_traffic_of(job),
         )
 
-    def parameters(self, source: dict[str, Any]) -> float:
-        name = self.plan.model_names[source["folder"]]
-        known = self.plan.config.models[name].parameters or parameters_in(Path(source["folder"]))
+    def parameters(self, model: ModelArgument) -> float:
+        known = model.entry.parameters or parameters_in(_folder_of(model))
         if not known:
-            self.assumed.add(name)
+            self.assumed.add(model.name)
         return known or ASSUMED_PARAMETERS[self.device]
-
-    def architecture(self, source: dict[str, Any]) -> Architecture | None:
-        declared = self.plan.config.models[self.plan.model_names[source["folder"]]].architecture
-        return _architecture_in(Path(source["folder"]).absolute()) or declared
 
     def models_of(self, job: Job) -> tuple[dict[str, Role], Trained | None]:
         """Return the local models that a job only runs, by role, and the one that it trains."""
-        local = {role: source for role, source in job.models.items() if "endpoint" not in source}
-        roles = {role: self._role(job, role) for role in local}
-        if not (settings := _tuning(job)):
+        roles, settings = {role: self._role(job, role) for role in job.local_models}, job.settings
+        if not isinstance(settings, AdapterConfig):
             return roles, None
         # ArCHer also runs the model that it starts from.
         model = roles.pop("model") if isinstance(settings, TrainingConfig) else roles["model"]
@@ -205,25 +198,26 @@ class Estimates:
         return {job.study: trials[name] for name, study in studies for job in study.jobs} | trials
 
     def _role(self, job: Job, role: str) -> Role:
-        source, usage = job.models[role], job.workload.get(role, Usage())
-        weights, adapter = source["folder"], None
-        for folder in source["tuned"]:
-            adapter = _tuning(self.plan.jobs[Path(folder) / MANIFEST])
-            if adapter and adapter.tuning == "full":
-                weights, adapter = folder, None
+        model, usage = job.models[role], job.workload.get(role, Usage())
+        weights, adapter = _folder_of(model), None
+        for training in model.tuned:
+            if training.tuning == "full":
+                weights, adapter = training.folder, None
+            elif isinstance(training.settings, AdapterConfig):
+                adapter = training.settings
         prompt, reply = self.longest_prompt(job, role), longest_reply(job)
         return Role(
             weights=weights,
-            parameters=self.parameters(source),
-            shape=self.architecture(source),
-            precision=source.get("precision") or PRECISION[self.device],
+            parameters=self.parameters(model),
+            shape=_architecture_in(_folder_of(model).absolute()) or model.entry.architecture,
+            precision=model.precision or PRECISION[self.device],
             adapter=adapter,
-            tokens_per_pass=source["tokens_per_pass"],
+            tokens_per_pass=model.tokens_per_pass,
             prompt=prompt,
             reply=reply,
             cached=usage.calls * (prompt + reply) if usage.written else 0,
             scores=job.step.name not in ONLY_WRITES,
-            sees="vision" in source,
+            sees=model.sees,
         )
 
     def _layout(self, roles: dict[str, Role], trained: Trained | None) -> tuple[int, Footprint]:
@@ -239,34 +233,28 @@ class Estimates:
                 break
         return processes, held
 
-    def _calls(self, job: Job, workload: Workload) -> dict[str, Traffic]:
-        calls: dict[str, Traffic] = {}
-        for role, source in job.models.items():
-            endpoint, usage = source.get("endpoint"), workload.get(role, Usage())
-            if endpoint and endpoint["model"] not in job.servers and not endpoint["python"]:
-                thoughts = usage.calls * THOUGHTS * (endpoint["reasoning_tokens"] or 0)
-                tokens = usage.sent or usage.read, usage.written + thoughts
-                dollars = Price(**endpoint["price"]).of(*tokens) if endpoint["price"] else 0
-                earlier = calls.get(endpoint["model"], Traffic())
-                calls[endpoint["model"]] = earlier.plus(Traffic(usage.calls, *tokens, dollars))
-        return calls
+
+def _traffic_of(job: Job) -> dict[str, Traffic]:
+    """Return what a job sends to each endpoint that others serve."""
+    calls: dict[str, Traffic] = defaultdict(Traffic)
+    for role, model in job.models.items():
+        endpoint, usage = model.remote, job.workload.get(role, Usage())
+        if endpoint and endpoint.model not in job.servers:
+            thoughts = usage.calls * THOUGHTS * (endpoint.reasoning_tokens or 0)
+            tokens = usage.sent or usage.read, usage.written + thoughts
+            dollars = endpoint.price.of(*tokens) if endpoint.price else 0
+            calls[endpoint.model] = calls[endpoint.model].plus(
+                Traffic(usage.calls, *tokens, dollars)
+            )
+    return dict(calls)
 
 
-def _tuning(job: Job) -> AdapterConfig | None:
-    """Return the settings of a job that tunes a language model."""
-    settings = job.values.get("settings", {})
-    if job.stage != "train" or "tuning" not in settings:
-        return None
-    kinds = (GRPOTrainingConfig, DPOTrainingConfig, TrainingConfig, AdapterConfig)
-    kind = next(kind for kind in kinds if kind.model_fields.keys() <= settings.keys())
-    return kind(**{name: settings[name] for name in kind.model_fields})
+def _folder_of(local: ModelArgument) -> Path:
+    assert local.folder is not None
+    return Path(local.folder.value)
 
 
 _architecture_in = cache(Architecture.from_folder)
-
-
-def _is_full(job: Job) -> bool:
-    return job.values.get("settings", {}).get("tuning") == "full"
 
 
 def _power_of_two(share: float) -> int:

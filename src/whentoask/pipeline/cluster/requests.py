@@ -98,7 +98,7 @@ def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
 
 def minutes_in_all(job: Job, estimates: Estimates) -> float:
     seconds, _ = _totals(batches_of(estimates).get(job, (job,)), estimates)
-    slowest_start = max((server["startup_minutes"] for server in job.servers.values()), default=0)
+    slowest_start = max((server.startup_minutes for server in job.servers.values()), default=0)
     return SPARE_MINUTES + sum(PATIENCE) * slowest_start + TIME_MARGIN * seconds / 60
 
 

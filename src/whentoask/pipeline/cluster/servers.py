@@ -10,7 +10,6 @@ import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from pydantic import BaseModel
 
 from whentoask.core.errors import UserError
 from whentoask.pipeline.cluster.guard import guarded
-from whentoask.planning.jobs import SERVED, Job
+from whentoask.planning.arguments import ServerLaunch
+from whentoask.planning.jobs import Job
 
 HOST = "127.0.0.1"
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
@@ -67,13 +67,13 @@ def started(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, int]]:
 def _start(job: Job, gpus: dict[str, list[str]], patience: int, stack: ExitStack) -> dict[str, int]:
     ports, waits = {}, []
     for model, server in job.servers.items():  # all at once, since each takes minutes
-        ports[model], minutes = free_port(), patience * server["startup_minutes"]
+        ports[model], minutes = free_port(), patience * server.startup_minutes
         output = job.log.with_suffix(f".server-{len(ports)}.log")
         command = command_of(server, model, ports[model], len(gpus[model]))
         environment = QUIET | ON_LOOPBACK | {"CUDA_VISIBLE_DEVICES": ",".join(gpus[model])}
         # vLLM has a deadline of its own, of ten minutes, which must not come before ours.
         environment["VLLM_ENGINE_READY_TIMEOUT_S"] = str(math.ceil(60 * minutes))
-        environment |= server.get("environment", {})
+        environment |= dict(server.environment)
         if tools := Path(command[0]).parent.name and Path(command[0]).parent.resolve():
             environment["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
         log.info("Starting a server for %s, which logs to %s", model, output)
@@ -94,27 +94,29 @@ def serving(job: Job, gpus: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
             exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             os.environ["no_proxy"] = f"{exempt},{HOST}" if exempt else HOST
         values = dict(job.values)
-        for (role, source), key in product(job.models.items(), SERVED):
-            endpoint = dict(source.get(key, {}))
-            if endpoint.pop("server", None):
-                url = f"http://{HOST}:{ports[endpoint['model']]}/v1"
+        for role, model in job.models.items():
+            if not (served := model.served):
+                continue
+            endpoint = served.value.model_dump()
+            if served.server:
+                url = f"http://{HOST}:{ports[served.value.model]}/v1"
                 endpoint |= {"url": url, "key_variable": None, "price": None}
-            if endpoint:
-                values[role] = source | {key: endpoint, "scratch": str(job.scratch)}
+            field = "endpoint" if model.is_endpoint else "sampler"
+            values[role] = values[role] | {field: endpoint, "scratch": str(job.scratch)}
         yield values
 
 
-def command_of(server: dict[str, Any], model: str, port: int, gpus: int) -> list[str]:
-    fields = {"folder": server["folder"], "model": model, "port": port, "gpus": max(gpus, 1)}
-    words = list(server["command"])
+def command_of(server: ServerLaunch, model: str, port: int, gpus: int) -> list[str]:
+    fields = {"folder": server.folder, "model": model, "port": port, "gpus": max(gpus, 1)}
+    words = list(server.command)
     for name, value in fields.items():  # not `format`: an argument may be JSON
         words = [word.replace(f"{{{name}}}", str(value)) for word in words]
     return words
 
 
 def vllm_programs(jobs: Iterable[Job]) -> set[str]:
-    servers = (server for job in jobs for server in job.servers.values() if server["on_gpu"])
-    programs = {server["command"][0] for server in servers}
+    servers = (server for job in jobs for server in job.servers.values() if server.on_gpu)
+    programs = {server.command[0] for server in servers}
     return {program for program in programs if Path(program).name == "vllm"}
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.models.source import Endpoint
 from whentoask.pipeline.cluster import probe
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
@@ -35,7 +34,8 @@ from whentoask.pipeline.cluster.scheduler import (
     try_request,
 )
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.jobs import Job, key_of
+from whentoask.planning.arguments import key_of
+from whentoask.planning.jobs import Job
 
 SPARE_RETRIES = 3  # for pre-emption, failed nodes and estimates that were too low
 PROBE_MINUTES = 15  # each import of torch from a shared file system can take several
@@ -142,9 +142,8 @@ def _use_scratch(plan: Plan) -> None:
 
 def _probe(plan: Plan, jobs: Sequence[Job], on_gpus: Sequence[str]) -> None:
     """Check once for each site that a node has its modules, its GPU, vLLM and the endpoints."""
-    sources = [source for job in jobs for source in job.models.values() if "endpoint" in source]
-    addresses = (Endpoint.model_construct(**source["endpoint"]).address for source in sources)
-    urls = sorted(set(filter(None, addresses)))
+    endpoints = filter(None, (model.remote for job in jobs for model in job.models.values()))
+    urls = sorted({endpoint.address for endpoint in endpoints if endpoint.address})
     torch = importlib.metadata.version("torch") if on_gpus else None
     tried = [plan.site.model_dump(mode="json"), urls, sys.executable, torch, on_gpus]
     passed = plan.results / "logs" / f"probe-{key_of(tried)}.passed"

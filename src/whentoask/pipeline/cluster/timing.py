@@ -80,10 +80,10 @@ def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes
     if not job.models:
         return 300 if job.stage == "train" else 5
     seconds = 0.0
-    for role, source in job.models.items():
+    for role, model in job.models.items():
         usage = job.workload.get(role, Usage())
-        if "endpoint" in source:
-            seconds += usage.calls * SECONDS_PER_CALL / source["endpoint"]["concurrency"]
+        if model.endpoint:
+            seconds += usage.calls * SECONDS_PER_CALL / model.endpoint.value.concurrency
             continue
         capacity, done = local[role], _counts(job, role, local[role])
         encoding = 2 * capacity.parameters * done.tokens_encoded  # in operations
@@ -96,7 +96,7 @@ def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes
             seconds += learning / GPU_OPERATIONS_PER_SECOND_IN_TRAINING / processes
         else:
             speed = CPU_OPERATIONS_PER_SECOND
-            speed *= FASTER_IN_INT8 if source.get("precision") == "int8" else 1
+            speed *= FASTER_IN_INT8 if model.precision == "int8" else 1
             steps = 2 * capacity.parameters * CPU_TOKENS_PER_DECODING_STEP * done.decoding_steps
             seconds += (steps + (encoding + learning) / processes) / speed
     return seconds
@@ -104,6 +104,6 @@ def work_seconds(job: Job, local: Mapping[str, Capacity], device: str, processes
 
 def _counts(job: Job, role: str, capacity: Capacity) -> Counts:
     usage = job.workload.get(role, Usage())
-    room = math.inf if "sampler" in job.models[role] else capacity.cache_tokens
+    room = math.inf if job.models[role].sampler else capacity.cache_tokens
     encoded = usage.read_within(room) + usage.written
     return Counts(usage.steps_within(room), encoded, usage.written, usage.learnt)

@@ -14,12 +14,7 @@ from whentoask.analysis.metrics import ASKING_F1, DECISION_METRICS, Metric
 from whentoask.core.files import write_text
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.wording import (
-    METHODS,
-    NOTHING,
-    number,
-    with_interval,
-)
+from whentoask.report.wording import METHODS, NOTHING, number, with_interval
 
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},

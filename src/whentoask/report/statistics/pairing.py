@@ -15,7 +15,7 @@ from whentoask.core.files import read_records
 from whentoask.core.outcomes import read_outcomes, write_table
 from whentoask.core.stored import Run
 from whentoask.data.records import Item
-from whentoask.planning.jobs import key_of
+from whentoask.planning.arguments import key_of
 from whentoask.report.folder import ITEMS
 from whentoask.report.statistics.outcome_table import ARM, on_shared_items
 from whentoask.report.wording import TRIVIAL
