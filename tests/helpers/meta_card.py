@@ -214,7 +214,7 @@ def _learn_in_shards(policy, held, shards, prompt, reply):
     # In bfloat16 with a gradient, which is reduced in float32. The next layer is fetched meanwhile.
     state = 16 * count / shards + (2 + 2 + 4) * outside + 2 * layer
     if not policy.source.tokens_per_pass:
-        loading.card.hold(policy, loop.costs.state_bytes(count, policy.settings, shards))
+        loading.hold(policy, loop.costs.state_bytes(count, policy.settings, shards))
         policy.budget = loading.tokens_per_pass(network, policy.source, learns=True)
     _backward(policy, [Continuation((1,), (2,))])
     before = held.peak = held.now

@@ -32,7 +32,7 @@ def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:
 
     The rival is not the audit's best shortcut, since that may be a pattern, which cannot rank.
     """
-    method, model = results.ledger.across.flagship, results.index.settings["models"][0]
+    method, model = results.spec.across.flagship, results.index.settings["models"][0]
     if not method or results.audit is None:
         return pd.DataFrame()
     bags, lines = results.audit[results.audit["shortcut"] == "bag_of_words"], []

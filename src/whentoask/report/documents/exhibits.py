@@ -192,7 +192,7 @@ class Exhibits:
 def _departures(results: StudyResults, data: pd.DataFrame) -> list[str]:
     rows = data.reindex(columns=list(Measure.model_fields)).dropna().drop_duplicates()
     # A trivial policy may speak with the words of another method.
-    if lender := results.ledger.trivial_policies_use:
+    if lender := results.spec.trivial_policies_use:
         rows["method"] = rows["method"].replace(dict.fromkeys(TRIVIAL, lender))
     measures = [Measure.model_validate(row) for row in rows.to_dict("records")]
-    return results.ledger.touching(results.index, measures)
+    return results.spec.touching(results.index, measures)

@@ -34,7 +34,7 @@ COLUMNS = [
 
 
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
-    ledger, index, sound = results.ledger, results.index, _without_faulty_items(results)
+    ledger, index, sound = results.spec, results.index, _without_faulty_items(results)
     for model in results.outcomes["model"].unique():
         for name, claim in ledger.claims.items():
             # A model that only one experiment uses has no part in the other claims.
@@ -71,7 +71,7 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
 
 
 def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
-    level, estimate = results.ledger.level_of(claim), estimate_of(results, model, claim)
+    level, estimate = results.spec.level_of(claim), estimate_of(results, model, claim)
     low, high = estimate.interval(level) if estimate else (math.nan, math.nan)
     seeds = _seeds(results, model, claim)
     found, reason, nulls = "not_run", _why_not_run(results, seeds, estimate), []
@@ -114,7 +114,7 @@ def _why_not_run(results: StudyResults, seeds: dict[tuple, int], found: Estimate
 
 def _without_faulty_items(results: StudyResults) -> StudyResults | None:
     """The same results less the items that the benchmark has wrong, if the study knows of any."""
-    departures = results.ledger.departures.values()
+    departures = results.spec.departures.values()
     if not (patterns := [fault.items.pattern for fault in departures if fault.items]):
         return None
     faulty = results.outcomes["item"].astype(object).str.match("|".join(patterns))
@@ -127,14 +127,14 @@ def _to_decide(results: StudyResults, model: str, claim: Claim, found: dict[str,
         return ""
     if results.outdated:
         return f"Another run of {results.study}."
-    if claim.withdrawn or model in results.ledger.controls:
+    if claim.withdrawn or model in results.spec.controls:
         return ""
     short = short_of_seeds(results, _seeds(results, model, claim))
     if short and found["n_groups"] >= FEWEST_GROUPS:
         names = listed(dict.fromkeys(METHODS[arm[2]] for arm in short))
         return f"A run whose `seeds` and `most_seeds` give {FEWEST_SEEDS} seeds to {names}."
     if found["verdict"] != "inconclusive":
-        return "" if results.index.scale == "paper" else results.ledger.deciding_run
+        return "" if results.index.scale == "paper" else results.spec.deciding_run
     measured = abs(found["ours"]) if claim.comparison == "within" else found["ours"]
     noise = Noise(1, found["item_error"], found["seed_spread"])
     for times in LARGER_RUNS:

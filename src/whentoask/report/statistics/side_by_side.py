@@ -101,7 +101,7 @@ def _by_size(
 ) -> Iterator[Sample]:
     """Yield the largest sample first. `met` has the labels of each sample's rows."""
     samples = sorted(met, key=len, reverse=True)
-    is_tested = results.ledger.main_among([dataset])
+    is_tested = results.spec.main_among([dataset])
     title = dataset_in_words(dataset) if is_tested else "the development fold"
     models = rows.loc[met[samples[0]], "model"]
     for rank, items in enumerate(samples):
