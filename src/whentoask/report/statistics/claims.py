@@ -34,19 +34,17 @@ COLUMNS = [
 
 
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
-    ledger, index, sound = results.spec, results.index, _without_faulty_items(results)
+    spec, index, sound = results.spec, results.index, _without_faulty_items(results)
     for model in results.outcomes["model"].unique():
-        for name, claim in ledger.claims.items():
+        for name, claim in spec.claims.items():
             # A model that only one experiment uses has no part in the other claims.
             if model not in index.settings["models"] and not estimate_of(results, model, claim):
                 continue
             found = _judged(results, model, claim)
-            own_setting = (
-                index.scale == "paper" and index.as_shipped and model in ledger.paper_models
-            )
+            own_setting = index.scale == "paper" and index.as_shipped and model in spec.paper_models
             reproduced = found["verdict"] == "supported" and own_setting and claim.source != "ours"
-            touching = ledger.touching(index, claim.measures)
-            is_exposed = sound and any(ledger.departures[name].items for name in touching)
+            touching = spec.touching(index, claim.measures)
+            is_exposed = sound and any(spec.departures[name].items for name in touching)
             quoted = model if model in claim.published else next(iter(claim.published), "")
             yield found | {
                 "scale": index.scale,
