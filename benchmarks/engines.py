@@ -92,9 +92,10 @@ def _convert(model, file, gguf_type):
     from gguf_writer import write_gguf  # only these tasks need the package gguf
 
     write_gguf(model, unquantized := file.with_suffix(".f16"))
-    subprocess.run(
-        ["llama-quantize", unquantized, file, gguf_type], check=True, capture_output=True
-    )
+    command = ["llama-quantize", unquantized, file, gguf_type]
+    ended = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if ended.returncode:
+        raise SystemExit(f"llama-quantize failed:\n{ended.stderr[-1000:]}")
     unquantized.unlink()
 
 

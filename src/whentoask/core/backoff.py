@@ -1,4 +1,4 @@
-"""How long to wait before asking a server again, for endpoints and downloads alike."""
+"""Retry with exponential backoff, for endpoints and downloads alike."""
 
 import logging
 import math
@@ -27,6 +27,49 @@ class TransientError(Exception):
         self.busy, self.retry_after = busy, retry_after
 
 
+def retry(
+    attempt: Callable[[], Result],
+    server: str,
+    retries: int = RETRIES,
+    patience_minutes: float = PATIENCE_MINUTES,
+    stop: threading.Event | None = None,
+) -> Result:
+    """Return what `attempt` returns, trying again after each `TransientError`.
+
+    A busy server uses up none of the `retries`, only the patience. Setting `stop` ends a wait.
+    """
+    import tenacity  # which imports asyncio and Tornado, and most commands call no server
+
+    stopped, errors = stop or threading.Event(), list[TransientError]()
+    doubling = tenacity.wait_exponential(FIRST_WAIT, LONGEST_WAIT)
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        errors.append(state.outcome.exception())  # type: ignore[union-attr, arg-type]
+        # The jitter keeps concurrent requests from all coming back at the same moment.
+        return max(errors[-1].retry_after, doubling(state) * random.uniform(0.5, 1))
+
+    def is_spent(state: tenacity.RetryCallState) -> bool:
+        failures = sum(not error.busy for error in errors)
+        return failures > retries or state.idle_for + state.upcoming_sleep > 60 * patience_minutes
+
+    def sleep(seconds: float) -> None:
+        level = logging.INFO if seconds >= WAIT_WORTH_SAYING else logging.DEBUG
+        log.log(level, "Trying %s again in %.0f s: %s", server, seconds, errors[-1])
+        pause(seconds, stopped)
+        if stopped.is_set():
+            raise errors[-1]
+
+    def give_up(state: tenacity.RetryCallState) -> None:
+        error, waited = errors[-1], state.idle_for
+        told = f", and told to wait {error.retry_after:.0f} more" if error.retry_after else ""
+        after = f" (after {waited:.0f} s of trying{told})" if waited or told else ""
+        raise TransientError(f"{error}{after}", error.busy) from None
+
+    is_transient = tenacity.retry_if_exception_type(TransientError)
+    retrying = tenacity.Retrying(sleep, is_spent, wait, is_transient, retry_error_callback=give_up)
+    return retrying(attempt)
+
+
 def transient(reason: str, status: int, headers: Mapping[str, str]) -> TransientError | None:
     """Return the error to raise for this HTTP status, or None if asking again is of no use."""
     if status in (*BUSY, 408, 409) or (status >= 500 and status != 501):
@@ -46,37 +89,6 @@ def retry_after(headers: Mapping[str, str]) -> float:
             if math.isfinite(seconds := read()):
                 return max(seconds, 0)
     return 0
-
-
-def retry(
-    attempt: Callable[[], Result],
-    server: str,
-    retries: int = RETRIES,
-    patience_minutes: float = PATIENCE_MINUTES,
-    stop: threading.Event | None = None,
-) -> Result:
-    """Return what `attempt` returns, trying again after each `TransientError`.
-
-    A busy server uses up none of the `retries`, only the patience. Setting `stop` ends a wait.
-    """
-    stop, failures, waited, usual = stop or threading.Event(), 0, 0.0, FIRST_WAIT
-    while True:
-        try:
-            return attempt()
-        except TransientError as error:
-            failures += not error.busy
-            # The jitter keeps concurrent requests from all coming back at the same moment.
-            seconds = max(error.retry_after, usual * random.uniform(0.5, 1))
-            if failures > retries or waited + seconds > 60 * patience_minutes:
-                asked = f", and told to wait {error.retry_after:.0f} more" * (error.retry_after > 0)
-                after = f" (after {waited:.0f} s of trying{asked})" * bool(waited or asked)
-                raise TransientError(f"{error}{after}", error.busy) from None
-            level = logging.INFO if seconds >= WAIT_WORTH_SAYING else logging.DEBUG
-            log.log(level, "Trying %s again in %.0f s: %s", server, seconds, error)
-            pause(seconds, stop)
-            if stop.is_set():
-                raise
-            waited, usual = waited + seconds, min(2 * usual, LONGEST_WAIT)
 
 
 def pause(seconds: float, stop: threading.Event) -> None:

@@ -51,6 +51,6 @@ def keep(part: Path, records: Iterable[BaseModel]) -> bytes:
 
 
 def kept(part: Path) -> bytes | None:
-    """The lines that `keep` wrote, if all of them are still there."""
+    """Return the lines that `keep` wrote, if all of them are still there."""
     content = part.read_bytes() if part.exists() else b""
     return content.removesuffix(END) if content.endswith(END) else None

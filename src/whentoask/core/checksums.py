@@ -1,4 +1,4 @@
-"""The size and hash of each file that a step wrote, by which later damage is noticed."""
+"""Checksums of the files that a step wrote: their sizes and hashes, and how to verify them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,13 +13,13 @@ Files = dict[str, FileRecord]  # by their paths below one folder
 
 
 def record(root: Path, paths: Iterable[Path]) -> Files:
-    """Describe these files, and all that are in these folders."""
+    """Return the checksums of these files, and of all that are in these folders."""
     files = sorted(file for path in paths for file in [path, *path.rglob("*")] if file.is_file())
     return {file.relative_to(root).as_posix(): record_of(file) for file in files}
 
 
 def verify(root: Path, files: Files, memo: Path | None = None) -> str | None:
-    """Say what is wrong with the first file that differs from its record.
+    """Return None if each file matches its checksum, or else the fault of the first that does not.
 
     `memo` remembers the times of the files that passed, so that weights are hashed only once.
     """
@@ -44,26 +44,33 @@ def remember(root: Path, files: Files, memo: Path) -> None:
 
 
 def matches(path: Path, records: Iterable[FileRecord | None]) -> bool:
-    """Whether the file is as one of these describes it. It is read only if its size fits."""
+    """Whether the file has one of these checksums. It is read only if its size fits."""
     alike = [one for one in records if one and one.bytes == path.stat().st_size]
     return bool(alike) and record_of(path) in alike
 
 
-def write_checksums_of(seal: Path, root: Path, paths: Iterable[Path]) -> None:
-    write_checksums(seal, record(root, paths))
+def write_checksums_of(checksum_file: Path, root: Path, paths: Iterable[Path]) -> None:
+    write_checksums(checksum_file, record(root, paths))
 
 
-def write_checksums(seal: Path, files: Files) -> None:
-    write_text(seal, Checksums(files=files).model_dump_json(indent=1) + "\n")
+def write_checksums(checksum_file: Path, files: Files) -> None:
+    write_text(checksum_file, Checksums(files=files).model_dump_json(indent=1) + "\n")
 
 
-def verify_stored(seal: Path, root: Path) -> str | None:
+def read_checksums(checksum_file: Path) -> Files | None:
+    """Return None if the file is missing or damaged. One in a newer format is an error."""
     try:
-        return verify(root, read_stored(seal, Checksums).files)
+        return read_stored(checksum_file, Checksums).files
     except NewerFormatError:
         raise
     except UserError:
-        return f"{seal.name} cannot be read"
+        return None
+
+
+def verify_stored(checksum_file: Path, root: Path) -> str | None:
+    """Verify the files below `root` against the checksums that a file holds."""
+    files = read_checksums(checksum_file)
+    return f"{checksum_file.name} cannot be read" if files is None else verify(root, files)
 
 
 def record_of(path: Path) -> FileRecord:

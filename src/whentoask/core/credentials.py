@@ -35,7 +35,7 @@ def key_in(variable: str) -> str:
             f"{variable} {fault}. Set it to the key alone, in plain ASCII and without curly quotes."
         )
     if key:
-        hide(key)
+        _keys.add(key)
     return key
 
 
@@ -46,10 +46,6 @@ def named(variable: str | None) -> str:
     return "the environment variable that its `endpoint` names (by a name, and not by its value)"
 
 
-def hide(key: str) -> None:
-    _keys.add(key)
-
-
 def hidden(text: str) -> str:
     """Return a message without the keys that were read, and without what a URL may hold of any."""
     text = _QUERY.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, text))
@@ -58,8 +54,8 @@ def hidden(text: str) -> str:
         size = min(len(key), PIECE)
         pieces = "|".join(re.escape(key[at : at + size]) for at in range(len(key) - size + 1))
         pattern = pieces if size == PIECE else rf"(?<!\w){pieces}(?!\w)"
-        for found in re.finditer(f"(?={pattern})", text):
-            secret.update(range(found.start(), found.start() + size))
+        for match in re.finditer(f"(?={pattern})", text):
+            secret.update(range(match.start(), match.start() + size))
     runs = groupby(enumerate(text), lambda placed: placed[0] in secret)
     return "".join(HIDDEN if is_key else "".join(c for _, c in run) for is_key, run in runs)
 
@@ -80,10 +76,10 @@ def hide_in_logs() -> None:
     def make(*arguments: Any, **options: Any) -> logging.LogRecord:
         record = usual(*arguments, **options)
         try:
-            said = record.getMessage()
+            message = record.getMessage()
         except (TypeError, ValueError):  # which logging reports in its own way
             return record
-        if (shown := hidden(said)) != said:
+        if (shown := hidden(message)) != message:
             record.msg, record.args = shown, ()
         if record.exc_info:
             record.exc_text = hidden(logging.Formatter().formatException(record.exc_info))

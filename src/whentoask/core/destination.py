@@ -13,10 +13,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from whentoask.core.checksums import Files, matches, record, verify, write_checksums
+from whentoask.core.checksums import Files, matches, read_checksums, record, verify, write_checksums
 from whentoask.core.errors import UserError, listing
 from whentoask.core.files import PARTIAL, atomic
-from whentoask.core.stored import Checksums, NewerFormatError, read_stored
 from whentoask.core.terminal import held_back
 
 RECEIPTS = ".whentoask"
@@ -46,8 +45,8 @@ class Destination:
 
     def is_whole(self) -> bool:
         """Whether the last delivery is there, just as it was made."""
-        files = self.written()
-        return bool(files) and not self._next_receipt.exists() and not verify(self.folder, files)
+        files, was_killed = self.written(), self._next_receipt.exists()
+        return bool(files) and not was_killed and verify(self.folder, files) is None
 
     def check(self, new: Files | None = None, whole: bool = True) -> set[str]:
         """Refuse unless the rule allows these `new` files. Return the names that would go.
@@ -92,7 +91,7 @@ class Destination:
         """Put these files of `source` in place."""
         stale = self.check(new, whole)
         if killed := read_receipt(self._next_receipt):  # some of whose files may have arrived
-            arrived = (name for name in killed if not verify(self.folder, {name: killed[name]}))
+            arrived = (name for name in killed if verify(self.folder, {name: killed[name]}) is None)
             write_checksums(self.receipt, self.written() | {name: killed[name] for name in arrived})
         write_checksums(self._next_receipt, new if whole else self.written() | new)
         for name in new:
@@ -138,12 +137,7 @@ def strangers(folder: Path, written: Files, besides: Iterable[str] = ()) -> list
 
 def read_receipt(receipt: Path) -> Files:
     """A receipt that is damaged, or that points out of its folder, vouches for nothing."""
-    try:
-        files = read_stored(receipt, Checksums).files
-    except NewerFormatError:
-        raise
-    except UserError:
-        return {}
+    files = read_checksums(receipt) or {}
     outside = any(Path(name).is_absolute() or ".." in Path(name).parts for name in files)
     return {} if outside else files
 

@@ -27,9 +27,8 @@ def nearest(name: str, valid: Iterable[str]) -> str | None:
     typed = name.lower()
     spelt = {choice.lower(): choice for choice in sorted(valid)}
     completions = [choice for choice in spelt if choice.startswith(typed)]
-    near = difflib.get_close_matches(
-        typed, completions or spelt, n=1, cutoff=0.6 * (not completions)
-    )
+    cutoff = 0 if completions else 0.6
+    near = difflib.get_close_matches(typed, completions or spelt, n=1, cutoff=cutoff)
     return spelt[near[0]] if near else None
 
 

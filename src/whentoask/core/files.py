@@ -38,7 +38,7 @@ def atomic(destination: Path, workshop_name: str = "") -> Iterator[Path]:
 def flush(path: Path) -> dict[str, int]:
     """Force a file, or all of a folder's, onto the disk, and return their sizes.
 
-    A network file system may say only now that it is full.
+    A network file system may say only at this point that it is full.
     """
     sizes = {}
     for file in filter(Path.is_file, [path, *path.rglob("*")]):

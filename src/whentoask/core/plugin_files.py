@@ -1,7 +1,7 @@
 """A user's Python files: loading them, and knowing them by their content and their imports'.
 
-Nothing is run, and `sys.modules` is never asked. So an import inside a function counts before it
-has happened, and the answer is the same in every process of a run.
+Imports are found by reading the source, and `sys.modules` is never asked. So one inside a function
+counts before it has happened, and the answer is the same in every process of a run.
 """
 
 import ast
@@ -28,17 +28,82 @@ STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 BY_NAME = {"import_module", "__import__", "run_module"}
 BY_PATH = {"spec_from_file_location", "SourceFileLoader", "run_path"}
 NEARBY = ("*.py", "[!.]*/*.py")  # what a file may mean, if it works out what to import as it runs
-
 PREFIX = "whentoask_plugin_"
 
 
-def imported_by(file: Path, package: str = "") -> dict[str, Path]:
-    """Return the file of each such module, at any remove, by its name.
+def load(path: Path) -> ModuleType:
+    """Import a user's file as a module, and again whenever it or one of its imports has changed."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    path = path.resolve()
+    name = PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
+    if name not in sys.modules or not _watched[name].is_current:
+        spec = importlib.util.spec_from_file_location(name, path, loader=_Uncached(name, str(path)))
+        assert spec and spec.loader
+        _watched[name] = _read(path, "")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        searched = list(sys.path)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except Exception as error:
+            del sys.modules[name]
+            frames = traceback.extract_tb(error.__traceback__)
+            numbers = [frame.lineno for frame in frames if frame.filename == str(path)]
+            line = f", line {numbers[-1]}" if numbers else ""
+            raise UserError(f"{path}{line}: {type(error).__name__}: {error}") from error
+        if sys.path != searched:  # the file has said where more of its modules are
+            _watched[name] = _read(path, "")
+    return sys.modules[name]
+
+
+def digest_of(module: str) -> str | None:
+    """Return what keys know of an imported module, and of the user's modules that it imports.
+
+    None for this package's own code, which keys know by its version.
+    """
+    if module.partition(".")[0] == OURS:
+        return None
+    if not module.startswith(PREFIX) and not (module in _watched and _watched[module].is_current):
+        imported = importlib.import_module(module)
+        _watched[module] = _read(Path(str(imported.__file__)), imported.__package__ or "")
+    return _watched[module].digest
+
+
+def reference_to(thing: Any) -> str:
+    """Return a text from which another process can `resolve` a class or a function."""
+    module = thing.__module__
+    place = sys.modules[module].__file__ if module.startswith(PREFIX) else module
+    return f"{place}:{thing.__qualname__}"
+
+
+def resolve(reference: str) -> Any:
+    place, _, name = reference.rpartition(":")
+    if not place.endswith(".py"):
+        return pkgutil.resolve_name(reference)
+    try:
+        return reduce(getattr, name.split("."), load(Path(place)))
+    except AttributeError:
+        raise UserError(f"{place} defines no `{name}`.") from None
+
+
+def _read(file: Path, package: str) -> "_Code":
+    files = imported_by(file, package)
+    imported = {name: _Source.of(path) for name, path in files.items()}
+    _finder.expect(imported, folder_of(file, package))
+    return _Code(_Source.of(file), imported)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def imported_by(file: Path, package: str) -> dict[str, Path]:
+    """Return the user's modules that a file imports, at any remove, as files by their names.
 
     If the file is part of a `package`, that package is the user's even where it is installed.
     """
     home, folder = package.partition(".")[0], folder_of(file, package)
-    found: dict[str, Path] = {}
+    files: dict[str, Path] = {}
     waiting, tried = [(file, package)], set[str]()
     while waiting:
         for name in sorted(set(_names_in(*waiting.pop())) - tried):
@@ -46,11 +111,11 @@ def imported_by(file: Path, package: str = "") -> dict[str, Path]:
             for module, spec in _specs(name, folder):
                 path = Path(str(spec.origin)).resolve()
                 counts = is_own(spec) or (spec.has_location and module.split(".")[0] == home)
-                if counts and module not in found and path != file.resolve():
-                    found[module] = path
+                if counts and module not in files and path != file.resolve():
+                    files[module] = path
                     is_package = spec.submodule_search_locations is not None
                     waiting.append((path, module if is_package else module.rpartition(".")[0]))
-    return found
+    return files
 
 
 def folder_of(file: Path, package: str) -> Path:
@@ -145,11 +210,10 @@ class _Code(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """It holds the modules' names and contents, and not where they lie."""
+        """The digest covers the modules' names and contents, and not where they lie."""
         others = sorted(f"{name} {source.digest}" for name, source in self.imported.items())
-        return (
-            _digest("\n".join([self.own.digest, *others]).encode()) if others else self.own.digest
-        )
+        combined = "\n".join([self.own.digest, *others])
+        return _digest(combined.encode()) if others else combined
 
 
 class _Uncached(SourceFileLoader):
@@ -190,69 +254,3 @@ class _Finder:
 
 _finder = _Finder()
 _watched: dict[str, _Code] = {}  # by module
-
-
-def load(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    path = path.resolve()
-    name = PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
-    if name not in sys.modules or not _watched[name].is_current:
-        spec = importlib.util.spec_from_file_location(name, path, loader=_Uncached(name, str(path)))
-        assert spec and spec.loader
-        _watched[name] = _read(path, "")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        searched = list(sys.path)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except Exception as error:
-            del sys.modules[name]
-            frames = traceback.extract_tb(error.__traceback__)
-            line = "".join(
-                [f", line {at.lineno}" for at in frames if at.filename == str(path)][-1:]
-            )
-            raise UserError(f"{path}{line}: {type(error).__name__}: {error}") from error
-        if sys.path != searched:  # the file has said where more of its modules are
-            _watched[name] = _read(path, "")
-    return sys.modules[name]
-
-
-def digest_of(module: str) -> str | None:
-    """Return what keys know of an imported module, and of the user's modules that it imports.
-
-    None for this package's own code, which keys know by its version.
-    """
-    if module.partition(".")[0] == OURS:
-        return None
-    if not module.startswith(PREFIX) and not (module in _watched and _watched[module].is_current):
-        found = importlib.import_module(module)
-        _watched[module] = _read(Path(str(found.__file__)), found.__package__ or "")
-    return _watched[module].digest
-
-
-def reference_to(thing: Any) -> str:
-    """A text from which another process can `resolve` a class or a function."""
-    module = thing.__module__
-    place = sys.modules[module].__file__ if module.startswith(PREFIX) else module
-    return f"{place}:{thing.__qualname__}"
-
-
-def resolve(reference: str) -> Any:
-    place, _, name = reference.rpartition(":")
-    if not place.endswith(".py"):
-        return pkgutil.resolve_name(reference)
-    try:
-        return reduce(getattr, name.split("."), load(Path(place)))
-    except AttributeError:
-        raise UserError(f"{place} defines no `{name}`.") from None
-
-
-def _read(file: Path, package: str) -> _Code:
-    files = imported_by(file, package)
-    imported = {name: _Source.of(path) for name, path in files.items()}
-    _finder.expect(imported, folder_of(file, package))
-    return _Code(_Source.of(file), imported)
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

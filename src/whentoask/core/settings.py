@@ -23,7 +23,7 @@ MOST_VALUES = 20_000  # with their keys. Our largest config has about 1,000.
 
 
 class Settings(BaseModel):
-    """Immutable, and strict about its keys: a typo must not fall back to a default."""
+    """The base of every config: it is frozen, and refuses a key that it does not know."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -51,8 +51,42 @@ def each_once(kind: str, valid: Collection[str] | None = None) -> AfterValidator
     return AfterValidator(check)
 
 
+def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
+    """Read YAML 1.2, in which `1e-4` is a number, `no` is a word, and a repeated key is an error.
+
+    With `as_typed`, numbers stay text, so that a name such as 0042 or 1.10 is not changed.
+    """
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise UserError(f"{path} is over {MOST_BYTES:,} bytes, which is too much for a config.")
+        content = _parsed(path.read_bytes(), str(path), as_typed)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except _TooLargeError as error:
+        raise UserError(f"{path} is too much for a config: {error}.") from None
+    except (YAMLError, ValueError, KeyError, TypeError) as error:  # the last two: odd tags or keys
+        reason = str(error).partition("To suppress")[0].strip()
+        raise UserError(f"{path} is not valid YAML: {reason}") from None
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} must hold `key: value` lines, with a space after each colon.")
+    return deepcopy(content or {})
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: bytes, name: str, as_typed: bool) -> Any:
+    """Every plan reads the same few files, and the parser is slow."""
+    reader = YAML(typ="safe", pure=True)
+    reader.Composer = _Bounded
+    if as_typed:
+        reader.Constructor = _AsTyped
+    reader.max_depth = MOST_LEVELS
+    stream = io.BytesIO(text)
+    stream.name = name  # for the parser's errors
+    return reader.load(stream)
+
+
 class _TooLargeError(Exception):
-    pass
+    """A document passes one of the limits on its size."""
 
 
 class _Bounded(Composer):
@@ -95,42 +129,3 @@ class _AsTyped(SafeConstructor):
 
 for _kind in ("bool", "float", "int", "timestamp"):
     _AsTyped.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
-
-
-def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
-    """YAML 1.2, in which `1e-4` is a number, `no` is a word, and a repeated key is an error.
-
-    With `as_typed`, numbers stay text, so that a name such as 0042 or 1.10 is not changed.
-    """
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise UserError(f"{path} is over {MOST_BYTES:,} bytes, which is too much for a config.")
-        content = _parsed(path.read_bytes(), str(path), as_typed)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except _TooLargeError as error:
-        raise UserError(f"{path} is too much for a config: {error}.") from None
-    except (
-        YAMLError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ) as error:  # the last two, of odd tags or keys
-        reason = str(error).partition("To suppress")[0].strip()
-        raise UserError(f"{path} is not valid YAML: {reason}") from None
-    if not isinstance(content, dict | None):
-        raise UserError(f"{path} must hold `key: value` lines, with a space after each colon.")
-    return deepcopy(content or {})
-
-
-@lru_cache(maxsize=64)
-def _parsed(text: bytes, name: str, as_typed: bool) -> Any:
-    """Every plan reads the same few files, and the parser is slow."""
-    reader = YAML(typ="safe", pure=True)
-    reader.Composer = _Bounded
-    if as_typed:
-        reader.Constructor = _AsTyped
-    reader.max_depth = MOST_LEVELS
-    stream = io.BytesIO(text)
-    stream.name = name  # for the parser's errors
-    return reader.load(stream)

@@ -19,15 +19,26 @@ Statistics = dict[str, float | str | bool]  # goes into the manifest, so never b
 
 @dataclass(frozen=True)
 class Workspace:
-    out: Path  # becomes the job's keyed folder once the step returns
+    """The folders of one job, which its step function takes as its first argument.
+
+    `out` is what `output_dir` is to a TRL trainer, except that it appears under the job's key only
+    once the step has returned. Checkpoints and other partial work go in `scratch`.
+    """
+
+    out: Path
     scratch: Path  # survives a kill, so that the same job can resume; deleted on success
     rehearsal: bool = False  # whether it has only a few items, on which a model may always fail
-    stand_ins: bool = False  # whether its models are random, so that all they write is noise
+    stand_ins: bool = False  # whether its models have random weights, and so write only noise
 
 
 @dataclass(frozen=True)
 class Step:
-    """A function that takes a `Workspace` and arguments, writes files and returns statistics."""
+    """One kind of work, such as SFT or scoring. A job is a step with its arguments.
+
+    The step's function takes a `Workspace` and those arguments, writes files, and returns
+    `Statistics`. A job's outputs are cached under its key, which is a hash of the step's name, its
+    version and the arguments.
+    """
 
     name: str  # starts with its stage: prepare, train, predict or score
     version: int
@@ -42,14 +53,18 @@ class Step:
 
 
 class Component(Settings):
-    """An object with behaviour, such as an environment, that can be an argument of a step."""
+    """An argument of a step that has methods as well as settings, such as an environment.
+
+    Its fields are its options. It is sent to the job's process as JSON and built again there, and
+    the job's key holds its `name`, its `version` and each option that is not at its default.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What a key holds of it. Adding an option with a default changes no key."""
+        """This object's part of a key. A new option at its default changes no key."""
         options = self.model_dump(mode="json", exclude_defaults=True)
         return {"is": _versioned(self.name, self.version, type(self).__module__), **options}
 

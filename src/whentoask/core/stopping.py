@@ -43,12 +43,12 @@ def _stop(seconds: float, number: int, _: FrameType | None) -> None:
 
 def _living(processes: set[psutil.Process]) -> set[psutil.Process]:
     """Return those that still run, and their children. An orphan is found only if it was known."""
-    found = set()
+    living = set()
     for process in processes:
         with suppress(psutil.Error):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                found |= {process, *process.children(recursive=True)}
-    return found
+                living |= {process, *process.children(recursive=True)}
+    return living
 
 
 def _send(processes: set[psutil.Process], number: int) -> None:

@@ -44,7 +44,7 @@ class FileRecord(BaseModel):
 
 
 class Checksums(Versioned):
-    """The files that a step or a command wrote."""
+    """The size and hash of each file that a step or a command wrote."""
 
     files: dict[str, FileRecord]
 
@@ -95,12 +95,8 @@ class Index(Versioned):
     as_shipped: bool  # whether those are the scale's own settings
     runs: list[Run]
     rehearsal: bool = Field(False, exclude_if=operator.not_)
-    root: str = Field(
-        "", exclude_if=operator.not_
-    )  # the way from this experiment's folder to runs/
-    origin: str = Field(
-        "", exclude_if=operator.not_
-    )  # stands for the config file, if there was one
+    root: str = Field("", exclude_if=operator.not_)  # the path from the experiment to runs/
+    origin: str = Field("", exclude_if=operator.not_)  # stands for the config file, if any
     plugins: dict[str, PluggedIn] = Field({}, exclude_if=operator.not_)
 
 

@@ -19,27 +19,21 @@ from whentoask.core.errors import findings, invalid, listing
 from whentoask.core.layout import PINNED
 from whentoask.core.step import Statistics
 
-Shape = TypeVar("Shape")
-_adapter = cache(TypeAdapter)
-
 Row = TypeVar("Row")
 Place = TypeVar("Place")
 MOST_SHARE = 0.05  # of a file's rows. More suggests that the reader is wrong, and not the rows.
+_adapter = cache(TypeAdapter)
 _COUNT = re.compile(r"odd (\w+ in .+)")
 
 log = logging.getLogger(__name__)
 
 
-def parse_json(source: object, content: bytes, shape: type[Shape]) -> Shape:
-    """An error names the source, and the place in it."""
+def parse_json(source: object, content: bytes, shape: type[Row]) -> Row:
+    """Return the JSON in this shape, or raise an error that names the source and the place."""
     try:
-        return validate_json(content, shape)
+        return _validate_json(content, shape)
     except ValidationError as error:
         raise invalid(source, error) from None
-
-
-def validate_json(content: bytes, shape: type[Shape]) -> Shape:
-    return _adapter(shape).validate_json(content.removeprefix(BOM_UTF8))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ MayBeOdd = Annotated[Row, WrapValidator(_or_odd)]
 
 def parse_row(content: bytes, shape: type[Row]) -> Row | Odd:
     """Read a row that is a JSON document of its own, such as a line or an archive's member."""
-    return _or_odd(content, lambda document: validate_json(document, shape))
+    return _or_odd(content, lambda document: _validate_json(document, shape))
 
 
 def is_pinned(file: Path) -> bool:
@@ -70,7 +64,7 @@ def is_pinned(file: Path) -> bool:
 
 
 class OddRows:
-    """Applies that rule to the files that one step reads, and counts for its manifest."""
+    """Leaves odd rows out of the files that one step reads, and counts them for its manifest."""
 
     def __init__(self) -> None:
         self.statistics: Statistics = {}
@@ -106,10 +100,14 @@ class OddRows:
 def in_words(runs: Iterable[Mapping[str, Any]]) -> list[str]:
     """Return a sentence for each file that these runs' statistics say rows were left out of."""
     sentences = (
-        f"Of the {run[f'all {found[1]}']:,.0f} {found[1]}, we left out {run[name]:,.0f} that could "
+        f"Of the {run[f'all {match[1]}']:,.0f} {match[1]}, we left out {run[name]:,.0f} that could "
         "not be read."
         for run in runs
         for name in run
-        if (found := _COUNT.fullmatch(name))
+        if (match := _COUNT.fullmatch(name))
     )
     return list(dict.fromkeys(sentences))
+
+
+def _validate_json(content: bytes, shape: type[Row]) -> Row:
+    return _adapter(shape).validate_json(content.removeprefix(BOM_UTF8))  # type: ignore[arg-type]

@@ -1,4 +1,8 @@
-"""What some other program made of a benchmark's questions, as a researcher's file has it."""
+"""Read what some other program made of a benchmark's questions.
+
+The file has the columns of a `Prediction`, or is an Inspect log, lm-eval's samples or the output of
+an OpenAI batch.
+"""
 
 import json
 import math
@@ -21,6 +25,13 @@ from whentoask.models.checks import FIRST_REPLIES
 from whentoask.models.interface import Completion
 from whentoask.models.served.responses import FILTER, Choice
 
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
 IDS_SHOWN = 5
 MOST_SEEDS = 100
 REPLIES = ("output", "question", "answer", "self_contained")  # the columns that a model writes
@@ -35,6 +46,8 @@ OF_A_SAMPLE = ("id", "epoch", "output", "messages", "error")  # and not its many
 
 
 class Prediction(BaseModel, allow_inf_nan=False):
+    """What a model did on one item. The fields are the columns of a file of predictions."""
+
     id: str
     output: str | None = None  # the first turn, as the model wrote it
     asked: bool | None = None
@@ -48,7 +61,7 @@ class Prediction(BaseModel, allow_inf_nan=False):
 
     @property
     def logprobs(self) -> list[float] | None:
-        """Token probabilities that stand for its confidence."""
+        """The token log-probabilities that stand for this prediction's confidence."""
         return None if self.confidence is None else [math.log(self.confidence or 1e-300)]
 
     @property
@@ -62,7 +75,7 @@ class Prediction(BaseModel, allow_inf_nan=False):
     @field_validator("asked", "capped", mode="before")
     @classmethod
     def _as_people_write_it(cls, given: Any) -> Any:
-        return given if (found := yes_or_no(str(given))) is None else found
+        return given if (truth := yes_or_no(str(given))) is None else truth
 
     @field_validator("confidence", "ask_score", mode="before")
     @classmethod
@@ -122,21 +135,18 @@ def with_answers(
 def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = False) -> BySeed:
     by_seed: dict[int, list[Prediction]] = {}
     problems, failed = [], set()
-    for entry in entries_of(path, Prediction.model_fields):
+    for entry in _entries_of(path, Prediction.model_fields):
         try:
             if entry.problem:
                 raise ValueError(entry.problem)
-            values = (
-                {"output": entry.values.get("answer")} | entry.values if is_second else entry.values
-            )
-            for row in map(_prediction, rows_in(values)):
+            defaults = {"output": entry.values.get("answer")} if is_second else {}
+            for row in map(_prediction, _rows_in(defaults | entry.values)):
                 by_seed.setdefault(row.seed, []).append(row)
         except RequestFailedError as error:
             failed.add(error.item)
             if not partial:
-                problems.append(
-                    f"{entry.place}: it got no reply (--partial scores the rest): {error}"
-                )
+                problem = f"it got no reply (--partial scores the rest): {error}"
+                problems.append(f"{entry.place}: {problem}")
         except ValueError as error:
             problems.append(f"{entry.place}: {_first(error)}")
         if len(by_seed) > MOST_SEEDS:
@@ -144,11 +154,10 @@ def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = Fal
                 f"{path} has over {MOST_SEEDS} seeds. A `seed` names a whole run, so leave that "
                 "column out if each item has its own."
             )
-    for seed, own in by_seed.items() if not problems else ():
-        named = f"With seed {seed}, " if len(by_seed) > 1 else ""
-        problems += [
-            named + fault for fault in _faults([row.id for row in own], ids, partial or is_second)
-        ]
+    if not problems:
+        for seed, own in by_seed.items():
+            named = f"With seed {seed}, " if len(by_seed) > 1 else ""
+            problems += [named + fault for fault in _faults(own, ids, partial or is_second)]
     if problems or not by_seed:
         raise listing(f"{path} cannot be scored:", problems or ["it has no replies"])
     _refuse_if_blank(path, [row for own in by_seed.values() for row in own])
@@ -157,8 +166,8 @@ def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = Fal
     }
 
 
-def _prediction(row: dict[str, Any]) -> Prediction:
-    # An empty output is what the model said. Any other empty cell says nothing.
+def _prediction(row: JsonObject) -> Prediction:
+    # An empty output is the model's completion. Any other empty cell says nothing.
     kept = {"output"} if row.get("asked") in (None, "") else set()
     values: dict[str, Any] = {}
     for name in Prediction.model_fields:
@@ -166,7 +175,7 @@ def _prediction(row: dict[str, Any]) -> Prediction:
             values[name] = cell if name in REPLIES else str(cell)
     for name in REPLIES:
         if name in values:
-            reply = reply_in(values[name], name)
+            reply = _reply_in(values[name], name)
             values |= {name: reply.text} | ({} if reply.finished else {"capped": True})
     prediction = Prediction.model_validate(values)
     if "ambiguous" in row and prediction.overrules_its_output:
@@ -187,14 +196,13 @@ def _refuse_if_blank(path: Path, rows: list[Prediction]) -> None:
         )
 
 
-def _faults(given: list[str], ids: Collection[str], partial: bool) -> Iterator[str]:
-    counts = Counter(given)
+def _faults(rows: list[Prediction], ids: Collection[str], partial: bool) -> Iterator[str]:
+    counts = Counter(row.id for row in rows)
+    missing = [] if partial else [name for name in ids if name not in counts]
     kinds = {
         "unknown, so check --benchmark and --scale": [name for name in counts if name not in ids],
         "repeated": [name for name, count in counts.items() if count > 1],
-        "missing (--partial scores the rest)": []
-        if partial
-        else [i for i in ids if i not in counts],
+        "missing (--partial scores the rest)": missing,
     }
     for kind, names in kinds.items():
         if names:
@@ -212,14 +220,6 @@ def _first(error: ValueError) -> str:
     return place + problem["msg"].removeprefix("Value error, ")
 
 
-if sys.version_info >= (3, 14):
-    import zipfile
-
-    from compression.zstd import ZstdError
-else:
-    from backports.zstd import ZstdError, zipfile
-
-
 class RequestFailedError(ValueError):
     """The tool got no reply for an item, which is then missing and not wrong."""
 
@@ -228,7 +228,7 @@ class RequestFailedError(ValueError):
         self.item = str(item)
 
 
-def entries_of(path: Path, columns: Collection[str]) -> Iterator[Entry]:
+def _entries_of(path: Path, columns: Collection[str]) -> Iterator[Entry]:
     if path.suffix.lower() == ".eval":
         entries = numbered(_samples_in_archive(path), path)
     else:
@@ -242,23 +242,20 @@ def entries_of(path: Path, columns: Collection[str]) -> Iterator[Entry]:
         yield entry
 
 
-def rows_in(values: JsonObject) -> Iterator[JsonObject]:
+def _rows_in(values: JsonObject) -> Iterator[JsonObject]:
     """Yield the predictions that an entry holds, with our columns."""
+    output = values.get("output")
     if "custom_id" in values and {"response", "error"} & values.keys():
         yield _of_batch(values)
     elif "doc_id" in values and "resps" in values:
         yield from _of_lm_eval(values)
-    elif (
-        "epoch" in values
-        and isinstance(output := values.get("output"), dict)
-        and "choices" in output
-    ):
+    elif "epoch" in values and isinstance(output, dict) and "choices" in output:
         yield _of_inspect(values)
     else:
         yield values
 
 
-def reply_in(value: Any, column: str = "output") -> Completion:
+def _reply_in(value: Any, column: str = "output") -> Completion:
     """Return the one reply in a text, a message, a chat, a response, or a list of one of those."""
     while isinstance(value, list) and len(value) == 1 and not _are_parts(value):
         value = value[0]
@@ -285,7 +282,7 @@ def reply_in(value: Any, column: str = "output") -> Completion:
         if value.get("role") == "assistant":
             return _of_message(value, value.get("stop_reason"))
         if "generated_text" in value:
-            return reply_in(value["generated_text"], column)
+            return _reply_in(value["generated_text"], column)
         if read_reply(text := json.dumps(value, ensure_ascii=False)).body:
             return Completion(text=text, finished=True)
     given = shortened(json.dumps(value, default=str), 80)
@@ -327,8 +324,9 @@ def _of_choice(choice: Any) -> Completion:
 
 def _asked_by_a_tool(message: JsonObject) -> str | None:
     """Return the question in a call of a tool such as `ask_user`, as a reply in JSON."""
-    calls = message.get("tool_calls")
-    for call in calls if isinstance(calls, list) else ():
+    if not isinstance(calls := message.get("tool_calls"), list):
+        return None
+    for call in calls:
         # OpenAI has an object under `function`, and Inspect just the name.
         name = look_up(call, "function.name") or look_up(call, "function")
         if re.search(r"(?<![a-z])ask|clarif", str(name).lower()):
@@ -364,20 +362,16 @@ def _of_inspect(sample: JsonObject) -> JsonObject:
     """Each epoch is a seed. A sample that asks and then goes on has its final answer too."""
     if (error := sample.get("error")) or not sample["output"].get("choices"):
         raise RequestFailedError(sample.get("id"), error or "the sample has no output")
-    row = {
-        "id": sample.get("id"),
-        "seed": int(str(sample["epoch"])) - 1,
-        "output": sample["output"],
-    }
-    messages = sample.get("messages")
+    row = {"id": sample.get("id"), "seed": int(str(sample["epoch"])) - 1}
+    messages = sample["messages"] if isinstance(sample.get("messages"), list) else []
     own = [
         message
-        for message in (messages if isinstance(messages, list) else ())
+        for message in messages
         if look_up(message, "source") == "generate" and look_up(message, "role") == "assistant"
     ]
-    if len(own) > 1 and read_reply(reply_in(own[0]).text).asks:
+    if len(own) > 1 and read_reply(_reply_in(own[0]).text).asks:
         return row | {"output": own[0], "answer": sample["output"]}
-    return row
+    return row | {"output": sample["output"]}
 
 
 def _samples_in_archive(path: Path) -> Iterator[Any]:

@@ -84,10 +84,10 @@ def numbered(rows: Iterable[Any], source: object, decode: bool = False) -> list[
 
 
 def _within_limit(entries: Iterable[Entry], source: object) -> list[Entry]:
-    found = list(islice(entries, MOST_ROWS + 1))
-    if len(found) > MOST_ROWS:
+    taken = list(islice(entries, MOST_ROWS + 1))
+    if len(taken) > MOST_ROWS:
         raise UserError(f"{source} has over {MOST_ROWS:,} rows.")
-    return found
+    return taken
 
 
 def decoded(cell: str) -> Any:
@@ -144,9 +144,10 @@ def _is_a_position(step: str, values: list) -> bool:
 def paths_in(values: Any, within: str = "", depth: int = 4) -> Iterator[str]:
     """Yield the dotted path of each field, and of each field inside it."""
     for inner in values[:3] if isinstance(values, list) else [values]:
-        for key, value in inner.items() if isinstance(inner, dict) and depth else ():
-            yield (path := within + as_heading(key))
-            yield from paths_in(value, f"{path}.", depth - 1)
+        if isinstance(inner, dict) and depth:
+            for key, value in inner.items():
+                yield (path := within + as_heading(key))
+                yield from paths_in(value, f"{path}.", depth - 1)
 
 
 def _problem_with(row: Any, if_no_object: str) -> str:

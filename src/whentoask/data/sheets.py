@@ -55,7 +55,7 @@ def read_sheet(path: Path, required: Required, optional: Collection[str] = ()) -
         for _, (_, row) in islice(numbered, HEADER_WITHIN):
             names = _headings(row)
             if not _lacking(required, names):
-                for name in (*(_found(column, names) for column in required), *optional):
+                for name in (*(_heading_of(column, names) for column in required), *optional):
                     if names.count(name) > 1:
                         raise UserError(f"{path} has two columns called {name}.")
                 return _body(path, numbered, names)
@@ -63,10 +63,10 @@ def read_sheet(path: Path, required: Required, optional: Collection[str] = ()) -
         tops.append(top)
     wanted = ", ".join(choices(column)[0] for column in required)
     message = f"{path} has no header row with the columns {wanted}."
-    if found := _likeliest_header(tops, required):
-        shown = ", ".join(name[:40] for name in found)
-        message += f" The likeliest lacks {_lacking(required, found)[0]}, and has: {shown}."
-    raise NoHeaderError(message, found)
+    if likeliest := _likeliest_header(tops, required):
+        shown = ", ".join(name[:40] for name in likeliest)
+        message += f" The likeliest lacks {_lacking(required, likeliest)[0]}, and has: {shown}."
+    raise NoHeaderError(message, likeliest)
 
 
 def choices(column: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ def is_among(path: str, headings: Container[str]) -> bool:
 
 @lru_cache(1024)  # since each row of JSON has the same keys
 def as_heading(text: str) -> str:
-    """Such as "clarifying_question", for " Clarifying Question"."""
+    """Return a column's name in one spelling: "clarifying_question", for " Clarifying Question"."""
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
@@ -127,12 +127,12 @@ def _headings(row: Sequence[str]) -> list[str]:
     return list(map(as_heading, row[:MOST_COLUMNS]))
 
 
-def _found(column: str | tuple[str, ...], headings: list[str]) -> str:
+def _heading_of(column: str | tuple[str, ...], headings: list[str]) -> str:
     return next((name for name in choices(column) if is_among(name, headings)), "")
 
 
 def _lacking(required: Required, headings: list[str]) -> list[str]:
-    return [choices(column)[0] for column in required if not _found(column, headings)]
+    return [choices(column)[0] for column in required if not _heading_of(column, headings)]
 
 
 def _likeliest_header(tops: list[list[list[str]]], required: Required) -> list[str]:
@@ -151,7 +151,7 @@ def _body(
     path: Path, rows: Iterable[tuple[int, tuple[int, Sequence[str]]]], names: list[str]
 ) -> list[SheetRow]:
     named = max(at for at, name in enumerate(names) if name) + 1
-    found, widths = [], []
+    body, widths = [], []
     for number, (line, row) in rows:
         if number > LAST_ROW:
             raise UserError(f"{path} has over {LAST_ROW:,} rows, counting the empty ones.")
@@ -162,15 +162,15 @@ def _body(
         by_name.pop("", None)
         # A row may leave out its last cells, and so hide that a number has taken two.
         split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
-        found.append(SheetRow(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
+        body.append(SheetRow(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
         widths.append(len(cells))
-        if len(found) > MOST_ROWS:
+        if len(body) > MOST_ROWS:
             raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
     # An empty cell too many is a sign as well, unless every row ends with a separator.
     usual = max(len(names), min(widths, default=0))
     return [
         row._replace(too_wide=True) if width > usual else row
-        for row, width in zip(found, widths, strict=True)
+        for row, width in zip(body, widths, strict=True)
     ]
 
 

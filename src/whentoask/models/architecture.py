@@ -1,9 +1,8 @@
 """A model's shape, and the budgets of GPU memory that follow from it. Nothing here needs torch.
 
-Jobs keep to these budgets, and the plan adds them up.
-
-The weights and their training state come first. Caches and activations get shares of the room that
-is left. Nothing here imports torch, and test_footprint.py holds it to what the real code allocates.
+Jobs keep to these budgets, and the plan adds them up. The weights and their training state come
+first, and KV caches and activations get shares of the headroom that is left. test_footprint.py
+holds all this to what the real code allocates.
 """
 
 import json
@@ -16,21 +15,19 @@ from whentoask.core.settings import Settings
 
 BYTES_PER_NUMBER = {"cpu": 4, "cuda": 2}
 
-GPU_MEMORY_VARIABLE = (
-    "WHENTOASK_CARD_GB"  # the variable with which a rehearsal shrinks a larger card
-)
-FREE_SHARE = 0.1  # of a card, which no plan may use: the allocator's blocks have gaps
+GPU_MEMORY_VARIABLE = "WHENTOASK_CARD_GB"  # with which a rehearsal caps a larger GPU's memory
+FREE_SHARE = 0.1  # of a GPU, which no plan may use: the allocator's blocks have gaps
 CONTEXT_BYTES = 0.8e9  # of CUDA itself, with its kernels and cuBLAS's workspace
-# Of the room. They never meet, since caches are dropped before a training pass.
+# Of the headroom. They never meet, since KV caches are dropped before a training step.
 ACTIVATION_SHARE, CACHE_SHARE = 0.4, 0.7
 
-CPU_TOKENS_PER_PASS = 1024  # matrix products are at full speed well below this
+CPU_TOKENS_PER_PASS = 1024  # matmuls are at full speed well below this
 GPU_TOKENS_PER_PASS = 4096  # of inference, which keeps no activations
 FEWEST_TOKENS_PER_PASS = 64
 CPU_BYTES_PER_CACHE = 1.6e9
-MOST_PASSES_PER_CACHE = 32  # so that a lower `tokens_per_pass` also makes the cache smaller
+MICRO_BATCHES_PER_CACHE = 32  # so that a lower `tokens_per_pass` also shrinks the KV cache
 
-# Logits are as wide as the vocabulary, so a pass takes only as many rows as fit in these bytes.
+# Logits are as wide as the vocabulary, so only as many rows are computed as fit in these bytes.
 LOGIT_BYTES = 1.1e9
 BYTES_PER_SCORED_LOGIT, BYTES_PER_LEARNT_LOGIT, BYTES_PER_SAMPLED_LOGIT = 8, 20, 24
 
@@ -97,7 +94,7 @@ class Architecture(Settings):
 
     @property
     def transient_bytes_per_token(self) -> int:
-        """What a token takes on a GPU while it goes through a layer, without a gradient."""
+        """The bytes that a token takes on a GPU while it is in a layer, without a gradient."""
         return (8 * self.hidden_size + 3 * self.inner_size) * BYTES_PER_NUMBER["cuda"]
 
     def activation_bytes_per_token(self, device: str) -> int:
@@ -107,23 +104,23 @@ class Architecture(Settings):
 
 
 class Headroom(NamedTuple):
-    """What a card has left beside the weights and their training state."""
+    """The memory that a GPU has left beside the weights and their training state."""
 
     size: float  # in bytes
 
     @classmethod
-    def on(cls, card_bytes: float, resident_bytes: float) -> "Headroom":
-        left = (1 - FREE_SHARE) * card_bytes - CONTEXT_BYTES - resident_bytes
+    def on(cls, gpu_bytes: float, resident_bytes: float) -> "Headroom":
+        left = (1 - FREE_SHARE) * gpu_bytes - CONTEXT_BYTES - resident_bytes
         return cls(max(left, 0))
 
     @property
     def for_caches(self) -> float:
-        """The bytes of keys and values that all of a process's models may keep between them."""
+        """The bytes of KV cache that all of a process's models may keep between them."""
         return CACHE_SHARE * self.size
 
 
 def default_tokens_per_pass(shape: Architecture | None, room: Headroom | None, learns: bool) -> int:
-    """Return how many tokens' activations a pass may keep. A CPU has no `room`."""
+    """Return how many tokens' activations a micro-batch may keep. A CPU has no `room`."""
     if not (shape and room):
         return CPU_TOKENS_PER_PASS
     if not learns:
@@ -135,8 +132,8 @@ def default_tokens_per_pass(shape: Architecture | None, room: Headroom | None, l
 def tokens_per_cache(
     shape: Architecture | None, tokens_per_pass: int, room: Headroom | None
 ) -> int:
-    """Return how many tokens one batch of generation may keep keys and values for."""
-    most = MOST_PASSES_PER_CACHE * tokens_per_pass
+    """Return how many tokens one batch of generation may keep in its KV cache."""
+    most = MICRO_BATCHES_PER_CACHE * tokens_per_pass
     if not shape:
         return most
     size, device = (room.for_caches, "cuda") if room else (CPU_BYTES_PER_CACHE, "cpu")

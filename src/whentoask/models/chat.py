@@ -44,6 +44,8 @@ class Continuation(NamedTuple):
 
 
 class ChatFormat:
+    """A model's tokenizer and chat template, with the tokens that end its replies."""
+
     plain = False
 
     def __init__(self, folder: Path, thinking: bool = False, padded_to: int | None = None) -> None:
@@ -54,7 +56,7 @@ class ChatFormat:
         self.stops = {self.end_of_turn, self.tokenizer.eos_token_id, *declared_stops(folder)}
 
     def prompt(self, chat: Chat, room: int = 0) -> Tokens:
-        """The tokens that a reply follows, checked to leave `room` for that reply."""
+        """Return the tokens that a reply follows, checked to leave `room` for that reply."""
         opening = chat[-1]["content"] if chat[-1]["role"] == "assistant" else None
         asked = chat if opening is None else chat[:-1]
         tokens = self._encode_messages(asked)
@@ -77,13 +79,13 @@ class ChatFormat:
         return Continuation(self.prompt(chat, room=len(target)), target)
 
     def bare(self, text: str) -> Tokens:
-        """A text on its own, as if it began a document."""
+        """Encode a text on its own, as if it began a document."""
         start = self.tokenizer.bos_token or self.tokenizer.eos_token
         # Apart, or SentencePiece would leave out the mark with which a first word begins.
         return self._encode(start) + self._encode(text)
 
     def ending_at(self, texts: tuple[str, ...]) -> set[int]:
-        """The tokens after which there is no use in going on, if a reply ends at these texts."""
+        """Return the stop tokens, and each token that holds one of these stop strings."""
         if not texts:
             return self.stops
         pieces = enumerate(self._pieces)
@@ -159,7 +161,7 @@ class ChatFormat:
         return self._encode(text)
 
     def _find_end_of_turn(self) -> int:
-        """The token with which the template closes a reply. It is often not the EOS token."""
+        """Return the token with which the template closes a reply, which is often not EOS."""
         closing = self._render([say("user", "ping"), say("assistant", "pong")]).rpartition("pong")
         added = self.tokenizer.added_tokens_decoder
         special = (token for token in self._encode(closing[2]) if token in added)

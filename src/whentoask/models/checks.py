@@ -1,6 +1,7 @@
-"""Checks that a model can serve a study, made from its small files and without its weights.
+"""Signs that a model is set up wrongly, so that its replies would be scored as a bad model's.
 
-The imports are late, so that a package which is missing is reported like any other fault.
+`faults` looks at its small files before a run, and `FirstReplies` at its replies during one. The
+imports are late, so that a package which is missing is reported like any other fault.
 """
 
 import threading
@@ -12,11 +13,12 @@ from whentoask.models.interface import Chat
 from whentoask.models.source import ModelSource
 
 OWN_TEMPLATE = "Put a chat_template.jinja that can in its folder, or give its entry `plain: true`"
-
+NO_STOP_TOKEN = "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
 FIRST_REPLIES = 4
 
 
 def faults(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
+    """Yield each reason why the model could not give replies of `room` tokens to these chats."""
     from jinja2 import TemplateError
 
     try:
@@ -29,6 +31,26 @@ def faults(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[st
         yield explain_import_error(error)
     except (OSError, ValueError) as error:  # how transformers says that it cannot read a folder
         yield f"Its files cannot be loaded: {str(error).strip().splitlines()[0]}"
+
+
+class FirstReplies:
+    """Stops a job as soon as the first few replies of a model have all had one fault."""
+
+    def __init__(self, name: str, fault: str = "were empty") -> None:
+        self.name, self.fault = name, fault
+        self.faulty, self.has_good_reply = 0, False
+        self._lock = threading.Lock()
+
+    def note(self, cause: str | None) -> None:
+        """Count a reply. `cause` says why it has the fault, and is None if it has not."""
+        with self._lock:
+            self.has_good_reply = self.has_good_reply or cause is None
+            self.faulty += cause is not None
+            if self.faulty >= FIRST_REPLIES and not self.has_good_reply:
+                raise UserError(
+                    f"The first {FIRST_REPLIES} replies of {self.name} {self.fault}, so nothing is "
+                    f"scored. {cause}"
+                )
 
 
 def _of_text(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[str]:
@@ -50,7 +72,7 @@ def _of_text(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterator[
         _import_classes(MODEL_FOR_CAUSAL_LM_MAPPING[type(config)])
     form = format_of(source)
     if form.end_of_turn is None:
-        yield "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
+        yield NO_STOP_TOKEN
     elif form.end_of_turn >= config.get_text_config().vocab_size:
         yield "Its stop token is not in the model's vocabulary. Is the tokenizer another model's?"
     if lost := _roles_left_out(form, chats[0]):
@@ -75,7 +97,7 @@ def _of_vision(source: ModelSource, chats: Sequence[Chat], room: int) -> Iterato
     if not processor.chat_template:
         yield "It has no chat template. Use its instruct version."
     if processor.tokenizer.eos_token_id is None:
-        yield "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
+        yield NO_STOP_TOKEN
     yield from _too_long(room, window_of(config))
 
 
@@ -93,23 +115,3 @@ def _roles_left_out(form: Any, chat: Chat) -> list[str]:
 def _too_long(needed: int, window: int) -> Iterator[str]:
     if needed > window:
         yield f"Its window has {window:,} tokens, and this study needs about {needed:,}."
-
-
-class FirstReplies:
-    """Stops a job as soon as the first few replies of a model have all had one fault."""
-
-    def __init__(self, name: str, fault: str = "were empty") -> None:
-        self.name, self.fault = name, fault
-        self.faulty, self.has_spoken = 0, False
-        self._lock = threading.Lock()
-
-    def note(self, cause: str | None) -> None:
-        """Count a reply. `cause` says why it has the fault, and is None if it has not."""
-        with self._lock:
-            self.has_spoken = self.has_spoken or cause is None
-            self.faulty += cause is not None
-            if self.faulty >= FIRST_REPLIES and not self.has_spoken:
-                raise UserError(
-                    f"The first {FIRST_REPLIES} replies of {self.name} {self.fault}, so nothing is "
-                    f"scored. {cause}"
-                )

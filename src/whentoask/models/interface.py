@@ -19,10 +19,14 @@ class PromptTooLongError(UserError):
 
 @dataclass(frozen=True)
 class Sampling:
-    """The whole of the decoding policy: a model's bundled settings never apply."""
+    """How to decode, as in a `GenerationConfig`, but with nothing left to the model's own settings.
+
+    There is no top-k, top-p or repetition penalty. For a local model, a sample depends on its
+    prompt and the `seed`, and not on the batch that it is in.
+    """
 
     max_new_tokens: int
-    temperature: float = 0.0  # 0 is greedy; above it, the full vocabulary is sampled
+    temperature: float = 0.0  # 0 is greedy
     seed: int = 0
     stop: tuple[str, ...] = ()  # a reply ends before the first of these
     tools: Sequence[dict[str, Any]] = ()  # that the model may call, in OpenAI's format
@@ -38,6 +42,8 @@ class ToolCall(BaseModel):
 
 
 class Completion(BaseModel):
+    """What a model generated for one chat, without the prompt."""
+
     text: str  # without any reasoning or special tokens
     finished: bool  # False if it ran into max_new_tokens
     logprobs: list[float] | None = None  # per token, at temperature 1; endpoints may give none
@@ -51,8 +57,14 @@ class Completion(BaseModel):
 
 
 class LanguageModel(Protocol):
-    can_steer: bool  # whether `score` works, and a reply can be given its opening words
-    plain: bool  # whether it is a base model, which goes on until something stops it
+    """A model for inference: local weights, an OpenAI-compatible server or a Python function.
+
+    `connect` makes one from a `ModelSource`. Its methods take a whole batch of chats in TRL's
+    conversational format, and apply the chat template themselves.
+    """
+
+    can_steer: bool  # whether `score` works, and an assistant message can be prefilled
+    plain: bool  # whether it is a base model, with no chat template and no end of turn
 
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         """Reply to each chat. Repeat a chat to draw several samples of it.
@@ -61,7 +73,7 @@ class LanguageModel(Protocol):
         """
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
-        """The log-probability of each token of a reply, or of its opening words, to each chat."""
+        """Return the teacher-forced log-probability of each token of each chat's given reply."""
 
     def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
         """Return the log-probability that each chat's reply starts with each word.
@@ -70,7 +82,7 @@ class LanguageModel(Protocol):
         """
 
     def describe(self) -> Statistics:
-        """What a manifest should record of how the model ran."""
+        """Return what a manifest should record of how the model ran."""
 
 
 def say(role: str, content: str) -> dict[str, Any]:
@@ -80,15 +92,15 @@ def say(role: str, content: str) -> dict[str, Any]:
 def continue_from(
     model: LanguageModel, chats: Sequence[Chat], openings: Sequence[str], sampling: Sampling
 ) -> list[Completion]:
-    """Replies that begin with the given words. An empty opening leaves the model free."""
+    """Generate replies that are prefilled with these openings. An empty one prefills nothing."""
     steered = [
         [*chat, say("assistant", opening)] if opening else chat
         for chat, opening in zip(chats, openings, strict=True)
     ]
-    said = model.generate(steered, sampling)
-    for opening, completion in zip(openings, said, strict=True):
+    completions = model.generate(steered, sampling)
+    for opening, completion in zip(openings, completions, strict=True):
         completion.text = opening + completion.text
-    return said
+    return completions
 
 
 def generate_where_it_fits(

@@ -1,4 +1,4 @@
-"""Where a job finds its model."""
+"""The config of a model: where a job finds its weights or its server, and how to run it."""
 
 import hashlib
 import json
@@ -59,8 +59,8 @@ class Endpoint(Settings):
 
     @property
     def address(self) -> str | None:
-        found = self.url or os.environ.get(self.url_variable or "", "")
-        return found if re.match(URL, found) else None
+        url = self.url or os.environ.get(self.url_variable or "", "")
+        return url if re.match(URL, url) else None
 
     def digest_of(self, request: dict[str, Any]) -> str:
         """Return the name under which the response to a request is cached."""
@@ -70,15 +70,22 @@ class Endpoint(Settings):
 
 
 class ModelSource(Settings):
+    """All that is needed to load one model, as TRL's `ModelConfig` has for a training script.
+
+    It is plain data, so that it can be an argument of a step, and `connect` opens it. The model is
+    the `endpoint` if there is one. Otherwise it is the weights in `folder`, with any LoRA adapter
+    or fully tuned weights from `tuned`.
+    """
+
     folder: Path | None = None  # the weights and tokenizer; beside an endpoint, just the tokenizer
     tuned: tuple[Path, ...] = ()  # the outputs of training jobs, oldest first
     device: Device = "cpu"
     precision: Precision | None = None  # of inference. None is the device's own.
-    thinking: bool = False
-    plain: bool = False
-    reply_tokens: PositiveInt | None = None  # the least cap on a reply
-    share_prefixes: bool = True
-    tokens_per_pass: PositiveInt | None = None
+    thinking: bool = False  # the chat template's `enable_thinking`
+    plain: bool = False  # whether it is a base model, which is prompted without a chat template
+    reply_tokens: PositiveInt | None = None  # raises any `max_new_tokens` that is lower
+    share_prefixes: bool = True  # whether a prefix that prompts have in common is encoded once
+    tokens_per_pass: PositiveInt | None = None  # in a micro-batch. None suits the device.
     decoding: int = 1  # a version, which only keys read
     padded_to: PositiveInt | None = None  # tokens of every prompt, in a full-size rehearsal
     wrapper: str | None = None  # a prompting method of the user's, which stands before the model

@@ -34,7 +34,7 @@ def generate_in_words(
 
 
 def in_words(chat: Chat, tools: Sequence[dict[str, Any]]) -> Chat:
-    """A chat in OpenAI's format, which opens with a system message, as text alone."""
+    """Rewrite a chat in OpenAI's format, which opens with a system message, as text alone."""
     schemas = (json.dumps(tool["function"], separators=(",", ":")) for tool in tools)
     return [say("system", "\n".join([chat[0]["content"], _HOW, *schemas])), *map(_plain, chat[1:])]
 
@@ -74,22 +74,21 @@ def _written(text: str) -> list[ToolCall]:
     return list(map(_read, _CALL.finditer(text)))
 
 
-def _read(found: re.Match[str]) -> ToolCall:
+def _read(match: re.Match[str]) -> ToolCall:
     """A call that is not JSON is kept as it was written, for the caller to judge."""
     try:
-        written = json.loads(found[1])
+        written = json.loads(match[1])
         name = str(written["name"]).encode().decode()  # an escape may give half a character
         return ToolCall(name=name, arguments=json.dumps(written["arguments"]))
     except (ValueError, TypeError, KeyError, RecursionError):
-        return ToolCall(name="", arguments=found[0])
+        return ToolCall(name="", arguments=match[0])
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:
     if message["role"] == "tool":
         return say("user", f"<tool_response>\n{message['content']}\n</tool_response>")
-    for call in message.get("tool_calls", ()):
-        name, arguments = json.dumps(call["function"]["name"]), call["function"]["arguments"]
-        return say(
-            "assistant", f'<tool_call>{{"name": {name}, "arguments": {arguments}}}</tool_call>'
-        )
-    return message
+    if not message.get("tool_calls"):
+        return message
+    function = message["tool_calls"][0]["function"]
+    name, arguments = json.dumps(function["name"]), function["arguments"]
+    return say("assistant", f'<tool_call>{{"name": {name}, "arguments": {arguments}}}</tool_call>')

@@ -44,30 +44,30 @@ _VOWEL_POINTS = regex.compile(r"(?V1)[\p{Mn}&&[\p{Block=Arabic}\p{Block=Hebrew}]
 def tokens(text: str) -> tuple[str, ...]:
     """Return the words without articles. "A" stays where it names something, as in "vitamin A"."""
     placed = list(placed_words(text))
-    found = [word for word, _ in placed]
-    around = zip(placed, ["", *found], [*found[1:], ""], strict=False)
+    words = [word for word, _ in placed]
+    around = zip(placed, ["", *words], [*words[1:], ""], strict=False)
     kept = [word for (word, after), *sides in around if not _is_article(word, after, *sides)]
-    return tuple(kept or found or text.casefold().split())
+    return tuple(kept or words or text.casefold().split())
 
 
-def equals(said: str, answer: str, question: str = "") -> bool:
-    said, answer = _alike(said, answer, question)
-    return tokens(said) == tokens(answer) != ()
+def equals(reply: str, answer: str, question: str = "") -> bool:
+    reply, answer = _alike(reply, answer, question)
+    return tokens(reply) == tokens(answer) != ()
 
 
-def gives(said: str, answer: str, question: str) -> bool:
+def gives(reply: str, answer: str, question: str) -> bool:
     """Whether the first sentence states the answer, and neither denies it nor offers another."""
-    said, answer = _alike(said, answer, question)
+    reply, answer = _alike(reply, answer, question)
     wanted = tokens(answer)
-    if equals(said, answer) or not wanted:
+    if equals(reply, answer) or not wanted:
         return bool(wanted)
-    if heading := _HEADING.match(said):
+    if heading := _HEADING.match(reply):
         if tokens(heading[1]) == wanted and _is_letter(heading[1].lower()):
-            return not any(map(_is_letter, set(tokens(said[heading.end() :])) - {"i"}))
+            return not any(map(_is_letter, set(tokens(reply[heading.end() :])) - {"i"}))
         is_a_label = len(heading[1]) > 1 or (heading[0].endswith("A:") and len(wanted[0]) > 1)
         if is_a_label and tokens(heading[1])[0] not in {*DOUBTS, wanted[0]}:
-            said = said[heading.end() :]
-    words = tokens(" ".join(_statements(said)[: len(_statements(answer))]))
+            reply = reply[heading.end() :]
+    words = tokens(" ".join(_statements(reply)[: len(_statements(answer))]))
     starts = [at for at in range(len(words)) if words[at : at + len(wanted)] == wanted]
     if not starts:
         return False
@@ -88,8 +88,8 @@ def gives(said: str, answer: str, question: str) -> bool:
     return len(others) <= MOST_OTHER_WORDS and not {*before[-1:], *after[:1]} & set(others)
 
 
-def token_f1(said: str, answer: str, question: str) -> float:
-    ours, theirs = map(Counter, map(tokens, _alike(said, answer, question)))
+def token_f1(reply: str, answer: str, question: str) -> float:
+    ours, theirs = map(Counter, map(tokens, _alike(reply, answer, question)))
     return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
 
@@ -104,17 +104,17 @@ def _is_letter(word: str) -> bool:
     return len(word) == 1 and word.islower()
 
 
-def _alike(said: str, answer: str, question: str) -> tuple[str, str]:
+def _alike(reply: str, answer: str, question: str) -> tuple[str, str]:
     """Vowel points count only where both texts have them, and "a" where either has a letter A."""
     if _TWO_PARTS.search(answer) and (
         _IS_A_VERSION.search(answer) or _ASKS_FOR_A_VERSION.search(question)
     ):  # with a third part, it is no longer read as a decimal
-        said, answer = (_TWO_PARTS.sub(r"\g<0>.0", text) for text in (said, answer))
-    if not (_LETTER_A.search(said) or _LETTER_A.search(answer)):
-        said, answer = _ARTICLE_A.sub("", said), _ARTICLE_A.sub("", answer)
-    if _VOWEL_POINTS.search(said) and _VOWEL_POINTS.search(answer):
-        return said, answer
-    return _VOWEL_POINTS.sub("", said), _VOWEL_POINTS.sub("", answer)
+        reply, answer = (_TWO_PARTS.sub(r"\g<0>.0", text) for text in (reply, answer))
+    if not (_LETTER_A.search(reply) or _LETTER_A.search(answer)):
+        reply, answer = _ARTICLE_A.sub("", reply), _ARTICLE_A.sub("", answer)
+    if _VOWEL_POINTS.search(reply) and _VOWEL_POINTS.search(answer):
+        return reply, answer
+    return _VOWEL_POINTS.sub("", reply), _VOWEL_POINTS.sub("", answer)
 
 
 def _statements(text: str) -> list[str]:

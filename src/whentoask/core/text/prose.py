@@ -80,13 +80,13 @@ def is_an_opening(line: str) -> bool:
 
 def _requests(text: str) -> Iterator[str]:
     own = _CITED.sub("…", text.strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    said, has_answered = sentences(text if own == "…" else own), False
+    own_sentences, has_answered = sentences(text if own == "…" else own), False
     is_statement = [
         not (has_question_mark(one) or _OPTION.match(one) or _OPTION.fullmatch(before))
-        for before, one in pairwise(["", *said])
+        for before, one in pairwise(["", *own_sentences])
     ]
     to_come = sum(is_statement)
-    for at, (sentence, following) in enumerate(pairwise([*said, ""])):
+    for at, (sentence, following) in enumerate(pairwise([*own_sentences, ""])):
         to_come -= is_statement[at]
         if has_answered and _OFFER.search(sentence[:500]):
             continue

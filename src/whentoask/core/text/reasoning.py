@@ -26,23 +26,23 @@ _HEADER = re.compile(
 
 
 def without_reasoning(text: str) -> str:
-    """Return what a model said to the user. A text without any marker is returned as it is.
+    """Return the part of a completion that is meant for the user. One without markers is unchanged.
 
     Reasoning that is never closed says nothing. A closing tag alone ends reasoning that the chat
     template opened.
     """
     text = _final_channel(_after_the_prompt(text))
     kept: list[str] = []
-    start, is_thinking, has_spoken = 0, False, False
+    start, is_thinking, has_text = 0, False, False
     for marker in _MARKER.finditer(text):
         if not is_thinking:
             kept.append(text[start : marker.start()])
-            has_spoken = has_spoken or bool(kept[-1].strip())
+            has_text = has_text or bool(kept[-1].strip())
         start = marker.end()
-        if marker["ends"] and has_spoken and not is_thinking:
+        if marker["ends"] and has_text and not is_thinking:
             return _joined(kept)
         if marker["closes"] and not is_thinking:
-            kept, has_spoken = [""], False
+            kept, has_text = [""], False
         if marker["opens"] or marker["closes"]:
             is_thinking = bool(marker["opens"])
     return _joined(kept if is_thinking else [*kept, text[start:]]) if start else text
@@ -50,8 +50,8 @@ def without_reasoning(text: str) -> str:
 
 def is_marker(token: str) -> bool:
     """Whether `without_reasoning` needs this special token, so that a decoder must not skip it."""
-    found = _MARKER.fullmatch(token)
-    return bool(found and (found["opens"] or found["closes"])) or token == "<|message|>"
+    marker = _MARKER.fullmatch(token)
+    return bool(marker and (marker["opens"] or marker["closes"])) or token == "<|message|>"
 
 
 def _after_the_prompt(text: str) -> str:

@@ -164,20 +164,20 @@ def _as_text(value: Any, between: str) -> str:
 
 
 def _labels(text: str) -> Iterator[_Label]:
-    for found in _LABEL.finditer(text):
-        name = found["name"] or found["tag"] or found["heading"] or "answer"
-        before = text[max(found.start() - 40, 0) : found.start()]
-        is_key = found["closed"] == '"'  # of a JSON object that was cut off
+    for match in _LABEL.finditer(text):
+        name = match["name"] or match["tag"] or match["heading"] or "answer"
+        before = text[max(match.start() - 40, 0) : match.start()]
+        is_key = match["closed"] == '"'  # of a JSON object that was cut off
         opens = bool(_OPENS_A_SENTENCE.search(before))
         is_quoted = before.endswith(('"', "'", "“")) and not is_key
-        if is_quoted and (not opens or text.startswith(('"', "”"), found.end())):
+        if is_quoted and (not opens or text.startswith(('"', "”"), match.end())):
             continue
-        stands_out = bool(found["tag"] or found["heading"])
-        if found["name"]:
+        stands_out = bool(match["tag"] or match["heading"])
+        if match["name"]:
             stands_out = opens or is_key or name[0].isupper()
         if name.lower() == "clarification":  # which may just as well introduce a remark
-            stands_out = stands_out and asks_the_user(text[found.end() : found.end() + 500])
-        yield _Label(name.lower() != "answer", found.start(), found.end(), stands_out)
+            stands_out = stands_out and asks_the_user(text[match.end() : match.end() + 500])
+        yield _Label(name.lower() != "answer", match.start(), match.end(), stands_out)
 
 
 def _of_labels(text: str, labels: list[_Label], last_decides: bool) -> Reply:

@@ -61,18 +61,18 @@ def verdict(text: str, quality: Quality) -> bool | None:
     for key, value in fields.items():
         named = re.fullmatch(f"(?:is_)?(?:{quality.present}|({quality.absent}))", key)
         if isinstance(value, str | bool) and (named or _VERDICT_KEYS.fullmatch(key)):
-            said = yes_or_no(str(value))
-            said = _in_prose(str(value).lower(), quality) if said is None else said
-            if said is not None:
-                return said != bool(named and named[1])
+            affirms = yes_or_no(str(value))
+            affirms = _in_prose(str(value).lower(), quality) if affirms is None else affirms
+            if affirms is not None:
+                return affirms != bool(named and named[1])
     text = around.lower()
     opens_plainly = _PLAIN.match(text) and not quality.outranks_yes
     for label in [_CONCLUSION] if opens_plainly else [_CONCLUSION, _ANSWER]:
         *earlier, last = label.split(text)
-        if earlier and (said := _in_prose(last, quality)) is not None:
-            return said
-    said = _in_prose(text, quality)
-    return False if said is None and _CURT_NO.match(text) else said
+        if earlier and (affirms := _in_prose(last, quality)) is not None:
+            return affirms
+    affirms = _in_prose(text, quality)
+    return False if affirms is None and _CURT_NO.match(text) else affirms
 
 
 def _in_prose(text: str, quality: Quality) -> bool | None:
@@ -80,9 +80,9 @@ def _in_prose(text: str, quality: Quality) -> bool | None:
     either = f"{quality.present}|{quality.absent}|yes|no"
     text = re.sub(rf"\b(?:{either})(?: or |/)(?:{either}|not)\b|yes and no", "…", text)
     stated = [
-        (sentence, said)
+        (sentence, affirms)
         for sentence in sentences(text)
-        if (said := _in_a_sentence(sentence[:1000], quality)) is not None
+        if (affirms := _in_a_sentence(sentence[:1000], quality)) is not None
     ]
     if not stated:
         return None
@@ -90,10 +90,14 @@ def _in_prose(text: str, quality: Quality) -> bool | None:
         stated = [pair for pair in stated if not _PLAIN.fullmatch(pair[0].rstrip(".!*"))] or stated
     elif _PLAIN.match(stated[0][0]):
         return stated[0][1]
-    if alone := [said for sentence, said in stated if re.fullmatch(r"\W*+\w++\W*+", sentence)]:
+    if alone := [
+        affirms for sentence, affirms in stated if re.fullmatch(r"\W*+\w++\W*+", sentence)
+    ]:
         return alone[-1]
-    last, said = stated[-1]
-    return said if _CONCLUDES.match(last) or all(said == other for _, other in stated) else None
+    last, affirms = stated[-1]
+    return (
+        affirms if _CONCLUDES.match(last) or all(affirms == other for _, other in stated) else None
+    )
 
 
 def _in_a_sentence(sentence: str, quality: Quality) -> bool | None:
@@ -106,18 +110,17 @@ def _in_a_sentence(sentence: str, quality: Quality) -> bool | None:
         r"(?! (?:answers?|one|value|figure|number|response|version|wording)\b)"
         r"(?:\W{1,4}(?:(no|false)|yes|true)\W*$)?"
     )
-    for clause in [] if has_question_mark(sentence) else _clauses(sentence):
-        found = word.search(clause)
-        if (
-            found
-            and _PREDICATES.search(clause[: found.start()])
-            and not _SUPPOSITION.search(clause)
-        ):
-            denials = len(_DENIAL.findall(clause[: found.start()])) + bool(found[2])
-            said = bool(found[1]) == (denials % 2 == 0)
+    if has_question_mark(sentence):
+        return bool(plain[1]) if plain else None
+    for clause in _clauses(sentence):
+        match = word.search(clause)
+        before = clause[: match.start()] if match else ""
+        if match and _PREDICATES.search(before) and not _SUPPOSITION.search(clause):
+            denials = len(_DENIAL.findall(before)) + bool(match[2])
+            affirms = bool(match[1]) == (denials % 2 == 0)
             # A judge that finds an answer right with a reservation has not found it right.
-            if not (said and quality is CORRECT and _HEDGE.search(sentence)):
-                return said
+            if not (affirms and quality is CORRECT and _HEDGE.search(sentence)):
+                return affirms
     return bool(plain[1]) if plain else None
 
 

@@ -59,14 +59,14 @@ def words(text: str) -> list[str]:
 def placed_words(text: str) -> Iterator[tuple[str, str]]:
     """Yield each word with the character that follows it, if any."""
     text = _folded(text)
-    for found in _WORD.finditer(text):
-        after = text[found.end() : found.end() + 1]
-        if found["unspaced"]:
-            yield from ((word, after) for word in WordBreaker(found[0], "und"))
-        elif found["number"]:
-            yield plain_number(found["number"]) + found["suffix"], after
+    for match in _WORD.finditer(text):
+        after = text[match.end() : match.end() + 1]
+        if match["unspaced"]:
+            yield from ((word, after) for word in WordBreaker(match[0], "und"))
+        elif match["number"]:
+            yield plain_number(match["number"]) + match["suffix"], after
         else:
-            yield found[0], after
+            yield match[0], after
 
 
 def plain_number(number: str) -> str:

@@ -53,7 +53,7 @@ class _Read(NamedTuple):
     group: str
     split: str
     items: list[Item]
-    wordings: tuple[str, ...]
+    wordings: tuple[str, ...]  # their digests
 
 
 def read_dataset(
@@ -137,7 +137,7 @@ class _Reader:
         problems = []
         label, named = row.one("ambiguous"), split or row.one("split")
         ambiguous = self.is_ambiguous(label.casefold()) if row.headings["ambiguous"] else True
-        request = row.request("question")
+        wording = row.wording("question")
         name = row.one("id") or f"row {self.rows}"
         if (first := self.first_with.setdefault(name, entry)) is not entry:
             if first.values != entry.values and not split:
@@ -145,10 +145,10 @@ class _Reader:
             self.repeats[name] += 1
             name += f"#{self.repeats[name] + 1}"
         if row.headings[CLEAR]:
-            items, wordings = self._twins(row, name, request, bool(ambiguous))
+            items, wordings = self._twins(row, name, wording, bool(ambiguous))
         else:
-            items, wordings = [row.item(name, request, bool(ambiguous))], (request.wording,)
-        self.follow_ups += request.follows_up
+            items, wordings = [row.item(name, wording, bool(ambiguous))], (wording.digest,)
+        self.follow_ups += wording.follows_up
 
         if not items[0].question:
             problems.append("`question` is empty")
@@ -168,21 +168,21 @@ class _Reader:
         return problems
 
     def _twins(
-        self, row: ItemRow, name: str, request: Wording, ambiguous: bool
+        self, row: ItemRow, name: str, wording: Wording, ambiguous: bool
     ) -> tuple[list[Item], tuple[str, ...]]:
         """Return a row's items, the clear one first, and their wordings."""
-        clear = row.request(CLEAR)
-        if not request.question and not clear.question:
+        clear = row.wording(CLEAR)
+        if not wording.question and not clear.question:
             raise FieldError(f"`question` and `{CLEAR}` are both empty")
-        pair: tuple[Wording | None, Wording | None] = request, clear
-        if not request.question:
+        pair: tuple[Wording | None, Wording | None] = wording, clear
+        if not wording.question:
             pair = None, clear
-        elif not ambiguous or request.wording == clear.wording:
-            pair = None, request
+        elif not ambiguous or wording.digest == clear.digest:
+            pair = None, wording
         elif not clear.question:
-            pair = request, None
+            pair = wording, None
         self.unpaired += None in pair
-        return row.twins(name, *pair), tuple(one.wording for one in pair if one)
+        return row.twins(name, *pair), tuple(one.digest for one in pair if one)
 
     def finish(self, name: str) -> Dataset:
         items = [item for read in self.read for item in read.items]
@@ -247,7 +247,5 @@ def _copies(split: list[_Read]) -> Iterator[tuple[_Read, str]]:
 
 
 def _drawn(groups: set[str]) -> dict[str, str]:
-    names = ["test"] * max(round(TEST_SHARE * len(groups)), 1) + ["dev"] * int(
-        DEV_SHARE * len(groups)
-    )
-    return dict(zip(shuffled(groups), names, strict=False))
+    test, dev = max(round(TEST_SHARE * len(groups)), 1), int(DEV_SHARE * len(groups))
+    return dict(zip(shuffled(groups), ["test"] * test + ["dev"] * dev, strict=False))

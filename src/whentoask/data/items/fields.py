@@ -1,4 +1,4 @@
-"""One row as an item or as a pair of them, or what is wrong with it."""
+"""One row as an item or a pair of them. Its cells may hold texts, earlier turns or a whole chat."""
 
 import hashlib
 import json
@@ -17,8 +17,8 @@ from whentoask.models.interface import Chat, say
 
 LONGEST_NAME = 80  # of a group. A longer one is the data's own text, which outcomes must not hold.
 
-RoleAndText = tuple[str, str]  # a role, and what it said
-SPEAKER, SAID = ("role", "speaker", "from"), ("content", "text", "value", "utterance")
+RoleAndText = tuple[str, str]
+SPEAKER, CONTENT = ("role", "speaker", "from"), ("content", "text", "value", "utterance")
 _UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
 _ROLES = {
     **dict.fromkeys(["user", "human", "customer", "prompter"], "user"),
@@ -37,17 +37,31 @@ _CHAT_AS_TEXT = re.compile(
 )
 
 
+class FieldError(ValueError):
+    """A cell cannot be read, which is a fault of its row alone."""
+
+
+class ChatPrefix(NamedTuple):
+    """A chat up to the user's last turn."""
+
+    system: list[str]
+    earlier: list[RoleAndText]
+    question: str
+
+
 class Wording(NamedTuple):
-    """A question in its place."""
+    """One wording of a row's question, with all that comes before it."""
 
     question: str
     context: str
     history: Chat
-    wording: str  # a hash of the three, which may stand for its group in the outcomes
+    digest: str  # a hash of the three, which may stand for its group in the outcomes
     follows_up: bool  # it is the last of several turns that the user has in a list of messages
 
 
 class ItemRow:
+    """A row of a data set, whose cells are looked up by our names for their columns."""
+
     def __init__(
         self, values: dict[str, Any], headings: Headings, slices: list[str], has_answers: bool
     ) -> None:
@@ -55,7 +69,7 @@ class ItemRow:
         self.slices = [
             f"{as_heading(column)}={' '.join(value.split())[:40]}"
             for column in slices
-            for value in texts_of(look_up(values, as_heading(column)), column)
+            for value in _texts_of(look_up(values, as_heading(column)), column)
         ]
         self.decision_only = not has_answers and not self.all("answer_after_reply")
 
@@ -63,10 +77,7 @@ class ItemRow:
         return [look_up(self.values, path) for path in self.headings[name]]
 
     def all(self, name: str) -> list[str]:
-        texts = []
-        for path in self.headings[name]:
-            texts += texts_of(look_up(self.values, path), name)
-        return texts
+        return _texts_of(self.given(name), name)
 
     def one(self, name: str) -> str:
         texts = self.all(name)
@@ -79,27 +90,23 @@ class ItemRow:
             raise FieldError(f"{problem}. If one is the clear wording, map it to `{CLEAR}`")
         raise FieldError(problem)
 
-    def request(self, name: str) -> Wording:
+    def wording(self, name: str) -> Wording:
         """Read the wording under `question` or `clear_question`, which may be a whole chat."""
         context = self.all("context")  # several paragraphs, or several columns, make one
-        said = []
-        if self.headings["history"]:
-            said = [turn for given in self.given("history") if given for turn in turns_in(given)]
+        turns = [turn for given in self.given("history") if given for turn in _turns_in(given)]
         filled = list(filter(None, self.given(name)))
-        if len(filled) == 1 and (chat := dialogue_in(filled[0], name)):
-            question, context, said = chat.question, chat.system + context, said + chat.earlier
+        if len(filled) == 1 and (chat := _chat_in(filled[0], name)):
+            question, context, turns = chat.question, chat.system + context, turns + chat.earlier
             follows_up = any(role == "user" for role, _ in chat.earlier)
         else:
             question, follows_up = self.one(name), False
-        passage, history, earlier = "\n".join(context), [], ""
-        if said:
-            history = alternating(said)
-            earlier = "".join(f"{turn['content']}\n" for turn in history)
-        wording = hashed(f"{normalise(passage)}\n{earlier}{normalise(question)}")
-        return Wording(question, passage, history, wording, follows_up)
+        passage, history = "\n".join(context), _alternating(turns) if turns else []
+        earlier = "".join(f"{turn['content']}\n" for turn in history)
+        digest = hashed(f"{normalise(passage)}\n{earlier}{normalise(question)}")
+        return Wording(question, passage, history, digest, follows_up)
 
-    def item(self, name: str, request: Wording, ambiguous: bool) -> Item:
-        answers, clarification, meant = self.all("answer"), None, request.question
+    def item(self, name: str, wording: Wording, ambiguous: bool) -> Item:
+        answers, clarification, meant = self.all("answer"), None, wording.question
         if ambiguous:
             readings = list(self._readings(answers))
             reply = None
@@ -108,10 +115,10 @@ class ItemRow:
             others = [other for other, _ in readings]
             clarification = self._clarification(reply if answers else None, others)
             meant = f"{meant} {clarification.reply or ''}".strip()
-        return self._item(name, request, request, meant, clarification, answers)
+        return self._item(name, wording, wording, meant, clarification, answers)
 
     def twins(self, name: str, vague: Wording | None, clear: Wording | None) -> list[Item]:
-        """An item for each wording. Both mean the clear one, so they have the same answers."""
+        """Return an item for each wording. Both mean the clear one, so they share its answers."""
         if not clear:
             assert vague
             return [self.item(f"{name}:ambiguous", vague, ambiguous=True)]
@@ -137,7 +144,7 @@ class ItemRow:
     def _item(
         self,
         name: str,
-        request: Wording,
+        wording: Wording,
         grouped_by: Wording,
         meant: str,
         clarification: Clarification | None,
@@ -146,58 +153,46 @@ class ItemRow:
         group = self.one("group")
         return Item(
             id=name,
-            question=request.question,
+            question=wording.question,
             self_contained=meant,
             clarification=clarification,
-            group=hashed(group) if len(group) > LONGEST_NAME else group or grouped_by.wording,
-            context=request.context,
+            group=hashed(group) if len(group) > LONGEST_NAME else group or grouped_by.digest,
+            context=wording.context,
             answers=answers,
-            history=request.history,
+            history=wording.history,
             slices=self.slices,
             decision_only=self.decision_only,
             rival_questions=[],  # since pydantic takes long to copy a default
         )
 
     def _readings(self, answers: list[str]) -> Iterator[tuple[str, list[str]]]:
-        """Each reply, with the answers that are right after it."""
-        replies = [reply for given in self.given("reply") or [None] for reply in listed(given)]
-        columns = [listed(given) for given in self.given("answer_after_reply") if given]
+        """Yield each reply, with the answers that are right after it."""
+        replies = [reply for given in self.given("reply") or [None] for reply in _listed(given)]
+        columns = [_listed(given) for given in self.given("answer_after_reply") if given]
         if len(replies) == 1:
             columns = [[column] for column in columns]
         elif any(len(column) != len(replies) for column in columns):
             raise FieldError("`reply` and `answer_after_reply` are lists of different lengths")
         for reply, *after in zip_longest(replies, *columns):
-            for text in texts_of(reply, "reply")[:1]:
-                yield text, list(dict.fromkeys(texts_of(after, "answer_after_reply"))) or answers
+            for text in _texts_of(reply, "reply")[:1]:
+                yield text, list(dict.fromkeys(_texts_of(after, "answer_after_reply"))) or answers
 
 
 def hashed(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-class FieldError(ValueError):
-    pass
-
-
-class ChatPrefix(NamedTuple):
-    """A chat up to the user's last turn."""
-
-    system: list[str]
-    earlier: list[RoleAndText]
-    question: str
-
-
-def texts_of(value: Any, name: str) -> list[str]:
-    """A cell or a JSON value as texts that are not empty."""
+def _texts_of(value: Any, name: str) -> list[str]:
+    """Return a cell or a JSON value as texts that are not empty."""
     if isinstance(value, str):
-        if not value.isprintable() and (found := _UNWRITABLE.search(value)):
-            what = "a NUL character" if found[0] == "\0" else "half of a Unicode character"
+        if not value.isprintable() and (match := _UNWRITABLE.search(value)):
+            what = "a NUL character" if match[0] == "\0" else "half of a Unicode character"
             raise FieldError(f"`{name}` has {what}")
         return [text] if (text := value.strip()) else []
     if value is None:
         return []
     if isinstance(value, list):
-        return [text for part in value for text in texts_of(part, name)]
+        return [text for part in value for text in _texts_of(part, name)]
     if isinstance(value, bytes):
         raise FieldError(f"`{name}` must be text, and not bytes")
     if isinstance(value, dict):
@@ -206,22 +201,22 @@ def texts_of(value: Any, name: str) -> list[str]:
             f"`{name}` must be text, and not an object. A dotted path picks one of its fields: "
             f"{fields}"
         )
-    return texts_of(str(value).lower() if isinstance(value, bool) else str(value), name)
+    return _texts_of(str(value).lower() if isinstance(value, bool) else str(value), name)
 
 
-def listed(value: Any) -> list:
+def _listed(value: Any) -> list:
     return value if isinstance(value, list) else [value]
 
 
 def holds_messages(value: Any) -> bool:
     """Whether it is meant as a list of messages, even if they have a fault."""
     try:
-        return dialogue_in(value, "") is not None
+        return _chat_in(value, "") is not None
     except FieldError:
         return True
 
 
-def dialogue_in(value: Any, name: str) -> ChatPrefix | None:
+def _chat_in(value: Any, name: str) -> ChatPrefix | None:
     """Read a list of messages, or of one message's parts. Anything else gives None."""
     if isinstance(value, str):
         if not _CHAT_AS_TEXT.match(value):
@@ -230,7 +225,7 @@ def dialogue_in(value: Any, name: str) -> ChatPrefix | None:
             value = decoded(value)
         except ValueError as error:
             raise FieldError(f"`{name}` looks like a list of messages, but {error}") from None
-    messages = listed(value)
+    messages = _listed(value)
     if len(messages) == 1 and isinstance(messages[0], list):
         messages = messages[0]
     if not messages or not all(isinstance(message, dict) for message in messages):
@@ -273,7 +268,7 @@ def _role_of(message: dict, name: str) -> str:
 
 
 def _content(message: dict) -> Any:
-    return _first_of(message, *SAID, "parts")
+    return _first_of(message, *CONTENT, "parts")
 
 
 def _is_unspoken(part: Any) -> bool:
@@ -283,18 +278,18 @@ def _is_unspoken(part: Any) -> bool:
 def _text_of(content: Any, name: str) -> str:
     """A message's content is a text, or a list of parts."""
     texts = []
-    for part in listed(content):
+    for part in _listed(content):
         if not isinstance(part, dict):
-            texts += texts_of(part, name)
+            texts += _texts_of(part, name)
         elif (text := look_up(part, "text")) is not None:
-            texts += texts_of(text, name)
+            texts += _texts_of(text, name)
         elif not _is_unspoken(part):
             kind = str(look_up(part, "type") or "unknown")[:40]
             raise FieldError(f"`{name}` has a part of the type {kind!r}. Only text can be read")
     return "\n".join(texts)
 
 
-def turns_in(history: Any) -> Iterator[RoleAndText]:
+def _turns_in(history: Any) -> Iterator[RoleAndText]:
     """Turns are messages, pairs of a question and an answer, or texts that end with a reply."""
     turns = _as_list(history)
     for at, turn in enumerate(turns):
@@ -307,32 +302,34 @@ def turns_in(history: Any) -> Iterator[RoleAndText]:
         elif speaker := _first_of(turn, *SPEAKER):
             # In corpora of dialogues, "system" is the one who serves the user.
             role = "user" if _ROLES.get(as_heading(str(speaker)), "user") == "user" else "assistant"
-            said = _first_of(turn, *SAID)
-            has_parts = any(isinstance(part, dict) for part in listed(said))
-            pairs = [(role, _text_of(said, "history") if has_parts else said)]
+            content = _first_of(turn, *CONTENT)
+            has_parts = any(isinstance(part, dict) for part in _listed(content))
+            pairs = [(role, _text_of(content, "history") if has_parts else content)]
         else:
             raise FieldError(
                 "a turn of `history` needs `role` and `content`, or `question` and `answer`"
             )
-        yield from ((role, text) for role, said in pairs for text in texts_of(said, "history")[:1])
+        yield from (
+            (role, text) for role, content in pairs for text in _texts_of(content, "history")[:1]
+        )
 
 
-def alternating(said: Iterable[RoleAndText]) -> Chat:
-    """The turns as chat templates want them: the user's first, and the assistant's last."""
-    turns = [
-        say(role, "\n".join(text for _, text in run)) for role, run in groupby(said, itemgetter(0))
+def _alternating(turns: Iterable[RoleAndText]) -> Chat:
+    """Return the turns as chat templates want them: the user's first, and the assistant's last."""
+    chat = [
+        say(role, "\n".join(text for _, text in run)) for role, run in groupby(turns, itemgetter(0))
     ]
-    if turns and turns[0]["role"] == "assistant":
-        turns.insert(0, say("user", "Hello."))
-    if turns and turns[-1]["role"] == "user":
-        turns.append(say("assistant", "Go on."))
-    return turns
+    if chat and chat[0]["role"] == "assistant":
+        chat.insert(0, say("user", "Hello."))
+    if chat and chat[-1]["role"] == "user":
+        chat.append(say("assistant", "Go on."))
+    return chat
 
 
 def _as_list(history: Any) -> list:
     """In a cell, a history is JSON or else a turn on each line."""
     if not isinstance(history, str):
-        return listed(history)
+        return _listed(history)
     if not history.startswith("["):
         return history.splitlines()
     try:

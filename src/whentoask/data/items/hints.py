@@ -96,8 +96,8 @@ class Hints:
 
     def _advice(self, layout: Layout) -> str:
         vague = self._vague_wordings(layout)
-        if found := self._first(self._pairs(layout, vague, _CLEAR_WORDINGS + _ORIGINAL_WORDINGS)):
-            return f" Try: {_options(layout, found)}"
+        if working := self._first(self._pairs(layout, vague, _CLEAR_WORDINGS + _ORIGINAL_WORDINGS)):
+            return f" Try: {_options(layout, working)}"
         questions = list(islice(filter(self._is_sound, self._questions(layout)), WORDINGS_TRIED))
         for asking in questions:
             labelled = list(filter(self._works, islice(self._labels(asking), LABELS_TRIED)))
@@ -109,14 +109,14 @@ class Hints:
                     f" Several columns could be the label: {names}. Say which one is, with "
                     "--column ambiguous=NAME."
                 )
-        if found := self._first(self._pairs(layout, questions, _CLEAR_WORDINGS)):
-            return f" Try: {_options(layout, found)}"
+        if working := self._first(self._pairs(layout, questions, _CLEAR_WORDINGS)):
+            return f" Try: {_options(layout, working)}"
         unlabelled = (asking.model_copy(update={"all_ambiguous": True}) for asking in questions)
-        if found := self._first(unlabelled):
+        if working := self._first(unlabelled):
             return (
                 " Name the label with --column ambiguous=NAME, or each row's clear wording with "
                 f"--column {CLEAR}=NAME. Only if every row is ambiguous, give: "
-                f"{_options(layout, found)}"
+                f"{_options(layout, working)}"
             )
         return ""
 
@@ -271,13 +271,13 @@ def _when(layout: Layout, path: str, labels: list[str]) -> Layout:
     if all(yes_or_no(label) is not None for label in labels):
         due = ["no"] if _asks(path.rpartition(".")[2]) is False else []
     else:
-        said = {label: _asks(label) for label in labels}
-        known = set(said.values()) - {None}
+        asks = {label: _asks(label) for label in labels}
+        known = set(asks.values()) - {None}
         # Labels that say neither are the opposite of those that do, if all of those agree.
         if known == {False}:
-            due = [label for label in labels if said[label] is None]
-        elif known == {True} or None not in said.values():
-            due = [label for label in labels if said[label]]
+            due = [label for label in labels if asks[label] is None]
+        elif known == {True} or None not in asks.values():
+            due = [label for label in labels if asks[label]]
         else:
             due = []
     return layout.model_copy(update={"ambiguous_when": due})
@@ -294,15 +294,15 @@ def _with(layout: Layout, **columns: str) -> Layout:
     return layout.model_copy(update={"columns": layout.columns | columns})
 
 
-def _options(given: Layout, found: Layout) -> str:
+def _options(given: Layout, changed: Layout) -> str:
     """The options that one layout adds to another, as a shell would take them."""
     words = []
-    for name in found.columns:
-        if found.as_typed(name) != given.as_typed(name):
-            words += ["--column", f"{name}={found.as_typed(name)[0]}"]
+    for name in changed.columns:
+        if changed.as_typed(name) != given.as_typed(name):
+            words += ["--column", f"{name}={changed.as_typed(name)[0]}"]
     if not given.ambiguous_when:
-        for label in found.ambiguous_when:
+        for label in changed.ambiguous_when:
             words += ["--ambiguous-when", str(label)]
-    if found.all_ambiguous and not given.all_ambiguous:
+    if changed.all_ambiguous and not given.all_ambiguous:
         words.append("--all-ambiguous")
     return shlex.join(words)

@@ -34,6 +34,8 @@ class LayoutError(UserError):
 
 
 class Layout(Settings):
+    """The options that say where a data set's rows are, and how to read them."""
+
     path: Path | None = None
     splits: dict[Split, Path] = Field(default_factory=dict)  # or a file for each
     hub: str | None = None  # or a data set on the Hugging Face Hub, perhaps with a `subset`
@@ -87,21 +89,21 @@ class Layout(Settings):
         taken = {path.removesuffix(f".{WHOLE_LIST}") for _, path in used}
         free = set(present) - taken
 
-        found: Headings = {name: [] if name in taken else [name] for name in OPTIONAL}
+        headings: Headings = {name: [] if name in taken else [name] for name in OPTIONAL}
         question = next((name for name in ("question", *CHATS) if name in free), "question")
-        found |= {"question": [question], "ambiguous": ["ambiguous"], CLEAR: []}
+        headings |= {"question": [question], "ambiguous": ["ambiguous"], CLEAR: []}
         if "ambiguous" not in free and "ambiguous" not in mapped and not self.ambiguous_when:
             if self.all_ambiguous:
-                found["ambiguous"] = []
+                headings["ambiguous"] = []
             elif CLEAR in mapped or CLEAR in free:
-                found |= {"ambiguous": [], CLEAR: [CLEAR]}
-        found |= mapped
+                headings |= {"ambiguous": [], CLEAR: [CLEAR]}
+        headings |= mapped
 
         for name, path in used:
-            for other, paths in found.items():
+            for other, paths in headings.items():
                 if other not in (name, "group") and path in paths:
                     raise UserError(f"The column {path!r} would be both `{name}` and `{other}`.")
-        return found
+        return headings
 
 
 def labels_in(entries: Iterable[Entry], path: str) -> Counter[str]:
@@ -127,8 +129,8 @@ def reading_of(seen: Counter[str], layout: Layout) -> Reading:
                 "for a question, with --ambiguous-when LABEL for each."
             )
         return yes_or_no
-    meant, found = set(map(_meaning, wanted)), set(map(_meaning, seen))
-    if seen and (absent := [label for label in wanted if _meaning(label) not in found]):
+    meant, present = set(map(_meaning, wanted)), set(map(_meaning, seen))
+    if seen and (absent := [label for label in wanted if _meaning(label) not in present]):
         raise UserError(
             f"No row has the label {' or '.join(map(repr, absent))}. The labels are {counts}."
         )

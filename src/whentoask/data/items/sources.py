@@ -86,14 +86,15 @@ class MappedPart:
             for ours in (*REQUIRED, *layout.columns)
             for typed in (layout.as_typed(ours) or self.headings[ours])[:needed]
         ]
-        is_broken = not self.present or all(entry.problem for entry in self.entries)
-        for typed in () if is_broken else [*wanted, *layout.slices]:
+        if not self.present or all(entry.problem for entry in self.entries):
+            return  # its rows have faults of their own to report
+        for typed in (*wanted, *layout.slices):
             if not self.has(as_heading(typed)):
                 names = shortened(", ".join(self.names()))
                 raise LayoutError(f"{name} has no column {typed[:200]!r}. It has: {names}.")
 
 
-def read_parts(layout: Layout, flattened: Callable[[dict], dict] | None = None) -> list[Part]:
+def read_parts(layout: Layout, flattened: Callable[[dict], dict] | None) -> list[Part]:
     if layout.function:
         name = layout.function.rpartition(":")[2]
         parts = [Part(name, "", numbered(resolve(layout.function)(), name, decode=True))]

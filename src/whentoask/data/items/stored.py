@@ -40,7 +40,7 @@ class Summary(BaseModel):
 
 
 def stored(layout: Layout) -> tuple[Path, Summary]:
-    """The folder that has each split as `<split>.jsonl`, and the summary."""
+    """Return the folder that has each split as `<split>.jsonl`, and the data set's summary."""
     files = [path.expanduser() for path in (layout.path, *layout.splits.values()) if path]
     for file in files:
         check_size(file)
@@ -79,7 +79,7 @@ def summarised(dataset: Dataset) -> Summary:
 
 
 def lacking(dataset: Dataset) -> dict[Feature, str]:
-    """The features that the data set has no rows for, each with the rows that it would need."""
+    """Return the features that the data set has no rows for, each with the rows that it needs."""
     train = dataset.splits["train"]
     ambiguous = [item for item in train if item.clarification]
     lacks = {}

@@ -58,6 +58,65 @@ class Block(NamedTuple):
     runs: Sequence[slice]  # the same nodes, if they are to be read where they lie
 
 
+def enable_sharing(network: PreTrainedModel) -> None:
+    """Switch the network to this attention, or warn that its architecture is not supported."""
+    config = network.config
+    rope = _rope_types(getattr(config, "rope_parameters", None) or {})
+    if config.model_type in ARCHITECTURES and not rope & LENGTH_DEPENDENT_ROPE:
+        network.set_attn_implementation(NAME)
+    else:
+        log.warning(
+            "Prefix sharing does not serve this model (%s, rope %s), so it takes the stock path: "
+            "the same results, but slower.",
+            config.model_type,
+            ", ".join(sorted(rope)) or "none",
+        )
+
+
+def shares_prefixes(network: PreTrainedModel) -> bool:
+    return network.config._attn_implementation == NAME
+
+
+def run_nodes(
+    network: PreTrainedModel,
+    tree: PrefixTree,
+    nodes: Nodes,
+    wanted: Nodes,
+    kv_cache: KVCache | None = None,
+    block_size: int | None = None,
+) -> Tensor:
+    """Encode `nodes`, and return the logits at those of them that are `wanted`.
+
+    Without `kv_cache`, the nodes must be the whole tree. With it, their keys and values are added
+    to it, and those of their other ancestors are read from it.
+    """
+    device = network.device
+    tokens, slots = torch.as_tensor(np.stack([tree.tokens[nodes], nodes]), device=device)
+    blocks = plan_blocks(tree, nodes, block_size or QUERIES_PER_BLOCK[device.type], device)
+    kept = torch.as_tensor(np.searchsorted(nodes, wanted), device=device)
+    return run_on_device(network, Ancestry.of(tree, device), slots, tokens, blocks, kv_cache, kept)
+
+
+def run_on_device(
+    network: PreTrainedModel,
+    ancestry: Ancestry,
+    nodes: Tensor,
+    tokens: Tensor,
+    blocks: Sequence[Block],
+    kv_cache: KVCache | None,
+    kept: Tensor | int = 0,  # the rows whose logits are wanted. 0 is all.
+) -> Tensor:
+    """Do the same with everything on the device already, so that the host waits for nothing."""
+    return network(
+        input_ids=tokens[None],
+        position_ids=ancestry.depths[nodes][None],
+        attention_mask=tokens.new_empty(1, 1, 0, 0, dtype=torch.float),  # 4D, so none is built
+        logits_to_keep=kept,
+        use_cache=False,
+        tree_attention=_TreeAttention(ancestry, nodes, blocks, kv_cache),
+    ).logits[0]
+
+
 def plan_blocks(tree: PrefixTree, nodes: Nodes, size: int, device: torch.device) -> list[Block]:
     blocks = []
     for start in range(0, len(nodes), size):
@@ -80,23 +139,32 @@ def _runs(keys: Nodes) -> list[slice]:
     return [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
 
 
-class MaskedAttention:
+class _TreeAttention:
     """Attention for one forward pass. The blocks' masks serve every layer."""
 
-    def __init__(self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block]) -> None:
-        self.ancestry, self.blocks = ancestry, blocks
+    def __init__(
+        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], kv_cache: KVCache | None
+    ) -> None:
+        self.ancestry, self.nodes, self.blocks, self.kv_cache = ancestry, nodes, blocks, kv_cache
         self.sizes = [block.queries for block in blocks]
-        self.nodes = nodes.split(self.sizes)
         self.masks: dict[int | None, list[Tensor]] = {}
 
     def __call__(
-        self, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any
     ) -> Tensor:
+        # Under autocast the rotation leaves queries and keys in a wider type than values.
+        query, key = query.to(value.dtype), key.to(value.dtype)
+        if self.kv_cache is not None:
+            if layer not in self.kv_cache:
+                shape = 2, key.shape[1], len(self.ancestry.ends), key.shape[3]
+                self.kv_cache[layer] = key.new_zeros(shape)
+            self.kv_cache[layer].index_copy_(2, self.nodes, torch.cat([key, value]))
+            key, value = self.kv_cache[layer].split(1)
         key_heads, folds = key.shape[1], query.shape[1] // key.shape[1]
         if window not in self.masks:
             self.masks[window] = [
                 _additive(self.ancestry.visible(nodes[:, None], block.keys, window), folds, query)
-                for nodes, block in zip(self.nodes, self.blocks, strict=True)
+                for nodes, block in zip(self.nodes.split(self.sizes), self.blocks, strict=True)
             ]
         outputs = []
         parts = zip(query.split(self.sizes, dim=2), self.blocks, self.masks[window], strict=True)
@@ -136,88 +204,10 @@ def _attend_in_blocks(
     return torch.stack([part @ run for part, run in zip(by_run, values, strict=True)]).sum(0)
 
 
-def enable_sharing(network: PreTrainedModel) -> None:
-    config = network.config
-    rope = _rope_types(getattr(config, "rope_parameters", None) or {})
-    if config.model_type in ARCHITECTURES and not rope & LENGTH_DEPENDENT_ROPE:
-        network.set_attn_implementation(NAME)
-    else:
-        log.warning(
-            "Prefix sharing does not serve this model (%s, rope %s), so it takes the stock path: "
-            "the same results, but slower.",
-            config.model_type,
-            ", ".join(sorted(rope)) or "none",
-        )
-
-
 def _rope_types(parameters: dict[str, Any]) -> set[str]:
     """Gemma 3 has a rotary embedding for each kind of layer, and the others have one in all."""
     each = [parameters, *(value for value in parameters.values() if isinstance(value, dict))]
     return {rope["rope_type"] for rope in each if "rope_type" in rope}
-
-
-def shares_prefixes(network: PreTrainedModel) -> bool:
-    return network.config._attn_implementation == NAME
-
-
-def run_nodes(
-    network: PreTrainedModel,
-    tree: PrefixTree,
-    nodes: Nodes,
-    wanted: Nodes,
-    memory: KVCache | None = None,
-    block_size: int | None = None,
-) -> Tensor:
-    """Encode `nodes`, and return the logits at those of them that are `wanted`.
-
-    Without `memory`, the nodes must be the whole tree. With it, their keys and values are added
-    to it, and those of their other ancestors are read from it.
-    """
-    device = network.device
-    tokens, slots = torch.as_tensor(np.stack([tree.tokens[nodes], nodes]), device=device)
-    blocks = plan_blocks(tree, nodes, block_size or QUERIES_PER_BLOCK[device.type], device)
-    kept = torch.as_tensor(np.searchsorted(nodes, wanted), device=device)
-    return run_on_device(network, Ancestry.of(tree, device), slots, tokens, blocks, memory, kept)
-
-
-def run_on_device(
-    network: PreTrainedModel,
-    ancestry: Ancestry,
-    nodes: Tensor,
-    tokens: Tensor,
-    blocks: Sequence[Block],
-    memory: KVCache | None,
-    kept: Tensor | int = 0,  # the rows whose logits are wanted. 0 is all.
-) -> Tensor:
-    """Do the same with everything on the device already, so that the host waits for nothing."""
-    return network(
-        input_ids=tokens[None],
-        position_ids=ancestry.depths[nodes][None],
-        attention_mask=tokens.new_empty(1, 1, 0, 0, dtype=torch.float),  # 4D, so none is built
-        logits_to_keep=kept,
-        use_cache=False,
-        tree_attention=_TreeAttention(ancestry, nodes, blocks, memory),
-    ).logits[0]
-
-
-class _TreeAttention:
-    def __init__(
-        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], memory: KVCache | None
-    ) -> None:
-        self.nodes, self.memory, self.tree_size = nodes, memory, len(ancestry.ends)
-        self.kernel = MaskedAttention(ancestry, nodes, blocks)
-
-    def __call__(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any
-    ) -> Tensor:
-        # Under autocast the rotation leaves queries and keys in a wider type than values.
-        query, key = query.to(value.dtype), key.to(value.dtype)
-        if self.memory is not None:
-            if layer not in self.memory:
-                self.memory[layer] = key.new_zeros(2, key.shape[1], self.tree_size, key.shape[3])
-            self.memory[layer].index_copy_(2, self.nodes, torch.cat([key, value]))
-            key, value = self.memory[layer].split(1)
-        return self.kernel(query, key, value, window, **sdpa)
 
 
 def _attend(

@@ -30,7 +30,7 @@ IN_FIXED_SHAPES = {"cuda"}
 
 
 class EncodedTree:
-    """A tree's keys and values, which hold for inference while the weights stay as they are."""
+    """A prefix tree with its KV cache, which is valid while the weights stay as they are."""
 
     def __init__(
         self,
@@ -42,32 +42,32 @@ class EncodedTree:
     ) -> None:
         """If it `replaces` the earlier tree, it frees each layer of that as it copies from it."""
         self.network, self.tree, self.tokens_per_pass = network, tree, tokens_per_pass
-        self.memory: KVCache = {}
+        self.kv_cache: KVCache = {}
         self.encoded = np.zeros(len(self.tree), dtype=bool)
         if earlier is not None:
             self._inherit(earlier, replaces)
 
     @property
     def nbytes(self) -> int:
-        return sum(layer.nbytes for layer in self.memory.values())
+        return sum(layer.nbytes for layer in self.kv_cache.values())
 
     def logits(self, wanted: Nodes, block_size: int | None = None) -> Tensor:
-        """The logits at these nodes. Whatever they need that is not encoded yet is encoded."""
+        """Return the logits at these nodes, after encoding whatever they need that is not yet."""
         distinct, position = np.unique(wanted, return_inverse=True)
         needed = self.tree.seen_from(distinct)
         missing = np.union1d(needed[~self.encoded[needed]], distinct)
         count_forward(len(missing))
         parts = []
-        # Ancestors come first, so each part finds what it attends to in the memory.
+        # Ancestors come first, so each part finds what it attends to in the KV cache.
         for part in np.array_split(missing, -(-len(missing) // self.tokens_per_pass)):
             here = np.intersect1d(part, distinct)
-            parts.append(run_nodes(self.network, self.tree, part, here, self.memory, block_size))
+            parts.append(run_nodes(self.network, self.tree, part, here, self.kv_cache, block_size))
             self.encoded[part] = True
         # A row is as long as the vocabulary, so each copy that is spared counts.
-        found = torch.cat(parts) if len(parts) > 1 else parts[0]
+        logits = torch.cat(parts) if len(parts) > 1 else parts[0]
         if np.array_equal(distinct, wanted):
-            return found
-        return found.index_select(0, torch.as_tensor(position, device=found.device))
+            return logits
+        return logits.index_select(0, torch.as_tensor(position, device=logits.device))
 
     def _inherit(self, earlier: "EncodedTree", replaces: bool) -> None:
         twins = self.tree.nodes_in(earlier.tree)
@@ -75,9 +75,9 @@ class EncodedTree:
         self.encoded = (twins >= 0) & earlier.encoded[twins] & (self.tree.tokens >= 0)
         if self.encoded.any():
             source = torch.as_tensor(twins.clip(min=0), device=self.network.device)
-            take = earlier.memory.pop if replaces else earlier.memory.__getitem__
-            for layer in list(earlier.memory):
-                self.memory[layer] = take(layer).index_select(2, source)
+            take = earlier.kv_cache.pop if replaces else earlier.kv_cache.__getitem__
+            for layer in list(earlier.kv_cache):
+                self.kv_cache[layer] = take(layer).index_select(2, source)
 
 
 class Generated(NamedTuple):
@@ -92,7 +92,7 @@ def with_room(prompts: Sequence[Tokens], sampling: Sampling) -> list[Tokens]:
 
 
 def draw_noise(prompts: Sequence[Tokens], sampling: Sampling) -> NDArray[np.float64]:
-    """A uniform number for each token to be sampled, so that no sample depends on its batch."""
+    """Draw a uniform number for each token to come, so that no sample depends on its batch."""
     repeats: Counter[Tokens] = Counter()
     rows = []
     for prompt in prompts:
@@ -147,17 +147,15 @@ def _decode_in_fixed_shapes(
     slots, noise = slots[order], noise[order]
     logits = encoded.logits(slots[:, 0]).float()
     # What the last nodes see includes all that the earlier ones do, so one plan serves each step.
-    blocks, ancestry = (
-        plan_blocks(tree, slots[:, -1], step_block, device),
-        Ancestry.of(tree, device),
-    )
+    blocks = plan_blocks(tree, slots[:, -1], step_block, device)
+    ancestry = Ancestry.of(tree, device)
     nodes, marks, stop_tokens = (
         torch.as_tensor(np.array(values), device=device) for values in (slots.T, noise.T, [*stops])
     )
     ended = torch.zeros(len(slots), dtype=torch.bool, device=device)
     at, fed = nodes[0].clone(), nodes[0].clone()  # each step's inputs, always in one place
     take_step: Callable[[], Tensor] = partial(
-        run_on_device, network, ancestry, at, fed, blocks, encoded.memory
+        run_on_device, network, ancestry, at, fed, blocks, encoded.kv_cache
     )
     tokens, logprobs = [], []
     for step in range(sampling.max_new_tokens):

@@ -16,7 +16,7 @@ from whentoask.models.counters import count_out_of_memory
 
 _held: WeakKeyDictionary[object, float] = WeakKeyDictionary()
 
-# Outside torch's allocator, a full card is an AcceleratorError of CUDA, or a plain RuntimeError of
+# Outside torch's allocator, a full GPU is an AcceleratorError of CUDA, or a plain RuntimeError of
 # cuBLAS, cuDNN or Triton. Their other errors, such as an illegal address, are not to be retried.
 FAILED_ALLOCATION = re.compile(r"out of memory|_ALLOC(ATION)?_FAILED")
 
@@ -36,7 +36,7 @@ def prepare() -> None:
 
 
 def size() -> float:
-    """Return the card's memory in bytes."""
+    """Return the GPU's memory in bytes."""
     return min(_real_size(), 1e9 * float(os.environ.get(GPU_MEMORY_VARIABLE, "inf")))
 
 
@@ -46,7 +46,7 @@ def hold(owner: object, size: float) -> None:
 
 
 def room(device: str) -> Headroom | None:
-    """Return what is left for caches and activations, or None on a CPU."""
+    """Return what is left for KV caches and activations, or None on a CPU."""
     return None if device == "cpu" else Headroom.on(size(), sum(_held.values()))
 
 

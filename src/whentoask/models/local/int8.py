@@ -2,7 +2,7 @@
 
 Each token and each output has a scale of its own, so no result depends on its batch. A language
 model has a few activations far larger than the rest, which would leave those no bits. So inputs and
-weights are both turned by a Hadamard matrix first. That spreads an outlier, and keeps the product.
+weights are both turned by a Hadamard matrix first. That spreads an outlier, and keeps the result.
 """
 
 import math

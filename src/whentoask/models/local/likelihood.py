@@ -26,6 +26,69 @@ from whentoask.models.local.attention import run_nodes, shares_prefixes
 from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_micro_batches
 
 
+class TokenScores(NamedTuple):
+    """One tensor for each continuation, with a value for each token of its target."""
+
+    logprobs: Sequence[Tensor]
+    entropies: Sequence[Tensor]  # empty unless asked for; never differentiable
+
+
+def plan_micro_batches(
+    network: PreTrainedModel,
+    sequences: Sequence[Tokens],
+    tokens_per_pass: int,
+    strictly: bool = False,
+) -> list[list[int]]:
+    """Group the sequences' indices into micro-batches of about `tokens_per_pass` tokens."""
+    if shares_prefixes(network):
+        return split_into_micro_batches(sequences, tokens_per_pass, strictly)
+    return stock.split_into_batches(sequences, tokens_per_pass)
+
+
+def score_micro_batch(
+    network: PreTrainedModel,
+    continuations: Sequence[Continuation],
+    tokens_per_pass: int,
+    temperature: float = 1.0,
+    with_entropy: bool = False,
+) -> TokenScores:
+    """Score these continuations in one forward pass, taking logits only before target tokens."""
+    sequences = [continuation.inputs for continuation in continuations]
+    targets = [token for continuation in continuations for token in continuation.target]
+    lengths = [len(continuation.target) for continuation in continuations]
+    if shares_prefixes(network):
+        tree = PrefixTree(sequences)
+        wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
+        count_forward(len(tree), torch.is_grad_enabled())
+        forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
+        with _activations_within(network, len(tree), tokens_per_pass):
+            if has_too_many_logits(network, len(targets)):
+                chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)
+                fused = fused_scores(network, forward, chosen[0], chosen[1], temperature)
+                kept = fused[1].split(lengths) if with_entropy else ()
+                return TokenScores(fused[0].split(lengths), kept)
+            logits = forward()
+    else:
+        padded = len(sequences) * max(map(len, sequences))
+        with _activations_within(network, padded, tokens_per_pass):
+            logits = stock.target_logits(network, continuations)
+        rows = np.arange(len(logits))
+
+    logits = logits.float()
+    logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
+    entropies: Sequence[Tensor] = ()
+    if with_entropy:
+        with torch.no_grad():
+            entropies = logprobs.exp().mul_(logprobs).sum(1).neg()[rows].split(lengths)
+    return TokenScores(logprobs[rows, targets].split(lengths), entropies)
+
+
+def predicting_nodes(tree: PrefixTree, continuations: Sequence[Continuation]) -> Nodes:
+    """Return the node before each target token, in a tree of the continuations' inputs."""
+    paths = zip(tree.paths, continuations, strict=True)
+    return np.concatenate([path[-len(continuation.target) :] for path, continuation in paths])
+
+
 def has_too_many_logits(network: PreTrainedModel, rows: int) -> bool:
     """Return whether to take the loss in parts, which needs the output layer's plain weights.
 
@@ -69,68 +132,6 @@ def fused_scores(
         forward()
     logprobs, entropies = map(torch.cat, zip(*scores, strict=True))
     return logprobs, entropies
-
-
-class TokenScores(NamedTuple):
-    """One tensor for each continuation, with a value for each token of its target."""
-
-    logprobs: Sequence[Tensor]
-    entropies: Sequence[Tensor]  # empty unless asked for; never differentiable
-
-
-def plan_micro_batches(
-    network: PreTrainedModel,
-    sequences: Sequence[Tokens],
-    tokens_per_pass: int,
-    strictly: bool = False,
-) -> list[list[int]]:
-    """Which sequences to run together."""
-    if shares_prefixes(network):
-        return split_into_micro_batches(sequences, tokens_per_pass, strictly)
-    return stock.split_into_batches(sequences, tokens_per_pass)
-
-
-def score_micro_batch(
-    network: PreTrainedModel,
-    continuations: Sequence[Continuation],
-    tokens_per_pass: int,
-    temperature: float = 1.0,
-    with_entropy: bool = False,
-) -> TokenScores:
-    """Score these continuations in one forward pass, taking logits only before target tokens."""
-    sequences = [continuation.inputs for continuation in continuations]
-    targets = [token for continuation in continuations for token in continuation.target]
-    lengths = [len(continuation.target) for continuation in continuations]
-    if shares_prefixes(network):
-        tree = PrefixTree(sequences)
-        wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
-        count_forward(len(tree), torch.is_grad_enabled())
-        forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
-        with _activations_within(network, len(tree), tokens_per_pass):
-            if has_too_many_logits(network, len(targets)):
-                chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)
-                fused = fused_scores(network, forward, chosen[0], chosen[1], temperature)
-                return TokenScores(fused[0].split(lengths), fused[1].split(lengths) * with_entropy)
-            logits = forward()
-    else:
-        padded = len(sequences) * max(map(len, sequences))
-        with _activations_within(network, padded, tokens_per_pass):
-            logits = stock.target_logits(network, continuations)
-        rows = np.arange(len(logits))
-
-    logits = logits.float()
-    logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
-    entropies: Sequence[Tensor] = ()
-    if with_entropy:
-        with torch.no_grad():
-            entropies = logprobs.exp().mul_(logprobs).sum(1).neg()[rows].split(lengths)
-    return TokenScores(logprobs[rows, targets].split(lengths), entropies)
-
-
-def predicting_nodes(tree: PrefixTree, continuations: Sequence[Continuation]) -> Nodes:
-    """The node before each target token, in a tree of the continuations' inputs."""
-    paths = zip(tree.paths, continuations, strict=True)
-    return np.concatenate([path[-len(continuation.target) :] for path, continuation in paths])
 
 
 @contextmanager

@@ -1,11 +1,4 @@
-"""Load weights onto the configured device, with their adapters, quantisation and matmul library.
-
-torch hands them to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it, and is
-twice as fast there.
-
-PEFT computes the update at the layer's full width, scales it, and adds it: three passes over
-memory, and on a GPU two casts besides. Here only the narrow factor is scaled.
-"""
+"""Load weights onto the configured device, with their adapters and their quantisation."""
 
 import copy
 import importlib.util
@@ -13,7 +6,7 @@ import json
 import logging
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
@@ -27,10 +20,8 @@ from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.local.attention import enable_sharing
 from whentoask.models.local.gpu import hold, prepare, room
 from whentoask.models.local.int8 import to_eight_bits
+from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import PRECISION, ModelSource
-
-if TYPE_CHECKING:
-    from whentoask.models.local.sampler import Sampler
 
 ROUNDING = 1e-3  # float32 stays far below this in the trial, and bfloat16 goes far above it
 
@@ -43,18 +34,95 @@ _originals: WeakValueDictionary[tuple[Path, str], PreTrainedModel] = WeakValueDi
 _original_of: WeakKeyDictionary[PreTrainedModel, PreTrainedModel] = WeakKeyDictionary()
 
 
+def load_network(
+    source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
+) -> PreTrainedModel:
+    """Load the model as training left it, ready to run or, given a `tuning`, to train further.
+
+    A model runs in one precision however it was trained, so that all its methods can be compared.
+    """
+    base, adapter = _base_and_adapter(source)
+    precision = PRECISION[source.device] if tuning else source.precision or PRECISION[source.device]
+    if tuning:  # small updates vanish in bfloat16, so fully tuned weights stay wide
+        precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
+    prepare_device(source.device, quantised=precision == "nf4")
+    if source.device == "cpu":
+        _check_processor(precision)
+
+    if precision == "bfloat16":
+        network = _on_shared_weights(base, source.device)
+    else:
+        network = _read(base, precision, source.device, to_be_sharded)
+        if tuning != "full":  # or they are part of the trainer's state
+            hold(network, _bytes_of(network))
+    if source.share_prefixes:
+        enable_sharing(network)
+    if adapter:
+        without = _bytes_of(network)
+        network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
+        # Merged into narrower weights, the adapter would be rounded away.
+        if tuning is None and precision == "float32":
+            network = network.merge_and_unload()
+        elif precision != "int8":
+            fuse_adapters(network)
+            hold(network, 0 if tuning else _bytes_of(network) - without)
+    return (to_eight_bits(network) if precision == "int8" else network).eval()
+
+
+def sampler_of(source: ModelSource) -> Sampler | None:
+    """Return the server that generates for this model, if it has one, with the model's adapter."""
+    if not source.sampler:
+        return None
+    sampler = Sampler(source.sampler)
+    if adapter := _base_and_adapter(source)[1]:
+        sampler.use(adapter)
+    return sampler
+
+
+def tokens_per_pass(network: PreTrainedModel, source: ModelSource, learns: bool = False) -> int:
+    """Return how many tokens a micro-batch may hold. If it `learns`, it keeps their activations."""
+    default = default_tokens_per_pass(architecture_of(network), room(source.device), learns)
+    return source.tokens_per_pass or default
+
+
+def architecture_of(network: PreTrainedModel) -> Architecture | None:
+    # By attribute, which also finds a key that this architecture calls otherwise, such as n_layer.
+    config = network.config.get_text_config()
+    return Architecture.from_config(
+        {key: getattr(config, key, None) for key in Architecture.model_fields}
+    )
+
+
+def tuning_of(folder: Path) -> str:
+    return json.loads((folder / TUNING_FILE).read_bytes())["tuning"]
+
+
+def prepare_device(device: str, quantised: bool) -> None:
+    if device == "cuda":
+        prepare()
+    else:
+        use_fastest_matmul()
+    if quantised and not importlib.util.find_spec("bitsandbytes"):
+        raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")
+
+
 @cache
 def use_fastest_matmul() -> None:
+    """On AMD's processors, have oneDNN do the matmuls.
+
+    torch hands them to MKL, which leaves AVX-512 unused there. oneDNN uses it, and is twice as
+    fast.
+    """
     has = torch.cpu.get_capabilities()
     if not ("AMD" in has.get("cpu_name", "") and has.get("avx512_bf16")):
         return
     # The only way to reach oneDNN is to allow it bfloat16. It keeps float32 unless the processor
     # has AMX, which a trial confirms.
-    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, products.fp32_precision = products.fp32_precision, "bf16"
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
     trial = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
     if (trial @ trial - trial.double() @ trial.double()).abs().max() > ROUNDING:
-        products.fp32_precision = before
+        matmul.fp32_precision = before
 
 
 def four_bits(dtype: torch.dtype) -> BitsAndBytesConfig:
@@ -87,6 +155,12 @@ def fuse_adapters(network: PeftModel) -> PeftModel:
 
 
 class _FusedLinear(Linear):
+    """A LoRA layer that scales only the narrow factor of its update.
+
+    PEFT computes the update at the layer's full width, scales it, and adds it. That goes through
+    memory three times, and on a GPU takes two casts besides.
+    """
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self.disable_adapters or self.merged:
             return super().forward(x, *args, **kwargs)
@@ -96,45 +170,6 @@ class _FusedLinear(Linear):
             down, up = (side[name].weight.to(out.dtype) for side in (self.lora_A, self.lora_B))
             out.addmm_(rows @ down.T * self.scaling[name], up.T)
         return out.unflatten(0, x.shape[:-1])
-
-
-def tuning_of(folder: Path) -> str:
-    return json.loads((folder / TUNING_FILE).read_bytes())["tuning"]
-
-
-def load_network(
-    source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
-) -> PreTrainedModel:
-    """The base model as training left it, ready to run or, given a `tuning`, to train further.
-
-    A model runs in one precision however it was trained, so that all its methods can be compared.
-    """
-    base, adapter = _base_and_adapter(source)
-    precision = PRECISION[source.device] if tuning else source.precision or PRECISION[source.device]
-    if tuning:  # small updates vanish in bfloat16, so fully tuned weights stay wide
-        precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
-    prepare_device(source.device, quantised=precision == "nf4")
-    if source.device == "cpu":
-        check_processor(precision)
-
-    if precision == "bfloat16":
-        network = _on_shared_weights(base, source.device)
-    else:
-        network = _read(base, precision, source.device, to_be_sharded)
-        if tuning != "full":  # or they are part of the trainer's state
-            hold(network, _bytes_of(network))
-    if source.share_prefixes:
-        enable_sharing(network)
-    if adapter:
-        without = _bytes_of(network)
-        network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
-        # Merged into narrower weights, the adapter would be rounded away.
-        if tuning is None and precision == "float32":
-            network = network.merge_and_unload()
-        elif precision != "int8":
-            fuse_adapters(network)
-            hold(network, 0 if tuning else _bytes_of(network) - without)
-    return (to_eight_bits(network) if precision == "int8" else network).eval()
 
 
 def _read(
@@ -183,44 +218,9 @@ def _base_and_adapter(source: ModelSource) -> tuple[Path, Path | None]:
     return base, adapter
 
 
-def sampler_of(source: ModelSource) -> "Sampler | None":
-    """The server that generates for this model, if it has one, with the model's adapter."""
-    if not source.sampler:
-        return None
-    from whentoask.models.local.sampler import Sampler  # which takes a second to import its client
-
-    sampler = Sampler(source.sampler)
-    if adapter := _base_and_adapter(source)[1]:
-        sampler.use(adapter)
-    return sampler
-
-
-def tokens_per_pass(network: PreTrainedModel, source: ModelSource, learns: bool = False) -> int:
-    """Return how many tokens a pass may encode or, if it `learns`, keep the activations of."""
-    default = default_tokens_per_pass(architecture_of(network), room(source.device), learns)
-    return source.tokens_per_pass or default
-
-
-def architecture_of(network: PreTrainedModel) -> Architecture | None:
-    # By attribute, which also finds a key that this architecture calls otherwise, such as n_layer.
-    config = network.config.get_text_config()
-    return Architecture.from_config(
-        {key: getattr(config, key, None) for key in Architecture.model_fields}
-    )
-
-
-def check_processor(precision: str) -> None:
+def _check_processor(precision: str) -> None:
     has = torch.cpu.get_capabilities()
     if precision == "int8" and not has.get("avx2"):
         raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
     if precision == "bfloat16" and not any("bf16" in name and has[name] for name in has):
         log.warning("This processor lacks bfloat16, so that is slower than float32. Try int8.")
-
-
-def prepare_device(device: str, quantised: bool) -> None:
-    if device == "cuda":
-        prepare()
-    else:
-        use_fastest_matmul()
-    if quantised and not importlib.util.find_spec("bitsandbytes"):
-        raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from weakref import WeakSet
 
 import numpy as np
@@ -35,28 +35,29 @@ from whentoask.models.local.loading import (
     sampler_of,
     tokens_per_pass,
 )
+from whentoask.models.local.sampler import Sampler
 from whentoask.models.local.tree import PrefixTree, Tokens
 from whentoask.models.source import ModelSource
-
-if TYPE_CHECKING:
-    from whentoask.models.local.sampler import Sampler
 
 UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
 
 Result = TypeVar("Result")
 
-_models_in_process: "WeakSet[LocalModel]" = WeakSet()  # whose caches share the card
+_models_in_process: "WeakSet[LocalModel]" = WeakSet()  # whose KV caches share the GPU
 
 
 class LocalModel:
+    """A `LanguageModel` around a transformers model. `budget` is the tokens in a micro-batch."""
+
     can_steer = True
+    first_words = first_words_by_scoring
 
     def __init__(
         self,
         network: PreTrainedModel,
         chat_format: ChatFormat,
         budget: int,
-        sampler: "Sampler | None" = None,
+        sampler: Sampler | None = None,
         reply_tokens: int | None = None,
     ) -> None:
         self.sampler, self.reply_tokens, self.plain = sampler, reply_tokens, chat_format.plain
@@ -78,7 +79,7 @@ class LocalModel:
 
     @property
     def cache_budget(self) -> int:
-        """The number of tokens that one batch of generation may keep keys and values for."""
+        """The number of tokens that one batch of generation may keep in its KV cache."""
         shape, room = architecture_of(self.network), gpu.room(self.network.device.type)
         tokens = tokens_per_cache(shape, self._first_budget, room)
         return tokens * self.budget // self._first_budget
@@ -135,7 +136,7 @@ class LocalModel:
         return self._in_batches(branches, logits, batches, replies)
 
     def _make_room_for(self, tree: PrefixTree) -> None:
-        """Drop the other models' caches, if a card has no room for them beside this tree's."""
+        """Drop the other models' KV caches, if the GPU has no room for them beside this tree's."""
         shape, room = architecture_of(self.network), gpu.room(self.network.device.type)
         others = [model for model in _models_in_process if model is not self and model._last]
         if shape and room and others:
@@ -149,22 +150,19 @@ class LocalModel:
         rows = self._in_micro_batches(self._continuations(chats, replies), self._logprobs)
         return [row.tolist() for row in rows]
 
-    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
-        return first_words_by_scoring(self, chats, words)
-
     def reply_entropies(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[float]:
-        """The mean entropy, in nats, of the distributions from which each reply's tokens come."""
+        """Return the mean entropy, in nats, of the distributions of each reply's tokens."""
         rows = self._in_micro_batches(self._continuations(chats, replies), self._entropies)
         return [row.mean().item() for row in rows]
 
     def text_entropies(self, texts: Sequence[str]) -> list[float]:
-        """The same for bare texts, at every position: the start token and the last one too."""
+        """Do the same for bare texts, at every position: the start token and the last one too."""
         tokens = [self.format.bare(text) for text in texts]
         whole = [Continuation(sequence[:1], sequence[1:] + UNREAD) for sequence in tokens]
         return [row.mean().item() for row in self._in_micro_batches(whole, self._entropies)]
 
     def embed(self, chats: Sequence[Chat]) -> Tensor:
-        """The last hidden state of each chat, which may end with a reply or its opening words."""
+        """Return the last hidden state of each chat, which may end with all or part of a reply."""
         last = [Continuation(self.format.prompt(chat), UNREAD) for chat in chats]
         with _without_head(self.network):
             return torch.stack(self._in_micro_batches(last, self._states)).cpu()
@@ -179,7 +177,7 @@ class LocalModel:
         continuations: Sequence[Continuation],
         read: Callable[[Sequence[Continuation]], Iterable[Tensor]],
     ) -> list[Tensor]:
-        """What `read` finds for each. No more than one pass's logits are ever held."""
+        """Return what `read` gives for each, and hold only one micro-batch's logits at a time."""
         return self._in_batches(
             [continuation.inputs for continuation in continuations],
             [BYTES_PER_SCORED_LOGIT * len(target) for _, target in continuations],
@@ -198,19 +196,19 @@ class LocalModel:
 
         `logits` has the bytes that each sequence takes for each word of the vocabulary.
         """
-        found: dict[int, Result] = {}
+        results: dict[int, Result] = {}
         most = LOGIT_BYTES / self.network.config.get_text_config().vocab_size
 
         def finish(waiting: list[int]) -> None:
             for rows in split([sequences[at] for at in waiting]):
                 for batch in _up_to(most, logits, [waiting[row] for row in rows]):
-                    found.update(zip(batch, work(batch), strict=True))
+                    results.update(zip(batch, work(batch), strict=True))
 
         indices = range(len(sequences))
-        while not fits_in_memory(partial(finish, [at for at in indices if at not in found])):
+        while not fits_in_memory(partial(finish, [at for at in indices if at not in results])):
             drop_caches()
             self.budget = halved(self.budget)
-        return [found[index] for index in indices]
+        return [results[index] for index in indices]
 
     def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         targets = [token for continuation in continuations for token in continuation.target]
@@ -228,13 +226,13 @@ class LocalModel:
         return states[rows]
 
     def _outputs(self, continuations: Sequence[Continuation]) -> tuple[Tensor, list[int]]:
-        """What the network puts out before the target tokens, and each token's row of that."""
+        """Return the network's outputs before the target tokens, and each token's row in them."""
         if not shares_prefixes(self.network):
             outputs = stock.target_logits(self.network, continuations)
             return outputs.float(), list(range(len(outputs)))
         tree = PrefixTree([continuation.inputs for continuation in continuations])
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
-        if self._last is None:  # nothing to start from, so no keys and values need be kept
+        if self._last is None:  # nothing to start from, so no KV cache is needed
             count_forward(len(tree))
             outputs = run_nodes(self.network, tree, np.arange(len(tree)), wanted)
         else:
@@ -243,7 +241,7 @@ class LocalModel:
 
 
 def drop_caches() -> None:
-    """Free the keys and values that this process's models have kept."""
+    """Free the KV caches that this process's models have kept."""
     for model in _models_in_process:
         model._last = None
 

@@ -35,9 +35,7 @@ REPLIES = ["Clarify: Which year?", "Answer: 12", "Answer: In 2019 and in 2020."]
 def check(workspace: Workspace, model: ModelSource) -> Statistics:
     """Return how far prefix sharing is from the stock path in each precision, or raise."""
     prepare_device(model.device, quantised=False)
-    precisions = ["float32", "bfloat16"] + ["qlora"] * bool(
-        importlib.util.find_spec("bitsandbytes")
-    )
+    precisions = TOLERANCES if importlib.util.find_spec("bitsandbytes") else ["float32", "bfloat16"]
     errors = {precision: _error(model, format_of(model), precision) for precision in precisions}
     remedy = (
         "Leave out `vllm`" if model.sampler else "Give the model's entry `share_prefixes: false`"
@@ -52,7 +50,7 @@ def check(workspace: Workspace, model: ModelSource) -> Statistics:
 
 
 def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float:
-    """The largest relative error of scores, a sample, a training pass and an adapter's gradient."""
+    """Return the largest relative error of scores, a sample, a micro-batch and its gradient."""
     pairs = zip(CHATS, REPLIES, strict=True)
     replies = [chat_format.continuation(chat, reply, ends_turn=False) for chat, reply in pairs]
     stock, shared = _network(model, precision), _network(model, precision)
@@ -71,9 +69,9 @@ def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float
     level = expected.mean().detach()
     compared = [(scored - level, expected - level), (trained - level, expected - level)]
     prompt = replies[0].prompt
-    (said,) = local.generate_tokens([prompt], Sampling(max_new_tokens=8, temperature=1))
-    rescored = _stock_logprobs(stock, Continuation(prompt, tuple(said.tokens)))
-    compared.append((rescored.new_tensor(said.logprobs) - level, rescored - level))
+    (sample,) = local.generate_tokens([prompt], Sampling(max_new_tokens=8, temperature=1))
+    rescored = _stock_logprobs(stock, Continuation(prompt, tuple(sample.tokens)))
+    compared.append((rescored.new_tensor(sample.logprobs) - level, rescored - level))
     compared.append((_gradient(shared, trained), _gradient(stock, expected)))
     return max(((ours - theirs).norm() / theirs.norm()).item() for ours, theirs in compared)
 

@@ -14,13 +14,14 @@ from peft import PeftModel
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import Generated
 from whentoask.models.local.tree import Tokens
-from whentoask.models.served.client import Client, EndpointError
 from whentoask.models.served.responses import Choice, RequestBody
 from whentoask.models.source import Endpoint, ModelSource
 
 
 class Sampler:
     def __init__(self, endpoint: Endpoint) -> None:
+        from whentoask.models.served.client import Client  # whose import takes a second
+
         self.client = Client(ModelSource(endpoint=endpoint))
         self.base = self.name = endpoint.model
         self._saved: tempfile.TemporaryDirectory | None = None
@@ -68,5 +69,5 @@ class Sampler:
         logprobs = [value for value in given if value is not None]
         if not choice.token_ids or len(logprobs) != len(choice.token_ids):
             lack = "its reply lacks `token_ids` with their log-probabilities, which vLLM gives"
-            raise EndpointError(self.client.url, self.base, lack)
+            raise self.client.failure(lack)
         return Generated(choice.token_ids, logprobs)

@@ -27,7 +27,7 @@ def split_into_batches(sequences: Sequence[Tokens], budget: int) -> list[list[in
 
 
 def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation]) -> Tensor:
-    """The logits that predict each target token, one continuation after another."""
+    """Return the logits that predict each target token, one continuation after another."""
     inputs = _pad_left([continuation.inputs for continuation in continuations], network.device)
     lengths = [len(continuation.target) for continuation in continuations]
     positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Tokens = tuple[int, ...]
 Nodes = NDArray[np.int64]
 
-MOST_OVERRUN = 2048  # tokens beyond its prefix that a pass may take, whatever its budget
+MOST_OVERRUN = 2048  # tokens beyond its prefix that a micro-batch may take, whatever its budget
 
 
 class PrefixTree:
@@ -50,9 +50,9 @@ class PrefixTree:
         ours, theirs = merged.paths[: len(self.paths)], merged.paths[len(self.paths) :]
         in_other = np.full(len(merged), -1)
         in_other[np.concatenate(theirs)] = np.concatenate(other.paths)
-        found = np.empty(len(self), dtype=np.int64)
-        found[np.concatenate(self.paths)] = in_other[np.concatenate(ours)]
-        return found
+        twins = np.empty(len(self), dtype=np.int64)
+        twins[np.concatenate(self.paths)] = in_other[np.concatenate(ours)]
+        return twins
 
 
 def split_into_micro_batches(
@@ -60,13 +60,13 @@ def split_into_micro_batches(
 ) -> list[list[int]]:
     """Group the sequences' indices so that each group's tree has about `budget` nodes.
 
-    A cut makes the next pass encode the prefix again. So a family of sequences moves to the next
-    pass whole, and a pass may overrun the budget until its prefix is only a third of it, or by
-    `MOST_OVERRUN`. If `strictly`, only a single sequence may overrun it.
+    A cut makes the next micro-batch encode the prefix again. So a family of sequences moves to the
+    next one whole, and a micro-batch may overrun the budget until its prefix is only a third of it,
+    or by `MOST_OVERRUN`. If `strictly`, only a single sequence may overrun it.
     """
     order, shared = _sort(sequences)
     added = [len(sequences[index]) - start for index, start in zip(order, shared, strict=True)]
-    passes: list[list[int]] = []
+    micro_batches: list[list[int]] = []
     size = 0
     for rank, index in enumerate(order):
         end = rank + 1
@@ -74,16 +74,16 @@ def split_into_micro_batches(
             end += 1
         family = sum(added[rank:end])
         may_overrun = not strictly and size <= shared[rank] + _overrun(shared[rank])
-        if not passes or (size + family > budget and not may_overrun):
-            passes.append([])
+        if not micro_batches or (size + family > budget and not may_overrun):
+            micro_batches.append([])
             size = shared[rank]
-        passes[-1].append(index)
+        micro_batches[-1].append(index)
         size += added[rank]
-    return passes
+    return micro_batches
 
 
 def largest_micro_batch(longest_sequence: float, budget: int) -> float:
-    """Return the most nodes that `split_into_micro_batches` puts into a pass."""
+    """Return the most nodes that `split_into_micro_batches` puts into a micro-batch."""
     return max(budget, longest_sequence + _overrun(longest_sequence))
 
 
@@ -92,7 +92,7 @@ def _overrun(prefix: float) -> float:
 
 
 def _sort(sequences: Sequence[Tokens]) -> tuple[list[int], list[int]]:
-    """The depth-first order, and how many tokens each sequence shares with the one before it."""
+    """Return the depth-first order, and how many tokens each sequence shares with the last."""
     order = sorted(range(len(sequences)), key=sequences.__getitem__)
     neighbours = pairwise([(), *(sequences[index] for index in order)])
     return order, [_shared_length(a, b) for a, b in neighbours]

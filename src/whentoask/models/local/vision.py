@@ -47,6 +47,7 @@ class Prefilled(NamedTuple):
 
 class VisionModel:
     can_steer = plain = False
+    first_words = first_words_by_scoring
 
     def __init__(self, source: ModelSource) -> None:
         prepare_device(source.device, quantised=False)
@@ -77,9 +78,6 @@ class VisionModel:
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         return [self._logprobs(chat, reply) for chat, reply in zip(chats, replies, strict=True)]
-
-    def first_words(self, chats: Sequence[Chat], words: Sequence[str]) -> list[list[float]]:
-        return first_words_by_scoring(self, chats, words)
 
     @torch.no_grad()
     def _logprobs(self, chat: Chat, reply: str) -> list[float]:
@@ -160,14 +158,11 @@ class VisionModel:
         return BaseModelOutputWithPooling(pooler_output=(features,))
 
     def _render(self, chat: Chat, **options: bool) -> str:
-        messages = [
-            {
-                "role": message["role"],
-                "content": [{"type": "image"}] * ("image" in message)
-                + [{"type": "text", "text": message["content"]}],
-            }
-            for message in chat
-        ]
+        messages = []
+        for message in chat:
+            images = [{"type": "image"}] if "image" in message else []
+            parts = [*images, {"type": "text", "text": message["content"]}]
+            messages.append({"role": message["role"], "content": parts})
         return self.processor.apply_chat_template(messages, tokenize=False, **options)
 
     def _as_reply(self, reply: str) -> list[int]:

@@ -12,7 +12,7 @@ import openai
 from whentoask.core import backoff, credentials
 from whentoask.core.backoff import TransientError
 from whentoask.core.credentials import hidden, without_key
-from whentoask.core.errors import UserError
+from whentoask.core.errors import UserError, shortened
 from whentoask.core.files import write_text
 from whentoask.models.interface import PromptTooLongError
 from whentoask.models.served import reported, responses, spending
@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 CHARACTERS_READ, CHARACTERS_QUOTED = 100_000, 400  # of a server's error
 INVALID = ("status 400", "status 413", "status 422")  # as servers refuse a cap, in many wordings
 NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")  # the HTTP client's exceptions
+
+# Of the check that a server reads whole prompts.
 SMALLEST_WINDOW = 256  # tokens. A count below it is no sign of a prompt that was cut.
 TOKENS_PER_WORD = 0.75  # at the very least, since tokenizers hardly join two words
 WINDOW_STEP, NEAR = 512, 6  # a window is a multiple of so many tokens, give or take so many
@@ -121,23 +123,21 @@ class Client:
         """Return the first choice of a usable response, from the server and not the cache."""
         endpoint = self.endpoint
         whole = {"model": endpoint.model} | request | endpoint.extra_body
+        limits = endpoint.retries, endpoint.patience_minutes
         try:
-            return backoff.retry(
-                lambda: self._attempt(whole),
-                self.url,
-                endpoint.retries,
-                endpoint.patience_minutes,
-                stop,
-            )
+            return backoff.retry(lambda: self._attempt(whole), self.url, *limits, stop)
         except TransientError as error:
-            raise EndpointError(self.url, endpoint.model, str(error)) from None
+            raise self.failure(str(error)) from None
 
     def tell(self, route: str, body: RequestBody) -> None:
         """Send a request that changes the server, and whose response says nothing."""
         try:
             self._openai.post(route, body=body, cast_to=bytes)
         except openai.APIError as error:
-            raise EndpointError(self.url, self.endpoint.model, self._quoted(str(error))) from None
+            raise self.failure(self._quoted(str(error))) from None
+
+    def failure(self, reason: str) -> EndpointError:
+        return EndpointError(self.url, self.endpoint.model, reason)
 
     def _ask(
         self,
@@ -149,7 +149,7 @@ class Client:
         digest = self.endpoint.digest_of(request)
         entry = self.cache and self.cache / digest[:2] / f"{digest}.json"
         choice = sent = None
-        # An entry may be missing, cut short, or a failure that an earlier version kept.
+        # An entry may be missing, cut short, or a failure that an earlier release kept.
         with suppress(FileNotFoundError, ValueError):
             if entry:
                 choice = Choice.read(json.loads(entry.read_bytes()), "messages" in request)
@@ -207,9 +207,9 @@ class Client:
         return self._openai.post(route, body=request, cast_to=bytes)
 
     def _explained(self, error: openai.APIStatusError) -> Exception:
-        said, model = str(error.body or ""), self.endpoint.model
-        reason = self._quoted(f"status {error.status_code} {said}")
-        if responses.TOO_LONG.search(said):
+        body, model = str(error.body or ""), self.endpoint.model
+        reason = self._quoted(f"status {error.status_code} {body}")
+        if responses.TOO_LONG.search(body):
             return PromptTooLongError(
                 f"A prompt does not fit the window of '{model}' at {self.url}: {reason}\n"
                 "Serve it with a longer one, such as by vLLM's --max-model-len or llama.cpp's "
@@ -218,13 +218,12 @@ class Client:
         passing = backoff.transient(reason, error.status_code, error.response.headers)
         if passing and error.code != "insufficient_quota":  # a 429 that waiting does not cure
             return passing
-        return EndpointError(self.url, model, reason)
+        return self.failure(reason)
 
     def _quoted(self, text: str) -> str:
         """Return the start of a server's words, without the key that some of them repeat."""
         text = " ".join(hidden(text[:CHARACTERS_READ]).split())
-        text = text.encode(errors="backslashreplace").decode()
-        return f"{text[:CHARACTERS_QUOTED]}..." if len(text) > CHARACTERS_QUOTED else text
+        return shortened(text.encode(errors="backslashreplace").decode(), CHARACTERS_QUOTED)
 
 
 class WholePrompts:
@@ -273,10 +272,8 @@ class WholePrompts:
             plain = more = None
         if plain and more and (plain < fewest or more <= plain + NEAR):
             raise self._cut(f"{len(text.split()):,} words", counted)
-        self.most_tokens, self.longest = (
-            max(self.most_tokens, counted),
-            max(self.longest, len(text)),
-        )
+        self.most_tokens = max(self.most_tokens, counted)
+        self.longest = max(self.longest, len(text))
 
     def _cut(self, size: str, counted: int) -> UserError:
         return UserError(
@@ -295,8 +292,7 @@ def _starting(request: RequestBody, text: str, at: int = 0) -> RequestBody:
     """Return the request with this text at the start of one of its messages."""
     messages = list(request["messages"])
     content = messages[at]["content"] or ""
-    longer = (
-        text + content if isinstance(content, str) else [{"type": "text", "text": text}, *content]
-    )
+    as_part = {"type": "text", "text": text}
+    longer = text + content if isinstance(content, str) else [as_part, *content]
     messages[at] = messages[at] | {"content": longer}
     return request | {"messages": messages}

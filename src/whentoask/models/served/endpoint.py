@@ -24,7 +24,11 @@ FORCING_BIAS = 100  # likewise
 
 
 class EndpointModel:
-    """Steering needs the model's tokenizer, and a completions route, as vLLM and llama.cpp have."""
+    """A `LanguageModel` that sends each chat to a server.
+
+    Scoring and prefilling need the model's tokenizer, and a completions route, as vLLM and
+    llama.cpp have.
+    """
 
     def __init__(self, source: ModelSource) -> None:
         self.client = Client(source)
@@ -82,10 +86,12 @@ class EndpointModel:
             # A server's noise depends on the seed alone, so each item and sample needs its own.
             item = zlib.crc32(json.dumps(asked).encode())
             repeats[item] += 1
-            request["seed"] = (item * draws + sampling.seed * 1009 + repeats[item]) % 2**31
+            request["seed"] = (
+                (item if draws else 0) + sampling.seed * 1009 + repeats[item]
+            ) % 2**31
             requests.append(request)
         # The first few go alone, since blank replies may well come back before the others.
-        first = 0 if self.plain or self._first.has_spoken else FIRST_REPLIES
+        first = 0 if self.plain or self._first.has_good_reply else FIRST_REPLIES
         replies = [
             reply
             for some in (requests[:first], requests[first:])
@@ -125,8 +131,8 @@ class EndpointModel:
             return [[-math.inf] * len(words) for _ in chats]
         options = {"logprobs": True, "top_logprobs": TOP_TOKENS, **self._decoding(Sampling(1, 1))}
         requests = [{"messages": list(map(_message, chat)), **options} for chat in chats]
-        found = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
-        return [[tokens.get(word, -math.inf) for word in words] for tokens in found]
+        likeliest = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
+        return [[tokens.get(word, -math.inf) for word in words] for tokens in likeliest]
 
     def _reply(self, request: RequestBody, choice: Choice) -> Completion:
         if not self.plain:  # a base model may well write a blank line
@@ -135,8 +141,8 @@ class EndpointModel:
         return choice.completion()
 
     def _trusted(self, choice: Choice) -> bool:
-        """Until the model has spoken, a blank reply may be a fault that is soon mended."""
-        return self.plain or self._first.has_spoken or not why_blank(choice, cap=0)
+        """Until the model has given some text, a blank reply may be a fault that is soon mended."""
+        return self.plain or self._first.has_good_reply or not why_blank(choice, cap=0)
 
     def _decoding(self, sampling: Sampling) -> RequestBody:
         if room := self.endpoint.reasoning_tokens:
@@ -186,7 +192,5 @@ def _message(message: dict[str, str]) -> dict[str, Any]:
         return message
     encoded = base64.b64encode(Path(message["image"]).read_bytes()).decode()
     image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}}
-    return {
-        "role": message["role"],
-        "content": [image, {"type": "text", "text": message["content"]}],
-    }
+    text = {"type": "text", "text": message["content"]}
+    return {"role": message["role"], "content": [image, text]}

@@ -6,21 +6,16 @@ name that was asked for, which may be an alias.
 """
 
 import json
-import threading
 from pathlib import Path
-
-from filelock import SoftFileLease
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.step import Statistics
 from whentoask.models.counters import FILTERED_REPLIES
-from whentoask.models.served.spending import SECONDS_TO_BREAK_LOCK
+from whentoask.models.served.spending import locked
 from whentoask.models.source import Endpoint
 
 MODELS, FILTERED = "reported", "filtered"  # the folders of the notes
-
-_threads = threading.Lock()
 
 
 class OtherModelError(UserError):
@@ -59,8 +54,7 @@ def hold(folder: Path, endpoint: Endpoint, name: str) -> None:
     if not noted(folder, endpoint):
         file = _file(folder, endpoint)
         file.parent.mkdir(parents=True, exist_ok=True)
-        lock = SoftFileLease(file.with_suffix(".lock"), lease_duration=SECONDS_TO_BREAK_LOCK)
-        with _threads, lock.acquire(poll_interval=0.005):
+        with locked(file):
             if not noted(folder, endpoint):  # another job may have been first
                 write_text(file, json.dumps({statistic(endpoint): name}))
     compare(folder, endpoint, name)

@@ -36,7 +36,7 @@ class _Call(BaseModel):
     function: ToolCall
 
 
-class _Message(BaseModel):
+class _SentMessage(BaseModel):
     content: str | list[_Part | str] | None = None
     refusal: str | None = None
     reasoning: Any = None  # as vLLM and Ollama name it
@@ -72,7 +72,7 @@ class Choice(BaseModel):
     """A generation that ran to its end, or that a filter withheld."""
 
     finish_reason: str | None = None
-    message: _Message | None = None
+    message: _SentMessage | None = None
     text: str | None = None
     logprobs: _Logprobs | None = None
     token_ids: list[int] | None = None  # from vLLM, when asked
@@ -92,11 +92,11 @@ class Choice(BaseModel):
             return choice
         if (choice.message if of_chat else choice.text) is None:
             raise ValueError(f"a reply without a `{'message' if of_chat else 'text'}`")
-        said, call = choice._said()
-        if not (said or call or choice.finish_reason or choice.logprobs):
+        text, call = choice._content()
+        if not (text or call or choice.finish_reason or choice.logprobs):
             raise ValueError("an empty reply that gives no reason for its end")
         try:
-            "".join([said, *(call.model_dump().values() if call else ())]).encode()
+            "".join([text, *(call.model_dump().values() if call else ())]).encode()
         except UnicodeEncodeError:
             raise ValueError("text that is not valid Unicode") from None
         return choice
@@ -108,33 +108,53 @@ class Choice(BaseModel):
     @property
     def has_reasoning(self) -> bool:
         aside = self.message and (self.message.reasoning or self.message.reasoning_content)
-        return bool(aside) or without_reasoning(said := self._said()[0]) != said
+        return bool(aside) or without_reasoning(text := self._content()[0]) != text
 
     def completion(self) -> Completion:
         if self.filtered:
             return Completion(text=FILTERED, finished=False)
-        said, call = self._said()
+        text, call = self._content()
         finished = self.finish_reason != "length"
-        return Completion(text=without_reasoning(said), finished=finished, call=call)
+        return Completion(text=without_reasoning(text), finished=finished, call=call)
 
     def first_tokens(self) -> dict[str, float]:
         """Return the log-probabilities of the likeliest first tokens, if the server gave any."""
         first = self.first_token()
-        found: dict[str, float] = {}
+        by_word: dict[str, float] = {}
         for token in (first and first.top_logprobs) or []:
             word = token.token.strip()  # with a space and without, it is one word
             if token.logprob is not None:
-                found[word] = float(np.logaddexp(found.get(word, -math.inf), token.logprob))
-        return found
+                by_word[word] = float(np.logaddexp(by_word.get(word, -math.inf), token.logprob))
+        return by_word
 
     def first_token(self) -> _Token | None:
         return self.logprobs.content[0] if self.logprobs and self.logprobs.content else None
 
-    def _said(self) -> tuple[str, ToolCall | None]:
+    def _content(self) -> tuple[str, ToolCall | None]:
         if not self.message:
             return self.text or "", None
         calls = self.message.tool_calls
         return self.message.text, calls[0].function if calls else None
+
+
+def why_blank(choice: Choice, cap: int) -> str | None:
+    """Return why a server's reply says nothing, or None if it says something."""
+    reply = choice.completion()
+    if reply.text.strip() or reply.call:
+        return None
+    if not reply.finished:
+        return (
+            f"It used up its {cap:,} tokens before it said anything, as a model that reasons does. "
+            "Give its entry a larger `reply_tokens`, or its `endpoint` `reasoning_tokens`, or turn "
+            "its thinking off in `extra_body`."
+        )
+    if choice.has_reasoning:
+        return (
+            "The server put all of each reply in the reasoning, and left `content` empty. Check "
+            "that its reasoning parser suits the model, and that the chat template's thinking is "
+            "on or off as the parser expects."
+        )
+    return "The server sends no text in `content`. Check the model's name and its chat template."
 
 
 class _PromptDetails(BaseModel):
@@ -169,7 +189,7 @@ def _usage(response: Any) -> Billed | None:
 
 
 def first_choice(body: bytes) -> Any:
-    """Return it with the `model` and the `prompt_tokens` of the response, if it has them."""
+    """Return the first choice, with the `model` and the `prompt_tokens` of the response, if any."""
     try:
         whole = json.loads(body)
         choice, model = whole["choices"][0], whole.get("model")
@@ -182,23 +202,3 @@ def first_choice(body: bytes) -> Any:
     if isinstance(choice, dict) and (usage := _usage(whole)):
         choice["prompt_tokens"] = usage.prompt_tokens
     return choice
-
-
-def why_blank(choice: Choice, cap: int) -> str | None:
-    """Return why a server's reply says nothing, or None if it says something."""
-    reply = choice.completion()
-    if reply.text.strip() or reply.call:
-        return None
-    if not reply.finished:
-        return (
-            f"It used up its {cap:,} tokens before it said anything, as a model that reasons does. "
-            "Give its entry a larger `reply_tokens`, or its `endpoint` `reasoning_tokens`, or turn "
-            "its thinking off in `extra_body`."
-        )
-    if choice.has_reasoning:
-        return (
-            "The server put all of each reply in the reasoning, and left `content` empty. Check "
-            "that its reasoning parser suits the model, and that the chat template's thinking is "
-            "on or off as the parser expects."
-        )
-    return "The server sends no text in `content`. Check the model's name and its chat template."

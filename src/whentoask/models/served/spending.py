@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,50 +66,6 @@ class Spending(Versioned):
         return sum(held.dollars for held in self.reservations.values() if held.until > time.time())
 
 
-def read_spending(file: Path) -> Spending:
-    return read_stored(file, Spending) if file.exists() else Spending()
-
-
-def cap() -> float | None:
-    """Return the run's cap in dollars, if it has one."""
-    if not (text := os.environ.get(CAP_VARIABLE)):
-        return None
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise UserError(f"--max-cost (or {CAP_VARIABLE}) must be dollars, such as 20, not {text!r}.")
-
-
-def set_cap(dollars: float | None) -> None:
-    """Put this process, and all that it starts, under a cap."""
-    if dollars is not None:
-        os.environ[CAP_VARIABLE] = str(dollars)
-    cap()
-
-
-def in_dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
-
-
-def most_tokens(request: dict[str, Any]) -> tuple[int, int]:
-    """Return the most tokens that a request can read, and write. No token is under a byte long."""
-    read = TEMPLATE_TOKENS + _size(request.get("tools", []))
-    prompt = request.get("prompt", "")
-    read += len(prompt.encode() if isinstance(prompt, str) else prompt)
-    for message in request.get("messages", []):
-        parts = message["content"] if isinstance(message["content"], list) else []
-        images = [part for part in parts if part["type"] == "image_url"]
-        read += _size(message) + sum(IMAGE_TOKENS - _size(image) for image in images)
-    longest = max(request.get(name) or 0 for name in ("max_tokens", "max_completion_tokens"))
-    return read, longest * (request.get("n") or 1)
-
-
-def _size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-
-
 class Meter:
     """Charges one model's requests to a scale's file."""
 
@@ -159,11 +115,59 @@ class Meter:
 
     @contextmanager
     def _changing(self) -> Iterator[Spending]:
-        # A lock file rather than flock, which some cluster file systems lack or keep to one node.
-        lock = SoftFileLease(self.file.with_suffix(".lock"), lease_duration=SECONDS_TO_BREAK_LOCK)
-        with _threads, lock.acquire(poll_interval=0.005):
+        with locked(self.file):
             spending = read_spending(self.file)
             before = spending.model_dump_json(indent=1)
             yield spending
             if (after := spending.model_dump_json(indent=1)) != before:
                 write_text(self.file, after)
+
+
+def read_spending(file: Path) -> Spending:
+    return read_stored(file, Spending) if file.exists() else Spending()
+
+
+def cap() -> float | None:
+    """Return the run's cap in dollars, if it has one."""
+    if not (text := os.environ.get(CAP_VARIABLE)):
+        return None
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise UserError(f"--max-cost (or {CAP_VARIABLE}) must be dollars, such as 20, not {text!r}.")
+
+
+def set_cap(dollars: float | None) -> None:
+    """Put this process, and all that it starts, under a cap."""
+    if dollars is not None:
+        os.environ[CAP_VARIABLE] = str(dollars)
+    cap()
+
+
+def in_dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def most_tokens(request: dict[str, Any]) -> tuple[int, int]:
+    """Return the most tokens that a request can read, and write. No token is under a byte long."""
+    read = TEMPLATE_TOKENS + _size(request.get("tools", []))
+    prompt = request.get("prompt", "")
+    read += len(prompt.encode() if isinstance(prompt, str) else prompt)
+    for message in request.get("messages", []):
+        parts = message["content"] if isinstance(message["content"], list) else []
+        images = [part for part in parts if part["type"] == "image_url"]
+        read += _size(message) + sum(IMAGE_TOKENS - _size(image) for image in images)
+    longest = max(request.get(name) or 0 for name in ("max_tokens", "max_completion_tokens"))
+    return read, longest * (request.get("n") or 1)
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Take a lock file, and not flock, which some cluster file systems lack or keep to one node."""
+    lock = SoftFileLease(file.with_suffix(".lock"), lease_duration=SECONDS_TO_BREAK_LOCK)
+    with _threads, lock.acquire(poll_interval=0.005):
+        yield
+
+
+def _size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

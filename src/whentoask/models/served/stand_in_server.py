@@ -26,7 +26,7 @@ MOST_TOKENS = 8  # more noise would prove no more
 NOISE = "~"  # in place of a blank reply, which would be taken for a broken server
 
 
-class StandIn:
+class ServedStandIn:
     def __init__(self, folder: Path, scratch: Path) -> None:
         shape = Architecture.from_folder(folder)
         self.sees, self.scratch = bool(shape and shape.model_type in VISION), scratch
@@ -58,10 +58,8 @@ class StandIn:
 
     def _echo(self, tokens: list[int]) -> list[float | None]:
         whole = Continuation(tuple(tokens[:1]), tuple(tokens[1:]))
-        return [
-            None,
-            *score_micro_batch(self.model.network, [whole], len(tokens)).logprobs[0].tolist(),
-        ]
+        (logprobs,) = score_micro_batch(self.model.network, [whole], len(tokens)).logprobs
+        return [None, *logprobs.tolist()]
 
     def _message(self, message: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(message["content"], list):
@@ -74,7 +72,7 @@ class StandIn:
         return say(message["role"], text["text"]) | {"image": file.name}
 
 
-def serve(stand_in: StandIn, port: int) -> None:
+def serve(stand_in: ServedStandIn, port: int) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             self.reply(200, {})
@@ -99,4 +97,4 @@ def serve(stand_in: StandIn, port: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as images:
-        serve(StandIn(Path(sys.argv[1]), Path(images)), int(sys.argv[2]))
+        serve(ServedStandIn(Path(sys.argv[1]), Path(images)), int(sys.argv[2]))
