@@ -13,9 +13,9 @@ from pathlib import Path
 
 from whentoask.models.architecture import GPU_MEMORY_VARIABLE
 from whentoask.pipeline.execute import ENVIRONMENT
-from whentoask.pipeline.plan import CARD_OF_GPU_SCALE
+from whentoask.pipeline.plan import GPU_SCALE_GB
 
-os.environ |= ENVIRONMENT | {GPU_MEMORY_VARIABLE: str(CARD_OF_GPU_SCALE)}
+os.environ |= ENVIRONMENT | {GPU_MEMORY_VARIABLE: str(GPU_SCALE_GB)}
 
 import numpy as np
 import pandas as pd

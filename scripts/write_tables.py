@@ -14,7 +14,7 @@ from whentoask.cli.plan import costs, work
 from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
-from whentoask.pipeline.plan import CARD_OF_GPU_SCALE, Plan
+from whentoask.pipeline.plan import GPU_SCALE_GB, Plan
 from whentoask.report.documents.evidence import beside_bag_of_words
 from whentoask.report.documents.overview import scoreboard_table
 from whentoask.report.figures import heat_maps
@@ -223,7 +223,7 @@ def large_file():
 def estimates():
     lines = []
     with tempfile.TemporaryDirectory() as empty, chdir(empty):
-        for scale, gigabytes in {"gpu": CARD_OF_GPU_SCALE, "paper": 80}.items():
+        for scale, gigabytes in {"gpu": GPU_SCALE_GB, "paper": 80}.items():
             plan = Plan(scale)
             plan.site = Site(gpu_memory_gb=gigabytes)  # whatever GPUs this machine has
             fetched = sum(download.gigabytes for download in plan.downloads.values())

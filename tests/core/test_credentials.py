@@ -13,12 +13,11 @@ from whentoask.core.errors import UserError
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import unavailable
 from whentoask.planning.config import DataFile
-from whentoask.planning.downloads import DataDownload
-from whentoask.planning.model_downloads import ModelDownload
+from whentoask.planning.downloads import DataDownload, ModelDownload
 
 SECRET = "Zq81xTw0Lm4Vb7Kd"
 KEY = f"sk-{SECRET}/+'Hy52pRn9Cs3Ge6Ua"

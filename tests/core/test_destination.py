@@ -19,10 +19,9 @@ from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES
 from whentoask.core.terminal import say
 from whentoask.pipeline.collect import collect
-from whentoask.pipeline.currency import note_start
-from whentoask.pipeline.experiments import FORCE, destination_of, migrate_seals
+from whentoask.pipeline.experiments import FORCE, destination_of, migrate_report_checksums
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.repair import prepare_to_redo_all, repair
+from whentoask.pipeline.upkeep import note_start, prepare_to_redo_all, repair
 from whentoask.report.folder import DOCUMENTS, SUMMARIES
 
 DEMO = ["--scale", "demo"]
@@ -183,7 +182,7 @@ def test_the_last_releases_report_is_known_by_its_seals(here):
     checksums.write_checksums_of(
         results / "logs/seals/paper.pdf.json", results, [results / "paper.pdf"]
     )
-    migrate_seals(results)
+    migrate_report_checksums(results)
     with pytest.raises(UserError) as refusal:
         destination_of(results).check()
     assert "metrics.csv" in str(refusal.value) and "paper.pdf" not in str(refusal.value)

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 from whentoask.core.errors import UserError
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch, obstacles, try_models
-from whentoask.planning.model_downloads import ModelDownload
+from whentoask.planning.downloads import ModelDownload
 
 ENDPOINT = {"url": "http://127.0.0.1:1/v1", "model": "m"}
 TEXT = ["pacific", "bace", "apa", "infogain", "matrix"]

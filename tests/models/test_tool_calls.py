@@ -16,9 +16,9 @@ from whentoask.core.files import read_records
 from whentoask.core.stored import Manifest, read_stored
 from whentoask.models.tool_calls import PROBE_TOOL
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import failing
 
 
 def tagged(arguments='{"order_id": "kite"}', name='"get_order_details"'):

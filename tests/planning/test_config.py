@@ -4,10 +4,9 @@ import pytest
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES
-from whentoask.pipeline.endpoints import unavailable
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.config import SCALES
-from whentoask.planning.sweeps import read_sweep
+from whentoask.pipeline.readiness import unavailable
+from whentoask.planning.config import SCALES, read_sweep
 from whentoask.studies.registry import STUDIES
 
 

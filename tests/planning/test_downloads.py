@@ -12,8 +12,7 @@ from whentoask.core.layout import RESOURCES
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import fetch
 from whentoask.planning.config import DataFile
-from whentoask.planning.downloads import DataDownload, checksum
-from whentoask.planning.model_downloads import ModelDownload
+from whentoask.planning.downloads import DataDownload, ModelDownload, checksum
 
 CONTENT = b'{"invented": true}\n'
 OTHER = b"more"

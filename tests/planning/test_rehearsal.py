@@ -123,7 +123,7 @@ def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
 def test_at_full_size_it_has_every_kind_of_job_once_and_no_more_than_the_scales_card(
     scale, monkeypatch
 ):
-    monkeypatch.setattr("whentoask.pipeline.plan.cards_here", lambda: [140] * 4)
+    monkeypatch.setattr("whentoask.pipeline.plan.gpus_here", lambda: [140] * 4)
     plan = Plan(scale, rehearsal=Rehearsal.FULL_SIZE)
     assert plan.site.gpu_memory_gb == {"gpu": 24, "paper": 80}[scale]
     jobs, left_out = full_size.one_of_each_kind(plan)
@@ -134,7 +134,7 @@ def test_at_full_size_it_has_every_kind_of_job_once_and_no_more_than_the_scales_
 
 
 def test_at_full_size_a_job_that_needs_more_cards_is_left_out_with_what_follows_it(monkeypatch):
-    monkeypatch.setattr("whentoask.pipeline.plan.cards_here", lambda: [80])
+    monkeypatch.setattr("whentoask.pipeline.plan.gpus_here", lambda: [80])
     plan = Plan("paper", ["pacific"], rehearsal=Rehearsal.FULL_SIZE)
     jobs, left_out = full_size.one_of_each_kind(plan)
     assert {job.step.name for job in left_out} == {"train.sft"}

@@ -33,7 +33,7 @@ from whentoask.methods.critics.critic import Critic
 from whentoask.models.local.loading import tuning_of
 from whentoask.pipeline.cluster.site import Site
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.repair import repair
+from whentoask.pipeline.upkeep import repair
 from whentoask.planning.config import Config
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import read_studies

@@ -14,9 +14,9 @@ from pypdf import PdfReader
 from whentoask import load
 from whentoask.core.errors import UserError
 from whentoask.core.layout import EXAMPLES, REFERENCE
-from whentoask.pipeline.currency import mark_outdated
 from whentoask.pipeline.experiments import keep_if_another
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.upkeep import mark_outdated
 from whentoask.report.outdated import is_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.claims import judge_claims

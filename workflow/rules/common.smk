@@ -7,7 +7,7 @@ from snakemake.logging import logger
 
 from whentoask.core import layout
 from whentoask.core.errors import UserError
-from whentoask.pipeline.cluster.batches import awaited_by_training
+from whentoask.pipeline.cluster.requests import awaited_by_training
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
     batches_of,
@@ -18,8 +18,8 @@ from whentoask.pipeline.cluster.requests import (
 )
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
 from whentoask.pipeline.launch import PlainRun, start_fork_server
-from whentoask.pipeline.repair import repair
-from whentoask.pipeline.sharing import announce
+from whentoask.pipeline.upkeep import repair
+from whentoask.pipeline.execute import announce
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter, plan_from, sources
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
@@ -46,7 +46,7 @@ except UserError as error:
     raise WorkflowError(str(error)) from None
 estimates = Estimates(plan)
 
-# Jobs that share servers: see pipeline/sharing.py. Each batch is a resource, of which there is one.
+# Jobs that share servers: see pipeline/execute.py. Each batch is a resource, of which there is one.
 batch_of = batches_of(estimates)
 BATCHES = list(dict.fromkeys(batch_of.values()))
 TURNS = {f"batch_{number}": batch for number, batch in enumerate(BATCHES) if len(batch) > 1}

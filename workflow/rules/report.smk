@@ -1,5 +1,5 @@
 # The cheap half. It reads only outcomes/, and reruns whenever one of its sources is newer.
-# It works in .build/, and the last rule puts the report in place: see pipeline/reporting.py.
+# It works in .build/, and the last rule puts the report in place: see pipeline/experiments.py.
 
 
 rule summarise:

@@ -20,7 +20,7 @@ from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, PromptTooLongError, Sampling, continue_from, say
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.export import POLICY_FILE, Exported
-from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.planning.downloads import ADAPTER_CONFIG, ModelDownload
 
 AGAIN = "/new"
 

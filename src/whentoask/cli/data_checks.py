@@ -10,7 +10,7 @@ from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import cautions, lacking
 from whentoask.data.records import STOCK_QUESTION
-from whentoask.pipeline.named import Named
+from whentoask.pipeline.named import NamedBenchmark
 from whentoask.planning.audit import FILE
 from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
 from whentoask.report.spreadsheets import write_csv
@@ -44,7 +44,7 @@ def print_validation(layout: Layout) -> None:
         say(caution)
 
 
-def print_audit(named: Named, to: Path | None) -> None:
+def print_audit(named: NamedBenchmark, to: Path | None) -> None:
     if not (job := named.audit()):
         raise UserError("There are no training rows, so no shortcut can be fitted.")
     decisions = read_outcomes(named.made(job) / FILE)

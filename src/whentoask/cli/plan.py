@@ -172,7 +172,7 @@ def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     if estimates.device == "cuda":
         found["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
         found["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
-        found["Peak on a card, GB"] = _rough(max(needs.card_gb for needs, _ in each))
+        found["Peak on a card, GB"] = _rough(max(needs.gpu_gb for needs, _ in each))
     else:
         found["Core-hours"] = _rough(sum(hours for _, hours in each))
     return found | {

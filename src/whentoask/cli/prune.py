@@ -9,12 +9,12 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import PARTIAL
 from whentoask.core.terminal import say
 from whentoask.pipeline.cluster import slurm
-from whentoask.pipeline.currency import unfinished
 from whentoask.pipeline.experiments import indexes
 from whentoask.pipeline.integrity import strangers_in_run
 from whentoask.pipeline.launch import locked
 from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.upkeep import unfinished
 from whentoask.planning.jobs import MANIFEST
 
 # How the folders of jobs, checkpoints and caches are named.

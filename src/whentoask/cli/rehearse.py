@@ -11,10 +11,10 @@ from whentoask.models.architecture import CONTEXT_BYTES
 from whentoask.models.counters import ENCODED, LEARNT, OUT_OF_MEMORY
 from whentoask.pipeline import failures, full_size, launch
 from whentoask.pipeline.cluster import slurm
-from whentoask.pipeline.cluster.gpus import cards_here
+from whentoask.pipeline.cluster.gpus import gpus_here
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.cluster.timing import ESTIMATES, FILE, Measured, read_measurements
-from whentoask.pipeline.experiments import destination_of, migrate_seals
+from whentoask.pipeline.experiments import destination_of, migrate_report_checksums
 from whentoask.pipeline.integrity import strangers_in_outcomes, strangers_in_run
 from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
@@ -41,7 +41,7 @@ def clear(plan: Plan) -> None:
 
 
 def _refuse_strangers(plan: Plan) -> None:
-    migrate_seals(plan.results)
+    migrate_report_checksums(plan.results)
     (report := destination_of(plan.results)).check()
     finished = (path.parent for path in plan.results.glob(f"runs/*/*/[!.]*/{MANIFEST}"))
     others = [path for folder in finished for path in strangers_in_run(folder)]
@@ -73,7 +73,7 @@ def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
 
 def at_full_size(plan: Plan) -> None:
     """Rehearse with random weights of the real shapes, on no more memory than the scale's card."""
-    if plan.config.device == "cuda" and not cards_here():
+    if plan.config.device == "cuda" and not gpus_here():
         raise UserError("`nvidia-smi` finds no card, and at this scale --full-size needs one.")
     jobs, left_out = full_size.one_of_each_kind(plan)
     if problems := obstacles(plan, jobs):
@@ -116,7 +116,7 @@ def _line(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
     _, needs, manifest = _largest(jobs, estimates)
     startup, seconds = _times(manifest)
     tokens = sum(float(manifest.statistics.get(name, 0)) for name in (ENCODED, LEARNT))
-    card, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).card_gb for job in jobs)
+    card, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).gpu_gb for job in jobs)
     each = (read_stored(job.manifest, Manifest).statistics for job in jobs)
     return [
         study,

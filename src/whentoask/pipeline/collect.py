@@ -9,9 +9,9 @@ from whentoask.core.checksums import write_checksums_of
 from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Index, PluggedIn, Run
 from whentoask.pipeline import experiments
-from whentoask.pipeline.currency import note_end, record_origin
 from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.upkeep import note_end, record_origin
 from whentoask.planning import audit
 from whentoask.report.statistics.pairing import fingerprints_in, write_fingerprints
 from whentoask.studies.study import METHODS, SHIPPED_METHODS

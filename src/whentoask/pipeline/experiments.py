@@ -18,7 +18,12 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import PROJECT
 from whentoask.core.stored import Index, read_stored
 from whentoask.core.terminal import say
-from whentoask.pipeline.integrity import seal_report, sealed_by, set_aside, strangers_in_outcomes
+from whentoask.pipeline.integrity import (
+    report_checksums,
+    set_aside,
+    strangers_in_outcomes,
+    write_report_checksums,
+)
 from whentoask.report.folder import ACROSS, report_in
 from whentoask.report.outdated import read_origin, write_origin
 
@@ -92,13 +97,13 @@ def targets_of(results: Path, studies: list[str]) -> list[Path]:
 
 def finish_step(results: Path, target: Path) -> None:
     """Seal what a step has written and, after the last, put the whole report in place."""
-    seal_report(results / BUILD, target)
+    write_report_checksums(results / BUILD, target)
     if target.suffix == ".pdf":
-        files = sealed_by(results / BUILD, targets_of(results, []))
+        files = report_checksums(results / BUILD, targets_of(results, []))
         destination_of(results).deliver(results / BUILD, files)
 
 
-def migrate_seals(results: Path) -> None:
+def migrate_report_checksums(results: Path) -> None:
     """Turn the seals with which 524eb2e recorded a report into that report's receipt."""
     earlier, receipt = results / "logs" / "seals", destination_of(results).receipt
     if earlier.is_dir():

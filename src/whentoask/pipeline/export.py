@@ -19,7 +19,7 @@ from whentoask.models.chat import format_of
 from whentoask.models.local.loading import load_network, tuning_of
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import PromptFormat
-from whentoask.planning.model_downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.planning.downloads import ADAPTER_CONFIG, ModelDownload
 from whentoask.report.documents.tables import as_markdown, markdown, stamped
 from whentoask.report.folder import read_from
 from whentoask.report.statistics.study_results import StudyResults, stamp_of

@@ -6,10 +6,11 @@ from pathlib import Path
 from textwrap import indent
 from typing import NamedTuple
 
+from whentoask.core.layout import RESOURCES
 from whentoask.pipeline.logs import Attempt, gist, last_attempt
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.targets import other_logs
 from whentoask.planning.jobs import Job, resting_on
+from whentoask.report.folder import ACROSS
 
 KILLED = "Its process was killed, perhaps for want of memory."
 ALIKE_SHOWN = 3  # at the end of a run
@@ -86,3 +87,14 @@ def _unfinished_steps(plan: Plan) -> Iterator[tuple[str, Path, Job | None]]:
         yield str(job), job.log, job
     for log in () if plan.paper_is_current() else other_logs(plan):
         yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log, None
+
+
+def other_logs(plan: Plan) -> list[Path]:
+    """Return the logs of the steps that are not jobs, as the rules name them."""
+    logs = plan.report / "logs"
+    collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
+    drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
+    shared = [plan.results / "logs" / f"{name}.log" for name in ("fetch", "slurm")]
+    lacking = (path.relative_to(RESOURCES) for path in plan.downloads if not path.exists())
+    shared += [plan.results / "logs" / "fetch" / f"{path}.log" for path in lacking]
+    return shared + [logs / f"{name}.log" for name in (*collected, "summarise", *drawn, "paper")]

@@ -27,7 +27,7 @@ JOB = re.compile(r"/(runs|outcomes)/")  # but no step of the report, which start
 PRELOADED = [
     "whentoask.cli",
     "whentoask.pipeline.collect",
-    "whentoask.pipeline.sharing",
+    "whentoask.pipeline.execute",
     "whentoask.pipeline.targets",
     "whentoask.models.local.model",
     *(f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")),

@@ -34,7 +34,7 @@ def one_of_each_kind(plan: Plan) -> tuple[list[Job], list[Job]]:
 
     def lacks_cards(job: Job) -> bool:
         needs = estimates.of(job)
-        return bool(needs.sharded and needs.gpus) and needs.card_gb > plan.site.gpu_memory_gb
+        return bool(needs.sharded and needs.gpus) and needs.gpu_gb > plan.site.gpu_memory_gb
 
     def longest(job: Job) -> int:
         return max((estimates.longest_prompt(job, role) for role in job.models), default=0)

@@ -15,13 +15,13 @@ from whentoask.planning.jobs import MANIFEST
 from whentoask.report.folder import DOCUMENTS, ITEMS, MADE_FROM, SUMMARIES
 from whentoask.report.outdated import MARK
 
-SEALS = "seals"  # in the folder in which a run builds its report
+CHECKSUMS = "seals"  # in the folder in which a run builds its report
 SET_ASIDE = "set-aside"
 COLLECTED = ["index.json", "outcomes.parquet", "curves.parquet", audit.FILE, ITEMS, MARK]
 COLLECTED += ["manifests/*.json"]
 
 
-def damage_to_run(folder: Path) -> str | None:
+def verify_run(folder: Path) -> str | None:
     """Say what is wrong with a job's folder. One that is absent or empty has just not been made."""
     if not (folder / MANIFEST).exists():
         return f"{MANIFEST} is missing" if any(folder.glob("*")) else None
@@ -72,22 +72,22 @@ def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
     say(f"What had been changed in {folder}, or added to it, is now in {place}.")
 
 
-def seal_report(build: Path, target: Path) -> None:
+def write_report_checksums(build: Path, target: Path) -> None:
     """Record all that the step of the report which makes this target has written."""
     written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
-    checksums.write_checksums_of(_seal_of(build, target), build, written)
+    checksums.write_checksums_of(_checksums_file(build, target), build, written)
 
 
-def sealed_by(build: Path, targets: Sequence[Path]) -> checksums.Files:
+def report_checksums(build: Path, targets: Sequence[Path]) -> checksums.Files:
     """Return the files that the steps of these targets wrote."""
-    records = (read_stored(_seal_of(build, target), Checksums).files for target in targets)
+    records = (read_stored(_checksums_file(build, target), Checksums).files for target in targets)
     return {name: record for files in records for name, record in files.items()}
 
 
-def damage_to_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
+def verify_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each existing target whose step has a damaged output, with the damage."""
     for target in filter(Path.exists, targets):
-        if damage := checksums.verify_stored(_seal_of(build, target), build):
+        if damage := checksums.verify_stored(_checksums_file(build, target), build):
             yield target, damage
 
 
@@ -108,5 +108,5 @@ def _outputs(target: Path) -> list[str]:
     return [*SUMMARIES, MADE_FROM, "tables/scoreboard.*"]
 
 
-def _seal_of(build: Path, target: Path) -> Path:
-    return build / SEALS / f"{target.name}.json"
+def _checksums_file(build: Path, target: Path) -> Path:
+    return build / CHECKSUMS / f"{target.name}.json"

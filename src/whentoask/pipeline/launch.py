@@ -23,17 +23,15 @@ from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
-from whentoask.pipeline.currency import mark_outdated, note_start
-from whentoask.pipeline.endpoints import failing
 from whentoask.pipeline.execute import ENVIRONMENT
-from whentoask.pipeline.experiments import destination_of, migrate_seals
+from whentoask.pipeline.experiments import destination_of, migrate_report_checksums
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.readiness import check_access, fetch, obstacles, try_models
-from whentoask.pipeline.repair import prepare_to_redo_all, repair
+from whentoask.pipeline.readiness import check_access, failing, fetch, obstacles, try_models
 from whentoask.pipeline.targets import NAMED_TRAINERS, packed_options
+from whentoask.pipeline.upkeep import mark_outdated, note_start, prepare_to_redo_all, repair
+from whentoask.planning.downloads import ServingEnvironment
 from whentoask.planning.jobs import Job
-from whentoask.planning.model_downloads import ServingEnvironment
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES
 
@@ -202,7 +200,7 @@ def _begin(plan: Plan, arguments: Sequence[str]) -> None:
             "Forcing single jobs would leave what follows them stale. Delete their folders, the "
             f"later ones and {plan.report / 'outcomes'} instead, or use --forceall."
         )
-    migrate_seals(plan.report)
+    migrate_report_checksums(plan.report)
     if WITHOUT_REPORT not in arguments:
         destination_of(plan.report).check()
     mark_outdated(plan)

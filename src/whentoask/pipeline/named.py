@@ -15,9 +15,8 @@ from whentoask.pipeline.execute import execute
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import AUDIT
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.config import Config, config_named, load_config
+from whentoask.planning.config import Config, config_named, load_config, read_sweep
 from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.sweeps import read_sweep
 from whentoask.studies.own import BENCHMARKS, PLUGGED_IN, data_files
 from whentoask.studies.registry import STUDIES, install
 
@@ -25,7 +24,7 @@ OWN_DATA = "own_data"
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedBenchmark:
     study: str
     benchmark: Benchmark
     dataset: str  # its test items' name in the outcomes
@@ -64,7 +63,7 @@ class Named:
 @contextmanager
 def benchmark_named(
     wanted: str | dict[str, Any], scale: str, overrides: Sequence[Path], data: Path | None
-) -> Iterator[Named]:
+) -> Iterator[NamedBenchmark]:
     """`wanted` is a name, or an entry like those under `studies.own.datasets`."""
     if data and not data.is_dir():
         raise UserError(f"--data {data} is not a folder.")
@@ -82,7 +81,7 @@ def benchmark_named(
                 if name in (benchmark.name, *datasets):
                     dataset = name if name in datasets else datasets[0]
                     inputs = [*overrides, data, *config.plugins, *data_files(benchmark.settings)]
-                    yield Named(study, benchmark, dataset, [*filter(None, inputs)])
+                    yield NamedBenchmark(study, benchmark, dataset, [*filter(None, inputs)])
                     return
                 known += [benchmark.name, *datasets]
         raise UserError(f"{unknown('benchmark', name, set(known))}, or a data file.")

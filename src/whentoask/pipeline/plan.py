@@ -14,17 +14,16 @@ from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG, EXAMPLES
 from whentoask.core.settings import read_yaml
 from whentoask.pipeline.adoption import old_runs
-from whentoask.pipeline.cluster.gpus import cards_here
+from whentoask.pipeline.cluster.gpus import gpus_here
 from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.experiments import destination_of, folder_of, targets_of
-from whentoask.pipeline.integrity import damage_to_run
+from whentoask.pipeline.integrity import verify_run
 from whentoask.planning.arguments import key_of
 from whentoask.planning.benchmark import Benchmark
-from whentoask.planning.config import Config, config_named, load_config
+from whentoask.planning.config import Config, config_named, load_config, read_sweep
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, Planner, results_folder
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
-from whentoask.planning.sweeps import read_sweep
 from whentoask.planning.workload import Trial
 from whentoask.report import wording
 from whentoask.report.folder import is_made_from
@@ -32,7 +31,7 @@ from whentoask.report.statistics.study_spec import StudySpec, read_study_spec
 from whentoask.studies.registry import STUDIES, install
 from whentoask.studies.study import METHODS
 
-CARD_OF_GPU_SCALE = 24  # gigabytes, assumed where the machine has no card
+GPU_SCALE_GB = 24  # gigabytes, assumed where the machine has no card
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Plan:
         for method in METHODS.values():
             wording.register(method.name, method.look)
         if rehearsal:
-            self.config = rehearsal.configure(self.config, bool(site_file or cards_here()))
+            self.config = rehearsal.configure(self.config, bool(site_file or gpus_here()))
         self.site = read_site(site_file) if site_file else self._this_machine()
         entries = self.config.models.values()
         joined = [entry.studies for entry in entries if entry.studies != "all"]
@@ -160,7 +159,7 @@ class Plan:
 
     def damaged(self) -> dict[Job, str]:
         """The jobs whose folders are no longer as they were written, each with what is wrong."""
-        return {job: fault for job in self.jobs.values() if (fault := damage_to_run(job.folder))}
+        return {job: fault for job in self.jobs.values() if (fault := verify_run(job.folder))}
 
     def adoptable(self) -> dict[Job, Path]:
         """The jobs whose work a release with other keys has done, each with that run's folder."""
@@ -185,11 +184,11 @@ class Plan:
         return is_newer and is_made_from(self.report, self.report)
 
     def _this_machine(self) -> Site:
-        cards = cards_here() if self.config.device == "cuda" else []
+        cards = gpus_here() if self.config.device == "cuda" else []
         if not cards and self.scale == "gpu":
-            cards = [CARD_OF_GPU_SCALE]
+            cards = [GPU_SCALE_GB]
         if self.rehearsal is Rehearsal.FULL_SIZE:
-            meant = CARD_OF_GPU_SCALE if self.scale == "gpu" else Site().gpu_memory_gb
+            meant = GPU_SCALE_GB if self.scale == "gpu" else Site().gpu_memory_gb
             cards = [min(card, meant) for card in cards]
         return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
 

@@ -14,7 +14,7 @@ from whentoask.data.predictions import Prediction
 from whentoask.environments.qa.benchmark import QABenchmark
 from whentoask.environments.qa.environment import Decision, QAEnvironment, QARun
 from whentoask.environments.qa.quality import QuestionQuality
-from whentoask.pipeline.named import Named
+from whentoask.pipeline.named import NamedBenchmark
 from whentoask.planning import audit
 from whentoask.report.statistics.pairing import fingerprints_of
 
@@ -29,7 +29,7 @@ OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "confidence", 
 class Split:
     """One split of a benchmark whose items can be handed to another program."""
 
-    def __init__(self, named: Named, name: str) -> None:
+    def __init__(self, named: NamedBenchmark, name: str) -> None:
         if not isinstance(benchmark := named.benchmark, QABenchmark):
             raise UserError(
                 f"{benchmark.name} is interactive, so no file can hold a policy's turns. Give the "

@@ -10,7 +10,7 @@ from typing import Any
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
-from whentoask.core.layout import PACKAGE, RESOURCES
+from whentoask.core.layout import PACKAGE
 from whentoask.pipeline.experiments import BUILD, finish_step, folder_of
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.arguments import key_of
@@ -117,7 +117,7 @@ def recipe_for(
         within = next((target.relative_to(root).parts for root in roots), ())
         plan = plan_of([name for name in (within or target.parts[2:])[1:3] if name in STUDIES])
         if job := plan.jobs.get(target) or plan.jobs.get(target / "manifest.json"):
-            return _late("pipeline.sharing:make", plan, job), job.log
+            return _late("pipeline.execute:make", plan, job), job.log
         if target in plan.downloads:
             return plan.downloads[target].fetch, runs / "logs" / "fetch.log"
         for name, study in plan.studies.items():
@@ -138,14 +138,3 @@ def _make_and_finish(make: Callable[[], None], results: Path, target: Path) -> N
 def _late(function: str, *arguments: object) -> Callable[[], None]:
     """Import only the recipe that is called: a training job has no use for matplotlib."""
     return lambda: pkgutil.resolve_name(f"whentoask.{function}")(*arguments)
-
-
-def other_logs(plan: Plan) -> list[Path]:
-    """Return the logs of the steps that are not jobs, as the rules name them."""
-    logs = plan.report / "logs"
-    collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]
-    drawn = [f"notebook/{name}" for name in (*plan.studies, ACROSS)]
-    shared = [plan.results / "logs" / f"{name}.log" for name in ("fetch", "slurm")]
-    lacking = (path.relative_to(RESOURCES) for path in plan.downloads if not path.exists())
-    shared += [plan.results / "logs" / "fetch" / f"{path}.log" for path in lacking]
-    return shared + [logs / f"{name}.log" for name in (*collected, "summarise", *drawn, "paper")]

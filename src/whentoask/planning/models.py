@@ -20,15 +20,16 @@ from whentoask.planning.arguments import (
     key_of,
 )
 from whentoask.planning.config import Config, ModelEntry, Vllm, Weights
-from whentoask.planning.downloads import Download, checksum
-from whentoask.planning.model_downloads import (
+from whentoask.planning.downloads import (
     ADAPTER_CONFIG,
     MODEL_CONFIG,
     MODEL_FILES,
+    Download,
     Merge,
     ModelDownload,
     ServingEnvironment,
     check_folder,
+    checksum,
     parameters_in,
 )
 from whentoask.planning.rehearsal import Rehearsal, StandIn

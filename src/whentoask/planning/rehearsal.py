@@ -16,7 +16,7 @@ from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.models.architecture import Architecture
 from whentoask.planning.arguments import KeyedArgument, key_of
 from whentoask.planning.config import Config, ModelEntry
-from whentoask.planning.model_downloads import ModelDownload
+from whentoask.planning.downloads import ModelDownload
 
 LONGEST = Step("prepare.longest", 1, f"{__name__}:keep_longest")
 NUMERICS = Step("predict.numerics", 1, "whentoask.models.local.numerics:check")

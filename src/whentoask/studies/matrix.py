@@ -22,8 +22,8 @@ from whentoask.planning.benchmark import (
     Task,
     TranscriptQuery,
 )
+from whentoask.planning.config import read_sweep
 from whentoask.planning.jobs import MANIFEST, Job, Planner
-from whentoask.planning.sweeps import read_sweep
 from whentoask.studies import own, pacific
 from whentoask.studies.study import METHODS, Study
 

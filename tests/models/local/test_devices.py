@@ -24,13 +24,7 @@ from whentoask.benchmarks.taubench import dapo
 from whentoask.benchmarks.taubench.data import Context
 from whentoask.core.files import write_records
 from whentoask.core.layout import PACKAGE
-from whentoask.methods.critics import (
-    ActorCriticTraining,
-    CriticTraining,
-    Proposals,
-    archer,
-    bace,
-)
+from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals, archer, bace
 from whentoask.models import architecture as memory
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say

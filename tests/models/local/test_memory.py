@@ -76,7 +76,7 @@ def test_a_job_gets_as_many_cards_as_its_shards_need(tmp_path, monkeypatch):
         plan = Plan("paper", ["pacific"], site_file=tmp_path / "site.yaml")
         job = next(job for job in plan.jobs.values() if job.step.name == "train.sft")
         estimates = Estimates(plan)
-        assert estimates.of(job).card_gb <= 0.9 * gigabytes
+        assert estimates.of(job).gpu_gb <= 0.9 * gigabytes
         return request_for(job, estimates)["gpu"]
 
     # 8 billion parameters have 128 GB of weights, gradients and moments.

@@ -12,9 +12,9 @@ from whentoask.core.outcomes import read_outcomes
 from whentoask.models.served import spending
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.collect import collect
-from whentoask.pipeline.endpoints import failing, unavailable
 from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import failing, unavailable
 
 OLD, NEW = "m-2026-01-01", "m-2026-06-01"
 DIRECT_REQUESTS = 6  # two for each item

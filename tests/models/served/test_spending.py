@@ -15,8 +15,8 @@ from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
 from whentoask.models.served import spending
 from whentoask.models.source import Endpoint, ModelSource
-from whentoask.pipeline.endpoints import failing, unavailable
 from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.readiness import failing, unavailable
 
 PRICE = {"input": 200, "output": 1000}
 

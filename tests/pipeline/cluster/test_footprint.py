@@ -24,7 +24,7 @@ def planned(scale):
     with (
         TemporaryDirectory() as folder,
         chdir(folder),
-        mock.patch.object(plan, "cards_here", list),
+        mock.patch.object(plan, "gpus_here", list),
     ):
         estimates = Estimates(plan.Plan(scale))
         jobs = [job for job in estimates.plan.jobs.values() if estimates.of(job).gpus]
@@ -36,7 +36,7 @@ def hardest(scale):
     """Of the jobs that hold the same things and do the same with them, the plan's largest."""
     estimates, jobs = planned(scale)
     found = {}
-    for job in sorted(jobs, key=lambda job: estimates.of(job).card_gb):
+    for job in sorted(jobs, key=lambda job: estimates.of(job).gpu_gb):
         roles, trained = estimates.models_of(job)
         held = sorted({(role.parameters, role.precision, role.scores) for role in roles.values()})
         trains = trained and (job.step.name, trained.role.parameters, trained.settings.tuning)
@@ -58,14 +58,14 @@ def measured_gb(scale, job):
 @pytest.mark.parametrize("scale", CARD_GB)
 def test_the_plan_leaves_a_tenth_of_the_card_free_for_every_job(scale):
     estimates, jobs = planned(scale)
-    assert max(estimates.of(job).card_gb for job in jobs) <= 0.9 * CARD_GB[scale]
+    assert max(estimates.of(job).gpu_gb for job in jobs) <= 0.9 * CARD_GB[scale]
 
 
 @pytest.mark.parametrize("scale", CARD_GB)
 def test_the_real_code_holds_no_more_than_the_plan_says_and_not_much_less(scale):
     estimates, wrong = planned(scale)[0], []
     for job in hardest(scale):
-        found, expected = measured_gb(scale, job), estimates.of(job).card_gb
+        found, expected = measured_gb(scale, job), estimates.of(job).gpu_gb
         print(f"{found:.1f} of {expected:.1f} GB: {job.study}, {job.kind}")
         least = 0.6 if ", by qlora" in job.kind else 0.75  # the plan overstates what QLoRA holds
         if not least * expected <= found <= min(1.03 * expected, 0.9 * CARD_GB[scale]):

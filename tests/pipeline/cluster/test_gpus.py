@@ -14,9 +14,9 @@ import pytest
 from whentoask.core.errors import UserError
 from whentoask.pipeline import launch
 from whentoask.pipeline.cluster import gpus, probe, trials
-from whentoask.pipeline.cluster.gpus import cards_here, claim
+from whentoask.pipeline.cluster.gpus import claim, gpus_here
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.model_downloads import ServingEnvironment
+from whentoask.planning.downloads import ServingEnvironment
 
 TOOL = """\
 #!{python} -IS
@@ -58,7 +58,7 @@ def workstation(tmp_path, monkeypatch):
 )
 def test_the_plan_counts_only_the_cards_that_it_may_use(workstation, visible, sizes):
     workstation(visible)
-    assert cards_here() == sizes
+    assert gpus_here() == sizes
 
 
 def test_jobs_side_by_side_get_cards_of_their_own(workstation):

@@ -16,10 +16,10 @@ from helpers.project import Project, wait_for
 from whentoask.core.errors import UserError
 from whentoask.core.layout import CONFIG
 from whentoask.pipeline.cluster import servers
-from whentoask.pipeline.cluster.batches import in_batches
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
     batches_of,
+    in_batches,
     request_for,
     seconds_as_guest,
     seconds_in_a_run,
@@ -27,6 +27,7 @@ from whentoask.pipeline.cluster.requests import (
 from whentoask.pipeline.cluster.servers import command_of
 from whentoask.pipeline.cluster.timing import SECONDS_TO_START
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.arguments import ServerLaunch
 
 SERVE = [sys.executable, "-m", "transformers.cli.transformers", "serve", "{folder}"]
 SERVE += ["--host", "127.0.0.1", "--port", "{port}", "--device", "cpu", "--dtype", "float32"]
@@ -107,7 +108,7 @@ def test_jobs_share_a_server_and_fail_alone(project, tiny):
 
 def test_a_slow_start_is_tried_again_with_more_time(tmp_path, monkeypatch):
     command = [sys.executable, sharing.__file__, "{port}"]
-    server = {"folder": "", "command": command, "startup_minutes": 5}
+    server = ServerLaunch(command, "", memory_gb=1, startup_minutes=5, on_gpu=False)
     job = SimpleNamespace(servers={"one": server}, log=tmp_path / "job.log")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(servers, "PATIENCE", (0, 1))
@@ -116,7 +117,7 @@ def test_a_slow_start_is_tried_again_with_more_time(tmp_path, monkeypatch):
         family = psutil.Process().children(recursive=True)
         (running,) = (process for process in family if process.cmdline()[1:2] == command[1:2])
         assert running.environ()["VLLM_ENGINE_READY_TIMEOUT_S"] == "300"
-    server |= {"command": ["sleep", "3000"], "startup_minutes": 0.001}
+    job.servers["one"] = server._replace(command=["sleep", "3000"], startup_minutes=0.001)
     with pytest.raises(UserError, match="was not ready after"), servers.started(job, {"one": []}):
         pass
 

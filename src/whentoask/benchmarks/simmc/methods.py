@@ -9,11 +9,7 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from whentoask.benchmarks.simmc.environment import (
-    ReferenceGame,
-    Turn,
-    evaluate,
-)
+from whentoask.benchmarks.simmc.environment import ReferenceGame, Turn, evaluate
 from whentoask.benchmarks.simmc.game import (
     ANSWER,
     ASK,

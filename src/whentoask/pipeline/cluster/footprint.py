@@ -58,7 +58,7 @@ def _lengths() -> dict[Any, int]:
     return read_yaml(CONFIG / "longest.yaml")
 
 
-class Role(NamedTuple):
+class LocalRole(NamedTuple):
     """A local model of a job."""
 
     weights: Path  # of the base weights, of which there is one copy in bfloat16
@@ -80,10 +80,10 @@ class Role(NamedTuple):
         return share * ADAPTER_SHARE * adapter.lora_rank * self.parameters
 
 
-class Trained(NamedTuple):
+class TrainedRole(NamedTuple):
     """The model that a job trains."""
 
-    role: Role  # in the precision in which its frozen weights are held
+    role: LocalRole  # in the precision in which its frozen weights are held
     settings: AdapterConfig
     processes: int
 
@@ -107,12 +107,12 @@ class Footprint(NamedTuple):
         return self.weights + max(self.caches + self.inference, self.training)
 
     @property
-    def on_card(self) -> float:
+    def on_gpu(self) -> float:
         return CONTEXT_BYTES + self.peak
 
 
 def footprint(
-    roles: dict[str, Role], trained: Trained | None, card_bytes: float | None
+    roles: dict[str, LocalRole], trained: TrainedRole | None, card_bytes: float | None
 ) -> Footprint:
     """`roles` are the models that only run. A CPU has no `card_bytes`."""
     weights = _weight_bytes(list(roles.values()), trained)
@@ -125,14 +125,14 @@ def footprint(
         if isinstance(trained.settings, TrainingConfig):  # ArCHer's frozen model has that name
             roles, budgets = roles | {"model": trained.role}, budgets | {"model": budget}
     tokens = {name: tokens_per_cache(roles[name].shape, budgets[name], room) for name in roles}
-    caches = [_cache_bytes(roles[name], tokens[name], on_card=bool(room)) for name in roles]
+    caches = [_cache_bytes(roles[name], tokens[name], on_gpu=bool(room)) for name in roles]
     # On a card they share one budget, which only a single long sequence can overrun.
     most = max([room.for_caches, *caches]) if room else float("inf")
     inference = max((_inference_bytes(roles[name], budgets[name]) for name in roles), default=0)
     return Footprint(weights, min(sum(caches), most), inference, training, tokens)
 
 
-def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
+def _weight_bytes(roles: Sequence[LocalRole], trained: TrainedRole | None) -> float:
     frozen = [*roles, trained.role] if trained and trained.settings.tuning != "full" else roles
     copies = {
         (role.weights, role.precision, None if role.precision == "bfloat16" else role.adapter): role
@@ -145,18 +145,18 @@ def _weight_bytes(roles: Sequence[Role], trained: Trained | None) -> float:
     return size
 
 
-def _tokens_per_pass(role: Role, room: Headroom | None, learns: bool) -> int:
+def _tokens_per_pass(role: LocalRole, room: Headroom | None, learns: bool) -> int:
     return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns)
 
 
-def _cache_bytes(role: Role, budget: int, on_card: bool) -> float:
+def _cache_bytes(role: LocalRole, budget: int, on_gpu: bool) -> float:
     if not role.shape:
         return 0
     most = VISION_CACHE_TOKENS if role.sees else max(budget, role.prompt + role.reply)
-    return min(most, role.cached) * role.shape.cache_bytes_per_token("cuda" if on_card else "cpu")
+    return min(most, role.cached) * role.shape.cache_bytes_per_token("cuda" if on_gpu else "cpu")
 
 
-def _inference_bytes(role: Role, budget: int) -> float:
+def _inference_bytes(role: LocalRole, budget: int) -> float:
     if role.sees or not (shape := role.shape):
         return VISION_TOWER_BYTES
     one_layer = budget * shape.transient_bytes_per_token + _mask_bytes(role, budget)
@@ -168,7 +168,7 @@ def _inference_bytes(role: Role, budget: int) -> float:
     return writing + tokens * shape.cache_bytes_per_token("cuda")
 
 
-def _training_bytes(trained: Trained, budget: int) -> float:
+def _training_bytes(trained: TrainedRole, budget: int) -> float:
     role = trained.role
     if not (shape := role.shape):
         return 0
@@ -182,7 +182,7 @@ def _training_bytes(trained: Trained, budget: int) -> float:
     return most + inputs + _mask_bytes(role, tokens)
 
 
-def _mask_bytes(role: Role, queries: float) -> float:
+def _mask_bytes(role: LocalRole, queries: float) -> float:
     assert role.shape is not None
     folds = role.shape.num_attention_heads // role.shape.key_heads
     return 2 * folds * queries * (role.prompt + role.reply)

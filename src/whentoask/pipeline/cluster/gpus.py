@@ -19,7 +19,7 @@ SECONDS_BETWEEN_LOOKS = 1
 log = logging.getLogger(__name__)
 
 
-def query_cards(*fields: str) -> list[list[str]]:
+def query_gpus(*fields: str) -> list[list[str]]:
     """Return these fields of each card from NVIDIA's tool, which is quick and needs no torch."""
     if not shutil.which("nvidia-smi"):
         return []
@@ -29,25 +29,25 @@ def query_cards(*fields: str) -> list[list[str]]:
     return [row for row in rows if len(row) == len(fields)]
 
 
-def cards_here() -> list[float]:
+def gpus_here() -> list[float]:
     """Return the gigabytes of each card that CUDA_VISIBLE_DEVICES allows."""
-    cards = [row for row in query_cards("index", "uuid", "memory.total") if row[2].isdigit()]
+    cards = [row for row in query_gpus("index", "uuid", "memory.total") if row[2].isdigit()]
     sizes = []
-    for name in visible_cards() if cards else ():
+    for name in visible_gpus() if cards else ():
         named = [size for index, uuid, size in cards if name == index or uuid.startswith(name)]
         # A MIG slice is not in this list, and nor is a card that a container has renumbered.
         sizes.append(min(map(int, named or (size for *_, size in cards))) / 1024)
     return sizes
 
 
-def visible_cards() -> list[str]:
+def visible_gpus() -> list[str]:
     """Return the cards that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
     if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         names = (name.strip() for name in allowed.split(","))
         # CUDA reads up to the first entry that names no card, such as -1.
         valid = takewhile(lambda name: name.isdigit() or name.startswith(("GPU-", "MIG-")), names)
         return list(dict.fromkeys(valid))
-    if cards := query_cards("index"):
+    if cards := query_gpus("index"):
         return [index for (index,) in cards]
     import torch  # for a machine without NVIDIA's tool
 
@@ -63,7 +63,7 @@ def claim(count: int) -> Iterator[list[str]]:
     if not count:
         yield []
         return
-    if len(cards := visible_cards()) < count:
+    if len(cards := visible_gpus()) < count:
         raise UserError(
             f"This job needs {count} GPU{'s' * (count > 1)}, but sees {len(cards)}. Check "
             "CUDA_VISIBLE_DEVICES; on a cluster, check `gpu_syntax` and `gpu_partition` in the "

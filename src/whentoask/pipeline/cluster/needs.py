@@ -14,27 +14,23 @@ from whentoask.core.stored import Manifest, read_stored
 from whentoask.models.architecture import BYTES_PER_NUMBER, FREE_SHARE, Architecture
 from whentoask.models.source import PRECISION
 from whentoask.pipeline.cluster import timing
-from whentoask.pipeline.cluster.batches import can_share
 from whentoask.pipeline.cluster.footprint import (
     Footprint,
-    Role,
-    Trained,
+    LocalRole,
+    TrainedRole,
     footprint,
     longest_prompt,
     longest_reply,
 )
+from whentoask.pipeline.cluster.servers import can_share
 from whentoask.pipeline.cluster.timing import ESTIMATES, Measured, read_measurements
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.arguments import ModelArgument
+from whentoask.planning.downloads import parameters_in
 from whentoask.planning.jobs import Job
-from whentoask.planning.model_downloads import parameters_in
 from whentoask.planning.workload import Trial, Usage
 from whentoask.training import costs
-from whentoask.training.settings import (
-    AdapterConfig,
-    TrainingConfig,
-    is_sharded,
-)
+from whentoask.training.settings import AdapterConfig, TrainingConfig, is_sharded
 
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
 ONLY_WRITES = ("predict.episodes",)  # the steps that never score their very long prompts
@@ -61,7 +57,7 @@ class Needs:
     gpus: int = 0  # for the job's own models
     server_gpus: dict[str, int] = field(default_factory=dict)
     weights_gb: float = 0  # with their training state, in each process
-    card_gb: float = 0  # at its peak, in each process
+    gpu_gb: float = 0  # at its peak, in each process
     memory_gb: float = 4
     startup_seconds: float = 0
     work_seconds: float = 0
@@ -122,7 +118,7 @@ class Estimates:
             startup_seconds=measured.startup_seconds,
             work_seconds=measured.slowdown * needs.work_seconds,
             memory_gb=max(needs.memory_gb, MEMORY_MARGIN * measured.memory_gb * needs.processes),
-            card_gb=measured.gpu_memory_gb or needs.card_gb,
+            gpu_gb=measured.gpu_memory_gb or needs.gpu_gb,
         )
 
     def _from_sizes(self, job: Job) -> Needs:
@@ -152,7 +148,7 @@ class Estimates:
             gpus=processes if on_gpus and local else 0,
             server_gpus=server_gpus,
             weights_gb=held.weights / 1e9,
-            card_gb=held.on_card / 1e9 if local else 0,
+            gpu_gb=held.on_gpu / 1e9 if local else 0,
             memory_gb=served + (16 + loaded if on_gpus else 4 + in_memory),
             startup_seconds=timing.startup_seconds(job, self.device),
             work_seconds=timing.work_seconds(job, self._within(job, held), self.device, processes),
@@ -167,7 +163,7 @@ class Estimates:
             self.assumed.add(model.name)
         return known or ASSUMED_PARAMETERS[self.device]
 
-    def models_of(self, job: Job) -> tuple[dict[str, Role], Trained | None]:
+    def models_of(self, job: Job) -> tuple[dict[str, LocalRole], TrainedRole | None]:
         """Return the local models that a job only runs, by role, and the one that it trains."""
         roles, settings = {role: self._role(job, role) for role in job.local_models}, job.settings
         if not isinstance(settings, AdapterConfig):
@@ -175,7 +171,7 @@ class Estimates:
         # ArCHer also runs the model that it starts from.
         model = roles.pop("model") if isinstance(settings, TrainingConfig) else roles["model"]
         precision = "nf4" if settings.tuning == "qlora" else PRECISION[self.device]
-        return roles, Trained(model._replace(precision=precision), settings, processes=1)
+        return roles, TrainedRole(model._replace(precision=precision), settings, processes=1)
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
@@ -197,7 +193,7 @@ class Estimates:
         studies = self.plan.studies.items()
         return {job.study: trials[name] for name, study in studies for job in study.jobs} | trials
 
-    def _role(self, job: Job, role: str) -> Role:
+    def _role(self, job: Job, role: str) -> LocalRole:
         model, usage = job.models[role], job.workload.get(role, Usage())
         weights, adapter = _folder_of(model), None
         for training in model.tuned:
@@ -206,7 +202,7 @@ class Estimates:
             elif isinstance(training.settings, AdapterConfig):
                 adapter = training.settings
         prompt, reply = self.longest_prompt(job, role), longest_reply(job)
-        return Role(
+        return LocalRole(
             weights=weights,
             parameters=self.parameters(model),
             shape=_architecture_in(_folder_of(model).absolute()) or model.entry.architecture,
@@ -220,7 +216,9 @@ class Estimates:
             sees=model.sees,
         )
 
-    def _layout(self, roles: dict[str, Role], trained: Trained | None) -> tuple[int, Footprint]:
+    def _layout(
+        self, roles: dict[str, LocalRole], trained: TrainedRole | None
+    ) -> tuple[int, Footprint]:
         """Return how many processes a job has, and what each of them holds."""
         card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
         if not trained or not isinstance(trained.settings, TrainingConfig):
@@ -229,7 +227,7 @@ class Estimates:
         most = self.site.gpus_per_node if is_sharded(trained.settings) else fewest
         for processes in range(fewest, most + 1):
             held = footprint(roles, trained._replace(processes=processes), card)
-            if not card or held.on_card <= (1 - FREE_SHARE) * card:
+            if not card or held.on_gpu <= (1 - FREE_SHARE) * card:
                 break
         return processes, held
 

@@ -16,14 +16,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from whentoask.pipeline.cluster import trials
-from whentoask.pipeline.cluster.gpus import query_cards
+from whentoask.pipeline.cluster.gpus import query_gpus
 
 # Builds of torch 2.11 to 2.14, newest first, with the highest compute capability of each.
 BUILDS = {"cu130": float("inf"), "cu126": 9.0}
 OLDEST_DRIVERS = {"12": 525, "13": 580}  # by the major version of CUDA
 BUILDS_AT = "https://download.pytorch.org/whl"
 AMPERE = 8.0  # the first compute capability with bfloat16
-NO_CARD = (
+NO_GPU = (
     "`nvidia-smi` finds no card here. On a cluster, check `gpu_syntax`, `gpu_partition` and "
     "`modules` in the site file. Or set `device: cpu`."
 )
@@ -110,13 +110,13 @@ def _capabilities() -> list[tuple[str, float]]:
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
         return [(card.name, card.major + card.minor / 10) for card in cards]
     # Another build of torch is worth installing only if the best card of the machine will do.
-    listed = [row for row in query_cards("name", "compute_cap") if row[1][:1].isdigit()]
+    listed = [row for row in query_gpus("name", "compute_cap") if row[1][:1].isdigit()]
     return sorted(((name, float(number)) for name, number in listed), key=lambda card: card[1])[-1:]
 
 
 def _remedy(built_for: str | None) -> str:
-    if not (cards := query_cards("driver_version")):
-        return NO_CARD
+    if not (cards := query_gpus("driver_version")):
+        return NO_GPU
     driver = cards[0][0]
     for build, highest in BUILDS.items():
         has_kernels = all(capability <= highest for _, capability in _capabilities())
@@ -132,8 +132,8 @@ def _remedy(built_for: str | None) -> str:
 
 def _remedy_for_vllm(built_for: str | None) -> str:
     """vLLM's kernels are compiled for its torch's CUDA, so another build of torch would not do."""
-    if not (cards := query_cards("driver_version")):
-        return NO_CARD
+    if not (cards := query_gpus("driver_version")):
+        return NO_GPU
     if not built_for:
         return "That build is for CPUs. Install vLLM again, from an index that has CUDA builds."
     driver, oldest = cards[0][0], OLDEST_DRIVERS.get(built_for.partition(".")[0], 0)

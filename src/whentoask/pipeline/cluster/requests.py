@@ -1,16 +1,21 @@
-"""What a job asks the scheduler for, as Snakemake's resources and as `sbatch` spells them."""
+"""What a job asks the scheduler for, as Snakemake's resources and as `sbatch` spells them.
+
+Jobs with the same servers form a batch, and take turns at one start of them, since that start
+outlasts most jobs. So any job of a batch asks for the time and the memory to run them all.
+
+"""
 
 import math
 import shlex
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from whentoask.pipeline.cluster.batches import Batch, in_batches
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.servers import PATIENCE
+from whentoask.pipeline.cluster.servers import PATIENCE, can_share
 from whentoask.pipeline.cluster.site import Site
 from whentoask.pipeline.cluster.timing import SECONDS_TO_START
-from whentoask.planning.jobs import Job
+from whentoask.planning.jobs import Job, behind
 from whentoask.planning.rehearsal import Rehearsal
 
 # A job that ends early costs nothing more, whereas one that is cut off must queue again.
@@ -27,6 +32,11 @@ FLAGS = {
 }
 
 Request = dict[str, Any]
+
+# Of work in a batch. A start is then a small part of it, and batches still run side by side.
+SECONDS = 3600
+
+JobBatch = tuple[Job, ...]
 
 
 def request(site: Site, minutes: float, cpus: int = 1, gb: float = 2, gpus: int = 0) -> Request:
@@ -55,7 +65,7 @@ def request_for(job: Job, estimates: Estimates) -> Request:
 
 
 @cache
-def batches_of(estimates: Estimates) -> dict[Job, Batch]:
+def batches_of(estimates: Estimates) -> dict[Job, JobBatch]:
     """Return the batch of each unfinished job that has one. A rehearsal times each job's start."""
     plan = estimates.plan
 
@@ -80,7 +90,7 @@ def seconds_in_a_run(job: Job, estimates: Estimates) -> float:
 
 
 @cache
-def _totals(batch: Batch, estimates: Estimates) -> tuple[float, float]:
+def _totals(batch: JobBatch, estimates: Estimates) -> tuple[float, float]:
     """Return the seconds and the gigabytes in which any job of a batch can run them all."""
     as_guests = [seconds_as_guest(job, estimates) for job in batch]
     start = max(estimates.seconds(job) - less for job, less in zip(batch, as_guests, strict=True))
@@ -111,3 +121,30 @@ def as_flags(asked: Request) -> list[str]:
 def load_modules(site: Site) -> str:
     """What a submitted job's command starts with."""
     return f"module load {shlex.join(site.modules)} && " if site.modules else ""
+
+
+def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[JobBatch]:
+    """Group the jobs that can share. They come in a plan's order, each after what it needs.
+
+    `seconds_of` gives a job's time without the start of its servers.
+    """
+    awaited, alike = awaited_by_training(jobs), dict[tuple, list[Job]]()
+    for job in filter(can_share, jobs):
+        kind = job.study, frozenset(job.servers.items()), bool(job.local_models), job in awaited
+        alike.setdefault(kind, []).append(job)
+    return [batch for group in alike.values() for batch in _cut(group, seconds_of)]
+
+
+def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
+    """Return the training jobs, and the jobs that they need at any remove."""
+    return set(behind([job for job in jobs if job.stage == "train"], jobs))
+
+
+def _cut(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> Iterable[JobBatch]:
+    batch: JobBatch = ()
+    for job in jobs:
+        if batch and sum(map(seconds_of, (*batch, job))) > SECONDS:
+            yield batch
+            batch = ()
+        batch += (job,)
+    yield batch

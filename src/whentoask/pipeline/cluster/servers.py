@@ -152,3 +152,9 @@ def is_healthy(port: int) -> bool:
             return connection.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False
+
+
+def can_share(job: Job) -> bool:
+    """A sampler holds its job's adapter, and a training job is too long to gain anything."""
+    has_sampler = any(model.sampler for model in job.models.values())
+    return job.stage == "predict" and bool(job.servers) and not has_sampler
