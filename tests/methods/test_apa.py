@@ -27,7 +27,6 @@ from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.odd_rows import OddRows
 from whentoask.data.records import Question
 from whentoask.environments.qa import cues
-from whentoask.environments.qa.environment import QARun
 from whentoask.methods.apa import selection
 from whentoask.methods.apa.stages import Assessment, Perception, information_gains
 from whentoask.methods.prompting import SampleRep, SelfAsk
@@ -74,7 +73,9 @@ def test_the_real_files_give_the_papers_counts(
         write_records(tmp_path / "t.jsonl", map(transcript, questions))
         sets, space = {"test": tmp_path / "t.jsonl"}, workspace()
         arm = {"model": "m", "method": "direct", "variant": "", "seed": 0}
-        score.score(space, [QARun(**arm, environment=OpenQAEnv(), sets=sets, lends=True)])
+        run = score.OpenQARun(**arm, environment=OpenQAEnv(), sets=sets, lends=True)
+        write_records(tmp_path / "train.jsonl", questions)
+        score.score(space, [run], tmp_path / "train.jsonl")
         rows = read_outcomes(space.out / "outcomes.parquet").query("method == 'always_ask'")
         assert round(100 * value(rows, "f1_a"), 2) == always_asking
 

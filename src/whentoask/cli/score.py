@@ -8,10 +8,10 @@ import pandas as pd
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
-from whentoask.core.outcomes import write_table as write_outcomes
+from whentoask.core.outcomes import write_table
 from whentoask.core.terminal import say, show_table
 from whentoask.data.predictions import BySeed, read_predictions, with_answers
-from whentoask.pipeline.scoring import NO_MODEL, Split, trivial_policies
+from whentoask.pipeline.scoring import NO_MODEL, Split
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.report.documents import chosen, tables
 from whentoask.report.documents.chosen import write_differences
@@ -78,9 +78,7 @@ def score_file(
     is_stale = source is not None and is_outdated(source, study)
     if (model, method) in set(zip(baselines["model"], baselines["method"], strict=True)):
         raise UserError(f"A baseline is also called {method}, of {model}. Give another --model.")
-    known = set(baselines["method"])
-    policies = trivial_policies(own, None if "shortcut" in known else split.shortcut())
-    trivial = [rows for rows in policies if known.isdisjoint(rows["method"])]
+    trivial = split.trivial_policies(own, known=set(baselines["method"]))
     outcomes = pd.concat([own, *[baselines] * bool(source), *trivial], ignore_index=True)
     table = OutcomeTable(study, read_study_spec(study), outcomes)
     metrics = metric_rows(table, scale)
@@ -88,7 +86,7 @@ def score_file(
         stored = pd.MultiIndex.from_frame(baselines[["model", "method"]])
         metrics["outdated"] = pd.MultiIndex.from_frame(metrics[["model", "method"]]).isin(stored)
     write_fingerprints(fingerprints, to)
-    write_outcomes(to / "outcomes.parquet", outcomes)
+    write_table(to / "outcomes.parquet", outcomes)
     write_csv(metrics, to / "metrics.csv")
 
     scored = set(metrics.loc[metrics["model"] == model].dropna(subset="value")["metric"])

@@ -8,11 +8,12 @@ import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from pydantic import BaseModel
 
 from whentoask.core.errors import UserError
+from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import FORMAT, check_format
 
 if TYPE_CHECKING:
@@ -56,8 +57,17 @@ def frame(rows: Iterable[Sequence[Any]], *columns: str) -> Frame:
     return pd.DataFrame(rows, columns=list(columns))
 
 
-def write_outcomes(path: Path, outcomes: Sequence[Outcome]) -> None:
-    _write(path, _as_table(outcomes))
+class ScoredRun(Protocol):
+    """One evaluation's transcripts, as a benchmark scores them."""
+
+    def outcomes(self) -> Iterable[Outcome]: ...
+
+
+def score_runs(workspace: Workspace, runs: Iterable[ScoredRun]) -> Statistics:
+    """Write the outcomes of these runs. Every benchmark's scoring step ends here."""
+    outcomes = [outcome for run in runs for outcome in run.outcomes()]
+    _write(workspace.out / "outcomes.parquet", _as_table(outcomes))
+    return {"outcomes": len(outcomes)}
 
 
 def as_frame(outcomes: Sequence[Outcome]) -> Frame:

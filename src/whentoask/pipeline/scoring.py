@@ -1,7 +1,5 @@
 """Another program's predictions as outcomes, by the very code that scores our own."""
 
-import pkgutil
-import random
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,8 +9,9 @@ from whentoask.benchmarks.items.benchmark import ItemBenchmark
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import as_frame, read_outcomes
 from whentoask.data.predictions import Prediction
+from whentoask.environments import trivial
 from whentoask.environments.qa.benchmark import QABenchmark
-from whentoask.environments.qa.environment import Decision, QAEnvironment, QARun
+from whentoask.environments.qa.environment import Decision, QAEnvironment
 from whentoask.environments.qa.quality import QuestionQuality
 from whentoask.pipeline.named import NamedBenchmark
 from whentoask.planning import audit
@@ -53,11 +52,11 @@ class Split:
         self, by_seed: Mapping[int, Mapping[str, Prediction]], model: str, method: str
     ) -> tuple[pd.DataFrame, str]:
         """Return the outcomes, and a sentence on what could not be scored, if anything."""
-        score, found, lack = pkgutil.resolve_name(self.benchmark.outcome), [], self._lack(by_seed)
+        outcomes, lack = [], self._lack(by_seed)
         is_mute = []  # whether a row gives only its decision not to ask
         for seed, given in by_seed.items():
             arm = {"model": model, "method": method, "variant": "", "seed": seed}
-            run = QARun(**arm, environment=self.environment, sets={self.dataset: self.file})
+            run = self.benchmark.run_kind(**arm, environment=self.environment, sets={})
             # To leave out an answer after a question is to get it wrong, not to skip the item.
             due = () if lack else self.second_prompts(given)
             silent = (given[name] for name in due if not given[name].answer)
@@ -65,10 +64,9 @@ class Split:
             for transcript in self.environment.transcribed(self.file, dict(given) | blank):
                 one = given[transcript.item.id]
                 is_mute.append(one.output is None and not (one.asked or one.answer))
-                found.append(
-                    score(run, self.dataset, transcript, Decision(one.asked, one.ask_score))
-                )
-        rows = as_frame(found).assign(study=self.named.study)
+                decision = Decision(one.asked, one.ask_score)
+                outcomes.append(run.outcome(self.dataset, transcript, decision))
+        rows = as_frame(outcomes).assign(study=self.named.study)
         if lack:
             rows = rows.assign(
                 **{name: rows[name].mask(is_mute) for name in OF_THE_FORM if name in rows}
@@ -78,7 +76,21 @@ class Split:
             rows = _blanked(rows, OF_THE_DECISION + OF_THE_WORDS * has_words)
         return rows, lack
 
-    def shortcut(self) -> pd.Series | None:
+    def trivial_policies(self, rows: pd.DataFrame, known: set[str]) -> Iterator[pd.DataFrame]:
+        """Yield the outcomes of each trivial policy that is not `known`, on these rows' items."""
+        items = _blanked(rows.drop_duplicates("item"), OF_THE_DECISION)
+        training = None if "random_ask" in known else self.benchmark.for_ask_rate()
+        rate = trivial.ask_rate(self.environment, self.named.made(training) if training else None)
+        labelled = zip(items["item"], items["should_ask"], strict=True)
+        decisions = pd.DataFrame([trivial.decisions(*item, rate) for item in labelled], items.index)
+        if "shortcut" not in known and (shortcut := self._shortcut()) is not None:
+            decisions.insert(len(decisions.columns) - 1, "shortcut", items["item"].map(shortcut))
+        for method, asks in decisions.drop(columns=list(known), errors="ignore").items():
+            labels = {"model": NO_MODEL, "method": method, "variant": "", "seed": 0}
+            policy = items.assign(**labels, asked=asks, questions=asks, ask_score=float("nan"))
+            yield policy.astype({"asked": "boolean", "questions": int})
+
+    def _shortcut(self) -> pd.Series | None:
         """Whether the audit's best shortcut asks, by item. Only a test split has one."""
         if self.dataset != self.named.dataset or not (job := self.named.audit()):
             return None
@@ -96,20 +108,6 @@ class Split:
                 "--after FILE` writes the prompts with the user's replies."
             )
         return ""
-
-
-def trivial_policies(rows: pd.DataFrame, shortcut: pd.Series | None) -> Iterator[pd.DataFrame]:
-    """The decisions that need no model, on the items of these outcomes."""
-    items = _blanked(rows.drop_duplicates("item"), OF_THE_DECISION)
-    rate = items["should_ask"].mean()
-    coin = [random.Random(f"{item} 0").random() < rate for item in items["item"]]
-    decisions = {"never_ask": False, "always_ask": True, "random_ask": coin}
-    if shortcut is not None:
-        decisions["shortcut"] = items["item"].map(shortcut)
-    for method, asks in (decisions | {"oracle": items["should_ask"]}).items():
-        labels = {"model": NO_MODEL, "method": method, "variant": "", "seed": 0}
-        policy = items.assign(**labels, asked=asks, questions=asks, ask_score=float("nan"))
-        yield policy.astype({"asked": "boolean", "questions": int})
 
 
 def _blanked(rows: pd.DataFrame, kept: list[str]) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from whentoask.benchmarks.items import score as item_score
 from whentoask.benchmarks.items.environment import ItemEnv
-from whentoask.benchmarks.open_qa import score as quiz_score
+from whentoask.benchmarks.items.score import ItemRun
 from whentoask.benchmarks.open_qa.environment import OpenQAEnv, as_a_line, contains
+from whentoask.benchmarks.open_qa.score import OpenQARun
 from whentoask.benchmarks.pacific import reply_use
 from whentoask.benchmarks.pacific.data import Dialogue, Gold, PacificQuery
 from whentoask.benchmarks.simmc import game
@@ -24,7 +24,7 @@ from whentoask.core.text.replies import read_reply
 from whentoask.core.text.verdicts import AMBIGUOUS, CORRECT, verdict
 from whentoask.data.predictions import read_predictions
 from whentoask.data.records import Clarification, Item, Question
-from whentoask.environments.qa.environment import Decision, EvalModels, QARun
+from whentoask.environments.qa.environment import Decision, EvalModels
 from whentoask.environments.qa.judge import graded
 from whentoask.methods.prompting import SelfAsk
 from whentoask.models.chat import ChatFormat
@@ -296,9 +296,9 @@ def sources(tiny):
         yield script, models
 
 
-def outcomes(environment, score, transcripts):
-    run = QARun(model="m", method="m", variant="", seed=0, environment=environment, sets={})
-    found = (score.outcome(run, "d", transcript, Decision()) for transcript in transcripts)
+def outcomes(environment, kind, transcripts):
+    run = kind(model="m", method="m", variant="", seed=0, environment=environment, sets={})
+    found = (run.outcome("d", transcript, Decision()) for transcript in transcripts)
     return [outcome.model_dump(exclude={"confidence"}) for outcome in found]
 
 
@@ -308,11 +308,11 @@ def through_every_source(sources, first, second, writes_specials):
     script.reply = lambda is_first: first if is_first else second
     for model in others if writes_specials else [local, *others]:
         speakers = EvalModels(model, Sampling(8))
-        played = outcomes(ItemEnv(), item_score, ItemEnv().play(speakers, ITEMS, prompted=True))
+        played = outcomes(ItemEnv(), ItemRun, ItemEnv().play(speakers, ITEMS, prompted=True))
         yield "items", played
         yield (
             "quiz",
-            outcomes(OpenQAEnv(), quiz_score, OpenQAEnv().play(speakers, QUIZ, prompted=True)),
+            outcomes(OpenQAEnv(), OpenQARun, OpenQAEnv().play(speakers, QUIZ, prompted=True)),
         )
         yield "judge", graded(model, ItemEnv(), [(ITEMS[0], "Answer: Oslo")])[0].correct
         (reflected,) = SelfAsk().play(OpenQAEnv(), speakers, QUIZ[:1])
@@ -321,13 +321,13 @@ def through_every_source(sources, first, second, writes_specials):
     rows = [{"id": name, "output": first} | ({"answer": second} if asks else {}) for name in "ab"]
     Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
     given = read_predictions(Path("mine.jsonl"), "ab", partial=False)[0]
-    for environment, score, records in (
-        (ItemEnv(), item_score, ITEMS),
-        (OpenQAEnv(), quiz_score, QUIZ),
+    for environment, kind, records in (
+        (ItemEnv(), ItemRun, ITEMS),
+        (OpenQAEnv(), OpenQARun, QUIZ),
     ):
         write_records(Path("records.jsonl"), records)
         transcripts = environment.transcribed(Path("records.jsonl"), given)
-        yield environment.name, outcomes(environment, score, transcripts)
+        yield environment.name, outcomes(environment, kind, transcripts)
 
 
 @settings(derandomize=True, max_examples=80, deadline=None, suppress_health_check=list(HealthCheck))

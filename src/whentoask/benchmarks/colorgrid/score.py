@@ -1,6 +1,5 @@
 """The colour grids' metrics, and an outcome for each experiment, policy and human listener."""
 
-import random
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,9 @@ from whentoask.benchmarks.colorgrid.game import (
     majority,
 )
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Outcome, write_outcomes
+from whentoask.core.outcomes import Outcome, score_runs
 from whentoask.core.step import Statistics, Workspace
+from whentoask.environments import trivial
 from whentoask.models.interface import Chat, say
 from whentoask.planning.benchmark import TranscriptQuery
 
@@ -60,54 +60,55 @@ class GridRun(BaseModel):
     transcripts: Path
     follow_ups: Path | None
 
+    def outcomes(self) -> Iterator[ColorgridOutcome]:
+        transcripts = list(read_records(self.transcripts, GridTranscript))
+        later = (
+            {f.round: f for f in read_records(self.follow_ups, FollowUp)} if self.follow_ups else {}
+        )
+        gives_probabilities = any(transcript.probabilities for transcript in transcripts)
+        asked = [is_request(transcript.free) for transcript in transcripts]
+        by_chance = trivial.decisions_at_own_rate(asked, self.seed)
+        for transcript, requested, decisions in zip(transcripts, asked, by_chance, strict=True):
+            round_ = transcript.round
+            baseline = _voted(transcript, round_.target)
+            # If the model asked and a trivial policy does not, a sample of the baseline answers.
+            direct = transcript.samples[0] if requested else transcript.free
+            rows = {
+                "baseline": baseline,
+                "clarification": _freely(requested, direct, round_.target),
+            }
+            rows["clarification"]["capped"] = transcript.free_capped
+            if chances := transcript.probabilities:
+                best = max(chances)
+                rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
+            elif gives_probabilities:  # but here none of its likeliest tokens was an answer
+                rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
+            if self.follow_ups:
+                rows["follow_up"] = (
+                    _followed_up(later[round_.id], round_.target) if requested else baseline
+                )
+            for policy, asks in decisions.items():
+                rows[policy] = _freely(asks, direct, round_.target)
+            rows["human"] = {"correct": round_.human_choice == round_.target}
+
+            common = {
+                "study": "colorgrid",
+                **self.model_dump(include={"dataset", "model", "seed"}),
+                "variant": "",
+                "item": round_.id,
+                "group": round_.game,
+                "slice": round_.condition,
+                "should_ask": not baseline["correct"],
+                "requested": requested,
+                **{"asked": False, "questions": 0, "valid": True},
+                **dict.fromkeys(("confidence", "ask_score", "relevant", "replied_by")),
+            }
+            for method, row in rows.items():
+                yield ColorgridOutcome.model_validate(common | row | {"method": method})
+
 
 def score(workspace: Workspace, runs: list[GridRun]) -> Statistics:
-    outcomes = [outcome for run in runs for outcome in _outcomes(run)]
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes)}
-
-
-def _outcomes(run: GridRun) -> Iterator[ColorgridOutcome]:
-    transcripts = list(read_records(run.transcripts, GridTranscript))
-    later = {f.round: f for f in read_records(run.follow_ups, FollowUp)} if run.follow_ups else {}
-    gives_probabilities = any(transcript.probabilities for transcript in transcripts)
-    # The model's own requests, dealt out to other rounds: the very same rate.
-    dealt = [is_request(transcript.free) for transcript in transcripts]
-    random.Random(run.seed).shuffle(dealt)
-    for transcript, by_chance in zip(transcripts, dealt, strict=True):
-        round_, requested = transcript.round, is_request(transcript.free)
-        baseline = _voted(transcript, round_.target)
-        # Where the model asked and a trivial policy does not, one sample of the baseline answers.
-        direct = transcript.samples[0] if requested else transcript.free
-        rows = {"baseline": baseline, "clarification": _freely(requested, direct, round_.target)}
-        rows["clarification"]["capped"] = transcript.free_capped
-        if chances := transcript.probabilities:
-            best = max(chances)
-            rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
-        elif gives_probabilities:  # but here none of its likeliest tokens was an answer
-            rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
-        if run.follow_ups:
-            rows["follow_up"] = (
-                _followed_up(later[round_.id], round_.target) if requested else baseline
-            )
-        for policy, asks in (("never_ask", False), ("always_ask", True), ("random_ask", by_chance)):
-            rows[policy] = _freely(asks, direct, round_.target)
-        rows["human"] = {"correct": round_.human_choice == round_.target}
-
-        common = {
-            "study": "colorgrid",
-            **run.model_dump(include={"dataset", "model", "seed"}),
-            "variant": "",
-            "item": round_.id,
-            "group": round_.game,
-            "slice": round_.condition,
-            "should_ask": not baseline["correct"],
-            "requested": requested,
-            **{"asked": False, "questions": 0, "valid": True},
-            **dict.fromkeys(("confidence", "ask_score", "relevant", "replied_by")),
-        }
-        for method, row in rows.items():
-            yield ColorgridOutcome.model_validate(common | row | {"method": method})
+    return score_runs(workspace, runs)
 
 
 def _voted(record: GridTranscript | FollowUp, target: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.items.environment import ItemEnv
-from whentoask.benchmarks.items.score import HEADLINE, METRICS
+from whentoask.benchmarks.items.score import HEADLINE, METRICS, ItemRun
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.step import Statistics, Step, Workspace
@@ -56,7 +56,7 @@ class ItemBenchmark(QABenchmark):
 
     settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
     quotes = f"{__package__}.score:chats"
-    outcome = f"{__package__}.score:outcome"
+    run_kind = ItemRun
     environment_kind = ItemEnv
     environment: ItemEnv
     splits: Sequence[str] = ("train", "dev", "test")
@@ -105,6 +105,9 @@ class ItemBenchmark(QABenchmark):
             raise UserError(f"{self.name} has no {name} split.")
         return self.part(name)
 
+    def for_ask_rate(self) -> KeyedArgument | None:
+        return self.part("train").file if "train" in self.splits else None
+
     def known_answers(self) -> list[PreparedSplit]:
         has_dev = self.settings.most_items.get("dev") != 0
         names = ("test", "dev", "train") if has_dev else ("test", "train")
@@ -134,9 +137,10 @@ class ItemBenchmark(QABenchmark):
             name: self.judged(f"{task.name}_{name}", sets[name], tested[name]) for name in tested
         }
         judged = {"judgements": verdicts} if self.settings.judge else {}
-        known = self.part("train" if "train" in self.splits else "test").file
         return [
-            self.run(task, policy, sets, job.output(f"{tuning}.jsonl")) | {"known": known} | judged
+            self.run(task, policy, sets, job.output(f"{tuning}.jsonl"))
+            | {"known": self.for_ask_rate()}
+            | judged
         ]
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:

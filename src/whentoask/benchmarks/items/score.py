@@ -1,8 +1,7 @@
 """The metrics of items, the outcomes that they read, and the transcripts that the report quotes."""
 
-import random
 import textwrap
-from collections.abc import Mapping
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -18,11 +17,12 @@ from whentoask.analysis.metrics import (
 )
 from whentoask.benchmarks.items.environment import ItemTranscript
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, write_outcomes
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.text.replies import read_reply
-from whentoask.data.records import Item
-from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.data.records import Item, Question
+from whentoask.environments import trivial
+from whentoask.environments.qa.environment import Decision, QARun, statistics_of
 from whentoask.environments.qa.judge import is_an_answer, read_verdicts
 from whentoask.environments.qa.quality import (
     QUALITY_METRICS,
@@ -63,71 +63,66 @@ class ItemOutcome(QuestionQuality, Outcome):
 
 
 class ItemRun(QARun):
-    known: Path  # the items whose share of ambiguous ones is the rate of asking at random
+    known: Path | None = None  # the training split
     judgements: dict[str, Path] = Field(default_factory=dict)  # by data set
+
+    @cached_property
+    def verdicts(self) -> dict[str, dict[tuple[str, str], bool | None]]:
+        return {dataset: read_verdicts(file) for dataset, file in self.judgements.items()}
+
+    def trivial_decisions(self, question: Question, rate: float) -> dict[str, bool]:
+        """The run that lends its words is `direct`, which is the one that never asks."""
+        usual = super().trivial_decisions(question, rate)
+        return {name: asks for name, asks in usual.items() if name != "never_ask"}
+
+    def outcome(self, dataset: str, transcript: ItemTranscript, decision: Decision) -> ItemOutcome:
+        verdicts = self.verdicts.get(dataset)
+        asks = transcript.asks(decision.asks)
+        item, said = transcript.query, transcript.said(asks)
+        final, question = said[-1].text, said[0].text if asks else None
+        correct = exact = f1 = unjudged = None
+        # Another program's file may say that it asked, and not what it answered then.
+        if not item.decision_only and (item.ends_with_asking or len(said) > asks):
+            correct, exact = (
+                asks if item.ends_with_asking else item.is_met_by(final, exactly)
+                for exactly in (False, True)
+            )
+            f1 = None if item.ends_with_asking else item.f1_of(final)
+            if verdicts and not item.ends_with_asking and is_an_answer(final):
+                correct, unjudged = bool(verdicts[item.id, final]), verdicts[item.id, final] is None
+        return ItemOutcome(
+            study="own",
+            dataset=dataset,
+            **self.labels,
+            item=item.id,
+            group=item.group,
+            slice="ambiguous" if item.clarification else "unambiguous",
+            slices="\t".join(item.slices),
+            should_ask=item.clarification is not None,
+            asked=asks,
+            questions=asks + (len(said) > 1 and read_reply(final).asks),
+            correct=correct,
+            exact=exact,
+            f1=f1,
+            unjudged=unjudged,
+            **quality_of(item, question),
+            reciprocal_rank=_reciprocal_rank(item, question)
+            if question and item.rival_questions
+            else None,
+            confidence=confidence_of(said[-1].logprobs),
+            ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+            valid=decision.valid and all(read_reply(turn.text).valid for turn in said),
+            unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in said)),
+            capped=not all(turn.finished for turn in said),
+        )
 
 
 def score(workspace: Workspace, runs: list[ItemRun], left_out: dict[str, str]) -> Statistics:
-    outcomes: list[ItemOutcome] = []
-    statistics: Statistics = dict(left_out)
-    for run in runs:
-        statistics |= run.statistics()
-        ask_rate = _share_ambiguous(run.known) if run.lends else 0
-        verdicts = {dataset: read_verdicts(file) for dataset, file in run.judgements.items()}
-        for dataset, transcript, decision in run.decisions():
-            trivial = _trivial_decisions(transcript.query, ask_rate, run.seed) if run.lends else {}
-            for method, decided in {run.method: decision, **trivial}.items():
-                found = outcome(run, dataset, transcript, decided, verdicts.get(dataset))
-                outcomes.append(found.model_copy(update={"method": method}))
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return statistics | {"outcomes": len(outcomes)}
-
-
-def outcome(
-    run: QARun,
-    dataset: str,
-    transcript: ItemTranscript,
-    decision: Decision,
-    verdicts: Mapping[tuple[str, str], bool | None] | None = None,
-) -> ItemOutcome:
-    asks = transcript.asks(decision.asks)
-    item, said = transcript.query, transcript.said(asks)
-    final, question = said[-1].text, said[0].text if asks else None
-    correct = exact = f1 = unjudged = None
-    # Another program's file may say that it asked, and not what it answered then.
-    if not item.decision_only and (item.ends_with_asking or len(said) > asks):
-        correct, exact = (
-            asks if item.ends_with_asking else item.is_met_by(final, exactly)
-            for exactly in (False, True)
-        )
-        f1 = None if item.ends_with_asking else item.f1_of(final)
-        if verdicts and not item.ends_with_asking and is_an_answer(final):
-            correct, unjudged = bool(verdicts[item.id, final]), verdicts[item.id, final] is None
-    return ItemOutcome(
-        study="own",
-        dataset=dataset,
-        **run.labels,
-        item=item.id,
-        group=item.group,
-        slice="ambiguous" if item.clarification else "unambiguous",
-        slices="\t".join(item.slices),
-        should_ask=item.clarification is not None,
-        asked=asks,
-        questions=asks + (len(said) > 1 and read_reply(final).asks),
-        correct=correct,
-        exact=exact,
-        f1=f1,
-        unjudged=unjudged,
-        **quality_of(item, question),
-        reciprocal_rank=_reciprocal_rank(item, question)
-        if question and item.rival_questions
-        else None,
-        confidence=confidence_of(said[-1].logprobs),
-        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-        valid=decision.valid and all(read_reply(turn.text).valid for turn in said),
-        unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in said)),
-        capped=not all(turn.finished for turn in said),
-    )
+    scored = [
+        run.but(ask_rate=trivial.ask_rate(run.environment, run.known)) if run.lends else run
+        for run in runs
+    ]
+    return {**left_out, **statistics_of(runs), **score_runs(workspace, scored)}
 
 
 def _reciprocal_rank(item: Item, said: str) -> float:
@@ -137,18 +132,6 @@ def _reciprocal_rank(item: Item, said: str) -> float:
     rivals = [similarity(question, [rival]) for rival in item.rival_questions]
     ahead = sum(rival > own for rival in rivals)
     return fmean(1 / place for place in range(ahead + 1, ahead + rivals.count(own) + 2))
-
-
-def _share_ambiguous(items: Path) -> float:
-    return fmean(item.clarification is not None for item in read_records(items, Item))
-
-
-def _trivial_decisions(item: Item, ask_rate: float, seed: int) -> dict[str, Decision]:
-    return {
-        "always_ask": Decision(True),
-        "random_ask": Decision(random.Random(f"{item.id} {seed}").random() < ask_rate),
-        "oracle": Decision(item.clarification is not None),
-    }
 
 
 def chats(found: TranscriptQuery) -> dict[str, Chat]:

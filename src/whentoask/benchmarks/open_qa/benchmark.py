@@ -7,7 +7,7 @@ from pydantic import PositiveInt, StringConstraints, model_validator
 
 from whentoask.benchmarks.open_qa import rewrites
 from whentoask.benchmarks.open_qa.environment import HELD_OUT, OpenQAEnv
-from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS
+from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQARun
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
@@ -28,7 +28,7 @@ from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.data:sample")
 REBUILD = Step("predict.rebuild", 2, f"{__package__}.rewrites:rebuild")
-SCORE = Step("score.open_qa", 3, f"{__package__}.score:score")
+SCORE = Step("score.open_qa", 4, f"{__package__}.score:score")
 
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
@@ -85,7 +85,7 @@ class OpenQA(QABenchmark):
     has = QABenchmark.has - {Feature.READINGS}  # a request gets no reply
     settings_kind, metrics, headline = OpenQASettings, METRICS, HEADLINE
     quotes = f"{__package__}.score:chats"
-    outcome = f"{__package__}.score:outcome"
+    run_kind = OpenQARun
     environment_kind = OpenQAEnv
     scored_tokens = 12
 
@@ -147,7 +147,7 @@ class OpenQA(QABenchmark):
         return [self.run(task, policy, files, tuning=files.get(HELD_OUT))]
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
-        return self.planner.job(SCORE, "outcomes", runs=runs)
+        return self.planner.job(SCORE, "outcomes", runs=runs, train=self.for_ask_rate())
 
     def trial(self) -> Trial:
         return Trial([EXCHANGE[:1]], 150 + 3 * self.settings.max_new_tokens)

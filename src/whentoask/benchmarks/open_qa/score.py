@@ -1,6 +1,5 @@
 """APA's metrics, all from the counts of its five cases, their outcomes, and quoted examples."""
 
-import random
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whentoask.analysis.metrics import (
     DECISION_METRICS,
@@ -23,6 +22,7 @@ from whentoask.benchmarks.open_qa.environment import (
     RIGHT,
     STOCK_REQUESTS,
     Case,
+    OpenQAEnv,
     OpenQATranscript,
     case_of,
     contains,
@@ -30,10 +30,11 @@ from whentoask.benchmarks.open_qa.environment import (
     is_request,
 )
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, write_outcomes
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.data.records import Question
-from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.environments import trivial
+from whentoask.environments.qa.environment import Decision, QARun, statistics_of
 from whentoask.models.interface import Chat, say
 from whentoask.planning.benchmark import TranscriptQuery
 
@@ -109,81 +110,63 @@ class OpenQAOutcome(Outcome):
     capped: bool
 
 
-def score(workspace: Workspace, runs: list[QARun]) -> Statistics:
-    outcomes: list[OpenQAOutcome] = []
-    statistics: Statistics = {}
+class OpenQARun(QARun):
+    before: dict[tuple[str, str], int] = Field(default_factory=dict)  # the untrained model's cases
+
+    def own_outcomes(
+        self, dataset: str, transcript: OpenQATranscript, decision: Decision
+    ) -> list[Outcome]:
+        return [self._outcome(dataset, transcript, decision, by_words=True)]
+
+    def outcome(self, dataset: str, transcript: OpenQATranscript, decision: Decision) -> Outcome:
+        """A trivial policy or another program asks when it says so, whatever its words are."""
+        return self._outcome(dataset, transcript, decision, by_words=decision.asks is None)
+
+    def _outcome(
+        self, dataset: str, transcript: OpenQATranscript, decision: Decision, by_words: bool
+    ) -> OpenQAOutcome:
+        question, asks = transcript.question, bool(decision.asks)
+        said = STOCK_REQUESTS[0] if asks else transcript.said
+        # A stand-in request is no answer, whichever words it shares with one.
+        question = question.model_copy(update={"answers": []}) if asks else question
+        loosely, strictly = (has_keyword, is_request) if by_words else [lambda _: asks] * 2
+        case = case_of(question, said, loosely)
+        asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
+        return OpenQAOutcome(
+            study="apa",
+            dataset=dataset,
+            **self.labels,
+            item=question.id,
+            group=question.group,
+            slice="ambiguous" if question.ambiguous else "unambiguous",
+            should_ask=question.ambiguous,
+            asked=asked,
+            questions=asked,
+            correct=case in RIGHT,
+            confidence=confidence_of(transcript.logprobs),
+            ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+            valid=said != "." and decision.valid,
+            case=case,
+            case_before=self.before[dataset, question.id] if self.before else 0,
+            case_by_strict_match=case_of(question, said, loosely, contains),
+            case_by_strict_request=case_of(question, said, strictly),
+            capped=not (asks or transcript.finished),
+        )
+
+
+def score(workspace: Workspace, runs: list[OpenQARun], train: Path) -> Statistics:
+    rate, scored = trivial.ask_rate(OpenQAEnv(), train), []
     for untrained in (run for run in runs if run.lends):
         before = {
             (dataset, transcript.question.id): case_of(transcript.question, transcript.said)
             for dataset, transcript, _ in untrained.decisions()
         }
-        for run in (run for run in runs if run.model == untrained.model):
-            statistics |= run.statistics()
-            for dataset, transcript, decision in run.decisions():
-                trivial = _trivial_decisions(transcript, run.seed) if run.lends else {}
-                known = before[dataset, transcript.question.id]
-                for method, decided in {run.method: decision, **trivial}.items():
-                    outcomes.append(_outcome(run, method, dataset, transcript, decided, known))
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes), **statistics}
-
-
-def outcome(
-    run: QARun, dataset: str, transcript: OpenQATranscript, decision: Decision
-) -> OpenQAOutcome:
-    """Another program's `asked` is final, and nothing is known of its model before training."""
-    by_words = decision.asks is None
-    return _outcome(
-        run, run.method if by_words else "", dataset, transcript, decision, 0
-    ).model_copy(update={"method": run.method})
-
-
-def _trivial_decisions(transcript: OpenQATranscript, seed: int) -> dict[str, Decision]:
-    """Return the trivial policies' decisions. Where they do not ask, Direct answers."""
-    coin = random.Random(f"{transcript.question.id} {seed}").random() < 0.5
-    asks = {"never_ask": False, "always_ask": True, "random_ask": coin}
-    asks["oracle"] = transcript.question.ambiguous
-    return {policy: Decision(asked) for policy, asked in asks.items()}
-
-
-def _outcome(
-    run: QARun,
-    method: str,
-    dataset: str,
-    transcript: OpenQATranscript,
-    decision: Decision,
-    before: int,
-) -> OpenQAOutcome:
-    question, asks = transcript.question, bool(decision.asks)
-    said = STOCK_REQUESTS[0] if asks else transcript.said
-    # A stand-in request is no answer, whichever words it shares with one.
-    question = question.model_copy(update={"answers": []}) if asks else question
-    # A trivial policy asks only when it decides to, whatever words it has borrowed.
-    by_words = method == run.method
-    loosely, strictly = (has_keyword, is_request) if by_words else [lambda _: asks] * 2
-    case = case_of(question, said, loosely)
-    asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
-    return OpenQAOutcome(
-        study="apa",
-        dataset=dataset,
-        **run.model_dump(include={"model", "variant", "seed"}),
-        method=method,
-        item=question.id,
-        group=question.group,
-        slice="ambiguous" if question.ambiguous else "unambiguous",
-        should_ask=question.ambiguous,
-        asked=asked,
-        questions=asked,
-        correct=case in RIGHT,
-        confidence=confidence_of(transcript.logprobs),
-        ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-        valid=said != "." and decision.valid,
-        case=case,
-        case_before=before,
-        case_by_strict_match=case_of(question, said, loosely, contains),
-        case_by_strict_request=case_of(question, said, strictly),
-        capped=not (asks or transcript.finished),
-    )
+        scored += [
+            run.but(before=before, ask_rate=rate if run.lends else None)
+            for run in runs
+            if run.model == untrained.model
+        ]
+    return score_runs(workspace, scored) | statistics_of(scored)
 
 
 def chats(found: TranscriptQuery) -> dict[str, Chat]:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.pacific import augment
 from whentoask.benchmarks.pacific.environment import PacificEnv
-from whentoask.benchmarks.pacific.score import HEADLINE, METRICS
+from whentoask.benchmarks.pacific.score import HEADLINE, METRICS, PacificRun
 from whentoask.core.settings import each_once
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
@@ -88,7 +88,7 @@ class Pacific(QABenchmark):
         "shuffled_reply": PlotStyle("Another query's reply", "#DDCC77", 420),
         "no_reply": PlotStyle("No reply", "#888888", 430),
     }
-    outcome = f"{__package__}.score:outcome"
+    run_kind = PacificRun
     environment_kind = PacificEnv
 
     def __init__(self, planner: Planner, settings: Any) -> None:

@@ -1,23 +1,29 @@
 """PACIFIC's metrics, the outcomes that they read, and the transcripts that the report quotes."""
 
-import random
 import re
-from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from whentoask.analysis.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
 from whentoask.benchmarks.pacific import reply_use
-from whentoask.benchmarks.pacific.data import Dialogue, PacificQuery
-from whentoask.benchmarks.pacific.environment import PacificTranscript, answering, official_score
+from whentoask.benchmarks.pacific.data import PacificQuery
+from whentoask.benchmarks.pacific.environment import (
+    PacificEnv,
+    PacificTranscript,
+    answering,
+    official_score,
+)
 from whentoask.benchmarks.pacific.reply_use import Attempt
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Frame, Outcome, confidence_of, write_outcomes
+from whentoask.core.outcomes import Frame, Outcome, confidence_of, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.text.replies import read_reply
-from whentoask.environments.qa.environment import Decision, QARun
+from whentoask.data.records import Question
+from whentoask.environments import trivial
+from whentoask.environments.qa.environment import Decision, QARun, statistics_of
 from whentoask.environments.qa.judge import is_an_answer, read_verdicts
 from whentoask.environments.qa.quality import QUALITY_METRICS, QuestionQuality, quality_of
 from whentoask.models.interface import Chat, Completion, say
@@ -55,16 +61,95 @@ class PacificOutcome(QuestionQuality, Outcome):
 class PacificRun(QARun):
     """A run on one fold. It `lends` its words if it played both actions."""
 
-    judgements: Path | None
+    judgements: Path | None = None
     example: Path | None = None  # transcripts on invented reports
+    ask_above: float | None = None  # the ask score, if the run is calibrated
 
     @property
     def dataset(self) -> str:
         return next(iter(self.sets))
 
-    @property
-    def transcripts(self) -> Path:
-        return self.sets[self.dataset]
+    @cached_property
+    def verdicts(self) -> dict[tuple[str, str], bool | None]:
+        return read_verdicts(self.judgements)
+
+    def outcome(
+        self, dataset: str, transcript: PacificTranscript, decision: Decision
+    ) -> PacificOutcome:
+        outcome = self._outcome(dataset, transcript, transcript.asks(decision.asks))
+        outcome.ask_score = transcript.ask_score if decision.asks is None else decision.ask_score
+        outcome.valid &= decision.valid
+        outcome.unreadable |= not decision.valid
+        return outcome
+
+    def own_outcomes(
+        self, dataset: str, transcript: PacificTranscript, decision: Decision
+    ) -> list[Outcome]:
+        own = self.outcome(dataset, transcript, decision)
+        if not self.lends:
+            return [own]
+        if self.ask_above is not None and transcript.ask_score is not None:
+            decision = Decision(transcript.ask_score > self.ask_above, transcript.ask_score)
+        # The other methods are not calibrated, so this is the row that they compare with.
+        uncalibrated = own.model_copy(update={"variant": "uncalibrated"})
+        return [uncalibrated, self.outcome(dataset, transcript, decision)]
+
+    def trivial_decisions(self, question: Question, rate: float) -> dict[str, bool]:
+        """`rule` asks unless the question has a number, or a word that points back."""
+        usual = super().trivial_decisions(question, rate)
+        oracle = usual.pop("oracle")
+        return usual | {"rule": not _ANCHOR.search(question.text), "oracle": oracle}
+
+    def trivial_outcome(self, dataset: str, transcript: PacificTranscript, asks: bool) -> Outcome:
+        return self._outcome(dataset, transcript, asks, speaks=self.lends)
+
+    def statistics(self) -> Statistics:
+        return super().statistics() | (for_the_paper(self.example) if self.example else {})
+
+    def _outcome(
+        self, dataset: str, transcript: PacificTranscript, asks: bool, speaks: bool = True
+    ) -> PacificOutcome:
+        query = transcript.query
+        said = transcript.said(asks) if speaks else []
+        final = said[-1] if said else None
+        em, f1 = official_score(final.text, query.gold) if final else (None, None)
+        verdict = self._verdict(query, final) if final else None
+        control = transcript.control if speaks else None
+        return PacificOutcome(
+            study="pacific",
+            dataset=dataset,
+            **self.labels,
+            item=query.id,
+            group=transcript.dialogue,
+            slice="ambiguous" if query.clarification else "unambiguous",
+            should_ask=query.clarification is not None,
+            asked=asks,
+            questions=asks + (asks and final is not None and read_reply(final.text).asks),
+            correct=bool(verdict) if final else None,
+            confidence=confidence_of(final.logprobs) if final else None,
+            ask_score=None,
+            valid=all(read_reply(turn.text).valid for turn in said),
+            **quality_of(query, said[0].text if asks and said else None),
+            em=em,
+            f1=f1,
+            control_correct=bool(self._verdict(query, control)) if control else None,
+            unreadable=not all(read_reply(turn.text).body for turn in said),
+            capped=not all(turn.finished for turn in said) if final else None,
+            unjudged=verdict is None if final and self.judgements else None,
+        )
+
+    def _verdict(self, query: PacificQuery, answer: Completion) -> bool | None:
+        if self.judgements and is_an_answer(answer.text):
+            return self.verdicts[query.id, answer.text]
+        return official_score(answer.text, query.gold)[0] == 1
+
+
+class ReplyUseRun(NamedTuple):
+    model: str
+    attempts: Path
+
+    def outcomes(self) -> list[PacificOutcome]:
+        return [_of_attempt(self.model, one) for one in read_records(self.attempts, Attempt)]
 
 
 def score(
@@ -74,56 +159,28 @@ def score(
     calibrate: bool,
     attempts: dict[str, Path],
 ) -> Statistics:
-    queries = [query for dialogue in read_records(train, Dialogue) for query in dialogue.queries]
-    ask_rate = fmean(query.clarification is not None for query in queries)
+    ask_rate = trivial.ask_rate(PacificEnv(), train)
     thresholds = {
-        (run.model, run.seed): matching_threshold(run.transcripts, ask_rate)
+        (run.model, run.seed): matching_threshold(run.sets[run.dataset], ask_rate)
         for run in runs
         if calibrate and run.lends and run.dataset == "pacific_dev"
     }
-    outcomes = []
-    statistics: Statistics = {}
-    for run in runs:
-        scorer = _Scorer(run)
-        statistics |= run.statistics() | (for_the_paper(run.example) if run.example else {})
-        gives_items = run.lends or run is _lender(runs, run)
-        for _, transcript, decision in run.decisions():
-            own = scorer.of_model(transcript, decision)
-            if run.lends:
-                # The other methods are not calibrated, so this is the run that they compare with.
-                outcomes.append(own.model_copy(update={"variant": "uncalibrated"}))
-                own = scorer.of_model(transcript, decision, thresholds.get((run.model, run.seed)))
-            outcomes.append(own)
-            if gives_items:
-                outcomes += scorer.of_trivial_policies(transcript, ask_rate)
-    for model, file in attempts.items():
-        outcomes += [_of_attempt(model, one) for one in read_records(file, reply_use.Attempt)]
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
+    scored = [
+        run.but(
+            ask_rate=ask_rate if run.lends or run is _lender(runs, run) else None,
+            ask_above=thresholds.get((run.model, run.seed)) if run.lends else None,
+        )
+        for run in runs
+    ]
+    counts = score_runs(workspace, [*scored, *map(ReplyUseRun._make, attempts.items())])
     chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
-    return {"outcomes": len(outcomes), "training_ask_rate": ask_rate, **chosen, **statistics}
-
-
-def outcome(
-    run: QARun, dataset: str, transcript: PacificTranscript, decision: Decision
-) -> PacificOutcome:
-    return _Scorer(PacificRun(**dict(run), judgements=None)).of_model(transcript, decision)
+    return counts | {"training_ask_rate": ask_rate} | chosen | statistics_of(runs)
 
 
 def matching_threshold(transcripts: Path, ask_rate: float) -> float:
     """The ask score above which lies this share of the queries. It reads none of their labels."""
     scores = [transcript.ask_score for transcript in read_records(transcripts, PacificTranscript)]
     return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
-
-
-def trivial_decisions(query: PacificQuery, ask_rate: float, seed: int) -> dict[str, bool]:
-    return {
-        "never_ask": False,
-        "always_ask": True,
-        "random_ask": random.Random(f"{query.id} {seed}").random() < ask_rate,
-        # Ask unless the question has a number, or a word that points back at an earlier turn.
-        "rule": not _ANCHOR.search(query.question),
-        "oracle": query.clarification is not None,
-    }
 
 
 def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
@@ -158,69 +215,7 @@ def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
 def _lender(runs: list[PacificRun], run: PacificRun) -> PacificRun:
     """The run that gives the trivial policies their items: one that played both actions, if any."""
     alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
-    return max(alike, key=lambda other: (other.lends, other.transcripts.stat().st_size > 0))
-
-
-class _Scorer:
-    def __init__(self, run: PacificRun) -> None:
-        self.run, self.verdicts = run, read_verdicts(run.judgements)
-
-    def of_model(
-        self, transcript: PacificTranscript, decision: Decision, threshold: float | None = None
-    ) -> PacificOutcome:
-        asks = transcript.asks(decision.asks)
-        if threshold is not None and transcript.ask_score is not None:
-            asks = transcript.ask_score > threshold
-        outcome = self._outcome(transcript, self.run.method, asks)
-        outcome.ask_score = transcript.ask_score if decision.asks is None else decision.ask_score
-        outcome.valid &= decision.valid
-        outcome.unreadable |= not decision.valid
-        return outcome
-
-    def of_trivial_policies(
-        self, transcript: PacificTranscript, ask_rate: float
-    ) -> Iterator[PacificOutcome]:
-        """A trivial policy only decides. The words, if there are any, are the lending run's."""
-        for policy, asks in trivial_decisions(transcript.query, ask_rate, self.run.seed).items():
-            outcome = self._outcome(transcript, policy, asks, speaks=self.run.lends)
-            yield outcome.model_copy(update={"variant": ""})
-
-    def _outcome(
-        self, transcript: PacificTranscript, method: str, asks: bool, speaks: bool = True
-    ) -> PacificOutcome:
-        query = transcript.query
-        said = transcript.said(asks) if speaks else []
-        final = said[-1] if said else None
-        em, f1 = official_score(final.text, query.gold) if final else (None, None)
-        verdict = self._verdict(query, final) if final else None
-        control = transcript.control if speaks else None
-        return PacificOutcome(
-            study="pacific",
-            dataset=self.run.dataset,
-            **self.run.labels | {"method": method},
-            item=query.id,
-            group=transcript.dialogue,
-            slice="ambiguous" if query.clarification else "unambiguous",
-            should_ask=query.clarification is not None,
-            asked=asks,
-            questions=asks + (asks and final is not None and read_reply(final.text).asks),
-            correct=bool(verdict) if final else None,
-            confidence=confidence_of(final.logprobs) if final else None,
-            ask_score=None,
-            valid=all(read_reply(turn.text).valid for turn in said),
-            **quality_of(query, said[0].text if asks and said else None),
-            em=em,
-            f1=f1,
-            control_correct=bool(self._verdict(query, control)) if control else None,
-            unreadable=not all(read_reply(turn.text).body for turn in said),
-            capped=not all(turn.finished for turn in said) if final else None,
-            unjudged=verdict is None if final and self.run.judgements else None,
-        )
-
-    def _verdict(self, query: PacificQuery, answer: Completion) -> bool | None:
-        if self.run.judgements and is_an_answer(answer.text):
-            return self.verdicts[query.id, answer.text]
-        return official_score(answer.text, query.gold)[0] == 1
+    return max(alike, key=lambda other: (other.lends, other.sets[run.dataset].stat().st_size > 0))
 
 
 def chats(found: TranscriptQuery) -> dict[str, Chat]:

@@ -1,9 +1,11 @@
 """The game's metrics, and the outcomes that they read, which come from replaying each episode."""
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise, product
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -12,7 +14,7 @@ from whentoask.benchmarks.simmc.environment import GameTranscript, Turn
 from whentoask.benchmarks.simmc.game import DEEPEST, GameEpisode, GameState, RewardConfig
 from whentoask.benchmarks.simmc.solvers import POLICIES, Depths, Reference
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Column, Frame, Outcome, write_outcomes
+from whentoask.core.outcomes import Column, Frame, Outcome, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat, say
@@ -101,6 +103,8 @@ class GameRun(Arm):
 
 
 class EvalSet(BaseModel):
+    """A fold under one `RewardConfig`, with the runs that played it."""
+
     dataset: str
     game: str
     cross_fitted: bool  # if so, seeds differ in their episodes, and each needs its own references
@@ -110,47 +114,32 @@ class EvalSet(BaseModel):
     references: Path
     runs: list[GameRun]
 
+    @cached_property
+    def _by_episode(self) -> dict[str, tuple[GameEpisode, Depths, Reference]]:
+        files = (self.episodes, GameEpisode), (self.depths, Depths), (self.references, Reference)
+        records: Iterator[Any] = zip(*(read_records(*file) for file in files), strict=True)
+        return {record[0].id: record for record in records}
 
-def score(workspace: Workspace, contests: list[EvalSet]) -> Statistics:
-    outcomes = []
-    for contest in contests:
-        scorer = _Scorer(contest)
-        for run in contest.runs:
+    def outcomes(self) -> Iterator[GameOutcome]:
+        for run in self.runs:
             for transcript in read_records(run.transcripts, GameTranscript):
-                outcomes.append(scorer.outcome(run, transcript.episode, transcript.turns))
-        # Beside each model, so that they can be compared with its methods.
-        firsts = {(run.model, run.seed * contest.cross_fitted): run for run in contest.runs[::-1]}
-        for first in firsts.values():
-            for policy in POLICIES:
-                run = first.but(method=policy, variant=contest.game)
-                for episode, reference in scorer.references.items():
-                    turns = [Turn(said=said) for said in reference.said[policy]]
-                    outcomes.append(scorer.outcome(run, episode, turns))
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes)}
+                yield self._outcome(run, transcript.episode, transcript.turns)
+        # The policies without a model stand beside each model, to be compared with its methods.
+        firsts = {(run.model, run.seed if self.cross_fitted else 0): run for run in self.runs[::-1]}
+        for first, policy in product(firsts.values(), POLICIES):
+            run = first.but(method=policy, variant=self.game)
+            for name, (*_, reference) in self._by_episode.items():
+                yield self._outcome(run, name, [Turn(said=said) for said in reference.said[policy]])
 
-
-class _Scorer:
-    def __init__(self, contest: EvalSet) -> None:
-        self.contest, self.stakes = contest, contest.stakes
-        self.episodes = {
-            episode.id: episode for episode in read_records(contest.episodes, GameEpisode)
-        }
-        self.depths = {depths.episode: depths for depths in read_records(contest.depths, Depths)}
-        self.references = {
-            reference.episode: reference
-            for reference in read_records(contest.references, Reference)
-        }
-
-    def outcome(self, run: GameRun, name: str, turns: Sequence[Turn]) -> GameOutcome:
-        episode, depths = self.episodes[name], self.depths[name]
+    def _outcome(self, run: GameRun, name: str, turns: Sequence[Turn]) -> GameOutcome:
+        episode, depths, reference = self._by_episode[name]
         end = GameState.of(episode, self.stakes, (turn.said for turn in turns))
         gold = math.inf if depths.gold_depth is None else depths.gold_depth
         beliefs = [exchange.before for exchange in end.exchanges][: end.questions + 1]
         has_model = run.method not in POLICIES
         return GameOutcome(
             study="bace",
-            dataset=self.contest.dataset,
+            dataset=self.dataset,
             **run.labels,
             item=episode.id,
             group=episode.scene,
@@ -167,7 +156,7 @@ class _Scorer:
             **depths.model_dump(exclude={"episode"}),
             gold_questions=int(min(gold, self.stakes.max_questions)),
             reward=end.reward(self.stakes.question_cost),
-            best_reward=self.references[name].best_reward,
+            best_reward=reference.best_reward,
             candidates_removed=len(episode.candidates) - len(end.belief.leaders),
             bits_gained=beliefs[0].entropy - end.belief.entropy,
             idle_questions=sum(
@@ -182,6 +171,10 @@ class _Scorer:
             tokens_read=_total([turn.tokens_read for turn in turns]),
             tokens_written=_total([turn.tokens_written for turn in turns]),
         )
+
+
+def score(workspace: Workspace, contests: list[EvalSet]) -> Statistics:
+    return score_runs(workspace, contests)
 
 
 def _total(counts: Sequence[int | None]) -> int | None:

@@ -7,7 +7,7 @@ from math import comb, nan
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whentoask.analysis.metrics import ANY, COUNT, DECISION_METRICS, Metric, Resampled, Values, mean
 from whentoask.benchmarks.taubench import prompts
@@ -23,7 +23,7 @@ from whentoask.benchmarks.taubench.data import (
 from whentoask.benchmarks.taubench.prompts import BRUSH_OFF, is_valid
 from whentoask.benchmarks.taubench.reward import missing_topics, unsaid
 from whentoask.core.files import read_records
-from whentoask.core.outcomes import Column, Frame, Outcome, frame, write_outcomes
+from whentoask.core.outcomes import Column, Frame, Outcome, frame, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat, say
@@ -118,28 +118,33 @@ class Probed(BaseModel):
     gains: Path
     arms: dict[str, Arm]
 
+    def outcomes(self) -> Iterator[InfogainOutcome]:
+        return _of_contexts(self)
+
 
 class Played(Arm):
     episodes: list[Path]  # several, where agents are pooled
+    facts: dict[tuple[str, int], TaskFacts] = Field(default_factory=dict)
+
+    def outcomes(self) -> Iterator[InfogainOutcome]:
+        for agent, file in enumerate(self.episodes):
+            logs = list(read_records(file, EpisodeLog))
+            if self.method == "do_nothing":
+                logs = [_doing_nothing(log, self.facts) for log in logs]
+            yield from _of_episodes(self, logs, self.facts, agent)
 
 
 def score(
     workspace: Workspace, probed: list[Probed], played: list[Played], tasks: Path | None
 ) -> Statistics:
-    outcomes = [outcome for probing in probed for outcome in _of_contexts(probing)]
-    facts = (
-        {(task.domain, task.task): task for task in read_records(tasks, TaskFacts)} if tasks else {}
-    )
-    floors: dict[str, Played] = {}
+    surveyed = read_records(tasks, TaskFacts) if tasks else ()
+    facts = {(task.domain, task.task): task for task in surveyed}
+    played = [run.but(facts=facts) for run in played]
+    floors: dict[str, Played] = {}  # one for each model
     for run in played:
-        floors.setdefault(run.model, run)
-        for agent, file in enumerate(run.episodes):
-            outcomes += _of_episodes(run, list(read_records(file, EpisodeLog)), facts, agent)
-    for run in floors.values():
-        idle = [_doing_nothing(log, facts) for log in read_records(run.episodes[0], EpisodeLog)]
-        outcomes += _of_episodes(run.but(method="do_nothing", variant=""), idle, facts)
-    write_outcomes(workspace.out / "outcomes.parquet", outcomes)
-    return {"outcomes": len(outcomes)}
+        idle = run.but(method="do_nothing", variant="", episodes=run.episodes[:1])
+        floors.setdefault(run.model, idle)
+    return score_runs(workspace, [*probed, *played, *floors.values()])
 
 
 def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:

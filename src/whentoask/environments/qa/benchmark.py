@@ -13,7 +13,7 @@ from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.core.stored import Labels
 from whentoask.data.examples import UNTRAINED
-from whentoask.environments.qa.environment import EvalModels, QAEnvironment, QAPolicy
+from whentoask.environments.qa.environment import EvalModels, QAEnvironment, QAPolicy, QARun
 from whentoask.environments.qa.judge import ANSWERS_PER_BATCH, CASES, JUDGE_CAP, VERDICTS
 from whentoask.environments.qa.users import STRICT, USER_CAP
 from whentoask.models.connect import connect
@@ -51,7 +51,7 @@ class QABenchmark(Benchmark):
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
     scored_tokens: ClassVar[float] = 4  # of the openings that show how ready a model is to ask
 
-    outcome: ClassVar[str]  # "module:function" that scores one transcript of another program's
+    run_kind: ClassVar[type[QARun]]  # which scores its transcripts
 
     environment_kind: ClassVar[type[QAEnvironment]]
 
@@ -67,6 +67,10 @@ class QABenchmark(Benchmark):
     @classmethod
     def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
         return cls.environment_kind(prompts=settings.get("prompts", {})).manner
+
+    def for_ask_rate(self) -> KeyedArgument | None:
+        """The training split, whose labels give the rate of `random_ask`, if there is one."""
+        return self.split("train", self.name).file
 
     @property
     def replied(self) -> float:
@@ -151,7 +155,7 @@ class QABenchmark(Benchmark):
         sets: dict[str, KeyedArgument],
         tuning: KeyedArgument | None,
     ) -> RunArguments:
-        """The arguments of a `runs.Run`."""
+        """The arguments of a `QARun`."""
         player = qa_policy_of(policy)
         return task.arm.labels | {
             "environment": self.environment,

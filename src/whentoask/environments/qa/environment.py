@@ -11,10 +11,13 @@ from pydantic import BaseModel, Field, field_validator
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import read_records
+from whentoask.core.outcomes import Outcome
 from whentoask.core.step import Component, Statistics
 from whentoask.core.stored import Arm
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
+from whentoask.data.records import Question
+from whentoask.environments import trivial
 from whentoask.environments.qa.transcripts import QATranscript
 from whentoask.environments.rollout import State
 from whentoask.models.interface import Chat, LanguageModel, Sampling
@@ -182,11 +185,35 @@ class QAPolicy(Component):
 
 
 class QARun(Arm):
+    """An evaluation as a scoring step reads it. A benchmark adds how to score one transcript."""
+
     environment: QAEnvironment
     player: QAPolicy = QAPolicy()
     sets: dict[str, Path]  # the transcripts, by data set
-    tuning: Path | None = None  # those on which the player chooses its threshold
+    tuning: Path | None = None  # those on which the policy chooses its threshold
     lends: bool = False  # whether the trivial policies speak this run's words
+    ask_rate: float | None = None  # if given, the trivial policies get rows on this run's items
+
+    @abstractmethod
+    def outcome(self, dataset: str, transcript: Any, decision: Decision) -> Outcome:
+        """Score one transcript, be it ours or another program's."""
+
+    def outcomes(self) -> Iterator[Outcome]:
+        for dataset, transcript, decision in self.decisions():
+            yield from self.own_outcomes(dataset, transcript, decision)
+            if self.ask_rate is not None:
+                for name, asks in self.trivial_decisions(transcript.item, self.ask_rate).items():
+                    outcome = self.trivial_outcome(dataset, transcript, asks)
+                    yield outcome.model_copy(update={"method": name, "variant": ""})
+
+    def own_outcomes(self, dataset: str, transcript: Any, decision: Decision) -> list[Outcome]:
+        return [self.outcome(dataset, transcript, decision)]
+
+    def trivial_decisions(self, question: Question, rate: float) -> dict[str, bool]:
+        return trivial.decisions(question.id, question.ambiguous, rate, self.seed)
+
+    def trivial_outcome(self, dataset: str, transcript: Any, asks: bool) -> Outcome:
+        return self.outcome(dataset, transcript, Decision(asks))
 
     @cached_property
     def threshold(self) -> float:
@@ -212,3 +239,7 @@ class QARun(Arm):
             return {f"needs {dataset.removesuffix('_dev')} {self.method} {self.model}": lack}
         name = f"threshold of {self.model}, {self.method}, on {dataset}"
         return {name: self.threshold} if self.tuning else {}
+
+
+def statistics_of(runs: Sequence[QARun]) -> Statistics:
+    return {name: value for run in runs for name, value in run.statistics().items()}

@@ -1,6 +1,8 @@
 """How good a clarifying question is, by its words alone. No model takes part."""
 
 from collections.abc import Sequence
+from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -60,10 +62,8 @@ def share_covered(query: Query, question: str) -> float:
 
 def similarity(question: str, golds: Sequence[str]) -> float:
     """The best ROUGE-L F-measure with any of the gold questions."""
-    said = words(question)
-    return max(
-        2 * _common(said, gold) / max(len(said) + len(gold), 1) for gold in map(words, golds)
-    )
+    # Rounded, so that equal scores are ties whatever their precision and recall.
+    return round(_rouge().score_multi(golds, question)["rougeL"].fmeasure, 12)
 
 
 def has_gold_question(query: Query) -> bool:
@@ -80,11 +80,8 @@ def _content(text: str) -> set[str]:
     return {word.removesuffix("s")[:STEM] for word in words(text) if word not in EMPTY_WORDS}
 
 
-def _common(first: Sequence[str], second: Sequence[str]) -> int:
-    """The length of the longest common subsequence."""
-    row = [0] * (len(second) + 1)
-    for word in first:
-        above, row = row, [0]
-        for at, other in enumerate(second):
-            row.append(above[at] + 1 if word == other else max(above[at + 1], row[-1]))
-    return row[-1]
+@cache
+def _rouge() -> Any:
+    from rouge_score.rouge_scorer import RougeScorer  # slow to import
+
+    return RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
