@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 
 from whentoask import __version__
 from whentoask.cli import running, using_data, using_results
+from whentoask.cli.options import with_option_groups
 from whentoask.core.credentials import hidden
 from whentoask.core.errors import UserError
 from whentoask.core.layout import this_commit
@@ -40,7 +41,7 @@ app = typer.Typer(
 PANELS = {"The workflow": running, "Results": using_results, "Benchmarks and data": using_data}
 for panel, module in PANELS.items():
     for command in module.COMMANDS:
-        app.command(cls=Command, rich_help_panel=panel)(command)
+        app.command(cls=Command, rich_help_panel=panel)(with_option_groups(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -2,25 +2,13 @@
 
 import os
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from whentoask.cli.options import (
-    Data,
-    Directory,
-    Force,
-    MaxCost,
-    Name,
-    Overrides,
-    Profile,
-    Scale,
-    SiteFile,
-    Studies,
-    Submit,
-    Without,
-)
+from whentoask.cli.options import DataFolder, Force, Name, Overrides, Scale, Studies
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.terminal import say
@@ -32,17 +20,54 @@ from whentoask.planning.jobs import results_folder
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.studies.registry import STUDIES
 
+Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. May be repeated.")]
+Profile = Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile of your own.")]
+Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
+SiteFile = Annotated[Path | None, typer.Option(help="Your cluster's settings, to run on Slurm.")]
+Submit = Annotated[bool, typer.Option("--submit", help="Queue the controller too.")]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(metavar="DOLLARS", help="Stop before this scale has spent more on endpoints."),
+]
+
+
+@dataclass
+class PlanOptions:
+    """The options that say which jobs there are, and where they run."""
+
+    studies: Studies = None
+    scale: Scale = "demo"
+    config: Overrides = None
+    data: DataFolder = None
+    without: Without = None
+    profile: Profile = None
+    directory: Directory = None
+    site: SiteFile = None
+
+    def resolve_profile(self, submit: bool) -> None:
+        """Settle on the Snakemake profile of a run, before `plan` changes the directory."""
+        if submit and self.profile not in (None, "slurm"):
+            raise UserError("--submit is for Slurm. Leave out --profile.")
+        if not self.profile:
+            self.profile = "slurm" if self.site or submit else None
+        elif self.profile != "slurm" and Path(self.profile).is_dir():
+            self.profile = str(Path(self.profile).resolve())
+
+    def plan(self, name: str | None = None, rehearsal: Rehearsal | None = None) -> Plan:
+        """Change to the directory, and plan there."""
+        defaults = CONFIG / "site.yaml" if self.profile == "slurm" else None
+        config = [path.resolve() for path in self.config or ()]
+        data, site = (path and path.resolve() for path in (self.data, self.site or defaults))
+        if self.directory:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            os.chdir(self.directory)
+        studies, without = self.studies or (), self.without or ()
+        return Plan(self.scale, studies, config, data, without, site, rehearsal, name)
+
 
 def run(
     context: typer.Context,
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
+    options: PlanOptions,
     name: Name = None,
     submit: Submit = False,
     max_cost: MaxCost = None,
@@ -54,27 +79,20 @@ def run(
 
     set_cap(max_cost)
     allow_replacing(force)
-    profile = _profile(profile, site, submit)
-    chosen = _plan(scale, studies, config, data, without, profile, directory, site, name)
+    options.resolve_profile(submit)
+    chosen = options.plan(name)
     if submit:
         number = launch.submit(chosen, context.obj)
         say(f"The controller is job {number}. You can log out. To follow it: whentoask status")
         return
-    launch.launch(chosen, profile, context.obj)
+    launch.launch(chosen, options.profile, context.obj)
     if chosen.paper_is_current():  # not so after a dry run, or one with another target
-        print_results(chosen.report, shown_as=(directory or Path()) / chosen.report, of_a_run=True)
+        print_results(chosen.report, (options.directory or Path()) / chosen.report, of_a_run=True)
 
 
 def rehearse(
     context: typer.Context,
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
+    options: PlanOptions,
     submit: Submit = False,
     max_cost: MaxCost = None,
     stand_ins: Annotated[
@@ -92,70 +110,40 @@ def rehearse(
     set_cap(max_cost)
     allow_replacing(force)
     if full_size:
-        if not stand_ins or submit or profile or context.obj:
+        if not stand_ins or submit or options.profile or context.obj:
             raise UserError(
                 "--full-size needs --stand-ins. It runs on this machine without Snakemake, so it "
                 "takes no --submit, --profile or arguments after `--`. On a cluster, use `srun`."
             )
-        options = scale, studies, config, data, without, None, directory, site, None
-        rehearsing.at_full_size(_plan(*options, Rehearsal.FULL_SIZE))
+        rehearsing.at_full_size(options.plan(rehearsal=Rehearsal.FULL_SIZE))
         return
-    profile = _profile(profile, site, submit)
-    rehearsal = Rehearsal.STAND_INS if stand_ins else Rehearsal.REAL
-    chosen = _plan(scale, studies, config, data, without, profile, directory, site, None, rehearsal)
+    options.resolve_profile(submit)
+    chosen = options.plan(rehearsal=Rehearsal.STAND_INS if stand_ins else Rehearsal.REAL)
     if submit:
         rehearsing.clear(chosen)
         number = launch.submit(chosen, context.obj)
         log = chosen.results / "logs" / f"controller-{number}.log"
         say(f"The controller is job {number}. You can log out. Its table will be in {log}")
         return
-    rehearsing.rehearse(chosen, profile, context.obj)
+    rehearsing.rehearse(chosen, options.profile, context.obj)
 
 
-def plan(
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
-    name: Name = None,
-) -> None:
+def plan(options: PlanOptions, name: Name = None) -> None:
     """Check the config. Say which jobs would run and why, and what they would cost."""
     from whentoask.cli.plan import print_plan
 
-    print_plan(_plan(scale, studies, config, data, without, profile, directory, site, name))
+    print_plan(options.plan(name))
 
 
-def status(
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
-    name: Name = None,
-) -> None:
+def status(options: PlanOptions, name: Name = None) -> None:
     """Say what is done, what runs, what failed and where its log is, and what to do next."""
     from whentoask.cli.status import print_status
 
-    chosen = _plan(scale, studies, config, data, without, profile, directory, site, name)
-    print_status(chosen, sys.argv[2:])
+    print_status(options.plan(name), sys.argv[2:])
 
 
 def prune(
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
+    options: PlanOptions,
     name: Name = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
     drop: Annotated[
@@ -169,27 +157,17 @@ def prune(
     """List the work that neither these options, the stored outcomes nor a started run use."""
     from whentoask.cli.prune import prune as prune_runs
 
-    chosen = _plan(scale, None, config, data, without, profile, directory, site, name)
-    for study in set(studies or ()) - STUDIES.keys():
-        raise UserError(unknown("study", study, STUDIES))
-    prune_runs(chosen, studies or (), drop or (), delete, force)
+    chosen = replace(options, studies=None).plan(name)
+    if misspelt := set(options.studies or ()) - STUDIES.keys():
+        raise UserError(unknown("study", min(misspelt), STUDIES))
+    prune_runs(chosen, options.studies or (), drop or (), delete, force)
 
 
-def fetch(
-    studies: Studies = None,
-    scale: Scale = "demo",
-    config: Overrides = None,
-    data: Data = None,
-    without: Without = None,
-    profile: Profile = None,
-    directory: Directory = None,
-    site: SiteFile = None,
-    name: Name = None,
-) -> None:
+def fetch(options: PlanOptions, name: Name = None) -> None:
     """Download and verify data and models, and nothing else."""
     from whentoask.pipeline import readiness
 
-    chosen = _plan(scale, studies, config, data, without, profile, directory, site, name)
+    chosen = options.plan(name)
     missing = [download for path, download in chosen.downloads.items() if not path.exists()]
     readiness.fetch(chosen, missing)
     say("All data and models are in place.")
@@ -204,7 +182,7 @@ def make(
     target: Annotated[Path, typer.Argument(help="A job's folder, or a file that a rule makes.")],
     scale: Scale = "demo",
     config: Overrides = None,
-    data: Data = None,
+    data: DataFolder = None,
     without: Without = None,
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
     site: SiteFile = None,
@@ -220,35 +198,6 @@ def make(
     recipe, usual_log = recipe_for(target, results_folder(scale, rehearsal), name, plan_of)
     with logging_to(log or usual_log):
         recipe()
-
-
-def _profile(profile: str | None, site: Path | None, submit: bool) -> str | None:
-    if submit and profile not in (None, "slurm"):
-        raise UserError("--submit is for Slurm. Leave out --profile.")
-    if profile and profile != "slurm" and Path(profile).is_dir():
-        return str(Path(profile).resolve())
-    return profile or ("slurm" if site or submit else None)
-
-
-def _plan(
-    scale: str,
-    studies: list[str] | None,
-    config: list[Path] | None,
-    data: Path | None,
-    without: list[str] | None,
-    profile: str | None,
-    directory: Path | None,
-    site: Path | None,
-    name: str | None,
-    rehearsal: Rehearsal | None = None,
-) -> Plan:
-    site = site or (CONFIG / "site.yaml" if profile == "slurm" else None)  # which has the defaults
-    config = [path.resolve() for path in config or ()]
-    data, site = (path and path.resolve() for path in (data, site))
-    if directory:
-        directory.mkdir(parents=True, exist_ok=True)
-        os.chdir(directory)
-    return Plan(scale, studies or (), config, data, without or (), site, rehearsal, name)
 
 
 COMMANDS = [run, rehearse, plan, status, fetch, prune, make]

@@ -1,68 +1,64 @@
 """`whentoask show`: from a number to the items behind it, and the runs that made them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 
 from whentoask.core.errors import UserError, unknown
-from whentoask.core.stored import Arm, Run
+from whentoask.core.stored import Run
 from whentoask.core.terminal import say, show_table
 from whentoask.models.interface import Chat
+from whentoask.report import transcripts
 from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.transcripts import faults_of, inputs_of, maker_of, spoken, transcripts_of
 
 
 def print_choices(results: StudyResults) -> None:
-    lines = [
-        [
-            f"--{name}",
-            ", ".join(str(value) for value in results.outcomes[name].unique() if value != ""),
-        ]
-        for name in ("method", "slice", "model", "dataset", "variant", "seed")
-    ]
-    show_table(["Option", f"In {results.study}"], [line for line in lines if line[1]])
+    lines = []
+    for name in ("method", "slice", "model", "dataset", "variant", "seed"):
+        if values := [str(value) for value in results.outcomes[name].unique() if value != ""]:
+            lines.append([f"--{name}", ", ".join(values)])
+    show_table(["Option", f"In {results.study}"], lines)
 
 
-def select(results: StudyResults, wanted: Mapping[str, Any]) -> pd.DataFrame:
-    """Return one arm's outcomes. Where the user has not chosen, the first option is taken."""
+def select_arm(results: StudyResults, **wanted: str | int | None) -> pd.DataFrame:
+    """Return one seed's outcomes of one arm. Where the user has not chosen, the first is taken."""
     rows = results.outcomes
-    for name, value in wanted.items():
+    for name in ("method", "variant", "dataset", "model", "seed"):
         present = list(rows[name].unique())
-        if value is None and name in ("slice", "item"):
-            continue
-        if value is None:
-            main = [
-                dataset
-                for dataset in results.main_datasets
-                if name == "dataset" and dataset in present
-            ]
-            value = [*main, *present][0]
-        if value not in present:
-            if name == "item":
-                raise UserError(f"These outcomes have no item {value!r}.")
-            raise UserError(unknown(name, value, map(str, present)))
-        rows = rows[rows[name] == value]
+        preferred = results.main_datasets if name == "dataset" else []
+        first = next((one for one in preferred if one in present), present[0])
+        rows = _having(rows, name, first if wanted[name] is None else wanted[name])
     return rows
 
 
+def select_items(rows: pd.DataFrame, part: str, item: str | None) -> pd.DataFrame:
+    if part != "all":
+        rows = _having(rows, "slice", part)
+    if item is not None and (rows := rows[rows["item"] == item]).empty:
+        raise UserError(f"These outcomes have no item {item!r}.")
+    return rows
+
+
+def _having(rows: pd.DataFrame, name: str, value: str | int | None) -> pd.DataFrame:
+    if value not in (present := list(rows[name].unique())):
+        raise UserError(unknown(name, value, map(str, present)))
+    return rows[rows[name] == value]
+
+
 def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit: int) -> None:
-    first = rows.iloc[0]
-    arm = Arm(**{name: first[name] for name in Arm.model_fields})
-    faults = faults_of(results, rows)
+    dataset, arm = transcripts.arm_of(rows)
+    faults = transcripts.faults_of(results, rows)
     failed = rows[faults != ""]
-    named = [first["dataset"], arm.model, arm.method, arm.variant, f"seed {arm.seed}"]
+    named = [dataset, arm.model, arm.method, arm.variant, f"seed {arm.seed}"]
     say(f"{results.study}: {', '.join(filter(None, named))}", style="bold")
     say(f"{len(rows)} items, of which {len(failed)} went wrong.")
 
     chosen = failed if failures else rows
     shown = chosen.head(limit or len(chosen))
-    chats = _read(results, shown)
+    chats = _read(results, shown) if len(shown) else {}
     for row in shown.itertuples():
         action = "asked" if row.asked else "did not ask"
         say(f"\n{row.item} ({row.slice}): {action}; {faults[row.Index] or 'fine'}", style="bold")
         for message in chats.get(row.item, ()):
-            text = spoken(message)
+            text = transcripts.text_of(message)
             say(f"{message['role'] + ':':>11} " + text.replace("\n", "\n" + " " * 12))
     if len(shown) < len(chosen):
         say(f"\n{len(chosen) - len(shown)} more. --limit 0 shows all.")
@@ -71,27 +67,27 @@ def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit
 def _read(results: StudyResults, rows: pd.DataFrame) -> dict[str, Chat]:
     """Say which runs made these items, and return their transcripts."""
     chats: dict[str, Chat] = {}
-    for run, said in transcripts_of(results, rows) if len(rows) else ():
+    for run, of_run in transcripts.by_run(results, rows):
         _print_run(results, run)
-        chats |= said
-    if len(rows) and not chats:
-        absent = not (results.root / "runs").exists()
-        why = f"{results.root} has no runs/" if absent else "no run of a model speaks for it"
+        chats |= of_run
+    if not chats:
+        absent = f"{results.root} has no runs/"
+        why = "no run of a model speaks for it" if results.has_runs else absent
         say(f"There are no transcripts: {why}.")
     return chats
 
 
 def _print_run(results: StudyResults, run: Run) -> None:
     arguments = results.manifest(run).arguments
-    speaker = arguments.get("model") or arguments.get("clarifier")
-    for tuned in speaker.get("tuned", ()) if isinstance(speaker, dict) else ():
-        if training := maker_of(results, tuned):
-            _print_settings(results, training, "Trained in")
+    if isinstance(model := arguments.get("model") or arguments.get("clarifier"), dict):
+        for tuned in model.get("tuned", ()):
+            if training := transcripts.maker_of(results, tuned):
+                _print_settings(results, training, "Trained in")
     _print_settings(results, run, "Written in")
 
 
 def _print_settings(results: StudyResults, run: Run, verb: str) -> None:
-    arguments, inputs = results.manifest(run).arguments, inputs_of(results, run)
+    arguments, inputs = results.manifest(run).arguments, transcripts.inputs_of(results, run)
     own = arguments | (arguments.get("settings") or {})
     plain = [
         f"{name}={value}"

@@ -3,38 +3,99 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import ValidationError
 
-from whentoask.cli.options import Force, Name, Scale, Sources, Studies, pairs
+from whentoask.cli.options import Force, Name, Scale, Studies, pairs
 from whentoask.core.destination import writing
 from whentoask.core.errors import UserError, explain_import_error, install, invalid, unknown
 from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.core.settings import read_yaml
 from whentoask.core.terminal import say
 from whentoask.pipeline.experiments import folder_of
+from whentoask.report.folder import read_from
+from whentoask.report.outdated import advice
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from whentoask.report.documents.chosen import Selection
+    from whentoask.report.statistics.study_results import StudyResults
 
-Study = Annotated[str, typer.Argument(help="Such as pacific.")]
-Model = Annotated[str | None, typer.Option(help="By default, the first.")]
-Dataset = Annotated[str | None, typer.Option(help="By default, the main one.")]
-Variant = Annotated[str, typer.Option(help="A sweep point or ablation.")]
-Seed = Annotated[int | None, typer.Option(help="By default, the first.")]
+StudyName = Annotated[str, typer.Argument(help="Such as pacific.")]
 Where = Annotated[Path, typer.Option(help="Where results/ is.")]
-
-
-Spec = Annotated[Path | None, typer.Argument(help="A YAML file with any of these options.")]
-Chosen = Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")]
+Sources = Annotated[list[Path] | None, typer.Option("--from", help="A results folder.")]
+OptionsFile = Annotated[Path | None, typer.Argument(help="A YAML file with any of these options.")]
+Likewise = Annotated[list[str] | None, typer.Option(help="Likewise.")]
 Methods = Annotated[list[str] | None, typer.Option(help="Likewise. Each may be METHOD/VARIANT.")]
-Others = Annotated[list[str] | None, typer.Option(help="Likewise.")]
-Part = Annotated[str | None, typer.Option("--slice", help="Such as ambiguous.")]
-Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=TEXT", help="May be repeated.")]
+Renaming = Annotated[list[str] | None, typer.Option(metavar="NAME=TEXT", help="May be repeated.")]
+
+
+@dataclass
+class FolderOptions:
+    """The options that name one results folder."""
+
+    scale: Scale = "demo"
+    name: Name = None
+    directory: Where = Path()
+    source: Sources = None
+
+    def read(self, study: str) -> "StudyResults":
+        from whentoask.report.statistics.study_results import StudyResults
+
+        folder = _one(self.source) or folder_of(self.directory / RESULTS / self.scale, self.name)
+        return StudyResults(folder, study)
+
+
+@dataclass
+class ArmOptions:
+    """The options that choose one of a method's runs."""
+
+    model: Annotated[str | None, typer.Option(help="By default, the first.")] = None
+    dataset: Annotated[str | None, typer.Option(help="By default, the main one.")] = None
+    variant: Annotated[str, typer.Option(help="A sweep point or ablation.")] = ""
+    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None
+
+
+@dataclass
+class RowOptions:
+    """The options that choose rows of metrics.csv, for a figure or a table."""
+
+    spec: OptionsFile = None
+    source: Sources = None
+    study: Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")] = None
+    datasets: Likewise = None
+    methods: Methods = None
+    models: Likewise = None
+    metrics: Likewise = None
+    part: Annotated[str | None, typer.Option("--slice", help="Such as ambiguous.")] = None
+    label: Renaming = None
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.spec, *read_from(self.source or [REFERENCE])]
+
+    def choose(self, **more: object) -> tuple["pd.DataFrame", "Selection"]:
+        """Return the rows that the file and the options choose. The options have the last word."""
+        from whentoask.report.documents.chosen import Selection, select_from
+
+        values = read_yaml(self.spec) if self.spec else {}
+        values |= {key: one for key, one in {"slice": self.part, **more}.items() if one is not None}
+        for key in ("datasets", "methods", "models", "metrics", "study"):
+            if given := getattr(self, key):
+                values[key] = [name.strip() for part in given for name in part.split(",")]
+        if self.label:
+            labels = {name: texts[-1] for name, texts in pairs("--label", self.label).items()}
+            values["labels"] = dict(values.get("labels") or {}) | labels
+        try:
+            wanted = Selection.model_validate(values)
+        except ValidationError as error:
+            raise invalid(self.spec or "The command", error) from None
+        return select_from(self.source or [REFERENCE], wanted), wanted
 
 
 def report(
@@ -65,35 +126,27 @@ def report(
 
 
 def show(
-    study: Study,
+    study: StudyName,
     method: Annotated[str | None, typer.Option(help="Leave it out to list the choices.")] = None,
     part: Annotated[str, typer.Option("--slice", help="Such as ambiguous.")] = "all",
     failures: Annotated[bool, typer.Option("--failures", help="Only what went wrong.")] = False,
-    model: Model = None,
-    dataset: Dataset = None,
-    variant: Variant = "",
-    seed: Seed = None,
+    *,
+    arm: ArmOptions,
     item: Annotated[str | None, typer.Option(help="Only the item with this id.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many items. 0 shows all.")] = 5,
-    scale: Scale = "demo",
-    name: Name = None,
-    directory: Where = Path(),
-    source: Sources = None,
+    folder: FolderOptions,
 ) -> None:
     """Show the transcripts behind a number, with their prompts, settings and log."""
     from whentoask.cli import show as showing
-    from whentoask.report.outdated import advice
-    from whentoask.report.statistics.study_results import StudyResults
 
-    results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
+    results = folder.read(study)
     if results.outdated:
         say(advice(study), style="bold")
     if method is None:
         showing.print_choices(results)
-        return
-    arm = {"method": method, "variant": variant, "dataset": dataset, "model": model, "seed": seed}
-    wanted = arm | {"slice": None if part == "all" else part, "item": item}
-    showing.print_items(results, showing.select(results, wanted), failures, limit)
+    else:
+        rows = showing.select_arm(results, method=method, **asdict(arm))
+        showing.print_items(results, showing.select_items(rows, part, item), failures, limit)
 
 
 def compare(
@@ -113,15 +166,7 @@ def compare(
 
 def figure(
     to: Annotated[Path, typer.Option(help="A .pdf, .svg or .png file.")],
-    spec: Spec = None,
-    source: Sources = None,
-    study: Chosen = None,
-    datasets: Others = None,
-    methods: Methods = None,
-    models: Others = None,
-    metrics: Others = None,
-    part: Part = None,
-    label: Labels = None,
+    rows: RowOptions,
     kind: Annotated[str | None, typer.Option(help="dots or bars.")] = None,
     width: Annotated[
         str | None, typer.Option(help="Such as acl-column or neurips, or inches.")
@@ -133,24 +178,13 @@ def figure(
     from whentoask.report.documents.chosen import write_figure
     from whentoask.report.figures.style import FORMATS
 
-    lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
-    lists |= {"study": study}
-    options = {"slice": part, "kind": kind, "width": width, "grey": grey}
-    with _writing(to, "figure", FORMATS, force, spec, source) as draft:
-        write_figure(*_chosen(source, spec, lists, label, options), draft)
+    with _writing(to, "figure", FORMATS, force, rows.inputs) as draft:
+        write_figure(*rows.choose(kind=kind, width=width, grey=grey), draft)
 
 
 def table(
     to: Annotated[Path, typer.Option(help="A .tex, .md or .csv file.")],
-    spec: Spec = None,
-    source: Sources = None,
-    study: Chosen = None,
-    datasets: Others = None,
-    methods: Methods = None,
-    models: Others = None,
-    metrics: Others = None,
-    part: Part = None,
-    label: Labels = None,
+    rows: RowOptions,
     caption: str | None = None,
     digits: Annotated[int | None, typer.Option(help="After the point. By default 2.")] = None,
     percent: Annotated[bool | None, typer.Option("--percent", help="Multiply by 100.")] = None,
@@ -160,43 +194,33 @@ def table(
     """Write a table of the methods and metrics that you choose, for a paper of your own."""
     from whentoask.report.documents.chosen import write_table
 
-    lists = {"datasets": datasets, "methods": methods, "models": models, "metrics": metrics}
-    lists |= {"study": study}
-    options = {"slice": part, "caption": caption, "digits": digits}
-    options |= {"percent": percent, "intervals": intervals}
-    with _writing(to, "table", (".tex", ".md", ".csv"), force, spec, source) as draft:
-        write_table(*_chosen(source, spec, lists, label, options), draft)
+    with _writing(to, "table", (".tex", ".md", ".csv"), force, rows.inputs) as draft:
+        chosen = rows.choose(caption=caption, digits=digits, percent=percent, intervals=intervals)
+        write_table(*chosen, draft)
 
 
 def export(
-    study: Study,
+    study: StudyName,
     method: Annotated[str, typer.Option(help="Such as sft.")],
     to: Annotated[Path, typer.Option(help="The folder to write.")],
     merge: Annotated[bool, typer.Option("--merge", help="Whole weights, not an adapter.")] = False,
     base: Annotated[Path | None, typer.Option(help="The base model, if it has moved.")] = None,
-    model: Model = None,
-    dataset: Dataset = None,
-    variant: Variant = "",
-    seed: Seed = None,
-    scale: Scale = "demo",
-    name: Name = None,
-    directory: Where = Path(),
-    source: Sources = None,
+    *,
+    arm: ArmOptions,
+    folder: FolderOptions,
     force: Force = False,
 ) -> None:
     """Write a trained model for transformers, PEFT or vLLM, with its prompt and a model card."""
-    from whentoask.cli.show import select
-    from whentoask.core.stored import Arm
-    from whentoask.report.statistics.study_results import StudyResults
+    from whentoask.cli.show import select_arm
+    from whentoask.report.transcripts import arm_of
 
-    results = StudyResults(_one(source) or folder_of(directory / RESULTS / scale, name), study)
-    wanted = {"method": method, "variant": variant, "dataset": dataset, "model": model}
-    row = select(results, wanted | {"seed": seed}).iloc[0]
+    results = folder.read(study)
+    dataset, chosen = arm_of(select_arm(results, method=method, **asdict(arm)))
     with _needing_torch():
         from whentoask.pipeline.export import export as write
 
-    write(results, row["dataset"], Arm(**row[list(Arm.model_fields)]), to, merge, base, force)
-    say(f"{row['model']}, after {method} with seed {row['seed']}, is in {to}.")
+    write(results, dataset, chosen, to, merge, base, force)
+    say(f"{chosen.model}, after {method} with seed {chosen.seed}, is in {to}.")
     say("Its README.md says how to load it.")
 
 
@@ -227,25 +251,17 @@ def requests(
     results = StudyResults(source, "colorgrid")
     if model not in (models := results.index.settings["models"]):
         raise UserError(unknown("listener", model, models))
-    with _writing(to, "workbook", (".xlsx",), force, None, [source]) as draft:
+    with _writing(to, "workbook", (".xlsx",), force, read_from([source])) as draft:
         count = export(results.run_files("transcripts.jsonl", model=model), draft)
     say(f"{count} requests are in {to}. Fill it in, and name it under studies.colorgrid.replies.")
 
 
 def _writing(
-    to: Path,
-    kind: str,
-    suffixes: Sequence[str],
-    force: bool,
-    spec: Path | None,
-    sources: list[Path] | None,
+    to: Path, kind: str, suffixes: Sequence[str], force: bool, inputs: Sequence[Path | None]
 ) -> AbstractContextManager[Path]:
-    """Begin a file that is made from the results in these folders."""
-    from whentoask.report.folder import read_from
-
     if to.suffix not in suffixes:
         raise UserError(f"--to {to}: a {kind} is written as {', '.join(suffixes)}.")
-    return writing(to, force, [spec, *read_from(sources or [REFERENCE])])
+    return writing(to, force, inputs)
 
 
 def _one(sources: list[Path] | None) -> Path | None:
@@ -254,35 +270,6 @@ def _one(sources: list[Path] | None) -> Path | None:
             "Give --from once. To set two results side by side, use `whentoask compare`."
         )
     return sources[0] if sources else None
-
-
-def _chosen(
-    sources: list[Path] | None,
-    spec: Path | None,
-    lists: dict[str, list[str] | None],
-    labels: list[str] | None,
-    options: dict[str, Any],
-) -> tuple["pd.DataFrame", "Selection"]:
-    """The rows that a file and the command line choose. The command line has the last word."""
-    from whentoask.core.settings import read_yaml
-    from whentoask.report.documents.chosen import Selection, select_from
-
-    values = read_yaml(spec) if spec else {}
-    values |= {key: value for key, value in options.items() if value is not None}
-    values |= {
-        key: [name.strip() for part in given for name in part.split(",")]
-        for key, given in lists.items()
-        if given
-    }
-    if labels:
-        values["labels"] = dict(values.get("labels") or {}) | {
-            name: texts[-1] for name, texts in pairs("--label", labels).items()
-        }
-    try:
-        wanted = Selection.model_validate(values)
-    except ValidationError as error:
-        raise invalid(spec or "The command", error) from None
-    return select_from(sources or [REFERENCE], wanted), wanted
 
 
 @contextmanager

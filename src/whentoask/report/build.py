@@ -21,7 +21,7 @@ from traitlets.config import Config
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
 from whentoask.core.layout import NOTEBOOKS
-from whentoask.report.documents.render import write_documents_of
+from whentoask.report.documents.render import write_documents
 from whentoask.report.folder import ACROSS, Section, report_in, section_file
 from whentoask.report.statistics.study_results import study_names
 from whentoask.report.statistics.summary import summarise
@@ -104,7 +104,7 @@ def build_report(
             results = summarise(source, draft, names, pool.map)
             run = partial(run_notebook, source=source, draft=draft, destination=destination)
             list(pool.map(run, [ACROSS, *names]))
-        write_documents_of(results, draft)
+        write_documents(source, draft, results)
 
 
 def redraw(source: Path, destination: Path, wanted: str, force: bool = False) -> list[Path]:

@@ -15,7 +15,7 @@ from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import items_in, read_fingerprints
 from whentoask.report.statistics.study_results import StudyResults, read_studies
 from whentoask.report.statistics.summary import metrics_of
-from whentoask.report.transcripts import transcripts_of
+from whentoask.report.transcripts import chats_of
 
 
 class Results:
@@ -96,19 +96,12 @@ class Results:
             if isinstance(value, str) and value not in set(rows[name]):
                 raise UserError(unknown(name, value, rows[name].unique()[:50]))
             rows = rows[rows[name] == value]
-        found = [rows[:0].assign(messages=[])]
-        for _, own in (
-            rows.groupby([*ARM, "seed"], sort=False) if (results.root / "runs").exists() else ()
-        ):
-            chats = {
-                item: chat
-                for _, said in transcripts_of(results, own)
-                for item, chat in said.items()
-            }
-            found.append(
-                own.assign(messages=list(map(chats.get, own["item"]))).dropna(subset="messages")
-            )
-        return pd.concat(found, ignore_index=True)
+        parts = [rows[:0].assign(messages=[])]
+        if results.has_runs:
+            for _, own in rows.groupby([*ARM, "seed"], sort=False):
+                messages = list(map(chats_of(results, own).get, own["item"]))
+                parts.append(own.assign(messages=messages).dropna(subset="messages"))
+        return pd.concat(parts, ignore_index=True)
 
     def _of(self, study: str) -> StudyResults:
         if study not in self._stored:

@@ -1,4 +1,4 @@
-"""From an arm's outcomes to the runs that made them, and to what was said there."""
+"""From an arm's outcomes to the runs that made them, and to their transcripts."""
 
 import json
 from collections.abc import Iterator
@@ -14,29 +14,31 @@ from whentoask.report.statistics.study_results import StudyResults
 from whentoask.studies.registry import STUDIES
 
 
-def transcripts_of(
-    results: StudyResults, rows: pd.DataFrame
-) -> Iterator[tuple[Run, dict[str, Chat]]]:
+def arm_of(rows: pd.DataFrame) -> tuple[str, Arm]:
+    """Return the data set and the arm of outcomes that all have the same."""
+    first = rows.iloc[0]
+    return first["dataset"], Arm(**first[list(Arm.model_fields)])
+
+
+def by_run(results: StudyResults, rows: pd.DataFrame) -> Iterator[tuple[Run, dict[str, Chat]]]:
     """Yield each run that has some of these items, which are of one arm, with its chats by item."""
-    first, asked = rows.iloc[0], dict(rows[["item", "asked"]].to_numpy())
-    arm, dataset = Arm(**{name: first[name] for name in Arm.model_fields}), first["dataset"]
+    (dataset, arm), asked = arm_of(rows), dict(rows[["item", "asked"]].to_numpy())
     for run in runs_of(results, dataset, arm):
-        found = TranscriptQuery(
-            results.root / run.folder, inputs_of(results, run), dataset, arm, asked
-        )
-        if said := STUDIES[results.study].chats(found):
-            yield run, said
+        folder, inputs = results.root / run.folder, inputs_of(results, run)
+        query = TranscriptQuery(folder, inputs, dataset, arm, asked)
+        if chats := STUDIES[results.study].chats(query):
+            yield run, chats
+
+
+def chats_of(results: StudyResults, rows: pd.DataFrame) -> dict[str, Chat]:
+    """Return one arm's chats by item, whichever run has them."""
+    return {item: chat for _, chats in by_run(results, rows) for item, chat in chats.items()}
 
 
 def own_turns(results: StudyResults, outcome: pd.DataFrame) -> list[str]:
     """Return what the model wrote for one outcome, if the run's transcripts are at hand."""
-    chat = [
-        turn
-        for _, said in transcripts_of(results, outcome)
-        for one in said.values()
-        for turn in one
-    ]
-    turns = [spoken(turn) for turn in chat if turn["role"] == "assistant"]
+    chat = [turn for _, chats in by_run(results, outcome) for one in chats.values() for turn in one]
+    turns = [text_of(turn) for turn in chat if turn["role"] == "assistant"]
     grounds = [turn["content"] for turn in chat if turn["role"] in ("verdict", "samples")]
     return turns[-1 - outcome["questions"].item() :] + grounds
 
@@ -44,8 +46,8 @@ def own_turns(results: StudyResults, outcome: pd.DataFrame) -> list[str]:
 def runs_of(results: StudyResults, dataset: str, arm: Arm) -> list[Run]:
     # An arm without a run of its own is another reading of the main setting's, or of the lender's.
     lender = results.spec.trivial_policies_use or arm.method
-    for speaker in (arm, arm.but(variant=""), arm.but(variant="", method=lender)):
-        labels = speaker.labels | {"dataset": dataset, "source": dataset.removesuffix("_dev")}
+    for origin in (arm, arm.but(variant=""), arm.but(variant="", method=lender)):
+        labels = origin.labels | {"dataset": dataset, "source": dataset.removesuffix("_dev")}
         runs = [
             run
             for run in results.index.runs
@@ -60,12 +62,12 @@ def runs_of(results: StudyResults, dataset: str, arm: Arm) -> list[Run]:
 
 def inputs_of(results: StudyResults, run: Run) -> dict[str, Path]:
     """The files that a run read, by the name of the step's argument."""
-    found = {}
+    files = {}
     arguments = results.manifest(run).arguments
     for name, given in (arguments | arguments.get("sets", {})).items():
         if maker := maker_of(results, str(given)):
-            found[name] = results.root / maker.folder / str(given).partition("/")[2]
-    return found
+            files[name] = results.root / maker.folder / str(given).partition("/")[2]
+    return files
 
 
 def maker_of(results: StudyResults, output: str) -> Run | None:
@@ -74,7 +76,7 @@ def maker_of(results: StudyResults, output: str) -> Run | None:
     return next((run for run in results.index.runs if run.folder.endswith(f"-{key}")), None)
 
 
-def spoken(message: dict[str, Any]) -> str:
+def text_of(message: dict[str, Any]) -> str:
     return json.dumps(calls) if (calls := message.get("tool_calls")) else message["content"] or ""
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.outcomes import read_outcomes
+from whentoask.core.step import Statistics
 from whentoask.core.stored import Index, Manifest, Run, read_stored
 from whentoask.planning import audit
 from whentoask.planning.benchmark import PlotStyle
@@ -24,11 +25,14 @@ from whentoask.studies.registry import STUDIES
 
 
 class StudyResults(OutcomeTable):
+    """A study's outcomes as `outcomes/<study>/` stores them, with the runs that made them."""
+
     def __init__(self, source: Path, study: str) -> None:
         _check_stored(source, study)
         self.source, self.folder = source, source / "outcomes" / study
         self.index = read_stored(self.folder / "index.json", Index)
         self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
+        self.has_runs = (self.root / "runs").exists()
         for name, plugin in self.index.plugins.items():
             register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
         spec = read_study_spec(study, self.index.settings.get("claims"))
@@ -63,6 +67,11 @@ class StudyResults(OutcomeTable):
     def statistics(self, **labels: str | int) -> list[dict[str, Any]]:
         """Return the labels and statistics of each run that has these labels."""
         return [run.labels | self.manifest(run).statistics for run in self.runs(**labels)]
+
+    @cached_property
+    def scoring_statistics(self) -> Statistics:
+        (scoring,) = (run for run in self.index.runs if run.stage == "score" and not run.labels)
+        return self.manifest(scoring).statistics
 
     @cached_property
     def hours(self) -> float:
