@@ -52,9 +52,9 @@ def show(name, draw, rows, caption, finding, *more):
     titled = list(plots.panels_by(paper.by_sample(rows), "place", "model", *more).items())
     for part, start in enumerate(range(0, len(titled), MOST_PANELS)):
         shown = dict(titled[start : start + MOST_PANELS])
-        suffix = f"_part_{part + 1}" * bool(part)
+        suffix = f"_part_{part + 1}" if part else ""
         figure, data = draw(shown, apart=True), pd.concat(shown.values())
-        paper.figure(name + suffix, figure, data, caption, finding * (not part))
+        paper.figure(name + suffix, figure, data, caption, "" if part else finding)
 
 
 def tally(rows, mark, above, below):
@@ -93,13 +93,13 @@ if compared:
         "The trained model ranks the requests worse on": worse,
         "The interval leaves the difference open on": ~(better | worse),
     }
-    said = [
+    sentences = [
         f"{words} {listed(judged.loc[side, 'name'] + ' (' + judged.loc[side, 'cell'] + ')')}."
         for words, side in sides.items()
         if side.any()
     ]
-    if said:
-        said.insert(
+    if sentences:
+        sentences.insert(
             0,
             "We compare SFT with a bag of words that had the same training items, by the "
             "difference in AUROC. This comparison is exploratory.",
@@ -111,8 +111,10 @@ if compared:
         f"{MOST_EXAMPLES:,} at most. AUROC needs no threshold, and a coin gets 0.5."
     )
     figure = plots.rival_panels(pairs, gaps, "AUROC")
-    paper.figure("shortcuts", figure, rows.drop(columns=["cell", "firm"]), caption, " ".join(said))
-    print(*said)
+    paper.figure(
+        "shortcuts", figure, rows.drop(columns=["cell", "firm"]), caption, " ".join(sentences)
+    )
+    print(*sentences)
 
 # %% [markdown]
 # ## Does a model ask when it is unsure?
@@ -122,9 +124,8 @@ if compared:
 # that always or never asks.
 
 # %%
-rows = main[
-    (main["metric"] == ASKS_WHEN_UNSURE) & (main["study"] != "bace")
-]  # whose doubt is the game's
+# In bace, the uncertainty is the game's and not the model's.
+rows = main[(main["metric"] == ASKS_WHEN_UNSURE) & (main["study"] != "bace")]
 if len(rows := rows.dropna(subset="value")):
     measures = [
         f"in {name}, {studies[name].spec.across.doubt.meaning}" for name in rows["study"].unique()

@@ -78,7 +78,8 @@ def in_threes(rows):
     """The rows of three test sets at a time, which is what fits a page."""
     names = list(sets_in(rows))
     for part, start in enumerate(range(0, len(names), 3)):
-        yield f"_part_{part + 1}" * bool(part), rows[rows["dataset"].isin(names[start : start + 3])]
+        suffix = f"_part_{part + 1}" if part else ""
+        yield suffix, rows[rows["dataset"].isin(names[start : start + 3])]
 
 
 # %% [markdown]

@@ -178,7 +178,7 @@ paper.by_metric(
 varied = test[(test["variant"] != "") & ~test["variant"].str.contains("noise_")]
 if len(varied):
     rows = tables.in_order(pd.concat([main[main["method"].isin(varied["method"])], varied]))
-    rows["name"] += (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
+    rows["name"] += tables.variant_suffix(rows)
     rows = pd.concat([rows, main[main["method"].isin(["never_ask", "rule"])]])
     paper.by_metric("ablations", rows, HEADLINE, "What the critic needs.")
 

@@ -27,7 +27,7 @@ from whentoask.report.figures.heat_maps import as_drawn
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_results import StudyResults, read_studies
-from whentoask.report.statistics.summary import metrics_of
+from whentoask.report.statistics.summary import read_summary
 from whentoask.report.wording import BARS_TO_CLEAR, COLOURS, DATASETS, METHODS
 
 pytestmark = pytest.mark.slow
@@ -253,7 +253,8 @@ def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_pat
     stored = shutil.copytree(REFERENCE / "outcomes/infogain", tmp_path / "outcomes/infogain")
     table = pq.read_table(stored / "outcomes.parquet")
     pq.write_table(table.filter(pc.field("method") == "untrained"), stored / "outcomes.parquet")
-    assert set(metrics_of(tmp_path, rebuilt, ["infogain"])["method"]) == {"untrained"}
+    metrics = read_summary("metrics.csv", tmp_path, rebuilt, ["infogain"])
+    assert set(metrics["method"]) == {"untrained"}
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled,
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
 DRAWS_AT_ONCE = 64  # since the generator gives counts in eight times the memory that they need
+ESTIMATE_COLUMNS = ["value", "low", "high", "n", "n_groups", "n_seeds"]
 
 
 class Estimate(NamedTuple):
@@ -32,9 +33,9 @@ class Estimate(NamedTuple):
     def n_seeds(self) -> int:
         return max(map(len, self.terms.values()))
 
-    @property
-    def sizes(self) -> tuple[int, int, int]:
-        return self.n, self.n_groups, self.n_seeds
+    def as_row(self) -> tuple[float, float, float, int, int, int]:
+        """Return its values of ESTIMATE_COLUMNS."""
+        return self.value, *self.interval(), self.n, self.n_groups, self.n_seeds
 
     @property
     def draws(self) -> Values:
@@ -116,13 +117,11 @@ class Estimator:
         samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
 
         def computed(metric: Metric, at: NDArray[np.intp]) -> Values:
+            if not len(at):
+                return undefined
             sample = Resampled(self.columns, at, self.group[at], self.counts)
             with np.errstate(invalid="ignore", divide="ignore"):
-                return (
-                    metric.compute(samples.setdefault(at.tobytes(), sample))
-                    if len(at)
-                    else undefined
-                )
+                return metric.compute(samples.setdefault(at.tobytes(), sample))
 
         for metric in metrics:
             counted = self.applies(chosen, metric)

@@ -35,6 +35,8 @@ class Columns:
 
 @dataclass(frozen=True)
 class Resampled:
+    """Some rows of the outcomes, whose totals come out once for each bootstrap draw."""
+
     columns: Columns
     chosen: NDArray[np.intp]  # its rows there
     group: NDArray[np.intp]  # each row's place in `counts`
@@ -181,8 +183,8 @@ def _auroc(sample: Resampled, scores: Values, positive: NDArray[np.bool_]) -> Va
 
 
 def _wrong(rows: pd.DataFrame, after_right_action: bool) -> pd.Series:
-    found = ~rows["correct"] & (right_action(rows) == after_right_action)
-    return found.where(rows["correct"].notna())
+    is_wrong = ~rows["correct"] & (right_action(rows) == after_right_action)
+    return is_wrong.where(rows["correct"].notna())
 
 
 ASKING_F1 = Metric("F1 of asking", lambda sample: _f1_by_class(sample)[0], by_slice=False)

@@ -22,7 +22,7 @@ FOLDS = 5
 MOST_EXAMPLES, LAST_WORDS = 20_000, 200  # so that any data set is audited in seconds
 LENGTHS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20, 25, 30, 40, 60, 100, 150)
 
-Labels = NDArray[np.bool_]
+ShouldAsk = NDArray[np.bool_]
 Scores = NDArray[np.float64]
 
 
@@ -42,28 +42,28 @@ def fit_shortcuts(training: pd.DataFrame) -> dict[str, Shortcut]:
     texts, labels = rows["text"].to_numpy(object), rows["should_ask"].to_numpy(bool)
     count = min(FOLDS, rows["group"].nunique())
     folds = list(GroupKFold(count).split(texts, groups=rows["group"])) if count > 1 else []
-    found = {}
+    shortcuts = {}
     for name, fit in KINDS.items():
         asks = np.zeros(len(rows), bool)
-        for taught, tried in folds:
-            asks[tried] = _fitted(fit, texts[taught], labels[taught]).score(texts[tried]) > 0
-        merit = _macro_f1((asks & labels).sum(), asks.sum(), labels)
-        found[name] = Shortcut(_fitted(fit, texts, labels), float(merit))
-    return found
+        for train, test in folds:
+            asks[test] = _fitted(fit, texts[train], labels[train]).score(texts[test]) > 0
+        macro_f1 = _macro_f1((asks & labels).sum(), asks.sum(), labels)
+        shortcuts[name] = Shortcut(_fitted(fit, texts, labels), float(macro_f1))
+    return shortcuts
 
 
-def _fitted(fit: Callable[..., Fitted], texts: NDArray, labels: Labels) -> Fitted:
+def _fitted(fit: Callable[..., Fitted], texts: NDArray, labels: ShouldAsk) -> Fitted:
     return (fit if 0 < labels.sum() < len(labels) else _constant)(texts, labels)
 
 
-def _constant(texts: NDArray, labels: Labels) -> Fitted:
+def _constant(texts: NDArray, labels: ShouldAsk) -> Fitted:
     asks = labels.mean() > 0.5
     return Fitted(
         "always ask" if asks else "never ask", lambda texts: np.full(len(texts), asks - 0.5)
     )
 
 
-def _pattern(texts: NDArray, labels: Labels) -> Fitted:
+def _pattern(texts: NDArray, labels: ShouldAsk) -> Fitted:
     """The one pattern whose presence, or absence, predicts the label best."""
     counter = CountVectorizer(analyzer=_patterns, binary=True)
     present = counter.fit_transform(texts)
@@ -79,7 +79,7 @@ def _pattern(texts: NDArray, labels: Labels) -> Fitted:
     return Fitted(f"ask {'if' if asks_if_present else 'unless'} it {best}", score)
 
 
-def _bag_of_words(texts: NDArray, labels: Labels) -> Fitted:
+def _bag_of_words(texts: NDArray, labels: ShouldAsk) -> Fitted:
     model = make_pipeline(
         TfidfVectorizer(analyzer=_grams), LogisticRegression(C=3, class_weight="balanced")
     )
@@ -94,28 +94,28 @@ def _words(text: str) -> list[str]:
 
 
 def _grams(text: str) -> list[str]:
-    said = _words(text)
-    return said + list(map(" ".join, pairwise(["<start>", *said, "<end>"])))
+    tokens = _words(text)
+    return tokens + list(map(" ".join, pairwise(["<start>", *tokens, "<end>"])))
 
 
 def _patterns(text: str) -> list[str]:
     """Each completes the words "ask if it". The word 0 stands for any number."""
-    said = _words(text)
+    tokens = _words(text)
     return [
         "is any text",
-        *(f"has '{gram}'" for gram in [*said, *map(" ".join, pairwise(said))]),
-        *(f"starts with '{' '.join(said[:size])}'" for size in (1, 2)),
-        *(f"ends with '{' '.join(said[-size:])}'" for size in (1, 2)),
+        *(f"has '{gram}'" for gram in [*tokens, *map(" ".join, pairwise(tokens))]),
+        *(f"starts with '{' '.join(tokens[:size])}'" for size in (1, 2)),
+        *(f"ends with '{' '.join(tokens[-size:])}'" for size in (1, 2)),
         *(
             f"has '{word}' among its last {size} words"
             for size in (2, 3, 4)
-            for word in said[-size:]
+            for word in tokens[-size:]
         ),
-        *(f"has under {size} words" for size in LENGTHS if len(said) < size),
+        *(f"has under {size} words" for size in LENGTHS if len(tokens) < size),
     ]
 
 
-def _macro_f1(hits: NDArray, asked: NDArray, labels: Labels) -> Scores:
+def _macro_f1(hits: NDArray, asked: NDArray, labels: ShouldAsk) -> Scores:
     """From how many were rightly asked about, and how many were asked about at all."""
     ambiguous, clear = labels.sum(), (~labels).sum()
     asking = hits / np.maximum(asked + ambiguous, 1)

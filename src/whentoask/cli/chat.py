@@ -25,7 +25,7 @@ from whentoask.planning.downloads import ADAPTER_CONFIG, ModelDownload
 AGAIN = "/new"
 
 
-class Conversation:
+class ChatSession:
     def __init__(self, folder: Path, context: str = "") -> None:
         if not (folder / POLICY_FILE).exists():
             raise UserError(
@@ -43,39 +43,37 @@ class Conversation:
 
     def reply_to(self, words: str) -> tuple[str, str]:
         """Return the model's reply, and its score for asking in words."""
-        manner, threshold = self.policy.manner, self.policy.threshold
-        chat = self.chat + cues.chat(manner.template, question=words)
+        form, threshold = self.policy.manner, self.policy.threshold
+        chat = self.chat + cues.chat(form.template, question=words)
         if self.critic:
             query = Query(id="", question=chat[-1]["content"], self_contained="")
             (choice,) = self.critic.choose([ClarifyState(PosedQuery("", chat[:-1], query, None))])
-            said, asking, answering = choice.action.text, choice.asking, choice.answering
+            text, asking, answering = choice.action.text, choice.asking, choice.answering
             score = f"the critic values asking at {asking:.2f}, and answering at {answering:.2f}"
         else:
             odds = self._log_odds(chat)
-            steers = (
-                manner.asking[0] if threshold is not None and odds > threshold else manner.answering
-            )
+            score = f"score for asking {odds:+.2f}, a chance of {1 / (1 + np.exp(-odds)):.0%}"
+            opening = ""
+            if threshold is not None:
+                opening = form.asking[0] if odds > threshold else form.answering
+                score += f"; it asks above {threshold:+.2f}"
             stops = cues.STOPS[:1] if self.policy.plain else ()
             sampling = Sampling(self.policy.max_new_tokens, stop=stops)
-            said = continue_from(self.model, [chat], [steers * (threshold is not None)], sampling)[
-                0
-            ].text
-            score = f"score for asking {odds:+.2f}, a chance of {1 / (1 + np.exp(-odds)):.0%}"
-            score += "" if threshold is None else f"; it asks above {threshold:+.2f}"
-        self.chat = [*chat, say("assistant", said := said.strip())]
-        return said, score
+            text = continue_from(self.model, [chat], [opening], sampling)[0].text
+        self.chat = [*chat, say("assistant", text.strip())]
+        return text.strip(), score
 
     def _log_odds(self, chat: Chat) -> float:
-        manner = self.policy.manner
-        openings = [*manner.asking, *filter(None, [manner.answering])]
+        form = self.policy.manner
+        openings = [*form.asking, *filter(None, [form.answering])]
         scores = list(map(sum, self.model.score([chat] * len(openings), openings)))
-        asking = np.logaddexp.reduce(scores[: len(manner.asking)])
-        return asking - (scores[-1] if manner.answering else np.log1p(1e-9 - np.exp(asking)))
+        asking = np.logaddexp.reduce(scores[: len(form.asking)])
+        return asking - (scores[-1] if form.answering else np.log1p(1e-9 - np.exp(asking)))
 
 
 def talk(folder: Path, context: str) -> None:
-    conversation = Conversation(folder, context)
-    policy = conversation.policy
+    session = ChatSession(folder, context)
+    policy = session.policy
     show(f"{policy.arm.model}, after {policy.arm.method} on {policy.dataset}.", style="bold")
     if policy.critic_reads_a_game:
         show("Its critic needs the state of a game, so here the SFT model decides.")
@@ -86,14 +84,14 @@ def talk(folder: Path, context: str) -> None:
         except (EOFError, KeyboardInterrupt):
             return
         if words == AGAIN:
-            conversation.chat = conversation.start
+            session.chat = session.start
         elif words:
             try:
-                said, score = conversation.reply_to(words)
+                text, score = session.reply_to(words)
             except PromptTooLongError:
                 show(f"That is more than the model can read. {AGAIN} starts again.")
             else:
-                show(said)
+                show(text)
                 show(f"({score})", style="dim")
 
 

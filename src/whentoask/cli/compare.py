@@ -18,12 +18,11 @@ from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.pairing import changed, in_words, paired
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.terminal import print_table
 from whentoask.report.wording import METHODS
 from whentoask.studies.registry import STUDIES
 
 SETTINGS = "settings.csv"
-
-Flat = dict[str, Any]
 
 
 def compare(
@@ -39,8 +38,8 @@ def _compare(
     first: str, second: str, before: Results, after: Results, studies: Sequence[str], to: Path
 ) -> None:
     shared = [name for name in before.studies if name in after.studies]
-    for name in set(studies) - set(shared):
-        raise UserError(f"Not in both: {unknown('study', name, shared)}")
+    if absent := set(studies) - set(shared):
+        raise UserError(f"Not in both: {unknown('study', min(absent), shared)}")
     settings, compared = [], False
     for study in studies or shared:
         spec, benchmark = read_study_spec(study), STUDIES[study].benchmark
@@ -53,24 +52,21 @@ def _compare(
         if rows.empty:
             continue
         main = spec.main_among(rows["dataset"]) or rows["dataset"]
-        rows, compared = named(rows[rows["dataset"].isin(main)]), True
+        rows, compared = _named(rows[rows["dataset"].isin(main)]), True
         moved = rows.loc[(rows["low"] != 0) | (rows["high"] != 0)].dropna(subset="value")["name"]
-        shown = rows["metric"].isin(benchmark.headline) & rows["name"].isin(
-            moved if len(moved) else rows["name"]
-        )
+        shown = rows["metric"].isin(benchmark.headline) & (rows["name"].isin(moved) | moved.empty)
         stale = [name for name, one in ((first, before), (second, after)) if one.is_outdated(study)]
         stamp = with_outdated(spec.stamp_at(after.scale_of(study)), stale)
         caption = f"{second} minus {first}, on the items that both had. Brackets are 95% intervals."
         table = write_differences(rows, shown, to / study, caption, stamp)
-        say(f"{study}{f' ({stamp})' * bool(stamp)}: {caption}", style="bold")
-        show_table(list(table.columns), table.to_numpy().tolist())
+        say(f"{study}{f' ({stamp})' if stamp else ''}: {caption}", style="bold")
+        print_table(table)
         if same := rows.loc[~rows["name"].isin(moved), "name"].unique().tolist():
             say(f"No metric differs for: {'; '.join(same)}.")
-        settings += changed_settings(before.folder, after.folder, study)
+        settings += _changed_settings(before.folder, after.folder, study)
     if not compared:
         raise UserError(f"{first} and {second} have no method with items in common.")
-    headings = ["Setting", "First", "Second"]
-    write_csv(pd.DataFrame(settings, columns=headings), to / SETTINGS)
+    write_csv(pd.DataFrame(settings, columns=["Setting", "First", "Second"]), to / SETTINGS)
     if settings:
         show_table(["Setting", first, second], settings)
     else:
@@ -86,22 +82,14 @@ def _folder(name: str, results: Path) -> Path:
     return names.get(name, Path(name))
 
 
-def named(rows: pd.DataFrame) -> pd.DataFrame:
+def _named(rows: pd.DataFrame) -> pd.DataFrame:
     """Give each row a `name`, from the labels in which the rows differ."""
     varying = [column for column in ("dataset", "model") if rows[column].nunique() > 1]
-    names = [
-        ", ".join(
-            filter(
-                None,
-                [METHODS.get(row["method"], row["method"]), row["variant"], *map(row.get, varying)],
-            )
-        )
-        for row in rows.to_dict("records")
-    ]
-    return rows.assign(name=names)
+    parts = rows[["method", "variant", *varying]].replace({"method": METHODS}).to_numpy()
+    return rows.assign(name=[", ".join(filter(None, line)) for line in parts])
 
 
-def changed_settings(first: Path, second: Path, study: str) -> list[list[str]]:
+def _changed_settings(first: Path, second: Path, study: str) -> list[list[str]]:
     """A line for each setting that differs, with both values."""
     try:
         before, after = (_settings(StudyResults(source, study)) for source in (first, second))
@@ -115,25 +103,19 @@ def changed_settings(first: Path, second: Path, study: str) -> list[list[str]]:
     ]
 
 
-def _settings(results: StudyResults) -> Flat:
+def _settings(results: StudyResults) -> dict[str, object]:
     """The study's own, and those that only its manifests show: weights, seeds and plug-ins."""
-    found = dict(_flattened(results.index.settings))
-    found["seeds"] = sorted(map(int, results.outcomes["seed"].unique()))
+    settings = dict(_flattened(results.index.settings))
+    settings["seeds"] = sorted(map(int, results.outcomes["seed"].unique()))
     for run in (run for run in results.index.runs if "method" in run.labels):
         arguments = results.manifest(run).arguments
-        model = (
-            dict(arguments.get("model") or {}) if isinstance(arguments.get("model"), dict) else {}
-        )
-        plugged_in = {"reward": arguments.get("reward"), "plug-in": model.pop("wrapper", None)}
-        model.pop("tuned", None)
-        found |= dict(
-            _flattened(
-                {key: model.get(key) for key in ("folder", "precision", "endpoint", "thinking")},
-                f"{run.labels.get('model')}/",
-            )
-        )
-        found |= {f"{run.labels['method']}/{key}": one for key, one in plugged_in.items() if one}
-    return found
+        if not isinstance(model := arguments.get("model"), dict):
+            model = {}
+        weights = {key: model.get(key) for key in ("folder", "precision", "endpoint", "thinking")}
+        settings |= _flattened(weights, f"{run.labels.get('model')}/")
+        plugged_in = {"reward": arguments.get("reward"), "plug-in": model.get("wrapper")}
+        settings |= {f"{run.labels['method']}/{key}": one for key, one in plugged_in.items() if one}
+    return settings
 
 
 def _flattened(values: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import read_outcomes
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.core.terminal import say, show_table
+from whentoask.core.terminal import say
 from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import cautions, lacking
@@ -15,6 +15,7 @@ from whentoask.planning.audit import FILE
 from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.verdicts import FEWEST_GROUPS
+from whentoask.report.terminal import print_table
 from whentoask.studies.registry import STUDIES
 
 
@@ -53,8 +54,7 @@ def print_audit(named: NamedBenchmark, to: Path | None) -> None:
     say(
         f"{len(items):,} test items, of which {items['should_ask'].mean():.0%} call for a question."
     )
-    shown = table.drop(columns="Data set")
-    show_table(list(shown.columns), shown.to_numpy().tolist())
+    print_table(table.drop(columns="Data set"))
     say(f"{AUDIT_CAPTION} Brackets are 95% intervals.")
     if to:
         write_csv(table, to)

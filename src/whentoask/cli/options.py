@@ -18,7 +18,7 @@ Overrides = Annotated[
     typer.Option("--config", help="A YAML file of changes to the settings. May be repeated."),
 ]
 DataFolder = Annotated[Path | None, typer.Option(help="Take benchmark files from this folder.")]
-Name = Annotated[
+ExperimentName = Annotated[
     str | None, typer.Option(help="An experiment's name. Its results stay apart from others'.")
 ]
 Force = Annotated[
@@ -39,9 +39,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flat
 
 
+def _is_group(parameter: Parameter) -> bool:
+    return is_dataclass(parameter.annotation)
+
+
 def _options_of(function: Callable) -> Iterator[Parameter]:
     for parameter in signature(function).parameters.values():
-        if is_dataclass(parameter.annotation):
+        if _is_group(parameter):
             yield from _options_of(parameter.annotation)
         else:
             yield parameter.replace(kind=Parameter.KEYWORD_ONLY)
@@ -49,7 +53,7 @@ def _options_of(function: Callable) -> Iterator[Parameter]:
 
 def _call(function: Callable, given: dict[str, object]) -> object:
     arguments = {
-        name: _call(one.annotation, given) if is_dataclass(one.annotation) else given[name]
+        name: _call(one.annotation, given) if _is_group(one) else given[name]
         for name, one in signature(function).parameters.items()
     }
     return function(**arguments)

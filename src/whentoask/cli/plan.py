@@ -26,65 +26,6 @@ CHANGES_SHOWN = 3
 IDENTIFYING = ("seed", "model.folder")
 
 
-class Reasons:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.damaged = plan.damaged()
-        self.by_key = {job.key: job for job in plan.jobs.values()}
-
-    def of(self, job: Job) -> str:
-        if attempt := last_attempt(job.log):
-            if attempt.error:
-                return f"it failed ({attempt.error.splitlines()[0]})"
-            return "it is running" if attempt.runs_here else "it was interrupted, and will resume"
-        if job in self.damaged:
-            return f"its {self.damaged[job]}"
-        ours, compared = dict(_flat(job.identity)), []
-        for earlier in _finished_in(job.folder.parent).get(job.name.rpartition("-")[0], ()):
-            theirs = dict(_flat(earlier.arguments))
-            same = all(ours.get(name) == theirs.get(name) for name in IDENTIFYING)
-            step, _, version = earlier.step.partition("@")
-            if same and earlier.key not in self.by_key and step == job.step.name:
-                raised = [f"{step} was version {version}, and is {job.step.version}"]
-                raised *= earlier.step != str(job.step)
-                compared.append([*raised, *self._changes(theirs, ours)])
-        if not compared:
-            return "it has not run yet"
-        fewest = min(compared, key=len)
-        changes = list(dict.fromkeys(fewest))
-        more = [f"{len(changes) - CHANGES_SHOWN} more"] * (len(changes) > CHANGES_SHOWN)
-        return "; ".join(changes[:CHANGES_SHOWN] + more)
-
-    def _changes(self, before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
-        for name in dict.fromkeys([*now, *before]):
-            if now.get(name) != before.get(name):
-                source = self.by_key.get(str(now.get(name)).partition("/")[0])
-                if source:
-                    yield f"its input {source.name} is new"
-                else:
-                    yield f"{name} was {before.get(name)}, and is {now.get(name)}"
-
-
-@cache
-def _finished_in(folder: Path) -> dict[str, list[Manifest]]:
-    """Return a folder's manifests by job name without the key, newest first."""
-    found: dict[str, list[Manifest]] = {}
-    paths = sorted(folder.glob("[!.]*/manifest.json"), key=lambda path: -path.stat().st_mtime)
-    for path in paths:
-        with suppress(UserError):  # a damaged one explains nothing
-            manifest = read_stored(path, Manifest)
-            found.setdefault(path.parent.name.rpartition("-")[0], []).append(manifest)
-    return found
-
-
-def _flat(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flat(inner, f"{place}.{name}".lstrip("."))
-    else:
-        yield place, value
-
-
 def print_plan(plan: Plan) -> None:
     jobs, downloads = plan.pending()
     reasons = Reasons(plan)
@@ -101,6 +42,68 @@ def print_plan(plan: Plan) -> None:
         _print_power(plan)
     for problem in [*plan.notices(), *obstacles(plan, jobs)]:
         say(problem)
+
+
+class Reasons:
+    """Why each pending job of a plan would run."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.damaged = plan.damaged()
+        self.by_key = {job.key: job for job in plan.jobs.values()}
+
+    def of(self, job: Job) -> str:
+        if attempt := last_attempt(job.log):
+            if attempt.error:
+                return f"it failed ({attempt.error.splitlines()[0]})"
+            return "it is running" if attempt.runs_here else "it was interrupted, and will resume"
+        if job in self.damaged:
+            return f"its {self.damaged[job]}"
+        ours, compared = dict(_flat(job.identity)), []
+        for earlier in _finished_in(job.folder.parent).get(job.name.rpartition("-")[0], ()):
+            theirs = dict(_flat(earlier.arguments))
+            same = all(ours.get(name) == theirs.get(name) for name in IDENTIFYING)
+            step, _, version = earlier.step.partition("@")
+            if same and earlier.key not in self.by_key and step == job.step.name:
+                changes = list(self._changes(theirs, ours))
+                if earlier.step != str(job.step):
+                    changes.insert(0, f"{step} was version {version}, and is {job.step.version}")
+                compared.append(changes)
+        if not compared:
+            return "it has not run yet"
+        fewest = min(compared, key=len)
+        changes = list(dict.fromkeys(fewest))
+        if len(changes) > CHANGES_SHOWN:
+            changes[CHANGES_SHOWN:] = [f"{len(changes) - CHANGES_SHOWN} more"]
+        return "; ".join(changes)
+
+    def _changes(self, before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+        for name in dict.fromkeys([*now, *before]):
+            if now.get(name) != before.get(name):
+                source = self.by_key.get(str(now.get(name)).partition("/")[0])
+                if source:
+                    yield f"its input {source.name} is new"
+                else:
+                    yield f"{name} was {before.get(name)}, and is {now.get(name)}"
+
+
+@cache
+def _finished_in(folder: Path) -> dict[str, list[Manifest]]:
+    """Return a folder's manifests by job name without the key, newest first."""
+    by_name: dict[str, list[Manifest]] = {}
+    paths = sorted(folder.glob("[!.]*/manifest.json"), key=lambda path: -path.stat().st_mtime)
+    for path in paths:
+        with suppress(UserError):  # a damaged one explains nothing
+            manifest = read_stored(path, Manifest)
+            by_name.setdefault(path.parent.name.rpartition("-")[0], []).append(manifest)
+    return by_name
+
+
+def _flat(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(inner, f"{place}.{name}".lstrip("."))
+    else:
+        yield place, value
 
 
 def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[Download]) -> None:
@@ -125,13 +128,13 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
 def _print_power(plan: Plan) -> None:
     lines = [
         [
-            f"{found.study}: {found.claim}",
-            _rough(found.items),
-            str(found.seeds),
-            number(found.effect) + " *" * (not found.is_measured and found.effect > 0),
-            number(found.published),
+            f"{one.study}: {one.claim}",
+            _rough(one.items),
+            str(one.seeds),
+            number(one.effect) + (" *" if not one.is_measured and one.effect > 0 else ""),
+            number(one.published),
         ]
-        for found in detectable_effects(plan)
+        for one in detectable_effects(plan)
     ]
     if lines:
         show_table(["Claim", "Items", "Seeds", "Smallest effect", "Published"], lines)
@@ -168,14 +171,14 @@ def work(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
 
 def costs(estimates: Estimates, jobs: Sequence[Job]) -> dict[str, str]:
     each = [(estimates.of(job), seconds_in_a_run(job, estimates) / 3600) for job in jobs]
-    found = {"Jobs": str(len(jobs))}
+    columns = {"Jobs": str(len(jobs))}
     if estimates.device == "cuda":
-        found["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
-        found["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
-        found["Peak on a card, GB"] = _rough(max(needs.gpu_gb for needs, _ in each))
+        columns["GPU-hours"] = _rough(sum(needs.all_gpus * hours for needs, hours in each))
+        columns["Most GPUs"] = str(max(needs.all_gpus for needs, _ in each))
+        columns["Peak on a card, GB"] = _rough(max(needs.gpu_gb for needs, _ in each))
     else:
-        found["Core-hours"] = _rough(sum(hours for _, hours in each))
-    return found | {
+        columns["Core-hours"] = _rough(sum(hours for _, hours in each))
+    return columns | {
         "Longest job, h": _rough(max(hours for _, hours in each)),
         "Memory, GB": _rough(max(needs.memory_gb for needs, _ in each)),
         "Disk, GB": _rough(sum(needs.disk_gb for needs, _ in each)),

@@ -41,9 +41,10 @@ def prune(
             if delete:
                 (folder / MANIFEST).unlink(missing_ok=True)  # first, or half looks finished
                 shutil.rmtree(folder)
-        for record, started in unfinished(plan.results) if delete else ():
-            if started.run in drop and started.study in (studies or [started.study]):
-                record.unlink()
+        if delete:
+            for record, started in unfinished(plan.results):
+                if started.run in drop and started.study in (studies or [started.study]):
+                    record.unlink()
     total = f"{len(sizes)} folders, {sum(sizes.values()):.3f} GB"
     if not sizes:
         say("Nothing is superseded.")
@@ -67,7 +68,9 @@ def _superseded(plan: Plan, studies: Sequence[str], drop: Sequence[str], force: 
             size = f"{len(spared)} folders, {_gigabytes(spared):.3f} GB"
             say(f"Spared: {size}, of the unfinished run {name}. To give it up: --drop {name}")
     chosen.difference_update(*(folders for name, folders in runs.items() if name not in drop))
-    for folder in sorted(chosen) if not force else ():
+    if force:
+        return sorted(chosen)
+    for folder in sorted(chosen):
         is_a_run = folder.is_relative_to(plan.results / "runs") and KEYED.fullmatch(folder.name)
         if is_a_run and (others := strangers_in_run(folder)):
             say(f"Spared: {folder}, since its job did not write this {others[0].name}.")
@@ -81,9 +84,9 @@ def _unused(plan: Plan) -> set[Path]:
     used |= {job.scratch for job in jobs if not job.manifest.exists()}
     used |= {results / run.folder for index in indexes(results) for run in index.runs}
     patterns = ["runs/*/*/*", "checkpoints/*", "cache/*"]
-    found = (path for pattern in patterns for path in results.glob(pattern) if path.is_dir())
+    paths = (path for pattern in patterns for path in results.glob(pattern) if path.is_dir())
     # What a killed job left half built has no use, since the job starts its folder afresh.
-    return {path for path in found if KEYED.fullmatch(path.name.removeprefix(PARTIAL))} - used
+    return {path for path in paths if KEYED.fullmatch(path.name.removeprefix(PARTIAL))} - used
 
 
 def _unfinished_runs(results: Path, unused: set[Path]) -> dict[str, set[Path]]:
@@ -105,11 +108,8 @@ def _unfinished_runs(results: Path, unused: set[Path]) -> dict[str, set[Path]]:
 
 def _study_of(folder: Path) -> str:
     """A cache is of no one study."""
-    return (
-        folder.name.rpartition("-")[2]
-        if folder.parent.name == "checkpoints"
-        else folder.parent.name
-    )
+    parent = folder.parent.name
+    return folder.name.rpartition("-")[2] if parent == "checkpoints" else parent
 
 
 def _gigabytes(folders: Iterable[Path]) -> float:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from whentoask.cli.options import DataFolder, Force, Name, Overrides, Scale, Studies
+from whentoask.cli.options import DataFolder, ExperimentName, Force, Overrides, Scale, Studies
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.terminal import say
@@ -68,7 +68,7 @@ class PlanOptions:
 def run(
     context: typer.Context,
     options: PlanOptions,
-    name: Name = None,
+    name: ExperimentName = None,
     submit: Submit = False,
     max_cost: MaxCost = None,
     force: Force = False,
@@ -128,14 +128,14 @@ def rehearse(
     rehearsing.rehearse(chosen, options.profile, context.obj)
 
 
-def plan(options: PlanOptions, name: Name = None) -> None:
+def plan(options: PlanOptions, name: ExperimentName = None) -> None:
     """Check the config. Say which jobs would run and why, and what they would cost."""
     from whentoask.cli.plan import print_plan
 
     print_plan(options.plan(name))
 
 
-def status(options: PlanOptions, name: Name = None) -> None:
+def status(options: PlanOptions, name: ExperimentName = None) -> None:
     """Say what is done, what runs, what failed and where its log is, and what to do next."""
     from whentoask.cli.status import print_status
 
@@ -144,7 +144,7 @@ def status(options: PlanOptions, name: Name = None) -> None:
 
 def prune(
     options: PlanOptions,
-    name: Name = None,
+    name: ExperimentName = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
     drop: Annotated[
         list[str] | None,
@@ -163,7 +163,7 @@ def prune(
     prune_runs(chosen, options.studies or (), drop or (), delete, force)
 
 
-def fetch(options: PlanOptions, name: Name = None) -> None:
+def fetch(options: PlanOptions, name: ExperimentName = None) -> None:
     """Download and verify data and models, and nothing else."""
     from whentoask.pipeline import readiness
 
@@ -186,7 +186,7 @@ def make(
     without: Without = None,
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
     site: SiteFile = None,
-    name: Name = None,
+    name: ExperimentName = None,
     rehearsal: Annotated[Rehearsal | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""

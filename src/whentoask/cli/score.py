@@ -9,30 +9,23 @@ import pandas as pd
 from whentoask.core.errors import UserError
 from whentoask.core.files import write_text
 from whentoask.core.outcomes import write_table
-from whentoask.core.terminal import say, show_table
+from whentoask.core.terminal import say
 from whentoask.data.predictions import BySeed, read_predictions, with_answers
 from whentoask.pipeline.scoring import NO_MODEL, Split
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.report.documents import chosen, tables
-from whentoask.report.documents.chosen import write_differences
-from whentoask.report.documents.tables import wide_table
 from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.statistics.outcome_table import OutcomeTable, on_items
-from whentoask.report.statistics.pairing import (
-    changed,
-    differences,
-    in_words,
-    items_in,
-    write_fingerprints,
-)
+from whentoask.report.statistics import pairing
+from whentoask.report.statistics.outcome_table import ARM, OutcomeTable, on_items
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import metric_rows
-from whentoask.report.terminal import faults_in, unread_example, unread_shares
+from whentoask.report.terminal import faults_in, print_table, unread_example, unread_shares
 from whentoask.report.wording import METHODS, STYLES, register
 
 PARTIAL = "partial"  # the variant of a file that lacks some items
+NO_BASELINE = "No stored baseline has these items."
 YOUR_COLOUR = "#CC3311"
 ALSO_SHOWN = ("macro_f1", "ask_auroc")
 WRITTEN = ["metrics.csv", "differences.csv", "outcomes.parquet"]  # besides tables and figures
@@ -79,44 +72,41 @@ def score_file(
     if (model, method) in set(zip(baselines["model"], baselines["method"], strict=True)):
         raise UserError(f"A baseline is also called {method}, of {model}. Give another --model.")
     trivial = split.trivial_policies(own, known=set(baselines["method"]))
-    outcomes = pd.concat([own, *[baselines] * bool(source), *trivial], ignore_index=True)
+    outcomes = pd.concat([own, baselines if source else None, *trivial], ignore_index=True)
     table = OutcomeTable(study, read_study_spec(study), outcomes)
     metrics = metric_rows(table, scale)
     if is_stale:
         stored = pd.MultiIndex.from_frame(baselines[["model", "method"]])
         metrics["outdated"] = pd.MultiIndex.from_frame(metrics[["model", "method"]]).isin(stored)
-    write_fingerprints(fingerprints, to)
+    pairing.write_fingerprints(fingerprints, to)
     write_table(to / "outcomes.parquet", outcomes)
     write_csv(metrics, to / "metrics.csv")
 
     scored = set(metrics.loc[metrics["model"] == model].dropna(subset="value")["metric"])
-    shown = [
-        name for name in dict.fromkeys([*split.benchmark.headline, *ALSO_SHOWN]) if name in scored
-    ]
+    usual = dict.fromkeys([*split.benchmark.headline, *ALSO_SHOWN])
+    shown = [name for name in usual if name in scored]
     selection = chosen.Selection(metrics=shown, variants=["", PARTIAL])
     rows, stamp = chosen.select(metrics, selection), table.spec.stamp_at(scale)
     stamp = with_outdated(stamp, ["baselines"] if is_stale else [])
     sample = f"{count:,} of the {len(split.prompts):,}" if is_partial else f"all {count:,}"
     caption = f"{method} and the baselines, on {sample} items of {split.dataset}."
-    chosen.write_exhibits(rows, to, "scores", caption, stamp or PARTIAL * is_partial)
+    chosen.write_exhibits(rows, to, "scores", caption, stamp or (PARTIAL if is_partial else ""))
     say(f"{caption} ({stamp})" if stamp else caption, style="bold")
-    _show(wide_table(rows))
+    print_table(tables.wide_table(rows))
 
     gaps, caption = _gaps(table, own), f"{method} minus each baseline, paired by item."
     say(caption, style="bold")
-    _show(write_differences(gaps, gaps["metric"].isin(shown), to / "differences", caption, stamp))
-    origin = (
-        f"The baselines are from {source}." if source else "No stored baseline has these items."
-    )
+    is_shown = gaps["metric"].isin(shown)
+    print_table(chosen.write_differences(gaps, is_shown, to / "differences", caption, stamp))
+    origin = f"The baselines are from {source}." if source else NO_BASELINE
     for remark in filter(None, [lack, *remarks, f"Brackets are 95% intervals. {origin}"]):
         say(remark)
     _print_faults(own, by_seed)
 
 
 def _print_faults(own: pd.DataFrame, by_seed: BySeed) -> None:
-    if count := sum(
-        one.overrules_its_output for given in by_seed.values() for one in given.values()
-    ):
+    every = (one for given in by_seed.values() for one in given.values())
+    if count := sum(one.overrules_its_output for one in every):
         say(f"In {count:,} rows, `answer` is scored in place of the answer in `output`.", "yellow")
     for fault, first in faults_in(own):
         given = by_seed[first["seed"].item()][first["item"].item()]
@@ -140,24 +130,22 @@ def _baselines(
         rows = rows[(rows["dataset"] == own["dataset"].iloc[0]) & (rows["variant"] == "")]
         arms = (on_items(arm, items) for _, arm in rows.groupby(["model", "method"], sort=False))
         whole = pd.concat([rows[:0], *(arm for arm in arms if arm["item"].nunique() == len(items))])
-        theirs = items_in(whole, stored.fingerprints)
-        if len(others := changed(items_in(own, fingerprints), theirs)):
-            remarks.append(f"The baselines in {source} are left out, since {in_words(others)}.")
+        theirs = pairing.items_in(whole, stored.fingerprints)
+        if len(others := pairing.changed(pairing.items_in(own, fingerprints), theirs)):
+            remarks.append(
+                f"The baselines in {source} are left out, since {pairing.in_words(others)}."
+            )
         elif len(whole):
             return source, whole, remarks
     return None, own[:0], remarks
 
 
 def _gaps(table: OutcomeTable, own: pd.DataFrame) -> pd.DataFrame:
-    lines, several = [], len({arm[1] for arm in list(table.arms)[1:]} - {NO_MODEL}) > 1
-    for dataset, model, method, variant in list(table.arms)[1:]:
-        name = METHODS[method] + f" ({model})" * (several and model != NO_MODEL)
-        labels = {"dataset": dataset, "model": model, "method": method, "name": name}
-        theirs = table.rows(dataset, model, method, variant)
-        lines += [labels | found for found in differences(own, theirs, table.metrics)]
-    gaps = pd.DataFrame(lines)
+    baselines, lines = list(table.arms)[1:], []
+    several = len({arm[1] for arm in baselines} - {NO_MODEL}) > 1
+    for dataset, model, method, variant in baselines:
+        name = METHODS[method] + (f" ({model})" if several and model != NO_MODEL else "")
+        rows = pairing.differences(own, table.rows(dataset, model, method, variant), table.metrics)
+        lines += [[dataset, model, method, name, *row] for row in rows]
+    gaps = pd.DataFrame(lines, columns=[*ARM[:3], "name", *pairing.DIFFERENCE_COLUMNS])
     return tables.in_order(gaps).assign(name=gaps["name"])
-
-
-def _show(table: pd.DataFrame) -> None:
-    show_table(list(table.columns), table.to_numpy().tolist())

@@ -13,7 +13,7 @@ from whentoask.core.destination import Destination, writing
 from whentoask.core.errors import UserError
 from whentoask.core.layout import REFERENCE, RESULTS
 from whentoask.core.terminal import say
-from whentoask.pipeline.named import Named, benchmark_named
+from whentoask.pipeline.named import NamedBenchmark, benchmark_named
 
 HUB = "hf:"
 NAMED = "Such as pacific or iglu, or a data file of yours."
@@ -70,7 +70,9 @@ class BenchmarkOptions:
     data: DataFolder = None
     file: FileOptions
 
-    def open(self, name: str, slices: list[str] | None = None) -> AbstractContextManager[Named]:
+    def open(
+        self, name: str, slices: list[str] | None = None
+    ) -> AbstractContextManager[NamedBenchmark]:
         """Open the benchmark of this name, or else the data file."""
         is_a_file = Path(name).suffix or name.startswith(HUB)
         if not is_a_file and (slices or any(astuple(self.file))):

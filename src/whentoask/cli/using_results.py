@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import ValidationError
 
-from whentoask.cli.options import Force, Name, Scale, Studies, pairs
+from whentoask.cli.options import ExperimentName, Force, Scale, Studies, pairs
 from whentoask.core.destination import writing
 from whentoask.core.errors import UserError, explain_import_error, install, invalid, unknown
 from whentoask.core.layout import REFERENCE, RESULTS
@@ -40,7 +40,7 @@ class FolderOptions:
     """The options that name one results folder."""
 
     scale: Scale = "demo"
-    name: Name = None
+    name: ExperimentName = None
     directory: Where = Path()
     source: Sources = None
 

@@ -22,9 +22,41 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
 from whentoask.core.layout import NOTEBOOKS
 from whentoask.report.documents.render import write_documents
-from whentoask.report.folder import ACROSS, Section, report_in, section_file
+from whentoask.report.folder import ACROSS, Section, report_in
 from whentoask.report.statistics.study_results import study_names
 from whentoask.report.statistics.summary import summarise
+
+KERNEL = {"name": "python3", "language": "python", "display_name": "Python"}
+
+
+def build_report(
+    source: Path, destination: Path, studies: Sequence[str] = (), force: bool = False
+) -> None:
+    """Write the statistics, then each notebook's exhibits, then the documents."""
+    names = study_names(source, studies)
+    # The processes share the cores, and their matmuls are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    workers = min(os.cpu_count() or 1, len(names) + 1)
+    with report_in(destination, source, force).staging() as draft:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            results = summarise(source, draft, names, pool.map)
+            run = partial(run_notebook, source=source, draft=draft, destination=destination)
+            list(pool.map(run, [ACROSS, *names]))
+        write_documents(source, draft, results)
+
+
+def redraw(source: Path, destination: Path, wanted: str, force: bool = False) -> list[Path]:
+    """Redraw one study or STUDY/EXHIBIT. Nothing else in the destination changes."""
+    name, _, exhibit = wanted.partition("/")
+    study_names(source, [] if name == ACROSS else [name])
+    with report_in(destination, source, force).staging(whole=False) as draft:
+        run_notebook(name, source, draft, destination, exhibit)
+        names = [drawn.name for drawn in Section.read(draft, name).exhibits]
+        if exhibit and exhibit not in names:
+            raise UserError(f"{name}: {unknown('exhibit', exhibit, names)}")
+        shutil.rmtree(draft / "notebooks")
+        files = sorted(filter(Path.is_file, draft.rglob("*")))
+    return [destination / file.relative_to(draft) for file in files]
 
 
 def run_notebook(
@@ -32,11 +64,7 @@ def run_notebook(
 ) -> None:
     """Write a notebook and its exhibits into `draft`, from where they may go to `destination`."""
     notebook = jupytext.read(NOTEBOOKS / f"{name}.py")
-    notebook.metadata.kernelspec = {
-        "name": "python3",
-        "language": "python",
-        "display_name": "Python",
-    }
+    notebook.metadata.kernelspec = KERNEL
     for folder in (draft / "figures" / name, draft / "tables" / name):
         shutil.rmtree(folder, ignore_errors=True)  # so that no exhibit of an earlier run lingers
         folder.mkdir(parents=True)
@@ -90,32 +118,3 @@ class ThisInterpreter(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         return KernelSpec(**get_kernel_dict())
-
-
-def build_report(
-    source: Path, destination: Path, studies: Sequence[str] = (), force: bool = False
-) -> None:
-    names = study_names(source, studies)
-    # The processes share the cores, and their products of matrices are small.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    workers = min(os.cpu_count() or 1, len(names) + 1)
-    with report_in(destination, source, force).staging() as draft:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            results = summarise(source, draft, names, pool.map)
-            run = partial(run_notebook, source=source, draft=draft, destination=destination)
-            list(pool.map(run, [ACROSS, *names]))
-        write_documents(source, draft, results)
-
-
-def redraw(source: Path, destination: Path, wanted: str, force: bool = False) -> list[Path]:
-    """Redraw one study or STUDY/EXHIBIT. Nothing else in the destination changes."""
-    name, _, exhibit = wanted.partition("/")
-    study_names(source, [] if name == ACROSS else [name])
-    with report_in(destination, source, force).staging(whole=False) as draft:
-        run_notebook(name, source, draft, destination, exhibit)
-        section = Section.model_validate_json(section_file(draft, name).read_bytes())
-        if exhibit and exhibit not in (names := [drawn.name for drawn in section.exhibits]):
-            raise UserError(f"{name}: {unknown('exhibit', exhibit, names)}")
-        shutil.rmtree(draft / "notebooks")
-        files = sorted(filter(Path.is_file, draft.rglob("*")))
-    return [destination / file.relative_to(draft) for file in files]

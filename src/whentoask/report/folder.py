@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
 from whentoask.planning.downloads import checksum
 from whentoask.report.outdated import OUTDATED, is_outdated
 
@@ -70,6 +71,9 @@ class Section(BaseModel):
 
     exhibits: list[Exhibit] = []
 
+    @classmethod
+    def read(cls, report: Path, name: str) -> Self:
+        return cls.model_validate_json((report / "notebooks" / f"{name}.json").read_bytes())
 
-def section_file(destination: Path, name: str) -> Path:
-    return destination / "notebooks" / f"{name}.json"
+    def write(self, report: Path, name: str) -> None:
+        write_text(report / "notebooks" / f"{name}.json", self.model_dump_json(indent=1))

@@ -10,11 +10,11 @@ from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import REFERENCE
 from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.statistics.claims import COLUMNS, judge_claims
+from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import items_in, read_fingerprints
 from whentoask.report.statistics.study_results import StudyResults, read_studies
-from whentoask.report.statistics.summary import metrics_of
+from whentoask.report.statistics.summary import read_summary
 from whentoask.report.transcripts import chats_of
 
 
@@ -37,10 +37,10 @@ class Results:
     def metrics(self) -> pd.DataFrame:
         """metrics.csv. It is computed if a run's report is missing, or is of other outcomes."""
         if self._stored:
-            rows = metrics_of(self.folder, self.folder, self.studies).reset_index(drop=True)
+            rows = read_summary("metrics.csv", self.folder, self.folder, self.studies)
         else:
             rows = read_csv(self.folder / "metrics.csv")
-        return rows if "outdated" in rows else rows.assign(outdated=False)
+        return rows.assign(outdated=rows.get("outdated", False)).reset_index(drop=True)
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -48,7 +48,7 @@ class Results:
         if not self._stored and (self.folder / "claims.csv").exists():
             return read_csv(self.folder / "claims.csv")
         rows = [row for results in self._stored.values() for row in judge_claims(results)]
-        return pd.DataFrame(rows, columns=COLUMNS)
+        return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:

@@ -10,15 +10,15 @@ from whentoask.core.errors import shortened
 from whentoask.core.layout import INSTALLED
 from whentoask.core.terminal import say, show_table
 from whentoask.core.text.replies import read_reply
+from whentoask.report.documents.overview import verdict_table
 from whentoask.report.documents.tables import by_method, metric_columns
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import headline_rows
-from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.transcripts import own_turns
-from whentoask.report.wording import TRIVIAL, with_interval
+from whentoask.report.wording import TRIVIAL
 from whentoask.studies.registry import STUDIES
 
 LONGEST_EXAMPLE = 160
@@ -32,6 +32,8 @@ These numbers come from demo data, and say nothing about the papers. For the rea
 
 
 class Fault(NamedTuple):
+    """A way in which a reply can fail to be read in full."""
+
     words: str
     consequence: str
     among: Callable[[pd.DataFrame], pd.Series]  # the outcomes
@@ -76,12 +78,51 @@ FAULTS = [
 ]
 
 
+def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
+    """Print a report's headlines. One `of_a_run` has its outcomes and transcripts beside it."""
+    metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
+    for study, every in headline_rows(metrics).groupby("study", sort=False):
+        spec, benchmark = read_study_spec(str(study)), STUDIES[str(study)].benchmark
+        main = every[every["dataset"].isin(spec.main_among(every["dataset"]))]
+        stale = [str(study)] if every["outdated"].any() else []
+        stamp = with_outdated(spec.stamp_at(every["scale"].iloc[0]), stale)
+        for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
+            names = [name for name in benchmark.headline if name in set(rows["metric"])]
+            say(f"\n{study}: {dataset}, {model}{f', {stamp}' if stamp else ''}", style="bold")
+            print_table(by_method(rows, metric_columns(rows, names, benchmark.metrics)))
+        if of_a_run:
+            print_faults(StudyResults(folder, str(study)))
+    if len(verdicts := verdict_table(claims[claims["scale"] != "demo"])):
+        print_table(verdicts)
+    say("Brackets are 95% intervals, or wider for a claim that is not primary.")
+    say(f"The paper: {shown_as / 'paper.pdf'}, with supplement.pdf and report.html beside it")
+    if "demo" in set(claims["scale"]):
+        say(REAL_BENCHMARKS)
+
+
+def print_faults(results: StudyResults) -> None:
+    """Print the shares of each model's replies that were not read in full, and one of each kind."""
+    rows = results.outcomes
+    own = rows[~rows["method"].isin(TRIVIAL) & (rows["variant"] == "")]
+    for fault, first in faults_in(own):
+        say(f"{fault.words} in {results.study}. {fault.consequence}", style="yellow")
+        for (dataset, model), of_model in own.groupby(["dataset", "model"], sort=False):
+            if shares := unread_shares(fault, of_model):
+                say(f"  {dataset}, {model}: {shares}")
+        example = unread_example(fault, first["item"].item(), own_turns(results, first))
+        say(f"  An example is {first['method'].item()}. {example}")
+
+
+def print_table(table: pd.DataFrame) -> None:
+    show_table(list(table.columns), table.to_numpy().tolist())
+
+
 def unread_shares(fault: Fault, rows: pd.DataFrame) -> str:
     """Return each method's share of items with the fault, or nothing if no item has it."""
-    found = fault.among(rows).groupby(rows["method"], sort=False).agg(["sum", "size"])
+    counts = fault.among(rows).groupby(rows["method"], sort=False).agg(["sum", "size"])
     return ", ".join(
         f"{method} {_percent(count / size)} ({count:,} of {size:,})"
-        for method, count, size in found[found["sum"] > 0].itertuples()
+        for method, count, size in counts[counts["sum"] > 0].itertuples()
     )
 
 
@@ -102,43 +143,3 @@ def faults_in(rows: pd.DataFrame) -> Iterator[tuple[Fault, pd.DataFrame]]:
 
 def _percent(share: float) -> str:
     return "under 1%" if share < 0.01 else f"{share:.0%}"
-
-
-def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
-    """The report `of_a_run` has its outcomes and transcripts beside it."""
-    metrics, claims = read_csv(folder / "metrics.csv"), read_csv(folder / "claims.csv")
-    for study, every in headline_rows(metrics).groupby("study", sort=False):
-        spec, known = read_study_spec(str(study)), STUDIES[str(study)].benchmark
-        main = every[every["dataset"].isin(spec.main_among(every["dataset"]))]
-        stale = [str(study)] if every["outdated"].any() else []
-        stamp = with_outdated(spec.stamp_at(every["scale"].iloc[0]), stale)
-        for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
-            names = [name for name in known.headline if name in set(rows["metric"])]
-            shown = by_method(rows, metric_columns(rows, names, known.metrics))
-            say(f"\n{study}: {dataset}, {model}{f', {stamp}' * bool(stamp)}", style="bold")
-            show_table(list(shown.columns), shown.to_numpy().tolist())
-        if of_a_run:
-            print_faults(StudyResults(folder, str(study)))
-    lines = [
-        [row.claim, row.model, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
-        for row in claims[claims["scale"] != "demo"].itertuples()
-    ]
-    if lines:
-        show_table(["Claim", "Model", "Measured", "Verdict"], lines)
-    say("Brackets are 95% intervals, or wider for a claim that is not primary.")
-    say(f"The paper: {shown_as / 'paper.pdf'}, with supplement.pdf and report.html beside it")
-    if "demo" in set(claims["scale"]):
-        say(REAL_BENCHMARKS)
-
-
-def print_faults(results: StudyResults) -> None:
-    """Print the shares of each model's replies that were not read in full, and one of each kind."""
-    rows = results.outcomes
-    own = rows[~rows["method"].isin(TRIVIAL) & (rows["variant"] == "")]
-    for fault, first in faults_in(own):
-        say(f"{fault.words} in {results.study}. {fault.consequence}", style="yellow")
-        for (dataset, model), of_model in own.groupby(["dataset", "model"], sort=False):
-            if shares := unread_shares(fault, of_model):
-                say(f"  {dataset}, {model}: {shares}")
-        example = unread_example(fault, first["item"].item(), own_turns(results, first))
-        say(f"  An example is {first['method'].item()}. {example}")

@@ -23,16 +23,7 @@ _WITHOUT_MODEL = {
 STYLES = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
 METHODS: dict[str, str] = {}
 COLOURS: dict[str, str] = {}
-TRIVIAL: tuple[str, ...] = (
-    "never_ask",
-    "ask_once",
-    "always_ask",
-    "random_ask",
-    "rule",
-    "blind_script",
-    "shortcut",
-)
-TRIVIAL += ("oracle", "optimal")
+TRIVIAL = tuple(name for name in _WITHOUT_MODEL if name != "do_nothing")
 # What a method must beat: policies that decide without a model, and without the item's label.
 BARS_TO_CLEAR = (
     "do_nothing",
@@ -70,13 +61,13 @@ _WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 _SMALL_COUNTS = {str(count): word for count, word in enumerate(_WORDS, 1)}
 
 
-def register(name: str, look: PlotStyle | None = None) -> None:
+def register(name: str, style: PlotStyle | None = None) -> None:
     """Make a method known that is not shipped: a plug-in, or a file of predictions."""
-    STYLES[name] = look or STYLES.get(name) or default_style(name)
+    STYLES[name] = style or STYLES.get(name) or default_style(name)
     ranked = sorted(STYLES.items(), key=lambda pair: pair[1].rank)
     for table, field in ((METHODS, "label"), (COLOURS, "colour")):
         table.clear()
-        table.update({name: getattr(look, field) for name, look in ranked})
+        table.update({name: getattr(style, field) for name, style in ranked})
 
 
 register("base")

@@ -1,1 +1,1 @@
-"""The article, its supplement and the web page, and the tables and words in them."""
+"""The exhibits, which are tables and figures with captions, and the documents that hold them."""

@@ -1,4 +1,4 @@
-"""A figure or a table of whichever rows of metrics.csv a user chooses, for a paper of their own."""
+"""Figures and tables outside the report: of the results or the differences that a user chooses."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
@@ -17,7 +17,6 @@ from whentoask.core.settings import Settings
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.planning.config import Word
 from whentoask.report.documents import tables
-from whentoask.report.documents.tables import wide_table
 from whentoask.report.figures import plots
 from whentoask.report.figures.style import VENUES, Drawing, Size, save_drawing, save_one, use_style
 from whentoask.report.loaded import Results
@@ -70,13 +69,53 @@ def select_from(folders: Sequence[Path], wanted: Selection) -> pd.DataFrame:
 
 def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     """Choose among rows that are all on the same items."""
-    return _named(_chosen(metrics, wanted).assign(sample=""), wanted)
+    return _named(_chosen(metrics, wanted).assign(sample="", source=""), wanted)
+
+
+def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
+    save_one(_figure(rows, wanted), _size(wanted.width), to, _stamp(rows))
+
+
+def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
+    table, stamp = _table(rows, wanted), _stamp(rows)
+    usual = f"Results on {', '.join(rows['dataset'].unique())}."
+    if wanted.intervals:
+        usual += " Brackets are 95% intervals."
+    caption = tables.stamped(wanted.caption or usual, stamp)
+    if to.suffix == ".csv":
+        tables.write_bare_table(table, to, stamp)
+    elif to.suffix == ".md":
+        write_text(to, tables.as_markdown(table, caption))
+    else:
+        write_text(to, tables.as_latex(table, caption, f"tab:{to.stem}"))
+
+
+def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
+    """The rows as a table and a figure, in every format and size of the report's own."""
+    tables.write_table(_table(rows, Selection()), folder / "tables" / name, caption, stamp)
+    save_drawing(_figure(rows, Selection()), folder / "figures" / name, stamp)
+
+
+def write_differences(
+    rows: pd.DataFrame, shown: Sequence[bool], path: Path, caption: str, stamp: str
+) -> pd.DataFrame:
+    """Write all the rows, and a table and a figure of those `shown`. Each row has a `name`."""
+    values = rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp)
+    write_csv(values, path.with_suffix(".csv"))
+    rows = rows[list(shown)]
+    table = tables.wide_table(rows)
+    tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
+    use_style()
+    panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
+    figure = plots.dot_panels(panels, "Difference", mark=0)
+    save_drawing(figure, path.parent / "figures" / path.name, stamp)
+    return table
 
 
 def _chosen(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     studies = list(metrics["study"].unique())
-    for name in wanted.datasets[:1] if not wanted.study else ():
-        studies = list(metrics.loc[metrics["dataset"] == name, "study"].unique()[:1]) or studies
+    if wanted.datasets:  # which may tell the study
+        studies = list(metrics["study"][metrics["dataset"] == wanted.datasets[0]][:1]) or studies
     if not wanted.study and len(studies) > 1:
         raise UserError(f"Choose a --study: {', '.join(studies)}.")
     rows = _having(metrics, "study", studies := wanted.study or studies)
@@ -95,9 +134,7 @@ def _chosen(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     for method in rows["method"].unique():
         register(method)
     rows = rows.assign(arm=(rows["method"] + "/" + rows["variant"]).str.removesuffix("/"))
-    usual = rows[rows["variant"].isin(wanted.variants)].sort_values(
-        "method", key=lambda names: names.map(list(METHODS).index), kind="stable"
-    )
+    usual = tables.in_order(rows[rows["variant"].isin(wanted.variants)])
     rows = _having(rows, "arm", wanted.methods or usual["arm"].unique(), "method")
     if lacking := [study for study in studies if study not in set(rows["study"])]:
         raise UserError(f"{lacking[0]} has no results with those methods, models and metrics.")
@@ -124,9 +161,8 @@ def _samples(rows: pd.DataFrame, sources: Mapping[Path, Results]) -> pd.Series:
                     described += f" of {arm[2]} in {folder}"
                 samples.append((items, described))
             words[own.index] = described
-    return words.where(
-        words.groupby([rows["dataset"], rows["metric"]]).transform("nunique") > 1, ""
-    )
+    differ = words.groupby([rows["dataset"], rows["metric"]]).transform("nunique") > 1
+    return words.where(differ, "")
 
 
 def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
@@ -135,10 +171,8 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     def words(column: str, usual: dict[str, str]) -> pd.Series:
         return rows[column].map(lambda name: wanted.labels.get(name) or usual.get(name, name))
 
-    variant = (", " + rows["variant"].str.replace("_", " ")).where(rows["variant"] != "", "")
-    name = words("arm", {}).where(
-        rows["arm"].isin(wanted.labels), words("method", METHODS) + variant
-    )
+    name = words("method", METHODS) + tables.variant_suffix(rows)
+    name = name.mask(rows["arm"].isin(wanted.labels), words("arm", {}))
     # A model is named only where two have the same method.
     alike = rows.groupby(name)["model"].transform("nunique") > 1
     known = (STUDIES[study].benchmark.metrics.items() for study in rows["study"].unique())
@@ -147,9 +181,7 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
         label = words("dataset", {}) + (": " + label if rows["metric"].nunique() > 1 else "")
     label = label.where(rows["sample"] == "", label + " (" + rows["sample"] + ")")
     name = name.mask(alike, name + " (" + words("model", {}) + ")")
-    for column in (
-        ("study", "source") if "source" in rows else ()
-    ):  # if nothing else tells them apart
+    for column in ("study", "source"):  # if nothing else tells them apart
         twice = name.isin(name[rows.groupby([name, label])[column].transform("nunique") > 1])
         name = name.mask(twice, name + " (" + rows[column].map(str) + ")")
     rows = rows.assign(name=name, label=label)
@@ -158,7 +190,7 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     return rows.sort_values(["arm_order", "model_order", "dataset_order", "metric_order"])
 
 
-def figure_of(rows: pd.DataFrame, wanted: Selection) -> Drawing:
+def _figure(rows: pd.DataFrame, wanted: Selection) -> Drawing:
     names, labels = list(rows["name"].unique()), _labels(rows)
     if len(labels) > MOST_PANELS or len(names) > MOST_LINES:
         raise UserError(f"A figure takes up to {MOST_PANELS} panels and {MOST_LINES} lines.")
@@ -184,48 +216,20 @@ def figure_of(rows: pd.DataFrame, wanted: Selection) -> Drawing:
     return hatched
 
 
-def table_of(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
-    def number(value: float) -> str:
-        return f"{value * (100 if wanted.percent else 1):z.{wanted.digits}f}"
-
-    cells = [
-        NOTHING
-        if np.isnan(row.value)
-        else number(row.value) + f" [{number(row.low)}, {number(row.high)}]" * wanted.intervals
-        for row in rows.itertuples()
-    ]
-    return wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
-
-
-def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
-    save_one(figure_of(rows, wanted), _size(wanted.width), to, _stamp(rows))
-
-
-def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
-    table, stamp = table_of(rows, wanted), _stamp(rows)
-    usual = f"Results on {', '.join(rows['dataset'].unique())}."
-    usual += " Brackets are 95% intervals." * wanted.intervals
-    caption = tables.stamped(wanted.caption or usual, stamp)
-    if to.suffix == ".csv":
-        tables.write_bare_table(table, to, stamp)
-    elif to.suffix == ".md":
-        write_text(to, tables.as_markdown(table, caption))
-    else:
-        write_text(to, tables.as_latex(table, caption, f"tab:{to.stem}"))
-
-
-def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
-    """The rows as a table and a figure, in every format and size of the report's own."""
-    tables.write_table(table_of(rows, Selection()), folder / "tables" / name, caption, stamp)
-    save_drawing(figure_of(rows, Selection()), folder / "figures" / name, stamp)
+def _table(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
+    numbers = rows[["value", "low", "high"]] * (100 if wanted.percent else 1)
+    texts = numbers.map(lambda number: f"{number:z.{wanted.digits}f}")
+    intervals = " [" + texts["low"] + ", " + texts["high"] + "]" if wanted.intervals else ""
+    cells = (texts["value"] + intervals).where(rows["value"].notna(), NOTHING)
+    return tables.wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
 
 
 def _having(rows: pd.DataFrame, column: str, names: Iterable[str], kind: str = "") -> pd.DataFrame:
     """The rows with these names, or with any if there are none, and each name's place."""
     present = list(rows[column].unique())
     order = list(dict.fromkeys(names)) or present
-    for name in (name for name in order if name not in present):
-        raise UserError(unknown(kind or column, name, present))
+    if absent := [name for name in order if name not in present]:
+        raise UserError(unknown(kind or column, absent[0], present))
     rows = rows[rows[column].isin(order)]
     return rows.assign(**{f"{column}_order": rows[column].map(order.index)})
 
@@ -236,10 +240,8 @@ def _labels(rows: pd.DataFrame) -> list[str]:
 
 def _stamp(rows: pd.DataFrame) -> str:
     runs = rows[["study", "scale"]].drop_duplicates().to_numpy()
-    stamp = next(
-        filter(None, (read_study_spec(study).stamp_at(scale) for study, scale in runs)), ""
-    )
-    return with_outdated(stamp, rows.loc[rows["outdated"], "study"])
+    stamps = (read_study_spec(study).stamp_at(scale) for study, scale in runs)
+    return with_outdated(next(filter(None, stamps), ""), rows.loc[rows["outdated"], "study"])
 
 
 def _size(width: str) -> Size:
@@ -250,19 +252,3 @@ def _size(width: str) -> Size:
     if not 2 <= inches <= 20:
         raise UserError("A figure's width must be from 2 to 20 inches.")
     return Size.of_width(inches)
-
-
-def write_differences(
-    rows: pd.DataFrame, shown: Sequence[bool], path: Path, caption: str, stamp: str
-) -> pd.DataFrame:
-    """Write all the rows, and a table and a figure of those `shown`. Each row has a `name`."""
-    values = rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp)
-    write_csv(values, path.with_suffix(".csv"))
-    rows = rows[list(shown)]
-    table = wide_table(rows)
-    tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
-    use_style()
-    panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
-    figure = plots.dot_panels(panels, "Difference", mark=0)
-    save_drawing(figure, path.parent / "figures" / path.name, stamp)
-    return table

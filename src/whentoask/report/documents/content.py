@@ -13,11 +13,11 @@ from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import DRAWS
 from whentoask.data import odd_rows
 from whentoask.report.documents import overview
-from whentoask.report.documents.overview import SECOND_HAND, leading
-from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Section, section_file
+from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Section
 from whentoask.report.outdated import advice
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.nulls import LEAST_CHANGE, SAME_RANKING, kinds_of
+from whentoask.report.statistics.outcome_table import MEASURE
 from whentoask.report.statistics.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.statistics.study_spec import Departure
 from whentoask.report.statistics.verdicts import (
@@ -44,44 +44,11 @@ from whentoask.report.wording import (
 )
 
 QUOTED_SLICES = ["all", "ambiguous", "unambiguous"]
-KEY = ["dataset", "model", "method", "variant", "slice", "metric"]
-
-
-def items_in_words(results: StudyResults) -> Iterator[str]:
-    for dataset in results.main_datasets:
-        tested = results.outcomes[results.outcomes["dataset"] == dataset]
-        sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
-        samples = [
-            f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
-            for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
-        ]
-        yield f"On {dataset_in_words(dataset)}, we tested {listed(samples)}."
-        met = tested[tested["variant"] == ""].groupby(["model", "method"], sort=False)["item"]
-        counts = met.nunique().reset_index()
-        fewer = counts[counts["item"] < counts["model"].map(sizes["item"])]
-        for items, alike in fewer.groupby("item", sort=False):
-            names = listed(dict.fromkeys(alike["method"].map(METHODS)))
-            yield f"{names} met only {counted(int(str(items)), 'item')}."
-
-
-def seeds_in_words(results: StudyResults) -> str:
-    """Name a variant only where its seeds are not those of its method's main setting."""
-    seeds = of_trained(results, results.seeds(arm for arm in results.arms if arm[2] not in TRIVIAL))
-    by_count: dict[int, list[str]] = {}
-    for (dataset, model, method, variant), count in seeds.items():
-        name = model if model in results.spec.controls else METHODS[method]
-        if variant and count != seeds.get((dataset, model, method, "")):
-            name += f" ({variant.replace('_', ' ')})"
-        by_count.setdefault(count, []).append(name)
-    return " ".join(
-        f"We trained {listed(dict.fromkeys(names))} with {counted(count, 'seed')}."
-        for count, names in sorted(by_count.items(), reverse=True)
-    )
 
 
 def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]:
+    """Return the data from which the templates in paper/ are filled."""
     metrics, claims = (read_csv(destination / f"{name}.csv") for name in ("metrics", "claims"))
-    across = _exhibits(destination, ACROSS)
     return {
         "scale": listed(dict.fromkeys(results.index.scale for results in studies)),
         "stamp": stamp_of(studies),
@@ -97,28 +64,18 @@ def gather(studies: Sequence[StudyResults], destination: Path) -> dict[str, Any]
         "least_change": LEAST_CHANGE,
         "same_ranking": SAME_RANKING,
         "hours": f"{sum(results.hours for results in studies):.2g}",
-        "studies": [
-            _study(one, _of(one, metrics), _of(one, claims), destination) for one in studies
-        ],
-        "across": [_exhibit(exhibit, {}) for exhibit in across],
+        "studies": [_study(results, metrics, claims, destination) for results in studies],
+        "across": [_exhibit(exhibit, {}) for exhibit in Section.read(destination, ACROSS).exhibits],
     }
-
-
-def _of(results: StudyResults, rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["study"] == results.study]
 
 
 def _study(
     results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame, destination: Path
 ) -> dict[str, Any]:
-    spec, departures, jobs = (
-        results.spec,
-        results.spec.departures_in(results.index),
-        _jobs(results),
-    )
-    exhibits = {
-        one.name: _exhibit(one, departures) for one in _exhibits(destination, results.study)
-    }
+    metrics, claims = (rows[rows["study"] == results.study] for rows in (metrics, claims))
+    spec, departures = results.spec, results.spec.departures_in(results.index)
+    section, jobs = Section.read(destination, results.study), pd.DataFrame(_jobs(results))
+    exhibits = {one.name: _exhibit(one, departures) for one in section.exhibits}
     inventory = list(_inventory(results, exhibits))
     claims = claims.iloc[claims["model"].isin(spec.controls).argsort(kind="stable")]
     placed = {one["name"] for entry in inventory for one in entry["exhibits"]}
@@ -128,7 +85,7 @@ def _study(
         "paper": spec.paper,
         "setting": _setting(results),
         "finding": overview.finding(results, claims),
-        "facts": facts_of(results, metrics, claims),
+        "facts": _facts(results, metrics, claims),
         "claims": [_claim(row, results, departures) for row in claims.itertuples()],
         "inventory": inventory,
         "exhibits": list(exhibits.values()),
@@ -161,10 +118,6 @@ def _inventory(results: StudyResults, exhibits: Mapping[str, dict]) -> Iterator[
         yield {"theirs": theirs, "exhibits": ours, "otherwise": entry.otherwise, "run": run}
 
 
-def _exhibits(destination: Path, name: str) -> list[Exhibit]:
-    return Section.model_validate_json(section_file(destination, name).read_bytes()).exhibits
-
-
 def _exhibit(exhibit: Exhibit, departures: Iterable[str]) -> dict[str, Any]:
     return exhibit.model_dump() | {
         "label": _label(exhibit.name),
@@ -181,16 +134,47 @@ def _label(name: str) -> str:
 
 def _setting(results: StudyResults) -> str:
     sentences = [advice(results.study)] if results.outdated else []
-    sentences += [*items_in_words(results), *odd_rows.in_words(results.statistics())]
-    sentences += [*_left_out(results), seeds_in_words(results)]
+    sentences += [*_items_in_words(results), *odd_rows.in_words(results.statistics())]
+    sentences += [*_left_out(results), _seeds_in_words(results)]
     return " ".join(filter(None, sentences))
+
+
+def _items_in_words(results: StudyResults) -> Iterator[str]:
+    for dataset in results.main_datasets:
+        tested = results.outcomes[results.outcomes["dataset"] == dataset]
+        sizes = tested.groupby("model", sort=False)[["item", "group"]].nunique()
+        samples = [
+            f"{listed(alike.index)} on {counted(items, 'item')} in {counted(groups, 'group')}"
+            for (items, groups), alike in sizes.groupby(["item", "group"], sort=False)
+        ]
+        yield f"On {dataset_in_words(dataset)}, we tested {listed(samples)}."
+        met = tested[tested["variant"] == ""].groupby(["model", "method"], sort=False)["item"]
+        counts = met.nunique().reset_index()
+        fewer = counts[counts["item"] < counts["model"].map(sizes["item"])]
+        for items, alike in fewer.groupby("item", sort=False):
+            names = listed(dict.fromkeys(alike["method"].map(METHODS)))
+            yield f"{names} met only {counted(int(str(items)), 'item')}."
+
+
+def _seeds_in_words(results: StudyResults) -> str:
+    """Name a variant only where its seeds are not those of its method's main setting."""
+    seeds = of_trained(results, results.seeds(arm for arm in results.arms if arm[2] not in TRIVIAL))
+    by_count: dict[int, list[str]] = {}
+    for (dataset, model, method, variant), count in seeds.items():
+        name = model if model in results.spec.controls else METHODS[method]
+        if variant and count != seeds.get((dataset, model, method, "")):
+            name += f" ({variant.replace('_', ' ')})"
+        by_count.setdefault(count, []).append(name)
+    return " ".join(
+        f"We trained {listed(dict.fromkeys(names))} with {counted(count, 'seed')}."
+        for count, names in sorted(by_count.items(), reverse=True)
+    )
 
 
 def _left_out(results: StudyResults) -> list[str]:
     """A sentence for each method that found nothing to work with, as scoring has recorded it."""
-    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
     datasets: dict[tuple[str, str], list[str]] = {}
-    for key, lack in results.manifest(scoring).statistics.items():
+    for key, lack in results.scoring_statistics.items():
         if key.startswith("needs "):
             _, dataset, method, *_ = key.split()
             datasets.setdefault((method, str(lack)), []).append(dataset_in_words(dataset))
@@ -247,52 +231,42 @@ def _notes(row: Any) -> Iterator[str]:
         yield f"Null policies: {row.nulls.removesuffix('.')}."
     if row.without_faulty_items and row.verdict != "not_run":
         same = row.without_faulty_items == row.verdict
-        found = "the same" if same else row.without_faulty_items.replace("_", " ")
-        yield f"Without the benchmark's faulty items, the verdict is {found}."
+        if_sound = "the same" if same else row.without_faulty_items.replace("_", " ")
+        yield f"Without the benchmark's faulty items, the verdict is {if_sound}."
     if row.verdict == "inconclusive":
         yield row.to_decide
 
 
-def _jobs(results: StudyResults) -> pd.DataFrame:
-    lines = []
+def _jobs(results: StudyResults) -> Iterator[dict[str, object]]:
     for run in (run for run in results.index.runs if run.stage in ("train", "predict")):
         manifest = results.manifest(run)
         commit = manifest.commit or f"v{manifest.packages['whentoask']}"
-        resumed = " (resumed)" * bool(manifest.statistics.get("resumed"))
-        lines.append(
-            {
-                "job": f"{run.stage} {Path(run.folder).name}{resumed}",
-                "commit": commit[:8] + commit[40:] if manifest.commit else commit,
-                "device": f"{manifest.device}, {counted(manifest.threads, 'thread')}",
-                "minutes": manifest.seconds / 60,
-                "peak": (manifest.peak_gpu_memory_mb or manifest.peak_memory_mb) / 1024,
-            }
-        )
-    return pd.DataFrame(lines)
+        resumed = " (resumed)" if manifest.statistics.get("resumed") else ""
+        yield {
+            "job": f"{run.stage} {Path(run.folder).name}{resumed}",
+            "commit": commit[:8] + commit[40:] if manifest.commit else commit,
+            "device": f"{manifest.device}, {counted(manifest.threads, 'thread')}",
+            "minutes": manifest.seconds / 60,
+            "peak": (manifest.peak_gpu_memory_mb or manifest.peak_memory_mb) / 1024,
+        }
 
 
-def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
+def _facts(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
+    """What the article's sentences may quote of a study: its results, verdicts and settings."""
     models = results.index.settings["models"]
     rows = metrics[metrics["slice"].isin(QUOTED_SLICES)].dropna(subset="value")
-    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
-    statistics = results.manifest(scoring).statistics
+    statistics = results.scoring_statistics
     published = results.published() if results.spec.paper else metrics[:0]
-    highest = (
-        published.query("variant == '' and slice == 'all'")
-        .groupby(["dataset", "metric"])["value"]
-        .max()
-    )
+    main = published.query("variant == '' and slice == 'all'")
+    highest = main.groupby(["dataset", "metric"])["value"].max()
+    rows = rows.assign(firm=suffices(results, rows)).set_index(MEASURE)
     return {
         "model": min(models, key=results.spec.controls.__contains__),
         "settings": results.index.settings,
         "exploratory": results.predates_its_claims,
         "results": {
-            "|".join(row[: len(KEY)]): _measured(*row[len(KEY) :]) | {"firm": firm}
-            for row, firm in zip(
-                rows[[*KEY, "value", "low", "high", "n"]].to_numpy(),
-                suffices(results, rows).tolist(),
-                strict=True,
-            )
+            "|".join(key): _measured(*estimate) | {"firm": firm}
+            for key, firm, *estimate in rows[["firm", "value", "low", "high", "n"]].itertuples()
         },
         "verdicts": {
             name: _verdict(results, own) for name, own in claims.groupby("claim", sort=False)
@@ -306,13 +280,13 @@ def facts_of(results: StudyResults, metrics: pd.DataFrame, claims: pd.DataFrame)
             if isinstance(choice, str)
         },
         "example": {
-            key.split()[1]: said for key, said in statistics.items() if key.startswith("example ")
+            key.split()[1]: text for key, text in statistics.items() if key.startswith("example ")
         },
     }
 
 
 def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
-    (lead,) = leading(results, rows).itertuples()
+    (lead,) = overview.leading(results, rows).itertuples()
     others = rows[(rows["model"] != lead.model) & (rows["verdict"] != "not_run")]
     others = others[~others["model"].isin(results.spec.controls)]
     ends = ", ".join(end_of_interval(end, lead.margin) for end in (lead.low, lead.high))
@@ -320,7 +294,7 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
     return _measured(lead.ours, lead.low, lead.high, lead.n_items) | {
         "text": f"{number(lead.ours)} [{ends}]{widened}".replace("-", "\N{MINUS SIGN}"),
         "comparison": lead.comparison,
-        "second_hand": lead.source in SECOND_HAND,
+        "second_hand": lead.source in overview.SECOND_HAND,
         "statement": lead.statement,
         "test": lead.test,
         "model": lead.model,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from whentoask.analysis.intervals import ESTIMATE_COLUMNS
 from whentoask.report.documents import tables
 from whentoask.report.documents.exhibits import Exhibits
-from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table, cells
 from whentoask.report.figures import plots
 from whentoask.report.statistics import across
 from whentoask.report.statistics.side_by_side import cut_to, samples_in
@@ -17,14 +17,44 @@ from whentoask.report.wording import METHODS, dataset_in_words
 from whentoask.studies.registry import STUDIES
 
 METRIC = "ask_auroc"
-COLUMNS = ["dataset", "method", "metric", "value", "low", "high", "n", "n_groups", "n_seeds"]
-
+COLUMNS = ["dataset", "method", "metric", *ESTIMATE_COLUMNS]
 WITHOUT_THRESHOLD = {
     "ask_auroc": "AUROC",
     "matched_f1": "F1 at the true rate",
     across.AREA: "Area over random",
 }
 MOST_CURVES = 6
+
+
+def show_evidence(paper: Exhibits) -> None:
+    """Add the audit, the measures without a threshold, any sweep, and what training changed."""
+    results = paper.results
+    show_audit(paper)
+    overall = tables.in_order(paper.metrics.query("slice == 'all'"))
+    overall["name"] += tables.variant_suffix(overall)
+    for dataset in results.main_datasets:
+        prefix = f"{dataset}_" if len(results.main_datasets) > 1 else ""
+        rows = overall[overall["dataset"] == dataset]
+        _show_scores(paper, prefix, dataset, rows[rows["variant"] == ""])
+        swept = rows[rows["method"].isin(rows.loc[rows["variant"].str.contains("="), "method"])]
+        swept = swept[swept["variant"].str.contains("=|^$")]
+        caption = "The sweep. A line without settings has the first value of each list."
+        paper.by_metric(f"{prefix}sweep", swept, STUDIES[results.study].benchmark.headline, caption)
+        changed = rows[rows["metric"] == across.CHANGED]
+        paper.by_method(
+            f"{prefix}what_training_changed",
+            changed,
+            {across.LABELS[across.CHANGED]: changed["metric"] == across.CHANGED},
+            "The share of items whose outcome differs from that of the policy that training "
+            "started from. A method that changed nothing has not been tested.",
+        )
+
+
+def show_audit(paper: Exhibits) -> None:
+    if (decisions := paper.results.audit) is not None:
+        table = tables.audit_table(decisions, paper.results.statistics(step="audit")[0])
+        table.insert(0, "Setting", table.pop("Data set").map(dataset_in_words))
+        paper.table("audit", table, pd.DataFrame(), tables.AUDIT_CAPTION)
 
 
 def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:
@@ -44,55 +74,19 @@ def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:
             continue
         theirs = results.estimate_on(bag.assign(seed=0), measure)
         if pd.notna((gap := ours.minus(theirs)).value):
-            found = {(method, METRIC): ours, ("shortcut", METRIC): theirs}
-            found[method, f"{METRIC}_over_bag_of_words"] = gap
-            lines += [
-                [dataset, *names, one.value, *one.interval(), *one.sizes]
-                for names, one in found.items()
-            ]
+            lines.append([dataset, method, METRIC, *ours.as_row()])
+            lines.append([dataset, "shortcut", METRIC, *theirs.as_row()])
+            lines.append([dataset, method, f"{METRIC}_over_bag_of_words", *gap.as_row()])
     rows = pd.DataFrame(lines, columns=COLUMNS).assign(study=results.study, model=model, variant="")
-    return rows.assign(firm=suffices(results, rows), cell=cells(rows))
-
-
-def show_audit(paper: Exhibits) -> None:
-    if (decisions := paper.results.audit) is not None:
-        table = audit_table(decisions, paper.results.statistics(step="audit")[0])
-        table.insert(0, "Setting", table.pop("Data set").map(dataset_in_words))
-        paper.table("audit", table, pd.DataFrame(), AUDIT_CAPTION)
-
-
-def show_evidence(paper: Exhibits) -> None:
-    results = paper.results
-    show_audit(paper)
-    overall = tables.in_order(paper.metrics.query("slice == 'all'"))
-    overall["name"] += (", " + overall["variant"].str.replace("_", " ")).replace(", ", "")
-    for dataset in results.main_datasets:
-        prefix = f"{dataset}_" * (len(results.main_datasets) > 1)
-        rows = overall[overall["dataset"] == dataset]
-        _show_scores(paper, prefix, dataset, rows[rows["variant"] == ""])
-        swept = rows[rows["method"].isin(rows.loc[rows["variant"].str.contains("="), "method"])]
-        swept = swept[swept["variant"].str.contains("=|^$")]
-        caption = "The sweep. A line without settings has the first value of each list."
-        paper.by_metric(f"{prefix}sweep", swept, STUDIES[results.study].benchmark.headline, caption)
-        changed = rows[rows["metric"] == across.CHANGED]
-        paper.by_method(
-            f"{prefix}what_training_changed",
-            changed,
-            {"Items that went otherwise": changed["metric"] == across.CHANGED},
-            "The share of items whose outcome differs from that of the policy that training "
-            "started from. A method that changed nothing has not been tested.",
-        )
+    return rows.assign(firm=suffices(results, rows), cell=tables.cells(rows))
 
 
 def _show_scores(paper: Exhibits, prefix: str, dataset: str, rows: pd.DataFrame) -> None:
     benchmark = dataset_in_words(dataset)
-    shown = {
-        name: title for name, title in WITHOUT_THRESHOLD.items() if name in set(rows["metric"])
-    }
     paper.by_method(
         f"{prefix}without_a_threshold",
         rows,
-        tables.columns_by(rows, "metric", shown),
+        tables.columns_by(rows, "metric", WITHOUT_THRESHOLD),
         f"How well each method's score for asking ranks the items of {benchmark}, whatever its "
         "threshold. F1 is that of asking about as many as are ambiguous. The area is the gain in "
         "final accuracy over asking at random, averaged over all rates of asking.",

@@ -12,7 +12,7 @@ from whentoask.core.terminal import as_text
 from whentoask.report.documents import overview, tables
 from whentoask.report.documents.tables import stamped, write_table
 from whentoask.report.figures.style import Drawing, save_drawing, use_style
-from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Kind, Section, section_file
+from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Kind, Section
 from whentoask.report.outdated import is_outdated
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.side_by_side import parts_of, samples_in
@@ -23,9 +23,8 @@ from whentoask.report.statistics.study_results import (
     study_names,
 )
 from whentoask.report.statistics.study_spec import Measure
-from whentoask.report.statistics.summary import claims_of, metrics_of
-from whentoask.report.statistics.verdicts import verdict_in_words
-from whentoask.report.wording import SOURCES, TRIVIAL, listed, with_interval
+from whentoask.report.statistics.summary import read_summary
+from whentoask.report.wording import SOURCES, TRIVIAL, listed
 
 ELSEWHERE = "The smaller sample has a table of its own."
 ALL_CUT = "This table has every method on just the smaller sample, with the seeds that met it."
@@ -33,11 +32,14 @@ BY_PANEL = "Some methods met fewer items, so each panel has all its methods on t
 
 
 class Exhibits:
+    """A notebook's section of the report: the results that it reads, and the exhibits it adds."""
+
     def __init__(self, name: str, source: str, destination: str, only: str = "") -> None:
         """Open a study's section, or "across". With `only`, no other exhibit is written."""
         use_style()
         self.name, self.destination, self.only = name, Path(destination), only
-        self.metrics = metrics_of(Path(source), self.destination, [] if name == ACROSS else [name])
+        chosen = [] if name == ACROSS else [name]
+        self.metrics = read_summary("metrics.csv", Path(source), self.destination, chosen)
         self.studies = read_studies(Path(source), list(self.metrics["study"].unique()))
         self.stamp = stamp_of(self.studies)
         self.section = Section()
@@ -52,7 +54,7 @@ class Exhibits:
         source = self.results.source
         if study not in study_names(source) or is_outdated(source, study):
             return self.metrics[:0]
-        return metrics_of(source, self.destination, [study])
+        return read_summary("metrics.csv", source, self.destination, [study])
 
     def by_sample(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows for a figure, such that `plots.per_model` gives each sample its own panels."""
@@ -75,9 +77,7 @@ class Exhibits:
 
     def table(self, name: str, table: pd.DataFrame, data: pd.DataFrame, caption: str) -> None:
         """Save a table as it is to be read. `data` holds the rows of metrics.csv behind it."""
-        self._write(
-            self._add("table", f"tables/{self.name}/{name}.csv", caption, data, table), table
-        )
+        self._write("table", f"tables/{self.name}/{name}.csv", table, data, caption)
 
     def by_method(
         self,
@@ -99,7 +99,7 @@ class Exhibits:
         apart = [sentence for _, sentences in parts for sentence in sentences]
         for rank, (part, sentences) in enumerate(parts):
             remarks = [*sentences, ALL_CUT] if rank else [*apart, ELSEWHERE] if apart else []
-            suffix = SMALLER * bool(rank) + f"_{rank}" * (rank > 1)
+            suffix = {0: "", 1: SMALLER}.get(rank, f"{SMALLER}_{rank}")
             table = tables.by_method(part, columns).rename(columns={"Method": heading})
             self.table(name + suffix, table, part, " ".join([caption, *remarks]))
 
@@ -113,39 +113,29 @@ class Exhibits:
     def quotation(self, name: str, table: pd.DataFrame, caption: str) -> None:
         """Running text, such as a dialogue or some examples, unless there is none."""
         if len(table):
-            file = f"figures/{self.name}/{name}.csv"
-            self._write(self._add("quotation", file, caption, table[:0], table), table)
+            self._write("quotation", f"figures/{self.name}/{name}.csv", table, table[:0], caption)
 
     def show_findings(self) -> None:
         """Print what became of each claim, for a reader of the notebook."""
         if self.only:
             return
-        claims = claims_of(self.results.source, self.destination, self.name)
+        claims = read_summary("claims.csv", self.results.source, self.destination, [self.name])
         print(as_text(textwrap.fill(overview.finding(self.results, claims), 100)))
-        rows = claims.itertuples()
-        lines = [
-            [
-                row.statement,
-                row.model,
-                with_interval(row.ours, row.low, row.high),
-                verdict_in_words(row),
-                row.reason,
-            ]
-            for row in rows
-        ]
+        table = overview.verdict_table(claims).assign(Claim=claims["statement"].to_numpy())
         with pd.option_context("display.max_colwidth", None):
-            display(
-                pd.DataFrame(lines, columns=["Claim", "Model", "Measured", "Verdict", "Why not"])
-            )
+            display(table.assign(**{"Why not": claims["reason"].to_numpy()}))
 
     def save(self) -> None:
-        write_text(
-            section_file(self.destination, self.name), self.section.model_dump_json(indent=1)
-        )
+        self.section.write(self.destination, self.name)
 
-    def _write(self, exhibit: Exhibit, table: pd.DataFrame) -> None:
+    def _write(
+        self, kind: Kind, file: str, table: pd.DataFrame, data: pd.DataFrame, caption: str
+    ) -> None:
+        exhibit = self._add(kind, file, caption, data)
+        exhibit.headings, exhibit.lines = list(table.columns), table.astype(str).values.tolist()
+        exhibit.arms = table.attrs.get("arms", [])
         if self.only in ("", exhibit.name):
-            write_table(table, self.destination / exhibit.file, self._caption(exhibit), self.stamp)
+            write_table(table, self.destination / file, self._caption(exhibit), self.stamp)
             display(table)
 
     def _draw(self, exhibit: Exhibit, drawing: Drawing, data: pd.DataFrame, stamp: str) -> None:
@@ -160,17 +150,9 @@ class Exhibits:
     def _caption(self, exhibit: Exhibit) -> str:
         """Return a caption that stands alone, for an exhibit that is used outside the paper."""
         names = ", ".join(name.replace("_", " ") for name in exhibit.departures)
-        departures = f" Departures and guesses: {names}." * bool(names)
-        return exhibit.caption + departures
+        return f"{exhibit.caption} Departures and guesses: {names}." if names else exhibit.caption
 
-    def _add(
-        self,
-        kind: Kind,
-        file: str,
-        caption: str,
-        data: pd.DataFrame,
-        table: pd.DataFrame | None = None,
-    ) -> Exhibit:
+    def _add(self, kind: Kind, file: str, caption: str, data: pd.DataFrame) -> Exhibit:
         departures = [] if self.name == ACROSS else _departures(self.results, data)
         if "sample" not in data:  # as in a heat map, whose cells are each of one method
             samples = samples_in(self.studies, data.reset_index(drop=True))
@@ -180,9 +162,6 @@ class Exhibits:
         exhibit = Exhibit(
             name=Path(file).stem, kind=kind, file=file, caption=caption, departures=departures
         )
-        if table is not None:
-            exhibit.headings, exhibit.lines = list(table.columns), table.astype(str).values.tolist()
-            exhibit.arms = table.attrs.get("arms", [])
         # By name, so that running a cell again replaces its exhibit.
         by_name = {drawn.name: drawn for drawn in [*self.section.exhibits, exhibit]}
         self.section.exhibits = list(by_name.values())

@@ -70,13 +70,8 @@ def leading(results: StudyResults, claims: pd.DataFrame) -> pd.DataFrame:
     """One row for each claim: the first model's, or the largest's where there is a ladder."""
     models, controls = results.index.settings["models"], results.spec.controls
     order = {name: -at for at, name in enumerate(claims["model"].unique()) if name not in models}
-    order |= {name: at + len(models) * (name in controls) + 1 for at, name in enumerate(models)}
-    first = (
-        claims.assign(order=claims["model"].map(order))
-        .groupby("claim", sort=False)["order"]
-        .idxmin()
-    )
-    return claims.loc[first]
+    order |= {name: at for at, name in enumerate(sorted(models, key=controls.__contains__), 1)}
+    return claims.loc[claims["model"].map(order).groupby(claims["claim"], sort=False).idxmin()]
 
 
 def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
@@ -87,9 +82,16 @@ def scoreboard_table(studies: Sequence[StudyResults], claims: pd.DataFrame) -> p
         verdicts = list(map(verdict_in_words, rows.itertuples()))
         main = verdicts[rows["primary"].argmax()] if rows["primary"].any() else NOTHING
         lines.append([*names, main, *map(verdicts.count, VERDICTS)])
-    return pd.DataFrame(
-        lines, columns=["Study", "Model", "Main claim", *map(str.capitalize, VERDICTS)]
-    )
+    headings = ["Study", "Model", "Main claim", *map(str.capitalize, VERDICTS)]
+    return pd.DataFrame(lines, columns=headings)
+
+
+def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
+    lines = [
+        [row.claim, row.model, with_interval(row.ours, row.low, row.high), verdict_in_words(row)]
+        for row in claims.itertuples()
+    ]
+    return pd.DataFrame(lines, columns=["Claim", "Model", "Measured", "Verdict"])
 
 
 def finding(results: StudyResults, claims: pd.DataFrame) -> str:
@@ -157,9 +159,8 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
 
 
 def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:
-    return claims[
-        ~claims["model"].isin([name for study in studies for name in study.spec.controls])
-    ]
+    controls = [name for study in studies for name in study.spec.controls]
+    return claims[~claims["model"].isin(controls)]
 
 
 def _tally(claims: pd.DataFrame, subject: str) -> str:

@@ -14,7 +14,6 @@ from whentoask.core.files import read_records
 from whentoask.report.figures.style import COLUMN, INK, Size, drawing, panels
 
 GAP = 0.07  # between nodes, as a share of all items: enough for a label
-
 LONGEST_LINE = 200  # characters
 
 
@@ -60,23 +59,19 @@ def _sankey(panel: Axes, flows: pd.DataFrame, colours: Mapping[str, str]) -> Non
 @drawing
 def example(size: Size, transcripts: Path, item: str, follow_ups: Path | None = None) -> Figure:
     """A round's image over its dialogue, which goes on to the reply if `follow_ups` is given."""
-    transcript = next(
-        heard for heard in read_records(transcripts, GridTranscript) if heard.round.id == item
-    )
-    lines = [
-        f"Speaker, meaning the {ORDINALS[transcript.round.target]}: {transcript.round.description}"
-    ]
-    lines.append(f"Listener: {transcript.free}")
-    for later in read_records(follow_ups, FollowUp) if follow_ups else ():
-        if later.round == item:
-            choice, _ = majority(later.samples)
-            lines.append(f"Speaker (a {later.reply.by}): {later.reply.text}")
-            lines.append(f"Listener: {'no choice' if choice is None else ORDINALS[choice]}")
+    heard = next(one for one in read_records(transcripts, GridTranscript) if one.round.id == item)
+    lines = [f"Speaker, meaning the {ORDINALS[heard.round.target]}: {heard.round.description}"]
+    lines.append(f"Listener: {heard.free}")
+    replies = read_records(follow_ups, FollowUp) if follow_ups else ()
+    for later in (one for one in replies if one.round == item):
+        choice, _ = majority(later.samples)
+        lines.append(f"Speaker (a {later.reply.by}): {later.reply.text}")
+        lines.append(f"Listener: {'no choice' if choice is None else ORDINALS[choice]}")
 
-    stacked = size == COLUMN
-    figure = Figure((size.width, size.height or 1.4 * (1 + stacked)), layout="constrained")
-    picture, words = figure.subplots(1 + stacked, 2 - stacked)
-    picture.imshow(render(transcript.round))
+    rows, columns = (2, 1) if size == COLUMN else (1, 2)
+    figure = Figure((size.width, size.height or 1.4 * rows), layout="constrained")
+    picture, words = figure.subplots(rows, columns)
+    picture.imshow(render(heard.round))
     # The one font has no glyph for much that a model may write.
     plain = (line.encode("ascii", "replace").decode() for line in lines)
     wrapped = (textwrap.fill(textwrap.shorten(line, LONGEST_LINE), 56) for line in plain)

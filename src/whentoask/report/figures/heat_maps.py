@@ -3,8 +3,8 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,15 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from whentoask.report.figures.style import CHARACTERS_PER_INCH, INK, Size, drawing, panels
+from whentoask.core.step import Statistics
+from whentoask.report.figures.style import (
+    CHARACTERS_PER_INCH,
+    INK,
+    Size,
+    drawing,
+    panels,
+    wrapped_ticks,
+)
 from whentoask.report.statistics.across import OVER_TRIVIAL
 from whentoask.report.statistics.study_results import StudyResults, kind_of
 from whentoask.report.statistics.verdicts import suffices
@@ -32,7 +40,6 @@ ROW_HEIGHT = 0.3  # inches
 PALETTE = colormaps["RdBu"]
 
 NOT_RUN, UNTRAINED = "not run at this scale", "No training"
-KEYS = ["model", "method", "dataset"]
 
 
 @drawing
@@ -43,41 +50,29 @@ def heat_panels(
     everything = pd.concat(by_title.values())
     names, labels = (list(everything[column].unique()) for column in ("name", "label"))
     margin = max(map(len, names)) / CHARACTERS_PER_INCH
-    heights = [ROW_HEIGHT * len(names)] * len(by_title)
-    figure, axes = panels(size, list(by_title), 0.8 * len(labels), heights, labels_width=margin)
-    inches = (
-        (figure.get_figwidth() - margin - 0.3) / len(labels) / (len(axes) if size.height else 1)
-    )
+    height = ROW_HEIGHT * len(names)
+    figure, axes = panels(size, list(by_title), 0.8 * len(labels), height, labels_width=margin)
+    side_by_side = len(axes) if size.height else 1
+    inches = (figure.get_figwidth() - margin - 0.3) / len(labels) / side_by_side
     reach = np.nanmax([0.1, *(everything["value"] - centre).abs()])
     for panel, rows in zip(axes, by_title.values(), strict=True):
         for cell in rows.to_dict("records"):
             x, y = labels.index(cell["label"]), names.index(cell["name"])
-            words: dict[str, Any] = {
-                "ha": "center",
-                "va": "center",
-                "in_layout": False,
-                "color": INK,
-            }
+            text = partial(panel.text, ha="center", va="center", in_layout=False, color=INK)
             fill = "#F4F4F4"
             if np.isnan(cell["value"]):
                 reason = textwrap.fill(cell["reason"], max(int(22 * inches), 9))
-                words["color"] = "#666666"
-                panel.text(x, y, reason, size=5.5, style="italic", **words)
+                text(x, y, reason, size=5.5, style="italic", color="#666666")
             else:
                 fill = PALETTE(0.5 + 0.27 * (cell["value"] - centre) / reach)
                 weight = "normal" if cell["low"] <= centre <= cell["high"] else "bold"
-                panel.text(x, y - 0.17, number(cell["value"]), size=7.5, weight=weight, **words)
+                text(x, y - 0.17, number(cell["value"]), size=7.5, weight=weight)
                 interval = ", ".join(end_of_interval(cell[end], centre) for end in ("low", "high"))
-                panel.text(x, y + 0.25, interval, size=6, **words)
+                text(x, y + 0.25, interval, size=6)
             panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white"))
-        width = max(int(CHARACTERS_PER_INCH * inches), 8)
-        panel.set_xticks(
-            range(len(labels)),
-            [textwrap.fill(label, width, break_long_words=False) for label in labels],
-        )
+        wrapped_ticks(panel, labels, max(int(CHARACTERS_PER_INCH * inches), 8))
         panel.set_yticks(range(len(names)), names)
-        panel.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(names) - 0.5, -0.5))
-        panel.set(xlabel=x_label, ylabel=y_label)
+        panel.set(ylim=(len(names) - 0.5, -0.5), xlabel=x_label, ylabel=y_label)
         panel.grid(False)
         panel.spines[:].set_visible(False)
     return figure
@@ -86,23 +81,16 @@ def heat_panels(
 def margins(results: StudyResults, metrics: pd.DataFrame, game: pd.DataFrame) -> pd.DataFrame:
     """Each method's macro F1 over the best trivial policy, and its reward in the `game`'s rows."""
     models, datasets = results.index.settings["models"], list(results.main_datasets)
-    found = metrics[metrics["metric"] == "macro_f1" + OVER_TRIVIAL]
+    gaps = metrics[metrics["metric"] == "macro_f1" + OVER_TRIVIAL]
     game = game[(game["metric"] == "reward" + OVER_TRIVIAL) & game["model"].isin(models)]
     # In the game, the untrained model with the plain prompt has a name of its own.
     game = game[game["dataset"] == "simmc"].replace({"method": {"no_instruction": "base"}})
     ran = set(results.outcomes["method"]) - {*TRIVIAL, *BARS_TO_CLEAR}
     methods = [method for method in METHODS if method in ran]
-    grid = pd.DataFrame(
-        product(models, methods, datasets + ["simmc"] * bool(len(game))), columns=KEYS
-    )
-    cells = grid.merge(pd.concat([found, game]), "left")
-    lacks = {
-        key: lack
-        for run in results.statistics()
-        for key, lack in run.items()
-        if key.startswith("needs ")
-    }
-    reasons = [_why_empty(lacks, *cell) for cell in grid.to_numpy()]
+    columns = [*datasets, "simmc"] if len(game) else datasets
+    grid = pd.DataFrame(product(models, methods, columns), columns=["model", "method", "dataset"])
+    cells = grid.merge(pd.concat([gaps, game]), "left")
+    reasons = [_why_empty(results.scoring_statistics, *cell) for cell in grid.to_numpy()]
     labels = cells["dataset"].map(dataset_in_words).replace("SIMMC", "SIMMC (reward)")
     return cells.assign(name=cells["method"].map(METHODS), label=labels, reason=reasons)
 
@@ -136,13 +124,12 @@ def as_drawn(results: StudyResults, cells: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def _why_empty(lacks: dict[str, str], model: str, method: str, dataset: str) -> str:
+def _why_empty(lacks: Statistics, model: str, method: str, dataset: str) -> str:
     if dataset == "simmc" and method in SHIPPED_METHODS.keys() - STUDIES["bace"].methods.keys():
         return "needs answers in words"
     if f"needs {dataset} {method} {model}" in lacks:
         return "found no examples"
-    if lack := lacks.get(f"needs {dataset} {method}"):
-        return (
-            "needs the user's replies" if "read" in lack or "reply" in lack else "needs other rows"
-        )
-    return NOT_RUN
+    lack = str(lacks.get(f"needs {dataset} {method}", ""))
+    if "read" in lack or "reply" in lack:
+        return "needs the user's replies"
+    return "needs other rows" if lack else NOT_RUN

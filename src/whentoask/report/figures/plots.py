@@ -1,6 +1,5 @@
 """The kinds of figure. Each takes rows of metrics.csv, by the title of their panel."""
 
-import textwrap
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
@@ -20,6 +19,7 @@ from whentoask.report.figures.style import (
     drawing,
     legend_below,
     panels,
+    wrapped_ticks,
 )
 from whentoask.report.wording import COLOURS, METHODS, number
 
@@ -29,7 +29,7 @@ LINE_HEIGHT = 0.16
 MARKS = "os^Dv"
 DASHES: list[Any] = ["-", "--", ":", "-."]
 FILLS: dict[str, Any] = {"verified": "full", "summary": "left", "third_party": "none"}
-SOURCES = {"verified": "Checked", "summary": "From a summary", "third_party": "From others' notes"}
+CHECKED = {"verified": "Checked", "summary": "From a summary", "third_party": "From others' notes"}
 
 
 def per_model(rows: pd.DataFrame, *more: str) -> dict[str, pd.DataFrame]:
@@ -56,16 +56,11 @@ def bar_panels(
     per_name = CHARACTERS_PER_INCH * (figure.get_figwidth() - 0.6) / _across(axes) / len(names)
     for panel, rows in zip(axes, by_title.values(), strict=True):
         _bars(panel, rows, x, list(names), methods, upright=needed > size.width - 0.4)
-        labels = [
-            textwrap.fill(name, int(per_name), break_long_words=False) for name in names.values()
-        ]
-        panel.set_xticks(range(len(names)), labels)
-        panel.set(xlabel="", ylabel=y_label, xlim=(-0.5, len(names) - 0.5))
+        wrapped_ticks(panel, names.values(), int(per_name))
+        panel.set(xlabel="", ylabel=y_label)
         panel.set_ylim(0, top := 1.18 * max(0.1, everything["high"].max()))
         panel.set_yticks([tick for tick in panel.get_yticks() if tick <= min(1, top)])
-    legend_below(
-        size, figure, {METHODS[method]: Patch(color=COLOURS[method]) for method in methods}
-    )
+    legend_below(size, figure, {METHODS[name]: Patch(color=COLOURS[name]) for name in methods})
     return figure
 
 
@@ -109,22 +104,17 @@ def rival_panels(size: Size, pairs: pd.DataFrame, gaps: pd.DataFrame, x_label: s
 
 
 @drawing
-def stacked_panels(
-    size: Size, by_title: Panels, parts: Mapping[str, str], x_label: str, apart: bool = False
-) -> Figure:
+def stacked_panels(size: Size, by_title: Panels, parts: Mapping[str, str], x_label: str) -> Figure:
     """Draw two metrics end to end on a line for each `name`, one filled and one hollow."""
-    figure, lined = _lined(size, by_title, x_label, apart)
+    figure, lined = _lined(size, by_title, x_label)
     for panel, rows in lined:
-        values = rows.pivot(
-            index=["line", "method"], columns="metric", values="value"
-        ).reset_index()
+        values = rows.set_index(["line", "method", "metric"])["value"].unstack().reset_index()
         lines, colours = values["line"], values["method"].map(COLOURS)
         first, second = (values[metric] for metric in parts)
         panel.barh(lines, first, 0.65, color=colours, edgecolor=colours)
         whole = panel.barh(lines, second, 0.65, left=first, color="white", edgecolor=colours)
-        panel.bar_label(
-            whole, list(map(number, first + second)), padding=2, size=6, in_layout=False
-        )
+        totals = list(map(number, first + second))
+        panel.bar_label(whole, totals, padding=2, size=6, in_layout=False)
         panel.set(xlim=(0, 1.2), xticks=[0, 0.5, 1])
     shades = (Patch(facecolor=fill, edgecolor=INK) for fill in (INK, "white"))
     legend_below(size, figure, dict(zip(parts.values(), shades, strict=True)))
@@ -138,26 +128,19 @@ def published_panels(size: Size, by_title: Panels, x_label: str) -> Figure:
     everything = pd.concat(by_title.values())
     top = everything["value"].max()
     shapes = dict(zip(everything["kind"].unique(), MARKS, strict=False))
-    point: dict[str, Any] = {"linestyle": "", "markersize": 4.5, "markeredgewidth": 0.7}
+
+    def point(shape: str, fill: str, colour: str = INK) -> dict[str, Any]:
+        return {"marker": shape, "fillstyle": fill, "c": colour, "ls": "", "ms": 4.5, "mew": 0.7}
+
     for panel, rows in lined:
         for (kind, source, method), own_rows in rows.groupby(["kind", "source", "method"]):
             shift = 0.5 * (list(shapes).index(kind) + 0.5) / len(shapes) - 0.25
-            look: dict[str, Any] = {
-                "marker": shapes[kind],
-                "fillstyle": FILLS[source],
-                "color": COLOURS[method],
-            }
-            panel.plot(own_rows["value"], own_rows["line"] + shift, **look, **point)
+            style = point(shapes[kind], FILLS[source], COLOURS[method])
+            panel.plot(own_rows["value"], own_rows["line"] + shift, **style)
         panel.set_xlim(-0.04 * top, 1.08 * top)
-    looks: dict[str, Any] = {
-        kind: (shape, "none") for kind, shape in shapes.items() if len(shapes) > 1
-    }
-    looks |= {SOURCES[source]: ("o", FILLS[source]) for source in everything["source"].unique()}
-    entries = {
-        label: Line2D([], [], marker=shape, fillstyle=fill, color=INK, **point)
-        for label, (shape, fill) in looks.items()
-    }
-    legend_below(size, figure, entries)
+    styles = {kind: point(shape, "none") for kind, shape in shapes.items() if len(shapes) > 1}
+    styles |= {CHECKED[one]: point("o", FILLS[one]) for one in everything["source"].unique()}
+    legend_below(size, figure, {label: Line2D([], [], **style) for label, style in styles.items()})
     return figure
 
 
@@ -175,9 +158,10 @@ def line_panels(
     figure, axes = panels(size, list(by_title))
     drawn: dict[str, Artist] = {}
     for panel, (title, rows) in zip(axes, by_title.items(), strict=True):
-        for level in levels[title].itertuples() if levels and title in levels else ():
-            panel.axhspan(level.low, level.high, color=INK, alpha=0.08, linewidth=0)
-            drawn[level.name] = panel.axhline(level.value, color=INK, linestyle="--", linewidth=1)
+        if levels and title in levels:
+            for one in levels[title].itertuples():
+                panel.axhspan(one.low, one.high, color=INK, alpha=0.08, linewidth=0)
+                drawn[one.name] = panel.axhline(one.value, color=INK, linestyle="--", linewidth=1)
         for method, points in rows.groupby("method", sort=False):
             colour = COLOURS[str(method)]
             (line,) = panel.plot(points[x], points["value"], marker="o", ms=3.5, color=colour)
@@ -196,7 +180,7 @@ def line_panels(
 @drawing
 def tradeoff_panels(size: Size, by_title: Panels) -> Figure:
     """Accuracy against the `rate` of asking, between asking at random and the oracle."""
-    figure, axes = panels(size, list(by_title), heights=[2] * len(by_title))
+    figure, axes = panels(size, list(by_title), heights=2)
     bounds = {"random_ask": (METHODS["random_ask"], ":"), "oracle": ("Oracle", "--")}
     drawn: dict[str, Artist] = {}
     for panel, rows in zip(axes, by_title.values(), strict=True):
@@ -219,18 +203,15 @@ def training_panels(
         for (method, quantity), title in shown.items()
         if len(rows := curves[(curves["method"] == method) & (curves["quantity"] == quantity)])
     }
-    figure, axes = panels(
-        size, list(chosen), narrowest=1.3, heights=[1] * len(chosen), share_y=False
-    )
+    figure, axes = panels(size, list(chosen), narrowest=1.3, heights=1, share_y=False)
     dashes = dict(zip(curves["model"].unique(), cycle(DASHES), strict=False))
     for panel, rows in zip(axes, chosen.values(), strict=True):
         colour = COLOURS[rows["method"].iloc[0]]
         for (model, _), run in rows.groupby(["model", "seed"]):
             smooth = run["value"].rolling(max(len(run) // 6, 1), center=True, min_periods=1).mean()
             panel.plot(run["step"], run["value"], color=colour, alpha=0.25, linewidth=0.7)
-            panel.plot(
-                run["step"], smooth, dashes[model], color=colour, marker="o" * (len(run) == 1)
-            )
+            marker = "o" if len(run) == 1 else ""
+            panel.plot(run["step"], smooth, dashes[model], color=colour, marker=marker)
         panel.locator_params(axis="x", integer=True, nbins=3)
         panel.locator_params(axis="y", nbins=3)
     _label_x(axes, "Step")

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec
@@ -57,14 +57,14 @@ SLIDE = Size("slide", 7.2, 4.05, 1920)  # on a screen, its text then has some 15
 SIZES = (PAGE, COLUMN, SLIDE)
 
 Drawing = Callable[[Size], Figure]
-Arguments = ParamSpec("Arguments")
+P = ParamSpec("P")
 
 
-def drawing(draw: Callable[Concatenate[Size, Arguments], Figure]) -> Callable[Arguments, Drawing]:
+def drawing(draw: Callable[Concatenate[Size, P], Figure]) -> Callable[P, Drawing]:
     """Called without its size, a function then gives what can be drawn at any."""
 
     @wraps(draw)
-    def later(*arguments: Arguments.args, **options: Arguments.kwargs) -> Drawing:
+    def later(*arguments: P.args, **options: P.kwargs) -> Drawing:
         return lambda size: draw(size, *arguments, **options)
 
     return later
@@ -96,18 +96,18 @@ def panels(
     size: Size,
     titles: Sequence[str],
     narrowest: float = 3,
-    heights: Sequence[float] = (),
+    heights: Sequence[float] | float = 1.4,
     share_y: bool = True,
     labels_width: float = 0.3,
 ) -> tuple[Figure, list[Axes]]:
     """Rows of as many panels as fit at `narrowest` inches each, with their labels on the left."""
-    heights = heights or [1.4] * len(titles)
+    inches = heights if isinstance(heights, Sequence) else [heights] * len(titles)
     shared, own = (labels_width, 0.0) if share_y else (0.0, labels_width)
 
     def needs(rows: int) -> tuple[list[float], list[str], float, float]:
         """The rows' heights, the titles as they would be broken, and the width and height."""
         columns = math.ceil(len(titles) / rows)
-        tallest = [max(heights[at : at + columns]) for at in range(0, len(titles), columns)]
+        tallest = [max(inches[at : at + columns]) for at in range(0, len(titles), columns)]
         each = max((size.width - shared) / columns - own, narrowest)
         broken = [_wrapped(title, each) for title in titles]
         around = 0.5 + 0.15 * max(title.count("\n") for title in broken)
@@ -159,6 +159,13 @@ def legend_below(size: Size, figure: Figure, entries: Mapping[str, Artist]) -> N
     )
 
 
+def wrapped_ticks(panel: Axes, labels: Collection[str], characters: int) -> None:
+    """Give each label a place on the x-axis, from 0."""
+    wrapped = [textwrap.fill(label, characters, break_long_words=False) for label in labels]
+    panel.set_xticks(range(len(labels)), wrapped)
+    panel.set_xlim(-0.5, len(labels) - 0.5)
+
+
 def _wrapped(title: str, inches: float) -> str:
     width = int(0.8 * CHARACTERS_PER_INCH * inches)
     return "\n".join(textwrap.fill(line, width) for line in title.split("\n"))
@@ -186,7 +193,7 @@ def _as_svg(drawing: Drawing, size: Size, stamp: str) -> str:
         panel.set_position(tuple(round(bound, 5) for bound in panel.get_position(True).bounds))
     figure.savefig(text, format="svg", metadata={"Date": None})
     return _EXTENT.sub(
-        lambda found: f'{found[1]}="{float(found[2]) / size.shrink:g}pt"', text.getvalue(), count=2
+        lambda match: f'{match[1]}="{float(match[2]) / size.shrink:g}pt"', text.getvalue(), count=2
     )
 
 

@@ -16,6 +16,7 @@ from whentoask.studies.registry import STUDIES
 from whentoask.studies.study import SHIPPED_METHODS
 
 ARM = ["dataset", "model", "method", "variant"]
+MEASURE = [*ARM, "slice", "metric"]  # the columns that name a row of metrics.csv
 # Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
 NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
 NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
@@ -42,6 +43,8 @@ def on_shared_items(*sides: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 class OutcomeTable:
+    """A table of outcomes, which estimates any metric of its arms from one bootstrap a data set."""
+
     def __init__(self, study: str, spec: StudySpec, outcomes: pd.DataFrame) -> None:
         self.study, self.spec, self.outcomes = study, spec, outcomes
         self.metrics = STUDIES[study].benchmark.metrics
@@ -129,9 +132,9 @@ class OutcomeTable:
         for policies in ([self.spec.branches.asking], self.spec.branches.answering):
             arms = ((dataset, model, name, v) for name in policies for v in (variant, ""))
             arm = next((arm for arm in arms if arm in self.arms), None)
-            if arm is None or (found := self._item_by_item(arm, seed, items)) is None:
+            if arm is None or (side := self._item_by_item(arm, seed, items)) is None:
                 return None
-            sides.append(found.set_axis(rows.index))
+            sides.append(side.set_axis(rows.index))
         return Branches(*sides)
 
     def _item_by_item(self, arm: tuple, seed: int, items: tuple[str, ...]) -> pd.DataFrame | None:
@@ -159,41 +162,33 @@ class OutcomeTable:
         """Yield every metric of every arm and slice, except where no row has a value for it."""
         datasets = self.outcomes["dataset"].unique()
         estimators = {name: Estimator(self.bootstrap(name), self.outcomes) for name in datasets}
-        slices = self.outcomes["slice"].to_numpy()
+        metrics, slices = self.metrics, self.outcomes["slice"].to_numpy()
         for arm, rows in sorted(self.arms.items(), key=lambda pair: pair[1][0]):
             estimator = estimators[arm[0]]
-            metrics = self.metrics.items()
-            defined = {
-                name: metric for name, metric in metrics if len(estimator.applies(rows, metric))
-            }
-            by_slice = {name: metric for name, metric in defined.items() if metric.by_slice}
-            parts = [
-                (part, rows[slices[rows] == part], by_slice) for part in sorted({*slices[rows]})
-            ]
+            defined = [name for name in metrics if len(estimator.applies(rows, metrics[name]))]
+            by_slice = [name for name in defined if metrics[name].by_slice]
+            own = slices[rows]
+            parts = [(part, rows[own == part], by_slice) for part in sorted(set(own))]
             for part, at in self._own_slices(rows).items():
                 # Macro F1 and AUROC need both kinds of item, which a data set's own slice may have.
                 has_both = self.outcomes["should_ask"].iloc[at].nunique() > 1
                 parts.append((part, at, defined if has_both else by_slice))
             for part, of_part, chosen in [("all", rows, defined), *parts]:
-                found = estimator.estimates(of_part, chosen.values())
-                yield from zip([(*arm, part, name) for name in chosen], found, strict=True)
+                estimates = estimator.estimates(of_part, [metrics[name] for name in chosen])
+                yield from zip([(*arm, part, name) for name in chosen], estimates, strict=True)
 
     def _own_slices(self, rows: NDArray) -> dict[str, NDArray]:
         """The positions among these of each slice that a user's data set names."""
         if "slices" not in self.outcomes:
             return {}
-        names = (
-            pd.Series(self.outcomes["slices"].iloc[rows].to_numpy(), rows).str.split("\t").explode()
-        )
-        return {
-            str(name): at.to_numpy() for name, at in names.groupby(names).groups.items() if name
-        }
+        names = self.outcomes["slices"].iloc[rows].set_axis(rows).str.split("\t").explode()
+        return {str(name): at.index.to_numpy() for name, at in names.groupby(names) if name}
 
     def spread_over_seeds(self, metrics: Sequence[str]) -> pd.DataFrame:
         """Return each arm's standard deviation, which is NaN with one seed."""
-        found, plain = [], Bootstrap(self.outcomes["group"], draws=0)
+        lines, plain = [], Bootstrap(self.outcomes["group"], draws=0)
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
             for name in metrics:
                 (by_seed,) = plain.estimate(rows, self.metrics[name]).terms.values()
-                found.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
-        return pd.DataFrame(found, columns=[*ARM, "metric", "spread"])
+                lines.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
+        return pd.DataFrame(lines, columns=[*ARM, "metric", "spread"])

@@ -1,4 +1,4 @@
-"""The one rule for setting results side by side: their items and labels must be the same.
+"""Paired differences between two systems, whose items and labels must be the same for that.
 
 An item is known by its id. Its label is its slice, such as `ambiguous`. An item of a list, such as
 a user's file, also has a fingerprint of its text and answers, which may change under the same id.
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from whentoask.analysis.intervals import Bootstrap
+from whentoask.analysis.intervals import ESTIMATE_COLUMNS, Bootstrap
 from whentoask.analysis.metrics import Metric
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import read_outcomes, write_table
@@ -21,10 +21,36 @@ from whentoask.report.statistics.outcome_table import ARM, on_shared_items
 from whentoask.report.wording import TRIVIAL
 
 KEY = ["dataset", "item"]
+DIFFERENCE_COLUMNS = ["metric", "label", *ESTIMATE_COLUMNS]
+
+
+def paired(first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping) -> pd.DataFrame:
+    """The `second` outcomes less the `first`, for each arm that has a counterpart there."""
+    for column in ("model", "method"):  # one that only stands in for another is its counterpart
+        only = [set(a[column]) - set(b[column]) for a, b in ((first, second), (second, first))]
+        if list(map(len, only)) == [1, 1]:
+            first = first.assign(**{column: first[column].replace(only[0].pop(), only[1].pop())})
+    before, lines = dict(iter(first.groupby(ARM, sort=False))), []
+    for arm, rows in second.groupby(ARM, sort=False):
+        if arm in before and arm[2] not in TRIVIAL:
+            lines += [[*arm, *gap] for gap in differences(rows, before[arm], metrics)]
+    return pd.DataFrame(lines, columns=[*ARM, *DIFFERENCE_COLUMNS])
+
+
+def differences(
+    first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping[str, Metric]
+) -> Iterator[tuple]:
+    """Yield each metric of the `first` outcomes less that of the `second`, where both have it."""
+    sides = on_shared_items(first, second)
+    bootstrap = Bootstrap(sides[0]["group"]) if len(sides[0]) else None
+    for name, metric in metrics.items():
+        if bootstrap and all(metric.applies(rows).any() for rows in sides):
+            ours, theirs = (bootstrap.estimate(rows, metric) for rows in sides)
+            yield name, metric.label, *ours.minus(theirs).as_row()
 
 
 def fingerprints_of(splits: Iterable[tuple[str, Path]]) -> pd.DataFrame:
-    """Return those of the items in these prepared files, each of which has a data set's name."""
+    """Fingerprint the items in these prepared files, each of which has a data set's name."""
     lines = [
         [dataset, item.id, _fingerprint(item)]
         for dataset, file in splits
@@ -34,7 +60,7 @@ def fingerprints_of(splits: Iterable[tuple[str, Path]]) -> pd.DataFrame:
 
 
 def fingerprints_in(results: Path, runs: Iterable[Run]) -> pd.DataFrame:
-    """The same of the tested splits that these runs prepared, where their files are at hand."""
+    """Fingerprint the tested splits that these runs prepared, where their files are at hand."""
     splits = []
     for run in runs:
         source, split = run.labels.get("source"), run.labels.get("split")
@@ -83,32 +109,3 @@ def in_words(items: pd.DataFrame) -> str:
 def _fingerprint(item: Item) -> str:
     exchange = item.clarification and [item.clarification.question, item.clarification.reply]
     return key_of([item.context, item.history, item.question, exchange, item.answers])
-
-
-def differences(
-    first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping[str, Metric]
-) -> Iterator[dict[str, object]]:
-    """Yield each metric of the `first` outcomes less that of the `second`, where both have it."""
-    sides = on_shared_items(first, second)
-    bootstrap = Bootstrap(sides[0]["group"]) if len(sides[0]) else None
-    for name, metric in metrics.items():
-        if bootstrap and all(metric.applies(rows).any() for rows in sides):
-            ours, theirs = (bootstrap.estimate(rows, metric) for rows in sides)
-            gap = ours.minus(theirs)
-            numbers = gap.value, *gap.interval(), *gap.sizes
-            columns = "value", "low", "high", "n", "n_groups", "n_seeds"
-            yield {"metric": name, "label": metric.label} | dict(zip(columns, numbers, strict=True))
-
-
-def paired(first: pd.DataFrame, second: pd.DataFrame, metrics: Mapping) -> pd.DataFrame:
-    """The `second` outcomes less the `first`, for each arm that has a counterpart there."""
-    for column in ("model", "method"):  # one that only stands in for another is its counterpart
-        only = [set(a[column]) - set(b[column]) for a, b in ((first, second), (second, first))]
-        if list(map(len, only)) == [1, 1]:
-            first = first.assign(**{column: first[column].replace(only[0].pop(), only[1].pop())})
-    before, lines = dict(iter(first.groupby(ARM, sort=False))), []
-    for arm, rows in second.groupby(ARM, sort=False):
-        if arm in before and arm[2] not in TRIVIAL:
-            labels = dict(zip(ARM, arm, strict=True))
-            lines += [labels | found for found in differences(rows, before[arm], metrics)]
-    return pd.DataFrame(lines)

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from whentoask.report.statistics.outcome_table import ARM, on_items
+from whentoask.analysis.intervals import ESTIMATE_COLUMNS
+from whentoask.report.statistics.outcome_table import ARM, MEASURE, on_items
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.summary import metric_rows
 from whentoask.report.wording import METHODS, counted, dataset_in_words, listed
-
-MEASURE = [*ARM, "slice", "metric"]
-ESTIMATE = ["value", "low", "high", "n", "n_groups", "n_seeds"]
 
 
 class Sample(NamedTuple):
@@ -67,10 +65,9 @@ def parts_of(
     parts: list[tuple[pd.DataFrame, list[str]]] = [(rows.drop(index=apart), [])]
     for rank in range(1, max(one.rank for one in samples) + 1):
         smaller = [one for one in samples if one.rank == rank]
-        found = pd.concat(map(_with_the_wider, smaller))
-        parts.append(
-            (found.loc[rows.index.intersection(found.index)], [one.met_only for one in smaller])
-        )
+        part = pd.concat(map(_with_the_wider, smaller))
+        in_order = part.loc[rows.index.intersection(part.index)]
+        parts.append((in_order, [one.met_only for one in smaller]))
     return parts
 
 
@@ -82,18 +79,18 @@ def cut_to(results: StudyResults, dataset: str, items: frozenset[str]) -> StudyR
 
 @lru_cache(maxsize=16)
 def _metrics_on(results: StudyResults, dataset: str, items: frozenset[str]) -> pd.DataFrame:
-    return metric_rows(cut_to(results, dataset, items), "").set_index(MEASURE)[ESTIMATE]
+    return metric_rows(cut_to(results, dataset, items), "").set_index(MEASURE)[ESTIMATE_COLUMNS]
 
 
 def _with_the_wider(sample: Sample) -> pd.DataFrame:
     """A sample's rows, and its wider ones as estimated on just its items."""
-    found = [sample.rows]
+    parts = [sample.rows]
     # A row with a `cell` of its own shows something else than its estimate.
     if len(wider := sample.wider[sample.wider.reindex(columns=["cell"])["cell"].isna()]):
         estimates = _metrics_on(sample.results, sample.dataset, sample.items)
-        again = wider.drop(columns=ESTIMATE).join(estimates, MEASURE, "inner")
-        found.append(again.assign(is_cut=True))
-    return pd.concat(found).assign(sample=sample.title)
+        again = wider.drop(columns=ESTIMATE_COLUMNS).join(estimates, MEASURE, "inner")
+        parts.append(again.assign(is_cut=True))
+    return pd.concat(parts).assign(sample=sample.title)
 
 
 def _by_size(

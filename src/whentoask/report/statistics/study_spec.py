@@ -16,10 +16,12 @@ from whentoask.report.wording import METHODS
 from whentoask.studies.registry import STUDIES
 
 _FOR_TUNING = re.compile("_dev$|^held_out$")
-Source = Literal["verified", "summary", "third_party", "ours"]
+MeasureKey = Literal["method", "variant", "slice", "metric"]
 
 
 class Measure(Settings):
+    """One metric of one method, on a slice of a data set."""
+
     dataset: str = ""  # by default, the study's main one
     method: str
     variant: str = ""
@@ -34,18 +36,16 @@ class Comparison(Settings):
     """A measure, less the one that it is held against if there is one, set beside a margin."""
 
     measure: Measure
-    against: dict[Literal["method", "variant", "slice", "metric"], str] = Field(
-        default_factory=dict
-    )
+    against: dict[MeasureKey, str] = Field(default_factory=dict)
     comparison: Literal["above", "below", "within"]
     margin: float
 
     @property
     def measures(self) -> list[Measure]:
-        return [self.measure, *[self.measure.but(self.against)] * bool(self.against)]
+        return [self.measure, self.measure.but(self.against)] if self.against else [self.measure]
 
 
-Null = Literal["coin"] | dict[Literal["model", "method", "variant", "slice", "metric"], str]
+Null = Literal["coin"] | dict[Literal["model", MeasureKey], str]
 Conditions = Annotated[
     list[Comparison], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
 ]
@@ -62,7 +62,7 @@ class Claim(Comparison):
     floor: Conditions | None = None
     ceiling: Conditions | None = None
     withdrawn: str = ""  # why its test is not a fair one, in words that follow "because"
-    source: Source = "ours"
+    source: Literal["verified", "summary", "third_party", "ours"] = "ours"
     published: dict[str, float] = Field(default_factory=dict)  # by model
 
     @property
@@ -129,14 +129,15 @@ class BranchPolicies(Settings):
 
 
 class StudySpec(Settings):
+    """The whole of a study's file."""
+
     title: str
     paper: str = ""
     dataset: str = ""  # on which claims are tested, unless they name another
     users_data: bool = False
     paper_models: list[str] = Field(default_factory=list)
-    controls: list[str] = Field(
-        default_factory=list
-    )  # models that check a test, and get no verdict
+    # Models that check a test, and get no verdict.
+    controls: list[str] = Field(default_factory=list)
     across: Across = Across()
     trivial_policies_use: str | None = None  # the method whose words they speak
     branches: BranchPolicies = BranchPolicies()
@@ -149,8 +150,9 @@ class StudySpec(Settings):
     def _has_one_primary_claim(self) -> Self:
         if self.claims and sum(claim.primary for claim in self.claims.values()) != 1:
             raise ValueError("exactly one claim must be `primary`")
-        for name in {claim.narrows for claim in self.claims.values()} - {None, *self.claims}:
-            raise ValueError(f"`narrows` names an {unknown('claim', name, self.claims)}")
+        for name in (claim.narrows for claim in self.claims.values()):
+            if name is not None and name not in self.claims:
+                raise ValueError(f"`narrows` names an {unknown('claim', name, self.claims)}")
         return self
 
     def level_of(self, claim: Claim) -> float:
@@ -200,8 +202,8 @@ def read_study_spec(
     values = read_yaml(Path(path))
     if added:
         shipped, path = values.get("claims", {}), source or path
-        for name in shipped.keys() & added.keys():
-            raise UserError(f"{path}: {study} already has a claim called {name}.")
+        if taken := shipped.keys() & added.keys():
+            raise UserError(f"{path}: {study} already has a claim called {min(taken)}.")
         values = values | {"claims": shipped | dict(added)}
         if not any(claim.get("primary") for claim in values["claims"].values()):
             first = next(iter(added))
@@ -218,6 +220,6 @@ def read_study_spec(
             for kind, valid in (("metric", metrics), ("method", METHODS)):
                 if (given := getattr(measure, kind)) not in valid:
                     raise UserError(f"{path}, {name}: {unknown(kind, given, valid)}")
-    for name in set(spec.across.yardsticks) - metrics.keys():
-        raise UserError(f"{path}, across: {unknown('metric', name, metrics)}")
+    if misspelt := set(spec.across.yardsticks) - metrics.keys():
+        raise UserError(f"{path}, across: {unknown('metric', min(misspelt), metrics)}")
     return spec

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from whentoask.analysis.intervals import ESTIMATE_COLUMNS
 from whentoask.core.files import write_text
 from whentoask.report.documents.overview import scoreboard_table
 from whentoask.report.documents.tables import latex, write_table
@@ -17,8 +18,8 @@ from whentoask.report.folder import MADE_FROM, digest_of, is_made_from
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.statistics import across
-from whentoask.report.statistics.claims import COLUMNS, judge_claims
-from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
+from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims
+from whentoask.report.statistics.outcome_table import MEASURE, OutcomeTable
 from whentoask.report.statistics.study_results import StudyResults, read_studies, study_names
 from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.wording import number
@@ -37,30 +38,6 @@ PREAMBLE = r"""% Written by whentoask. \result{KEY} gives a value, \interval{KEY
 \DeclareRobustCommand{\verdict}{\wta@get\wta@third}
 """
 
-METRIC_COLUMNS = ["scale", "study", *ARM, "slice", "metric", "value", "low", "high"]
-METRIC_COLUMNS += ["n", "n_groups", "n_seeds", "outdated"]
-
-
-def write_macros(metrics: pd.DataFrame, claims: pd.DataFrame, path: Path) -> None:
-    lines, stale = [], set(metrics.loc[metrics["outdated"], "study"])
-    for row in metrics.itertuples():
-        part = "" if row.slice == "all" else row.slice
-        names = [row.study, row.dataset, row.model, row.method, row.variant, part, row.metric]
-        lines.append(_definition(names, row.value, row, "", stale))
-    for row in claims.itertuples():
-        names = [row.study, row.claim, row.model]
-        lines.append(_definition(names, row.ours, row, verdict_in_words(row), stale))
-    write_text(path, PREAMBLE + "".join(lines) + "\\makeatother\n")
-
-
-def _definition(names: list[str], value: float, row: Any, verdict: str, stale: set[str]) -> str:
-    # Quoted as in a URL, with + for %, since a model's name may hold anything.
-    key = "/".join(quote(name, safe="").replace("%", "+") for name in names if name)
-    shown, low, high = (latex(number(bound)) for bound in (value, row.low, row.high))
-    if row.study in stale:
-        shown += rf"\mbox{{ ({OUTDATED})}}"
-    return f"\\wta@set{{{key}}}{{{{{shown}}}{{[{low}, {high}]}}{{{verdict}}}}}\n"
-
 
 def summarise(
     source: Path, destination: Path, chosen: Sequence[str] = (), each: Callable[..., Iterable] = map
@@ -76,12 +53,12 @@ def summarise(
     studies, by_name = read_studies(source, names), dict(zip(by_size, pending, strict=True))
     tables = [by_name[name] for name in names]
     metrics = pd.concat([table for table, _ in tables])
-    claims = pd.DataFrame([row for _, rows in tables for row in rows], columns=COLUMNS)
+    claims = pd.DataFrame([row for _, rows in tables for row in rows], columns=CLAIM_COLUMNS)
     curves = pd.concat([results.curves().assign(study=results.study) for results in studies])
     write_csv(claims, destination / "claims.csv")
     caption = "Verdicts on each paper's main claim, and how many of its claims have each."
     write_table(scoreboard_table(studies, claims), destination / "tables" / "scoreboard", caption)
-    write_macros(metrics, claims, destination / "numbers.tex")
+    _write_macros(metrics, claims, destination / "numbers.tex")
 
     # The next two are for `dvc metrics` and `dvc plots`.
     headline: dict = {}
@@ -100,17 +77,11 @@ def summarise(
     return studies
 
 
-def metrics_of(source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
-    """The rows of metrics.csv for these studies, or for all."""
-    return _summarised("metrics.csv", source, destination, chosen)
+def read_summary(file: str, source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
+    """Return the rows of metrics.csv or claims.csv for these studies, or for all.
 
-
-def claims_of(source: Path, destination: Path, study: str) -> pd.DataFrame:
-    return _summarised("claims.csv", source, destination, [study])
-
-
-def _summarised(file: str, source: Path, destination: Path, chosen: Sequence[str]) -> pd.DataFrame:
-    """Take the report's table, or else the source's. If both are of other outcomes, make one."""
+    It takes the report's file, or else the source's. If both are of other outcomes, it makes one.
+    """
     for folder in (destination, source):
         if is_made_from(folder, source, chosen) and (folder / file).exists():
             rows = read_csv(folder / file)
@@ -121,11 +92,12 @@ def _summarised(file: str, source: Path, destination: Path, chosen: Sequence[str
 
 
 def metric_rows(table: OutcomeTable, scale: str, outdated: bool = False) -> pd.DataFrame:
+    """Return the rows of metrics.csv that these outcomes give."""
     lines = [
-        [scale, table.study, *names, found.value, *found.interval(), *found.sizes, outdated]
-        for names, found in chain(table.estimates(), across.estimates(table))
+        [scale, table.study, *names, *estimate.as_row(), outdated]
+        for names, estimate in chain(table.estimates(), across.estimates(table))
     ]
-    return pd.DataFrame(lines, columns=METRIC_COLUMNS)
+    return pd.DataFrame(lines, columns=["scale", "study", *MEASURE, *ESTIMATE_COLUMNS, "outdated"])
 
 
 def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -134,6 +106,27 @@ def headline_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     pairs = zip(metrics["study"], metrics["metric"], strict=True)
     chosen = [metric in headlines[study] for study, metric in pairs]
     return metrics[(metrics["variant"] == "") & (metrics["slice"] == "all") & pd.array(chosen)]
+
+
+def _write_macros(metrics: pd.DataFrame, claims: pd.DataFrame, path: Path) -> None:
+    lines, stale = [], set(metrics.loc[metrics["outdated"], "study"])
+    for row in metrics.itertuples():
+        part = "" if row.slice == "all" else row.slice
+        names = [row.study, row.dataset, row.model, row.method, row.variant, part, row.metric]
+        lines.append(_definition(names, row.value, row, "", stale))
+    for row in claims.itertuples():
+        names = [row.study, row.claim, row.model]
+        lines.append(_definition(names, row.ours, row, verdict_in_words(row), stale))
+    write_text(path, PREAMBLE + "".join(lines) + "\\makeatother\n")
+
+
+def _definition(names: list[str], value: float, row: Any, verdict: str, stale: set[str]) -> str:
+    # Quoted as in a URL, with + for %, since a model's name may hold anything.
+    key = "/".join(quote(name, safe="").replace("%", "+") for name in names if name)
+    shown, low, high = (latex(number(bound)) for bound in (value, row.low, row.high))
+    if row.study in stale:
+        shown += rf"\mbox{{ ({OUTDATED})}}"
+    return f"\\wta@set{{{key}}}{{{{{shown}}}{{[{low}, {high}]}}{{{verdict}}}}}\n"
 
 
 def _stored_bytes(source: Path, study: str) -> int:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from whentoask.analysis import LEVEL
 from whentoask.analysis.intervals import Estimate
+from whentoask.core.stored import Run
 from whentoask.report.outdated import WHY
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_results import StudyResults
@@ -16,13 +17,17 @@ from whentoask.report.statistics.study_spec import Comparison
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
 DECIDED = ("supported", "contradicted")
-
 FEWEST_GROUPS = 20
 FEWEST_SEEDS = 3  # of a trained method. With fewer, an interval is of those models, not the method.
 
 
 def verdict(comparison: str, margin: float, low: float, high: float) -> str:
-    """Supported if the whole interval agrees with the claim, contradicted if none of it does."""
+    """Judge the claim that a quantity is "above", "below" or "within" a margin, by its interval.
+
+    The claim is supported if the whole interval from `low` to `high` agrees with it, contradicted
+    if none of it does, and otherwise inconclusive. Two checks come first, in `claims._judged`: a
+    result with a `shortfall` is "not_run", and one with `nulls.objections` is "uninformative".
+    """
     start, end = {
         "above": (margin, math.inf),
         "below": (-math.inf, margin),
@@ -35,8 +40,8 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
     return "contradicted" if high <= start or end <= low else "inconclusive"
 
 
-def holds(comparison: Comparison, found: Estimate | None, level: float = LEVEL) -> bool:
-    bounds = found.interval(level) if found else (math.nan, math.nan)
+def holds(comparison: Comparison, estimate: Estimate | None, level: float = LEVEL) -> bool:
+    bounds = estimate.interval(level) if estimate else (math.nan, math.nan)
     return verdict(comparison.comparison, comparison.margin, *bounds) == "supported"
 
 
@@ -58,6 +63,7 @@ def in_words(comparison: Comparison, results: StudyResults) -> str:
 
 
 def verdict_in_words(row: Any) -> str:
+    """Word the verdict in a row of claims.csv."""
     return "reproduced" if row.reproduced else row.verdict.replace("_", " ")
 
 
@@ -73,7 +79,8 @@ def shortfall(results: StudyResults, seeds: Mapping[tuple, int], n_groups: int) 
         return "the model is a control, which only checks the test"
     if n_groups < FEWEST_GROUPS:
         return f"it rests on {counted(n_groups, 'group')}, and a verdict needs {FEWEST_GROUPS}"
-    for arm, count in short_of_seeds(results, seeds).items():
+    if short := short_of_seeds(results, seeds):
+        arm, count = next(iter(short.items()))
         had = f"{METHODS[arm[2]]} has {counted(count, 'seed')}"
         return f"{had}, and a verdict on a trained method needs {FEWEST_SEEDS}"
     return ""
@@ -82,13 +89,12 @@ def shortfall(results: StudyResults, seeds: Mapping[tuple, int], n_groups: int) 
 def suffices(results: StudyResults, rows: pd.DataFrame) -> pd.Series:
     """For each row of metrics.csv, whether the report may say that its method wins or loses."""
     keys = list(rows[[*ARM, "n_seeds", "n_groups"]].itertuples(index=False, name=None))
-    found = {key: not shortfall(results, {key[:-2]: key[-2]}, key[-1]) for key in set(keys)}
-    return pd.Series([found[key] for key in keys], rows.index, bool)
+    is_firm = {key: not shortfall(results, {key[:-2]: key[-2]}, key[-1]) for key in set(keys)}
+    return pd.Series([is_firm[key] for key in keys], rows.index, bool)
 
 
 def short_of_seeds(results: StudyResults, seeds: Mapping[tuple, int]) -> dict[tuple, int]:
-    few = {arm: count for arm, count in seeds.items() if count < FEWEST_SEEDS}
-    return of_trained(results, few)
+    return of_trained(results, {arm: count for arm, count in seeds.items() if count < FEWEST_SEEDS})
 
 
 def of_trained(results: StudyResults, seeds: Mapping[tuple, int]) -> dict[tuple, int]:
@@ -101,13 +107,11 @@ def is_trained(results: StudyResults, model: str, method: str) -> bool:
         method = results.spec.trivial_policies_use or method
     if results.starts.get(method):
         return True
-    keys = [
-        run.folder.rpartition("-")[2] for run in results.runs(model=model) if run.stage == "train"
-    ]
-    for run in results.runs(model=model, method=method) if keys else ():
-        if run.stage == "train":
-            return True
+    trainings = [run for run in results.runs(model=model) if run.stage == "train"]
+
+    def has_trained_weights(run: Run) -> bool:
         arguments = json.dumps(results.manifest(run).arguments)
-        if any(key in arguments for key in keys):
-            return True
-    return False
+        return any(one is run or one.folder.rpartition("-")[2] in arguments for one in trainings)
+
+    runs = results.runs(model=model, method=method)
+    return bool(trainings) and any(map(has_trained_weights, runs))
