@@ -26,6 +26,42 @@ HEADINGS = ["Study", "Result", "Memory, GB", "Card, GB", "Seconds", "Tokens/s", 
 PASSED = "passed"
 
 
+def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
+    clear(plan)
+    try:
+        launch.launch(plan, profile, extra)
+        if not plan.paper_is_current():  # a dry run, or one with another target
+            return
+        stopped = False
+    except launch.RunStoppedError:
+        stopped = True
+    estimates = Estimates(plan)
+    _show(list(plan.jobs.values()), estimates)
+    if plan.rehearsal is Rehearsal.REAL:
+        _store(plan, estimates)
+    if stopped:
+        raise UserError("The rehearsal failed, for the reasons above.")
+    say(f"The rehearsal passed, up to {plan.results / 'paper.pdf'}. You may delete that folder.")
+
+
+def at_full_size(plan: Plan) -> None:
+    """Rehearse with random weights of the real shapes, on no more memory than the scale's GPU."""
+    if plan.config.device == "cuda" and not gpus_here():
+        raise UserError("`nvidia-smi` finds no card, and at this scale --full-size needs one.")
+    jobs, left_out = full_size.one_of_each_kind(plan)
+    if problems := obstacles(plan, jobs):
+        raise UserError("\n".join(problems))
+    clear(plan)
+    with launch.locked(plan):
+        full_size.run(plan, jobs)
+    results = _show(jobs, Estimates(plan))
+    for job in left_out:
+        say(f"Left out for want of cards, with all that rests on it: {job}")
+    if set(results) - {PASSED}:
+        raise UserError("The rehearsal failed, for the reasons above.")
+    say(f"The rehearsal passed. You may delete {plan.results} and {STAND_INS}.")
+
+
 def clear(plan: Plan) -> None:
     """Remove the last rehearsal, whose finished jobs would prove nothing about today's machine."""
     with launch.locked(plan):
@@ -51,42 +87,6 @@ def _refuse_strangers(plan: Plan) -> None:
     if others and not report.force:
         heading = "A rehearsal deletes the last one, which did not write these as they are."
         raise listing(f"{heading} Move them, or pass --force.", list(map(str, others)))
-
-
-def rehearse(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
-    clear(plan)
-    try:
-        launch.launch(plan, profile, extra)
-        if not plan.paper_is_current():  # a dry run, or one with another target
-            return
-        stopped = False
-    except launch.RunStoppedError:
-        stopped = True
-    estimates = Estimates(plan)
-    _show(list(plan.jobs.values()), estimates)
-    if plan.rehearsal is Rehearsal.REAL:
-        _store(plan, estimates)
-    if stopped:
-        raise UserError("The rehearsal failed, for the reasons above.")
-    say(f"The rehearsal passed, up to {plan.results / 'paper.pdf'}. You may delete that folder.")
-
-
-def at_full_size(plan: Plan) -> None:
-    """Rehearse with random weights of the real shapes, on no more memory than the scale's card."""
-    if plan.config.device == "cuda" and not gpus_here():
-        raise UserError("`nvidia-smi` finds no card, and at this scale --full-size needs one.")
-    jobs, left_out = full_size.one_of_each_kind(plan)
-    if problems := obstacles(plan, jobs):
-        raise UserError("\n".join(problems))
-    clear(plan)
-    with launch.locked(plan):
-        full_size.run(plan, jobs)
-    results = _show(jobs, Estimates(plan))
-    for job in left_out:
-        say(f"Left out for want of cards, with all that rests on it: {job}")
-    if set(results) - {PASSED}:
-        raise UserError("The rehearsal failed, for the reasons above.")
-    say(f"The rehearsal passed. You may delete {plan.results} and {STAND_INS}.")
 
 
 def _show(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
@@ -116,20 +116,20 @@ def _line(jobs: Sequence[Job], estimates: Estimates) -> list[str]:
     _, needs, manifest = _largest(jobs, estimates)
     startup, seconds = _times(manifest)
     tokens = sum(float(manifest.statistics.get(name, 0)) for name in (ENCODED, LEARNT))
-    card, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).gpu_gb for job in jobs)
+    peak, planned = manifest.peak_gpu_memory_mb, max(estimates.of(job).gpu_gb for job in jobs)
     each = (read_stored(job.manifest, Manifest).statistics for job in jobs)
     return [
         study,
         "overflowed" if any(OUT_OF_MEMORY in statistics for statistics in each) else PASSED,
         f"{manifest.peak_memory_mb / 1024:.1f} of {needs.memory_gb:.0f}",
-        f"{_card_gb(card):.1f} of {planned:.1f}" if card else "",
+        f"{_gpu_gb(peak):.1f} of {planned:.1f}" if peak else "",
         f"{startup:.0f} + {seconds:.0f}",
         f"{tokens / seconds:,.0f}" if tokens else "",
         kind,
     ]
 
 
-def _card_gb(allocated_mb: int) -> float:
+def _gpu_gb(allocated_mb: int) -> float:
     return (allocated_mb * 2**20 + CONTEXT_BYTES) / 1e9
 
 
@@ -139,7 +139,7 @@ def _store(plan: Plan, estimates: Estimates) -> None:
     for jobs in _by_kind(plan.jobs.values()):
         if all(job.manifest.exists() for job in jobs):
             job, needs, manifest = _largest(jobs, estimates)
-            (startup, seconds), card = _times(manifest), manifest.peak_gpu_memory_mb
+            (startup, seconds), peak = _times(manifest), manifest.peak_gpu_memory_mb
             stored.kinds.setdefault(job.study, {})[job.kind] = Measured(
                 device=plan.config.device,
                 estimates=ESTIMATES,
@@ -147,7 +147,7 @@ def _store(plan: Plan, estimates: Estimates) -> None:
                 # A job without a model has no workload, and was shortened by an unknown share.
                 slowdown=seconds / needs.work_seconds if job.models and needs.work_seconds else 1,
                 memory_gb=manifest.peak_memory_mb / 1024,
-                gpu_memory_gb=card and _card_gb(card),
+                gpu_memory_gb=peak and _gpu_gb(peak),
             )
     write_text(results / FILE, stored.model_dump_json(indent=1) + "\n")
     say(f"`whentoask plan --scale {plan.scale}` and each job's request now use these figures.")

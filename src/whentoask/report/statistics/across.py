@@ -58,7 +58,8 @@ def _against_others(
     @cache
     def bars(metric: Metric, items: frozenset[str]) -> list[Estimate]:
         rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
-        # On the same items, since a costly method may have been given only some.
+        # On the same items, since a costly method may have been given only some. Unlike
+        # `on_items`, this keeps a seed that met only a part of them.
         alike = (rival[rival["item"].astype(object).isin(items)] for rival in rivals)
         return [bootstrap.estimate(rival, metric) for rival in alike if metric.applies(rival).any()]
 

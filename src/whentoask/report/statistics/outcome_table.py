@@ -189,6 +189,5 @@ class OutcomeTable:
         lines, plain = [], Bootstrap(self.outcomes["group"], draws=0)
         for arm, rows in self.outcomes.groupby(ARM, sort=False):
             for name in metrics:
-                (by_seed,) = plain.estimate(rows, self.metrics[name]).terms.values()
-                lines.append([*arm, name, pd.Series(by_seed[:, 0]).std()])
+                lines.append([*arm, name, plain.estimate(rows, self.metrics[name]).seed_spread])
         return pd.DataFrame(lines, columns=[*ARM, "metric", "spread"])
