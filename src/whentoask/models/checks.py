@@ -6,11 +6,14 @@ imports are late, so that a package which is missing is reported like any other 
 
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from whentoask.core.errors import UserError, explain_import_error
 from whentoask.models.interface import Chat
 from whentoask.models.source import ModelSource
+
+if TYPE_CHECKING:
+    from whentoask.models.chat import ChatFormat
 
 OWN_TEMPLATE = "Put a chat_template.jinja that can in its folder, or give its entry `plain: true`"
 NO_STOP_TOKEN = "It has no stop token, so no reply would end. Set `eos_token` in its tokenizer."
@@ -106,7 +109,7 @@ def _import_classes(network_class: Any) -> None:
     network_class.from_pretrained  # noqa: B018
 
 
-def _roles_left_out(form: Any, chat: Chat) -> list[str]:
+def _roles_left_out(form: "ChatFormat", chat: Chat) -> list[str]:
     marked = [message | {"content": f"mark{'x' * at}z"} for at, message in enumerate(chat)]
     written = form.tokenizer.decode(form.prompt(marked))
     return [message["role"] for message in marked if message["content"] not in written]

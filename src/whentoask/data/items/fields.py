@@ -77,7 +77,10 @@ class ItemRow:
         return [look_up(self.values, path) for path in self.headings[name]]
 
     def all(self, name: str) -> list[str]:
-        return _texts_of(self.given(name), name)
+        texts = []  # not by way of `given`, which would slow the reading of a large file
+        for path in self.headings[name]:
+            texts += _texts_of(look_up(self.values, path), name)
+        return texts
 
     def one(self, name: str) -> str:
         texts = self.all(name)
@@ -93,15 +96,19 @@ class ItemRow:
     def wording(self, name: str) -> Wording:
         """Read the wording under `question` or `clear_question`, which may be a whole chat."""
         context = self.all("context")  # several paragraphs, or several columns, make one
-        turns = [turn for given in self.given("history") if given for turn in _turns_in(given)]
+        turns = []
+        if self.headings["history"]:
+            turns = [turn for given in self.given("history") if given for turn in _turns_in(given)]
         filled = list(filter(None, self.given(name)))
         if len(filled) == 1 and (chat := _chat_in(filled[0], name)):
             question, context, turns = chat.question, chat.system + context, turns + chat.earlier
             follows_up = any(role == "user" for role, _ in chat.earlier)
         else:
             question, follows_up = self.one(name), False
-        passage, history = "\n".join(context), _alternating(turns) if turns else []
-        earlier = "".join(f"{turn['content']}\n" for turn in history)
+        passage, history, earlier = "\n".join(context), [], ""
+        if turns:
+            history = _alternating(turns)
+            earlier = "".join(f"{turn['content']}\n" for turn in history)
         digest = hashed(f"{normalise(passage)}\n{earlier}{normalise(question)}")
         return Wording(question, passage, history, digest, follows_up)
 
