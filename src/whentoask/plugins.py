@@ -40,7 +40,7 @@ def reward(function: Function) -> Function:
         return train_grpo(task, reward=function_argument(reference_to(function)))
 
     look = _look(function, "GRPO, ")
-    return _declared(function, replace(GRPO, name=function.__name__, look=look, policy=policy))
+    return _declared(function, replace(GRPO, name=function.__name__, style=look, policy=policy))
 
 
 def method(function: Function) -> Function:

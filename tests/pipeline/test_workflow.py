@@ -217,10 +217,9 @@ def test_plan_status_and_prune_follow_a_change(project):
 
 
 def test_scoring_and_reporting_import_no_torch(project):
-    quoting = ", ".join(study.benchmark.quotes.partition(":")[0] for study in STUDIES.values())
-    scoring = quoting.replace(".quotes", ".score")
+    scoring = ", ".join(study.benchmark.quotes.__module__ for study in STUDIES.values())
     reporting = "whentoask.report.build, whentoask.report.documents.exhibits"
-    modules = f"whentoask.cli, {reporting}, {scoring}, {quoting}"
+    modules = f"whentoask.cli, {reporting}, {scoring}"
     project.call("python", "-c", f"import sys, {modules}; assert 'torch' not in sys.modules")
 
 

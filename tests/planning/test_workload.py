@@ -21,8 +21,7 @@ from whentoask.models.interface import Sampling, say
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.plan import Plan
-from whentoask.planning.benchmark import PreparedSplit
-from whentoask.planning.workload import Batches, Length
+from whentoask.planning.workload import Batches, Length, PreparedSplit
 from whentoask.training import sft
 from whentoask.training.settings import TrainingConfig
 

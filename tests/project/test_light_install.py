@@ -68,7 +68,7 @@ def use_every_command():
     whentoask("status")
     for study in STUDIES.keys() - {"own"}:
         whentoask("show", study, "--from", REFERENCE)
-        import_module(STUDIES[study].benchmark.quotes.partition(":")[0])  # which shows transcripts
+        import_module(STUDIES[study].benchmark.quotes.__module__)  # which shows transcripts
     whentoask("table", "--study", "infogain", "--from", REFERENCE, "--to", "table.md")
     # The other commands are slow, and run no code of a benchmark's. Their imports are tried.
     import_module("whentoask.cli.compare")

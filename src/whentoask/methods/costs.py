@@ -2,14 +2,60 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from whentoask.planning.benchmark import PreparedSplit
-from whentoask.planning.workload import FREELY, TURN_TOKENS, Batches, Usage, in_passes
+from whentoask.environments.qa.cues import VERDICT_TOKENS
+from whentoask.planning.workload import (
+    FREELY,
+    TURN_TOKENS,
+    Batches,
+    PreparedSplit,
+    Usage,
+    in_passes,
+)
+from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 if TYPE_CHECKING:
     from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals
+
+
+def of_sft(examples: PreparedSplit, settings: TrainingConfig) -> Usage:
+    epochs, size = settings.epochs, settings.groups_per_step
+    learnt = epochs * examples.learnt(size, examples.exchange_tokens)
+    return Usage(learnt=learnt, lessons=epochs * math.ceil(examples.groups / size))
+
+
+def of_dpo(pairs: PreparedSplit, settings: TrainingConfig) -> Usage:
+    rejected = pairs.items_per_group * sum(pairs.turns) * pairs.reply.mean
+    tokens = settings.epochs * pairs.learnt(
+        settings.groups_per_step, pairs.exchange_tokens + rejected
+    )
+    return Usage(learnt=tokens, compared=tokens)
+
+
+def of_grpo(data: PreparedSplit, settings: GRPOTrainingConfig) -> Usage:
+    """What it takes to play each step's rollouts and to learn from them, if no step is left out."""
+    size, cap = settings.groups_per_step, settings.max_new_tokens
+    first = data.batches(size, cap, settings.rollouts)
+    rollouts = first._replace(times=settings.epochs * first.times).in_turns(data.turns)
+    # Rollouts that began alike hear the same reply, so they go on sharing.
+    replies = data.reply.in_a_tree(settings.rollouts, cap)
+    heard = TURN_TOKENS * replies / data.reply.within(cap)
+    tokens_added = data.items_per_group * (sum(data.turns) * (replies + heard) - heard)
+    tokens = settings.epochs * data.learnt(size, tokens_added)
+    # The reference model reads them too, and so does the policy before it makes several updates.
+    readings = bool(settings.beta) + (settings.updates_per_batch > 1)
+    return Usage(rollouts, settings.updates_per_batch * tokens, readings * tokens)
+
+
+def with_samples(samples: int, answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(replies=answers.replies * samples, new=0)]
+
+
+def with_verdicts(answers: Batches) -> list[Batches]:
+    return [answers, answers._replace(cap=VERDICT_TOKENS, new=TURN_TOKENS)]
 
 
 def forks(moves: Batches, proposals: Proposals) -> list[Batches]:
@@ -57,17 +103,17 @@ def of_archer(data: PreparedSplit, settings: ActorCriticTraining) -> Usage:
         stored = min(step * settings.episodes_per_round * sum(data.turns), settings.buffer)
         replayed = min(settings.replayed, stored)
         states = _drawn(data, replayed, cap)
-        # The frozen model reads each state, what was said there, and what the actor says now.
+        # The frozen model reads each state, its action, and what the actor says now.
         read = states._replace(tokens=states.tokens + states.replies * data.reply.within(cap))
         read = read.scoring(data.reply.in_a_tree(samples, cap))
         calls += [states._replace(replies=samples * states.replies), read]
         if step > settings.warm_rounds:
             part = _drawn(data, replayed / settings.actor_steps, cap)
-            said = data.reply.in_a_tree(samples * part.replies, cap)
+            tokens_added = data.reply.in_a_tree(samples * part.replies, cap)
             # A state after the first has a history of its own.
             later = part.replies * (1 - 1 / sum(data.turns))
-            said += later * (data.reply.within(cap) + TURN_TOKENS)
-            tokens = in_passes(part.shared, part.groups * in_passes(part.tokens, said))
+            tokens_added += later * (data.reply.within(cap) + TURN_TOKENS)
+            tokens = in_passes(part.shared, part.groups * in_passes(part.tokens, tokens_added))
             learnt += settings.actor_steps * tokens
     return Usage(calls, learnt, learnt if settings.beta else 0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,10 +10,9 @@ from pydantic import PositiveInt
 
 from whentoask.core.settings import Settings
 from whentoask.core.text.verdicts import AMBIGUOUS, verdict
-from whentoask.environments.qa.cues import VERDICT_TOKENS
 from whentoask.environments.qa.environment import Decision, EvalModels, QAEnvironment, QAPolicy
+from whentoask.methods import costs
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
-from whentoask.planning.workload import TURN_TOKENS, Batches
 
 
 class Direct(QAPolicy):
@@ -72,13 +72,13 @@ def agreement(environment: QAEnvironment, transcript: Any) -> float:
     return samples.count(environment.normalised(transcript.answer)) / len(samples)
 
 
-def _with_samples(answers: Batches) -> list[Batches]:
-    return [answers, answers._replace(replies=answers.replies * SampleRep.samples, new=0)]
-
-
-def _policy(task: Task) -> PolicySpec:
-    player, limit = SampleRep(seed=task.arm.seed), {"at_most": task.settings.sample_rep_questions}
-    return PolicySpec(task.model(), player=player, arguments=limit, calls=_with_samples)
+def _sample_rep(task: Task) -> PolicySpec:
+    return PolicySpec(
+        task.model(),
+        behaviour=SampleRep(seed=task.arm.seed),
+        arguments={"at_most": task.settings.part(SampleRepSettings).sample_rep_questions},
+        calls=partial(costs.with_samples, SampleRep.samples),
+    )
 
 
 class SelfAsk(Direct):
@@ -98,10 +98,6 @@ class SelfAsk(Direct):
         return Decision(asks=bool(ambiguous), valid=ambiguous is not None)
 
 
-def _with_verdicts(answers: Batches) -> list[Batches]:
-    return [answers, answers._replace(cap=VERDICT_TOKENS, new=TURN_TOKENS)]
-
-
 METHODS = [
     Method(
         "base",
@@ -113,25 +109,25 @@ METHODS = [
         "direct",
         PlotStyle("Direct", "#997700", 130),
         [Feature.QUESTIONS],
-        lambda task: PolicySpec(task.model(), player=Direct()),
+        lambda task: PolicySpec(task.model(), behaviour=Direct()),
     ),
     Method(
         "ambig_aware",
         PlotStyle("Ambig-aware", "#EECC66", 140),
         [Feature.QUESTIONS],
-        lambda task: PolicySpec(task.model(), player=QAPolicy(prompted=True)),
+        lambda task: PolicySpec(task.model(), behaviour=QAPolicy(prompted=True)),
     ),
     Method(
         "sample_rep",
         PlotStyle("Sample-Rep", "#6699CC", 150),
         [Feature.QUESTIONS, Feature.TUNING_QUESTIONS],
-        _policy,
+        _sample_rep,
         settings_kind=SampleRepSettings,
     ),
     Method(
         "self_ask",
         PlotStyle("Self-Ask", "#EE8866", 160),
         [Feature.QUESTIONS],
-        lambda task: PolicySpec(task.model(), player=SelfAsk(), calls=_with_verdicts),
+        lambda task: PolicySpec(task.model(), behaviour=SelfAsk(), calls=costs.with_verdicts),
     ),
 ]

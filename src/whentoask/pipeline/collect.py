@@ -66,7 +66,7 @@ def collect(plan: Plan, name: str) -> None:
             root=experiments.TO_RUNS if plan.name else "",
             origin=origin,
             plugins={
-                method.name: PluggedIn(**method.look._asdict(), starts_from=method.starts_from)
+                method.name: PluggedIn(**method.style._asdict(), starts_from=method.starts_from)
                 for method in METHODS.values()
                 if method.name in study.checked.methods and method.name not in SHIPPED_METHODS
             },

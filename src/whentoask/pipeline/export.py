@@ -74,7 +74,7 @@ def export(
     threshold = results.manifest(scoring).statistics.get(
         f"threshold of {arm.model}, seed {arm.seed}"
     )
-    manner = STUDIES[results.study].manner(results.index.settings, dataset)
+    manner = STUDIES[results.study].prompt_format(results.index.settings, dataset)
     assert manner is not None
     policy = Exported(
         study=results.study,

@@ -89,7 +89,7 @@ class Plan:
         self.config: Config = load_config(scale, self.overrides)
         self._newcomers = install(self.config)
         for method in METHODS.values():
-            wording.register(method.name, method.look)
+            wording.register(method.name, method.style)
         if rehearsal:
             self.config = rehearsal.configure(self.config, bool(site_file or gpus_here()))
         self.site = read_site(site_file) if site_file else self._this_machine()

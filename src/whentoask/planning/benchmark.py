@@ -4,48 +4,38 @@ A method turns a model and a benchmark's training split into a policy, which the
 evaluates and scores. Both only plan jobs, and neither loads a model.
 """
 
-import math
+import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from whentoask.analysis.metrics import Metric
 from whentoask.core.files import Record, read_records
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
+from whentoask.models.interface import Chat
 from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.jobs import Job, Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
-from whentoask.planning.workload import RAMBLING, TURN_TOKENS, Batches, Length, Trial, in_passes
+from whentoask.planning.workload import (
+    Batches,
+    PreparedSplit,
+    Trial,
+)
 
 RunArguments = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
 SPARE_COLOURS = ("#AA3377", "#228833", "#EE6677", "#332288", "#997700", "#33BBEE", "#CC3311")
-# For estimates, a model is taken to keep to the form of a reply if it has so many parameters, or
-# has had so many updates of SFT. Any other rambles, and in the reference run it seldom asked.
-FLUENT_PARAMETERS, FLUENT_AFTER_UPDATES, RAMBLER_ASKS = 1e9, 10, 0.02
+DECLARATION = "declaration"  # the attribute in which a plug-in's function has its `Declaration`
 
-DECLARATION = "declaration"
-
-
-class TranscriptQuery(NamedTuple):
-    folder: Path
-    inputs: dict[str, Path]  # the files that it read, by the name of the step's argument
-    dataset: str
-    arm: Arm
-    asked: dict[str, bool]  # the items that are wanted, and whether each asked
-
-    def read(self, file: str, kind: type[Record]) -> Iterator[Record]:
-        """Yield a file's records, or nothing if this run is of another step or data set."""
-        if (self.folder / file).exists():
-            yield from read_records(self.folder / file, kind)
+Part = TypeVar("Part")
 
 
 class Feature(Enum):
@@ -64,6 +54,57 @@ class Feature(Enum):
     TOOLS = "an agent that serves a user with tools"
 
 
+def _check_methods(names: list[str], info: ValidationInfo) -> list[str]:
+    for name in names:
+        assert info.context is not None
+        info.context["method_named"](name)
+    return names
+
+
+# For a setting that lists methods. The study that reads it says which of them fit.
+MethodNames = Annotated[list[str], each_once("method"), AfterValidator(_check_methods)]
+
+
+def _compiles(pattern: str) -> str:
+    """It stays text, as every other key of the settings is."""
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
+class StudySettings(Settings):
+    """A study's section of the config. Its benchmark and its methods each add keys to these."""
+
+    models: Annotated[list[str], each_once("model")] = Field(min_length=1)
+    methods: MethodNames = Field(default_factory=list)
+    # By a pattern in "method/variant", how many of the seeds an arm gets. The first match counts.
+    most_seeds: dict[Annotated[str, AfterValidator(_compiles)], PositiveInt] = Field(
+        default_factory=dict
+    )
+    claims: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a user's own
+
+    def seeds_of(self, method: str, variant: str, seeds: Sequence[int]) -> Sequence[int]:
+        caps = (n for arm, n in self.most_seeds.items() if re.search(arm, f"{method}/{variant}"))
+        return seeds[: next(caps, None)]
+
+    def part(self, kind: type[Part]) -> Part:
+        """Return these settings as one of the kinds that they join, such as a method's."""
+        assert isinstance(self, kind)
+        return self
+
+    @model_validator(mode="after")
+    def _methods_can_run(self, info: ValidationInfo) -> Self:
+        for name in self.methods:
+            assert info.context is not None
+            info.context["method_named"](name).check(self)
+        return self
+
+
+BenchmarkSettings = TypeVar("BenchmarkSettings", bound=StudySettings, covariant=True)
+
+
 class PlotStyle(NamedTuple):
     """How a method or policy appears in tables and figures, which are ordered by `rank`.
 
@@ -77,7 +118,7 @@ class PlotStyle(NamedTuple):
 
 
 def default_style(name: str) -> PlotStyle:
-    """A look for a method that brings none: always the same, and unlike the trivial policies'."""
+    """A style for a method that brings none: always the same, and unlike the trivial policies'."""
     return PlotStyle(name, SPARE_COLOURS[zlib.crc32(name.encode()) % len(SPARE_COLOURS)])
 
 
@@ -90,62 +131,15 @@ class PromptFormat(Settings):
     answering: str = ""  # and an answer, if all begin alike
 
 
-class PreparedSplit(NamedTuple):
-    """A prepared file, with its rough size for estimates."""
-
-    file: KeyedArgument
-    items: float
-    tokens: float  # of an item's prompt, without what it shares with earlier items
-    reply: Length  # of one turn
-    items_per_group: float = 1
-    at_most: int | None = None  # how many of the file's records are to be used
-    shared: float = 0  # tokens of the instruction, with which every prompt begins
-    turns: Sequence[float] = (1,)  # the share of the items that reach each turn
-
-    @property
-    def groups(self) -> float:
-        return self.items / self.items_per_group
-
-    @property
-    def exchange_tokens(self) -> float:
-        """Those that follow an item's prompt in the data."""
-        return sum(self.turns) * (self.reply.mean + TURN_TOKENS) - TURN_TOKENS
-
-    @property
-    def group_tokens(self) -> float:
-        """Those of a group's prompts, each of which has the exchanges before it."""
-        earlier = (self.items_per_group - 1) * self.exchange_tokens
-        return self.items_per_group * self.tokens + earlier
-
-    def first(self, groups: float | None) -> "PreparedSplit":
-        return self._replace(items=min(self.groups, groups or math.inf) * self.items_per_group)
-
-    def batches(self, size: float, cap: int, samples: int = 1) -> Batches:
-        """The calls that put each item's first turn to a model, `size` groups at a time."""
-        count, replies = math.ceil(self.groups / size), self.items_per_group * samples
-        groups = self.groups / count
-        return Batches(count, groups, replies, self.reply, cap, self.group_tokens, self.shared)
-
-    def learnt(self, size: float, said: float) -> float:
-        """An epoch's tokens, in updates of `size` groups that each add `said` to their prompts."""
-        updates = math.ceil(self.groups / size)
-        group = in_passes(self.group_tokens, said)
-        return updates * in_passes(self.shared, group * self.groups / updates)
-
-
-def files_of(sets: Mapping[str, PreparedSplit]) -> dict[str, KeyedArgument]:
-    return {name: data.file for name, data in sets.items()}
-
-
 @dataclass(frozen=True)
 class PolicySpec:
-    """What a method has made, as a benchmark needs it for an evaluation."""
+    """What a method has made: all that a benchmark needs to plan the policy's evaluation."""
 
     model: ModelArgument | None
     trained: bool = False  # if so, it is made once for each seed
     weights: KeyedArgument | None = None  # of a network that stands in for a language model
-    player: Component | None = None  # how it acts, if the model does not simply reply
-    steps: Mapping[str, Step] = field(default_factory=dict)  # in place of the benchmark's own
+    behaviour: Component | None = None  # such as a `QAPolicy`, if the model does not simply reply
+    step: Step | None = None  # that evaluates it, in place of the benchmark's own
     arguments: dict[str, Any] = field(default_factory=dict)  # more for the step that evaluates it
     # For estimates: the calls that it makes in the place of a plain model's for one turn, and the
     # share of the episodes that reach each turn, if that is not the data's.
@@ -157,20 +151,30 @@ class PolicySpec:
 class Task:
     """One arm of a study: a model, a method, a variant and a seed, on one benchmark."""
 
-    planner: Planner
-    benchmark: "Benchmark"
-    settings: Any  # the study's, which include the benchmark's and the method's
+    benchmark: "Benchmark[StudySettings]"
     arm: Arm
-    options: Mapping[str, Any] = field(default_factory=dict)  # the study's, for this arm alone
+    options: Sequence[object] = ()  # what sets this arm apart. Each is of a class of its reader's.
+
+    @property
+    def planner(self) -> Planner:
+        return self.benchmark.planner
+
+    @property
+    def settings(self) -> StudySettings:
+        return self.benchmark.settings
 
     @property
     def name(self) -> str:
         return job_name(self.arm.labels)
 
+    def option(self, kind: type[Part]) -> Part:
+        """Return the arm's options of this class, or else its defaults."""
+        return next((given for given in self.options if isinstance(given, kind)), kind())
+
     def but(self, **labels: Any) -> "Task":
         return replace(self, arm=self.arm.but(**labels))
 
-    def variant(self, name: str, **options: Any) -> "Task":
+    def variant(self, name: str, *options: object) -> "Task":
         return replace(self.but(variant=name), options=options)
 
     def model(self, tuned: Sequence[Job] = ()) -> ModelArgument:
@@ -181,19 +185,33 @@ class Task:
         return PolicySpec(self.model(tuned), trained=True)
 
 
-class Benchmark(ABC):
-    """Items in splits, an environment in which they are played, a scorer and metrics."""
+class TranscriptQuery(NamedTuple):
+    """A stored run, and the items whose transcripts `whentoask show` wants from it."""
+
+    folder: Path
+    inputs: dict[str, Path]  # the files that it read, by the name of the step's argument
+    dataset: str
+    arm: Arm
+    asked: dict[str, bool]  # the items that are wanted, and whether each asked
+
+    def read(self, file: str, kind: type[Record]) -> Iterator[Record]:
+        """Yield a file's records, or nothing if this run is of another step or data set."""
+        if (self.folder / file).exists():
+            yield from read_records(self.folder / file, kind)
+
+
+class Benchmark(ABC, Generic[BenchmarkSettings]):
+    """Plans a data set's jobs: its splits, its training examples, evaluations and scoring."""
 
     name: str
     batch: int  # records in each batch of an evaluation
     has: ClassVar[frozenset[Feature]]
-    settings_kind: ClassVar[type[Settings]]  # its keys in a study's section of the config
+    settings_kind: ClassVar[type[StudySettings]]  # its keys in a study's section of the config
     metrics: ClassVar[Mapping[str, Metric]]
     headline: ClassVar[tuple[str, ...]]  # the metrics that a finished run prints
-    quotes: ClassVar[str]  # "module:function" that finds its transcripts for `whentoask show`
-    looks: ClassVar[Mapping[str, PlotStyle]] = {}  # of rows that it adds to the methods' own
+    styles: ClassVar[Mapping[str, PlotStyle]] = {}  # of rows that it adds to the methods' own
 
-    def __init__(self, planner: Planner, settings: Any) -> None:
+    def __init__(self, planner: Planner, settings: BenchmarkSettings) -> None:
         self.planner, self.settings = planner, settings
         self.labels: dict[str, str] = {}  # that tell its jobs from another benchmark's in the study
         self.lacks: dict[Feature, str] = {}  # what it `has` in kind but not in this data
@@ -214,6 +232,11 @@ class Benchmark(ABC):
     def tested(self) -> dict[str, PreparedSplit]:
         """The test items, by the name of their data set in the outcomes."""
 
+    @staticmethod
+    @abstractmethod
+    def quotes(query: TranscriptQuery) -> dict[str, Chat]:
+        """What was said in a stored run, by item."""
+
     def sizes(self) -> dict[str, float]:
         """Roughly how many items each data set of the outcomes has."""
         return {name: data.items for name, data in self.tested().items()}
@@ -227,7 +250,7 @@ class Benchmark(ABC):
         """The prompts that a model must be able to take."""
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
+    def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         """None if what it trains is no language model. `settings` are those that a run stored."""
         return None
 
@@ -242,23 +265,6 @@ class Benchmark(ABC):
         job = self.planner.job(LONGEST, "longest", records=data.file, count=count, label=label)
         return data.first(count)._replace(file=job.output(Path(data.file.value).name))
 
-    def is_fluent(self, model: ModelArgument | None) -> bool:
-        """Whether estimates take this model to keep to the form of a reply."""
-        if not model or model.is_endpoint or model.entry.plain:  # a plain one stops at a newline
-            return True
-        size = model.entry.parameters
-        lessons = sum(job.workload["model"].lessons for job in model.tuned)
-        return (size or math.inf) >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
-
-    def length(self, model: ModelArgument | None, usual: Length) -> Length:
-        return usual if self.is_fluent(model) else RAMBLING
-
-    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
-        """Return the data with the replies and turns that this model is expected to make of it."""
-        if self.is_fluent(model):
-            return data
-        return data._replace(reply=RAMBLING, turns=(1, RAMBLER_ASKS)[: len(data.turns)])
-
     def demonstrations(self, task: Task) -> PreparedSplit:
         """Examples for SFT."""
         raise NotImplementedError
@@ -267,38 +273,27 @@ class Benchmark(ABC):
         """Pairs for DPO."""
         raise NotImplementedError
 
-    def game(self, task: Task) -> tuple[Any, PreparedSplit]:
-        """The environment that gives rewards, and the problems to play in it."""
+    def rl_environment(self, task: Task) -> tuple[Component, PreparedSplit]:
+        """The `Environment` that gives rewards, and the split whose episodes are played in it."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Method:
-    """A module in whentoask.methods lists its own in `METHODS`, and that is all it takes."""
+    """Plans the jobs that make a policy. A module lists its own in `METHODS`, and that is all."""
 
     name: str
-    look: PlotStyle
+    style: PlotStyle
     needs: Sequence[Feature]
     policy: Callable[[Task], PolicySpec | None]  # plans its jobs. None leaves this model out.
     starts_from: str | None = None  # the method whose policy its training changes
     trains: bool = False  # if so, an endpoint cannot take part
     settings_kind: type[Settings] = Settings  # its keys in a study's section of the config
-    check: Callable[[Any], object] = lambda settings: None  # raises ValueError at a bad setting
+    check: Callable[[StudySettings], object] = lambda settings: None  # raises a ValueError
 
     def lack_in(self, lacks: Mapping[Feature, str]) -> str | None:
         """The first of a data set's `lacks` that keeps this method from running."""
         return next((lacks[need] for need in self.needs if need in lacks), None)
-
-
-def _check_methods(names: list[str], info: ValidationInfo) -> list[str]:
-    for name in names:
-        assert info.context is not None
-        info.context["check_method"](name)
-    return names
-
-
-# For a setting that lists methods. The study that reads it says which of them fit.
-MethodNames = Annotated[list[str], each_once("method"), AfterValidator(_check_methods)]
 
 
 class SimulatedUser(NamedTuple):

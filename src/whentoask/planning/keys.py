@@ -14,6 +14,7 @@ Arguments = dict[str, Any]
 class Spelling(NamedTuple):
     renamed: Mapping[str, str] = {}  # an argument's name in the key, by its name in the function
     omitted_at: Mapping[str, Any] = {}  # arguments that the key leaves out while they have a value
+    added: Mapping[str, Any] = {}  # what the key holds, and the function does not take
     other: Callable[[str, Arguments], tuple[str, Arguments]] = lambda step, given: (step, given)
 
 
@@ -34,7 +35,25 @@ def _critic_as_version_2(step: str, arguments: Arguments) -> tuple[str, Argument
     return f"{name}@2", arguments
 
 
+_PLAYER = {"policy": "player"}
+
+
+def _runs_with_a_player(step: str, arguments: Arguments) -> tuple[str, Arguments]:
+    runs = [{_PLAYER.get(name, name): run[name] for name in run} for run in arguments["runs"]]
+    return step, arguments | {"runs": runs}
+
+
 SPELLINGS: dict[str, Spelling] = {
+    "prepare.released": Spelling(omitted_at={"once": False}),
+    "prepare.simmc": Spelling(omitted_at={"rotation": None}),
+    "prepare.user_file": Spelling(added={"columns": None}),
+    "predict.critic_first": Spelling(renamed=_PLAYER),
+    "predict.label": Spelling(omitted_at={"gold": False}),
+    "predict.questions": Spelling(renamed=_PLAYER),
+    "score.items": Spelling(other=_runs_with_a_player),
+    "score.open_qa": Spelling(other=_runs_with_a_player),
+    "score.pacific": Spelling(other=_runs_with_a_player),
+    "train.grpo": Spelling(omitted_at={"reward": None}),
     "train.archer": Spelling(other=_critic_as_version_2),
     "train.bace": Spelling(other=_critic_as_version_2),
 }
@@ -48,4 +67,4 @@ def as_keyed(step: str, arguments: Arguments) -> tuple[str, Arguments]:
         for name, value in arguments.items()
         if (name, value) not in spelling.omitted_at.items()
     }
-    return spelling.other(step, kept)
+    return spelling.other(step, kept | dict(spelling.added))

@@ -6,12 +6,13 @@ cache's size is known.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from whentoask.models.interface import Chat, say
 from whentoask.models.local.tree import largest_micro_batch
+from whentoask.planning.arguments import KeyedArgument, ModelArgument
 
 CHARACTERS_PER_TOKEN = 4
 TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's
@@ -21,6 +22,9 @@ INSTRUCTED = [say("system", "Be brief."), *EXCHANGE]
 
 # The share of the episodes that reach each turn, if the policy asks half of the time.
 FREELY = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+# For estimates, a model is taken to keep to the form of a reply if it has so many parameters, or
+# has had so many updates of SFT. Any other rambles, and in the reference run it seldom asked.
+FLUENT_PARAMETERS, FLUENT_AFTER_UPDATES, RAMBLER_ASKS = 1e9, 10, 0.02
 
 
 class Length(NamedTuple):
@@ -183,3 +187,75 @@ class Trial(NamedTuple):
 
     chats: list[Chat]
     room: int  # tokens beyond those: for the reply, and for any longer prompt that they stand for
+
+
+def is_fluent(model: ModelArgument | None) -> bool:
+    """Whether estimates take this model to keep to the form of a reply."""
+    if not model or model.is_endpoint or model.entry.plain:  # a plain one stops at a newline
+        return True
+    size, lessons = (
+        model.entry.parameters,
+        sum(job.workload["model"].lessons for job in model.tuned),
+    )
+    return (size or math.inf) >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
+
+
+def length_of(model: ModelArgument | None, usual: Length) -> Length:
+    return usual if is_fluent(model) else RAMBLING
+
+
+class PreparedSplit(NamedTuple):
+    """A prepared file, with its rough size for estimates."""
+
+    file: KeyedArgument
+    items: float
+    tokens: float  # of an item's prompt, without what it shares with earlier items
+    reply: Length  # of one turn
+    items_per_group: float = 1
+    at_most: int | None = None  # how many of the file's records are to be used
+    shared: float = 0  # tokens of the instruction, with which every prompt begins
+    turns: Sequence[float] = (1,)  # the share of the items that reach each turn
+    rambling_turns: Sequence[float] = (1, RAMBLER_ASKS)  # the same, for a model that is not fluent
+    thinking_reply: Length | None = None  # in place of `reply`, for a model that thinks first
+
+    @property
+    def groups(self) -> float:
+        return self.items / self.items_per_group
+
+    @property
+    def exchange_tokens(self) -> float:
+        """Those that follow an item's prompt in the data."""
+        return sum(self.turns) * (self.reply.mean + TURN_TOKENS) - TURN_TOKENS
+
+    @property
+    def group_tokens(self) -> float:
+        """Those of a group's prompts, each of which has the exchanges before it."""
+        earlier = (self.items_per_group - 1) * self.exchange_tokens
+        return self.items_per_group * self.tokens + earlier
+
+    def first(self, groups: float | None) -> "PreparedSplit":
+        return self._replace(items=min(self.groups, groups or math.inf) * self.items_per_group)
+
+    def as_played(self, model: ModelArgument | None) -> "PreparedSplit":
+        """Return the data with the replies and turns that this model is expected to make of it."""
+        if self.thinking_reply and model and model.entry.thinking:
+            return self._replace(reply=self.thinking_reply)
+        if is_fluent(model):
+            return self
+        return self._replace(reply=RAMBLING, turns=self.rambling_turns[: len(self.turns)])
+
+    def batches(self, size: float, cap: int, samples: int = 1) -> Batches:
+        """The calls that put each item's first turn to a model, `size` groups at a time."""
+        count, replies = math.ceil(self.groups / size), self.items_per_group * samples
+        groups = self.groups / count
+        return Batches(count, groups, replies, self.reply, cap, self.group_tokens, self.shared)
+
+    def learnt(self, size: float, tokens: float) -> float:
+        """An epoch's tokens, in updates of `size` groups that each add `tokens` to the prompts."""
+        updates = math.ceil(self.groups / size)
+        group = in_passes(self.group_tokens, tokens)
+        return updates * in_passes(self.shared, group * self.groups / updates)
+
+
+def files_of(sets: Mapping[str, PreparedSplit]) -> dict[str, KeyedArgument]:
+    return {name: data.file for name, data in sets.items()}

@@ -20,7 +20,7 @@ _WITHOUT_MODEL = {
     "optimal": PlotStyle("Reward-optimal", "#000000", 1070),
 }
 # In the order of tables and figures. `register` adds to all three.
-STYLES = registry.SHIPPED_LOOKS | _WITHOUT_MODEL
+STYLES = registry.SHIPPED_STYLES | _WITHOUT_MODEL
 METHODS: dict[str, str] = {}
 COLOURS: dict[str, str] = {}
 TRIVIAL = tuple(name for name in _WITHOUT_MODEL if name != "do_nothing")

@@ -19,6 +19,7 @@ from whentoask.planning.benchmark import (
     MethodNames,
     PromptFormat,
     RunArguments,
+    StudySettings,
     Task,
     TranscriptQuery,
 )
@@ -42,7 +43,8 @@ class MatrixSettings(own.DatasetSettings):
 
 
 class Matrix(Study):
-    def benchmarks(self, planner: Planner, settings: Any) -> list[Benchmark]:
+    def benchmarks(self, planner: Planner, given: StudySettings) -> list[Benchmark]:
+        settings = given.part(MatrixSettings)
         listed = own.datasets(planner, settings)
         if not listed or settings.datasets.get("pacific"):
             raise UserError("studies.matrix needs `datasets`, of which none is called pacific.")
@@ -65,15 +67,15 @@ class Matrix(Study):
             JOIN, "outcomes", parts=[part.output() for part in parts], left_out=left_out
         )
 
-    def manner(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
+    def prompt_format(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         return (
-            PACIFIC.manner({}, dataset)
+            PACIFIC.prompt_format({}, dataset)
             if dataset == "pacific"
-            else super().manner(settings, dataset)
+            else super().prompt_format(settings, dataset)
         )
 
-    def chats(self, found: TranscriptQuery) -> dict[str, Chat]:
-        return PACIFIC.chats(found) if found.dataset.startswith("pacific") else super().chats(found)
+    def chats(self, query: TranscriptQuery) -> dict[str, Chat]:
+        return PACIFIC.chats(query) if query.dataset.startswith("pacific") else super().chats(query)
 
 
 def join(workspace: Workspace, parts: list[Path], left_out: dict[str, str]) -> Statistics:
@@ -96,7 +98,7 @@ def join(workspace: Workspace, parts: list[Path], left_out: dict[str, str]) -> S
     return statistics | {"outcomes": len(outcomes)}
 
 
-def _pacific(planner: Planner, settings: Any) -> Benchmark:
+def _pacific(planner: Planner, settings: MatrixSettings) -> Benchmark:
     """PACIFIC with the matrix's models and methods. What its own study runs is not run again."""
     theirs, _ = read_sweep(planner.config.studies["pacific"], pacific.STUDY.read_settings)
     if planner.rehearsal:
@@ -133,8 +135,8 @@ def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[l
             name, FROM + source.name, settings.seeds_of(name, "", planner.config.seeds)
         ):
             arm = Arm(model=model, method=name, variant="", seed=seed)
-            if policy := METHODS[name].policy(Task(planner, source, source.settings, arm)):
-                tested = Task(planner, target, target.settings, arm.but(variant=FROM + source.name))
+            if policy := METHODS[name].policy(Task(source, arm)):
+                tested = Task(target, arm.but(variant=FROM + source.name))
                 yield target.evaluate(tested, policy)
 
 

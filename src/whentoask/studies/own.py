@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from whentoask.benchmarks.items.benchmark import ItemBenchmark, ItemLimits, UserFile
+from whentoask.benchmarks.items.benchmark import ItemBenchmark, ItemLimits, ItemSettings, UserFile
 from whentoask.benchmarks.items.released import Released
 from whentoask.core.errors import unknown
-from whentoask.core.settings import Settings
 from whentoask.data.items.layout import Layout
-from whentoask.planning.benchmark import Benchmark
+from whentoask.environments.qa.benchmark import Lends
+from whentoask.planning.benchmark import Benchmark, StudySettings
 from whentoask.planning.jobs import Planner
 from whentoask.studies.study import Study, discover, modules_of
 
@@ -40,7 +40,7 @@ class Source(Layout):
             raise ValueError("`files` needs `train` and `test`")
         return self
 
-    def open(self, planner: Planner, settings: Any, name: str) -> ItemBenchmark:
+    def open(self, planner: Planner, settings: ItemSettings, name: str) -> ItemBenchmark:
         settings = settings.model_copy(update={"most_items": settings.most_items | self.most_items})
         if self.benchmark in BENCHMARKS:
             benchmark = BENCHMARKS[self.benchmark](planner, settings, name)
@@ -51,7 +51,7 @@ class Source(Layout):
         return UserFile(planner, settings, name, self.model_copy(update=plugged_in))
 
 
-class DatasetSettings(Settings):
+class DatasetSettings(ItemSettings):
     datasets: dict[str, Source | None] = Field(default_factory=dict)  # None leaves one out
 
     @field_validator("datasets")
@@ -67,15 +67,15 @@ class DatasetSettings(Settings):
         return datasets
 
 
-def datasets(planner: Planner, settings: Any) -> list[Benchmark]:
-    return [
-        source.open(planner, settings, name) for name, source in settings.datasets.items() if source
-    ]
+def datasets(planner: Planner, settings: StudySettings) -> list[Benchmark]:
+    own = settings.part(DatasetSettings)
+    return [source.open(planner, own, name) for name, source in own.datasets.items() if source]
 
 
-def data_files(settings: Any) -> list[Path]:
+def data_files(settings: StudySettings) -> list[Path]:
     """Return the user's files of data that a study's settings name."""
-    sources = filter(None, getattr(settings, "datasets", {}).values())
+    datasets = settings.datasets if isinstance(settings, DatasetSettings) else {}
+    sources = filter(None, datasets.values())
     paths = (path for source in sources for path in (source.path, *source.splits.values()))
     return [path.expanduser() for path in paths if path]
 
@@ -84,7 +84,7 @@ STUDY = Study(
     "own",
     ItemBenchmark,  # type: ignore[type-abstract]
     always=["direct"],  # the trivial policies speak its words
-    options={"direct": {"lends": True}},
+    options={"direct": Lends(True)},
     settings_kind=DatasetSettings,
     instances=datasets,
 )

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from whentoask.benchmarks.pacific.benchmark import Pacific, PacificSettings
+from whentoask.benchmarks.pacific.benchmark import Pacific, PacificOptions, PacificSettings
 from whentoask.benchmarks.pacific.environment import score_answer
 from whentoask.core.settings import Settings
 from whentoask.planning.benchmark import Task
@@ -37,25 +37,28 @@ class SweepSettings(PacificSettings):
 
 def sweep_points(main: Task) -> Iterator[Task]:
     """SFT on dialogues with added turns. A point that both sweeps have is trained once."""
-    sweeps, pacific = main.settings.sweeps, main.benchmark
+    sweeps, pacific = main.settings.part(SweepSettings).sweeps, main.benchmark
     if not sweeps or main.arm.method != "sft":
         return
     assert isinstance(pacific, Pacific)
     plain = pacific.fold("train", sweeps.dialogues)
-    yield main.variant("turns_0", training=plain)
+    yield main.variant("turns_0", PacificOptions(training=plain))
     points = [(turns, sweeps.rate_of_added_turns) for turns in sweeps.added_turns]
     points += [(sweeps.turns_at_rates, rate) for rate in sweeps.rates]
     for turns, rate in dict.fromkeys(points):
         name = f"turns_{turns}_rate_{rate:g}"
         longer = pacific.with_added_turns(name, plain, turns, rate, sweeps.generator)
-        yield main.variant(name, training=longer)
+        yield main.variant(name, PacificOptions(training=longer))
 
 
 STUDY = Study(
     "pacific",
     Pacific,
     # The trivial policies speak the SFT model's words, so it plays both actions.
-    options={"base": {"control": True}, "sft": {"control": True, "both_actions": True}},
+    options={
+        "base": PacificOptions(control=True),
+        "sft": PacificOptions(control=True, both_actions=True),
+    },
     variants=sweep_points,
     settings_kind=SweepSettings,
 )

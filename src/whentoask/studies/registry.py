@@ -25,9 +25,9 @@ STUDIES = {
     for module in (pacific, bace, apa, colorgrid, infogain, matrix, own)
 }
 # Of every method, and of every row that a benchmark adds to theirs.
-SHIPPED_LOOKS: dict[str, PlotStyle] = {
-    name: method.look for name, method in SHIPPED_METHODS.items()
-} | {name: look for study in STUDIES.values() for name, look in study.benchmark.looks.items()}
+SHIPPED_STYLES: dict[str, PlotStyle] = {
+    name: method.style for name, method in SHIPPED_METHODS.items()
+} | {name: look for study in STUDIES.values() for name, look in study.benchmark.styles.items()}
 
 GROUP = "whentoask.plugins"
 TRIVIAL = re.compile(r"(never|always|random)_ask|ask_once|do_nothing|rule|shortcut|oracle|optimal")
@@ -38,7 +38,7 @@ def install(config: Config) -> list[Method]:
     from_files = [one for path in config.plugins for one in _of(plugin_files.load(path))]
     installed = [one for entry in entry_points(group=GROUP) for one in _of(entry.load())]
     methods, rows = dict(SHIPPED_METHODS), {}
-    taken = {*methods, *SHIPPED_LOOKS, *own.BENCHMARKS}
+    taken = {*methods, *SHIPPED_STYLES, *own.BENCHMARKS}
     for declared in [*from_files, *installed]:
         if declared.name in taken or TRIVIAL.fullmatch(declared.name):
             raise UserError(f"A plug-in is called `{declared.name}`, which is taken. Rename it.")

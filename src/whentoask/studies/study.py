@@ -2,18 +2,17 @@
 
 import importlib
 import pkgutil
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from itertools import chain, product
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field, PositiveInt, create_model, model_validator
+from pydantic import create_model
 
 from whentoask.core.errors import UserError, unknown
-from whentoask.core.settings import Settings, each_once
+from whentoask.core.settings import Settings
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat
 from whentoask.planning.arguments import identity_of
@@ -22,14 +21,14 @@ from whentoask.planning.benchmark import (
     Benchmark,
     Feature,
     Method,
-    MethodNames,
     PromptFormat,
     RunArguments,
+    StudySettings,
     Task,
     TranscriptQuery,
-    files_of,
 )
 from whentoask.planning.jobs import Job, Planner
+from whentoask.planning.workload import files_of
 
 
 def modules_of(package: str) -> list[str]:
@@ -51,40 +50,9 @@ def discover(attribute: str, modules: Iterable[str]) -> dict[str, Any]:
 _OWN = filter(find_spec, (f"{name}.methods" for name in modules_of("whentoask.benchmarks")))
 _FOUND = discover("METHODS", [*modules_of("whentoask.methods"), *_OWN]).values()
 SHIPPED_METHODS: dict[str, Method] = {
-    method.name: method for method in sorted(_FOUND, key=lambda method: method.look.rank)
+    method.name: method for method in sorted(_FOUND, key=lambda method: method.style.rank)
 }
 METHODS = dict(SHIPPED_METHODS)  # and those of the plug-ins
-
-
-def _compiles(pattern: str) -> str:
-    """It stays text, as every other key of the settings is."""
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    return pattern
-
-
-class StudySettings(Settings):
-    models: Annotated[list[str], each_once("model")] = Field(min_length=1)
-    methods: MethodNames = Field(default_factory=list)
-    # By a pattern in "method/variant", how many of the seeds an arm gets. The first match counts.
-    most_seeds: dict[Annotated[str, AfterValidator(_compiles)], PositiveInt] = Field(
-        default_factory=dict
-    )
-    claims: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a user's own
-
-    def seeds_of(self, method: str, variant: str, seeds: Sequence[int]) -> Sequence[int]:
-        limits = self.most_seeds.items()
-        return seeds[
-            : next((n for arm, n in limits if re.search(arm, f"{method}/{variant}")), None)
-        ]
-
-    @model_validator(mode="after")
-    def _methods_can_run(self) -> "StudySettings":
-        for name in self.methods:
-            METHODS[name].check(self)
-        return self
 
 
 @dataclass(frozen=True)
@@ -92,10 +60,12 @@ class Study:
     name: str
     benchmark: type[Benchmark]
     always: Sequence[str] = ()  # methods that run whether or not the config names them
-    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by method
+    options: Mapping[str, object] = field(default_factory=dict)  # of its main arms, by method
     variants: Callable[[Task], Iterable[Task]] = lambda main: ()
     settings_kind: type[Settings] = Settings  # its own keys, such as those of its variants
-    instances: Callable[[Planner, Any], list[Benchmark]] | None = None  # if it is not just one
+    instances: Callable[[Planner, StudySettings], list[Benchmark]] | None = (
+        None  # if it is not just one
+    )
     warns_of_misfits: bool = True
 
     @property
@@ -107,11 +77,11 @@ class Study:
     def shows_images(self) -> bool:
         return Feature.IMAGES in self.benchmark.has
 
-    def read_settings(self, values: Mapping[str, Any]) -> Any:
+    def read_settings(self, values: Mapping[str, Any]) -> StudySettings:
         """Check its section of the config, which has the keys of its benchmark and its methods."""
-        return self.settings_model.model_validate(values, context={"check_method": self._check})
+        return self.settings_model.model_validate(values, context={"method_named": self._method})
 
-    def benchmarks(self, planner: Planner, settings: Any) -> list[Benchmark]:
+    def benchmarks(self, planner: Planner, settings: StudySettings) -> list[Benchmark]:
         if self.instances:
             return self.instances(planner, settings)
         return [self.benchmark(planner, settings)]
@@ -153,28 +123,28 @@ class Study:
         for model, method in product(benchmark.settings.models, methods):
             yield from self._evaluations(benchmark, model, method)
 
-    def manner(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
-        return self.benchmark.manner(settings, dataset)
+    def prompt_format(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
+        return self.benchmark.prompt_format(settings, dataset)
 
     def plan_audit(self, benchmarks: Sequence[Benchmark]) -> Job | None:
         parts = [part for benchmark in benchmarks for part in benchmark.audits()]
         planner = benchmarks[0].planner
         return planner.job(AUDIT, "audit", {"step": "audit"}, parts=parts) if parts else None
 
-    def chats(self, found: TranscriptQuery) -> dict[str, Chat]:
+    def chats(self, query: TranscriptQuery) -> dict[str, Chat]:
         """Return what was said in a run, by item."""
-        return pkgutil.resolve_name(self.benchmark.quotes)(found)
+        return self.benchmark.quotes(query)
 
     def _evaluations(
         self, benchmark: Benchmark, model: str, method: Method
     ) -> Iterator[list[RunArguments]]:
-        planner, options = benchmark.planner, self.options.get(method.name, {})
+        planner, options = benchmark.planner, [self.options.get(method.name)]
         if method.trains and not planner.trainable(model):
             return
         kinds, seeds = _kinds(planner), planner.config.seeds
         for seed in seeds:
             arm = Arm(model=model, method=method.name, variant="", seed=seed)
-            main = Task(planner, benchmark, benchmark.settings, arm, options)
+            main = Task(benchmark, arm, options)
             for task in chain([main], self.variants(main)):  # lazily, since a variant may add jobs
                 if seed not in task.settings.seeds_of(method.name, task.arm.variant, seeds):
                     continue
@@ -189,7 +159,7 @@ class Study:
                 return
 
     def _swept(
-        self, planner: Planner, usual: Any, variant: str, point: Any
+        self, planner: Planner, usual: StudySettings, variant: str, point: StudySettings
     ) -> Iterator[list[RunArguments]]:
         """Evaluate the arms whose jobs these settings change, and no others."""
         trials = [self.benchmarks(planner.apart(), settings) for settings in (usual, point)]
@@ -208,37 +178,34 @@ class Study:
                     yield _runs(benchmark, arm.but(variant=variant))
 
     @property
-    def settings_model(self) -> type[Settings]:
+    def settings_model(self) -> type[StudySettings]:
         """The keys of its section: its own, its benchmark's and each fitting method's."""
-        kinds: list[type[Settings]] = [
-            StudySettings,
-            self.benchmark.settings_kind,
-            self.settings_kind,
-        ]
+        kinds: list[type[Settings]] = [self.benchmark.settings_kind, self.settings_kind]
         kinds += [method.settings_kind for method in self.methods.values()]
         return _joined(*dict.fromkeys(kinds))
 
     def _unmet(self, method: Method) -> list[Feature]:
         return [need for need in method.needs if need not in self.benchmark.has]
 
-    def _check(self, name: str) -> None:
+    def _method(self, name: str) -> Method:
         if name not in METHODS:
             raise ValueError(unknown("method", name, self.methods))
-        for need in self._unmet(METHODS[name]):
+        if unmet := self._unmet(METHODS[name]):
             raise ValueError(
-                f"{name} does not fit the benchmark of this study: it needs {need.value}. "
+                f"{name} does not fit the benchmark of this study: it needs {unmet[0].value}. "
                 f"These fit: {', '.join(self.methods)}"
             )
+        return METHODS[name]
 
 
 def _runs(benchmark: Benchmark, arm: Arm) -> list[RunArguments]:
-    task = Task(benchmark.planner, benchmark, benchmark.settings, arm)
+    task = Task(benchmark, arm)
     policy = METHODS[arm.method].policy(task)
     return benchmark.evaluate(task, policy) if policy else []
 
 
 @cache
-def _joined(*kinds: type[Settings]) -> type[Settings]:
+def _joined(*kinds: type[Settings]) -> Any:
     bases = [kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)]
     # Pydantic lists the fields of the last base first.
     return create_model("Settings", __base__=tuple(reversed(bases)))

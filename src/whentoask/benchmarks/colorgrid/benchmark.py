@@ -7,10 +7,10 @@ from pydantic import Field, PositiveInt, model_validator
 
 from whentoask.benchmarks.colorgrid.data import Misleading
 from whentoask.benchmarks.colorgrid.game import Samples
-from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS
+from whentoask.benchmarks.colorgrid.methods import LITERAL_STEPS
+from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS, chats
 from whentoask.benchmarks.colorgrid.speakers import REPLY_TOKENS
 from whentoask.core.errors import unknown
-from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
 from whentoask.planning.arguments import KeyedArgument
@@ -20,13 +20,21 @@ from whentoask.planning.benchmark import (
     Feature,
     PlotStyle,
     PolicySpec,
-    PreparedSplit,
     RunArguments,
+    StudySettings,
     Task,
-    files_of,
 )
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import EXCHANGE, VERDICT, Batches, Length, Trial, Usage
+from whentoask.planning.workload import (
+    EXCHANGE,
+    VERDICT,
+    Batches,
+    Length,
+    PreparedSplit,
+    Trial,
+    Usage,
+    files_of,
+)
 
 DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.colorgrid", 1, f"{__package__}.data:fold")
@@ -52,7 +60,7 @@ class GameFold(Fold):
     games: PositiveInt | None = None
 
 
-class ColorgridSettings(Settings):
+class ColorgridSettings(StudySettings):
     folds: Folds[GameFold]
     rounds: PositiveInt | None = None  # of the test games, for a vision-language model
     subset: bool = False  # whether the paper's 500 rounds are played too
@@ -79,14 +87,12 @@ class _Heard(NamedTuple):
     transcripts: KeyedArgument
 
 
-class Colorgrid(Benchmark):
-    """A policy may replace the steps `listen` and `follow_up`."""
-
+class Colorgrid(Benchmark[ColorgridSettings]):
     name = "colorgrid"
     has = frozenset({Feature.IMAGES})
     settings_kind, metrics, headline = ColorgridSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
-    looks: ClassVar = {
+    quotes = staticmethod(chats)
+    styles: ClassVar = {
         "baseline": PlotStyle("Baseline", "#4477AA", 240),
         "msp": PlotStyle("MSP", "#EE7733", 250),
         "clarification": PlotStyle("May ask", "#009988", 260),
@@ -179,7 +185,7 @@ class Colorgrid(Benchmark):
 
     def _job(self, purpose: str, task: Task, policy: PolicySpec, fold: str, **inputs: Any) -> Job:
         return self.planner.job(
-            policy.steps.get(purpose, STEPS[purpose]),
+            (LITERAL_STEPS if policy.weights else STEPS)[purpose],
             f"{purpose}_{fold}",
             _labels(task, fold),
             model=policy.model or policy.weights,

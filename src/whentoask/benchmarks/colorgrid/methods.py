@@ -32,7 +32,7 @@ from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec,
 
 LITERAL = "literal_listener"  # among `models`, though it has no entry and is trained from nothing
 TRAIN = Step("train.literal_listener", 1, f"{__package__}.literal_listener:train")
-STEPS = {
+LITERAL_STEPS = {
     "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict"),
     "follow_up": Step("predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up"),
 }
@@ -53,7 +53,7 @@ class ListenerSettings(Settings):
 def _policy(task: Task) -> PolicySpec:
     if task.arm.model != LITERAL:
         return PolicySpec(task.planner.seeing_model(task.arm.model))
-    settings = task.settings.literal_listener
+    settings = task.settings.part(ListenerSettings).literal_listener
     job = task.planner.job(
         TRAIN,
         LITERAL,
@@ -64,7 +64,7 @@ def _policy(task: Task) -> PolicySpec:
         learning_rate=settings.learning_rate,
     )
     arguments = {"ask_below": settings.ask_below}
-    return PolicySpec(None, trained=True, weights=job.output(), steps=STEPS, arguments=arguments)
+    return PolicySpec(None, trained=True, weights=job.output(), arguments=arguments)
 
 
 METHODS = [

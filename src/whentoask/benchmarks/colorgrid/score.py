@@ -131,19 +131,19 @@ def _followed_up(follow_up: FollowUp, target: int) -> dict[str, Any]:
     return row | {"asked": True, "questions": 1, "relevant": reply.relevant, "replied_by": reply.by}
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
-    heard = found.inputs.get("transcripts")  # by a follow-up
-    if (found.arm.method == "follow_up") != bool(heard) or not found.folder.exists():
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
+    heard = query.inputs.get("transcripts")  # by a follow-up
+    if (query.arm.method == "follow_up") != bool(heard) or not query.folder.exists():
         return {}
-    later = {follow_up.round: follow_up for follow_up in found.read("follow_ups.jsonl", FollowUp)}
-    rounds = read_records(heard or found.folder / "transcripts.jsonl", GridTranscript)
+    later = {follow_up.round: follow_up for follow_up in query.read("follow_ups.jsonl", FollowUp)}
+    rounds = read_records(heard or query.folder / "transcripts.jsonl", GridTranscript)
     return {
         transcript.round.id: [
-            *_turns(transcript, found.arm.method, later.get(transcript.round.id)),
+            *_turns(transcript, query.arm.method, later.get(transcript.round.id)),
             say("reference", ORDINALS[transcript.round.target]),
         ]
         for transcript in rounds
-        if transcript.round.id in found.asked
+        if transcript.round.id in query.asked
     }
 
 

@@ -3,32 +3,32 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.items.environment import ItemEnv
-from whentoask.benchmarks.items.score import HEADLINE, METRICS, ItemRun
+from whentoask.benchmarks.items.score import HEADLINE, METRICS, ItemRun, chats
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import stored
 from whentoask.data.records import STOCK_QUESTION, Item
-from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.benchmark import QABenchmark, QASettings, qa_policy_of
 from whentoask.environments.qa.users import STRICT
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import (
-    Feature,
-    PolicySpec,
+from whentoask.planning.benchmark import Feature, PolicySpec, RunArguments, Task
+from whentoask.planning.jobs import Job, Planner
+from whentoask.planning.workload import (
+    CHARACTERS_PER_TOKEN,
+    INSTRUCTED,
+    Length,
     PreparedSplit,
-    RunArguments,
-    Task,
+    Trial,
     files_of,
 )
-from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Length, Trial
 
 SCORE = Step("score.items", 3, f"{__package__}.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
@@ -39,8 +39,7 @@ ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
 SPLIT = Step("prepare.user_file", 1, f"{__name__}:split")
 
 
-class ItemSettings(PromptSettings):
-    max_new_tokens: PositiveInt
+class ItemSettings(QASettings):
     items_per_batch: PositiveInt
     action_weight: PositiveFloat = 1
     later_items: PositiveInt | None = None  # how many training items DPO and GRPO get
@@ -51,11 +50,11 @@ class ItemSettings(PromptSettings):
     judge: str | None = None  # a model. None matches words.
 
 
-class ItemBenchmark(QABenchmark):
+class ItemBenchmark(QABenchmark[ItemSettings]):
     """A subclass says which `splits` it has, and plans the job that writes each."""
 
     settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
+    quotes = staticmethod(chats)
     run_kind = ItemRun
     environment_kind = ItemEnv
     environment: ItemEnv
@@ -64,12 +63,12 @@ class ItemBenchmark(QABenchmark):
     ambiguous: ClassVar[float] = 0.4  # the share of the items
     reply: ClassVar[Length] = Length(4, 8)
 
-    def __init__(self, planner: Planner, settings: Any, name: str) -> None:
+    def __init__(self, planner: Planner, settings: ItemSettings, name: str) -> None:
         super().__init__(planner, settings)
         self.name, self.labels = name, {"source": name}
         self.environment = ItemEnv(prompts=settings.prompts, strict_user=settings.user == STRICT)
         self.teacher = ItemEnv(prompts=settings.prompts, action_weight=settings.action_weight)
-        self.batch = settings.items_per_batch
+        self.batch, self.judge = settings.items_per_batch, settings.judge
         self.records_to_pair = self.records_to_play = settings.later_items
 
     @abstractmethod
@@ -81,7 +80,7 @@ class ItemBenchmark(QABenchmark):
         return 1_000, 200
 
     def part(self, name: str, take: int | None = None) -> PreparedSplit:
-        most = self.settings.most_items.get(name)
+        most = next((n for split, n in self.settings.most_items.items() if split == name), None)
         take = min(filter(None, [take, most]), default=None)
         job = self.prepare(name, take)
         if take == most:
@@ -177,7 +176,7 @@ def write_split(workspace: Workspace, split: Sequence[Item], take: int | None) -
 
 
 class UserFile(ItemBenchmark):
-    def __init__(self, planner: Planner, settings: Any, name: str, layout: Layout) -> None:
+    def __init__(self, planner: Planner, settings: ItemSettings, name: str, layout: Layout) -> None:
         super().__init__(planner, settings, name)
         self.folder, self.summary = stored(layout)
         self.splits, self.lacks = list(self.summary.splits), self.summary.lacks
@@ -186,7 +185,7 @@ class UserFile(ItemBenchmark):
     def prepare(self, split: str, take: int | None) -> Job:
         file = KeyedArgument(str(self.folder / f"{split}.jsonl"), self.summary.splits[split].digest)
         name = f"{self.name}_{split}"
-        return self.planner.job(SPLIT, name, file=file, columns=None, name=split, take=take)
+        return self.planner.job(SPLIT, name, file=file, name=split, take=take)
 
     def size(self, split: str) -> tuple[int, float]:
         found = self.summary.splits[split]
@@ -198,8 +197,5 @@ class UserFile(ItemBenchmark):
         return Trial(chats, room=2 * self.settings.max_new_tokens + 30)  # with a needless question
 
 
-def split(
-    workspace: Workspace, file: Path, columns: None, name: str, take: int | None
-) -> Statistics:
-    """`columns` and `name` stand in the keys that earlier releases gave these jobs."""
+def split(workspace: Workspace, file: Path, name: str, take: int | None) -> Statistics:
     return write_split(workspace, list(read_records(file, Item)), take)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from whentoask.benchmarks.items.benchmark import ItemBenchmark, write_split
+from whentoask.benchmarks.items.benchmark import ItemBenchmark, ItemSettings, write_split
 from whentoask.core.files import write_text
 from whentoask.core.plugin_files import reference_to, resolve
 from whentoask.core.step import Statistics, Step, Workspace
@@ -31,7 +31,7 @@ class Released(ItemBenchmark):
     has_readings: ClassVar[bool] = False  # replies, and the answers that follow them
     has_copies: ClassVar[bool] = False  # the same wording in several groups, which is tested once
 
-    def __init__(self, planner: Planner, settings: Any, name: str) -> None:
+    def __init__(self, planner: Planner, settings: ItemSettings, name: str) -> None:
         super().__init__(planner, settings, name)
         self.other_files: dict[str, str] = {}  # that the config names in place of its `files`
         if not self.has_readings:
@@ -66,17 +66,9 @@ class Released(ItemBenchmark):
         else:
             names = self.other_files or self.files()
             files = {part: self.planner.data(name) for part, name in names.items()}
-        # Only a job that drops copies is told so, which lets all others keep their keys.
-        once = {"once": True} if self.has_copies and split == "test" else {}
+        name, once = f"{self.name}_{split}", self.has_copies and split == "test"
         return self.planner.job(
-            READ,
-            f"{self.name}_{split}",
-            None,
-            kind=kind,
-            files=files,
-            split=split,
-            take=take,
-            **once,
+            READ, name, kind=kind, files=files, split=split, take=take, once=once
         )
 
     def size(self, split: str) -> tuple[int, float]:

@@ -134,11 +134,11 @@ def _reciprocal_rank(item: Item, said: str) -> float:
     return fmean(1 / place for place in range(ahead + 1, ahead + rivals.count(own) + 2))
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
     return {
-        item.id: transcript.shown(found.asked[item.id], " | ".join(item.answers))
-        for transcript in found.read(f"{found.dataset}.jsonl", ItemTranscript)
-        if (item := transcript.query).id in found.asked
+        item.id: transcript.shown(query.asked[item.id], " | ".join(item.answers))
+        for transcript in query.read(f"{query.dataset}.jsonl", ItemTranscript)
+        if (item := transcript.query).id in query.asked
     }
 
 

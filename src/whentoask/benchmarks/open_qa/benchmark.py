@@ -1,16 +1,16 @@
 """The settings and jobs of the open-domain sets: samples, rebuilt sets, evaluations and scoring."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, StringConstraints, model_validator
 
 from whentoask.benchmarks.open_qa import rewrites
 from whentoask.benchmarks.open_qa.environment import HELD_OUT, OpenQAEnv
-from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQARun
+from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQARun, chats
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.benchmark import Lends, QABenchmark, QASettings, qa_policy_of
 from whentoask.environments.qa.environment import QAPolicy
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
@@ -18,12 +18,11 @@ from whentoask.planning.benchmark import (
     Feature,
     MethodNames,
     PolicySpec,
-    PreparedSplit,
     RunArguments,
     Task,
 )
 from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.workload import EXCHANGE, VERDICT, Length, Trial, Usage
+from whentoask.planning.workload import EXCHANGE, VERDICT, Length, PreparedSplit, Trial, Usage
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.data:sample")
@@ -56,13 +55,12 @@ class QuestionSet(Settings):
         return self
 
 
-class OpenQASettings(PromptSettings):
+class OpenQASettings(QASettings):
     methods_on_dev: MethodNames
     train: QuestionSet
     held_out: PositiveInt  # questions of the training file, set aside for choosing settings
     tests: dict[Name, QuestionSet | None]  # None leaves one out
     rewriter: str | None = None
-    max_new_tokens: PositiveInt
     questions_per_batch: PositiveInt
     later_questions: PositiveInt | None = None  # how many training questions DPO and GRPO get
 
@@ -78,18 +76,22 @@ class OpenQASettings(PromptSettings):
         return self
 
 
-class OpenQA(QABenchmark):
-    """A task's options may name fewer `tests`. For each model, one task `lends`."""
+class OnlyOn(NamedTuple):
+    """A task's option: the test sets of an ablation. None is all."""
 
+    tests: list[str] | None = None
+
+
+class OpenQA(QABenchmark[OpenQASettings]):
     name = "ambigqa"
     has = QABenchmark.has - {Feature.READINGS}  # a request gets no reply
     settings_kind, metrics, headline = OpenQASettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
+    quotes = staticmethod(chats)
     run_kind = OpenQARun
     environment_kind = OpenQAEnv
     scored_tokens = 12
 
-    def __init__(self, planner: Planner, settings: Any) -> None:
+    def __init__(self, planner: Planner, settings: OpenQASettings) -> None:
         super().__init__(planner, settings)
         self.environment = self.teacher = OpenQAEnv(prompts=settings.prompts)
         self.batch = settings.questions_per_batch
@@ -118,7 +120,7 @@ class OpenQA(QABenchmark):
         audits = []
         for name, (dataset, data) in self.tests.items():
             source, training = self.settings.tests[name], self._training(None).file
-            if source.audit_file and source.file != "demo":
+            if source and source.audit_file and source.file != "demo":
                 whole = {"layout": source.layout, "skip": 0, "take": None}
                 file = self.planner.data(source.audit_file)
                 job = self.planner.job(SAMPLE, f"{name}_train", file=file, **whole)
@@ -132,10 +134,10 @@ class OpenQA(QABenchmark):
         return self._sample("train", source, take, skip=self.settings.held_out)
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
-        chosen, player = task.options.get("tests", self.tests), qa_policy_of(policy)
+        chosen, player = task.option(OnlyOn).tests or self.tests, qa_policy_of(policy)
         folds = {"test": dict(self.tests[name] for name in chosen if name in self.tests)}
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        if on_dev or player.tunes or task.options.get("lends"):
+        if on_dev or player.tunes or task.option(Lends).lends:
             folds["dev"] = {HELD_OUT: self.held_out}
         batch = max(self.batch // (player.samples or 1), 1)
         environment = OpenQAEnv(prompts=self.settings.prompts, scores=type(player) is QAPolicy)
@@ -163,7 +165,7 @@ class OpenQA(QABenchmark):
             REBUILD,
             name,
             {"dataset": name, "step": "rebuild"},
-            model=self.planner.model(self.settings.rewriter),
+            model=self.planner.helper(self.settings.rewriter),
             questions=originals.file,
             pairs=pairs,
         )

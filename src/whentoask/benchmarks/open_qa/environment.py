@@ -132,7 +132,7 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
     scores: bool = False  # whether to record the log-probability that the reply is a request
 
     @property
-    def manner(self) -> PromptFormat:
+    def prompt_format(self) -> PromptFormat:
         return PromptFormat(template=self.prompt("must_answer"), asking=list(REQUEST_OPENINGS))
 
     def play(

@@ -169,7 +169,7 @@ def score(workspace: Workspace, runs: list[OpenQARun], train: Path) -> Statistic
     return score_runs(workspace, scored) | statistics_of(scored)
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
     return {
         transcript.question.id: [
             say("prompt", transcript.prompt),
@@ -178,8 +178,8 @@ def chats(found: TranscriptQuery) -> dict[str, Chat]:
             *(say("verdict", verdict) for verdict in filter(None, [transcript.verdict])),
             say("reference", " | ".join(transcript.question.answers) or "a request to clarify"),
         ]
-        for transcript in found.read(f"{found.dataset}.jsonl", OpenQATranscript)
-        if transcript.question.id in found.asked
+        for transcript in query.read(f"{query.dataset}.jsonl", OpenQATranscript)
+        if transcript.question.id in query.asked
     }
 
 

@@ -1,17 +1,17 @@
 """PACIFIC's settings and jobs: folds, added turns, evaluations, judging and scoring."""
 
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.pacific import augment
 from whentoask.benchmarks.pacific.environment import PacificEnv
-from whentoask.benchmarks.pacific.score import HEADLINE, METRICS, PacificRun
+from whentoask.benchmarks.pacific.score import HEADLINE, METRICS, PacificRun, chats
 from whentoask.core.settings import each_once
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
-from whentoask.environments.qa.benchmark import PromptSettings, QABenchmark, qa_policy_of
+from whentoask.environments.qa.benchmark import QABenchmark, QASettings, qa_policy_of
 from whentoask.environments.qa.users import STRICT
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
@@ -19,13 +19,21 @@ from whentoask.planning.benchmark import (
     MethodNames,
     PlotStyle,
     PolicySpec,
-    PreparedSplit,
     RunArguments,
     Task,
-    files_of,
 )
 from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.workload import INSTRUCTED, TURN_TOKENS, Length, Trial, Usage
+from whentoask.planning.workload import (
+    INSTRUCTED,
+    TURN_TOKENS,
+    Length,
+    PreparedSplit,
+    Trial,
+    Usage,
+    files_of,
+    is_fluent,
+    length_of,
+)
 
 DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
@@ -58,12 +66,11 @@ class ReplyUse(DialogueFold):
     more_models: Annotated[list[str], each_once("model")] = Field(default_factory=list)
 
 
-class PacificSettings(PromptSettings):
+class PacificSettings(QASettings):
     methods_on_dev: MethodNames
     folds: Folds[DialogueFold]
     user: str | None = None  # a model; None uses the data set's replies
     judge: str | None = None  # a model; None uses the official exact match
-    max_new_tokens: PositiveInt
     dialogues_per_batch: PositiveInt
     calibrate: bool = False
     reply_use: ReplyUse | None = None
@@ -75,13 +82,17 @@ class PacificSettings(PromptSettings):
     grpo_dialogues: PositiveInt | None = None
 
 
-class Pacific(QABenchmark):
-    """A task's options may give `training` data, and ask for the `control` and `both_actions`."""
+class PacificOptions(NamedTuple):
+    training: PreparedSplit | None = None  # in place of the training fold
+    control: bool = False  # these two are `PacificEnv`'s
+    both_actions: bool = False
 
+
+class Pacific(QABenchmark[PacificSettings]):
     name = "pacific"
     settings_kind, metrics, headline = PacificSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
-    looks: ClassVar = {
+    quotes = staticmethod(chats)
+    styles: ClassVar = {
         "sft_uncalibrated": PlotStyle("SFT, uncalibrated", "#56B4E9", 71),
         "self_contained": PlotStyle("Self-contained wording", "#332288", 400),
         "true_reply": PlotStyle("True reply", "#117733", 410),
@@ -91,14 +102,14 @@ class Pacific(QABenchmark):
     run_kind = PacificRun
     environment_kind = PacificEnv
 
-    def __init__(self, planner: Planner, settings: Any) -> None:
+    def __init__(self, planner: Planner, settings: PacificSettings) -> None:
         super().__init__(planner, settings)
         self._with = partial(PacificEnv, prompts=settings.prompts)
         self.environment = self._with(strict_user=settings.user == STRICT)
         self.teacher = self._with(
             action_weight=settings.action_weight, ask_weight=settings.ask_weight
         )
-        self.batch = settings.dialogues_per_batch
+        self.batch, self.judge = settings.dialogues_per_batch, settings.judge
         self.records_to_pair, self.records_to_play = settings.dpo_dialogues, settings.grpo_dialogues
 
     def fold(self, name: str, at_most: int | None = None) -> PreparedSplit:
@@ -131,10 +142,10 @@ class Pacific(QABenchmark):
             rate=rate,
         )
         # Each request has the whole report, and begins differently.
-        length, tokens = self.length(writer, ADDED_QUERY), data.group_tokens + INSTRUCTION_TOKENS
+        length, tokens = length_of(writer, ADDED_QUERY), data.group_tokens + INSTRUCTION_TOKENS
         requests = PreparedSplit(data.file, turns * data.groups, tokens, length)
         first = requests.batches(turns * augment.DIALOGUES_PER_BATCH, augment.QUERY_CAP)
-        retried = RETRIED if self.is_fluent(writer) else 1
+        retried = RETRIED if is_fluent(writer) else 1
         attempts = [first._replace(share=retried**at) for at in range(augment.ATTEMPTS)]
         job.costs(generator=Usage(attempts))
         queries = data.items_per_group + turns
@@ -146,7 +157,7 @@ class Pacific(QABenchmark):
         )
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
-        return task.options.get("training") or self.fold("train", at_most)
+        return task.option(PacificOptions).training or self.fold("train", at_most)
 
     def preferences(self, task: Task) -> PreparedSplit:
         environment = self._with(clear_per_ambiguous=self.settings.clear_per_ambiguous)
@@ -160,8 +171,8 @@ class Pacific(QABenchmark):
         folds = ["dev"] * (chosen or qa_policy_of(policy).tunes) + ["test"]
         environment = self._with(
             strict_user=self.settings.user == STRICT,
-            control=task.options.get("control", False),
-            both_actions=task.options.get("both_actions", False),
+            control=task.option(PacificOptions).control,
+            both_actions=task.option(PacificOptions).both_actions,
         )
         files = {fold: self._transcripts(task, policy, environment, fold) for fold in folds}
         runs = [
@@ -224,6 +235,7 @@ class Pacific(QABenchmark):
         return job.output("transcripts.jsonl")
 
     def _for_reply_use(self) -> PreparedSplit:
+        assert self.settings.reply_use
         return self._dialogues("reply_use", self.settings.reply_use, 0, None)
 
     def _attempts(self, model: str) -> KeyedArgument:

@@ -218,22 +218,22 @@ def _lender(runs: list[PacificRun], run: PacificRun) -> PacificRun:
     return max(alike, key=lambda other: (other.lends, other.sets[run.dataset].stat().st_size > 0))
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
     attempts = {
         attempt.query.id: [
             *attempt.chat,
             say("assistant", attempt.said.text),
             say("reference", answering(attempt.query.gold)),
         ]
-        for attempt in found.read("attempts.jsonl", Attempt)
-        if attempt.query.id in found.asked and attempt.condition == found.arm.method
+        for attempt in query.read("attempts.jsonl", Attempt)
+        if attempt.query.id in query.asked and attempt.condition == query.arm.method
     }
     return attempts or {
         transcript.query.id: transcript.shown(
-            found.asked[transcript.query.id], answering(transcript.query.gold)
+            query.asked[transcript.query.id], answering(transcript.query.gold)
         )
-        for transcript in found.read("transcripts.jsonl", PacificTranscript)
-        if transcript.query.id in found.asked
+        for transcript in query.read("transcripts.jsonl", PacificTranscript)
+        if transcript.query.id in query.asked
     }
 
 

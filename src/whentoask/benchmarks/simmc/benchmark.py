@@ -7,24 +7,30 @@ from pydantic import PositiveInt, model_validator
 
 from whentoask.benchmarks.simmc.environment import INSTRUCTION, ReferenceGame
 from whentoask.benchmarks.simmc.game import ANSWER, ASK, PromptConfig, RewardConfig
-from whentoask.benchmarks.simmc.score import HEADLINE, METRICS
-from whentoask.core.settings import Settings
+from whentoask.benchmarks.simmc.score import HEADLINE, METRICS, chats
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
-from whentoask.planning.arguments import ModelArgument
+from whentoask.methods import critics
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
     Feature,
     MethodNames,
     PolicySpec,
-    PreparedSplit,
     PromptFormat,
     RunArguments,
+    StudySettings,
     Task,
 )
 from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.workload import FREELY, INSTRUCTED, RAMBLING, Length, Trial, Usage
+from whentoask.planning.workload import (
+    FREELY,
+    INSTRUCTED,
+    Length,
+    PreparedSplit,
+    Trial,
+    Usage,
+)
 
 DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
 FOLD = Step("prepare.simmc", 1, f"{__package__}.data:fold")
@@ -60,7 +66,7 @@ class SceneFold(Fold):
     scenes: PositiveInt | None = None
 
 
-class SimmcSettings(Settings):
+class SimmcSettings(StudySettings):
     methods_on_dev: MethodNames
     folds: Folds[SceneFold]
     game: RewardConfig = RewardConfig()
@@ -78,12 +84,14 @@ class SimmcSettings(Settings):
         return self
 
 
-class Simmc(Benchmark):
-    """A task's options may give other `stakes`, and that `game`'s name.
+class OtherGame(NamedTuple):
+    """A task's option: another cost of a question, or noise, and the name of that game."""
 
-    A policy may replace the step `play`.
-    """
+    stakes: RewardConfig | None = None
+    name: str = ""
 
+
+class Simmc(Benchmark[SimmcSettings]):
     name = "simmc"
     has = frozenset(
         {
@@ -96,14 +104,14 @@ class Simmc(Benchmark):
         }
     )
     settings_kind, metrics, headline = SimmcSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
+    quotes = staticmethod(chats)
 
-    def __init__(self, planner: Planner, settings: Any) -> None:
+    def __init__(self, planner: Planner, settings: SimmcSettings) -> None:
         super().__init__(planner, settings)
         self.batch = settings.episodes_per_batch
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
+    def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
         instruction = settings["view"].get("instruction") or INSTRUCTION
         return PromptFormat(system=instruction, asking=[ASK], answering=ANSWER)
 
@@ -128,7 +136,7 @@ class Simmc(Benchmark):
             catalogues=files[2:],
             skip=self.settings.folds.taken_before(name),
             take=fold.scenes,
-            **({"rotation": [folds.test.scenes, folds.dev.scenes, turns]} if turns else {}),
+            rotation=[folds.test.scenes, folds.dev.scenes, turns] if turns else None,
         )
         data = self._episodes(job, count, AS_THEY_COME)
         return data if name == "train" else self.as_used(data)  # `training` cuts it further
@@ -141,12 +149,6 @@ class Simmc(Benchmark):
         data = self._episodes(job, len(BALANCED.turns) * (per_depth or commonest), BALANCED)
         return self.as_used(data.first(at_most))._replace(at_most=at_most)
 
-    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
-        """Here even a model that rambles asks, since anything that ends like a question is one."""
-        if self.is_fluent(model):
-            return data
-        return data._replace(reply=RAMBLING, turns=FREELY[: len(data.turns)])
-
     def demonstrations(self, task: Task) -> PreparedSplit:
         """The same for all stakes: the gold questions depend on neither cost nor noise."""
         return self._gold(GOLD_MOVES, "demonstrations", self.training(task))
@@ -155,13 +157,13 @@ class Simmc(Benchmark):
         data = self.training(task, self.settings.later_episodes)
         return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
 
-    def game(self, task: Task) -> tuple[ReferenceGame, PreparedSplit]:
+    def rl_environment(self, task: Task) -> tuple[ReferenceGame, PreparedSplit]:
         environment = ReferenceGame(stakes=self._stakes(task), view=self.settings.view)
         return environment, self.training(task, self.settings.later_episodes)
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        game = task.options.get("game", "")
+        game = task.option(OtherGame).name
         return [
             task.arm.labels
             | {
@@ -201,13 +203,13 @@ class Simmc(Benchmark):
         return seed % (self.settings.cross_fitting or 1)
 
     def _stakes(self, task: Task) -> RewardConfig:
-        return task.options.get("stakes", self.settings.game)
+        return task.option(OtherGame).stakes or self.settings.game
 
     def _play(self, task: Task, policy: PolicySpec, fold: str) -> Job:
         settings, data, step = (
             self.settings,
             self.fold(fold, task.arm.seed),
-            PLAY_WITH_CRITIC if "critic" in policy.arguments else PLAY,
+            PLAY_WITH_CRITIC if policy.step is critics.PREDICT else PLAY,
         )
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
         job = self.planner.job(
@@ -221,7 +223,7 @@ class Simmc(Benchmark):
             episodes_per_batch=settings.episodes_per_batch,
             **(plain if step is PLAY else {}) | policy.arguments,
         )
-        data = self.as_played(data, policy.model)
+        data = data.as_played(policy.model)
         cap = policy.arguments.get("max_new_tokens", settings.max_new_tokens)
         first = data.batches(settings.episodes_per_batch, cap)
         turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
@@ -254,7 +256,10 @@ class Simmc(Benchmark):
     def _episodes(self, job: Job, count: float, mix: Mix) -> PreparedSplit:
         file, tokens = job.output("episodes.jsonl"), _prompt_tokens(self.settings.view, mix)
         turns = mix.turns[: self.settings.game.max_questions + 1]
-        return PreparedSplit(file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns)
+        # Here even a model that rambles asks, since anything that ends like a question is one.
+        return PreparedSplit(
+            file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns, rambling_turns=FREELY
+        )
 
 
 def _prompt_tokens(view: PromptConfig, mix: Mix) -> float:

@@ -33,7 +33,7 @@ from whentoask.models.interface import (
 )
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
-from whentoask.planning.workload import FREELY, Batches, Length
+from whentoask.planning.workload import FREELY, Batches, Length, length_of
 
 # For estimates. A model that was not tuned asks in whole sentences.
 IN_ITS_OWN_WORDS, AFTER_REASONING = Length(6, 12), Length(20, 50)
@@ -46,13 +46,14 @@ SURE = 0.6  # the authors' threshold on the likeliest candidate's probability
 
 
 class ProcotSettings(Settings):
+    max_new_tokens: PositiveInt
     reasoning_tokens: PositiveInt  # that it gets on top of `max_new_tokens`
 
 
 def _told(task: Task, length: Length = IN_ITS_OWN_WORDS, **arguments: int) -> PolicySpec:
     method, model = task.arm.method, task.model()
     if method not in STEERED:
-        length = task.benchmark.length(model, length)
+        length = length_of(model, length)
 
     def calls(plain: Batches) -> list[Batches]:
         moves = plain._replace(length=length)
@@ -67,7 +68,8 @@ def _ask_if_unsure(task: Task) -> PolicySpec | None:
 
 
 def _procot(task: Task) -> PolicySpec:
-    cap = task.settings.max_new_tokens + task.settings.reasoning_tokens
+    settings = task.settings.part(ProcotSettings)
+    cap = settings.max_new_tokens + settings.reasoning_tokens
     return _told(task, AFTER_REASONING, max_new_tokens=cap)
 
 

@@ -181,9 +181,9 @@ def _total(counts: Sequence[int | None]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
     return {
         transcript.episode: [*(transcript.chat or ()), say("assistant", transcript.turns[-1].said)]
-        for transcript in found.read("transcripts.jsonl", GameTranscript)
-        if transcript.episode in found.asked
+        for transcript in query.read("transcripts.jsonl", GameTranscript)
+        if transcript.episode in query.asked
     }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -10,16 +10,17 @@ from whentoask.benchmarks.taubench import costs
 from whentoask.benchmarks.taubench.costs import AGENT_TURN, TASKS_IN, RoleModels, episode_workload
 from whentoask.benchmarks.taubench.data import PROBES, SCRIPTS
 from whentoask.benchmarks.taubench.episodes import Play
+from whentoask.benchmarks.taubench.methods import ClarifierSettings
 from whentoask.benchmarks.taubench.probes import CONTEXTS_PER_BATCH
 from whentoask.benchmarks.taubench.prompts import SILENCE, clarifier_prompt
 from whentoask.benchmarks.taubench.reward import MissingFacts
-from whentoask.benchmarks.taubench.score import HEADLINE, METRICS
+from whentoask.benchmarks.taubench.score import HEADLINE, METRICS, chats
 from whentoask.benchmarks.taubench.simulator.domains import TABLES
 from whentoask.core.errors import UserError
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
-from whentoask.planning.arguments import KeyedArgument, ModelArgument
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -27,14 +28,22 @@ from whentoask.planning.benchmark import (
     MethodNames,
     PlotStyle,
     PolicySpec,
-    PreparedSplit,
     PromptFormat,
     RunArguments,
+    StudySettings,
     Task,
-    files_of,
 )
 from whentoask.planning.jobs import Job, job_name
-from whentoask.planning.workload import CHARACTERS_PER_TOKEN, INSTRUCTED, Trial, Usage
+from whentoask.planning.workload import (
+    CHARACTERS_PER_TOKEN,
+    INSTRUCTED,
+    PreparedSplit,
+    Trial,
+    Usage,
+    files_of,
+    is_fluent,
+    length_of,
+)
 
 Models = Annotated[list[str], each_once("model")]
 
@@ -71,7 +80,7 @@ class Episodes(Settings):
     budgets: Annotated[list[NonNegativeInt], each_once("budget")] = Field(default_factory=list)
 
 
-class TaubenchSettings(Settings):
+class TaubenchSettings(StudySettings):
     contexts: Contexts
     strict_user: str | None = None  # None is the rule
     samples: PositiveInt = 1  # of each clarifier, in each held-out context
@@ -84,17 +93,20 @@ class TaubenchSettings(Settings):
         return self
 
 
-class Taubench(Benchmark):
-    """A policy's model is the clarifier, whose `max_new_tokens` and `temperature` it also gives.
+class EpisodeOptions(NamedTuple):
+    agents: list[str] | None = None  # None is the first of the config's
+    clarifier: str | None = None  # a model in place of the arm's own
+    budget: int | None = None  # of questions
 
-    A task's options may name other `agents`, another `clarifier`, or a `budget` of questions.
-    """
+
+class Taubench(Benchmark[TaubenchSettings]):
+    """A policy's model is the clarifier, whose `max_new_tokens` and `temperature` it also gives."""
 
     name = "taubench"
     has = frozenset({Feature.TOOLS})
     settings_kind, metrics, headline = TaubenchSettings, METRICS, HEADLINE
-    quotes = f"{__package__}.score:chats"
-    looks: ClassVar = {
+    quotes = staticmethod(chats)
+    styles: ClassVar = {
         "missing_fact": PlotStyle("Probe: a missing fact", "#777777", 350),
         "other_goals_fact": PlotStyle("Probe: another goal's fact", "#777777", 360),
         "unanswered": PlotStyle("Probe: no answer", "#777777", 370),
@@ -104,22 +116,29 @@ class Taubench(Benchmark):
     }
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
+    def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
         return PromptFormat(
             system=clarifier_prompt("")[0]["content"], asking=["YES"], answering=SILENCE
         )
+
+    @property
+    def episodes(self) -> Episodes:
+        """The settings of episodes, for code that runs only where there are some."""
+        assert self.settings.episodes
+        return self.settings.episodes
 
     def contexts(self, fold: str) -> PreparedSplit:
         """Plan a fold of contexts.
 
         The held-out fold is always logged, and shares no task with training.
         """
-        chosen, episodes = self.settings.contexts, self.settings.episodes
+        chosen = self.settings.contexts
         file = held_out = self._file("infogain/val.parquet")
         if fold == "train" and chosen.source == "collected":
             world = self._world("retail", "train", chosen.collected_tasks)
             labels: Labels = {"method": "collect", "variant": ""}
-            file = self._episodes(labels, [world], episodes.agents[0], PolicySpec(None), trials=1)
+            agent = self.episodes.agents[0]
+            file = self._episodes(labels, [world], agent, PolicySpec(None), trials=1)
         elif fold == "train":
             file = self._file("infogain/train.parquet")
         job = self.planner.job(
@@ -134,11 +153,6 @@ class Taubench(Benchmark):
         count = getattr(chosen, fold) or CONTEXTS_IN[fold]
         return self.as_used(self._data(job.output("contexts.jsonl"), count))
 
-    def as_played(self, data: PreparedSplit, model: ModelArgument | None) -> PreparedSplit:
-        if model and model.entry.thinking:
-            return data._replace(reply=costs.WITH_THOUGHTS)
-        return super().as_played(data, model)
-
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.contexts("train")
 
@@ -146,14 +160,15 @@ class Taubench(Benchmark):
         runs: list[RunArguments] = []
         if policy.model and policy.model.folder and not task.arm.variant:
             runs.append({"arm": task.arm, "asked": self._ask(task, policy).output("asked.jsonl")})
-        episodes, worlds, method = self.settings.episodes, self._worlds(), task.arm.method
-        if worlds and method in (episodes.methods or [method]):
-            if other := task.options.get("clarifier"):
+        worlds, method = self._worlds(), task.arm.method
+        if worlds and method in (self.episodes.methods or [method]):
+            options = task.option(EpisodeOptions)
+            if other := options.clarifier:
                 policy = PolicySpec(self.planner.model(other), arguments=policy.arguments)
-            budget = {name: task.options[name] for name in task.options.keys() & {"budget"}}
+            budget = {} if options.budget is None else {"budget": options.budget}
             files = [
                 self._episodes(task.arm.labels, worlds, agent, policy, **budget)
-                for agent in task.options.get("agents", episodes.agents[:1])
+                for agent in options.agents or self.episodes.agents[:1]
             ]
             runs.append(task.arm.labels | {"episodes": files})
         return runs
@@ -184,20 +199,22 @@ class Taubench(Benchmark):
         tasks = episodes.tasks.items() if episodes else ()
         played = sum(TASKS_IN[domain] if take is None else take for domain, take in tasks)
         asked = self.contexts("held_out").items * self.settings.samples
-        return {"contexts": asked, "taubench": played and played * episodes.trials}
+        return {"contexts": asked, "taubench": played and played * self.episodes.trials}
 
     def audits(self) -> list[Audit]:
         return [Audit(MissingFacts(), self.contexts("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
-        return Trial([INSTRUCTED], 60 + context + self.settings.dapo.max_new_tokens)
+        reply = self.settings.part(ClarifierSettings).dapo.max_new_tokens
+        return Trial([INSTRUCTED], 60 + context + reply)
 
     def _data(self, file: KeyedArgument, contexts: float) -> PreparedSplit:
         """A second turn is the user's, who answers a question."""
         tokens = min(costs.CONTEXT_TOKENS, self.settings.contexts.characters / 3)
         shared, turns = costs.INSTRUCTION_TOKENS, (1, costs.ASKS)
-        return PreparedSplit(file, contexts, tokens, costs.QUESTION, shared=shared, turns=turns)
+        data = PreparedSplit(file, contexts, tokens, costs.QUESTION, shared=shared, turns=turns)
+        return data._replace(thinking_reply=costs.WITH_THOUGHTS)
 
     def _ask(self, task: Task, policy: PolicySpec) -> Job:
         settings, data = self.settings, self.contexts("held_out")
@@ -213,9 +230,9 @@ class Taubench(Benchmark):
             seed=task.arm.seed,
             **policy.arguments,
         )
-        data, cap = self.as_played(data, policy.model), policy.arguments["max_new_tokens"]
+        data, cap = data.as_played(policy.model), policy.arguments["max_new_tokens"]
         questions = data.batches(CONTEXTS_PER_BATCH, cap, settings.samples)
-        answers = costs.answers(questions, data.turns[1], self.length(user, costs.ANSWER))
+        answers = costs.answers(questions, data.turns[1], length_of(user, costs.ANSWER))
         return job.costs(model=Usage([questions]), strict_user=Usage([answers]))
 
     def _probed(self, model: str, runs: list[RunArguments]) -> dict[str, Any]:
@@ -247,7 +264,7 @@ class Taubench(Benchmark):
         trials: int | None = None,
         **changes: int,
     ) -> KeyedArgument:
-        episodes, clarifier = self.settings.episodes, policy.model
+        episodes, clarifier = self.episodes, policy.model
         play, trials = episodes.play.model_copy(update=changes), trials or episodes.trials
         job = self.planner.job(
             PLAY,
@@ -269,13 +286,13 @@ class Taubench(Benchmark):
         return job.costs(**episode_workload(cast, play, tasks, trials)).output("episodes.jsonl")
 
     def _cast(self, agent: str, policy: PolicySpec, episodes: KeyedArgument) -> RoleModels:
-        model, user = self.planner.model(agent), self.planner.model(self.settings.episodes.user)
+        model, user = self.planner.model(agent), self.planner.model(self.episodes.user)
         shape = self.planner.config.models[agent].architecture
-        turn = self.as_played(self._data(episodes, 1), policy.model)
+        turn = self._data(episodes, 1).as_played(policy.model)
         return RoleModels(
-            agent=self.length(model, AGENT_TURN),
-            user=self.length(user, costs.ANSWER),
-            uses_tools=self.is_fluent(model),
+            agent=length_of(model, AGENT_TURN),
+            user=length_of(user, costs.ANSWER),
+            uses_tools=is_fluent(model),
             window=(shape and shape.max_position_embeddings) or math.inf,
             clarifier=turn.batches(1, policy.arguments["max_new_tokens"]) if policy.model else None,
             asks=turn.turns[1],

@@ -4,7 +4,7 @@ import random
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -17,10 +17,11 @@ from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.data.examples import Demonstration
 from whentoask.methods import finetuning
-from whentoask.methods.finetuning import on_rewards, train
-from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
+from whentoask.methods.costs import of_grpo
+from whentoask.methods.finetuning import train
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, StudySettings, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import VERDICT, Usage
+from whentoask.planning.workload import VERDICT, Usage, length_of
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 LESSONS = Step("prepare.lessons", 1, f"{__name__}:write_lessons")
@@ -46,22 +47,30 @@ class ClarifierSettings(Settings):
 
 def _taught(task: Task) -> list[Job]:
     """The job that teaches the reply format, if there is to be one."""
-    count = task.settings.lessons
-    if not (count and task.planner.trainable(task.arm.model)):
+    settings = task.settings.part(ClarifierSettings)
+    if not (
+        (count := settings.lessons) and settings.sft and task.planner.trainable(task.arm.model)
+    ):
         return []
     data = task.benchmark.training(task)
     job = task.planner.job(LESSONS, "lessons", contexts=data.file, count=count)
     lessons = data._replace(file=job.output("examples.jsonl"), items=count, turns=(1,))
-    return [finetuning.train_sft(task.but(method="sft"), lessons, task.settings.sft)]
+    return [finetuning.train_sft(task.but(method="sft"), lessons, settings.sft)]
 
 
 def _clarifier(task: Task, tuned: list[Job]) -> PolicySpec:
-    sampling = task.settings.dapo.model_dump(include={"max_new_tokens", "temperature"})
+    sampling = task.settings.part(ClarifierSettings).dapo.model_dump(
+        include={"max_new_tokens", "temperature"}
+    )
     return PolicySpec(task.model(tuned), trained=bool(tuned), arguments=sampling)
 
 
 def _with_dapo(task: Task) -> PolicySpec:
-    settings, dapo, start = task.settings, task.settings.dapo, _taught(task)
+    settings, dapo, start = (
+        task.settings.part(ClarifierSettings),
+        task.settings.part(ClarifierSettings).dapo,
+        _taught(task),
+    )
     data, judged = task.benchmark.training(task), task.arm.method == "llm_judge"
     roles = {"scorer": not judged, "strict_user": not judged, "judge": judged}
     helpers = {
@@ -71,9 +80,9 @@ def _with_dapo(task: Task) -> PolicySpec:
     job = train(
         task, TRAIN, start, method=task.arm.method, contexts=data.file, settings=dapo, **helpers
     )
-    length = partial(task.benchmark.length, usual=ANSWER)
-    data = task.benchmark.as_played(data, task.model(start))
-    usage, asks = on_rewards(data._replace(turns=(1,)), dapo), data.turns[1]
+    length = partial(length_of, usual=ANSWER)
+    data = data.as_played(task.model(start))
+    usage, asks = of_grpo(data._replace(turns=(1,)), dapo), data.turns[1]
     (questions,) = usage.batches
     scoring = likelihoods(questions, asks)
     if not (judged or helpers["scorer"]):
@@ -87,8 +96,8 @@ def _with_dapo(task: Task) -> PolicySpec:
     return _clarifier(task, [*start, job])
 
 
-def _has_judge(settings: Any) -> None:
-    if not settings.judge:
+def _has_judge(settings: StudySettings) -> None:
+    if not settings.part(ClarifierSettings).judge:
         raise ValueError("`llm_judge` needs a `judge`")
 
 

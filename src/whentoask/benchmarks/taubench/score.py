@@ -156,7 +156,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
         outcome = InfogainOutcome(
             study="infogain",
             dataset="contexts",
-            **probed.arms[found.arm].model_dump(),
+            **probed.arms[query.arm].model_dump(),
             item=f"{context.id}:{asked.sample}",
             group=context.task,
             slice="fact_missing" if missing else "none_missing",
@@ -173,7 +173,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
             scripted_success=not unsaid(context, asked.answer),
         )
         yield outcome
-        if found.arm == first:
+        if query.arm == first:
             silent = {"asked": False, "questions": 0, "valid": True, "gain": 0, "brushed_off": None}
             silent |= {"scripted_success": not unsaid(context), "capped": False}
             yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
@@ -227,19 +227,19 @@ def _doing_nothing(log: EpisodeLog, facts: dict[tuple[str, int], TaskFacts]) -> 
     return log.model_copy(update={"clarifier_said": [], "questions": 0, "steps": 1, **ending})
 
 
-def chats(found: TranscriptQuery) -> dict[str, Chat]:
-    return _context_chats(found) if found.dataset == "contexts" else _episode_chats(found)
+def chats(query: TranscriptQuery) -> dict[str, Chat]:
+    return _context_chats(query) if query.dataset == "contexts" else _episode_chats(query)
 
 
-def _context_chats(found: TranscriptQuery) -> dict[str, Chat]:
+def _context_chats(query: TranscriptQuery) -> dict[str, Chat]:
     arm = (
-        found.arm.method
-        if found.arm.method in PROBES + SCRIPTS
-        else f"{found.arm.method} {found.arm.seed}"
+        query.arm.method
+        if query.arm.method in PROBES + SCRIPTS
+        else f"{query.arm.method} {query.arm.seed}"
     )
-    gains = [gain for gain in found.read("gains.jsonl", Gain) if gain.arm == arm]
+    gains = [gain for gain in query.read("gains.jsonl", Gain) if gain.arm == arm]
     contexts = (
-        {context.id: context for context in read_records(found.inputs["contexts"], Context)}
+        {context.id: context for context in read_records(query.inputs["contexts"], Context)}
         if gains
         else {}
     )
@@ -252,16 +252,16 @@ def _context_chats(found: TranscriptQuery) -> dict[str, Chat]:
             say("gain", f"{gain.gain:.3f}"),
         ]
         for gain in gains
-        if (item := f"{gain.asked.context}:{gain.asked.sample}") in found.asked
+        if (item := f"{gain.asked.context}:{gain.asked.sample}") in query.asked
     }
 
 
-def _episode_chats(found: TranscriptQuery) -> dict[str, Chat]:
+def _episode_chats(query: TranscriptQuery) -> dict[str, Chat]:
     """Return the episodes' chats. Of pooled agents, only the first is shown."""
     return {
         item: [say("goal", log.instruction), *log.messages]
-        for log in found.read("episodes.jsonl", EpisodeLog)
-        if (item := f"{log.domain}:{log.task}:{log.trial}:0") in found.asked
+        for log in query.read("episodes.jsonl", EpisodeLog)
+        if (item := f"{log.domain}:{log.task}:{log.trial}:0") in query.asked
     }
 
 

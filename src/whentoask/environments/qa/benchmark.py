@@ -3,13 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records, read_records, write_records
-from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.core.stored import Labels
 from whentoask.data.examples import UNTRAINED
@@ -24,14 +23,21 @@ from whentoask.planning.benchmark import (
     Benchmark,
     Feature,
     PolicySpec,
-    PreparedSplit,
     PromptFormat,
     RunArguments,
+    StudySettings,
     Task,
-    files_of,
 )
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import USER_REPLY, VERDICT, Batches, Usage
+from whentoask.planning.workload import (
+    USER_REPLY,
+    VERDICT,
+    Batches,
+    PreparedSplit,
+    Usage,
+    files_of,
+    length_of,
+)
 
 PREDICT = Step("predict.questions", 1, f"{__name__}:predict")
 DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{__name__}:demonstrations")
@@ -43,11 +49,23 @@ PREFERENCES = Step("prepare.preferences", 1, f"{__name__}:preferences")
 ROLE_TOKENS, CASE_TOKENS = 70, 50  # of the instruction, and of what follows it
 
 
-class PromptSettings(Settings):
+class QASettings(StudySettings):
     prompts: dict[str, str] = Field(default_factory=dict)  # in place of the benchmark's own
+    max_new_tokens: PositiveInt
 
 
-class QABenchmark(Benchmark):
+class Lends(NamedTuple):
+    """A task's option: whether the trivial policies speak this arm's words."""
+
+    lends: bool = False
+
+
+Kind = TypeVar("Kind", bound=QASettings, covariant=True)
+
+
+class QABenchmark(Benchmark[Kind]):
+    """A benchmark whose episodes are played in a `QAEnvironment`."""
+
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
     scored_tokens: ClassVar[float] = 4  # of the openings that show how ready a model is to ask
 
@@ -57,6 +75,7 @@ class QABenchmark(Benchmark):
 
     environment: QAEnvironment
     teacher: QAEnvironment  # the same, with the weights that examples are given
+    judge: str | None = None  # the model that grades final answers
     records_to_pair: int | None  # how many training records DPO gets. None is all.
     records_to_play: int | None  # and how many GRPO gets
 
@@ -65,8 +84,8 @@ class QABenchmark(Benchmark):
         """The `train`, `dev` or `test` items. `dataset` says which, if there are several tests."""
 
     @classmethod
-    def manner(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
-        return cls.environment_kind(prompts=settings.get("prompts", {})).manner
+    def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
+        return cls.environment_kind(prompts=settings.get("prompts", {})).prompt_format
 
     def for_ask_rate(self) -> KeyedArgument | None:
         """The training split, whose labels give the rate of `random_ask`, if there is one."""
@@ -93,7 +112,7 @@ class QABenchmark(Benchmark):
     def pairs(self, environment: QAEnvironment, data: PreparedSplit) -> PreparedSplit:
         return self._examples(PREFERENCES, environment, data)
 
-    def game(self, task: Task) -> tuple[QAEnvironment, PreparedSplit]:
+    def rl_environment(self, task: Task) -> tuple[QAEnvironment, PreparedSplit]:
         return self.environment, self.training(task, self.records_to_play)
 
     def predict(
@@ -107,7 +126,7 @@ class QABenchmark(Benchmark):
         """Plan one job that writes `<set>.jsonl` for each set."""
         arguments = {
             "environment": self.environment,
-            "player": qa_policy_of(policy),
+            "policy": qa_policy_of(policy),
             "model": policy.model,
             "user": None,
             "sets": files_of(sets),
@@ -117,7 +136,7 @@ class QABenchmark(Benchmark):
             **policy.arguments,
             **changes,
         }
-        step = policy.steps.get("predict", PREDICT)
+        step = policy.step or PREDICT
         workloads = [self._playing(policy, data, arguments) for data in sets.values()]
         return self.planner.job(step, name, labels, **arguments).costs(
             model=Usage([batches for model, _ in workloads for batches in model]),
@@ -129,13 +148,13 @@ class QABenchmark(Benchmark):
     ) -> tuple[list[Batches], list[Batches]]:
         """The calls that one set takes of the model, and those that it takes of the user."""
         environment, user = arguments["environment"], arguments["user"]
-        data = self.as_played(data.first(arguments["at_most"]), policy.model)
+        data = data.first(arguments["at_most"]).as_played(policy.model)
         plain = data.batches(arguments["batch"], arguments["max_new_tokens"])
         decides = type(qa_policy_of(policy)) is QAPolicy  # any other plays a request to every item
         asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
         has_control = decides and getattr(environment, "control", False)
         calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
-        if decides and policy.model and not policy.model.is_endpoint and not policy.steps:
+        if decides and policy.model and not policy.model.is_endpoint and not policy.step:
             calls.append(plain.scoring(self.scored_tokens))
         if decides and getattr(environment, "both_actions", False):
             calls.append(plain._replace(new=0))
@@ -144,7 +163,7 @@ class QABenchmark(Benchmark):
             return calls, []
         calls += plain.in_turns([1, asked if user else asked * self.replied])[1:]
         replies = plain.groups * plain.replies
-        length = self.length(user, USER_REPLY)
+        length = length_of(user, USER_REPLY)
         heard = Batches(plain.times, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
         return calls, [heard._replace(share=asked)]
 
@@ -156,13 +175,13 @@ class QABenchmark(Benchmark):
         tuning: KeyedArgument | None,
     ) -> RunArguments:
         """The arguments of a `QARun`."""
-        player = qa_policy_of(policy)
+        behaviour = qa_policy_of(policy)
         return task.arm.labels | {
             "environment": self.environment,
-            "player": player,
+            "policy": behaviour,
             "sets": sets,
-            "tuning": tuning if player.tunes else None,
-            "lends": task.options.get("lends", False),
+            "tuning": tuning if behaviour.tunes else None,
+            "lends": task.option(Lends).lends,
         }
 
     def judged(
@@ -172,7 +191,7 @@ class QABenchmark(Benchmark):
 
         Whatever reads them rests on the judge's check too.
         """
-        if not (judge := self.planner.helper(self.settings.judge)):
+        if not (judge := self.planner.helper(self.judge)):
             return None
         check = self._checked(judge).output()
         given = {"model": judge, "environment": self.environment, "transcripts": transcripts}
@@ -184,7 +203,7 @@ class QABenchmark(Benchmark):
     def _checked(self, judge: ModelArgument) -> Job:
         """Plan the judge's trial on known answers, which comes before the study's costly work."""
         splits = self.known_answers()
-        labels: Labels = {"step": "judge_check", "judge": self.settings.judge, "judged": self.name}
+        labels: Labels = {"step": "judge_check", "judge": judge.name, "judged": self.name}
         records = [data.file for data in splits]
         given = {"model": judge, "environment": self.environment, "records": records}
         job = self.planner.job(JUDGE_CHECK, f"judge_check_{self.name}", labels, **given)
@@ -195,7 +214,7 @@ class QABenchmark(Benchmark):
     def _grading(self, judge: ModelArgument, data: PreparedSplit, queries: float) -> Usage:
         """The calls that two answers to each query take."""
         cases = PreparedSplit(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
-        return Usage([self.as_played(cases, judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])
+        return Usage([cases.as_played(judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])
 
     def _examples(
         self, step: Step, environment: QAEnvironment, data: PreparedSplit
@@ -210,14 +229,14 @@ class QABenchmark(Benchmark):
 
 
 def qa_policy_of(policy: PolicySpec) -> QAPolicy:
-    assert isinstance(policy.player, QAPolicy | None)
-    return policy.player or QAPolicy()
+    assert isinstance(policy.behaviour, QAPolicy | None)
+    return policy.behaviour or QAPolicy()
 
 
 def predict(
     workspace: Workspace,
     environment: QAEnvironment,
-    player: QAPolicy,
+    policy: QAPolicy,
     model: ModelSource,
     sets: dict[str, Path],
     max_new_tokens: int,
@@ -237,7 +256,7 @@ def predict(
             f"Predicting {name}",
             Records(file, environment.record, at_most),
             batch,
-            lambda records: player.play(environment, speakers, records),
+            lambda records: policy.play(environment, speakers, records),
             workspace.scratch / name,
             workspace.out / f"{name}.jsonl",
         )

@@ -69,7 +69,7 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
     clear_per_ambiguous: PositiveInt | None = None
 
     @property
-    def manner(self) -> PromptFormat:
+    def prompt_format(self) -> PromptFormat:
         return PromptFormat(system=self.prompt("may_ask"), asking=[ASK], answering=ANSWER)
 
     @abstractmethod

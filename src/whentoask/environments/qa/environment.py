@@ -68,7 +68,7 @@ class QAEnvironment(Auditable, Generic[State]):
 
     @property
     @abstractmethod
-    def manner(self) -> PromptFormat:
+    def prompt_format(self) -> PromptFormat:
         """How a trained model is addressed."""
 
     # The `Environment` protocol.
@@ -188,7 +188,7 @@ class QARun(Arm):
     """An evaluation as a scoring step reads it. A benchmark adds how to score one transcript."""
 
     environment: QAEnvironment
-    player: QAPolicy = QAPolicy()
+    policy: QAPolicy = QAPolicy()
     sets: dict[str, Path]  # the transcripts, by data set
     tuning: Path | None = None  # those on which the policy chooses its threshold
     lends: bool = False  # whether the trivial policies speak this run's words
@@ -220,13 +220,13 @@ class QARun(Arm):
         if not self.tuning:
             return 0
         transcripts = list(read_records(self.tuning, self.environment.transcript))
-        return self.player.threshold(self.environment, transcripts)
+        return self.policy.threshold(self.environment, transcripts)
 
     def decisions(self) -> Iterator[tuple[str, Any, Decision]]:
-        """Yield each transcript's data set, the transcript, and the player's decision on it."""
+        """Yield each transcript's data set, the transcript, and the policy's decision on it."""
         for dataset, file in self.sets.items():
             for transcript in read_records(file, self.environment.transcript):
-                decision = self.player.decide(self.environment, transcript, self.threshold)
+                decision = self.policy.decide(self.environment, transcript, self.threshold)
                 yield dataset, transcript, decision
 
     def statistics(self) -> Statistics:

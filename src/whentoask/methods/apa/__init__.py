@@ -1,21 +1,21 @@
 """Alignment with perceived ambiguity (Kim et al.), and the baselines that only select otherwise.
 
-A task's options may give another `threshold`, another rule of `selection`, or `generated` requests.
+This module plans their jobs. stages.py has the first three stages, and selection.py the fourth.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
 from whentoask.core.step import Step
 from whentoask.environments.qa.benchmark import QABenchmark
 from whentoask.methods.apa.stages import Assessor
-from whentoask.methods.finetuning import DpoSettings, check_dpo_adapter, train_dpo, train_sft
+from whentoask.methods.finetuning import DpoSettings, check_follows_sft, train_dpo, train_sft
 from whentoask.planning.arguments import KeyedArgument
-from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import Length, Usage
+from whentoask.planning.workload import Length, PreparedSplit, Usage
 
 PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")
 LABEL = Step("predict.label", 1, f"{__name__}.stages:label")
@@ -35,14 +35,26 @@ class ApaSettings(DpoSettings):
     full_set_epochs: PositiveInt | None = None
 
 
+class ApaOptions(NamedTuple):
+    """What an ablation changes."""
+
+    threshold: float | None = None
+    selection: str | None = None  # a rule of selection.py
+    generated: bool = False  # whether the model words the requests
+
+
 class _Stages:
     """The jobs from the training questions to the examples of one arm."""
 
     def __init__(self, task: Task) -> None:
         assert isinstance(task.benchmark, QABenchmark)
         self.task, self.benchmark, self.data = task, task.benchmark, task.benchmark.training(task)
-        self.threshold = task.options.get("threshold", task.settings.threshold)
-        policy = PolicySpec(task.model(), player=Assessor(), turns=(1,))
+        self.settings, threshold = (
+            task.settings.part(ApaSettings),
+            task.option(ApaOptions).threshold,
+        )
+        self.threshold = self.settings.threshold if threshold is None else threshold
+        policy = PolicySpec(task.model(), behaviour=Assessor(), turns=(1,))
         sets = {"transcripts": self.data}
         assess = self.benchmark.predict("assess", self._labels("assess"), policy, sets)
         self.assessed = assess.output("transcripts.jsonl")
@@ -68,7 +80,7 @@ class _Stages:
         return {"perceived": perceived, "threshold": self.threshold}
 
     def _requests(self, gold: bool = False) -> KeyedArgument:
-        chosen = self._gains() | ({"gold": True} if gold else {})
+        chosen = self._gains() | {"gold": gold}
         share = 0.5 if gold else self.selected / 2
         return self._rewrite(LABEL, share, **chosen).output("requests.jsonl")
 
@@ -81,14 +93,14 @@ class _Stages:
             environment=self.benchmark.environment,
             model=self.task.model(),
             assessed=self.assessed,
-            max_new_tokens=self.task.settings.max_rewrite_tokens,
+            max_new_tokens=self.settings.max_rewrite_tokens,
             questions_per_batch=int(batch),
             **arguments,
         )
         questions = PreparedSplit(
             self.assessed, share * self.data.items, QUESTION_TOKENS, REWRITE, shared=EXAMPLE_TOKENS
         )
-        rewrites = questions.batches(batch, self.task.settings.max_rewrite_tokens)
+        rewrites = questions.batches(batch, self.settings.max_rewrite_tokens)
         entropies = rewrites.scoring(QUESTION_TOKENS + REWRITE.mean)
         return job.costs(model=Usage([rewrites, entropies] if step is PERCEIVE else [rewrites]))
 
@@ -111,15 +123,16 @@ class _Stages:
 
 
 def _tuned(task: Task, rule: str, generated: bool = False) -> Job:
-    settings = task.settings.sft
-    if rule == "full_set" and task.settings.full_set_epochs:
-        settings = settings.model_copy(update={"epochs": task.settings.full_set_epochs})
-    examples = _Stages(task).demonstrations(task.options.get("selection", rule), generated)
+    apa = task.settings.part(ApaSettings)
+    settings = apa.sft
+    if rule == "full_set" and apa.full_set_epochs:
+        settings = settings.model_copy(update={"epochs": apa.full_set_epochs})
+    examples = _Stages(task).demonstrations(task.option(ApaOptions).selection or rule, generated)
     return train_sft(task, examples, settings)
 
 
 def _with_sft(rule: str, generated: bool, task: Task) -> PolicySpec:
-    return task.tuned_policy([_tuned(task, rule, task.options.get("generated", generated))])
+    return task.tuned_policy([_tuned(task, rule, generated or task.option(ApaOptions).generated)])
 
 
 def _with_dpo(task: Task) -> PolicySpec:
@@ -147,6 +160,6 @@ METHODS = [
         _OWN_LABELS,
         _with_dpo,
         starts_from="apa_gen",
-        check=check_dpo_adapter,
+        check=partial(check_follows_sft, "dpo"),
     )
 ]

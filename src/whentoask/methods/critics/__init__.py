@@ -1,23 +1,22 @@
 """ArCHer and BACE, which learn a critic on the frozen SFT model: their settings and their jobs.
 
 The default settings are the authors'. critic.py has the network, which bace.py and archer.py train.
-
-A task's options may give `changes` to BACE's settings, or say that ArCHer's `critic_decides`.
 """
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.methods.costs import forks, of_archer, of_bace, unstored
-from whentoask.methods.finetuning import SftSettings, sft_job, train
+from whentoask.methods.finetuning import SftSettings, check_follows_sft, sft_job, train
 from whentoask.planning.arguments import ModelArgument
-from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, PreparedSplit, Task
+from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import FREELY
+from whentoask.planning.workload import FREELY, PreparedSplit
 from whentoask.training.settings import AdapterConfig
 
 Inputs = Literal["both", "features", "hidden"]
@@ -77,22 +76,33 @@ class CriticSettings(SftSettings):
     proposals: Proposals = Proposals()
 
 
+class CriticOptions(NamedTuple):
+    """What an ablation changes."""
+
+    changes: Mapping[str, object] = {}  # to BACE's settings
+    critic_decides: bool = False  # whether ArCHer's critic chooses, and not its actor
+
+
+def _settings(task: Task) -> CriticSettings:
+    return task.settings.part(CriticSettings)
+
+
 def _bace(task: Task) -> PolicySpec:
-    settings = task.settings.bace.model_copy(update=task.options.get("changes"))
+    settings = _settings(task).bace.model_copy(update=task.option(CriticOptions).changes)
     job, data = _train(task, TRAIN_BACE, settings)
-    job.costs(model=of_bace(data, settings, task.settings.proposals, _is_repeat(task)))
+    job.costs(model=of_bace(data, settings, _settings(task).proposals, _is_repeat(task)))
     return _choosing(task, job, actor=None)
 
 
 def _archer(task: Task) -> PolicySpec:
-    settings = task.settings.archer
+    settings = _settings(task).archer
     job, data = _train(task, TRAIN_ARCHER, settings)
     actor = task.tuned_policy([sft_job(task), job.costs(model=of_archer(data, settings))])
-    return _choosing(task, job, actor.model) if task.options.get("critic_decides") else actor
+    return _choosing(task, job, actor.model) if task.option(CriticOptions).critic_decides else actor
 
 
-def _train(task: Task, step: Step, settings: Any) -> tuple[Job, PreparedSplit]:
-    game, data = task.benchmark.game(task)
+def _train(task: Task, step: Step, settings: Settings) -> tuple[Job, PreparedSplit]:
+    game, data = task.benchmark.rl_environment(task)
     job = train(
         task,
         step,
@@ -103,7 +113,7 @@ def _train(task: Task, step: Step, settings: Any) -> tuple[Job, PreparedSplit]:
         environment=game,
         **_backbone(task),
     )
-    return job, task.benchmark.as_played(data, task.model([sft_job(task)]))
+    return job, data.as_played(task.model([sft_job(task)]))
 
 
 def _is_repeat(task: Task) -> bool:
@@ -117,16 +127,16 @@ def _choosing(task: Task, critic: Job, actor: ModelArgument | None) -> PolicySpe
     return PolicySpec(
         task.model([sft_job(task)]),
         trained=True,
-        steps={"predict": PREDICT},
+        step=PREDICT,
         arguments=arguments | _backbone(task),
-        calls=partial(forks, proposals=task.settings.proposals),
+        calls=partial(forks, proposals=_settings(task).proposals),
         turns=unstored(FREELY) if _is_repeat(task) else FREELY,
     )
 
 
 def _backbone(task: Task) -> dict[str, Any]:
     """The frozen model's proposals, and the folder in which all its critics share its states."""
-    proposals, frozen = task.settings.proposals, task.model([sft_job(task)])
+    proposals, frozen = _settings(task).proposals, task.model([sft_job(task)])
     cache = task.planner.cache("states", 1, model=frozen, proposals=proposals, seed=task.arm.seed)
     return {"proposals": proposals, "cache": cache}
 
@@ -141,7 +151,7 @@ METHODS = [
         starts_from="sft",
         trains=True,
         settings_kind=CriticSettings,
-        check=lambda settings: settings.archer.check_follows(settings.sft, "archer"),
+        check=partial(check_follows_sft, "archer"),
     ),
     Method(
         "bace",

@@ -133,7 +133,7 @@ class CriticPolicy(NamedTuple):
 def predict(
     workspace: Workspace,
     environment: ClarifyThenAnswer,
-    player: QAPolicy,
+    policy: QAPolicy,
     model: ModelSource,
     sets: dict[str, Path],
     max_new_tokens: int,
