@@ -98,6 +98,7 @@ dependencies:
       - rouge_score==0.1.2
       - rpds-py==2026.9.1
       - ruamel.yaml==0.19.1
+      - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - shellingham==1.5.4

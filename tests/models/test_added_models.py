@@ -32,7 +32,7 @@ def plan_with(tmp_path, monkeypatch):
 
 
 def joined(plan):
-    return [name for name, study in plan.studies.items() if "mine" in study.settings["models"]]
+    return [name for name, study in plan.studies.items() if "mine" in study.settings.models]
 
 
 def its_jobs(plan):
@@ -208,7 +208,7 @@ def test_a_model_that_gets_no_job_is_named(plan_with, tiny, tmp_path):
     assert "no job in bace" in next(plan_with({"endpoint": ENDPOINT}).notices())
     models = {"sft": {"path": str(tiny())}, "Qwen3-1.7B": {"thinking": False}}
     plan = plan_with(None, models=models)
-    assert "sft" in plan.studies["pacific"].settings["models"]
+    assert "sft" in plan.studies["pacific"].settings.models
     assert list(plan.notices()) == [
         "Qwen3-1.7B has no job in this run. To compare it, give it `studies: all`."
     ]

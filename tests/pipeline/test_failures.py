@@ -68,7 +68,7 @@ def test_a_common_failure_is_told_once_and_a_killed_job_is_named(tmp_path, monke
     for number, job in enumerate(rest):
         logs.note(job.log, f"Tried to allocate {number}.5 GiB.\nThe traceback is in {job.log}")
     logs.note(killed.log)
-    monkeypatch.setattr(logs.Attempt, "runs_here", False)
+    monkeypatch.setattr(logs.AttemptNote, "runs_here", False)
 
     ending = failures.ending(plan, "now", "again")
     assert len(ending.splitlines()) < 20 < len(rest)

@@ -233,7 +233,7 @@ def test_repeated_options_add_up_in_order(tmp_path):
     second.write_text("studies: {pacific: {max_new_tokens: 6}}")
     for files, tokens in [((first, second), 6), ((second, first), 5)]:
         plan = Plan("demo", ["pacific"], files)
-        assert (plan.config.seeds, plan.studies["pacific"].checked.max_new_tokens) == ([4], tokens)
+        assert (plan.config.seeds, plan.studies["pacific"].settings.max_new_tokens) == ([4], tokens)
     second.write_text("seeds: [x]")
     with pytest.raises(UserError, match=r"second\.yaml"):
         whentoask("plan", "--config", second, "--config", tmp_path / "second.yaml")

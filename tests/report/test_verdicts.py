@@ -201,7 +201,7 @@ def test_a_users_claim_is_checked_before_the_run_and_judged_like_ours(tmp_path):
     assert study.as_shipped
     stored = shutil.copytree(RELEASED / "outcomes/pacific", tmp_path / "outcomes/pacific")
     index = json.loads((stored / "index.json").read_text())
-    index |= {"settings": study.settings, "runs": []}
+    index |= {"settings": study.settings.model_dump(mode="json"), "runs": []}
     (stored / "index.json").write_text(json.dumps(index))
     *_, found = judge_claims(StudyResults(tmp_path, "pacific"))
     assert (found["claim"], found["verdict"]) == ("mine", "not_run")

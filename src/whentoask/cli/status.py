@@ -9,7 +9,7 @@ from whentoask.core.terminal import say, show_table
 from whentoask.models.served.spending import FILE as SPENDING_FILE
 from whentoask.models.served.spending import in_dollars, read_spending
 from whentoask.pipeline.cluster import slurm
-from whentoask.pipeline.cluster.scheduler import Queued
+from whentoask.pipeline.cluster.slurm import Queued
 from whentoask.pipeline.failures import describe, failures
 from whentoask.pipeline.launch import is_locked
 from whentoask.pipeline.logs import last_attempt

@@ -59,7 +59,7 @@ def collect(plan: Plan, name: str) -> None:
         index = Index(
             study=name,
             scale=plan.scale,
-            settings=study.settings,
+            settings=study.settings.model_dump(mode="json"),
             as_shipped=study.as_shipped,
             runs=runs,
             rehearsal=bool(plan.rehearsal),
@@ -68,7 +68,7 @@ def collect(plan: Plan, name: str) -> None:
             plugins={
                 method.name: PluggedIn(**method.style._asdict(), starts_from=method.starts_from)
                 for method in METHODS.values()
-                if method.name in study.checked.methods and method.name not in SHIPPED_METHODS
+                if method.name in study.settings.methods and method.name not in SHIPPED_METHODS
             },
         )
         write_text(draft / "index.json", index.model_dump_json(indent=1) + "\n")

@@ -1,4 +1,4 @@
-"""x
+"""Run one job: its step, then its manifest, then the rename that marks it finished.
 
 Snakemake runs one job of a batch at a time. That job, the host, starts the servers and does its own
 work. Then it runs each other job of the batch that is ready, and Snakemake later finds those done.
@@ -34,7 +34,7 @@ from whentoask.pipeline.cluster.gpus import claim
 from whentoask.pipeline.cluster.guard import guarded
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.cluster.probe import problem_with_gpu
-from whentoask.pipeline.cluster.processes import helpers
+from whentoask.pipeline.cluster.processes import other_ranks
 from whentoask.pipeline.cluster.requests import JobBatch
 from whentoask.pipeline.cluster.servers import (
     LOAN,
@@ -65,7 +65,21 @@ RECORDED = ("pydantic", "numpy", "torch", "transformers", "peft", "trl", "openai
 log = logging.getLogger(__name__)
 
 
+def make(plan: Plan, job: Job) -> None:
+    """Run a job, as the host of its batch if the run has given it one."""
+    needs, batch = Estimates(plan).of(job), []
+    if LOAN not in os.environ and (schedule := _schedule_of_this_run(plan)):
+        if job.manifest in schedule.forced:  # Snakemake leaves a prediction's manifest in place
+            job.manifest.unlink(missing_ok=True)
+        batch = next((paths for paths in schedule.batches if job.manifest in paths), [])
+    if batch and not job.manifest.exists():
+        _host(plan, job, needs, [plan.jobs[path] for path in batch if path != job.manifest])
+    else:
+        execute(job, needs, plan.rehearsal)
+
+
 def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
+    """Run a job in this process, on GPUs that it claims or is lent, unless it has finished."""
     if job.manifest.exists() and not verify_run(job.folder):
         log.info("Already finished: %s", job)
         return
@@ -76,24 +90,24 @@ def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
             raise UserError(f"In {path.parent}, {damage}. `whentoask run` makes it again.")
     os.environ.update(ENVIRONMENT)
     if loan := loan_to_this_job():
-        _execute_on(loan.cards, job, needs, rehearsal, time.monotonic() - loan.seconds)
+        _execute_on(loan.gpus, job, needs, rehearsal, time.monotonic() - loan.seconds)
     else:
-        with claim(needs.all_gpus) as cards:
-            _execute_on(cards, job, needs, rehearsal, time.monotonic())
+        with claim(needs.all_gpus) as gpus:
+            _execute_on(gpus, job, needs, rehearsal, time.monotonic())
 
 
-def share_out(cards: list[str], needs: Needs) -> tuple[list[str], dict[str, list[str]]]:
-    """Return the cards of the job's own models, and those of each of its servers."""
-    gpus = iter(cards)
-    own = list(islice(gpus, needs.gpus))
-    return own, {model: list(islice(gpus, count)) for model, count in needs.server_gpus.items()}
+def _share_out(gpus: list[str], needs: Needs) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the GPUs of the job's own models, and those of each of its servers."""
+    free = iter(gpus)
+    own = list(islice(free, needs.gpus))
+    return own, {model: list(islice(free, count)) for model, count in needs.server_gpus.items()}
 
 
 def _execute_on(
-    cards: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None, start: float
+    gpus: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None, start: float
 ) -> None:
     starts.clear()
-    own, for_servers = share_out(cards, needs)
+    own, for_servers = _share_out(gpus, needs)
     # No more than its own: transformers' Trainer would silently split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
     if needs.gpus and (problem := problem_with_gpu()):
@@ -112,7 +126,7 @@ def _execute_on(
         draft.mkdir()
         with (
             serving(job, for_servers) as values,
-            helpers(needs.processes, job.step.function, values, job.scratch, job.log, give_up),
+            other_ranks(needs.processes, job.step.function, values, job.scratch, job.log, give_up),
             counting() as done,
         ):
             step = validate_call(pkgutil.resolve_name(job.step.function))
@@ -167,27 +181,14 @@ def announce(plan: Plan, batches: Iterable[JobBatch], outputs: Collection[Path])
     write_text(_schedule_file(plan), schedule.model_dump_json())
 
 
-def make(plan: Plan, job: Job) -> None:
-    """Run a job, as the host of its batch if the run has given it one."""
-    needs, batch = Estimates(plan).of(job), []
-    if LOAN not in os.environ and (schedule := _schedule_of_this_run(plan)):
-        if job.manifest in schedule.forced:  # Snakemake leaves a prediction's manifest in place
-            job.manifest.unlink(missing_ok=True)
-        batch = next((paths for paths in schedule.batches if job.manifest in paths), [])
-    if batch and not job.manifest.exists():
-        _host(plan, job, needs, [plan.jobs[path] for path in batch if path != job.manifest])
-    else:
-        execute(job, needs, plan.rehearsal)
-
-
 def _host(plan: Plan, host: Job, needs: Needs, guests: Sequence[Job]) -> None:
     # A guest fails under another run's name. So its own rule still tries it, with new servers.
     run, visit = os.environ[RUN], f"{os.environ[RUN]}-guest"
     os.environ.update(ENVIRONMENT)
-    with claim(needs.all_gpus) as cards:
+    with claim(needs.all_gpus) as gpus:
         start = time.monotonic()
-        with started(host, share_out(cards, needs)[1]) as ports:
-            loan = Loan(host=str(host), cards=cards, ports=ports)
+        with started(host, _share_out(gpus, needs)[1]) as ports:
+            loan = Loan(host=str(host), gpus=gpus, ports=ports)
             forget(host.log)  # its own process takes over the note
             waited = time.monotonic() - start
             succeeded = _make_with(loan.model_copy(update={"seconds": waited}), plan, host, run)

@@ -1,6 +1,7 @@
 """Where each experiment of a scale keeps its outcomes and its report. They share their runs.
 
-in a folder of their own, and the last one delivers it by the rule of `core.destination`.
+The report's steps build it in a folder of their own, and the last one delivers it by the rule of
+`core.destination`.
 """
 
 import hashlib
@@ -44,13 +45,13 @@ def folder_of(results: Path, name: str | None) -> Path:
 
 
 def indexes(results: Path) -> Iterator[Index]:
-    """The index of each study of every experiment."""
+    """Yield the index of each study of every experiment."""
     for pattern in ("outcomes/*/index.json", f"{NAMED}/*/outcomes/*/index.json"):
         yield from (read_stored(path, Index) for path in results.glob(pattern))
 
 
 def origin_of(overrides: Sequence[Path]) -> str:
-    """Stands for these config files, whatever their content and without showing their paths."""
+    """Return a name for these config files that shows neither their content nor their paths."""
     if not overrides:
         return ""
     paths = [path.resolve() for path in overrides]
@@ -88,7 +89,7 @@ def destination_of(results: Path) -> Destination:
 
 
 def targets_of(results: Path, studies: list[str]) -> list[Path]:
-    """One file for each step of the report. A study that finished earlier stays in it."""
+    """Return a file for each step of the report. A study that finished earlier stays in it."""
     build, earlier = results / BUILD, results.glob("outcomes/*/index.json")
     names = dict.fromkeys([*studies, *sorted(index.parent.name for index in earlier), ACROSS])
     notebooks = [build / "notebooks" / f"{name}.ipynb" for name in names]
@@ -96,7 +97,7 @@ def targets_of(results: Path, studies: list[str]) -> list[Path]:
 
 
 def finish_step(results: Path, target: Path) -> None:
-    """Seal what a step has written and, after the last, put the whole report in place."""
+    """Record the checksums of a step's files and, after the last, deliver the report."""
     write_report_checksums(results / BUILD, target)
     if target.suffix == ".pdf":
         files = report_checksums(results / BUILD, targets_of(results, []))
@@ -104,7 +105,7 @@ def finish_step(results: Path, target: Path) -> None:
 
 
 def migrate_report_checksums(results: Path) -> None:
-    """Turn the seals with which 524eb2e recorded a report into that report's receipt."""
+    """Turn the checksums that an earlier release kept in logs/seals into the report's receipt."""
     earlier, receipt = results / "logs" / "seals", destination_of(results).receipt
     if earlier.is_dir():
         if not receipt.exists():

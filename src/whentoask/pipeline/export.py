@@ -13,7 +13,7 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
 from whentoask.core.files import share, write_text
 from whentoask.core.layout import PAPER
-from whentoask.core.stored import Arm, Run, Versioned
+from whentoask.core.stored import Arm, Versioned
 from whentoask.data.examples import UNTRAINED
 from whentoask.models.chat import format_of
 from whentoask.models.local.loading import load_network, tuning_of
@@ -59,6 +59,7 @@ def export(
     base_folder: Path | None = None,
     force: bool = False,
 ) -> None:
+    """Write an arm's weights, its prompt format and a model card into the folder `to`."""
     arguments = _evaluation(results, dataset, arm)
     model = arguments.get("clarifier") or arguments["model"]
     if arguments.get("actor"):
@@ -93,27 +94,22 @@ def export(
     with Destination(to, "export", force, [*filter(None, inputs)], LOADED).staging() as draft:
         base = _write_weights(source, str(model["folder"]), draft, merge)
         format_of(source).save(draft, policy.max_new_tokens)
-        for file in (
-            _folder(results, arguments["critic"]).glob(CRITIC_FILES) if policy.proposals else ()
-        ):
-            shutil.copyfile(file, draft / file.name)
+        if policy.proposals:
+            for file in _folder(results, arguments["critic"]).glob(CRITIC_FILES):
+                shutil.copyfile(file, draft / file.name)
         write_text(draft / POLICY_FILE, policy.model_dump_json(indent=1) + "\n")
-        write_text(
-            draft / "README.md", _card(results, policy, base, (draft / ADAPTER_CONFIG).exists())
-        )
+        is_adapter = (draft / ADAPTER_CONFIG).exists()
+        write_text(draft / "README.md", _model_card(results, policy, base, is_adapter))
         share(draft)
 
 
 def _evaluation(results: StudyResults, dataset: str, arm: Arm) -> dict[str, Any]:
-    """The arguments of a run that tested this policy, which say all that it is made of."""
+    """Return the arguments of a run that tested this policy, which say all that it is made of."""
     for run in runs_of(results, dataset, arm):
         arguments = results.manifest(run).arguments
         model = arguments.get("clarifier") or arguments.get("model")
-        if (
-            run.labels.get("method") == arm.method
-            and isinstance(model, dict)
-            and model.get("tuned")
-        ):
+        is_tuned = isinstance(model, dict) and model.get("tuned")
+        if is_tuned and run.labels.get("method") == arm.method:
             return arguments
     raise UserError(
         f"{arm.method} trains no language model for {arm.model}, so there is nothing to export."
@@ -121,18 +117,18 @@ def _evaluation(results: StudyResults, dataset: str, arm: Arm) -> dict[str, Any]
 
 
 def _folder(results: StudyResults, output: str) -> Path:
-    run: Run | None = maker_of(results, output)
+    run = maker_of(results, output)
     if not run or not (folder := results.root / run.folder).is_dir():
         raise UserError(
             f"The weights are not in {results.root / 'runs'}. Only a run leaves them there."
         )
     if (folder / UNTRAINED).exists():
-        raise UserError("This method found nothing to train on, so there is nothing to export.")
+        raise UserError("This method estimate nothing to train on, so there is nothing to export.")
     return folder
 
 
 def _base(tuned: Path, origin: str, given: Path | None) -> Path:
-    """The base model's folder: where it was fetched to, or else where the adapter says."""
+    """Return the base model's folder: where it was fetched to, or else where the adapter says."""
     directory, places = tuned.resolve().parents[5], [given] if given else []
     if repo := _on_the_hub(origin):
         places.append(directory / ModelDownload(*repo, weights=True).done.parent)
@@ -140,15 +136,16 @@ def _base(tuned: Path, origin: str, given: Path | None) -> Path:
         places.append(
             directory / json.loads((tuned / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
         )
-    for folder in (folder for folder in places if (folder / "config.json").exists()):
-        return folder.resolve()
+    for folder in places:
+        if (folder / "config.json").exists():
+            return folder.resolve()
     raise UserError("The base model is not where training had it. Name its folder with --base.")
 
 
 def _on_the_hub(origin: str) -> tuple[str, str] | None:
-    """The repository and the commit, if that is how keys know a model."""
-    found = re.fullmatch(r"([\w./-]+)@([0-9a-f]{40})", origin)
-    return (found[1], found[2]) if found else None
+    """Return the repository and the commit, if that is how keys know a model."""
+    match = re.fullmatch(r"([\w./-]+)@([0-9a-f]{40})", origin)
+    return (match[1], match[2]) if match else None
 
 
 def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> str | None:
@@ -173,15 +170,17 @@ def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> s
     return repo or None
 
 
-def _card(results: StudyResults, policy: Exported, base: str | None, is_adapter: bool) -> str:
+def _model_card(results: StudyResults, policy: Exported, base: str | None, is_adapter: bool) -> str:
     arm, lines = policy.arm, []
     for name in STUDIES[results.study].benchmark.headline:
         measure = Measure(
             dataset=policy.dataset, method=arm.method, variant=arm.variant, metric=name
         )
         rows = results.rows_of(arm.model, measure)
-        found = results.estimate_on(rows[rows["seed"] == arm.seed], measure)
-        lines.append([results.metrics[name].label, with_interval(found.value, *found.interval())])
+        estimate = results.estimate_on(rows[rows["seed"] == arm.seed], measure)
+        lines.append(
+            [results.metrics[name].label, with_interval(estimate.value, *estimate.interval())]
+        )
     caption = f"On {rows['item'].nunique():,} test items of {policy.dataset}, with 95% intervals."
     caption = stamped(caption, stamp_of([results]))
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(PAPER), trim_blocks=True)

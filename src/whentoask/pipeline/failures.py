@@ -7,7 +7,7 @@ from textwrap import indent
 from typing import NamedTuple
 
 from whentoask.core.layout import RESOURCES
-from whentoask.pipeline.logs import Attempt, gist, last_attempt
+from whentoask.pipeline.logs import AttemptNote, gist, last_attempt
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import Job, resting_on
 from whentoask.report.folder import ACROSS
@@ -28,12 +28,12 @@ def failures(plan: Plan, run: str | None = None) -> list[Failure]:
 
     Given a run that has ended, return only its failures, with the steps that it saw killed.
     """
-    found = []
+    failed = []
     for name, log, job in _unfinished_steps(plan):
         attempt = last_attempt(log)
         if attempt and (reason := _reason_in(run, attempt) if run else attempt.error):
-            found.append(Failure(name, reason, log, job))
-    return found
+            failed.append(Failure(name, reason, log, job))
+    return failed
 
 
 def describe(plan: Plan, failed: Sequence[Failure], alike_shown: int | None = None) -> list[str]:
@@ -75,7 +75,7 @@ def ending(plan: Plan, run: str, command: str) -> str:
     return "\n".join(lines)
 
 
-def _reason_in(run: str, attempt: Attempt) -> str | None:
+def _reason_in(run: str, attempt: AttemptNote) -> str | None:
     if attempt.run != run:
         return None
     was_killed = attempt.host == socket.gethostname() and not attempt.runs_here
@@ -85,11 +85,12 @@ def _reason_in(run: str, attempt: Attempt) -> str | None:
 def _unfinished_steps(plan: Plan) -> Iterator[tuple[str, Path, Job | None]]:
     for job in plan.pending()[0]:
         yield str(job), job.log, job
-    for log in () if plan.paper_is_current() else other_logs(plan):
-        yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log, None
+    if not plan.paper_is_current():
+        for log in _other_logs(plan):
+            yield log.with_suffix("").as_posix().rpartition("/logs/")[2], log, None
 
 
-def other_logs(plan: Plan) -> list[Path]:
+def _other_logs(plan: Plan) -> list[Path]:
     """Return the logs of the steps that are not jobs, as the rules name them."""
     logs = plan.report / "logs"
     collected = [f"collect/{name}/{study.stamp.stem}" for name, study in plan.studies.items()]

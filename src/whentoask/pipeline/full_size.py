@@ -26,20 +26,20 @@ FORK_SAFE = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 def one_of_each_kind(plan: Plan) -> tuple[list[Job], list[Job]]:
-    """Return the jobs to run, and those that need more cards to shard their weights over.
+    """Return the jobs to run, and those that need more GPUs to shard their weights over.
 
     Of each kind, a study runs the job with the longest prompts, and all that this needs.
     """
     estimates, jobs = Estimates(plan), list(plan.jobs.values())
 
-    def lacks_cards(job: Job) -> bool:
+    def lacks_gpus(job: Job) -> bool:
         needs = estimates.of(job)
         return bool(needs.sharded and needs.gpus) and needs.gpu_gb > plan.site.gpu_memory_gb
 
     def longest(job: Job) -> int:
         return max((estimates.longest_prompt(job, role) for role in job.models), default=0)
 
-    left_out = list(filter(lacks_cards, jobs))
+    left_out = list(filter(lacks_gpus, jobs))
     impossible = {*left_out, *resting_on(left_out, jobs)}
     chosen: dict[tuple[str, str], Job] = {}
     for job in sorted(jobs, key=longest, reverse=True):

@@ -47,7 +47,7 @@ def strangers_in_run(folder: Path) -> list[Path]:
 
 
 def strangers_in_outcomes(folder: Path) -> list[Path]:
-    """The same of a study's collected outcomes."""
+    """Return the files among a study's outcomes that were not collected as they now are."""
     for stamp in folder.glob("*.key"):
         with suppress(UserError):
             return strangers(
@@ -55,7 +55,7 @@ def strangers_in_outcomes(folder: Path) -> list[Path]:
             )
     if not (folder / "index.json").exists():
         return strangers(folder, {})
-    # Without its seal, a folder is known only by the names that a run gives its files.
+    # Without its checksums, a folder is known only by the names that a run gives its files.
     ours = [path for pattern in COLLECTED for path in folder.glob(pattern)]
     return strangers(folder, {}, besides=[path.relative_to(folder).as_posix() for path in ours])
 

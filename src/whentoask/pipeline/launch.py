@@ -21,8 +21,8 @@ from whentoask.core.terminal import console, say
 from whentoask.pipeline import failures, fork_server
 from whentoask.pipeline.cluster import probe, slurm
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.cluster.scheduler import without_job_variables
 from whentoask.pipeline.cluster.servers import interpreters_of, vllm_programs
+from whentoask.pipeline.cluster.slurm import without_job_variables
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.experiments import destination_of, migrate_report_checksums
 from whentoask.pipeline.logs import logging_to
@@ -47,29 +47,12 @@ WITHOUT_REPORT = "experiments"  # Snakemake's target
 TRAINING_RULES = ["train", *(f"train_{name}" for name in NAMED_TRAINERS)]
 
 
-def prepare_for_dvc(plan: Plan) -> None:
-    """DVC tracks each study's folders apart, and fails if one is absent."""
-    _share_downloads()
-    for study in STUDIES:
-        for folder in ("outcomes", "runs/train", "runs/predict"):
-            (plan.results / folder / study).mkdir(parents=True, exist_ok=True)
-    for folder in ("runs/prepare", "runs/score"):
-        (plan.results / folder).mkdir(exist_ok=True)
-
-
-def _share_downloads() -> None:
-    """DVC's temporary copy has only what git tracks, and would fetch every model again."""
-    original = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    if Path.cwd().is_relative_to(original / ".dvc") and not RESOURCES.exists():
-        (original / RESOURCES).mkdir(exist_ok=True)
-        RESOURCES.symlink_to(original / RESOURCES)
-
-
 class RunStoppedError(UserError):
     """Snakemake started, and some step failed. The message names each, and says how to go on."""
 
 
 def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
+    """Run the plan under the lock. `extra` are the user's arguments for Snakemake."""
     command = _snakemake(plan, profile, extra)
     if "DVC_STAGE" in os.environ:
         prepare_for_dvc(plan)
@@ -102,16 +85,14 @@ def submit(plan: Plan, extra: Sequence[str]) -> str:
         _get_ready(plan, SLURM, extra)
     options = [option for option in plan.options() if not option.startswith("--rehearsal")]
     command = ["rehearse" if plan.rehearsal else "run", *plan.studies, *options]
-    command += ["--stand-ins"] * (plan.rehearsal is Rehearsal.STAND_INS)
+    if plan.rehearsal is Rehearsal.STAND_INS:
+        command.append("--stand-ins")
     return slurm.submit_controller(plan, [*command, "--", *extra])
 
 
 @contextmanager
 def locked(plan: Plan) -> Iterator[int]:
-    """Lock the results.
-
-    Unlike Snakemake's lock, this ends with its processes, even if they are killed.
-    """
+    """Lock the results. Unlike Snakemake's lock, this ends with its processes, even if killed."""
     plan.results.mkdir(parents=True, exist_ok=True)
     with (plan.results / LOCK).open("a") as lock:
         try:
@@ -187,7 +168,8 @@ def _for_each_trainer(arguments: Sequence[str]) -> Iterator[str]:
     """Let `train:mem_mb=9000` or `train=2` set a resource of every rule that trains."""
     for argument in arguments:
         if setting := re.fullmatch(r"(--set-\w+=)?train([:=].*)", argument):
-            yield from [setting[1].removesuffix("=")] if setting[1] else []
+            if setting[1]:
+                yield setting[1].removesuffix("=")
             yield from (rule + setting[2] for rule in TRAINING_RULES)
         else:
             yield argument
@@ -243,8 +225,26 @@ def _try_machine(plan: Plan, jobs: Sequence[Job], profile: str | None) -> None:
         with logging_to(plan.results / "logs" / "slurm.log"):
             slurm.try_site(plan, jobs, on_gpus)
     elif on_gpus and profile in (None, "default"):
-        # In another process, so that this one keeps no memory on the card.
+        # In another process, so that this one keeps no memory on the GPU.
         command = [sys.executable, "-W", "ignore", "-m", probe.__name__, *on_gpus]
         if (tried := subprocess.run(command, capture_output=True, text=True)).returncode:
             crash = f"torch crashed, with status {tried.returncode}."
             raise UserError(tried.stderr.strip() or crash)
+
+
+def prepare_for_dvc(plan: Plan) -> None:
+    """DVC tracks each study's folders apart, and fails if one is absent."""
+    _share_downloads()
+    for study in STUDIES:
+        for folder in ("outcomes", "runs/train", "runs/predict"):
+            (plan.results / folder / study).mkdir(parents=True, exist_ok=True)
+    for folder in ("runs/prepare", "runs/score"):
+        (plan.results / folder).mkdir(exist_ok=True)
+
+
+def _share_downloads() -> None:
+    """DVC's temporary copy has only what git tracks, and would fetch every model again."""
+    original = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    if Path.cwd().is_relative_to(original / ".dvc") and not RESOURCES.exists():
+        (original / RESOURCES).mkdir(exist_ok=True)
+        RESOURCES.symlink_to(original / RESOURCES)

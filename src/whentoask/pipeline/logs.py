@@ -27,7 +27,7 @@ FULL_DISK = re.compile("No space left|quota exceeded|file write failed|unexpecte
 log = logging.getLogger("whentoask")
 
 
-class Attempt(Versioned):
+class AttemptNote(Versioned):
     run: str | None
     host: str
     process: int
@@ -50,7 +50,7 @@ class Attempt(Versioned):
 
 
 def note(log: Path, error: str | None = None) -> None:
-    attempt = Attempt(
+    attempt = AttemptNote(
         run=os.environ.get(RUN),
         host=socket.gethostname(),
         process=os.getpid(),
@@ -62,7 +62,7 @@ def note(log: Path, error: str | None = None) -> None:
 
 
 def withdraw_error(log: Path) -> None:
-    """Make the last attempt count as interrupted, whatever it said as it was being killed."""
+    """Make the last attempt count as interrupted, whatever it text as it was being killed."""
     if (attempt := last_attempt(log)) and attempt.error:
         write_text(_beside(log), attempt.model_copy(update={"error": None}).model_dump_json())
 
@@ -71,9 +71,9 @@ def forget(log: Path) -> None:
     _beside(log).unlink(missing_ok=True)
 
 
-def last_attempt(log: Path) -> Attempt | None:
+def last_attempt(log: Path) -> AttemptNote | None:
     try:
-        return Attempt.model_validate_json(_beside(log).read_bytes())
+        return AttemptNote.model_validate_json(_beside(log).read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
 
@@ -159,10 +159,10 @@ def _explain(error: Exception, path: Path) -> str:
         return str(error)
     if isinstance(error, ImportError):
         return f"{explain_import_error(error)}\nThe traceback is in {path}"
-    said = f"{type(error).__name__}: {error}"
-    if FULL_DISK.search(said):
+    text = f"{type(error).__name__}: {error}"
+    if FULL_DISK.search(text):
         return (
-            f"The disk is full. Make room, perhaps with `whentoask prune`, and run again. ({said})"
+            f"The disk is full. Make room, perhaps with `whentoask prune`, and run again. ({text})"
         )
-    advice = "Lower `tokens_per_pass`. " if "out of memory" in said else ""
-    return f"{said}\n{advice}The traceback is in {path}"
+    advice = "Lower `tokens_per_pass`. " if "out of memory" in text else ""
+    return f"{text}\n{advice}The traceback is in {path}"

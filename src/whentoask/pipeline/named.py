@@ -64,7 +64,7 @@ class NamedBenchmark:
 def benchmark_named(
     wanted: str | dict[str, Any], scale: str, overrides: Sequence[Path], data: Path | None
 ) -> Iterator[NamedBenchmark]:
-    """`wanted` is a name, or an entry like those under `studies.own.datasets`."""
+    """Yield the benchmark of a name, or of an entry like those under `studies.own.datasets`."""
     if data and not data.is_dir():
         raise UserError(f"--data {data} is not a folder.")
     config = load_config(scale, overrides)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -29,14 +28,16 @@ from whentoask.report import wording
 from whentoask.report.folder import is_made_from
 from whentoask.report.statistics.study_spec import StudySpec, read_study_spec
 from whentoask.studies.registry import STUDIES, install
-from whentoask.studies.study import METHODS
+from whentoask.studies.study import METHODS, StudySettings
 
-GPU_SCALE_GB = 24  # gigabytes, assumed where the machine has no card
+GPU_SCALE_GB = 24  # of a GPU, assumed where the machine has none
 
 
 @dataclass(frozen=True)
 class StudyPlan:
-    checked: Any  # the study's settings
+    """One study's jobs, and the folder in which its outcomes are collected."""
+
+    settings: StudySettings
     as_shipped: bool
     jobs: list[Job]  # the last one scores
     outcomes: Path
@@ -45,24 +46,16 @@ class StudyPlan:
     spec: StudySpec
 
     def trial(self) -> Trial:
-        """The prompts that a model must be able to take, for all of the study's benchmarks."""
+        """Return the prompts that a model must be able to take, for all its benchmarks."""
         trials = [benchmark.trial() for benchmark in self.benchmarks]
         chats = [chat for trial in trials for chat in trial.chats]
         return Trial(chats, max(trial.room for trial in trials))
 
-    @property
-    def settings(self) -> dict:
-        return self.checked.model_dump(mode="json")
-
     @cached_property
     def stamp(self) -> Path:
         """A file that exists while the study's outcomes are those of this very plan."""
-        collected = [
-            self.jobs[-1].key,
-            self.settings,
-            self.as_shipped,
-            self.audit and self.audit.key,
-        ]
+        settings, audit = self.settings.model_dump(mode="json"), self.audit and self.audit.key
+        collected = [self.jobs[-1].key, settings, self.as_shipped, audit]
         return self.outcomes / f"{key_of(collected)}.key"
 
     def is_collected(self) -> bool:
@@ -70,6 +63,8 @@ class StudyPlan:
 
 
 class Plan:
+    """The jobs and downloads of the chosen studies at one scale, and which are still to do."""
+
     def __init__(
         self,
         scale: str,
@@ -98,8 +93,8 @@ class Plan:
         for name in chain(studies, self.config.studies, *filter(None, joined)):
             if name not in STUDIES:
                 raise UserError(unknown("study", name, STUDIES))
-        for name in set(without) - self.config.models.keys():
-            raise UserError(f"--without: {unknown('model', name, self.config.models)}")
+        if strange := set(without) - self.config.models.keys():
+            raise UserError(f"--without: {unknown('model', min(strange), self.config.models)}")
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 
@@ -122,7 +117,7 @@ class Plan:
         self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
 
     def options(self) -> list[str]:
-        """The command-line options that give this plan again."""
+        """Return the command-line options that give this plan again."""
         given = {"--scale": self.scale, "--data": self.data_dir, "--site": self.site_file}
         given |= {"--rehearsal": self.rehearsal, "--name": self.name}
         repeated = [f"--config={path}" for path in self.overrides]
@@ -130,11 +125,11 @@ class Plan:
         return [f"{flag}={value}" for flag, value in given.items() if value] + repeated
 
     def notices(self) -> Iterator[str]:
-        """What the config asks for, and the run will not do."""
+        """Yield what the config asks for, and the run will not do."""
         yield from self._notices
         for name, study in self.studies.items():
             tested = {job.labels.get("model") for job in study.jobs}
-            for model in (model for model in study.checked.models if model not in tested):
+            for model in (model for model in study.settings.models if model not in tested):
                 if self.config.models[model].endpoint:
                     yield f"{model} has no job in {name}: none of its `methods` suits an endpoint."
         named = (model for path in self.overrides for model in read_yaml(path).get("models", ()))
@@ -144,7 +139,7 @@ class Plan:
                 yield f"{model} has no job in this run. To compare it, give it `studies: all`."
 
     def pending(self) -> tuple[list[Job], list[Download]]:
-        """The jobs still to run, and the downloads that they lack."""
+        """Return the jobs still to run, and the downloads that they lack."""
         damaged, adoptable = self.damaged(), self.adoptable()
         unfinished = (study for study in self.studies.values() if not study.is_collected())
         needed = {job.manifest for study in unfinished for job in study.jobs}
@@ -158,11 +153,11 @@ class Plan:
         return jobs[::-1], [download for path, download in self.downloads.items() if path in inputs]
 
     def damaged(self) -> dict[Job, str]:
-        """The jobs whose folders are no longer as they were written, each with what is wrong."""
+        """Return the jobs whose folders fail verification, each with what is wrong."""
         return {job: fault for job in self.jobs.values() if (fault := verify_run(job.folder))}
 
     def adoptable(self) -> dict[Job, Path]:
-        """The jobs whose work a release with other keys has done, each with that run's folder."""
+        """Return the jobs whose work a release with other keys has done, each with its folder."""
         absent = [job for job in self.jobs.values() if not any(job.folder.glob("*"))]
         earlier = old_runs(self.results) if absent else {}
         return {job: earlier[job.key] for job in absent if job.key in earlier}
@@ -184,21 +179,21 @@ class Plan:
         return is_newer and is_made_from(self.report, self.report)
 
     def _this_machine(self) -> Site:
-        cards = gpus_here() if self.config.device == "cuda" else []
-        if not cards and self.scale == "gpu":
-            cards = [GPU_SCALE_GB]
+        sizes = gpus_here() if self.config.device == "cuda" else []
+        if not sizes and self.scale == "gpu":
+            sizes = [GPU_SCALE_GB]
         if self.rehearsal is Rehearsal.FULL_SIZE:
             meant = GPU_SCALE_GB if self.scale == "gpu" else Site().gpu_memory_gb
-            cards = [min(card, meant) for card in cards]
-        return Site(gpu_memory_gb=min(cards), gpus_per_node=len(cards)) if cards else Site()
+            sizes = [min(size, meant) for size in sizes]
+        return Site(gpu_memory_gb=min(sizes), gpus_per_node=len(sizes)) if sizes else Site()
 
     @cached_property
     def _shipped(self) -> Config:
         is_ours = all(path.resolve() == CONFIG / "reference.yaml" for path in self.overrides)
         return self.config if is_ours else load_config(self.scale)
 
-    def _settings(self, name: str) -> tuple[Any, dict[str, Any]]:
-        """A study's settings, and those of each further point of its sweep."""
+    def _settings(self, name: str) -> tuple[StudySettings, dict[str, StudySettings]]:
+        """Return a study's settings, and those of each further point of its sweep."""
         study, values = STUDIES[name], self.config.studies[name]
         # A method from a file that no study names is there to be compared wherever it fits.
         named = [
@@ -229,17 +224,19 @@ class Plan:
             elif entry.studies == "all" and suits:
                 yield name
 
-    def _plan_study(self, name: str, settings: Any, sweep: dict[str, Any]) -> StudyPlan | None:
+    def _plan_study(
+        self, name: str, settings: StudySettings, sweep: dict[str, StudySettings]
+    ) -> StudyPlan | None:
         planner = Planner(name, self.scale, self.config, self.data_dir, self.rehearsal)
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         # A mistake in the claims should not wait for the end of the run.
         spec = read_study_spec(name, settings.claims, config_named(self.scale, self.overrides))
         audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
-        for model in planner.models.intersection(self.without):
+        if left_out := planner.models.intersection(self.without):
             raise UserError(
-                f"studies.{name} has {model} in a supporting role. Name another model for that "
-                "role in a --config file, or leave the study out."
+                f"studies.{name} has {min(left_out)} in a supporting role. Name another model for "
+                "that role in a --config file, or leave the study out."
             )
         stands_in = self.rehearsal and self.rehearsal.stands_in
         checks = self._checks_of_numerics(planner) if stands_in else []
@@ -255,7 +252,7 @@ class Plan:
         )
 
     def _checks_of_numerics(self, planner: Planner) -> list[Job]:
-        """A job for each local model of text."""
+        """Plan a check for each local model of text."""
         checks = []
         for name in sorted(planner.models):
             entry = self.config.models[name]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from whentoask.analysis.metrics import RATE
 from whentoask.analysis.power import Noise, of_a_fair_coin
@@ -23,11 +23,6 @@ class Detectable(NamedTuple):
     published: float  # the least such distance among the paper's models
 
 
-def _items_tested() -> dict[Any, int]:
-    metrics = read_csv(REFERENCE / "metrics.csv")
-    return metrics.groupby(["study", "dataset", "model"])["n"].max().to_dict()
-
-
 def detectable_effects(plan: Plan) -> Iterator[Detectable]:
     """Yield an estimate for each claim whose methods and data set are in the plan."""
     stored = REFERENCE / "claims.csv"
@@ -37,15 +32,14 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
         for row in rows
         if row.item_error > 0 and row.verdict not in ("not_run", "uninformative")
     }
-    # A claim may rest on only part of the test items.
-    tested = _items_tested() if rows else {}
-    shares = {
-        (row.study, row.claim): row.n_items / tested[row.study, row.dataset, row.model]
-        for row in rows
-        if row.n_items
-    }
+    shares = {}  # since a claim may rest on only part of the test items
+    if rows:
+        metrics = read_csv(REFERENCE / "metrics.csv")
+        tested = metrics.groupby(["study", "dataset", "model"])["n"].max()
+        for row in (row for row in rows if row.n_items):
+            shares[row.study, row.claim] = row.n_items / tested[row.study, row.dataset, row.model]
     for name, study in plan.studies.items():
-        settings, spec = study.checked, study.spec
+        settings, spec = study.settings, study.spec
         sizes = {key: size for one in study.benchmarks for key, size in one.sizes().items()}
         planned = {(job.labels.get("method"), job.labels.get("variant")) for job in study.jobs}
         for key, claim in spec.claims.items():

@@ -37,15 +37,16 @@ MODEL_PACKAGES = (
     *("datasets", "rouge_score"),
 )
 
-log = logging.getLogger(__name__)
-
 SECONDS_TO_CONNECT = 3
 CALLS_TOOLS = "agent"  # the role of a job's model that does
 # For a server that no job needs any more, and that must not hold up the report.
 IMPATIENT = {"retries": 0, "patience_minutes": 0, "timeout": 20}
 
+log = logging.getLogger(__name__)
+
 
 def obstacles(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+    """Say what would stop these jobs, without loading a model or sending a request."""
     return [*_missing_packages(jobs), *unavailable(plan, jobs), *_too_large(plan, jobs)]
 
 
@@ -106,7 +107,7 @@ def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | No
     problems = []
     for (study, name), (model, weights, fields) in models.items():
         chats, room = plan.studies[study].trial()
-        if name not in plan.studies[study].checked.models:
+        if name not in plan.studies[study].settings.models:
             room = 0  # the prompts of a supporting role are others
         entry = model.entry
         tried = [weights.identity, entry.plain, entry.thinking, fields.get("vision"), chats, room]
@@ -148,20 +149,22 @@ def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
 
 def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
     """Name the jobs that cannot fit even without activations. Closer cases are left to run."""
-    estimates, site, found = Estimates(plan), plan.site, {}
-    for job in jobs if plan.config.device == "cuda" else ():
+    if plan.config.device != "cuda":
+        return
+    estimates, site, problems = Estimates(plan), plan.site, {}
+    for job in jobs:
         needs, kind = estimates.of(job), (job.study, job.step, job.labels.get("model"))
         if needs.weights_gb > site.gpu_memory_gb:
-            found[kind] = (
+            problems[kind] = (
                 f"{job} would put {needs.weights_gb:.0f} GB on a card of {site.gpu_memory_gb:.0f}. "
                 f"{_ways_to_fit(job, needs)}"
             )
         elif needs.all_gpus > site.gpus_per_node:
-            found[kind] = (
+            problems[kind] = (
                 f"{job} needs {needs.all_gpus} GPUs with its servers, and a node has "
                 f"{site.gpus_per_node}. Serve a model elsewhere, and set its `url_variable`."
             )
-    yield from found.values()
+    yield from problems.values()
 
 
 def _ways_to_fit(job: Job, needs: Needs) -> str:
@@ -170,15 +173,15 @@ def _ways_to_fit(job: Job, needs: Needs) -> str:
     if job.tuning in ("full", "lora"):
         ways.append("`tuning: lora` or `qlora`" if job.tuning == "full" else "`tuning: qlora`")
     # A model that is trained, here or earlier, cannot be served.
-    servable = [role for role, model in job.local_models.items() if not model.tuned]
-    if job.stage == "train":
-        servable = [role for role in servable if role != "model"]
+    trained = "model" if job.stage == "train" else None
+    local = job.local_models.items()
+    servable = [role for role, model in local if not model.tuned and role != trained]
     ways += [f"a `server` for the {role.replace('_', ' ')}" for role in servable[:1]]
     return f"Use {', or '.join(ways)}."
 
 
 def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
-    """A sentence for each model that these jobs call, and whose key, price or server is missing."""
+    """Name each model that these jobs call, and whose key, price or server is missing."""
     for name, endpoint in _called(plan, jobs).items():
         if lack := _lack(endpoint):
             yield f"{name} is not available: {lack}{_way_out(plan, name)}"
@@ -240,13 +243,13 @@ def _reported_now(plan: Plan, name: str, endpoint: Endpoint) -> str | None:
 
 def _manifests(plan: Plan) -> dict[Job, Path]:
     """Return the manifest of each finished job: its own, or the copy among the outcomes."""
-    found = {}
+    manifests = {}
     for study in plan.studies.values():
         for job in study.jobs:
             copy = study.outcomes / "manifests" / f"{job.stage}-{job.name}.json"
             if job.manifest.exists() or (copy.exists() and study.stamp.exists()):
-                found[job] = job.manifest if job.manifest.exists() else copy
-    return found
+                manifests[job] = job.manifest if job.manifest.exists() else copy
+    return manifests
 
 
 def _recall(plan: Plan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
@@ -257,7 +260,7 @@ def _recall(plan: Plan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
 
 
 def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
-    """The endpoints that others serve, in one role or in any, by the names of their entries."""
+    """Return the endpoints that others serve, in one role or in any, by their entries' names."""
     fields = {"model", "url", "url_variable", "key_variable", "extra_body", "weights"}
     places = {
         name: entry.endpoint.model_dump(include=fields)
@@ -275,7 +278,7 @@ def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[st
 
 
 def _way_out(plan: Plan, name: str) -> str:
-    tested = any(name in study.checked.models for study in plan.studies.values())
+    tested = any(name in study.settings.models for study in plan.studies.values())
     return f" To go on with the other models, pass --without {name}." if tested else ""
 
 

@@ -45,11 +45,12 @@ def packed_options(plan: Plan) -> str:
 
 
 def plan_from(config: Mapping[str, Any]) -> Plan:
+    """Make the plan that Snakemake's `config` describes."""
     config = dict(config)
     if PACKED in config:
         config |= json.loads(bytes.fromhex(config.pop(PACKED)))
-    for key in config.keys() - {*OPTIONS, *Config.model_fields}:
-        raise UserError(unknown("config key", key, {*OPTIONS, *Config.model_fields}))
+    if strange := config.keys() - {*OPTIONS, *Config.model_fields}:
+        raise UserError(unknown("config key", min(strange), {*OPTIONS, *Config.model_fields}))
     # `studies` and `data` are both: as a mapping, each is the scale's setting of that name.
     changes = {
         key: value for key, value in config.items() if key not in OPTIONS or isinstance(value, dict)
@@ -72,7 +73,7 @@ def _names(given: str | list[str]) -> list[str]:
 
 
 def interpreter(in_conda: bool) -> list[str]:
-    """How a rule starts Python. A conda environment holds the pins, and is lent this package."""
+    """Return how a rule starts Python. A conda environment has the pins, and borrows this code."""
     if not in_conda:
         return [sys.executable]
     return ["env", f"PYTHONPATH={_linked(PACKAGE, 'lent').absolute().parent}", "python"]
@@ -99,7 +100,7 @@ def _linked(folder: Path, purpose: str) -> Path:
 def recipe_for(
     target: Path, runs: Path, experiment: str | None, plan_of: Callable[[list[str]], Plan]
 ) -> tuple[Callable[[], None], Path]:
-    """What to call, and where it logs unless told otherwise."""
+    """Return the function that makes a target, and where it logs unless told otherwise."""
     results = folder_of(runs, experiment)
     build = results / BUILD
     recipes = {

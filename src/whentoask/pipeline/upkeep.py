@@ -27,8 +27,7 @@ from whentoask.studies.own import data_files
 from whentoask.studies.registry import install
 
 TO_REDO = "to-redo"  # keeps a damaged folder from being empty, and so from passing for pruned
-
-FOLDER = "started"
+STARTED = "started"  # the folder of these records
 
 
 def repair(plan: Plan) -> None:
@@ -78,15 +77,15 @@ def note_start(plan: Plan) -> None:
             folders = [path for job in study.jobs for path in (job.folder, job.scratch)]
             below = [path.relative_to(plan.results).as_posix() for path in (*folders, *plan.caches)]
             started = Started(run=_name_of(plan), study=name, folders=below)
-            write_text(_record(plan, name), started.model_dump_json(indent=1) + "\n")
+            write_text(_started_file(plan, name), started.model_dump_json(indent=1) + "\n")
 
 
 def note_end(plan: Plan, study: str) -> None:
-    _record(plan, study).unlink(missing_ok=True)
+    _started_file(plan, study).unlink(missing_ok=True)
 
 
 def unfinished(results: Path) -> Iterator[tuple[Path, Started]]:
-    for path in sorted(results.glob(f"{FOLDER}/*.json")):
+    for path in sorted(results.glob(f"{STARTED}/*.json")):
         yield path, read_stored(path, Started)
 
 
@@ -94,13 +93,13 @@ def _name_of(plan: Plan) -> str:
     return plan.name or origin_of(plan.overrides) or UNNAMED
 
 
-def _record(plan: Plan, study: str) -> Path:
+def _started_file(plan: Plan, study: str) -> Path:
     stamp = plan.studies[study].stamp.stem
-    return plan.results / FOLDER / f"{_name_of(plan)}-{study}-{stamp}.json"
+    return plan.results / STARTED / f"{_name_of(plan)}-{study}-{stamp}.json"
 
 
 def record_origin(plan: Plan, study: str) -> None:
-    files = data_files(plan.studies[study].checked)
+    files = data_files(plan.studies[study].settings)
     origin = outdated.Origin(
         files={str(path.resolve()): record_of(path) for path in files},
         overrides=[path.resolve() for path in plan.overrides],

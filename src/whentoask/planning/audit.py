@@ -47,8 +47,8 @@ def audit(workspace: Workspace, parts: list[tuple[Auditable, Path, dict[str, Pat
             rows = pd.DataFrame(reader.labelled(file)).assign(dataset=dataset)
             for name, (fitted, _) in shortcuts.items():
                 scores = fitted.score(list(rows["text"]))
-                found = {"ask_score": scores, "asked": scores > 0, "best": name == best}
-                tables.append(rows.drop(columns="text").assign(shortcut=name, **found))
+                columns = {"ask_score": scores, "asked": scores > 0, "best": name == best}
+                tables.append(rows.drop(columns="text").assign(shortcut=name, **columns))
                 statistics.setdefault(f"{name} on {dataset}", fitted.rule)
     decisions = pd.concat(tables).drop_duplicates(["dataset", "item", "shortcut"])
     write_table(workspace.out / FILE, decisions)

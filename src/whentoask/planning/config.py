@@ -87,23 +87,19 @@ class GivenWeights(Weights):
         return self
 
 
-class Server(GivenWeights):
-    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
+class ServerOptions(Settings):
+    """Of a server that a job starts, on GPUs of its own."""
 
-    memory_gb: PositiveFloat  # on GPUs, for the weights and their cache
+    memory_gb: PositiveFloat  # on GPUs, for the weights and their KV cache
     command: list[Word] | None = Field(None, min_length=1)  # None is vLLM's or llama.cpp's
     arguments: list[Word] = Field(default_factory=list)
     startup_minutes: PositiveFloat = 20
+
+
+class Server(ServerOptions, GivenWeights):
+    """How a job serves an endpoint's model for itself, if the endpoint has no address."""
+
     on_gpu: bool = True  # where the config has `device: cuda`
-
-
-class Vllm(Settings):
-    """A server that a job starts to generate for a local model, on cards of its own."""
-
-    memory_gb: PositiveFloat
-    command: list[Word] | None = Field(None, min_length=1)
-    arguments: list[Word] = Field(default_factory=list)
-    startup_minutes: PositiveFloat = 20
 
 
 class Adapter(GivenWeights):
@@ -129,7 +125,7 @@ class ModelEntry(Weights):
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
     precision: Precision | None = None  # of inference
-    vllm: Vllm | None = None
+    vllm: ServerOptions | None = None  # of a server that generates for this local model
     architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 
     @property
@@ -169,7 +165,7 @@ class ModelEntry(Weights):
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:
         if not (self.repo or self.path or self.endpoint):
-            base = " of the model that it adapts" * bool(self.adapter)
+            base = " of the model that it adapts" if self.adapter else ""
             raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
         for key in ("adapter", "precision", "vllm"):
             if getattr(self, key) and (self.endpoint or self.vision is not None):
@@ -202,6 +198,7 @@ class Config(Settings):
 
 
 def load_config(scale: str, overrides: Sequence[Path] = ()) -> Config:
+    """Read a scale's config, with each of the user's files laid over it in turn."""
     if scale not in SCALES:
         raise UserError(unknown("scale", scale, SCALES))
     values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
@@ -220,7 +217,7 @@ def load_config(scale: str, overrides: Sequence[Path] = ()) -> Config:
         beside / path if (beside / path).exists() else path for path in config.plugins
     ]
     # A model that the user has added, and has given no part, is there to be compared.
-    for name in config.models.keys() - shipped - set(_texts(config.studies)):
+    for name in config.models.keys() - shipped - set(_strings_in(config.studies)):
         if config.models[name].studies is None:
             config.models[name] = config.models[name].model_copy(update={"studies": "all"})
     return config
@@ -231,17 +228,14 @@ def config_named(scale: str, overrides: Sequence[Path]) -> str:
     return " with ".join(map(str, overrides)) or f"The {scale} config"
 
 
-def _texts(value: Any) -> Iterator[str]:
-    """Yield every text that may name a model.
-
-    Methods are skipped, since checkpoints take their names.
-    """
+def _strings_in(value: Any) -> Iterator[str]:
+    """Yield all that may name a model. Methods do not, though checkpoints take their names."""
     if isinstance(value, dict):
         kept = (key for key in value if not re.search("methods|^transfer$", str(key)))
-        yield from _texts([value[key] for key in kept])
+        yield from _strings_in([value[key] for key in kept])
     elif isinstance(value, list):
         for inner in value:
-            yield from _texts(inner)
+            yield from _strings_in(inner)
     elif isinstance(value, str):
         yield value
 
@@ -283,7 +277,7 @@ def read_sweep(values: Mapping[str, Any], read: Callable[[Any], Any]) -> tuple[A
         axes = {
             problem["loc"]: list(dict.fromkeys(problem["input"]))
             for problem in error.errors()
-            if _lists_values(problem["input"])
+            if _is_a_list_of_scalars(problem["input"])
             and problem["type"].endswith(("_type", "literal_error"))
             and problem["type"] not in ("model_type", "dict_type")
         }
@@ -291,8 +285,8 @@ def read_sweep(values: Mapping[str, Any], read: Callable[[Any], Any]) -> tuple[A
             raise
     if (count := prod(map(len, axes.values()))) > MOST_POINTS:
         raise UserError(f"These lists make a sweep of {count} points. The most is {MOST_POINTS}.")
-    for place in (place for place in axes if place[0] in FIXED):
-        raise UserError(f"`{place[0]}` cannot be swept. Run each value under a --name of its own.")
+    if fixed := next((place[0] for place in axes if place[0] in FIXED), None):
+        raise UserError(f"`{fixed}` cannot be swept. Run each value under a --name of its own.")
     points = {}
     for chosen in product(*axes.values()):
         point = dict(zip(axes, chosen, strict=True))
@@ -304,9 +298,7 @@ def read_sweep(values: Mapping[str, Any], read: Callable[[Any], Any]) -> tuple[A
     return points.pop(next(iter(points))), points
 
 
-def _lists_values(given: Any) -> bool:
-    return (
-        bool(given)
-        and isinstance(given, list)
-        and not any(isinstance(v, dict | list) for v in given)
-    )
+def _is_a_list_of_scalars(given: object) -> bool:
+    if not given or not isinstance(given, list):
+        return False
+    return not any(isinstance(value, dict | list) for value in given)

@@ -20,6 +20,8 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
+from safetensors import SafetensorError, safe_open
+
 from whentoask.core import backoff, credentials
 from whentoask.core.backoff import Result, TransientError
 from whentoask.core.credentials import hidden, hide_in_logs
@@ -34,12 +36,12 @@ from whentoask.planning.config import DataFile
 TIMEOUT_SECONDS = 60
 BROKEN_OFF = ("ChunkedEncodingError", "ReadTimeout", "ReadError", "RemoteProtocolError")
 
-log = logging.getLogger(__name__)
-
 WEIGHTS = "*.safetensors"  # never a pickle
 MODEL_FILES = (WEIGHTS, "*.json", "*.jinja", "*.model", "merges.txt")
 MODEL_CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 AS_ADAPTER = "Give it as `adapter`, beside the `repo` or `path` of the model that it adapts."
+
+log = logging.getLogger(__name__)
 
 
 class Download(Protocol):
@@ -65,6 +67,8 @@ def checksum(path: Path, kind: str) -> str:
 
 @dataclass(frozen=True)
 class DataDownload:
+    """A file of config/data.yaml, from its URL or from the folder that `--data` names."""
+
     name: str
     file: DataFile
     data_dir: Path | None
@@ -78,14 +82,11 @@ class DataDownload:
         return hidden(self.file.url)
 
     def as_at_hand(self) -> "DataDownload":
-        """The repacked form, if that is the one that `--data` holds. Keys record which it was."""
+        """Return the repacked form, if that is what `--data` holds. Keys record which it was."""
         other, folder = self.file.repacked, self.data_dir
-        if (
-            other
-            and folder
-            and (folder / other.name).is_file()
-            and not (folder / self.name).exists()
-        ):
+        if not (other and folder) or (folder / self.name).exists():
+            return self
+        if (folder / other.name).is_file():
             pinned = DataFile(url=self.file.url, checksum=other.checksum)
             return DataDownload(other.name, pinned, folder)
         return self
@@ -107,13 +108,19 @@ class DataDownload:
                 self._obtain(draft)
 
     def _obtain(self, draft: Path) -> None:
-        if self.data_dir:
-            self._check(draft, self._copy(self.data_dir / self.name, draft))
+        if not self.data_dir:
+            self._download(draft)
+        elif (source := self.data_dir / self.name).is_file():
+            shutil.copyfile(source, draft)
         else:
-            self._check(draft, self._download(draft))
+            raise UserError(
+                f"--data {self.data_dir} has no {self.name}. Save {self.shown_url} as {source}, "
+                "or leave out --data to have it downloaded."
+            )
+        self._verify(draft, self.data_dir / self.name if self.data_dir else self.shown_url)
 
     def _pack(self, listing: Path, draft: Path) -> None:
-        self._check(listing, str(listing))
+        self._verify(listing, listing)
         # Under a fixed name, so that a download which fails keeps the files that came before it.
         parts = self.done.with_name(f"{PARTIAL}members")
         with tarfile.open(draft, "w") as archive:
@@ -125,27 +132,18 @@ class DataDownload:
                 archive.add(parts / digest, name)
         shutil.rmtree(parts)
 
-    def _check(self, file: Path, origin: str) -> None:
-        found = checksum(file, self.file.checksum.partition(":")[0])
-        if found != self.file.checksum:
+    def _verify(self, file: Path, origin: Path | str) -> None:
+        actual = checksum(file, self.file.checksum.partition(":")[0])
+        if actual != self.file.checksum:
             raise UserError(
                 f"{origin} is not the pinned {self.name}:\n"
                 f"  expected {self.file.checksum}\n"
-                f"  found    {found} ({file.stat().st_size:,} bytes)\n"
+                f"  found    {actual} ({file.stat().st_size:,} bytes)\n"
                 f"Nothing was kept. Download it again from {self.shown_url}, and do not open "
                 "and save it, which can change its bytes."
             )
 
-    def _copy(self, source: Path, draft: Path) -> str:
-        if not source.is_file():
-            raise UserError(
-                f"--data {self.data_dir} has no {self.name}. Save {self.shown_url} as {source}, "
-                "or leave out --data to have it downloaded."
-            )
-        shutil.copyfile(source, draft)
-        return str(source)
-
-    def _download(self, draft: Path) -> str:
+    def _download(self, draft: Path) -> None:
         try:
             backoff.retry(lambda: _request(self.file.url, draft), self.shown_url)
         except (TransientError, UserError) as error:
@@ -153,7 +151,6 @@ class DataDownload:
                 f"Could not download {self.shown_url} ({error}). Check the network and run again, "
                 f"or save that file as DIR/{self.name} on another machine and pass --data DIR."
             ) from None
-        return self.shown_url
 
 
 def _request(url: str, draft: Path) -> None:
@@ -171,10 +168,8 @@ def _request(url: str, draft: Path) -> None:
 def as_failure(error: Exception) -> Exception:
     """Return a `TransientError` if the server is busy or the transfer broke off."""
     if (response := getattr(error, "response", None)) is not None:
-        status = str(response.status_code)
-        return backoff.transient(status, response.status_code, response.headers) or UserError(
-            status
-        )
+        status = response.status_code
+        return backoff.transient(str(status), status, response.headers) or UserError(str(status))
     name = type(error).__name__
     # Without a network, nothing would come of waiting.
     return TransientError(name) if name in BROKEN_OFF else UserError(name)
@@ -208,7 +203,7 @@ class ModelDownload:
 
     @property
     def gigabytes(self) -> float:
-        return 2 * (self.parameters or 0) / 1e9 * self.weights
+        return 2 * (self.parameters or 0) / 1e9 if self.weights else 0
 
     def check_access(self) -> None:
         """Make one small request, so that a missing licence shows before any large download."""
@@ -216,14 +211,14 @@ class ModelDownload:
 
         with self._explained():
             url = hf_hub_url(self.repo, self.marker, revision=self.revision)
-            _patiently(lambda: get_hf_file_metadata(url))
+            _with_retries(lambda: get_hf_file_metadata(url))
 
     def fetch(self) -> None:
         folder = self.done.parent
         # Under a fixed name, so that an interrupted download of many gigabytes goes on.
         draft = folder.with_name(PARTIAL + folder.name)
         with self._explained():
-            checksums = _patiently(lambda: self._download(draft))
+            checksums = _with_retries(lambda: self._download(draft))
         write_text(draft / self.done.name, json.dumps(checksums, indent=1))
         with atomic(folder) as finished:
             draft.rename(finished)
@@ -273,7 +268,7 @@ class ModelDownload:
         return checksums
 
 
-def _patiently(request: Callable[[], Result]) -> Result:
+def _with_retries(request: Callable[[], Result]) -> Result:
     """Wait for a Hub that is busy. Its client keeps each finished file in the meantime."""
 
     def attempt() -> Result:
@@ -316,14 +311,14 @@ class ServingEnvironment:
 
     def fetch(self) -> None:
         folder = self.done.parent  # in place, since an environment does not survive a rename
-        install = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
-        for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], install):
+        pip = [str(folder / "bin" / "python"), "-m", "pip", "install", *_serving_pins()]
+        for command in ([sys.executable, "-m", "venv", "--clear", str(folder)], pip):
             ended = subprocess.run(command, capture_output=True, text=True)
             log.debug("%s", hidden(ended.stdout + ended.stderr))
             if ended.returncode:
-                said = hidden(ended.stderr)[-1000:]
+                stderr = hidden(ended.stderr)[-1000:]
                 raise UserError(
-                    f"Could not install {self}:\n{said}\nTo use a server that you "
+                    f"Could not install {self}:\n{stderr}\nTo use a server that you "
                     "have, give the model's `server` a `command`, or set its `url_variable`."
                 )
         write_text(self.done, "")
@@ -336,20 +331,27 @@ def _serving_pins() -> list[str]:
 
 @cache
 def parameters_in(folder: Path) -> int:
-    """Count a model's parameters from the headers of its safetensors files."""
+    """Count a model's parameters from the headers of its safetensors files.
+
+    huggingface_hub could too, but must not be imported before a job has set it offline.
+    """
     count = 0
-    for path in folder.glob("*.safetensors"):
-        with path.open("rb") as file:
-            size = int.from_bytes(file.read(8), "little")
-            if size >= path.stat().st_size:
-                raise UserError(f"{path} is not a safetensors file. Is it a pointer of Git LFS?")
-            tensors = json.loads(file.read(size))
-        count += sum(math.prod(entry["shape"]) for entry in tensors.values() if "shape" in entry)
+    for path in folder.glob(WEIGHTS):
+        try:
+            with safe_open(path, "numpy") as tensors:
+                names = tensors.keys()
+                count += sum(math.prod(tensors.get_slice(name).get_shape()) for name in names)
+        except SafetensorError:
+            raise UserError(
+                f"{path} is not a safetensors file. Is it a pointer of Git LFS?"
+            ) from None
     return count
 
 
 @dataclass(frozen=True)
 class Merge:
+    """A user's adapter, merged into the weights that it adapts."""
+
     base: Path
     adapter: Path
     key: str

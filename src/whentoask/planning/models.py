@@ -19,7 +19,7 @@ from whentoask.planning.arguments import (
     function_argument,
     key_of,
 )
-from whentoask.planning.config import Config, ModelEntry, Vllm, Weights
+from whentoask.planning.config import Config, ModelEntry, ServerOptions, Weights
 from whentoask.planning.downloads import (
     ADAPTER_CONFIG,
     MODEL_CONFIG,
@@ -182,7 +182,7 @@ class ModelCatalog:
         return self._folder(origin).identity
 
     def _sampler(
-        self, name: str, vllm: Vllm, base: KeyedArgument, tuned: Sequence["Job"]
+        self, name: str, vllm: ServerOptions, base: KeyedArgument, tuned: Sequence["Job"]
     ) -> EndpointArgument:
         """Return the endpoint that generates for a local model, and that each job starts."""
         weights = [base, *(job.output() for job in tuned if job.tuning == "full")][-1]

@@ -114,6 +114,8 @@ def _leaves(values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 @dataclass(frozen=True)
 class StandIn:
+    """A random model of an entry's architecture, which is built where another is downloaded."""
+
     name: str
     architecture: Architecture
     full_size: bool = False

@@ -143,7 +143,7 @@ def test_every_card_that_a_job_may_get_must_have_bfloat16(monkeypatch, majors, r
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
     monkeypatch.setattr(torch.cuda, "get_device_properties", cards.__getitem__)
-    monkeypatch.setattr(trials, "multiplying", lambda device: None)  # as emulation does
+    monkeypatch.setattr(trials, "try_matmul", lambda device: None)  # as emulation does
     assert ("Card 7 can only emulate" in (probe.problem_with_gpu() or "")) == refused
 
 
@@ -214,7 +214,7 @@ def test_a_machine_that_cannot_finish_is_refused_before_any_model_is_fetched(
     ],
 )
 def test_vllm_needs_a_compiler_headers_and_its_kernels(tmp_path, monkeypatch, compiler, message):
-    if not shutil.which("gcc") or trials.compiling():
+    if not shutil.which("gcc") or trials.try_compiler():
         pytest.skip("needs gcc and Python's headers")
     (tmp_path / "without-headers").write_text('#!/bin/sh\nexec gcc -nostdinc -c "$1"\n')
     (tmp_path / "without-headers").chmod(0o755)

@@ -56,10 +56,10 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
 
     for name, study in plan.studies.items():
         labels = [job.labels for job in study.jobs]
-        assert {label.get("model") for label in labels} >= set(study.settings["models"]), name
-        for model in study.settings["models"]:
+        assert {label.get("model") for label in labels} >= set(study.settings.models), name
+        for model in study.settings.models:
             methods = {label.get("method") for label in labels if label.get("model") == model}
-            assert methods >= set(study.settings.get("methods", ()))
+            assert methods >= set(study.settings.methods)
         trained = {}
         for label in (job.labels for job in study.jobs if job.stage == "train"):
             trained.setdefault((label["model"], label["method"], label["variant"]), set()).add(
@@ -90,7 +90,7 @@ def test_only_what_a_main_claim_compares_or_starts_from_has_three_seeds(scale):
         compared = [part for part in main.measures if part.method in METHODS]
         compared = [part for part in compared if METHODS[part.method].trains]
         for part in compared:
-            assert len(study.checked.seeds_of(part.method, part.variant, plan.config.seeds)) == 3
+            assert len(study.settings.seeds_of(part.method, part.variant, plan.config.seeds)) == 3
         seeds = seeds_in(plan, name)
         repeated = {arm for arm, count in seeds.items() if count > 1}
         assert repeated - {("sft", "")} == {(part.method, "") for part in compared} - {("sft", "")}

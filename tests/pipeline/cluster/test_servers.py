@@ -142,7 +142,7 @@ def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tm
             request_for(batch[0], estimates)["gpu"]
         }
 
-    tested = estimates.plan.studies["pacific"].checked.models
+    tested = estimates.plan.studies["pacific"].settings.models
     models = {name: {"vllm": {"memory_gb": 40}} for name in tested}
     (tmp_path / "mine.yaml").write_text(json.dumps({"models": models}))
     jobs = list(Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values())

@@ -69,7 +69,7 @@ class LocalRole(NamedTuple):
     tokens_per_pass: int | None  # if the config sets it
     prompt: int  # the tokens of its longest
     reply: int
-    cached: float  # the most tokens that it could have to keep keys and values for
+    cached: float  # the most tokens that its KV cache could have to hold
     scores: bool  # whether it may be asked for more than replies
     sees: bool
 
@@ -97,9 +97,9 @@ class Footprint(NamedTuple):
     """Bytes in one process."""
 
     weights: float  # with their training state
-    caches: float  # of keys and values
-    inference: float  # a pass without a gradient, which goes on beside the caches
-    training: float  # a pass with one, before which the caches are dropped
+    caches: float  # KV caches
+    inference: float  # a forward pass without a gradient, which goes on beside the caches
+    training: float  # a micro-batch with one, before which the caches are dropped
     cache_tokens: dict[str, int]  # the budget of each role
 
     @property
@@ -112,21 +112,21 @@ class Footprint(NamedTuple):
 
 
 def footprint(
-    roles: dict[str, LocalRole], trained: TrainedRole | None, card_bytes: float | None
+    roles: dict[str, LocalRole], trained: TrainedRole | None, gpu_bytes: float | None
 ) -> Footprint:
-    """`roles` are the models that only run. A CPU has no `card_bytes`."""
+    """`roles` are the models that only run. A CPU has no `gpu_bytes`."""
     weights = _weight_bytes(list(roles.values()), trained)
-    room = Headroom.on(card_bytes, weights) if card_bytes else None
-    budgets = {name: _tokens_per_pass(role, room, learns=False) for name, role in roles.items()}
+    room = Headroom.on(gpu_bytes, weights) if gpu_bytes else None
+    budgets = {name: _micro_batch_tokens(role, room, learns=False) for name, role in roles.items()}
     training = 0.0
     if trained:
-        budget = _tokens_per_pass(trained.role, room, learns=True)
+        budget = _micro_batch_tokens(trained.role, room, learns=True)
         training = _training_bytes(trained, budget)
         if isinstance(trained.settings, TrainingConfig):  # ArCHer's frozen model has that name
             roles, budgets = roles | {"model": trained.role}, budgets | {"model": budget}
     tokens = {name: tokens_per_cache(roles[name].shape, budgets[name], room) for name in roles}
     caches = [_cache_bytes(roles[name], tokens[name], on_gpu=bool(room)) for name in roles]
-    # On a card they share one budget, which only a single long sequence can overrun.
+    # On a GPU they share one budget, which only a single long sequence can overrun.
     most = max([room.for_caches, *caches]) if room else float("inf")
     inference = max((_inference_bytes(roles[name], budgets[name]) for name in roles), default=0)
     return Footprint(weights, min(sum(caches), most), inference, training, tokens)
@@ -145,7 +145,7 @@ def _weight_bytes(roles: Sequence[LocalRole], trained: TrainedRole | None) -> fl
     return size
 
 
-def _tokens_per_pass(role: LocalRole, room: Headroom | None, learns: bool) -> int:
+def _micro_batch_tokens(role: LocalRole, room: Headroom | None, learns: bool) -> int:
     return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns)
 
 

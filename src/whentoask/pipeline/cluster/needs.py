@@ -52,6 +52,8 @@ class Traffic(NamedTuple):
 
 @dataclass(frozen=True)
 class Needs:
+    """The processes, GPUs, memory, time and disk that one job takes."""
+
     processes: int = 1
     sharded: bool = False  # whether more processes would each hold less
     gpus: int = 0  # for the job's own models
@@ -80,20 +82,21 @@ class Needs:
 
 
 class Estimates:
+    """Gives the `Needs` of a plan's jobs: from sizes, or as a rehearsal has measured them."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.site, self.device = plan, plan.site, plan.config.device
         self.assumed: set[str] = set()  # models whose size is not known
         self.rehearsed = read_measurements(plan.results).kinds
 
     def measured(self, job: Job) -> Measured | None:
-        """What a rehearsal found for jobs of this kind, on this kind of device."""
-        found = self.rehearsed.get(job.study, {}).get(job.kind)
-        return (
-            found if found and (found.device, found.estimates) == (self.device, ESTIMATES) else None
-        )
+        """Return what a rehearsal measured for jobs of this kind, on this kind of device."""
+        measured = self.rehearsed.get(job.study, {}).get(job.kind)
+        fits = measured and (measured.device, measured.estimates) == (self.device, ESTIMATES)
+        return measured if fits else None
 
     def seconds(self, job: Job) -> float:
-        """Corrected by how long the finished jobs of the same step really took."""
+        """Return a job's time, corrected by how long its step's finished jobs really took."""
         return self.of(job).seconds * self.corrections.get((job.study, job.step.name), 1)
 
     @cached_property
@@ -220,14 +223,14 @@ class Estimates:
         self, roles: dict[str, LocalRole], trained: TrainedRole | None
     ) -> tuple[int, Footprint]:
         """Return how many processes a job has, and what each of them holds."""
-        card = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
+        gpu_bytes = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
         if not trained or not isinstance(trained.settings, TrainingConfig):
-            return 1, footprint(roles, trained, card)
+            return 1, footprint(roles, trained, gpu_bytes)
         fewest = self.site.training_processes
         most = self.site.gpus_per_node if is_sharded(trained.settings) else fewest
         for processes in range(fewest, most + 1):
-            held = footprint(roles, trained._replace(processes=processes), card)
-            if not card or held.on_gpu <= (1 - FREE_SHARE) * card:
+            held = footprint(roles, trained._replace(processes=processes), gpu_bytes)
+            if not gpu_bytes or held.on_gpu <= (1 - FREE_SHARE) * gpu_bytes:
                 break
         return processes, held
 

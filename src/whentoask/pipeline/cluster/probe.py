@@ -48,12 +48,12 @@ def problem_with(place: str) -> str | None:
 
 
 def problem_with_gpu(device: str = "cuda") -> str | None:
-    """Multiply two matrices in bfloat16 with the trainers' torch, on a card that has that type."""
+    """Multiply two matrices in bfloat16 with the trainers' torch, on a GPU that has that type."""
     import torch
 
     if device == "cuda" and (refusal := _without_bfloat16()):
         return refusal
-    if not (symptom := trials.multiplying(device)):
+    if not (symptom := trials.try_matmul(device)):
         return None
     return (
         f"torch {torch.__version__} cannot compute on the GPU: {symptom}\n"
@@ -69,27 +69,27 @@ def problem_with_vllm(python: str) -> str | None:
     try:
         tried = subprocess.run(command, capture_output=True, text=True, check=True, env=as_served)
     except (OSError, subprocess.CalledProcessError) as error:
-        said = (getattr(error, "stderr", "").strip() or str(error)).splitlines()[-1]
-        return f"vLLM's environment does not start with {python}: {said}\nInstall it again."
-    found, problems = json.loads(tried.stdout.splitlines()[-1]), []
-    if symptom := found["multiplying"]:
+        reason = (getattr(error, "stderr", "").strip() or str(error)).splitlines()[-1]
+        return f"vLLM's environment does not start with {python}: {reason}\nInstall it again."
+    report, problems = json.loads(tried.stdout.splitlines()[-1]), []
+    if symptom := report["multiplying"]:
         problems.append(
-            f"vLLM's own torch {found['torch']} cannot compute on the GPU: {symptom}\n"
-            f"{_remedy_for_vllm(found['cuda'])}"
+            f"vLLM's own torch {report['torch']} cannot compute on the GPU: {symptom}\n"
+            f"{_remedy_for_vllm(report['cuda'])}"
         )
-    if symptom := found["compiling"]:
+    if symptom := report["compiling"]:
         problems.append(
             f"vLLM needs a C compiler and Python's headers, for Triton, but {symptom}\nInstall "
             "them (on Debian, `gcc` and `python3-dev`), name a compiler in CC, or add its module "
             f"to `modules` in the site file. {SERVE_ELSEWHERE}"
         )
-    if symptom := found["loading"]:
+    if symptom := report["loading"]:
         problems.append(f"vLLM cannot load its kernels with {python}: {symptom}\n{SERVE_ELSEWHERE}")
     return "\n".join(problems) or None
 
 
 def _without_bfloat16() -> str | None:
-    """Name a card that would only emulate it, which `torch.cuda.is_bf16_supported` accepts."""
+    """Name a GPU that would only emulate it, which `torch.cuda.is_bf16_supported` accepts."""
     for name, capability in _capabilities():
         if capability < AMPERE:
             return (
@@ -103,21 +103,21 @@ def _without_bfloat16() -> str | None:
 
 
 def _capabilities() -> list[tuple[str, float]]:
-    """Return the name and compute capability of each card that this process may use."""
+    """Return the name and compute capability of each GPU that this process may use."""
     import torch
 
     if torch.cuda.is_available():
-        cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-        return [(card.name, card.major + card.minor / 10) for card in cards]
-    # Another build of torch is worth installing only if the best card of the machine will do.
+        gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return [(gpu.name, gpu.major + gpu.minor / 10) for gpu in gpus]
+    # Another build of torch is worth installing only if the best GPU of the machine will do.
     listed = [row for row in query_gpus("name", "compute_cap") if row[1][:1].isdigit()]
-    return sorted(((name, float(number)) for name, number in listed), key=lambda card: card[1])[-1:]
+    return sorted(((name, float(number)) for name, number in listed), key=lambda gpu: gpu[1])[-1:]
 
 
 def _remedy(built_for: str | None) -> str:
-    if not (cards := query_gpus("driver_version")):
+    if not (gpus := query_gpus("driver_version")):
         return NO_GPU
-    driver = cards[0][0]
+    driver = gpus[0][0]
     for build, highest in BUILDS.items():
         has_kernels = all(capability <= highest for _, capability in _capabilities())
         if has_kernels and int(driver.partition(".")[0]) >= OLDEST_DRIVERS[build[2:4]]:
@@ -132,11 +132,11 @@ def _remedy(built_for: str | None) -> str:
 
 def _remedy_for_vllm(built_for: str | None) -> str:
     """vLLM's kernels are compiled for its torch's CUDA, so another build of torch would not do."""
-    if not (cards := query_gpus("driver_version")):
+    if not (gpus := query_gpus("driver_version")):
         return NO_GPU
     if not built_for:
         return "That build is for CPUs. Install vLLM again, from an index that has CUDA builds."
-    driver, oldest = cards[0][0], OLDEST_DRIVERS.get(built_for.partition(".")[0], 0)
+    driver, oldest = gpus[0][0], OLDEST_DRIVERS.get(built_for.partition(".")[0], 0)
     if int(driver.partition(".")[0]) >= oldest:
         return _suits(driver)
     return (

@@ -7,7 +7,7 @@ outlasts most jobs. So any job of a batch asks for the time and the memory to ru
 
 import math
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -31,10 +31,10 @@ FLAGS = {
     "gres": "--gres",
 }
 
-Request = dict[str, Any]
+Request = dict[str, Any]  # by the names of Snakemake's resources
 
 # Of work in a batch. A start is then a small part of it, and batches still run side by side.
-SECONDS = 3600
+BATCH_SECONDS = 3600
 
 JobBatch = tuple[Job, ...]
 
@@ -66,14 +66,15 @@ def request_for(job: Job, estimates: Estimates) -> Request:
 
 @cache
 def batches_of(estimates: Estimates) -> dict[Job, JobBatch]:
-    """Return the batch of each unfinished job that has one. A rehearsal times each job's start."""
-    plan = estimates.plan
-
-    def seconds_of(job: Job) -> float:
-        return math.inf if plan.rehearsal else seconds_as_guest(job, estimates)
-
+    """Return the batch of each unfinished job that has one."""
+    plan, alike = estimates.plan, dict[tuple, list[Job]]()
     unfinished = [job for job in plan.jobs.values() if not job.manifest.exists()]
-    return {job: batch for batch in in_batches(unfinished, seconds_of) for job in batch}
+    awaited = awaited_by_training(unfinished)
+    for job in filter(can_share, unfinished):
+        kind = job.study, frozenset(job.servers.items()), bool(job.local_models), job in awaited
+        alike.setdefault(kind, []).append(job)
+    batches = (batch for jobs in alike.values() for batch in _cut(jobs, estimates))
+    return {job: batch for batch in batches for job in batch}
 
 
 def seconds_as_guest(job: Job, estimates: Estimates) -> float:
@@ -98,7 +99,7 @@ def _totals(batch: JobBatch, estimates: Estimates) -> tuple[float, float]:
 
 
 def share_of_cores(job: Job, estimates: Estimates, cores: int) -> int:
-    """Return a job's threads on a workstation: the share of its cores that it has of its cards."""
+    """Return a job's threads on a workstation: the share of its cores that it has of its GPUs."""
     if gpus := estimates.of(job).all_gpus:
         return max(cores * gpus // estimates.site.gpus_per_node, 1)
     # Much of a small job is its start, which uses one core. So two run side by side.
@@ -115,24 +116,12 @@ def minutes_in_all(job: Job, estimates: Estimates) -> float:
 def as_flags(asked: Request) -> list[str]:
     flags = [f"{flag}={asked[name]}" for name, flag in FLAGS.items() if asked[name]]
     gpus = ":".join(str(asked[name]) for name in ("gpu_model", "gpu") if asked[name])
-    return flags + [f"--gpus={gpus}"] * bool(gpus)
+    return [*flags, f"--gpus={gpus}"] if gpus else flags
 
 
 def load_modules(site: Site) -> str:
-    """What a submitted job's command starts with."""
+    """Return what a submitted job's command starts with."""
     return f"module load {shlex.join(site.modules)} && " if site.modules else ""
-
-
-def in_batches(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> list[JobBatch]:
-    """Group the jobs that can share. They come in a plan's order, each after what it needs.
-
-    `seconds_of` gives a job's time without the start of its servers.
-    """
-    awaited, alike = awaited_by_training(jobs), dict[tuple, list[Job]]()
-    for job in filter(can_share, jobs):
-        kind = job.study, frozenset(job.servers.items()), bool(job.local_models), job in awaited
-        alike.setdefault(kind, []).append(job)
-    return [batch for group in alike.values() for batch in _cut(group, seconds_of)]
 
 
 def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
@@ -140,10 +129,12 @@ def awaited_by_training(jobs: Sequence[Job]) -> set[Job]:
     return set(behind([job for job in jobs if job.stage == "train"], jobs))
 
 
-def _cut(jobs: Sequence[Job], seconds_of: Callable[[Job], float]) -> Iterable[JobBatch]:
+def _cut(jobs: Sequence[Job], estimates: Estimates) -> Iterable[JobBatch]:
+    """Cut jobs into batches. In a rehearsal each stays alone, so that its start is timed."""
     batch: JobBatch = ()
     for job in jobs:
-        if batch and sum(map(seconds_of, (*batch, job))) > SECONDS:
+        seconds = sum(seconds_as_guest(each, estimates) for each in (*batch, job))
+        if batch and (estimates.plan.rehearsal or seconds > BATCH_SECONDS):
             yield batch
             batch = ()
         batch += (job,)

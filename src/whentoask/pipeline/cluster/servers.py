@@ -32,10 +32,10 @@ log = logging.getLogger(__name__)
 
 
 class Loan(BaseModel):
-    """The cards and the running servers that another process holds for this job."""
+    """The GPUs and the running servers that another process holds for this job."""
 
     host: str
-    cards: list[str]
+    gpus: list[str]
     ports: dict[str, int]  # by model
     seconds: float = 0  # of their start, which count towards this job's time
 
@@ -122,8 +122,8 @@ def vllm_programs(jobs: Iterable[Job]) -> set[str]:
 
 def interpreters_of(programs: Iterable[str]) -> list[str]:
     """Return the Python of each program that is installed in an environment."""
-    found = filter(None, map(shutil.which, programs))
-    pythons = (Path(program).resolve().with_name("python") for program in found)
+    installed = filter(None, map(shutil.which, programs))
+    pythons = (Path(program).resolve().with_name("python") for program in installed)
     return sorted(str(python) for python in pythons if python.exists())
 
 
@@ -155,6 +155,9 @@ def is_healthy(port: int) -> bool:
 
 
 def can_share(job: Job) -> bool:
-    """A sampler holds its job's adapter, and a training job is too long to gain anything."""
+    """Whether other jobs may use its servers.
+
+    A sampler holds its own job's adapter, and a training job is too long to gain anything.
+    """
     has_sampler = any(model.sampler for model in job.models.values())
     return job.stage == "predict" and bool(job.servers) and not has_sampler

@@ -43,16 +43,15 @@ class Measurements(Versioned):
 
 
 def read_measurements(results: Path) -> Measurements:
-    return (
-        read_stored(results / FILE, Measurements) if (results / FILE).exists() else Measurements()
-    )
+    file = results / FILE
+    return read_stored(file, Measurements) if file.exists() else Measurements()
 
 
 class Capacity(NamedTuple):
     """What the time of a role's work depends on, if its model is local."""
 
     parameters: float
-    cache_tokens: int  # that one batch of generation may keep keys and values for
+    cache_tokens: int  # that one batch of generation may hold in the KV cache
 
 
 class Counts(NamedTuple):

@@ -15,8 +15,8 @@ from pathlib import Path
 SIDE = 256  # the largest sum of ones that bfloat16 is sure to hold exactly
 
 
-def multiplying(device: str = "cuda") -> str | None:
-    """Return what goes wrong with a product. Counting cards succeeds even with too old a driver."""
+def try_matmul(device: str = "cuda") -> str | None:
+    """Return what goes wrong with a matmul. Counting GPUs succeeds even with too old a driver."""
     import torch
 
     try:
@@ -26,7 +26,7 @@ def multiplying(device: str = "cuda") -> str | None:
         return str(error).strip().partition("\n")[0]
 
 
-def compiling() -> str | None:
+def try_compiler() -> str | None:
     """Return what keeps Triton from building an extension, looking for the tools where it does."""
     if not (compiler := os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         return "there is no `gcc` or `clang`"
@@ -43,7 +43,7 @@ def compiling() -> str | None:
     return f"{compiler} failed: {built.stderr.strip()[-300:]}" if built.returncode else None
 
 
-def loading_kernels() -> str | None:
+def try_kernels() -> str | None:
     """Return what goes wrong as vLLM loads its own kernels, or Triton links to the driver."""
     try:
         if importlib.import_module("vllm.platforms").current_platform.is_unspecified():
@@ -57,9 +57,9 @@ def loading_kernels() -> str | None:
 def _try_vllm() -> dict[str, str | None]:
     import torch
 
-    found = {"compiling": compiling(), "multiplying": multiplying()}
-    found["loading"] = None if any(found.values()) else loading_kernels()
-    return found | {"torch": torch.__version__, "cuda": torch.version.cuda}
+    symptoms = {"compiling": try_compiler(), "multiplying": try_matmul()}
+    symptoms["loading"] = None if any(symptoms.values()) else try_kernels()
+    return symptoms | {"torch": torch.__version__, "cuda": torch.version.cuda}
 
 
 if __name__ == "__main__":

@@ -15,9 +15,16 @@ from typing import Any
 
 from whentoask.core.errors import UserError
 from whentoask.pipeline import logs
-from whentoask.pipeline.cluster import scheduler
 from whentoask.pipeline.cluster.requests import as_flags
-from whentoask.pipeline.cluster.scheduler import ENDINGS, Queued
+from whentoask.pipeline.cluster.slurm import (
+    ENDINGS,
+    Queued,
+    ask,
+    queued_jobs,
+    recorded_ending,
+    recorded_node,
+    try_request,
+)
 from whentoask.pipeline.logs import last_attempt, note, withdraw_error
 
 MINUTES_WITHOUT_SLURM = 120  # long enough for a restart of its controller, or an upgrade
@@ -72,7 +79,7 @@ class Watch:
             return []
         filters = [f"--name={executor.run_uuid}", *_clusters(active_jobs)]
         try:
-            queue = scheduler.queued_jobs(*filters)
+            queue = queued_jobs(*filters)
         except UserError as error:
             return self._without_slurm(executor, active_jobs, error)
         self.silent_since = None
@@ -89,7 +96,7 @@ class Watch:
         job_id = submitted.external_jobid
         if queued and queued.will_never_start:
             with suppress(UserError):
-                scheduler.ask(["scancel", job_id, *_clusters([submitted])])
+                ask(["scancel", job_id, *_clusters([submitted])])
             reason = f"it could never start ({queued.reason}). Check the site file"
             self._fail(executor, submitted, reason, retry=not queued.is_over_a_limit)
             return False
@@ -102,7 +109,7 @@ class Watch:
                 )
             return True
 
-        state = queued.state if queued else scheduler.recorded_ending(job_id, *filters)
+        state = queued.state if queued else recorded_ending(job_id, *filters)
         if state in NODES_FAULT:
             _avoid(executor, submitted, queued.node if queued else None, filters)
         # A job that was killed just after its last write has done its work all the same.
@@ -158,7 +165,7 @@ class Watch:
         self._report(executor, submitted, message, retry)
 
     def _report(self, executor: Any, submitted: Any, message: str, retry: bool) -> None:
-        executor.logger.warning(message + " Submitting it again." * retry)
+        executor.logger.warning(f"{message} Submitting it again." if retry else message)
         if not retry:
             submitted.job.attempt = submitted.job.restart_times + 1
         executor.report_job_error(submitted, aux_logs=[str(submitted.aux["slurm_logfile"])])
@@ -169,12 +176,12 @@ class Watch:
 
 def _avoid(executor: Any, submitted: Any, node: str | None, filters: list[str]) -> None:
     """Have the plugin exclude a failed node from now on, unless that would leave the job none."""
-    if not (node := node or scheduler.recorded_node(submitted.external_jobid, *filters)):
+    if not (node := node or recorded_node(submitted.external_jobid, *filters)):
         return
     job, excluded = submitted.job, ",".join({*executor._failed_nodes, node})
     asked = defaultdict(lambda: None, job.resources.items(), threads=job.threads)
     try:
-        scheduler.try_request([*as_flags(asked), f"--exclude={excluded}", *_clusters([submitted])])
+        try_request([*as_flags(asked), f"--exclude={excluded}", *_clusters([submitted])])
     except UserError:
         executor.logger.warning(f"The node {node} failed, but no other would take its job.")
     else:
