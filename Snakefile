@@ -6,7 +6,7 @@ include: "workflow/Snakefile"
 
 
 rule reproduce:
-    """An included file cannot name the default target."""
+    """Do what `all` does. An included file cannot name the default target."""
     default_target: True
     input:
         rules.all.input,

@@ -7,9 +7,9 @@ from snakemake.logging import logger
 
 from whentoask.core import layout
 from whentoask.core.errors import UserError
-from whentoask.pipeline.cluster.requests import awaited_by_training
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
+    awaited_by_training,
     batches_of,
     load_modules,
     request,
@@ -17,10 +17,10 @@ from whentoask.pipeline.cluster.requests import (
     share_of_cores,
 )
 from whentoask.pipeline.cluster.watch import watch_slurm_jobs
-from whentoask.pipeline.launch import PlainRun, start_fork_server
-from whentoask.pipeline.upkeep import repair
 from whentoask.pipeline.execute import announce
+from whentoask.pipeline.launch import PlainRun, start_fork_server
 from whentoask.pipeline.targets import NAMED_TRAINERS, interpreter, plan_from, sources
+from whentoask.pipeline.upkeep import repair
 
 # Snakemake says these in every run, and no --quiet setting short of "all" stops it.
 CHATTER = ("Select jobs", "Execute ", "Config file ")

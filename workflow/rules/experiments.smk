@@ -1,8 +1,15 @@
 # The costly half. The plan says which jobs there are, and these rules only schedule them.
+#
+# No rule has a `benchmark:`, since each job's manifest.json records its seconds and its peak
+# memory, on the GPU too. Snakemake would measure the rule's own command, whereas the work may be
+# done in the fork server, or by the host of the job's batch, in which case Slurm runs no command.
 
 
 rule fetch:
-    """Download and verify a benchmark's file, or a model."""
+    """Download a benchmark's file or a model, and verify it against its pinned checksum.
+
+    This also merges a user's adapter into its base model, and installs vLLM where a job serves one.
+    """
     input:
         parts_of_download,
     output:
@@ -20,7 +27,11 @@ rule fetch:
 
 
 rule prepare:
-    """Cut a fold, or write the examples that a method trains on."""
+    """Turn a benchmark's files into what training and evaluation read, without any model.
+
+    That is a split of its items, SFT's demonstrations, DPO's pairs of a better and a worse reply,
+    or the audit of how well a shortcut can tell when to ask.
+    """
     input:
         needs("prepare"),
     output:
@@ -38,7 +49,11 @@ rule prepare:
 
 
 rule train:
-    """Train by a step that has no rule of its own below."""
+    """Train one model with one method and seed, and write its weights and its learning curve.
+
+    A job that is killed resumes from its last checkpoint. This rule takes the steps that have none
+    of their own below, such as the colour grids' literal listener.
+    """
     input:
         needs("train"),
     output:
@@ -61,37 +76,54 @@ rule train:
 
 
 use rule train as train_sft with:
+    """Supervised fine-tuning: imitate demonstrations of when to ask and what to answer."""
     wildcard_constraints:
         job=jobs_of_step("train.sft"),
 
 
 use rule train as train_dpo with:
+    """DPO: teach the SFT model to prefer the better reply of each pair to the worse."""
     wildcard_constraints:
         job=jobs_of_step("train.dpo"),
 
 
 use rule train as train_grpo with:
+    """GRPO: sample several episodes of each problem from the SFT model, and reinforce those
+    whose reward is above their group's mean.
+    """
     wildcard_constraints:
         job=jobs_of_step("train.grpo"),
 
 
 use rule train as train_archer with:
+    """ArCHer: learn a critic of whole turns, and train the SFT model on its advantages."""
     wildcard_constraints:
         job=jobs_of_step("train.archer"),
 
 
 use rule train as train_bace with:
+    """BACE: keep the SFT model frozen, and learn a critic that chooses between its proposed
+    question and its proposed answer.
+    """
     wildcard_constraints:
         job=jobs_of_step("train.bace"),
 
 
 use rule train as train_dapo with:
+    """DAPO: train a clarifier for an agent with tools, rewarding each question by its
+    information gain about the user's goal, or by a judge's rating.
+    """
     wildcard_constraints:
         job=jobs_of_step("train.dapo"),
 
 
 rule predict:
-    """Let a policy act, and keep its transcripts. Another job of its batch may have done so."""
+    """Run a model without training it, and keep its transcripts. Nothing is scored here.
+
+    Mostly a policy plays a split: it answers each item or asks, a simulated user replies, and it
+    goes on. Judging, and labelling data with a model, are predictions too. Another job of the same
+    batch may have done the work already, with the servers that they share.
+    """
     input:
         needs("predict"),
     output:
@@ -115,7 +147,7 @@ rule predict:
 
 
 rule call:
-    """A prediction that only calls endpoints needs no node, but does need the network."""
+    """Make a prediction that only calls endpoints, and so needs the network but no node."""
     input:
         needs("predict"),
     output:
@@ -135,7 +167,11 @@ rule call:
 
 
 rule score:
-    """Turn a study's transcripts into one row of outcomes for each item."""
+    """Turn a study's transcripts into one row of outcomes for each policy, seed and item.
+
+    A row says whether the policy asked, whether it should have, and how good its answer was. The
+    trivial policies, such as never asking, are scored here too. No model runs.
+    """
     input:
         needs("score"),
     output:
@@ -153,7 +189,10 @@ rule score:
 
 
 rule collect:
-    """Replace the study's folder of outcomes, and with it the stamp of any other settings."""
+    """Gather a study's outcomes, learning curves and manifests: all that the report reads.
+
+    The folder is replaced whole, and its stamp names the settings that it is of.
+    """
     input:
         all_runs,
     output:

@@ -3,7 +3,10 @@
 
 
 rule summarise:
-    """Compute each metric with its interval, and each claim's verdict."""
+    """Compute each metric with its interval from the outcomes, and test each paper's claims.
+
+    A claim's verdict says whether this run bears it out.
+    """
     input:
         STAMPS,
         INDEXES,
@@ -27,7 +30,10 @@ rule summarise:
 
 
 rule notebook:
-    """Draw one study's tables and figures, with papermill."""
+    """Run a study's notebook with papermill, which draws its tables and figures.
+
+    The notebook `across` compares the studies.
+    """
     input:
         "results/{experiment}/.build/metrics.csv",
         lambda wildcards: sources(layout.NOTEBOOKS, f"{wildcards.study}.py"),
@@ -54,7 +60,7 @@ rule notebook:
 
 
 rule paper:
-    """Set the article and its supplement, write the web page, and deliver the report."""
+    """Typeset the article and its supplement, write the web page, and deliver the report."""
     input:
         expand(
             "results/{{experiment}}/.build/notebooks/{study}.json",

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import sys
-from itertools import chain
 from types import SimpleNamespace
 
 import psutil
@@ -19,7 +18,6 @@ from whentoask.pipeline.cluster import servers
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import (
     batches_of,
-    in_batches,
     request_for,
     seconds_as_guest,
     seconds_in_a_run,
@@ -145,9 +143,9 @@ def test_batches_at_the_paper_scale_fit_their_requests_and_leave_out_samplers(tm
     tested = estimates.plan.studies["pacific"].settings.models
     models = {name: {"vllm": {"memory_gb": 40}} for name in tested}
     (tmp_path / "mine.yaml").write_text(json.dumps({"models": models}))
-    jobs = list(Plan("paper", ["pacific"], tmp_path / "mine.yaml").jobs.values())
+    jobs = (plan := Plan("paper", ["pacific"], tmp_path / "mine.yaml")).jobs.values()
     sampling = [job for job in jobs if any(model.sampler for model in job.models.values())]
-    assert sampling and not set(sampling) & set(chain(*in_batches(jobs, lambda job: 1)))
+    assert sampling and not set(sampling) & batches_of(Estimates(plan)).keys()
 
 
 @pytest.mark.parametrize("address", [None, "http://127.0.0.1:1/v1"])
