@@ -19,20 +19,15 @@ class Spelling(NamedTuple):
 
 
 def _critic_as_version_2(step: str, arguments: Arguments) -> tuple[str, Arguments]:
-    """Version 3 ends an episode at a question without a reply, and these two always reply."""
+    """Version 3 gives no turn after a question that gets no reply, and the game always replies."""
     name, _, version = step.partition("@")
-    environment = dict(arguments["environment"])
-    kind = environment.pop("is")
-    if version != "3" or kind not in ("pacific@3", "reference_game@2"):
+    others = dict(arguments)
+    game = others.pop("environment")
+    if (version, game["is"]) != ("3", "reference_game@2"):
         return step, arguments
-    if kind == "reference_game@2":  # its two settings stand in its place, with their defaults
-        environment = {
-            "stakes": {"max_questions": 3, "noise": 0.0, "question_cost": 0.1}
-            | environment["stakes"],
-            "view": {"history": None, "described": None, "positions": True} | environment["view"],
-        }
-        arguments = {key: arguments[key] for key in arguments if key != "environment"} | environment
-    return f"{name}@2", arguments
+    stakes = {"max_questions": 3, "noise": 0.0, "question_cost": 0.1} | game["stakes"]
+    view = {"history": None, "described": None, "positions": True} | game["view"]
+    return f"{name}@2", others | {"stakes": stakes, "view": view}
 
 
 _PLAYER = {"policy": "player"}

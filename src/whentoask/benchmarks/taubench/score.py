@@ -156,7 +156,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
         outcome = InfogainOutcome(
             study="infogain",
             dataset="contexts",
-            **probed.arms[query.arm].model_dump(),
+            **probed.arms[found.arm].model_dump(),
             item=f"{context.id}:{asked.sample}",
             group=context.task,
             slice="fact_missing" if missing else "none_missing",
@@ -173,7 +173,7 @@ def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
             scripted_success=not unsaid(context, asked.answer),
         )
         yield outcome
-        if query.arm == first:
+        if found.arm == first:
             silent = {"asked": False, "questions": 0, "valid": True, "gain": 0, "brushed_off": None}
             silent |= {"scripted_success": not unsaid(context), "capped": False}
             yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
