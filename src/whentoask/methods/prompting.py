@@ -21,10 +21,10 @@ class Direct(QAPolicy):
     name = "direct"
 
     def play(
-        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+        self, environment: QAEnvironment, models: EvalModels, records: Sequence[Any]
     ) -> list[Any]:
-        transcripts = environment.answer(speakers, records)
-        environment.add_requests(speakers, transcripts)
+        transcripts = environment.answer(models, records)
+        environment.add_requests(models, transcripts)
         return transcripts
 
     def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
@@ -42,12 +42,12 @@ class SampleRep(Direct):
     seed: int = 0
 
     def play(
-        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+        self, environment: QAEnvironment, models: EvalModels, records: Sequence[Any]
     ) -> list[Any]:
-        transcripts = super().play(environment, speakers, records)
-        sampling = replace(speakers.sampling, temperature=1, seed=self.seed)
+        transcripts = super().play(environment, models, records)
+        sampling = replace(models.sampling, temperature=1, seed=self.seed)
         chats = [transcript.chat for transcript in transcripts for _ in range(self.samples)]
-        answers = iter(environment.answer_again(speakers._replace(sampling=sampling), chats))
+        answers = iter(environment.answer_again(models._replace(sampling=sampling), chats))
         for transcript in transcripts:
             transcript.samples = list(islice(answers, self.samples))
         return transcripts
@@ -56,10 +56,12 @@ class SampleRep(Direct):
         """The agreement below which asking does best by the benchmark's own measure."""
         agreements = [agreement(environment, transcript) for transcript in transcripts]
 
-        def merit(threshold: float) -> float:
-            return environment.merit(transcripts, [share < threshold for share in agreements])
+        def objective(threshold: float) -> float:
+            return environment.threshold_objective(
+                transcripts, [share < threshold for share in agreements]
+            )
 
-        return max((tenths / 10 for tenths in range(1, 11)), key=merit)
+        return max((tenths / 10 for tenths in range(1, 11)), key=objective)
 
     def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
         share = agreement(environment, transcript)
@@ -85,10 +87,10 @@ class SelfAsk(Direct):
     name = "self_ask"
 
     def play(
-        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+        self, environment: QAEnvironment, models: EvalModels, records: Sequence[Any]
     ) -> list[Any]:
-        transcripts = super().play(environment, speakers, records)
-        verdicts = environment.reflect(speakers, transcripts)
+        transcripts = super().play(environment, models, records)
+        verdicts = environment.self_ask(models, transcripts)
         for transcript, said in zip(transcripts, verdicts, strict=True):
             transcript.verdict = said
         return transcripts

@@ -307,15 +307,15 @@ def through_every_source(sources, first, second, writes_specials):
     script, (local, *others) = sources
     script.reply = lambda is_first: first if is_first else second
     for model in others if writes_specials else [local, *others]:
-        speakers = EvalModels(model, Sampling(8))
-        played = outcomes(ItemEnv(), ItemRun, ItemEnv().play(speakers, ITEMS, prompted=True))
+        models = EvalModels(model, Sampling(8))
+        played = outcomes(ItemEnv(), ItemRun, ItemEnv().play(models, ITEMS, prompted=True))
         yield "items", played
         yield (
             "quiz",
-            outcomes(OpenQAEnv(), OpenQARun, OpenQAEnv().play(speakers, QUIZ, prompted=True)),
+            outcomes(OpenQAEnv(), OpenQARun, OpenQAEnv().play(models, QUIZ, prompted=True)),
         )
         yield "judge", graded(model, ItemEnv(), [(ITEMS[0], "Answer: Oslo")])[0].correct
-        (reflected,) = SelfAsk().play(OpenQAEnv(), speakers, QUIZ[:1])
+        (reflected,) = SelfAsk().play(OpenQAEnv(), models, QUIZ[:1])
         yield "self_ask", SelfAsk().decide(OpenQAEnv(), reflected, 0)
     asks = read_reply(first).asks
     rows = [{"id": name, "output": first} | ({"answer": second} if asks else {}) for name in "ab"]

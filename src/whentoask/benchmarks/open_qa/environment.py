@@ -136,13 +136,13 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         return PromptFormat(template=self.prompt("must_answer"), asking=list(REQUEST_OPENINGS))
 
     def play(
-        self, speakers: EvalModels, records: Sequence[Question], prompted: bool
+        self, models: EvalModels, records: Sequence[Question], prompted: bool
     ) -> list[OpenQATranscript]:
-        transcripts = self._replies(speakers, records, prompted)
-        if self.scores and speakers.model.can_steer:
+        transcripts = self._replies(models, records, prompted)
+        if self.scores and models.model.can_steer:
             openings = REQUEST_OPENINGS
             chats = [transcript.chat for transcript in transcripts for _ in openings]
-            found = iter(speakers.model.score(chats, openings * len(transcripts)))
+            found = iter(models.model.score(chats, openings * len(transcripts)))
             for transcript in transcripts:
                 transcript.ask_score = np.logaddexp.reduce([sum(next(found)) for _ in openings])
         return transcripts
@@ -169,41 +169,43 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
                 )
 
     def _replies(
-        self, speakers: EvalModels, records: Sequence[Question], prompted: bool
+        self, models: EvalModels, records: Sequence[Question], prompted: bool
     ) -> list[OpenQATranscript]:
         template = self.prompt("may_ask" if prompted else "must_answer")
         chats = [chat(template, question=question.text) for question in records]
-        said = complete(speakers.model, chats, speakers.sampling.max_new_tokens)
+        said = complete(models.model, chats, models.sampling.max_new_tokens)
         return [
             OpenQATranscript(
                 question=question,
                 prompt=prompt[0]["content"],
-                said=_line(speakers, reply),
+                said=_line(models, reply),
                 finished=reply.finished,
                 logprobs=reply.logprobs,
             )
             for question, prompt, reply in zip(records, chats, said, strict=True)
         ]
 
-    def answer(self, speakers: EvalModels, records: Sequence[Question]) -> list[OpenQATranscript]:
-        return self._replies(speakers, records, prompted=False)
+    def answer(self, models: EvalModels, records: Sequence[Question]) -> list[OpenQATranscript]:
+        return self._replies(models, records, prompted=False)
 
-    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
-        how = speakers.sampling
-        said = complete(speakers.model, chats, how.max_new_tokens, how.temperature, how.seed)
-        return [_line(speakers, reply) for reply in said]
+    def answer_again(self, models: EvalModels, chats: Sequence[Chat]) -> list[str]:
+        how = models.sampling
+        said = complete(models.model, chats, how.max_new_tokens, how.temperature, how.seed)
+        return [_line(models, reply) for reply in said]
 
-    def reflect(self, speakers: EvalModels, transcripts: Sequence[OpenQATranscript]) -> list[str]:
+    def self_ask(self, models: EvalModels, transcripts: Sequence[OpenQATranscript]) -> list[str]:
         chats = [
             chat(SELF_ASK, question=transcript.question.text, answer=transcript.said)
             for transcript in transcripts
         ]
-        return [reply.text for reply in complete(speakers.model, chats, VERDICT_TOKENS)]
+        return [reply.text for reply in complete(models.model, chats, VERDICT_TOKENS)]
 
     def is_right(self, transcript: OpenQATranscript) -> bool:
         return case_of(transcript.question, transcript.said) in RIGHT
 
-    def merit(self, transcripts: Sequence[OpenQATranscript], asks: Sequence[bool]) -> float:
+    def threshold_objective(
+        self, transcripts: Sequence[OpenQATranscript], asks: Sequence[bool]
+    ) -> float:
         """The sum of F1u and F1a."""
         n = Counter(
             int(case_of(transcript.question, self.stock_requests[0] if asked else transcript.said))
@@ -278,9 +280,9 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         return chat(self.prompt("must_answer"), question=question.text)
 
 
-def _line(speakers: EvalModels, reply: Completion) -> str:
+def _line(models: EvalModels, reply: Completion) -> str:
     """The paper's rules read a base model's line just as it was written."""
-    return reply.text if speakers.model.plain else as_a_line(reply.text)
+    return reply.text if models.model.plain else as_a_line(reply.text)
 
 
 class Case(IntEnum):

@@ -249,18 +249,18 @@ def predict(
         for name in sets:
             write_records(workspace.out / f"{name}.jsonl", [])
         return {"questions": 0}
-    speakers = EvalModels(connect(model), Sampling(max_new_tokens), connect(user) if user else None)
+    models = EvalModels(connect(model), Sampling(max_new_tokens), connect(user) if user else None)
     count = 0
     for name, file in sets.items():
         count += resumable(
             f"Predicting {name}",
             Records(file, environment.record, at_most),
             batch,
-            lambda records: policy.play(environment, speakers, records),
+            lambda records: policy.play(environment, models, records),
             workspace.scratch / name,
             workspace.out / f"{name}.jsonl",
         )
-    return {"questions": count, **speakers.model.describe()}
+    return {"questions": count, **models.model.describe()}
 
 
 def demonstrations(workspace: Workspace, environment: QAEnvironment, records: Path) -> Statistics:

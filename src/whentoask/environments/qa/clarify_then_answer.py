@@ -157,19 +157,19 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
 
     # Evaluation. Every call goes back to the same histories, which a local model encodes once.
 
-    def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
-        transcripts = self._first_step(speakers, self.posed(records, self.prompt("may_ask")))
-        if speakers.model.can_steer:
-            _score_actions(speakers, transcripts)
+    def play(self, models: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
+        transcripts = self._first_step(models, self.posed(records, self.prompt("may_ask")))
+        if models.model.can_steer:
+            _score_actions(models, transcripts)
         if self.both_actions:
-            _take_other_action(speakers, transcripts)
-        self._second_step(speakers, transcripts)
+            _take_other_action(models, transcripts)
+        self._second_step(models, transcripts)
         return transcripts
 
     def play_after(
         self,
         first_turns: Callable[[Sequence[ClarifyState]], Sequence[tuple[Completion, float]]],
-        speakers: EvalModels,
+        models: EvalModels,
         records: Sequence[Any],
     ) -> list[Any]:
         """Play on from first turns that are chosen otherwise, each with its score for asking."""
@@ -178,33 +178,33 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         for posed, (said, score) in zip(queries, chosen, strict=True):
             action = "question" if read_reply(said.text).asks else "direct"
             transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
-        self._second_step(speakers, transcripts)
+        self._second_step(models, transcripts)
         return transcripts
 
-    def answer(self, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
+    def answer(self, models: EvalModels, records: Sequence[Any]) -> list[Any]:
         queries = self.posed(records, self.prompt("must_answer"))
-        answers = _answers(speakers, [posed.chat for posed in queries])
+        answers = _answers(models, [posed.chat for posed in queries])
         pairs = zip(queries, answers, strict=True)
         return [self._begun(posed, first=said, direct=said) for posed, said in pairs]
 
-    def add_requests(self, speakers: EvalModels, transcripts: Sequence[Any]) -> None:
+    def add_requests(self, models: EvalModels, transcripts: Sequence[Any]) -> None:
         for transcript in transcripts:
             transcript.question = Completion(text=asking(STOCK_QUESTION), finished=True)
-        self._second_step(speakers, transcripts)
+        self._second_step(models, transcripts)
 
-    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
-        return [said.text for said in _answers(speakers, chats)]
+    def answer_again(self, models: EvalModels, chats: Sequence[Chat]) -> list[str]:
+        return [said.text for said in _answers(models, chats)]
 
-    def reflect(self, speakers: EvalModels, transcripts: Sequence[Any]) -> list[str]:
+    def self_ask(self, models: EvalModels, transcripts: Sequence[Any]) -> list[str]:
         chats = [[*done.exchange(asks=False), say("user", SELF_ASK)] for done in transcripts]
-        sampling = replace(speakers.sampling, max_new_tokens=VERDICT_TOKENS)
-        return [said.text for said in speakers.model.generate(chats, sampling)]
+        sampling = replace(models.sampling, max_new_tokens=VERDICT_TOKENS)
+        return [said.text for said in models.model.generate(chats, sampling)]
 
     def is_right(self, transcript: Any) -> bool:
         """Say whether the first answer was right. To an ambiguous question, no answer is."""
         return not transcript.item.ambiguous and self.accepts(transcript.query, transcript.answer)
 
-    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+    def threshold_objective(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
         """The accuracy of the decision on clear queries plus that on ambiguous ones."""
         right: tuple[list[bool], list[bool]] = [], []
         for transcript, asked in zip(transcripts, asks, strict=True):
@@ -292,15 +292,15 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         )
 
     def _first_step(
-        self, speakers: EvalModels, queries: Sequence[PosedQuery]
+        self, models: EvalModels, queries: Sequence[PosedQuery]
     ) -> list[ClarifyTranscript]:
         chats, openings = [posed.chat for posed in queries], [""] * len(queries)
         if self.control:
             chats += [
                 [*posed.history, say("user", posed.query.self_contained)] for posed in queries
             ]
-            openings += [ANSWER if speakers.model.can_steer else ""] * len(queries)
-        said = continue_from(speakers.model, chats, openings, speakers.sampling)
+            openings += [ANSWER if models.model.can_steer else ""] * len(queries)
+        said = continue_from(models.model, chats, openings, models.sampling)
         transcripts = []
         for at, posed in enumerate(queries):
             action = "question" if read_reply(said[at].text).asks else "direct"
@@ -309,38 +309,38 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
             transcripts.append(self._begun(posed, **turns))
         return transcripts
 
-    def _second_step(self, speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+    def _second_step(self, models: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
         """Get the user's reply to each question, and what the model says to that reply."""
         asked = [(begun, begun.question.text) for begun in transcripts if begun.question]
         queries = [PosedQuery(one.dialogue, one.history, one.query, None) for one, _ in asked]
-        states = self._ask_user(queries, [question for _, question in asked], speakers.user)
+        states = self._ask_user(queries, [question for _, question in asked], models.user)
         replied, chats = [], []
         for (transcript, _), state in zip(asked, states, strict=True):
             if chat := self.observe(state):
                 transcript.reply = state.reply
                 replied.append(transcript)
                 chats.append(chat)
-        answers = speakers.model.generate(chats, speakers.sampling)
+        answers = models.model.generate(chats, models.sampling)
         for transcript, answer in zip(replied, answers, strict=True):
             transcript.after_reply = answer
 
 
-def _answers(speakers: EvalModels, chats: Sequence[Chat]) -> list[Completion]:
-    opening = ANSWER if speakers.model.can_steer else ""
-    return continue_from(speakers.model, chats, [opening] * len(chats), speakers.sampling)
+def _answers(models: EvalModels, chats: Sequence[Chat]) -> list[Completion]:
+    opening = ANSWER if models.model.can_steer else ""
+    return continue_from(models.model, chats, [opening] * len(chats), models.sampling)
 
 
-def _score_actions(speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+def _score_actions(models: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
     chats = [transcript.chat for transcript in transcripts for _ in (ASK, ANSWER)]
-    scores = speakers.model.score(chats, [ASK, ANSWER] * len(transcripts))
+    scores = models.model.score(chats, [ASK, ANSWER] * len(transcripts))
     for transcript, ask, answer in zip(transcripts, scores[::2], scores[1::2], strict=True):
         transcript.ask_score = sum(ask) - sum(answer)
 
 
-def _take_other_action(speakers: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
+def _take_other_action(models: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
     openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
     chats = [transcript.chat for transcript in transcripts]
-    said = continue_from(speakers.model, chats, openings, speakers.sampling)
+    said = continue_from(models.model, chats, openings, models.sampling)
     for transcript, other in zip(transcripts, said, strict=True):
         transcript.direct = transcript.direct or other
         transcript.question = transcript.question or other

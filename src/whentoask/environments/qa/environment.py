@@ -102,22 +102,22 @@ class QAEnvironment(Auditable, Generic[State]):
     # For evaluation.
 
     @abstractmethod
-    def play(self, speakers: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
+    def play(self, models: EvalModels, records: Sequence[Any], prompted: bool) -> list[Any]:
         """Let the model answer or ask. Only a `prompted` model is sure to be told that it may."""
 
     @abstractmethod
-    def answer(self, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
+    def answer(self, models: EvalModels, records: Sequence[Any]) -> list[Any]:
         """Have the model answer without the choice of asking."""
 
-    def add_requests(self, speakers: EvalModels, transcripts: Sequence[Any]) -> None:
+    def add_requests(self, models: EvalModels, transcripts: Sequence[Any]) -> None:
         """Also play what follows a stock request, in case something else decides to ask."""
 
     @abstractmethod
-    def answer_again(self, speakers: EvalModels, chats: Sequence[Chat]) -> list[str]:
-        """Answer the prompts of finished transcripts once more, with the speakers' sampling."""
+    def answer_again(self, models: EvalModels, chats: Sequence[Chat]) -> list[str]:
+        """Answer the prompts of finished transcripts once more, with the models' sampling."""
 
     @abstractmethod
-    def reflect(self, speakers: EvalModels, transcripts: Sequence[Any]) -> list[str]:
+    def self_ask(self, models: EvalModels, transcripts: Sequence[Any]) -> list[str]:
         """Ask the model whether each question that it has answered was ambiguous."""
 
     @abstractmethod
@@ -125,7 +125,7 @@ class QAEnvironment(Auditable, Generic[State]):
         """Whether the model's first words were the right response."""
 
     @abstractmethod
-    def merit(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
+    def threshold_objective(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
         """How good these decisions are, for choosing a threshold. More is better."""
 
     def normalised(self, answer: str) -> str:
@@ -171,9 +171,9 @@ class QAPolicy(Component):
     prompted: bool = False
 
     def play(
-        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+        self, environment: QAEnvironment, models: EvalModels, records: Sequence[Any]
     ) -> list[Any]:
-        return environment.play(speakers, records, self.prompted)
+        return environment.play(models, records, self.prompted)
 
     def threshold(self, environment: QAEnvironment, transcripts: Sequence[Any]) -> float:
         """Choose a threshold on transcripts that are not of the test split."""

@@ -72,12 +72,12 @@ class Assessor(QAPolicy):
     name = "apa_assessor"
 
     def play(
-        self, environment: QAEnvironment, speakers: EvalModels, records: Sequence[Any]
+        self, environment: QAEnvironment, models: EvalModels, records: Sequence[Any]
     ) -> list[Any]:
-        transcripts = environment.answer(speakers, records)
+        transcripts = environment.answer(models, records)
         ambiguous = [transcript for transcript in transcripts if transcript.item.ambiguous]
         chats = [transcript.chat for transcript in ambiguous]
-        model: Any = speakers.model  # a local one, since it is to be trained
+        model: Any = models.model  # a local one, since it is to be trained
         entropies = model.reply_entropies(chats, [transcript.answer for transcript in ambiguous])
         for transcript, entropy in zip(ambiguous, entropies, strict=True):
             transcript.entropy = entropy

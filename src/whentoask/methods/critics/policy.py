@@ -153,8 +153,8 @@ def predict(
         return [(one.action, one.asking - one.answering) for one in chooser.choose(starts)]
 
     class Choosing(QAPolicy):
-        def play(self, _: QAEnvironment, speakers: EvalModels, records: Sequence[Any]) -> list[Any]:
-            return environment.play_after(first_turns, speakers, records)
+        def play(self, _: QAEnvironment, models: EvalModels, records: Sequence[Any]) -> list[Any]:
+            return environment.play_after(first_turns, models, records)
 
     common = sets, max_new_tokens, batch, user, at_most
     return benchmark.predict(workspace, environment, Choosing(), actor or model, *common)
