@@ -1,3 +1,5 @@
+"""What all tests share: an environment without a network, tiny models, and the warm start."""
+
 import gc
 import os
 import sys
@@ -13,10 +15,12 @@ os.environ |= {
     "OMP_NUM_THREADS": "1",
 }
 
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 import pytest
+import warm_start
 from helpers.project import python_path
 
 from whentoask.core.step import Workspace
@@ -37,6 +41,13 @@ def refuse_paid_hosts(event, arguments):
 
 
 sys.addaudithook(refuse_paid_hosts)
+
+
+def pytest_configure(config):
+    """Start one warm server for all workers, which inherit its address."""
+    if sys.platform == "linux" and warm_start.ADDRESS not in os.environ:
+        config.add_cleanup((stack := ExitStack()).close)
+        os.environ[warm_start.ADDRESS] = stack.enter_context(warm_start.serving())
 
 
 def pytest_collection_modifyitems(items):

@@ -2,60 +2,90 @@
 
 import json
 import os
-import py_compile
 import shutil
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
+import project_hooks
+import warm_start
 
-from whentoask.core.layout import PROJECT
+from whentoask.core.layout import PACKAGE, PROJECT
 
-COPIED = ["src", "config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
+FOLDERS = ["config", "workflow", "notebooks", "paper", "scripts", "envs", "examples", ".dvc"]
+FILES = ["dvc.yaml", "params.yaml", ".dvcignore", ".gitignore", "Snakefile", "profiles"]
 ODD_NAME = 'José 研究 a {b} "c"'  # of a folder
 
 
 def python_path(*folders):
-    """These folders, and then the one that makes Python start sooner."""
+    """These folders, and then the one with the hooks and the warm start."""
     return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("startup")]))
 
 
+def copy_folders(names, root):
+    for name in names:
+        shutil.copytree(PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp"))
+
+
 class Project:
-    within = ()  # what every command starts with
+    """A project's folder. Its commands use this checkout's package, unless it has a `src`."""
 
     def __init__(self, root, model=None):
-        """Without a model, the copy is already there."""
+        """Without a model, the files are already there."""
         self.root, self.results = root, root / "results" / "demo"
+        self.within = ()  # what every command starts with
+        self.environment, self.hooks = {}, {}
         if model:
-            self._copy(root, model)
+            self._fill(model)
 
-    def _copy(self, root, model):
-        for name in COPIED:
-            shutil.copytree(
-                PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp")
-            )
-        for name in (
-            "dvc.yaml",
-            "params.yaml",
-            ".dvcignore",
-            ".gitignore",
-            "Snakefile",
-            "profiles",
-        ):
-            shutil.copy(PROJECT / name, root, follow_symlinks=False)
-        (root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
-        demo = root / "config/demo.yaml"  # one study is enough to try the workflow
+    def _fill(self, model):
+        copy_folders(FOLDERS, self.root)
+        for name in FILES:
+            shutil.copy(PROJECT / name, self.root, follow_symlinks=False)
+        (self.root / "config/models.yaml").write_text(json.dumps({"tiny": {"path": str(model)}}))
+        demo = self.root / "config/demo.yaml"  # one study is enough to try the workflow
         demo.write_text(demo.read_text().partition("\n  bace:")[0])
         self.edit("config/demo.yaml", "SmolLM2-135M-Instruct", "tiny")
         self.edit("workflow/profiles/default/config.yaml", "cores: all", "cores: 1")
         self.edit("config/demo.yaml", "[base, sft, dpo, grpo]", "[sft, dpo]")
 
+    def copy_to(self, root, without=()):
+        """Return a copy with the same hooks, and without the entries that have these names."""
+        shutil.copytree(self.root, root, symlinks=True, ignore=shutil.ignore_patterns(*without))
+        copy = Project(root)
+        copy.hooks = dict(self.hooks)
+        return copy
+
+    def add_source(self):
+        """Give it a package of its own, for a test of where that is or what is added to it."""
+        copy_folders(["src"], self.root)
+
+    def hook(self, hook_name, **arguments):
+        """Apply this function of startup/project_hooks.py in every later command."""
+        assert find_spec(project_hooks.HOOKS[hook_name].module)
+        self.hooks[hook_name] = arguments
+
+    def start_cold(self, pattern="."):
+        """Give the commands that match an interpreter of their own: see startup/warm_start.py."""
+        self.environment[warm_start.COLD] = pattern
+
+    def start_warm(self):
+        del self.environment[warm_start.COLD]
+
     def start(self, *command, **options):
-        tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PYTHONPATH": python_path(self.root / "src"), "PATH": tools}
-        environment["DVC_SITE_CACHE_DIR"] = str(self.root / ".dvc/tmp/site")
+        source, hooks = self.root / "src", self.hooks
+        if not source.is_dir():
+            source, hooks = PACKAGE.parent, hooks | {"use_project": {"root": str(self.root)}}
+        environment = os.environ | self.environment
+        environment |= {
+            "PYTHONPATH": python_path(source),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(self.root / ".dvc/tmp/site"),
+            project_hooks.VARIABLE: json.dumps(hooks),
+        }
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(
             [*self.within, *command], cwd=self.root, env=environment, **merged | options
@@ -70,25 +100,12 @@ class Project:
     def outcomes(self, study="pacific"):
         return pd.read_parquet(self.results / "outcomes" / study / "outcomes.parquet")
 
-    def keep_every_step(self):
-        """A tiny model has finished long before its first checkpoint is due."""
-        module = "src/whentoask/training/checkpoints.py"
-        self.edit(module, "return self.asked_at >= self.next_at", "return True")
-
     def remember_trials_of(self, model):
         """A run tries each model once, which takes seconds. Projects may share what has passed."""
         passed = model.with_name(f"{model.name}-tried")
         passed.mkdir(exist_ok=True)
         (self.results / "logs").mkdir(parents=True, exist_ok=True)
         (self.results / "logs/tried").symlink_to(passed)
-
-    def draw_one_size(self):
-        """Leave out the figures for columns and slides, and leave the report up to date."""
-        style = self.root / "src/whentoask/report/figures/style.py"
-        before = style.stat()
-        self.edit(style, "SIZES = (PAGE, COLUMN, SLIDE)", "SIZES = (PAGE,)")
-        os.utime(style, ns=(before.st_atime_ns, before.st_mtime_ns))
-        py_compile.compile(style)
 
     def jobs_run_by(self, *command):
         """Every job writes a log, so these are the logs that the command touched."""
@@ -106,15 +123,17 @@ class Project:
         }
 
     def edit(self, file, old, new):
+        """Change a file that a user would. A change to the package is a hook."""
+        assert not file.startswith("src")
         text = (self.root / file).read_text()
         assert old in text
         (self.root / file).write_text(text.replace(old, new))
 
 
-def wait_for(found, process=None):
-    """What `found` returns, once that is anything. The limit only keeps a fault from hanging."""
+def wait_for(condition, process=None):
+    """What `condition` returns, once that is anything. Its limit keeps a fault from hanging."""
     for _ in range(12_000):
-        if result := found():
+        if result := condition():
             return result
         assert not process or process.poll() is None, process.stdout.read()
         time.sleep(0.05)

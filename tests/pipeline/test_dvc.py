@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from helpers.own_files import contents, fill
-from helpers.project import COPIED, Project
+from helpers.project import FOLDERS, Project, copy_folders
 
 from whentoask.core.layout import PROJECT
 from whentoask.pipeline.launch import prepare_for_dvc
@@ -21,7 +21,8 @@ RATE = "config/demo.yaml:studies.pacific.sft.learning_rate"
 def origin(tiny, tmp_path_factory):
     origin = Project(tmp_path_factory.mktemp("origin"), tiny())
     origin.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
-    origin.draw_one_size()
+    origin.add_source()
+    origin.hook("draw_one_size")
     origin.call("git", "init", "--quiet")
     origin.call("dvc", "remote", "add", "--default", "ours", tmp_path_factory.mktemp("remote"))
     origin.call("dvc", "repro", "report")
@@ -35,18 +36,15 @@ def origin(tiny, tmp_path_factory):
 def clone(origin, tmp_path):
     origin.call("git", "clone", "--quiet", ".", tmp_path / "clone")
     clone = Project(tmp_path / "clone")
+    clone.hooks = origin.hooks
+    # With their bytecode, or every command would compile them where Python is told to keep none.
+    shutil.copytree(origin.root / "src", clone.root / "src", dirs_exist_ok=True)
     clone.call("git", "config", "user.name", "test")
     clone.call("git", "config", "user.email", "test@example.invalid")
     return clone
 
 
-def compile_sources(clone):
-    """Where Python is told to keep no bytecode, every command would compile them anew."""
-    clone.call("python", "-m", "compileall", "-q", "src")
-
-
 def test_the_outcomes_alone_rebuild_the_paper(origin, clone):
-    compile_sources(clone)
     clone.call("dvc", "pull", "results/demo/outcomes/pacific")
     mine = fill(clone.results / "figures", ["pacific/mine.svg"])
     clone.call("dvc", "repro", "--single-item", "--force", "report")
@@ -69,10 +67,7 @@ def test_one_adapter_can_be_pulled_alone(origin, clone):
 def test_the_committed_lock_is_of_todays_reference_report(tmp_path):
     for name in ("dvc.yaml", "dvc.lock", "params.yaml", ".dvcignore"):
         shutil.copy(PROJECT / name, tmp_path)
-    for name in [*COPIED, "results/reference"]:
-        shutil.copytree(
-            PROJECT / name, tmp_path / name, ignore=shutil.ignore_patterns("cache", "tmp")
-        )
+    copy_folders(["src", *FOLDERS, "results/reference"], tmp_path)
     fresh = Project(tmp_path)
     fresh.call("git", "init", "--quiet")
     status = fresh.call("dvc", "status", "reference")
@@ -105,7 +100,6 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
         (plot,) = plotted["results/demo/curves.csv"]
         return [float(point["loss"]) for point in plot["content"]["data"]["values"]]
 
-    compile_sources(clone)
     clone.call("dvc", "pull", "experiments", "report")
     status = json.loads(clone.call("dvc", "status", "--json", "experiments", "report"))
     assert status == {"experiments": ["always changed"]}

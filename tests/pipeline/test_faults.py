@@ -33,18 +33,16 @@ def unbroken(tiny, tmp_path_factory):
     project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
     project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 3}")
     project.edit("config/demo.yaml", "dialogues_per_batch: 6", "dialogues_per_batch: 1")
-    project.keep_every_step()
-    wait = "__import__('time').sleep(0.3)  # long enough for a test to see the batch"
-    project.edit("src/whentoask/core/batches.py", "out.write(lines)", f"out.write(lines); {wait}")
+    project.hook("keep_every_step")
     project.remember_trials_of(tiny())
+    project.start_cold("fork_server")  # so that its seed of hashes is not that of a warm run
     project.call(*RUN)
     return project
 
 
 @pytest.fixture
 def project(unbroken, tiny, tmp_path):
-    fresh = shutil.ignore_patterns("results", ".snakemake")
-    project = Project(shutil.copytree(unbroken.root, tmp_path / "project", ignore=fresh))
+    project = unbroken.copy_to(tmp_path / "project", without=["results", ".snakemake"])
     project.remember_trials_of(tiny())
     return project
 
@@ -71,10 +69,12 @@ def kill_after(project, moment, delay, command):
         wait_for(moment, run)
         time.sleep(delay)
         os.killpg(run.pid, signal.SIGKILL)
+        run.stdout.read()  # which ends once no process can write to it
 
 
 @pytest.mark.slow
 def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
+    project.hook("pause_after_each_batch", seconds=0.3)  # long enough for this test to see one
     draw, expected = random.Random(0), []
 
     def there_is(pattern):
@@ -95,6 +95,7 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
         elif number in (1, 3):
             expected.append(sealed(project)[-1])
 
+    del project.hooks["pause_after_each_batch"]
     project.call(*PLAIN)
     assert finished(project) == finished(unbroken)
     log = training_log(project)
@@ -110,8 +111,8 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
     (folder / "c.yaml").write_text("studies: {pacific: {sft: {learning_rate: 3e-3}}}")
     command = (*RUN[:2], "--config", folder / "c.yaml", "--data", folder, *RUN[2:])
     # The training has to outlast the seconds that a job is given to stop.
-    module, slowly = "src/whentoask/training/checkpoints.py", "return time.sleep(0.25) or True"
-    project.edit(module, "return True", slowly)
+    project.hook("keep_every_step", seconds=0.25)
+    project.start_cold()
     steps = []
     for number in (signal.SIGTERM, signal.SIGHUP):
         heeded = partial(signal.signal, number, signal.SIG_DFL)  # even if the tests run under nohup
@@ -129,7 +130,8 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
         ]
         steps.append(sealed(project)[-1])
 
-    project.edit(module, slowly, "return True")
+    project.hook("keep_every_step")
+    project.start_warm()
     assert "--drop c-" in project.call("whentoask", "prune", "--delete")
     project.call(*command)
     resumed = re.findall(r"Resuming from checkpoint-(\d+)", training_log(project))
@@ -178,6 +180,7 @@ def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unb
 @pytest.mark.parametrize("victim", ["job", "command"])
 def test_a_forked_job_and_its_command_end_together(project, victim):
     project.edit("config/demo.yaml", "epochs: 3", "epochs: 3000")
+    project.start_cold()
     with project.start(*RUN) as run:
         wait_for(lambda: sealed(project), run)
         (log,) = project.results.glob("logs/train/*/sft-*.log")

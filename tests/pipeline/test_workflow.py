@@ -1,5 +1,6 @@
 """The commands as a user types them, in a copy of the project, through Snakemake."""
 
+import ast
 import fcntl
 import os
 import re
@@ -11,24 +12,33 @@ import pytest
 from helpers.project import ODD_NAME, Project
 
 from whentoask.core.layout import PROJECT
+from whentoask.pipeline.plan import Plan
 from whentoask.studies.registry import STUDIES
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def project(tiny, tmp_path_factory):
+def finished(tiny, tmp_path_factory):
+    """A first run with nothing of the tests' in its way, and the package under an odd name too."""
     project = Project(tmp_path_factory.mktemp("project") / ODD_NAME, tiny())
+    project.add_source()
+    project.start_cold()
+    project.hook("draw_one_size")
     project.first_output = project.call("whentoask", "run")
-    project.draw_one_size()  # from now on, since the later runs are about what is made again
     return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return finished.copy_to(tmp_path / ODD_NAME, without=["src"])
 
 
 REPORT = {"collect", "summarise", "notebook", "paper"}
 
 
-def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
-    ending = project.first_output.rpartition("Finished")[2]
+def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(finished):
+    ending = finished.first_output.rpartition("Finished")[2]
     for expected in (
         "Macro F1",
         "Never ask",
@@ -37,8 +47,8 @@ def test_a_run_ends_with_its_table_its_paper_and_the_real_commands(project):
         "--scale laptop",
     ):
         assert expected in ending
-    assert (project.results / "paper.pdf").read_bytes().startswith(b"%PDF")
-    assert not any((project.results / "checkpoints").iterdir())
+    assert (finished.results / "paper.pdf").read_bytes().startswith(b"%PDF")
+    assert not any((finished.results / "checkpoints").iterdir())
 
 
 def test_a_second_run_and_plain_snakemake_start_no_job(project):
@@ -54,28 +64,52 @@ def test_snakemake_lints_reports_and_takes_a_config_file(project):
     assert "train_grpo" in project.call("snakemake", "--dry-run", "--configfile", "more.yaml")
 
 
+def step_named(name):
+    return next(
+        job.step for job in Plan("demo", ["pacific"]).jobs.values() if job.step.name == name
+    )
+
+
+def source_of(project, step):
+    return project.root / "src" / f"{step.function.partition(':')[0].replace('.', '/')}.py"
+
+
+def with_other_locals(source):
+    """Return a module that does the same, with other names for its functions' local variables."""
+    tree = ast.parse(source)
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
+        names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+        assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        assigned -= {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+        for name in names:
+            if name.id in assigned:
+                name.id += "_renamed"
+    assert ast.dump(tree) != ast.dump(ast.parse(source))
+    return ast.unparse(tree)
+
+
 def test_timestamps_comments_and_lost_metadata_train_nothing(project):
     shutil.rmtree(project.root / ".snakemake")
     for path in project.results.glob("runs/prepare/*/*/*"):
         path.touch()
-    project.edit("src/whentoask/training/sft.py", "import torch\n", "import torch  # a remark\n")
+    project.add_source()
+    with source_of(project, step_named("train.sft")).open("a") as module:
+        module.write("# a remark\n")
     assert project.jobs_run_by("whentoask", "run") == set()
 
 
 def test_renaming_a_variable_and_moving_a_module_reruns_nothing(project):
-    project.edit("src/whentoask/core/files.py", "workshop = ", "workshop = building_site = ")
-    training = project.root / "src/whentoask/training"
-    (training / "dpo.py").rename(training / "preferences.py")
-    project.edit("src/whentoask/methods/finetuning.py", "training.dpo:", "training.preferences:")
+    project.add_source()
+    module = source_of(project, step := step_named("train.dpo"))
+    moved = module.rename(module.with_stem(f"{module.stem}_moved"))
+    moved.write_text(with_other_locals(moved.read_text()))
+    project.hook("change_step", name=step.name, function=step.function.replace(":", "_moved:"))
     assert project.jobs_run_by("whentoask", "run") == set()
 
 
 def test_a_raised_version_reruns_its_step_and_what_follows(project):
-    project.edit("src/whentoask/methods/finetuning.py", '"train.sft", 1', '"train.sft", 2')
-    try:
-        planned = project.call("whentoask", "plan")
-    finally:
-        project.edit("src/whentoask/methods/finetuning.py", '"train.sft", 2', '"train.sft", 1')
+    project.hook("change_step", name="train.sft", version=2)
+    planned = project.call("whentoask", "plan")
     assert "train.sft was version 1, and is 2" in planned
     jobs = re.findall(r"^(\w+) pacific/(\w+)-", planned, re.MULTILINE)
     expected = ["train sft", "predict sft_test", "train dpo", "predict dpo_test", "score outcomes"]
@@ -190,7 +224,6 @@ def test_a_run_that_would_do_harm_is_refused(project):
 
 
 def test_plan_status_and_prune_follow_a_change(project):
-    project.call("whentoask", "run")
     assert "nothing is left to run" in project.call("whentoask", "status")
     project.call("whentoask", "prune", "--delete")
     (project.root / "slow.yaml").write_text("studies: {pacific: {dpo: {learning_rate: 1e-6}}}")

@@ -93,6 +93,7 @@ def scaled_wrongly(network):
 @pytest.mark.slow
 def test_stand_ins_run_a_study_with_its_server_to_the_paper(tiny, tmp_path):
     project = Project(tmp_path, tiny())
+    project.hook("draw_one_size")
     rehearse = ["whentoask", "rehearse", "colorgrid", "--scale", "paper", "--stand-ins"]
     (tmp_path / "config/models.yaml").write_bytes((PROJECT / "config/models.yaml").read_bytes())
     output = project.call(*rehearse, "--without", "Qwen2.5-VL-7B")
@@ -100,7 +101,7 @@ def test_stand_ins_run_a_study_with_its_server_to_the_paper(tiny, tmp_path):
     assert "rehearsal" in text_of(tmp_path / "results/paper-rehearsal/paper.pdf")
     assert not (tmp_path / "results/paper").exists()  # its figures are no guide to a real run
 
-    (tmp_path / "src/sitecustomize.py").write_text("import sys; sys.modules['bitsandbytes'] = None")
+    project.hook("uninstall", package="bitsandbytes")
     assert "bitsandbytes" in project.call(*rehearse[:2], "apa", *rehearse[3:], succeeds=False)
 
 
@@ -108,7 +109,7 @@ def test_stand_ins_run_a_study_with_its_server_to_the_paper(tiny, tmp_path):
 def test_a_failure_is_named_and_what_passed_corrects_the_plan(tiny, tmp_path):
     project = Project(tmp_path, tiny())
     before = project.call("whentoask", "plan")
-    project.edit("src/whentoask/training/dpo.py", "    policy = ", "    1 / 0\n    policy = ")
+    project.hook("divide_by_zero_in_dpo")
     output = project.call("whentoask", "rehearse", succeeds=False)
     assert re.search(r"passed .* train.sft, by lora, tiny", output)
     assert re.search(r"failed +train.dpo, by lora, tiny after lora", output)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers.project import COPIED, python_path
+from helpers.project import FOLDERS, copy_folders, python_path
 
 from whentoask.core.layout import PROJECT
 from whentoask.core.settings import read_yaml
@@ -38,8 +38,7 @@ def call(*command, succeeds=True, **options):
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     root = tmp_path_factory.mktemp("clone")
-    for name in [*COPIED, "results/reference"]:
-        shutil.copytree(PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp"))
+    copy_folders(["src", *FOLDERS, "results/reference"], root)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(PROJECT / name, root)
     call("git", "init", cwd=root)

@@ -76,6 +76,8 @@ def test_a_method_that_does_not_fit_is_refused_with_the_reason(tmp_path, study, 
 @pytest.mark.slow
 def test_the_method_and_the_benchmark_of_the_docs_run_together(tiny, tmp_path):
     project = Project(tmp_path, tiny())
+    project.add_source()
+    project.hook("draw_one_size")
     (tmp_path / "config/demo.yaml").write_bytes((CONFIG / "demo.yaml").read_bytes())
     page = (PROJECT / "docs/development.md").read_text()
     files = dict(re.findall(r"(?s)```\w+\n# (\S+\.(?:py|yaml))\n(.*?)```", page))

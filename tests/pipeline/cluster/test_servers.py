@@ -38,9 +38,7 @@ def project(tiny, tmp_path):
     project = Project(tmp_path, tiny())
     project.edit("config/demo.yaml", "[sft, dpo]", "[base]")
     project.edit("config/demo.yaml", "max_new_tokens: 12\n", "max_new_tokens: 3\n")
-    project.edit(
-        "src/whentoask/pipeline/cluster/guard.py", "SECONDS_TO_STOP = 10", "SECONDS_TO_STOP = 1"
-    )
+    project.hook("kill_after_a_second")
 
     def serve_with(command):
         server = {"path": str(tiny()), "memory_gb": 1, "command": command}
@@ -63,8 +61,10 @@ def processes_of(project):
 
 
 @pytest.mark.slow
-def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
+def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project, tiny):
     project.serve_with(WITH_A_WORKER + SERVE)
+    project.start_cold()
+    project.remember_trials_of(tiny())
     with project.start("whentoask", "run", "--", "experiments", start_new_session=True) as run:
         wait_for(lambda: list(project.results.glob("responses/*/*.json")), run)
         commands = [process.info["cmdline"] for process in processes_of(project)]

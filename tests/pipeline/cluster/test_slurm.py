@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+import warm_start
 from helpers import sharing
 from helpers.project import Project, wait_for
 from helpers.slurm import eventually, one_node
@@ -17,19 +18,23 @@ EAGER = "slurm-init-seconds-before-status-checks: 1\nseconds-between-status-chec
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with one_node(tmp_path_factory.mktemp("slurm")) as within:
-        yield within
+    with (
+        one_node(tmp_path_factory.mktemp("slurm")) as within,
+        warm_start.serving(within("/")) as address,
+    ):
+        yield within, address
 
 
 @pytest.fixture
 def project(cluster, tiny, tmp_path):
     (tmp_path / "a project").mkdir()
     project = Project(tmp_path / "a project", tiny())
-    project.within = cluster(project.root)
+    within, project.environment[warm_start.ADDRESS] = cluster
+    project.within = within(project.root)
     project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
     project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 4}")
     project.edit("workflow/profiles/slurm/config.yaml", "keep-going", EAGER)
-    project.keep_every_step()
+    project.hook("keep_every_step")
     project.remember_trials_of(tiny())
     return project
 
@@ -89,10 +94,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 @pytest.fixture
 def held(project):
     """The project, with an SFT that waits, and says so, until the file `hold` is gone."""
-    wait = 'while Path("hold").exists():\n    Path("holding").touch()\n    time.sleep(0.2)'
-    module = "src/whentoask/training/sft.py"
-    # Before its slow imports, of which an attempt that is stopped has no need.
-    project.edit(module, "import torch\n", f"import time\n{wait}\nimport torch\n")
+    project.hook("hold_sft")
     project.edit("config/demo.yaml", "epochs: 4", "epochs: 1")
     (project.root / "hold").touch()
     return project
@@ -132,7 +134,7 @@ def test_pre_emption_of_either_kind_and_a_time_limit_end_in_a_finished_run(held)
 
 
 def test_a_controller_with_no_retry_left_stops_and_says_why(held):
-    held.edit("src/whentoask/pipeline/cluster/slurm.py", "SPARE_RETRIES = 3", "SPARE_RETRIES = 0")
+    held.hook("spare_no_retry")
     options = site(held)
     with held.start("whentoask", "run", *options) as run:
         held.call("scancel", training(held, run))

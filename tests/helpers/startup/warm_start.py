@@ -1,0 +1,179 @@
+"""Import the libraries once, and run each command of the tests in a fork of that process.
+
+Imports are most of what a command on a tiny model costs. So a Python that is about to run one of
+`COMMANDS` sends its arguments, environment and open files to a server, waits, and exits with the
+status of the fork. If it is killed, so is the fork's process group. The server has only other
+people's libraries: each fork imports whentoask anew, from its own path and with its own hooks.
+
+A fork is no child of its command, so a test of processes or signals must start them cold.
+"""
+
+import atexit
+import fcntl
+import gc
+import importlib
+import json
+import os
+import re
+import runpy
+import selectors
+import signal
+import socket
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import project_hooks
+
+ADDRESS = "TEST_WARM_SERVER"  # the variable that holds the socket's path
+COLD = "TEST_COLD"  # the variable with a pattern of command lines to start as usual; "." is all
+COMMANDS = re.compile(
+    r"(-m |\S*/bin/)(whentoask|snakemake)( |$)"
+    r"|-m (ipykernel_launcher|whentoask\.pipeline\.fork_server)"
+    r"|-c from multiprocessing\.spawn "
+)
+LIBRARIES = [
+    *("torch", "peft", "transformers.models.llama.modeling_llama", "openai"),
+    *(f"trl.trainer.{name}_trainer" for name in ("sft", "dpo", "grpo")),
+    *("pandas", "pyarrow.parquet", "sklearn.linear_model", "sklearn.feature_extraction.text"),
+    *("matplotlib.figure", "matplotlib.style", "matplotlib.backends.backend_svg", "typst"),
+    *("jupytext", "papermill", "ipykernel.kernelapp", "typer", "rich.progress"),
+    *("snakemake.cli", "snakemake_executor_plugin_slurm"),
+]
+MOST_FILES = 100  # that a command has open as it starts
+
+
+@contextmanager
+def serving(within=()):
+    """Yield the address of a server, which imports nothing until a command needs it."""
+    import subprocess  # here, since every Python of the tests imports this module
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/socket")
+        listener.listen(128)
+        command = [*within, sys.executable, __file__, str(listener.fileno())]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        address = listener.getsockname()
+        quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error"}  # as a job has it before imports
+        with subprocess.Popen(command, env=quiet, pass_fds=[listener.fileno()], **pipes):
+            listener.close()  # so that no command waits for a server that has died
+            yield address
+
+
+def hand_over():
+    """Run this process's command in a fork and exit, unless it is to start cold."""
+    line, cold = " ".join(sys.orig_argv[1:]), os.environ.get(COLD)
+    if ADDRESS not in os.environ or not COMMANDS.match(line) or (cold and re.search(cold, line)):
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    files = [number for number in range(1024) if _is_inherited(number)]
+    request = [sys.orig_argv[1:], sys.path, str(Path.cwd()), dict(os.environ), files]
+    with socket.socket(socket.AF_UNIX) as server:
+        server.connect(os.environ[ADDRESS])
+        socket.send_fds(server, [b"\0"], files)
+        server.sendall(json.dumps(request).encode() + b"\n")
+        os._exit(server.recv(1)[0])
+
+
+def _is_inherited(number):
+    with suppress(OSError):
+        return os.get_inheritable(number)
+    return False
+
+
+def _serve(listener):
+    """Return only in a fork, with its command's connection. The server ends with its input."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    events = selectors.PollSelector()
+    events.register(sys.stdin, selectors.EVENT_READ)
+    events.register(listener, selectors.EVENT_READ)
+    while True:
+        (key, _), *_ = events.select()
+        if key.fileobj is sys.stdin:
+            os._exit(0)
+        if key.fileobj is listener:
+            _import_libraries()
+            connection, _ = listener.accept()
+            _, files, _, _ = socket.recv_fds(connection, 1, MOST_FILES)
+            with connection.makefile("rb") as stream:
+                request = stream.readline()
+            if not (process := os.fork()):
+                for other in [connection, *(key.fileobj for key in events.get_map().values())]:
+                    if other is not sys.stdin:
+                        other.close()
+                return request, files
+            os.setpgid(process, process)
+            for number in files:
+                os.close(number)
+            ending = os.fdopen(os.pidfd_open(process), "rb", buffering=0)
+            for source in (connection, ending):
+                events.register(source, selectors.EVENT_READ, (process, connection, ending))
+        else:
+            process, connection, ending = key.data
+            if key.fileobj is connection:  # its command was killed
+                os.killpg(process, signal.SIGKILL)
+            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+            with suppress(OSError):
+                connection.send(bytes([status if status >= 0 else 128 - status]))
+            for source in (connection, ending):
+                events.unregister(source)
+                source.close()
+
+
+def _import_libraries():
+    if not gc.get_freeze_count():
+        for name in LIBRARIES:
+            importlib.import_module(name)
+        gc.freeze()
+
+
+def _become(arguments, path, folder, environment, numbers, files):
+    """Take the command's place, and run it as the interpreter would."""
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    aside = [fcntl.fcntl(file, fcntl.F_DUPFD, max(*numbers, *files) + 1) for file in files]
+    for file in files:
+        os.close(file)
+    for file, number in zip(aside, numbers, strict=True):
+        os.dup2(file, number)
+        os.close(file)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    project_hooks.install()
+    if arguments[0] == "-m":
+        sys.path[:], sys.argv[:] = [folder, *path], arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+    elif arguments[0] == "-c":
+        sys.path[:], sys.argv[:] = ["", *path], ["-c", *arguments[2:]]
+        exec(arguments[1], {"__name__": "__main__"})
+    else:
+        sys.path[:], sys.argv[:] = [str(Path(arguments[0]).parent), *path], arguments
+        runpy.run_path(arguments[0], run_name="__main__")
+
+
+def _run_and_exit(request, files):
+    """End as the interpreter does, but without taking thousands of modules apart."""
+    status = 0
+    try:
+        _become(*json.loads(request), files)
+    except SystemExit as ending:
+        status = ending.code or 0
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        status = 1
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    _run_and_exit(*_serve(socket.socket(fileno=int(sys.argv[1]))))
