@@ -64,12 +64,13 @@ def serving(within=()):
 
 def hand_over():
     """Run this process's command in a fork and exit, unless it is to start cold."""
-    line, cold = " ".join(sys.orig_argv[1:]), os.environ.get(COLD)
+    arguments = [word for word in sys.orig_argv[1:2] if word != "-B"] + sys.orig_argv[2:]
+    line, cold = " ".join(arguments), os.environ.get(COLD)
     if ADDRESS not in os.environ or not COMMANDS.match(line) or (cold and re.search(cold, line)):
         return
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     files = [number for number in range(1024) if _is_inherited(number)]
-    request = [sys.orig_argv[1:], sys.path, str(Path.cwd()), dict(os.environ), files]
+    request = [arguments, sys.path, str(Path.cwd()), dict(os.environ), files]
     with socket.socket(socket.AF_UNIX) as server:
         server.connect(os.environ[ADDRESS])
         socket.send_fds(server, [b"\0"], files)
