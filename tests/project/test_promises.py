@@ -21,7 +21,7 @@ from safetensors.torch import save_file
 from whentoask.benchmarks.colorgrid.game import FollowUp, GridTranscript, SpeakerReply
 from whentoask.benchmarks.colorgrid.literal_listener import LiteralListener
 from whentoask.benchmarks.items.environment import ItemTranscript
-from whentoask.benchmarks.open_qa.environment import OpenQATranscript as QuizTranscript
+from whentoask.benchmarks.open_qa.environment import OpenQATranscript
 from whentoask.benchmarks.pacific.environment import PacificTranscript
 from whentoask.benchmarks.simmc.environment import GameTranscript
 from whentoask.benchmarks.taubench.data import ClarifierTurn, EpisodeLog, Gain
@@ -43,7 +43,7 @@ from whentoask.studies.registry import STUDIES
 KEY = re.compile(r"\{([\w+.-]+(?:/[\w+.-]+){2,})\}")
 RECORDS = {
     "pacific": PacificTranscript,
-    "quiz": QuizTranscript,
+    "quiz": OpenQATranscript,
     "items": ItemTranscript,
     "game": GameTranscript,
     "grids": GridTranscript,
@@ -54,6 +54,15 @@ RECORDS = {
     "asked": ClarifierTurn,
     "gains": Gain,
     "episodes": EpisodeLog,
+}
+# The trainings that a release's users keep. Raising a version that one of them rests on costs those
+# users that training, so it must be taken off this list by hand.
+TRAININGS_KEPT = {
+    "pacific sft",
+    "pacific dpo",
+    "bace sft",
+    "colorgrid literal_listener",
+    "infogain sft",
 }
 
 
@@ -147,7 +156,11 @@ def test_its_weights_load(release):
     assert tuning_of(Path("weights/archer")) == "lora"
 
 
-def test_its_runs_are_adopted_and_no_training_is_redone(release):
+def kind_of(job):
+    return f"{job.study} {job.name.partition('-')[0]}"
+
+
+def test_its_runs_are_adopted_and_no_training_is_redone_without_a_raised_version(release):
     for results in read_studies(Path()):
         for run in results.index.runs:
             (folder := Path("results/demo", run.folder)).mkdir(parents=True)
@@ -165,10 +178,11 @@ def test_its_runs_are_adopted_and_no_training_is_redone(release):
             raised.add(job.manifest)
 
     for _ in range(2):  # before the runs are adopted, and after
-        left = [job for job in plan.pending()[0] if job.manifest not in raised]
-        redone = {
-            f"{job.study} {job.name.partition('-')[0]}" for job in left if job.stage != "score"
-        }
+        pending = plan.pending()[0]
+        trainings = [job for job in plan.jobs.values() if job.stage == "train"]
+        assert {kind_of(job) for job in trainings if job not in pending} == TRAININGS_KEPT
+        left = [job for job in pending if job.manifest not in raised]
+        redone = {kind_of(job) for job in left if job.stage != "score"}
         was_run = {
             f"{results.study} {Path(run.folder).name.partition('-')[0]}"
             for results in read_studies(Path())
@@ -178,7 +192,9 @@ def test_its_runs_are_adopted_and_no_training_is_redone(release):
         allowed = r"own (assess|perceive)|apa \w+_test|infogain gains"
         assert all(re.fullmatch(allowed, name) for name in redone & was_run)
         repair(plan)
-    for job in (job for job in plan.jobs.values() if job.manifest.exists()):
+    adopted = [job for job in plan.jobs.values() if job.manifest.exists()]
+    assert {kind_of(job) for job in adopted if job.stage == "train"} == TRAININGS_KEPT
+    for job in adopted:
         manifest = read_stored(job.manifest, Manifest)
         old = Path("results/demo", (job.folder / "output").read_text())
         assert old.name.endswith(manifest.adopted_from) and (old / "output").exists()
