@@ -34,13 +34,18 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def root(tiny, tmp_path_factory):
+def finished(tiny, tmp_path_factory):
     """Two named experiments, which differ in DPO's learning rate."""
     root, models = tmp_path_factory.mktemp("own_method"), {"m": {"path": str(tiny())}}
     for name, rate in {"slow": 1e-5, "fast": 2e-2}.items():
         settings = SETTINGS | {"dpo": {"learning_rate": rate}}
         run_study(root, "pacific", settings, report=False, scale="demo", name=name, models=models)
     return root
+
+
+@pytest.fixture
+def root(finished, tmp_path_factory):
+    return shutil.copytree(finished, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
 
 
 @pytest.fixture

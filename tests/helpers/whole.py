@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
+import project_hooks
 import pytest
 from typer.testing import CliRunner
 
@@ -17,7 +20,7 @@ from whentoask.pipeline.execute import execute
 from whentoask.pipeline.plan import Plan
 from whentoask.report.build import build_report
 
-RUN = set()  # the recipes that this process has run
+RECIPES = {}  # those that have run, by the folder of their results
 ARCHITECTURES = {
     "Llama-3-8B-Instruct": "llama",
     "Llama2-7B": "llama",
@@ -51,8 +54,9 @@ def recipes(plan):
     }
 
 
-def recipes_not_run(study):
-    return recipes(Plan("paper", [study])) - RUN
+def recipes_not_run(study, *results):
+    """The recipes of the study's paper scale that `run_study` has run in none of these folders."""
+    return recipes(Plan("paper", [study])).difference(*(RECIPES[folder] for folder in results))
 
 
 def supply(root, files):
@@ -77,13 +81,23 @@ def run_study(root, study, settings, report=True, scale="paper", name=None, **co
             download.fetch()
         for job in jobs:
             execute(job, Estimates(plan).of(job))
-        RUN.update(recipes(plan))
+        RECIPES[root / plan.report] = recipes(plan)
         collect(plan, study)
         assert plan.pending() == ([], [])
     if report:
-        build_report(root / plan.report, root / plan.report)
+        report_in_one_size(root / plan.report, root / plan.report)
         assert not empty_findings(root / plan.report / "paper.pdf")
     return root / plan.report
+
+
+def report_in_one_size(source, destination, studies=()):
+    with one_size():
+        build_report(source, destination, studies)
+
+
+def one_size():
+    """A context in which notebooks draw no figures for columns and slides."""
+    return mock.patch.dict(os.environ, {project_hooks.VARIABLE: json.dumps({"draw_one_size": {}})})
 
 
 def whentoask(*arguments, **options):

@@ -15,6 +15,7 @@ from helpers import printed_counts
 from helpers.browser import opened
 from helpers.latex import compiled, empty_findings, text_of
 from helpers.own_files import names_in
+from helpers.whole import report_in_one_size
 from PIL import Image
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
@@ -210,13 +211,15 @@ def test_a_figure_redrawn_alone_and_the_paper_are_the_same_bytes(rebuilt, tmp_pa
 
 
 def test_a_paper_of_one_study_speaks_of_no_other(tmp_path):
-    build_report(REFERENCE, tmp_path, ["infogain"])
+    report_in_one_size(REFERENCE, tmp_path, ["infogain"])
     text = text_of(tmp_path / "paper.pdf")
     assert "one published paper " in text
     assert not re.search("pacific|bace|colorgrid", text, re.IGNORECASE)
 
 
-def test_an_executed_notebook_runs_again_from_its_folder(rebuilt):
+def test_an_executed_notebook_runs_again_from_its_folder(rebuilt, tmp_path):
+    # As deep in the tree as the original, since a notebook names its source by a relative path.
+    rebuilt = shutil.copytree(rebuilt, tmp_path, dirs_exist_ok=True)
     notebook = jupytext.read(rebuilt / "notebooks/infogain.ipynb")
     figure = rebuilt / "figures/infogain/gain.png"
     figure.unlink()

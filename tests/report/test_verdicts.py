@@ -55,7 +55,7 @@ def test_the_first_releases_main_verdicts_were_not_earned(study, reason):
     assert pd.Series([main["reason"]]).str.contains(reason).all(), main["reason"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def results():
     found = StudyResults(RELEASED, "pacific")
     found.index.settings["models"], found.hours = ["m"], 1

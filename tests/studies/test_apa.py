@@ -105,8 +105,10 @@ def test_every_exhibit_is_drawn_and_rebuilt_sets_stand_apart(results):
 
 def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
     as_shipped = {"sft": {"epochs": 1}, "dpo": {}}  # QLoRA, which bitsandbytes can run on a CPU
-    run(tmp_path, tiny("llama", "llama3"), False, methods=["apa_dpo"], ablations=None, **as_shipped)
-    assert not recipes_not_run("apa")
+    more = run(
+        tmp_path, tiny("llama", "llama3"), False, methods=["apa_dpo"], ablations=None, **as_shipped
+    )
+    assert not recipes_not_run("apa", results, more)
 
 
 def test_show_finds_the_transcripts_of_all_that_a_model_said(results):

@@ -47,8 +47,12 @@ def served(request):
 
 
 @pytest.fixture(scope="module")
-def run(tiny, tmp_path_factory):
-    root = tmp_path_factory.mktemp("study")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("study")
+
+
+@pytest.fixture(scope="module")
+def run(root, tiny, tmp_path_factory):
     write_games(root / "games.tar", [SUBSET.split()[0], *map(str, range(59))], rounds=30)
     content = (root / "games.tar").read_bytes()
     repacked = {"name": "games.tar", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
@@ -68,14 +72,20 @@ def run(tiny, tmp_path_factory):
         models["tiny Qwen"] = {"path": str(qwen), "vision": {}, "studies": []}
         models["tiny"]["studies"] = []  # neither joins a run that does not name it
         config = {"models": models, "data": {"colorgrid/ltprg": {"repacked": repacked}}}
-        yield lambda report, **changes: run_study(
-            root, "colorgrid", usual | changes, report, **config
+        yield lambda folder, report, **changes: run_study(
+            folder, "colorgrid", usual | changes, report, **config
         )
 
 
 @pytest.fixture(scope="module")
-def results(run):
-    return run(report=True)
+def results(run, root):
+    return run(root, report=True)
+
+
+@pytest.fixture
+def copy(root, results, tmp_path):
+    """The folder of the finished run, copied for a test that runs more in it."""
+    return shutil.copytree(root, tmp_path / "copy")
 
 
 def values(results, model):
@@ -112,7 +122,8 @@ def test_a_reply_reaches_the_listener_and_its_origin_is_printed(results):
     assert not re.search(r"bright \w+ ", stored_text(results))  # the audit's pattern has two words
 
 
-def test_a_person_can_reply_instead_and_nothing_else_runs_again(results, run, tmp_path):
+def test_a_person_can_reply_instead_and_nothing_else_runs_again(copy, run, tmp_path):
+    results = copy / "results/paper"
     keeps_to_the_rule(tmp_path, ["requests", "GPT-5-mini", "--from", results], "requests.xlsx")
     sheet = tmp_path / "requests.xlsx"
     arguments = ["requests", "GPT-5-mini", "--from", str(results), "--to", str(sheet)]
@@ -122,7 +133,7 @@ def test_a_person_can_reply_instead_and_nothing_else_runs_again(results, run, tm
         row[5].value, row[6].value = "no", row[2].value
     book.save(sheet)
     before = set(results.glob("runs/*/*/*"))
-    run(report=False, replies={"GPT-5-mini": str(sheet)})
+    run(copy, report=False, replies={"GPT-5-mini": str(sheet)})
     added = {path.name.partition("-")[0] for path in set(results.glob("runs/*/*/*")) - before}
     assert added == {"replies", "follow_up_test", "follow_up_subset", "outcomes"}
     rows = read_outcomes(results / "outcomes/colorgrid/outcomes.parquet")
@@ -158,9 +169,9 @@ def test_plan_names_what_is_missing_and_it_can_be_left_out(monkeypatch, tmp_path
         Plan("paper", ["colorgrid"], tmp_path / "mine.yaml", without=["GPT-4o"])
 
 
-def test_every_recipe_of_the_paper_scale_has_run(run, results):
-    run(report=False, models=["tiny Qwen"], rounds=4, subset=False, speaker=None)
-    assert not recipes_not_run("colorgrid")
+def test_every_recipe_of_the_paper_scale_has_run(run, results, copy):
+    more = run(copy, report=False, models=["tiny Qwen"], rounds=4, subset=False, speaker=None)
+    assert not recipes_not_run("colorgrid", results, more)
 
 
 def test_the_literal_listener_resumes_to_the_same_weights(results, workspace, monkeypatch):

@@ -80,7 +80,7 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
 
 
 def test_every_recipe_of_the_paper_scale_has_run(results):
-    assert not recipes_not_run("infogain")
+    assert not recipes_not_run("infogain", results)
 
 
 def test_show_finds_the_transcripts_of_all_that_a_model_said(results):

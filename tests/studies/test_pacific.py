@@ -11,6 +11,7 @@ from helpers.whole import (
     exhibits,
     methods_without_transcripts,
     recipes_not_run,
+    report_in_one_size,
     run_study,
     stored_text,
     supply,
@@ -152,7 +153,7 @@ def test_outcomes_alone_rebuild_the_report_and_hold_no_text_or_path(results, tmp
     for private in ("How much", "Answer:", str(results.parents[2]), "127.0.0.1"):
         assert private not in text
 
-    build_report(stored.parent, tmp_path / "again")
+    report_in_one_size(stored.parent, tmp_path / "again")
     for name in (
         "metrics.csv",
         "claims.csv",
@@ -171,10 +172,10 @@ def test_results_of_a_later_format_are_refused(results, tmp_path):
 
 
 def test_every_recipe_of_the_paper_scale_has_run(results, tiny, tmp_path):
-    assert recipes_not_run("pacific")
+    assert recipes_not_run("pacific", results)
     folds = {name: {"dialogues": 2} for name in ("train", "dev", "test")}
-    run(tmp_path, tiny("llama", "llama3"), [0], report=False, sweeps=None, folds=folds)
-    assert not recipes_not_run("pacific")
+    more = run(tmp_path, tiny("llama", "llama3"), [0], report=False, sweeps=None, folds=folds)
+    assert not recipes_not_run("pacific", results, more)
 
 
 def test_show_finds_the_transcripts_of_all_that_a_model_said(results):

@@ -29,8 +29,8 @@ import project_hooks
 ADDRESS = "TEST_WARM_SERVER"  # the variable that holds the socket's path
 COLD = "TEST_COLD"  # the variable with a pattern of command lines to start as usual; "." is all
 COMMANDS = re.compile(
-    r"(-m |\S*/bin/)(whentoask|snakemake)( |$)"
-    r"|-m (ipykernel_launcher|whentoask\.pipeline\.fork_server)"
+    r"(-m |\S*/bin/)(whentoask|snakemake)(?!\S*guard)"  # a guard must be the parent that it seems
+    r"|-m ipykernel_launcher"
     r"|-c from multiprocessing\.spawn "
 )
 LIBRARIES = [

@@ -61,10 +61,8 @@ def processes_of(project):
 
 
 @pytest.mark.slow
-def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project, tiny):
+def test_a_killed_job_leaves_no_process_and_goes_on_with_a_new_server(project):
     project.serve_with(WITH_A_WORKER + SERVE)
-    project.start_cold()
-    project.remember_trials_of(tiny())
     with project.start("whentoask", "run", "--", "experiments", start_new_session=True) as run:
         wait_for(lambda: list(project.results.glob("responses/*/*.json")), run)
         commands = [process.info["cmdline"] for process in processes_of(project)]

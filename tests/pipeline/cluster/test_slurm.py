@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 SITE = {"gpu_partition": "cards", "cpu_partition": "cores", "cpus_per_process": 1}
 SITE |= {"account": "0042", "qos": "1.10"}
+IN_A_TRAINING_JOB = "snakemake .*--target-jobs train"  # which gets Slurm's signals, and heeds them
 EAGER = "slurm-init-seconds-before-status-checks: 1\nseconds-between-status-checks: 1\nkeep-going"
 
 
@@ -54,6 +55,7 @@ def submitted(project, comment, states="all"):
 
 
 def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project, tiny, tmp_path):
+    project.start_cold(IN_A_TRAINING_JOB)
     (tmp_path / "scratch").mkdir()
     options = site(project, scratch=str(tmp_path / "scratch"))
     with_a_gpu = ("--set-resources", "train:gpu=1")  # the model itself runs on the CPU
@@ -95,6 +97,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 def held(project):
     """The project, with an SFT that waits, and says so, until the file `hold` is gone."""
     project.hook("hold_sft")
+    project.start_cold(IN_A_TRAINING_JOB)
     project.edit("config/demo.yaml", "epochs: 4", "epochs: 1")
     (project.root / "hold").touch()
     return project
