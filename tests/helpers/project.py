@@ -8,6 +8,7 @@ import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import project_hooks
@@ -23,6 +24,12 @@ ODD_NAME = 'José 研究 a {b} "c"'  # of a folder
 def python_path(*folders):
     """These folders, and then the one with the hooks and the warm start."""
     return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("startup")]))
+
+
+def hooked(*names):
+    """A context in which every new Python has these hooks of startup/project_hooks.py."""
+    hooks = {name: {} for name in names}
+    return mock.patch.dict(os.environ, {project_hooks.VARIABLE: json.dumps(hooks)})
 
 
 def copy_folders(names, root):

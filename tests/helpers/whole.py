@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
-import project_hooks
 import pytest
 from typer.testing import CliRunner
 
 from helpers.latex import empty_findings
+from helpers.project import hooked
 from whentoask.cli.app import app
 from whentoask.core.outcomes import read_outcomes
 from whentoask.pipeline.cluster.needs import Estimates
@@ -91,13 +89,8 @@ def run_study(root, study, settings, report=True, scale="paper", name=None, **co
 
 
 def report_in_one_size(source, destination, studies=()):
-    with one_size():
+    with hooked("draw_one_size"):
         build_report(source, destination, studies)
-
-
-def one_size():
-    """A context in which notebooks draw no figures for columns and slides."""
-    return mock.patch.dict(os.environ, {project_hooks.VARIABLE: json.dumps({"draw_one_size": {}})})
 
 
 def whentoask(*arguments, **options):

@@ -7,8 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers.project import FOLDERS, copy_folders, python_path
-from helpers.whole import one_size
+from helpers.project import FOLDERS, copy_folders, hooked, python_path
 
 from whentoask.core.layout import PROJECT
 from whentoask.core.settings import read_yaml
@@ -85,7 +84,7 @@ def test_a_wheel_runs_the_example_plug_ins_on_two_benchmarks_to_a_paper(clone, t
     }
     (installed.folder / "mine.yaml").write_text(json.dumps(config))
     options = "--config", "mine.yaml", "--without", "SmolLM2-135M-Instruct", "--name", "plugins"
-    with one_size():
+    with hooked("draw_one_size"):
         printed = installed.whentoask("run", "pacific", "bace", *options)
     assert "whentoask run --scale laptop" in printed
     assert [printed.count(name) for name in ("costly questions", "Majority vote", "SFT")] == [2] * 3

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers.own_files import OTHERS, contents, fill
-from helpers.whole import one_size, run_study, whentoask
+from helpers.project import hooked
+from helpers.whole import run_study, whentoask
 from pypdf import PdfReader
 
 from whentoask import load
@@ -148,7 +149,7 @@ def test_every_command_says_that_results_are_outdated(here):
 @pytest.mark.slow
 def test_a_report_marks_them_and_goes_twice_into_its_folder(here):
     def reported():
-        with one_size():
+        with hooked("draw_one_size"):
             printed = whentoask("report", "--from", RESULTS, "--to", "talk")
         pages = [
             page for name in ("paper", "supplement") for page in PdfReader(f"talk/{name}.pdf").pages

@@ -115,6 +115,18 @@ def draw_one_size(style):
     replace(style, "SIZES", (style.PAGE,))
 
 
+@hook("arithmetic")
+def multiply_small_matrices(arithmetic):
+    """When benchmarks/run.py measures the processor's peak."""
+    arithmetic.SIZE["cpu"] = 128
+
+
+@hook("workload")
+def shrink_the_vocabulary(workload):
+    """To about the size of the tokenizer that benchmarks/run.py learns from invented data."""
+    replace(workload.SHAPES["tiny"], "vocab_size", 1024)
+
+
 class Finder:
     """Finds a module as usual, and has its loader call the hooks."""
 

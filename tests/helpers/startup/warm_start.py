@@ -31,10 +31,11 @@ COLD = "TEST_COLD"  # the variable with a pattern of command lines to start as u
 COMMANDS = re.compile(
     r"(-m |\S*/bin/)(whentoask|snakemake)(?!\S*guard)"  # a guard must be the parent that it seems
     r"|-m ipykernel_launcher"
-    r"|-c from multiprocessing\.spawn "
+    r"|-c from multiprocessing\.(spawn|forkserver) "
+    r"|\S*/benchmarks/run\.py"
 )
 LIBRARIES = [
-    *("torch", "peft", "transformers.models.llama.modeling_llama", "openai"),
+    *("torch", "peft.tuners.lora.bnb", "transformers.models.llama.modeling_llama", "openai"),
     *(f"trl.trainer.{name}_trainer" for name in ("sft", "dpo", "grpo")),
     *("pandas", "pyarrow.parquet", "sklearn.linear_model", "sklearn.feature_extraction.text"),
     *("matplotlib.figure", "matplotlib.style", "matplotlib.backends.backend_svg", "typst"),
@@ -75,7 +76,8 @@ def hand_over():
         server.connect(os.environ[ADDRESS])
         socket.send_fds(server, [b"\0"], files)
         server.sendall(json.dumps(request).encode() + b"\n")
-        os._exit(server.recv(1)[0])
+        status = server.recv(1)
+    os._exit(status[0] if status else 1)
 
 
 def _is_inherited(number):
@@ -93,6 +95,8 @@ def _serve(listener):
     while True:
         (key, _), *_ = events.select()
         if key.fileobj is sys.stdin:
+            for process in {key.data[0] for key in events.get_map().values() if key.data}:
+                os.killpg(process, signal.SIGKILL)
             os._exit(0)
         if key.fileobj is listener:
             _import_libraries()
