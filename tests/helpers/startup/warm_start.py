@@ -54,7 +54,12 @@ def serving(within=()):
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/socket")
         listener.listen(128)
-        command = [*within, sys.executable, __file__, str(listener.fileno())]
+        command = [
+            *within,
+            sys.executable,
+            "-c",
+            f"import {__name__}; {__name__}.main({listener.fileno()})",
+        ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         address = listener.getsockname()
         quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error"}  # as a job has it before imports
@@ -148,19 +153,22 @@ def _become(arguments, path, folder, environment, numbers, files):
     os.environ.clear()
     os.environ.update(environment)
     project_hooks.install()
+    main = vars(sys.modules["__main__"])
     if arguments[0] == "-m":
         sys.path[:], sys.argv[:] = [folder, *path], arguments[1:]
-        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        runpy._run_module_as_main(arguments[1])
     elif arguments[0] == "-c":
         sys.path[:], sys.argv[:] = ["", *path], ["-c", *arguments[2:]]
-        exec(arguments[1], {"__name__": "__main__"})
+        exec(arguments[1], main)
     else:
         sys.path[:], sys.argv[:] = [str(Path(arguments[0]).parent), *path], arguments
-        runpy.run_path(arguments[0], run_name="__main__")
+        main["__file__"] = arguments[0]
+        exec(compile(Path(arguments[0]).read_bytes(), arguments[0], "exec"), main)
 
 
-def _run_and_exit(request, files):
-    """End as the interpreter does, but without taking thousands of modules apart."""
+def main(listener):
+    """Serve. Each fork ends as the interpreter does, but without taking its modules apart."""
+    request, files = _serve(socket.socket(fileno=listener))
     status = 0
     try:
         _become(*json.loads(request), files)
@@ -178,7 +186,3 @@ def _run_and_exit(request, files):
         with suppress(OSError, ValueError):
             stream.flush()
     os._exit(status)
-
-
-if __name__ == "__main__":
-    _run_and_exit(*_serve(socket.socket(fileno=int(sys.argv[1]))))
