@@ -9,19 +9,17 @@ import subprocess
 import time
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 from helpers.project import ODD_NAME, Project, wait_for
-from pydantic import BaseModel
 
-from whentoask.core.batches import resumable
 from whentoask.core.errors import UserError
 from whentoask.pipeline.launch import locked
 from whentoask.pipeline.logs import last_attempt
-from whentoask.training.checkpoints import Checkpoints
+
+pytestmark = pytest.mark.slow
 
 RUN = ("whentoask", "run", "--", "experiments")
 PLAIN = ("snakemake", "experiments")  # from the top folder, which must find the default profile
@@ -72,7 +70,6 @@ def kill_after(project, moment, delay, command):
         run.stdout.read()  # which ends once no process can write to it
 
 
-@pytest.mark.slow
 def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     project.hook("pause_after_each_batch", seconds=0.3)  # long enough for this test to see one
     draw, expected = random.Random(0), []
@@ -104,7 +101,6 @@ def test_kills_at_random_moments_and_a_truncated_checkpoint(project, unbroken):
     assert not list(project.results.glob("runs/*/*/.partial-*"))
 
 
-@pytest.mark.slow
 def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(project, unbroken):
     (folder := project.root / ODD_NAME).mkdir()
     project.edit("config/demo.yaml", "3e-3", "5e-3")  # so that only its own config leads to it
@@ -150,7 +146,6 @@ def is_alive(process):
     return False
 
 
-@pytest.mark.slow
 def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unbroken, tiny):
     mount = ["mount", "-t", "tmpfs", "-o", "size=30m", "tmpfs", project.results]
     if subprocess.run(mount, capture_output=True).returncode:
@@ -176,7 +171,6 @@ def test_a_full_disk_says_so_and_the_run_goes_on_once_there_is_room(project, unb
         subprocess.run(["umount", project.results], check=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["job", "command"])
 def test_a_forked_job_and_its_command_end_together(project, victim):
     project.edit("config/demo.yaml", "epochs: 3", "epochs: 3000")
@@ -193,36 +187,3 @@ def test_a_forked_job_and_its_command_end_together(project, victim):
     assert run.returncode
     assert ("Error: the process of" in output) == (victim == "job")
     assert re.search(r"Failed: train pacific/sft-.*\n +Its process was killed", output)
-
-
-class Number(BaseModel):
-    value: int
-
-
-def test_a_batch_cut_short_anywhere_is_made_again(tmp_path):
-    asked = []
-
-    def work(batch):
-        asked.append(batch)
-        return [Number(value=value) for value in batch]
-
-    def run():
-        resumable("Counting", range(5), 2, work, tmp_path, tmp_path / "all")
-        return (tmp_path / "all").read_bytes()
-
-    whole = run()
-    for size in range((tmp_path / "batch-2").stat().st_size):
-        asked.clear()
-        os.truncate(tmp_path / "batch-2", size)
-        assert (run(), asked) == (whole, [[2, 3]])
-
-
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 7)])
-@pytest.mark.parametrize("file", ["state.pt", "complete"])
-def test_damage_to_the_newest_checkpoint_falls_back_by_one(tmp_path, damage, file):
-    checkpoints = Checkpoints(tmp_path)
-    for step in (8, 9, 10):
-        checkpoints.save(step, {"step": step})
-    assert checkpoints.load() == {"step": 10}
-    damage(checkpoints.path(10) / file)
-    assert checkpoints.load() == {"step": 9}

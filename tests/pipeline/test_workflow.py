@@ -109,6 +109,7 @@ def test_renaming_a_variable_and_moving_a_module_reruns_nothing(project):
 
 def test_a_raised_version_reruns_its_step_and_what_follows(project):
     project.hook("change_step", name="train.sft", version=2)
+    project.start_cold()
     planned = project.call("whentoask", "plan")
     assert "train.sft was version 1, and is 2" in planned
     jobs = re.findall(r"^(\w+) pacific/(\w+)-", planned, re.MULTILINE)

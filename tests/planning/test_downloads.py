@@ -1,3 +1,5 @@
+"""Files and models are fetched from a loopback server, checked, and kept only if whole."""
+
 import hashlib
 import subprocess
 import tarfile

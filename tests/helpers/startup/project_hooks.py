@@ -16,11 +16,9 @@ VARIABLE = "TEST_HOOKS"  # JSON, from the name of each hook to its keyword argum
 HOOKS = {}
 
 
-def hook(module, before=False):
-    """Register a hook. With `before`, it gets the module while that is still empty."""
-
+def hook(module):
     def register(function):
-        function.module, function.before = module, before
+        function.module = module
         HOOKS[function.__name__] = function
         return function
 
@@ -35,15 +33,24 @@ def replace(owner, name, value):
 @hook("whentoask.core.layout")
 def use_project(layout, root):
     """Take the config, workflow and notebooks from `root`, and not from beside the package."""
-    usual = layout.PROJECT
-    for name, path in list(vars(layout).items()):
-        if isinstance(path, Path) and path.is_relative_to(usual) and name != "PACKAGE":
-            replace(layout, name, Path(root, path.relative_to(usual)))
+    moved = {
+        name: (path, Path(root, path.relative_to(layout.PROJECT)))
+        for name, path in vars(layout).items()
+        if isinstance(path, Path) and path.is_relative_to(layout.PROJECT) and name != "PACKAGE"
+    }
+    # After a warm start, other modules have imported these names already.
+    for module in [module for name, module in sys.modules.items() if name.startswith("whentoask.")]:
+        for name, (old, new) in moved.items():
+            if vars(module).get(name) is old:
+                replace(module, name, new)
 
 
 @hook("whentoask.core.step")
 def change_step(module, name, **changes):
-    """Declare the step of this name with another `version` or `function`."""
+    """Declare the step of this name with another `version` or `function`.
+
+    After a warm start it is too late, unless the project has a package of its own.
+    """
     declare = module.Step.__init__
 
     def declare_changed(step, *arguments, **options):
@@ -79,12 +86,19 @@ def pause_after_each_batch(batches, seconds):
     replace(batches, "keep", keep_and_pause)
 
 
-@hook("whentoask.training.sft", before=True)
-def hold_sft(_):
-    """Wait, and say so, while there is a file `hold`. A stopped attempt needs no slow imports."""
-    while Path("hold").exists():
-        Path("holding").touch()
-        time.sleep(0.1)
+@hook("whentoask.training.sft")
+def hold_sft(sft):
+    """Wait, and say so, while there is a file `hold`."""
+    train = sft.train
+
+    @wraps(train)
+    def wait_and_train(*arguments, **options):
+        while Path("hold").exists():
+            Path("holding").touch()
+            time.sleep(0.1)
+        return train(*arguments, **options)
+
+    replace(sft, "train", wait_and_train)
 
 
 @hook("whentoask.training.dpo")
@@ -133,9 +147,9 @@ class Finder:
     def __init__(self, chosen):
         self.chosen = chosen
 
-    def call(self, name, module, before):
+    def call(self, name, module):
         for function, arguments in self.chosen:
-            if (function.module, function.before) == (name, before):
+            if function.module == name:
                 function(module, **arguments)
 
     def find_spec(self, name, *more):
@@ -145,9 +159,8 @@ class Finder:
         execute = spec.loader.exec_module
 
         def execute_with_hooks(module):
-            self.call(name, module, before=True)
             execute(module)
-            self.call(name, module, before=False)
+            self.call(name, module)
 
         spec.loader.exec_module = execute_with_hooks
         return spec
@@ -157,5 +170,5 @@ def install():
     chosen = json.loads(os.environ.get(VARIABLE, "{}"))
     finder = Finder([(HOOKS[name], arguments) for name, arguments in chosen.items()])
     for name in sys.modules.keys() & {function.module for function, _ in finder.chosen}:
-        finder.call(name, sys.modules[name], before=False)  # which a warm start has imported
+        finder.call(name, sys.modules[name])  # which a warm start has imported
     sys.meta_path.insert(0, finder)

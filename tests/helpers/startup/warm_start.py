@@ -1,11 +1,11 @@
-"""Import the libraries once, and run each command of the tests in a fork of that process.
+"""Make all imports once, and run each command of the tests in a fork of that process.
 
 Imports are most of what a command on a tiny model costs. So a Python that is about to run one of
 `COMMANDS` sends its arguments, environment and open files to a server, waits, and exits with the
-status of the fork. If it is killed, so is the fork's process group. The server has only other
-people's libraries: each fork imports whentoask anew, from its own path and with its own hooks.
+status of the fork. If it is killed, so is the fork's process group.
 
-A fork is no child of its command, so a test of processes or signals must start them cold.
+A fork is no child of its command and gets none of its signals, so a test of those must start its
+commands cold, as must a test of what is imported. `TEST_COLD=. pytest` starts them all cold.
 """
 
 import atexit
@@ -22,6 +22,7 @@ import socket
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 import project_hooks
@@ -34,13 +35,11 @@ COMMANDS = re.compile(
     r"|-c from multiprocessing\.(spawn|forkserver) "
     r"|\S*/benchmarks/run\.py"
 )
+# Besides the package's own modules, and what they import.
 LIBRARIES = [
-    *("torch", "peft.tuners.lora.bnb", "transformers.models.llama.modeling_llama", "openai"),
-    *(f"trl.trainer.{name}_trainer" for name in ("sft", "dpo", "grpo")),
-    *("pandas", "pyarrow.parquet", "sklearn.linear_model", "sklearn.feature_extraction.text"),
-    *("matplotlib.figure", "matplotlib.style", "matplotlib.backends.backend_svg", "typst"),
-    *("jupytext", "papermill", "ipykernel.kernelapp", "typer", "rich.progress"),
-    *("snakemake.cli", "snakemake_executor_plugin_slurm"),
+    *("peft.tuners.lora.bnb", "transformers.models.llama.modeling_llama", "openai"),
+    *("sklearn.linear_model", "sklearn.feature_extraction.text", "matplotlib.backends.backend_svg"),
+    *("ipykernel.kernelapp", "snakemake.cli", "snakemake_executor_plugin_slurm"),
 ]
 MOST_FILES = 100  # that a command has open as it starts
 
@@ -62,7 +61,8 @@ def serving(within=()):
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         address = listener.getsockname()
-        quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error"}  # as a job has it before imports
+        # Both are read on import. A job sets the first, and no command writes to a terminal.
+        quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error", "TERM": "dumb"}
         with subprocess.Popen(command, env=quiet, pass_fds=[listener.fileno()], **pipes):
             listener.close()  # so that no command waits for a server that has died
             yield address
@@ -74,6 +74,8 @@ def hand_over():
     line, cold = " ".join(arguments), os.environ.get(COLD)
     if ADDRESS not in os.environ or not COMMANDS.match(line) or (cold and re.search(cold, line)):
         return
+    if "WHENTOASK_FORK_SERVER" in os.environ and re.search("-m whentoask make .*/runs/", line):
+        return  # the run's own server takes this job, and no import is needed to ask it
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     files = [number for number in range(1024) if _is_inherited(number)]
     request = [arguments, sys.path, str(Path.cwd()), dict(os.environ), files]
@@ -104,7 +106,7 @@ def _serve(listener):
                 os.killpg(process, signal.SIGKILL)
             os._exit(0)
         if key.fileobj is listener:
-            _import_libraries()
+            _import_everything()
             connection, _ = listener.accept()
             _, files, _, _ = socket.recv_fds(connection, 1, MOST_FILES)
             with connection.makefile("rb") as stream:
@@ -132,11 +134,24 @@ def _serve(listener):
                 source.close()
 
 
-def _import_libraries():
-    if not gc.get_freeze_count():
-        for name in LIBRARIES:
-            importlib.import_module(name)
-        gc.freeze()
+def _import_everything():
+    import pkgutil
+
+    if "whentoask" in sys.modules:
+        return
+    modules = pkgutil.walk_packages(importlib.import_module("whentoask").__path__, "whentoask.")
+    for name in [*(module.name for module in modules), *LIBRARIES]:
+        if not name.endswith("__main__"):
+            with suppress(Exception):  # a command that needs the module meets the error
+                importlib.import_module(name)
+    gc.freeze()
+
+
+def _forget_the_package_if_another_is_on(path):
+    wanted = PathFinder.find_spec("whentoask", path)
+    if wanted and wanted.origin != sys.modules["whentoask"].__file__:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "whentoask"]:
+            del sys.modules[name]
 
 
 def _become(arguments, path, folder, environment, numbers, files):
@@ -152,10 +167,13 @@ def _become(arguments, path, folder, environment, numbers, files):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    _forget_the_package_if_another_is_on(path)
     project_hooks.install()
     main = vars(sys.modules["__main__"])
     if arguments[0] == "-m":
         sys.path[:], sys.argv[:] = [folder, *path], arguments[1:]
+        if arguments[1].startswith("whentoask."):
+            sys.modules.pop(arguments[1], None)  # or runpy would warn that it runs twice
         runpy._run_module_as_main(arguments[1])
     elif arguments[0] == "-c":
         sys.path[:], sys.argv[:] = ["", *path], ["-c", *arguments[2:]]

@@ -1,3 +1,5 @@
+"""A model behind an endpoint, against scripted servers and a real one."""
+
 import json
 import subprocess
 import sys
@@ -59,7 +61,6 @@ def real_server(tiny, tmp_path):
         server.wait()
 
 
-@pytest.mark.slow
 @pytest.mark.slow
 def test_transformers_serve_gives_the_local_models_replies(real_server, tiny):
     served = remote(real_server, model=str(tiny()), concurrency=2).generate(CHATS, Sampling(6))

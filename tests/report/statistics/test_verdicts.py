@@ -22,7 +22,7 @@ from whentoask.report.statistics.study_spec import Claim, read_study_spec
 from whentoask.report.statistics.verdicts import is_trained
 from whentoask.studies.registry import STUDIES
 
-RELEASED = Path(__file__).parents[1] / "fixtures/reference-0ecf15a"
+RELEASED = Path(__file__).parents[2] / "fixtures/reference-0ecf15a"
 BEATS_SFT = {
     "statement": "DPO decides better.",
     "measure": {"method": "dpo", "metric": "macro_f1"},

@@ -1,3 +1,5 @@
+"""A domain's tasks, tools and records read alike in both forms, or their fault is named."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""The agent's calculator agrees with Python on arithmetic, and refuses all else at once."""
+
 import time
 from contextlib import suppress
 

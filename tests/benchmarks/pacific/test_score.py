@@ -1,3 +1,5 @@
+"""PACIFIC's scorer against the official one, and on any text that a model may write."""
+
 import json
 
 import pytest
