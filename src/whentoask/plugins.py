@@ -39,8 +39,8 @@ def reward(function: Function) -> Function:
     def policy(task: Task) -> PolicySpec:
         return train_grpo(task, reward=function_argument(reference_to(function)))
 
-    look = _look(function, "GRPO, ")
-    return _declared(function, replace(GRPO, name=function.__name__, style=look, policy=policy))
+    style = _style(function, "GRPO, ")
+    return _declared(function, replace(GRPO, name=function.__name__, style=style, policy=policy))
 
 
 def method(function: Function) -> Function:
@@ -79,10 +79,10 @@ def _prompting(function: Function, reply: Callable[[Model, list[Chat]], list[str
 
     name = function.__name__
     vars(function)["around"] = lambda model: InPython(name, partial(write, model), model)
-    return _declared(function, Method(name, _look(function), [Feature.DIALOGUE], policy))
+    return _declared(function, Method(name, _style(function), [Feature.DIALOGUE], policy))
 
 
-def _look(function: Callable, prefix: str = "") -> PlotStyle:
+def _style(function: Callable, prefix: str = "") -> PlotStyle:
     words = prefix + function.__name__.replace("_", " ")
     return default_style(function.__name__)._replace(label=words[0].upper() + words[1:])
 

@@ -85,7 +85,7 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
 
 def train_until_killed(step, *arguments, **settings):
     """Checkpoint every step, and die by SIGKILL before the checkpoint of `step` is complete."""
-    seal = checkpoints.Checkpoints.seal
+    seal = checkpoints.Checkpoints.mark_complete
 
     def seal_or_die(self, reached):
         if reached == step:
@@ -93,7 +93,10 @@ def train_until_killed(step, *arguments, **settings):
             os.kill(os.getpid(), signal.SIGKILL)
         seal(self, reached)
 
-    with every_step_kept(), mock.patch.object(checkpoints.Checkpoints, "seal", seal_or_die):
+    with (
+        every_step_kept(),
+        mock.patch.object(checkpoints.Checkpoints, "mark_complete", seal_or_die),
+    ):
         train(*arguments, **settings)
 
 

@@ -1,1 +1,1 @@
-"""One package for each benchmark. None imports a method."""
+"""One folder for each benchmark, with its data, environment, reward, metrics and own methods."""

@@ -103,9 +103,9 @@ class Item(Query):
         """Ambiguous, and the data has no reply or no answer with which to go on."""
         return self.recorded_reply is None
 
-    def is_met_by(self, said: str, exactly: bool = False) -> bool:
+    def is_met_by(self, text: str, exactly: bool = False) -> bool:
         """Whether a reply gives one of the answers or, if `exactly`, is nothing but that."""
-        reply = read_reply(said)
+        reply = read_reply(text)
         if not (reply.body or reply.asks):
             return False
         if self.decision_only:
@@ -116,7 +116,7 @@ class Item(Query):
             return any(equals(reply.body, answer, self.self_contained) for answer in self.answers)
         return any(gives(reply.body, answer, self.self_contained) for answer in self.answers)
 
-    def f1_of(self, said: str) -> float:
-        reply = read_reply(said)
+    def f1_of(self, text: str) -> float:
+        reply = read_reply(text)
         scores = (token_f1(reply.body, answer, self.self_contained) for answer in self.answers)
-        return max(scores) * (not reply.asks)
+        return 0.0 if reply.asks else max(scores)

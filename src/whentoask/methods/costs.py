@@ -58,14 +58,14 @@ def with_verdicts(answers: Batches) -> list[Batches]:
     return [answers, answers._replace(cap=VERDICT_TOKENS, new=TURN_TOKENS)]
 
 
-def forks(moves: Batches, proposals: Proposals) -> list[Batches]:
-    """Propose questions and answers in the place of these moves, and read each for the critic."""
+def forks(turn: Batches, proposals: Proposals) -> list[Batches]:
+    """Propose questions and answers in the place of this turn, and read each for the critic."""
     # A state that is reached at all gets all of its proposals.
-    states = moves.groups * moves.share
-    proposed = moves._replace(
-        times=moves.times * min(states, 1),
+    states = turn.groups * turn.share
+    proposed = turn._replace(
+        times=turn.times * min(states, 1),
         groups=max(states, 1),
-        replies=2 * proposals.samples * moves.replies,
+        replies=2 * proposals.samples * turn.replies,
         cap=proposals.max_new_tokens,
         share=1,
     )
@@ -93,7 +93,7 @@ def of_bace(
         played = Batches(1, drawn, 1, data.reply, cap, data.group_tokens, data.shared, share=unseen)
         calls += played.in_turns(unstored(turns) if is_repeat else turns)
         unseen *= 1 - drawn / data.items
-    return Usage([each for moves in calls for each in forks(moves, proposals)])
+    return Usage([each for turn in calls for each in forks(turn, proposals)])
 
 
 def of_archer(data: PreparedSplit, settings: ActorCriticTraining) -> Usage:

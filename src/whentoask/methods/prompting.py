@@ -91,8 +91,8 @@ class SelfAsk(Direct):
     ) -> list[Any]:
         transcripts = super().play(environment, models, records)
         verdicts = environment.self_ask(models, transcripts)
-        for transcript, said in zip(transcripts, verdicts, strict=True):
-            transcript.verdict = said
+        for transcript, text in zip(transcripts, verdicts, strict=True):
+            transcript.verdict = text
         return transcripts
 
     def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:

@@ -52,7 +52,7 @@ NOTHING = Length(0, 0)  # of a call that only scores
 VERDICT = Length(2, 3)  # a word or a number
 USER_REPLY = Length(3, 10)
 # Of a model that does not keep to the form it is told: as SmolLM2-135M-Instruct wrote in the
-# reference run, when it was told to reason before its move.
+# reference run, when it was told to reason before its action.
 RAMBLING = Length(4, 55)
 
 
@@ -139,7 +139,7 @@ class Batches(NamedTuple):
 
 
 def in_passes(prefix: float, branches: float) -> float:
-    """The tokens that training encodes for branches of one prefix, which each pass reads again."""
+    """The tokens that training encodes for branches of one prefix, once for each micro-batch."""
     return branches + prefix * max(
         branches / (largest_micro_batch(prefix, TOKENS_PER_PASS) - prefix), 1
     )

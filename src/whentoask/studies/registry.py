@@ -63,15 +63,15 @@ def install(config: Config) -> list[Method]:
 def _of(module: ModuleType) -> Iterator[Declaration]:
     """What a module's decorators declare, and any whole methods that it lists in `METHODS`."""
     defined = (thing for thing in vars(module).values() if callable(thing))
-    found = [
+    declared = [
         vars(one)[DECLARATION] for one in defined if DECLARATION in getattr(one, "__dict__", ())
     ]
-    if not (found := found + list(getattr(module, "METHODS", ()))):
+    if not (declared := declared + list(getattr(module, "METHODS", ()))):
         raise UserError(
             f"{module.__file__} declares no plug-in. Put a decorator of `whentoask.plugins`, "
             "such as `@plugins.reward`, above a function."
         )
-    yield from found
+    yield from declared
 
 
 def _replace(table: dict[str, Any], entries: dict[str, Any]) -> None:

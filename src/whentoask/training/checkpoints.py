@@ -12,7 +12,7 @@ import torch
 from whentoask.core.files import flush, write_text
 from whentoask.training import costs
 
-SEAL = "complete"  # written last, with the size of every other file
+MARKER = "complete"  # written last, with the size of every other file
 STATE = "state.pt"
 
 log = logging.getLogger(__name__)
@@ -28,10 +28,10 @@ class Checkpoints:
         return self.folder / f"checkpoint-{step}"
 
     def latest(self) -> Path | None:
-        found = next(iter(self._only_the_whole()), None)
-        if found:
-            log.info("Resuming from %s", found.name)
-        return found
+        latest = next(iter(self._only_the_whole()), None)
+        if latest:
+            log.info("Resuming from %s", latest.name)
+        return latest
 
     def foresee(self, share_done: float) -> None:
         """Bring the first checkpoint forward if this attempt's share shows that the job is long."""
@@ -48,8 +48,8 @@ class Checkpoints:
         self.asked_at = time.monotonic()
         return self.asked_at - self.saved_at >= self.seconds_saving
 
-    def seal(self, step: int) -> None:
-        write_text(self.path(step) / SEAL, json.dumps(flush(self.path(step))))
+    def mark_complete(self, step: int) -> None:
+        write_text(self.path(step) / MARKER, json.dumps(flush(self.path(step))))
         log.debug("Checkpoint after step %d", step)
         for older in self._only_the_whole()[costs.CHECKPOINTS_KEPT :]:
             shutil.rmtree(older)
@@ -60,7 +60,7 @@ class Checkpoints:
         """Save a checkpoint of a trainer whose whole state is tensors and plain values."""
         self.path(step).mkdir(parents=True, exist_ok=True)
         torch.save(state, self.path(step) / STATE)
-        self.seal(step)
+        self.mark_complete(step)
 
     def load(self) -> dict[str, Any] | None:
         latest = self.latest()
@@ -84,7 +84,7 @@ class Checkpoints:
 
 def _is_whole(checkpoint: Path) -> bool:
     try:
-        sizes = json.loads((checkpoint / SEAL).read_bytes())
+        sizes = json.loads((checkpoint / MARKER).read_bytes())
         return all((checkpoint / name).stat().st_size == size for name, size in sizes.items())
     except (FileNotFoundError, ValueError):
         return False

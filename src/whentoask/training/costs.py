@@ -1,4 +1,4 @@
-"""What training takes besides the weights: its state on the card, and its checkpoints on disk.
+"""What training takes besides the weights: its state on the GPU, and its checkpoints on disk.
 
 Trainers and the plan both go by these figures, so nothing here imports torch.
 """
@@ -23,7 +23,7 @@ def state_bytes(trained: float, settings: AdapterConfig, processes: int = 1) -> 
     """Return the bytes that each process holds for so many trained parameters, themselves too."""
     shards = processes if is_sharded(settings) else 1
     own = trained * (4 + 4 + _moment_bytes(settings)) / shards  # with the gradient, in float32
-    if settings.tuning == "full":  # in bfloat16, for the pass
+    if settings.tuning == "full":  # in bfloat16, for the forward pass
         own += 2 * trained if shards == 1 else GATHERED_BYTES * trained
     if processes > shards:
         own += 4 * trained  # DDP's buckets of gradients

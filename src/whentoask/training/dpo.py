@@ -40,6 +40,8 @@ def train(
 
 
 class SharedDPOTrainer(MicroBatchMixin, DPOTrainer):
+    """TRL's trainer, with each shared prefix encoded once."""
+
     def __init__(
         self, policy: TrainableModel, pairs: Iterable[Preference], beta: float, workspace: Workspace
     ):

@@ -122,7 +122,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
             rollout_func=self._play,
             callbacks=[self.converged],
         )
-        if world_size() > 1:  # TRL gathers a statistic of each row, and passes differ in their rows
+        if world_size() > 1:  # TRL gathers a statistic of each row, and ranks differ in their rows
             self.accelerator.gather = gather_tensors
 
     def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
@@ -147,7 +147,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
         return super().learn(network, batch)
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        for rows, factor in own_micro_batches(self._passes(network, self.episodes)):
+        for rows, factor in own_micro_batches(self._micro_batches(network, self.episodes)):
             part = {name: values[rows] if values.ndim else values for name, values in batch.items()}
             # The token-level loss is already over the whole batch's tokens.
             share = 1 if self.settings.token_level else len(rows) / len(self.episodes)
@@ -230,7 +230,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
 
         def score_all() -> None:
             budget = self.policy.budget
-            for rows in self._passes(model, episodes):
+            for rows in self._micro_batches(model, episodes):
                 turns = [turn for row in rows for turn in episodes[row]]
                 lengths = [sum(len(turn.target) for turn in episodes[row]) for row in rows]
                 scores = score_micro_batch(model, turns, budget, self.temperature, compute_entropy)
@@ -246,10 +246,10 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
         entropy = _stack(entropies, logits_to_keep) if compute_entropy else None
         return _stack(logprobs, logits_to_keep), entropy, None
 
-    def _passes(
+    def _micro_batches(
         self, network: PreTrainedModel, episodes: Sequence[Sequence[Continuation]]
     ) -> list[list[int]]:
-        """Split whole episodes into passes by their last turn, which holds the earlier ones."""
+        """Split whole episodes into micro-batches by their last turn, which holds the others."""
         return plan_micro_batches(
             network, [turns[-1].inputs for turns in episodes], self.policy.budget
         )

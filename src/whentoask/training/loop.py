@@ -1,11 +1,10 @@
-"""What the three trainers have in common: the policy, the step, resuming, and the outputs."""
+"""What the three trainers have in common: the policy, micro-batches, resuming, and the outputs."""
 
 import json
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class TrainableModel:
-    """The model to be trained, with all that a trainer needs to know of it."""
+    """The policy in training: a network with its adapter, chat format and token budget."""
 
     def __init__(self, source: ModelSource, settings: AdapterConfig, seed: int) -> None:
         self.source, self.settings, self.seed = source, settings, seed
@@ -69,14 +68,14 @@ class TrainableModel:
     def in_mixed_precision(self) -> bool:
         return PRECISION[self.source.device] == "bfloat16"
 
-    def within_memory(self, passes: Callable[[], None]) -> None:
-        """Run the passes of one update. If memory runs out, start over with smaller ones.
+    def within_memory(self, accumulate: Callable[[], None]) -> None:
+        """Run the micro-batches of one update. If memory runs out, start over with smaller ones.
 
-        A failed pass may have added part of its gradient, so the earlier ones are redone too. The
-        passes must not wait for other processes, which learn of a failure only afterwards.
+        A failed one may have added part of its gradient, so the earlier ones are redone too. They
+        must not wait for other ranks, which learn of a failure only afterwards.
         """
         drop_caches()
-        while not all(parallel.all_gather([fits_in_memory(passes)])):
+        while not all(parallel.all_gather([fits_in_memory(accumulate)])):
             self.network.zero_grad()
             self.budget = halved(self.budget)
 
@@ -126,7 +125,7 @@ class TrainableModel:
             "optim": self.settings.optimizer,
             "use_cpu": self.source.device == "cpu",
             "bf16": self.in_mixed_precision,
-            "activation_checkpointing": False,  # decided pass by pass instead
+            "activation_checkpointing": False,  # decided for each micro-batch instead
             "ddp_find_unused_parameters": False,
             "ddp_broadcast_buffers": False,
             "remove_unused_columns": False,
@@ -140,7 +139,7 @@ class TrainableModel:
 
 
 class MicroBatchMixin(parallel.FSDPCheckpointMixin):
-    """Makes a TRL trainer take each step in as many passes as its token budget asks for."""
+    """Makes a TRL trainer accumulate each step over micro-batches that fit its token budget."""
 
     accelerator: Any
     args: Any
@@ -150,7 +149,7 @@ class MicroBatchMixin(parallel.FSDPCheckpointMixin):
     _prepare_inputs: Callable[[Any], Any]
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        """The share of the step's loss of each pass that this process takes."""
+        """Yield each of this rank's micro-batches' share of the step's loss."""
         raise NotImplementedError
 
     def describe(self) -> Statistics:
@@ -183,28 +182,29 @@ class MicroBatchMixin(parallel.FSDPCheckpointMixin):
         shares: list[Tensor] = []
         logged = self._metrics["train"]
 
-        def passes() -> None:
+        def accumulate() -> None:
             shares.clear()
             self._metrics["train"] = defaultdict(list)  # so that a failed attempt leaves none
             for loss in self.losses(network, batch):
-                self.accelerator.backward(loss)  # at once, which frees the pass's activations
+                self.accelerator.backward(loss)  # at once, which frees its activations
                 shares.append(loss.detach())
 
         if self.policy.sharded:
-            self._with_shards(passes)
-        else:
-            several = parallel.world_size() > 1
-            with parallel.no_sync(self.accelerator, network) if several else nullcontext():
-                self.policy.within_memory(passes)
+            self._with_shards(accumulate)
+        elif parallel.world_size() > 1:
+            with parallel.no_sync(self.accelerator, network):
+                self.policy.within_memory(accumulate)
             parallel.average_gradients(network)
+        else:
+            self.policy.within_memory(accumulate)
         for name, values in parallel.all_gather(list(self._metrics["train"].items())):
             logged[name] += values
         self._metrics["train"] = logged
         return torch.stack(shares).sum()
 
-    def _with_shards(self, passes: Callable[[], None]) -> None:
+    def _with_shards(self, accumulate: Callable[[], None]) -> None:
         """Shards meet in every layer, so one process cannot start over. The next attempt can."""
-        if not fits_in_memory(passes):
+        if not fits_in_memory(accumulate):
             budget = halved(self.policy.budget)
             write_text(Path(self.args.output_dir) / BUDGET_FILE, str(budget))
             raise UserError(
@@ -254,7 +254,7 @@ class _Keep(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         parallel.all_gather([])  # until every process has written its part
-        parallel.broadcast_from_rank0(lambda: self.checkpoints.seal(state.global_step))
+        parallel.broadcast_from_rank0(lambda: self.checkpoints.mark_complete(state.global_step))
 
 
 class _Watch(TrainerCallback):

@@ -1,4 +1,4 @@
-"""Several processes on one step. Each sees the whole batch and takes a share of its passes.
+"""DDP and FSDP. Each rank sees the whole batch, and takes a share of its micro-batches.
 
 So the step is the one that a single process would take, and their number is in no key.
 """
@@ -25,7 +25,7 @@ def rank() -> int:
 
 
 def all_gather(own: list[Item]) -> list[Item]:
-    """Return every process's list, one after another."""
+    """Return every rank's list, one after another."""
     if world_size() == 1:
         return own
     parts: list[Any] = [None] * world_size()
@@ -39,26 +39,28 @@ def gather_tensors(own: torch.Tensor) -> torch.Tensor:
 
 
 def broadcast_from_rank0(find: Callable[[], Item]) -> Item:
-    """Call a function in the first process only, and give every process its result."""
+    """Call a function on rank 0 only, and give every rank its result."""
     return all_gather([find()] if rank() == 0 else [])[0]
 
 
 def map_over_ranks(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
 ) -> list[Result]:
-    """Share the items out between the processes, and give each all the results in order."""
+    """Share the items out between the ranks, and give each all the results in order."""
     start, end = (len(items) * at // world_size() for at in (rank(), rank() + 1))
     return all_gather(work(items[start:end]) if start < end else [])
 
 
-def own_micro_batches(passes: Sequence[Item]) -> Iterator[tuple[Item, int]]:
-    """Return this process's passes, each with the factor that undoes the averaging of gradients.
+def own_micro_batches(micro_batches: Sequence[Item]) -> Iterator[tuple[Item, int]]:
+    """Yield this rank's micro-batches, each with the factor that undoes gradient averaging.
 
-    All must make equally many, so one that has run out repeats a pass, with a factor of 0.
+    All must make equally many, so one that has run out repeats its last, with a factor of 0.
     """
-    for start in range(0, len(passes), world_size()):
+    for start in range(0, len(micro_batches), world_size()):
         at = start + rank()
-        yield (passes[at], world_size()) if at < len(passes) else (passes[-1], 0)
+        yield (
+            (micro_batches[at], world_size()) if at < len(micro_batches) else (micro_batches[-1], 0)
+        )
 
 
 @contextmanager
@@ -75,7 +77,7 @@ def no_sync(accelerator: Any, network: Any) -> Iterator[None]:
 
 def average_gradients(network: PreTrainedModel) -> None:
     """Average the gradients that the processes' copies of the network accumulated alone."""
-    for parameter in network.parameters() if world_size() > 1 else ():
+    for parameter in network.parameters():
         if parameter.grad is not None:
             distributed.all_reduce(parameter.grad.div_(world_size()))
 

@@ -58,7 +58,7 @@ class GRPOTrainingConfig(TrainingConfig):
 def is_sharded(settings: AdapterConfig) -> bool:
     """Whether several processes would share out the weights (FSDP), or each hold a copy (DDP).
 
-    Rollouts take a number of passes that differs between processes, which shards cannot follow.
+    Rollouts take a number of forward passes that differs between ranks, which FSDP cannot follow.
     bitsandbytes' optimiser cannot hold a shard.
     """
     plain = isinstance(settings, TrainingConfig) and settings.optimizer == "adamw_torch_fused"

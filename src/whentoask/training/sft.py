@@ -31,6 +31,8 @@ def train(
 
 
 class SharedSFTTrainer(MicroBatchMixin, SFTTrainer):
+    """TRL's trainer, with each shared prefix encoded once."""
+
     def __init__(
         self, policy: TrainableModel, examples: Iterable[Demonstration], workspace: Workspace
     ):

@@ -56,12 +56,12 @@ class ItemEnv(ClarifyThenAnswer):
     def reference(self, query: Item) -> str:
         return " or ".join(query.answers)
 
-    def accepts(self, query: Item, said: str) -> bool:
-        return query.is_met_by(said)
+    def accepts(self, query: Item, text: str) -> bool:
+        return query.is_met_by(text)
 
-    def answer_reward(self, query: Item, said: str) -> float:
+    def answer_reward(self, query: Item, text: str) -> float:
         """Reward only an exact answer, or listing several answers would pay."""
-        return query.is_met_by(said, exactly=True)
+        return query.is_met_by(text, exactly=True)
 
 
 def _labelled(turn: dict[str, str]) -> dict[str, str]:

@@ -60,12 +60,12 @@ class PacificEnv(ClarifyThenAnswer):
     def gold_answer(self, query: PacificQuery) -> str:
         return answering(query.gold)
 
-    def accepts(self, query: PacificQuery, said: str) -> bool:
-        return official_score(said, query.gold)[0] == 1
+    def accepts(self, query: PacificQuery, text: str) -> bool:
+        return official_score(text, query.gold)[0] == 1
 
-    def answer_reward(self, query: PacificQuery, said: str) -> float:
+    def answer_reward(self, query: PacificQuery, text: str) -> float:
         """The official F1. `ClarifyThenAnswer.rewards` averages it with 1 for the right action."""
-        return official_score(said, query.gold)[1]
+        return official_score(text, query.gold)[1]
 
 
 def report_text(dialogue: Dialogue) -> str:

@@ -45,9 +45,6 @@ JUDGE = Step("predict.judge", 3, f"{__package__}.judge:judge")
 JUDGE_CHECK = Step("predict.judge_check", 2, f"{__package__}.judge:check")
 PREFERENCES = Step("prepare.preferences", 1, f"{__name__}:preferences")
 
-# For estimates, of the simulated user and the judge.
-ROLE_TOKENS, CASE_TOKENS = 70, 50  # of the instruction, and of what follows it
-
 
 class QASettings(StudySettings):
     prompts: dict[str, str] = Field(default_factory=dict)  # in place of the benchmark's own
@@ -68,9 +65,7 @@ class QABenchmark(Benchmark[Kind]):
 
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
     scored_tokens: ClassVar[float] = 4  # of the openings that show how ready a model is to ask
-
     run_kind: ClassVar[type[QARun]]  # which scores its transcripts
-
     environment_kind: ClassVar[type[QAEnvironment]]
 
     environment: QAEnvironment
@@ -137,35 +132,11 @@ class QABenchmark(Benchmark[Kind]):
             **changes,
         }
         step = policy.step or PREDICT
-        workloads = [self._playing(policy, data, arguments) for data in sets.values()]
+        workloads = [_calls_to_predict(self, policy, data, arguments) for data in sets.values()]
         return self.planner.job(step, name, labels, **arguments).costs(
             model=Usage([batches for model, _ in workloads for batches in model]),
             user=Usage([batches for _, user in workloads for batches in user]),
         )
-
-    def _playing(
-        self, policy: PolicySpec, data: PreparedSplit, arguments: Mapping[str, Any]
-    ) -> tuple[list[Batches], list[Batches]]:
-        """The calls that one set takes of the model, and those that it takes of the user."""
-        environment, user = arguments["environment"], arguments["user"]
-        data = data.first(arguments["at_most"]).as_played(policy.model)
-        plain = data.batches(arguments["batch"], arguments["max_new_tokens"])
-        decides = type(qa_policy_of(policy)) is QAPolicy  # any other plays a request to every item
-        asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
-        has_control = decides and getattr(environment, "control", False)
-        calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
-        if decides and policy.model and not policy.model.is_endpoint and not policy.step:
-            calls.append(plain.scoring(self.scored_tokens))
-        if decides and getattr(environment, "both_actions", False):
-            calls.append(plain._replace(new=0))
-            asked = 1
-        if not self.replied:
-            return calls, []
-        calls += plain.in_turns([1, asked if user else asked * self.replied])[1:]
-        replies = plain.groups * plain.replies
-        length = length_of(user, USER_REPLY)
-        heard = Batches(plain.times, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
-        return calls, [heard._replace(share=asked)]
 
     def run(
         self,
@@ -196,7 +167,7 @@ class QABenchmark(Benchmark[Kind]):
         check = self._checked(judge).output()
         given = {"model": judge, "environment": self.environment, "transcripts": transcripts}
         job = self.planner.job(JUDGE, f"judge_{name}", **given)
-        verdicts = job.costs(model=self._grading(judge, data, data.items)).output(VERDICTS)
+        verdicts = job.costs(model=_cost_of_judging(judge, data, data.items)).output(VERDICTS)
         identity = [verdicts.identity, check.identity]
         return KeyedArgument(verdicts.value, identity, verdicts.needs + check.needs)
 
@@ -209,21 +180,14 @@ class QABenchmark(Benchmark[Kind]):
         job = self.planner.job(JUDGE_CHECK, f"judge_check_{self.name}", labels, **given)
         self.planner.checks.add(job)
         queries = min(sum(data.items for data in splits), CASES)
-        return job.costs(model=self._grading(judge, splits[0], queries))
-
-    def _grading(self, judge: ModelArgument, data: PreparedSplit, queries: float) -> Usage:
-        """The calls that two answers to each query take."""
-        cases = PreparedSplit(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
-        return Usage([cases.as_played(judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])
+        return job.costs(model=_cost_of_judging(judge, splits[0], queries))
 
     def _examples(
         self, step: Step, environment: QAEnvironment, data: PreparedSplit
     ) -> PreparedSplit:
         name = step.name.removeprefix("prepare.")
-        identity = environment.identity | {
-            "is": f"{environment.name}@{environment.examples_version}"
-        }
-        teacher = KeyedArgument(environment.packed, identity)
+        version = {"is": f"{environment.name}@{environment.examples_version}"}
+        teacher = KeyedArgument(environment.packed, environment.identity | version)
         job = self.planner.job(step, name, environment=teacher, records=data.file)
         return data._replace(file=job.output("examples.jsonl"))
 
@@ -273,3 +237,40 @@ def preferences(workspace: Workspace, environment: QAEnvironment, records: Path)
     pairs = environment.preferences(list(read_records(records, environment.record)))
     write_records(workspace.out / "examples.jsonl", pairs)
     return {"pairs": len(pairs)}
+
+
+# Estimates of cost, on which no result depends.
+
+# Tokens of the simulated user's or the judge's instruction, and of what follows it.
+ROLE_TOKENS, CASE_TOKENS = 70, 50
+
+
+def _calls_to_predict(
+    benchmark: QABenchmark, policy: PolicySpec, data: PreparedSplit, arguments: Mapping[str, Any]
+) -> tuple[list[Batches], list[Batches]]:
+    """The calls that one set takes of the model, and those that it takes of the user."""
+    environment, user = arguments["environment"], arguments["user"]
+    data = data.first(arguments["at_most"]).as_played(policy.model)
+    plain = data.batches(arguments["batch"], arguments["max_new_tokens"])
+    decides = type(qa_policy_of(policy)) is QAPolicy  # any other plays a request to every item
+    asked = sum((policy.turns or data.turns)[1:2]) if decides or policy.turns else 1
+    has_control = decides and getattr(environment, "control", False)
+    calls = [*policy.calls(plain._replace(replies=(2 if has_control else 1) * plain.replies))]
+    if decides and policy.model and not policy.model.is_endpoint and not policy.step:
+        calls.append(plain.scoring(benchmark.scored_tokens))
+    if decides and getattr(environment, "both_actions", False):
+        calls.append(plain._replace(new=0))
+        asked = 1
+    if not benchmark.replied:
+        return calls, []
+    calls += plain.in_turns([1, asked if user else asked * benchmark.replied])[1:]
+    replies = plain.groups * plain.replies
+    length = length_of(user, USER_REPLY)
+    heard = Batches(plain.times, replies, 1, length, USER_CAP, CASE_TOKENS, ROLE_TOKENS)
+    return calls, [heard._replace(share=asked)]
+
+
+def _cost_of_judging(judge: ModelArgument, data: PreparedSplit, queries: float) -> Usage:
+    """The calls that two answers to each query take."""
+    cases = PreparedSplit(data.file, 2 * queries, CASE_TOKENS, VERDICT, shared=ROLE_TOKENS)
+    return Usage([cases.as_played(judge).batches(ANSWERS_PER_BATCH, JUDGE_CAP)])

@@ -4,7 +4,7 @@ import random
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -85,11 +85,11 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         return read_reply(self.gold_answer(query) or "").body
 
     @abstractmethod
-    def accepts(self, query: Any, said: str) -> bool:
+    def accepts(self, query: Any, text: str) -> bool:
         """Whether this is right as the last word on a query."""
 
     @abstractmethod
-    def answer_reward(self, query: Any, said: str) -> float:
+    def answer_reward(self, query: Any, text: str) -> float:
         """The reward for that last word, from 0 to 1. It is half of an episode's reward."""
 
     # The episode.
@@ -173,11 +173,12 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         records: Sequence[Any],
     ) -> list[Any]:
         """Play on from first turns that are chosen otherwise, each with its score for asking."""
-        queries, transcripts = self.posed(records, self.prompt("may_ask")), []
+        queries = self.posed(records, self.prompt("may_ask"))
         chosen = first_turns(list(map(ClarifyState, queries)))
-        for posed, (said, score) in zip(queries, chosen, strict=True):
-            action = "question" if read_reply(said.text).asks else "direct"
-            transcripts.append(self._begun(posed, first=said, ask_score=score, **{action: said}))
+        transcripts = [
+            self._after_first(posed, first, ask_score=score)
+            for posed, (first, score) in zip(queries, chosen, strict=True)
+        ]
         self._second_step(models, transcripts)
         return transcripts
 
@@ -185,7 +186,9 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         queries = self.posed(records, self.prompt("must_answer"))
         answers = _answers(models, [posed.chat for posed in queries])
         pairs = zip(queries, answers, strict=True)
-        return [self._begun(posed, first=said, direct=said) for posed, said in pairs]
+        return [
+            self._begun(posed, first=completion, direct=completion) for posed, completion in pairs
+        ]
 
     def add_requests(self, models: EvalModels, transcripts: Sequence[Any]) -> None:
         for transcript in transcripts:
@@ -193,12 +196,12 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         self._second_step(models, transcripts)
 
     def answer_again(self, models: EvalModels, chats: Sequence[Chat]) -> list[str]:
-        return [said.text for said in _answers(models, chats)]
+        return [completion.text for completion in _answers(models, chats)]
 
     def self_ask(self, models: EvalModels, transcripts: Sequence[Any]) -> list[str]:
         chats = [[*done.exchange(asks=False), say("user", SELF_ASK)] for done in transcripts]
         sampling = replace(models.sampling, max_new_tokens=VERDICT_TOKENS)
-        return [said.text for said in models.model.generate(chats, sampling)]
+        return [completion.text for completion in models.model.generate(chats, sampling)]
 
     def is_right(self, transcript: Any) -> bool:
         """Say whether the first answer was right. To an ambiguous question, no answer is."""
@@ -300,14 +303,16 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
                 [*posed.history, say("user", posed.query.self_contained)] for posed in queries
             ]
             openings += [ANSWER if models.model.can_steer else ""] * len(queries)
-        said = continue_from(models.model, chats, openings, models.sampling)
-        transcripts = []
-        for at, posed in enumerate(queries):
-            action = "question" if read_reply(said[at].text).asks else "direct"
-            control = said[len(queries) + at] if self.control else None
-            turns = {"first": said[at], action: said[at], "control": control}
-            transcripts.append(self._begun(posed, **turns))
-        return transcripts
+        completions = continue_from(models.model, chats, openings, models.sampling)
+        firsts, controls = completions[: len(queries)], completions[len(queries) :]
+        return [
+            self._after_first(posed, first, control=control)
+            for posed, first, control in zip_longest(queries, firsts, controls)
+        ]
+
+    def _after_first(self, posed: PosedQuery, first: Completion, **more: Any) -> ClarifyTranscript:
+        action = "question" if read_reply(first.text).asks else "direct"
+        return self._begun(posed, first=first, **{action: first}, **more)
 
     def _second_step(self, models: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
         """Get the user's reply to each question, and what the model says to that reply."""
@@ -340,8 +345,8 @@ def _score_actions(models: EvalModels, transcripts: Sequence[ClarifyTranscript])
 def _take_other_action(models: EvalModels, transcripts: Sequence[ClarifyTranscript]) -> None:
     openings = [ANSWER if transcript.question else ASK for transcript in transcripts]
     chats = [transcript.chat for transcript in transcripts]
-    said = continue_from(models.model, chats, openings, models.sampling)
-    for transcript, other in zip(transcripts, said, strict=True):
+    others = continue_from(models.model, chats, openings, models.sampling)
+    for transcript, other in zip(transcripts, others, strict=True):
         transcript.direct = transcript.direct or other
         transcript.question = transcript.question or other
 

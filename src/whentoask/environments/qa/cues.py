@@ -38,8 +38,8 @@ def complete(
     # A model may begin by repeating the cue, which then must not end its reply.
     cue = chats[0][0]["content"].rpartition("\n")[2]
     stops = tuple(stop for stop in STOPS if stop != cue)
-    opened = [prompt + [say("assistant", cue)] * after_cue for prompt in chats]
-    said = model.generate(opened, Sampling(max_new_tokens, temperature, seed, stops))
-    for completion in said:
+    opened = [[*prompt, say("assistant", cue)] for prompt in chats] if after_cue else chats
+    completions = model.generate(opened, Sampling(max_new_tokens, temperature, seed, stops))
+    for completion in completions:
         completion.text = completion.text.strip().removeprefix(cue).partition(cue)[0].strip() or "."
-    return said
+    return completions

@@ -94,9 +94,9 @@ def graded(
     ]
 
 
-def is_an_answer(said: str) -> bool:
+def is_an_answer(text: str) -> bool:
     """A question or a blank is wrong without a judge, which might well pass it."""
-    reply = read_reply(said)
+    reply = read_reply(text)
     return bool(reply.body) and not reply.asks
 
 
@@ -112,9 +112,11 @@ def check(
     if not (right := _right_cases(environment, records)):  # so the judge will grade nothing
         return {"right_answers": 0, "wrong_answers": 0}
     wrong, grader = list(_wrong_cases(environment, right)), connect(model)
-    first = FirstReplies("the judge", "gave no verdict")
-    for one in [] if workspace.stand_ins else graded(grader, environment, right[:FIRST_REPLIES]):
-        first.note(f"It said {one.output[:200]!r}. {NO_VERDICT}" if one.correct is None else None)
+    if not workspace.stand_ins:
+        first = FirstReplies("the judge", "gave no verdict")
+        for one in graded(grader, environment, right[:FIRST_REPLIES]):
+            fault = f"It said {one.output[:200]!r}. {NO_VERDICT}"
+            first.note(fault if one.correct is None else None)
     write_verdicts(workspace, grader, environment, right + wrong)
     verdicts = list(read_records(workspace.out / VERDICTS, Judgement))
     truths = [True] * len(right) + [False] * len(wrong)
@@ -183,8 +185,8 @@ def _may_agree(environment: ClarifyThenAnswer, one: AnswerToGrade, other: Answer
 
 def _gist(answer: str) -> set[str]:
     """Return an answer's words or, if it starts by saying yes or no, just that."""
-    said = words(answer)
-    return {SAME_MEANING[said[0]]} if said and said[0] in SAME_MEANING else set(said)
+    its = words(answer)
+    return {SAME_MEANING[its[0]]} if its and its[0] in SAME_MEANING else set(its)
 
 
 def _shown(environment: ClarifyThenAnswer, query: Any, verdict: Judgement) -> str:

@@ -40,13 +40,13 @@ QUALITY_METRICS = {
 }
 
 
-def quality_of(query: Query, said: str | None) -> dict[str, Any]:
-    if said is None or not has_gold_question(query):
+def quality_of(query: Query, text: str | None) -> dict[str, Any]:
+    if text is None or not has_gold_question(query):
         return {}
-    question, golds = read_reply(said).body, query.gold_questions
+    question, golds = read_reply(text).body, query.gold_questions
     covered = share_covered(query, question) if len(golds) > 1 else None
-    found = {"similarity": similarity(question, golds), "covered": covered}
-    return found | {"on_target": is_on_target(query, question)}
+    columns = {"similarity": similarity(question, golds), "covered": covered}
+    return columns | {"on_target": is_on_target(query, question)}
 
 
 def is_on_target(query: Query, question: str) -> bool:

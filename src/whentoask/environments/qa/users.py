@@ -51,5 +51,5 @@ def simulated_replies(
         return list(map(user.reply, told))
     case = "{}\n\nYou said: {.request}\nYou meant: {.meant}\nThe assistant asks: {.question}"
     chats = [[say("user", case.format(role, asked, asked, asked))] for asked in told]
-    said = user.generate(chats, Sampling(USER_CAP))
-    return [reply.text.strip() for reply in said]
+    completions = user.generate(chats, Sampling(USER_CAP))
+    return [reply.text.strip() for reply in completions]

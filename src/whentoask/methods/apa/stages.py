@@ -123,8 +123,8 @@ def rewrites_and_gains(
     model: "LocalModel", questions: Sequence[str], max_new_tokens: int
 ) -> list[tuple[str, float]]:
     chats = [chat(DISAMBIGUATE, question=question) for question in questions]
-    said = complete(model, chats, max_new_tokens, after_cue=not model.format.plain)
-    rewrites = [completion.text for completion in said]
+    completions = complete(model, chats, max_new_tokens, after_cue=not model.format.plain)
+    rewrites = [completion.text for completion in completions]
     return list(zip(rewrites, information_gains(model, questions, rewrites), strict=True))
 
 
@@ -134,7 +134,7 @@ def information_gains(
     pairs = [
         (bare(question), bare(other)) for question, other in zip(questions, rewrites, strict=True)
     ]
-    # A question that was copied gains exactly nothing, and needs no pass.
+    # A question that was copied gains exactly nothing, and needs no forward pass.
     texts = sorted({text for pair in pairs if pair[0] != pair[1] for text in pair})
     entropy = dict(zip(texts, model.text_entropies(texts), strict=True))
     return [entropy[before] - entropy[after] if before != after else 0 for before, after in pairs]
@@ -160,19 +160,19 @@ def perceive(
 ) -> Statistics:
     """Stage 2: rewrite each question that went wrong, and measure the fall in entropy."""
     assessment = Assessment(environment, assessed, workspace.rehearsal)
-    speaker = _load(model)
+    local = _load(model)
 
     def perceptions(batch: Sequence[Question]) -> list[Perception]:
-        found = rewrites_and_gains(speaker, [question.text for question in batch], max_new_tokens)
+        measured = rewrites_and_gains(local, [question.text for question in batch], max_new_tokens)
         return [
             Perception(question=question, rewrite=rewrite, gain=gain)
-            for question, (rewrite, gain) in zip(batch, found, strict=True)
+            for question, (rewrite, gain) in zip(batch, measured, strict=True)
         ]
 
     wrong = [transcript.item for transcript in assessment.wrong]
     out = workspace.out / "perceptions.jsonl"
     resumable("Disambiguating", wrong, questions_per_batch, perceptions, workspace.scratch, out)
-    return {"correct": len(assessment.right), "incorrect": len(wrong), **speaker.describe()}
+    return {"correct": len(assessment.right), "incorrect": len(wrong), **local.describe()}
 
 
 def label(
@@ -191,19 +191,19 @@ def label(
     chosen = assessment.perceived_as_ambiguous(perceived, threshold)
     if gold:
         chosen = [seen for seen in read_records(perceived, Perception) if seen.question.ambiguous]
-    speaker = _load(model)
+    local = _load(model)
 
     def requests(batch: Sequence[Perception]) -> list[Request]:
         chats = [chat(REQUEST, question=seen.question.text, rewrite=seen.rewrite) for seen in batch]
-        said = complete(speaker, chats, max_new_tokens, after_cue=not model.plain)
+        completions = complete(local, chats, max_new_tokens, after_cue=not model.plain)
         return [
             Request(question=seen.question, rewrite=seen.rewrite, text=request.text)
-            for seen, request in zip(batch, said, strict=True)
+            for seen, request in zip(batch, completions, strict=True)
         ]
 
     out = workspace.out / "requests.jsonl"
     resumable("Labelling", chosen, questions_per_batch, requests, workspace.scratch, out)
-    return {"requests": len(chosen), **speaker.describe()}
+    return {"requests": len(chosen), **local.describe()}
 
 
 def requests(file: Path | None) -> Frame:
@@ -216,7 +216,8 @@ def rewrites(file: Path | None, threshold: float) -> Frame:
     """The first rewrite with each pairing of the gold label and the perceived one."""
     kinds = ("clear", "ambiguous")
     firsts: dict[tuple[str, str], tuple[str, ...]] = {}
-    for seen in read_records(file, Perception) if file else ():
+    perceptions = read_records(file, Perception) if file else ()
+    for seen in perceptions:
         labels = kinds[seen.question.ambiguous], kinds[seen.gain > threshold]
         firsts.setdefault(labels, (*labels, seen.question.text, seen.rewrite, f"{seen.gain:.2f}"))
     headings = ["Gold", "Perceived", "Question", "Its rewrite", "Gain"]

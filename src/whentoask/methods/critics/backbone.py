@@ -38,7 +38,8 @@ class Store:
         self.costs: dict[str, float] = {}
         self.computed = 0  # by this job
         self.seconds_saved = 0.0  # what the values that it found had cost, for honest latencies
-        for path in sorted(folder.glob("*.npz")) if folder else ():
+        paths = sorted(folder.glob("*.npz")) if folder else []
+        for path in paths:
             if not zipfile.is_zipfile(path):  # cut short, so its values are computed again
                 continue
             with np.load(path) as batch:
@@ -75,11 +76,13 @@ def propose(
 ) -> list[Branches]:
     """`labels` begin a question and an answer."""
     openings = [label for label in labels for _ in range(settings.samples)]
-    # A second move after the first would turn a question into an answer, or the reverse.
+    # A second action after the first would turn a question into an answer, or the reverse.
     sampling = Sampling(settings.max_new_tokens, settings.temperature, seed, ("\n", *labels))
     repeated = [chat for chat in chats for _ in openings]
-    said = continue_from(model, repeated, openings * len(chats), sampling)
-    halves = [said[at : at + settings.samples] for at in range(0, len(said), settings.samples)]
+    written = continue_from(model, repeated, openings * len(chats), sampling)
+    halves = [
+        written[at : at + settings.samples] for at in range(0, len(written), settings.samples)
+    ]
     return list(zip(halves[::2], halves[1::2], strict=True))
 
 
@@ -104,16 +107,16 @@ class Backbone:
 
     def proposals(self, chats: Sequence[Chat], labels: tuple[str, str]) -> list[Branches]:
         def compute(missing: list[Chat]) -> NDArray:
-            found = propose(self.model, missing, labels, self.settings, self.seed)
-            return np.array([_BRANCHES.dump_json(branches) for branches in found])
+            proposed = propose(self.model, missing, labels, self.settings, self.seed)
+            return np.array([_BRANCHES.dump_json(branches) for branches in proposed])
 
         return [
             _BRANCHES.validate_json(bytes(proposal))
             for proposal in self._proposals.get(chats, compute)
         ]
 
-    def hidden(self, chats: Sequence[Chat], said: Sequence[str]) -> Tensor:
-        """The last hidden state after each move, or before any if that is empty."""
-        whole = [[*chat, say("assistant", text)] for chat, text in zip(chats, said, strict=True)]
+    def hidden(self, chats: Sequence[Chat], actions: Sequence[str]) -> Tensor:
+        """The last hidden state after each action, or before any if that is empty."""
+        whole = [[*chat, say("assistant", text)] for chat, text in zip(chats, actions, strict=True)]
         rows = self._hidden.get(whole, lambda missing: self.model.embed(missing).numpy())
         return torch.from_numpy(np.stack(rows))
