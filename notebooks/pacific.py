@@ -93,7 +93,7 @@ rows = rows[rows["method"] != "never_ask"].assign(
 caption = "The decision to ask on PACIFIC, before training and after each kind of it."
 if "shortcut" in set(rows["method"]):
     caption += " The shortcut has a threshold of its own, so compare it with the models by AUROC."
-if "uncalibrated" in set(rows["variant"]):
+if paper.results.index.settings["calibrate"]:
     caption += (
         " SFT asks above a threshold that was set on the development fold. The uncalibrated SFT "
         "model, DPO and GRPO take whichever action they write, so compare those with each other."

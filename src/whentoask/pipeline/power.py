@@ -47,7 +47,7 @@ def detectable_effects(plan: Plan) -> Iterator[Detectable]:
             arms = [
                 (part.method, part.variant) for part in claim.measures if part.method in METHODS
             ]
-            if not items or not {arm for arm in arms if arm[1] != "uncalibrated"} <= planned:
+            if not items or not set(arms) <= planned:
                 continue
             items *= shares.get((name, key), 1)
             trained = [arm for arm in arms if METHODS[arm[0]].trains]

@@ -99,6 +99,7 @@ def outcomes_of(workspace, tmp_path):
 
 def test_outcomes_of_the_model_and_of_the_trivial_policies(outcomes_of):
     outcomes = outcomes_of()
+    assert "uncalibrated" not in outcomes  # which would only repeat these rows
     assert outcomes["sft"]["asked"] == [True, False, False]
     assert outcomes["sft"]["correct"] == [True, False, True]
     assert outcomes["sft"]["control_correct"] == [False, True, True]

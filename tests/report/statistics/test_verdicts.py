@@ -252,3 +252,10 @@ def test_the_measures_without_a_threshold_equal_their_definitions(seed):
             table, DECISION_METRICS["matched_f1"]
         )
         assert found.value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("calibrate", "variants"), [(False, {""}), (True, {"", "uncalibrated"})])
+def test_claims_read_an_optional_variant_only_in_a_run_that_has_it(calibrate, variants):
+    claims = read_study_spec("pacific", settings={"calibrate": calibrate}).claims.values()
+    named = {part.variant for claim in claims for part in claim.mentioned}
+    assert named & {"", "uncalibrated"} == variants

@@ -40,7 +40,7 @@ FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
 RULED_TURNS = Step("prepare.added_turns", 1, f"{__package__}.augment:augment")
 WRITTEN_TURNS = Step("predict.added_turns", 1, f"{__package__}.augment:augment")
 REPLY_USE = Step("predict.reply_use", 2, f"{__package__}.reply_use:predict")
-SCORE = Step("score.pacific", 5, f"{__package__}.score:score")
+SCORE = Step("score.pacific", 6, f"{__package__}.score:score")
 
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
 DIALOGUES_IN = {"pacific/train.json": 2201, "pacific/validation.json": 277}

@@ -86,9 +86,9 @@ class PacificRun(QARun):
         self, dataset: str, transcript: PacificTranscript, decision: Decision
     ) -> list[Outcome]:
         own = self.outcome(dataset, transcript, decision)
-        if not self.lends:
+        if self.ask_above is None:
             return [own]
-        if self.ask_above is not None and transcript.ask_score is not None:
+        if transcript.ask_score is not None:
             decision = Decision(transcript.ask_score > self.ask_above, transcript.ask_score)
         # The other methods are not calibrated, so this is the row that they compare with.
         uncalibrated = own.model_copy(update={"variant": "uncalibrated"})

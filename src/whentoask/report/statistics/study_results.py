@@ -35,7 +35,8 @@ class StudyResults(OutcomeTable):
         self.has_runs = (self.root / "runs").exists()
         for name, plugin in self.index.plugins.items():
             register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
-        spec = read_study_spec(study, self.index.settings.get("claims"))
+        settings = self.index.settings
+        spec = read_study_spec(study, settings.get("claims"), settings=settings)
         super().__init__(study, spec, read_outcomes(self.folder / "outcomes.parquet"))
         self.starts |= {name: plugin.starts_from for name, plugin in self.index.plugins.items()}
         self.outdated = is_outdated(source, study)

@@ -140,6 +140,8 @@ class StudySpec(Settings):
     controls: list[str] = Field(default_factory=list)
     across: Across = Across()
     trivial_policies_use: str | None = None  # the method whose words they speak
+    # The setting that adds each of these variants. Without it, claims read the main arm instead.
+    optional_variants: dict[str, str] = Field(default_factory=dict)
     branches: BranchPolicies = BranchPolicies()
     deciding_run: str = ""  # what would decide the claims that a small model cannot, and its cost
     claims: dict[str, Claim] = Field(default_factory=dict)
@@ -195,9 +197,15 @@ def _judges(run: Index) -> str:
 
 
 def read_study_spec(
-    study: str, added: Mapping[str, dict] | None = None, source: str | None = None
+    study: str,
+    added: Mapping[str, dict] | None = None,
+    source: str | None = None,
+    settings: Mapping[str, object] = {},
 ) -> StudySpec:
-    """Read a study's file, with any claims that a user has `added` in the config at `source`."""
+    """Read a study's file, with any claims that a user has `added` in the config at `source`.
+
+    `settings` are a run's, which say whether it has the `optional_variants`.
+    """
     path: Path | str = CONFIG / "studies" / f"{study}.yaml"
     values = read_yaml(Path(path))
     if added:
@@ -208,6 +216,9 @@ def read_study_spec(
         if not any(claim.get("primary") for claim in values["claims"].values()):
             first = next(iter(added))
             values["claims"][first] = added[first] | {"primary": True}
+    optional = values.get("optional_variants", {})
+    absent = [variant for variant, setting in optional.items() if not settings.get(setting)]
+    values = values | {"claims": _as_main(values.get("claims", {}), absent)}
     try:
         spec = StudySpec.model_validate(values)
     except ValidationError as error:
@@ -223,3 +234,11 @@ def read_study_spec(
     if misspelt := set(spec.across.yardsticks) - metrics.keys():
         raise UserError(f"{path}, across: {unknown('metric', min(misspelt), metrics)}")
     return spec
+
+
+def _as_main(part: Any, variants: list[str]) -> Any:
+    """Return claims, or any part of them, with the main arm in the place of these variants."""
+    if not isinstance(part, dict):
+        return [_as_main(inner, variants) for inner in part] if isinstance(part, list) else part
+    inner = {key: _as_main(value, variants) for key, value in part.items()}
+    return inner | {"variant": ""} if part.get("variant") in variants else inner
