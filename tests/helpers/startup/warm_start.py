@@ -59,11 +59,12 @@ def serving(within=()):
             "-c",
             f"import {__name__}; {__name__}.main({listener.fileno()})",
         ]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        # In a group of its own, so that it is left to end its forks if the tests are killed.
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0}
         address = listener.getsockname()
         # Both are read on import. A job sets the first, and no command writes to a terminal.
         quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error", "TERM": "dumb"}
-        with subprocess.Popen(command, env=quiet, pass_fds=[listener.fileno()], **pipes):
+        with subprocess.Popen(command, env=quiet, pass_fds=[listener.fileno()], **options):
             listener.close()  # so that no command waits for a server that has died
             yield address
 
@@ -95,7 +96,6 @@ def _is_inherited(number):
 
 def _serve(listener):
     """Return only in a fork, with its command's connection. The server ends with its input."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     events = selectors.PollSelector()
     events.register(sys.stdin, selectors.EVENT_READ)
     events.register(listener, selectors.EVENT_READ)
