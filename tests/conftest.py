@@ -28,7 +28,8 @@ from whentoask.core.step import Workspace
 gc.set_threshold(100_000)  # as the command does, since it makes imports a third quicker
 os.environ["PYTHONPATH"] = python_path(*filter(None, [os.environ.get("PYTHONPATH")]))
 
-LONGEST = ("test_slurm", "test_workflow", "test_faults", "test_steps_lock")
+LONGEST = ("test_slurm", "test_reference", "test_workflow", "test_footprint", "test_faults")
+LONGEST += ("test_dvc", "test_steps_lock")
 SHARED = Path(__file__).parents[2] / "shared"
 
 # No test can spend money: no process has the key, and this one cannot look up the host.
