@@ -12,20 +12,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from whentoask.core.checksums import write_checksums
+from whentoask.core.checksums import Files, verify_stored, write_checksums, write_checksums_of
 from whentoask.core.destination import Destination, read_receipt
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, write_text
 from whentoask.core.layout import PROJECT
-from whentoask.core.stored import Index, read_stored
+from whentoask.core.stored import Checksums, Index, read_stored
 from whentoask.core.terminal import say
-from whentoask.pipeline.integrity import (
-    report_checksums,
-    set_aside,
-    strangers_in_outcomes,
-    write_report_checksums,
-)
-from whentoask.report.folder import ACROSS, report_in
+from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
+from whentoask.report.folder import ACROSS, DOCUMENTS, MADE_FROM, SUMMARIES, report_in
 from whentoask.report.outdated import read_origin, write_origin
 
 NAMED, TO_RUNS = "named", "../.."
@@ -33,6 +28,7 @@ UNNAMED = "default"  # what commands call the experiment that has no name
 KEPT = "kept-"  # begins the name of an experiment that nobody named
 
 BUILD = ".build"
+CHECKSUMS = "seals"  # the folder, within that, with those of each step's files
 FORCE = "WHENTOASK_FORCE"  # the variable by which `--force` reaches the last step
 
 
@@ -98,10 +94,19 @@ def targets_of(results: Path, studies: list[str]) -> list[Path]:
 
 def finish_step(results: Path, target: Path) -> None:
     """Record the checksums of a step's files and, after the last, deliver the report."""
-    write_report_checksums(results / BUILD, target)
+    build = results / BUILD
+    written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
+    write_checksums_of(_checksums_file(build, target), build, written)
     if target.suffix == ".pdf":
-        files = report_checksums(results / BUILD, targets_of(results, []))
-        destination_of(results).deliver(results / BUILD, files)
+        files: Files = {}
+        for step in targets_of(results, []):
+            files |= read_stored(_checksums_file(build, step), Checksums).files
+        destination_of(results).deliver(build, files)
+
+
+def verify_step(results: Path, target: Path) -> str | None:
+    """Say what is wrong with the files of the report's step that made this target."""
+    return verify_stored(_checksums_file(results / BUILD, target), results / BUILD)
 
 
 def migrate_report_checksums(results: Path) -> None:
@@ -114,3 +119,15 @@ def migrate_report_checksums(results: Path) -> None:
                 receipt, {name: one for files in records for name, one in files.items()}
             )
         shutil.rmtree(earlier)
+
+
+def _outputs(target: Path) -> list[str]:
+    if target.suffix == ".ipynb":
+        return [f"notebooks/{target.stem}.*", f"figures/{target.stem}", f"tables/{target.stem}"]
+    if target.suffix == ".pdf":
+        return DOCUMENTS
+    return [*SUMMARIES, MADE_FROM, "tables/scoreboard.*"]
+
+
+def _checksums_file(build: Path, target: Path) -> Path:
+    return build / CHECKSUMS / f"{target.name}.json"

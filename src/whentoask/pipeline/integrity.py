@@ -1,7 +1,7 @@
 """Whether what earlier runs wrote is still whole, and what in their folders is not theirs."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +12,9 @@ from whentoask.core.stored import Checksums, Manifest, NewerFormatError, read_st
 from whentoask.core.terminal import say
 from whentoask.planning import audit
 from whentoask.planning.jobs import MANIFEST
-from whentoask.report.folder import DOCUMENTS, ITEMS, MADE_FROM, SUMMARIES
+from whentoask.report.folder import ITEMS
 from whentoask.report.outdated import MARK
 
-CHECKSUMS = "seals"  # in the folder in which a run builds its report
 SET_ASIDE = "set-aside"
 COLLECTED = ["index.json", "outcomes.parquet", "curves.parquet", audit.FILE, ITEMS, MARK]
 COLLECTED += ["manifests/*.json"]
@@ -72,25 +71,6 @@ def set_aside(files: Sequence[Path], folder: Path, results: Path) -> None:
     say(f"What had been changed in {folder}, or added to it, is now in {place}.")
 
 
-def write_report_checksums(build: Path, target: Path) -> None:
-    """Record all that the step of the report which makes this target has written."""
-    written = [path for pattern in _outputs(target) for path in build.glob(pattern)]
-    checksums.write_checksums_of(_checksums_file(build, target), build, written)
-
-
-def report_checksums(build: Path, targets: Sequence[Path]) -> checksums.Files:
-    """Return the files that the steps of these targets wrote."""
-    records = (read_stored(_checksums_file(build, target), Checksums).files for target in targets)
-    return {name: record for files in records for name, record in files.items()}
-
-
-def verify_report(build: Path, targets: list[Path]) -> Iterator[tuple[Path, str]]:
-    """Yield each existing target whose step has a damaged output, with the damage."""
-    for target in filter(Path.exists, targets):
-        if damage := checksums.verify_stored(_checksums_file(build, target), build):
-            yield target, damage
-
-
 def _manifest_in(folder: Path) -> Manifest | None:
     try:
         return read_stored(folder / MANIFEST, Manifest)
@@ -98,15 +78,3 @@ def _manifest_in(folder: Path) -> Manifest | None:
         raise
     except UserError:
         return None
-
-
-def _outputs(target: Path) -> list[str]:
-    if target.suffix == ".ipynb":
-        return [f"notebooks/{target.stem}.*", f"figures/{target.stem}", f"tables/{target.stem}"]
-    if target.suffix == ".pdf":
-        return DOCUMENTS
-    return [*SUMMARIES, MADE_FROM, "tables/scoreboard.*"]
-
-
-def _checksums_file(build: Path, target: Path) -> Path:
-    return build / CHECKSUMS / f"{target.name}.json"

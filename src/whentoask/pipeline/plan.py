@@ -18,7 +18,7 @@ from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.experiments import destination_of, folder_of, targets_of
 from whentoask.pipeline.integrity import verify_run
 from whentoask.planning.arguments import key_of
-from whentoask.planning.benchmark import Benchmark
+from whentoask.planning.benchmark import Benchmark, StudySettings
 from whentoask.planning.config import Config, config_named, load_config, read_sweep
 from whentoask.planning.downloads import Download
 from whentoask.planning.jobs import Job, Planner, results_folder
@@ -28,7 +28,7 @@ from whentoask.report import wording
 from whentoask.report.folder import is_made_from
 from whentoask.report.statistics.study_spec import StudySpec, read_study_spec
 from whentoask.studies.registry import STUDIES, install
-from whentoask.studies.study import METHODS, StudySettings
+from whentoask.studies.study import METHODS
 
 GPU_SCALE_GB = 24  # of a GPU, assumed where the machine has none
 
@@ -81,6 +81,8 @@ class Plan:
         self.without, self.site_file = without, site_file
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
+        self.given: dict[str, object] = {"scale": scale, "data": data_dir, "site": site_file}
+        self.given |= {"rehearsal": rehearsal, "name": name}  # the options that take one value
         self.config: Config = load_config(scale, self.overrides)
         self._newcomers = install(self.config)
         for method in METHODS.values():
@@ -118,11 +120,9 @@ class Plan:
 
     def options(self) -> list[str]:
         """Return the command-line options that give this plan again."""
-        given = {"--scale": self.scale, "--data": self.data_dir, "--site": self.site_file}
-        given |= {"--rehearsal": self.rehearsal, "--name": self.name}
         repeated = [f"--config={path}" for path in self.overrides]
         repeated += [f"--without={name}" for name in self.without]
-        return [f"{flag}={value}" for flag, value in given.items() if value] + repeated
+        return [f"--{flag}={value}" for flag, value in self.given.items() if value] + repeated
 
     def notices(self) -> Iterator[str]:
         """Yield what the config asks for, and the run will not do."""

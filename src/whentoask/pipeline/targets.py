@@ -31,16 +31,8 @@ def packed_options(plan: Plan) -> str:
 
     It is in hexadecimal, since Snakemake strips a value's quotes and reads it as a number or YAML.
     """
-    options = {
-        "scale": plan.scale,
-        "studies": list(plan.studies),
-        "overrides": plan.overrides,
-        "data": plan.data_dir,
-        "without": plan.without,
-        "site": plan.site_file,
-        "rehearsal": plan.rehearsal,
-        "name": plan.name,
-    }
+    options = plan.given | {"studies": list(plan.studies)}
+    options |= {"overrides": plan.overrides, "without": plan.without}
     return f"{PACKED}={json.dumps(options, default=str).encode().hex()}"
 
 

@@ -2,7 +2,6 @@
 
 That means adopting earlier runs, reopening damaged ones, noting which runs have been started, and
 marking the stored studies that today's config no longer gives.
-
 """
 
 from collections.abc import Iterator
@@ -14,13 +13,8 @@ from whentoask.core.files import write_text
 from whentoask.core.stored import Index, Manifest, Versioned, read_stored
 from whentoask.core.terminal import say
 from whentoask.pipeline.adoption import adopt
-from whentoask.pipeline.experiments import BUILD, UNNAMED, origin_of
-from whentoask.pipeline.integrity import (
-    set_aside,
-    strangers_in_outcomes,
-    strangers_in_run,
-    verify_report,
-)
+from whentoask.pipeline.experiments import UNNAMED, origin_of, verify_step
+from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes, strangers_in_run
 from whentoask.pipeline.plan import Plan
 from whentoask.report import outdated
 from whentoask.studies.own import data_files
@@ -47,9 +41,10 @@ def repair(plan: Plan) -> None:
             say(f"Collecting the outcomes of {name} again: {fault}.")
             set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
             study.stamp.unlink()
-    for target, damage in list(verify_report(plan.report / BUILD, plan.report_targets)):
-        say(f"Making {target.name} again: {damage}.")
-        target.unlink()
+    for target in plan.report_targets:
+        if target.exists() and (fault := verify_step(plan.report, target)):
+            say(f"Making {target.name} again: {fault}.")
+            target.unlink()
     if not plan.paper_is_current():  # so that the last step delivers the report again
         plan.report_targets[-1].unlink(missing_ok=True)
 

@@ -1,7 +1,6 @@
 """A run's configuration: the scale's file, then the user's overrides, checked as a whole.
 
 A list in a study's settings, where one value belongs, makes a sweep over its values.
-
 """
 
 import copy

@@ -1,7 +1,6 @@
 """What is fetched before any job: pinned data, models from the Hub, merged adapters and vLLM.
 
 Each is checked before it gets its name, so what exists is right.
-
 """
 
 import hashlib

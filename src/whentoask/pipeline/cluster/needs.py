@@ -154,7 +154,9 @@ class Estimates:
             gpu_gb=held.on_gpu / 1e9 if local else 0,
             memory_gb=served + (16 + loaded if on_gpus else 4 + in_memory),
             startup_seconds=timing.startup_seconds(job, self.device),
-            work_seconds=timing.work_seconds(job, self._within(job, held), self.device, processes),
+            work_seconds=timing.work_seconds(
+                job, self._capacities(job, held), self.device, processes
+            ),
             disk_gb=(saved + written) / 1e9,
             checkpoint_gb=checkpoint / 1e9,
             calls=_traffic_of(job),
@@ -178,9 +180,9 @@ class Estimates:
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
-        return self._within(job, self._layout(*self.models_of(job))[1]) if job.models else {}
+        return self._capacities(job, self._layout(*self.models_of(job))[1]) if job.models else {}
 
-    def _within(self, job: Job, held: Footprint) -> dict[str, timing.Capacity]:
+    def _capacities(self, job: Job, held: Footprint) -> dict[str, timing.Capacity]:
         return {
             role: timing.Capacity(self.parameters(job.models[role]), tokens)
             for role, tokens in held.cache_tokens.items()
@@ -244,9 +246,8 @@ def _traffic_of(job: Job) -> dict[str, Traffic]:
             thoughts = usage.calls * THOUGHTS * (endpoint.reasoning_tokens or 0)
             tokens = usage.sent or usage.read, usage.written + thoughts
             dollars = endpoint.price.of(*tokens) if endpoint.price else 0
-            calls[endpoint.model] = calls[endpoint.model].plus(
-                Traffic(usage.calls, *tokens, dollars)
-            )
+            traffic = Traffic(usage.calls, *tokens, dollars)
+            calls[endpoint.model] = calls[endpoint.model].plus(traffic)
     return dict(calls)
 
 

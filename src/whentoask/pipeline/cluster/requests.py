@@ -2,7 +2,6 @@
 
 Jobs with the same servers form a batch, and take turns at one start of them, since that start
 outlasts most jobs. So any job of a batch asks for the time and the memory to run them all.
-
 """
 
 import math

@@ -1,7 +1,6 @@
 """What Snakemake's plugin leaves to us: checks before a run, the queue, and the controller.
 
 Below those are Slurm's own commands, and what their answers mean for a job.
-
 """
 
 import getpass
