@@ -46,7 +46,7 @@ sys.addaudithook(refuse_paid_hosts)
 
 def pytest_configure(config):
     """Start one warm server for all workers, which inherit its address."""
-    if sys.platform == "linux" and warm_start.ADDRESS not in os.environ:
+    if warm_start.ADDRESS not in os.environ:
         config.add_cleanup((stack := ExitStack()).close)
         os.environ[warm_start.ADDRESS] = stack.enter_context(warm_start.serving())
 

@@ -32,6 +32,11 @@ def hooked(*names):
     return mock.patch.dict(os.environ, {project_hooks.VARIABLE: json.dumps(hooks)})
 
 
+def cold(pattern="."):
+    """A context in which the commands that match have an interpreter of their own."""
+    return mock.patch.dict(os.environ, {warm_start.COLD: pattern})
+
+
 def copy_folders(names, root):
     for name in names:
         shutil.copytree(PROJECT / name, root / name, ignore=shutil.ignore_patterns("cache", "tmp"))

@@ -47,6 +47,7 @@ def clone(origin, tmp_path):
 def test_the_outcomes_alone_rebuild_the_paper(origin, clone):
     clone.call("dvc", "pull", "results/demo/outcomes/pacific")
     mine = fill(clone.results / "figures", ["pacific/mine.svg"])
+    clone.start_cold()
     clone.call("dvc", "repro", "--single-item", "--force", "report")
     assert mine.items() <= contents(clone.results / "figures").items()
     assert not (clone.results / "runs").exists()

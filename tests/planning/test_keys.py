@@ -1,5 +1,7 @@
 """A key changes with everything that shapes a result, and with nothing else."""
 
+from functools import cache
+
 import pytest
 from helpers import keys
 
@@ -69,6 +71,11 @@ def test_how_and_where_a_job_runs_is_not_in_its_key(tmp_path, overrides):
     assert not changed_jobs(tmp_path, overrides, "paper")
 
 
+@cache
+def shipped_stamp():
+    return Plan("paper").studies["pacific"].stamp
+
+
 @pytest.mark.parametrize(
     ("overrides", "as_shipped"),
     [
@@ -85,7 +92,7 @@ def test_the_outcomes_know_whether_the_experiment_was_changed(tmp_path, override
     (tmp_path / "mine.yaml").write_text(overrides)
     study = Plan("paper", overrides=tmp_path / "mine.yaml").studies["pacific"]
     assert study.as_shipped == as_shipped
-    assert as_shipped or study.stamp != Plan("paper").studies["pacific"].stamp
+    assert as_shipped or study.stamp != shipped_stamp()
 
 
 def test_the_sweeps_go_with_sft(tmp_path):

@@ -15,6 +15,7 @@ from helpers import printed_counts
 from helpers.browser import opened
 from helpers.latex import compiled, empty_findings, text_of
 from helpers.own_files import names_in
+from helpers.project import cold
 from helpers.whole import report_in_one_size
 from PIL import Image
 from pypdf import PdfReader
@@ -199,7 +200,8 @@ def test_the_latex_tables_and_macros_compile(rebuilt, tmp_path):
 
 
 def test_a_figure_redrawn_alone_and_the_paper_are_the_same_bytes(rebuilt, tmp_path):
-    written = redraw(REFERENCE, tmp_path, "infogain/gain")
+    with cold():
+        written = redraw(REFERENCE, tmp_path, "infogain/gain")
     assert {(tmp_path / name).stem for name in names_in(tmp_path)} == {"gain"}
     assert len(written) == 11
     for path in written:

@@ -6,6 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from helpers.project import cold
 from helpers.server import chat_response, fair_judge, serving
 from helpers.whole import (
     exhibits,
@@ -153,7 +154,8 @@ def test_outcomes_alone_rebuild_the_report_and_hold_no_text_or_path(results, tmp
     for private in ("How much", "Answer:", str(results.parents[2]), "127.0.0.1"):
         assert private not in text
 
-    report_in_one_size(stored.parent, tmp_path / "again")
+    with cold():
+        report_in_one_size(stored.parent, tmp_path / "again")
     for name in (
         "metrics.csv",
         "claims.csv",

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from helpers.project import cold
 from helpers.tiny import write_adapter
 from helpers.toy_tasks import train_in_processes
 from safetensors.torch import load_file
@@ -41,7 +42,7 @@ def runs(tiny, tmp_path_factory):
     }
     model = {"folder": str(tiny()), "device": "cpu", "tokens_per_pass": 48}
     outputs = []
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, cold("-m whentoask"):  # the second process
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         for count in (1, 2):
             space = Workspace(tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("scratch"))

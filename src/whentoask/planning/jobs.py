@@ -174,8 +174,9 @@ class Planner:
         if name not in self.config.data:
             raise UserError(f"studies.{self.study}: {unknown('data file', name, self.config.data)}")
         download = DataDownload(name, self.config.data[name], self.data_dir).as_at_hand()
-        self.downloads[download.done] = download
-        return KeyedArgument(str(download.done), download.file.checksum, (download.done,))
+        path = download.done
+        self.downloads[path] = download
+        return KeyedArgument(str(path), download.file.checksum, (path,))
 
     def own_file(self, path: Path) -> KeyedArgument:
         """Return a file of the user's, which keys know by its content."""

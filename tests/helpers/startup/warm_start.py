@@ -5,7 +5,8 @@ Imports are most of what a command on a tiny model costs. So a Python that is ab
 status of the fork. If it is killed, so is the fork's process group.
 
 A fork is no child of its command and gets none of its signals, so a test of those must start its
-commands cold, as must a test of what is imported. `TEST_COLD=. pytest` starts them all cold.
+commands cold, as must a test of what is imported. Forks also share one seed of hashes, so of two
+runs that must agree, one should be cold. `TEST_COLD=. pytest` starts them all cold.
 """
 
 import atexit
@@ -46,25 +47,32 @@ MOST_FILES = 100  # that a command has open as it starts
 
 @contextmanager
 def serving(within=()):
-    """Yield the address of a server, which imports nothing until a command needs it."""
+    """Yield the address of a server, which imports nothing until a command needs it.
+
+    Where the kernel cannot watch a process, as outside Linux, it is empty and all starts are cold.
+    """
     import subprocess  # here, since every Python of the tests imports this module
     import tempfile
 
+    try:
+        os.close(os.pidfd_open(os.getpid()))
+    except (AttributeError, OSError):
+        yield ""
+        return
+    # Both are read on import. A job sets the first, and no command writes to a terminal.
+    environment = os.environ | {"TRANSFORMERS_VERBOSITY": "error", "TERM": "dumb"}
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"{folder}/socket")
+        listener.bind(address := f"{folder}/socket")
         listener.listen(128)
-        command = [
-            *within,
-            sys.executable,
-            "-c",
-            f"import {__name__}; {__name__}.main({listener.fileno()})",
-        ]
-        # In a group of its own, so that it is left to end its forks if the tests are killed.
-        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0}
-        address = listener.getsockname()
-        # Both are read on import. A job sets the first, and no command writes to a terminal.
-        quiet = os.environ | {"TRANSFORMERS_VERBOSITY": "error", "TERM": "dumb"}
-        with subprocess.Popen(command, env=quiet, pass_fds=[listener.fileno()], **options):
+        program = f"import {__name__}; {__name__}.main({listener.fileno()})"
+        with subprocess.Popen(
+            [*within, sys.executable, "-c", program],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            pass_fds=[listener.fileno()],
+            process_group=0,  # so that it is left to end its forks if the tests are killed
+        ):
             listener.close()  # so that no command waits for a server that has died
             yield address
 
@@ -73,7 +81,9 @@ def hand_over():
     """Run this process's command in a fork and exit, unless it is to start cold."""
     arguments = [word for word in sys.orig_argv[1:2] if word != "-B"] + sys.orig_argv[2:]
     line, cold = " ".join(arguments), os.environ.get(COLD)
-    if ADDRESS not in os.environ or not COMMANDS.match(line) or (cold and re.search(cold, line)):
+    if not os.environ.get(ADDRESS) or not COMMANDS.match(line):
+        return
+    if cold and re.search(cold, line):
         return
     if "WHENTOASK_FORK_SERVER" in os.environ and re.search("-m whentoask make .*/runs/", line):
         return  # the run's own server takes this job, and no import is needed to ask it
@@ -116,7 +126,8 @@ def _serve(listener):
                     if other is not sys.stdin:
                         other.close()
                 return request, files
-            os.setpgid(process, process)
+            with suppress(OSError):  # the fork does so too, and may be further on
+                os.setpgid(process, process)
             for number in files:
                 os.close(number)
             ending = os.fdopen(os.pidfd_open(process), "rb", buffering=0)
