@@ -85,7 +85,8 @@ def hand_over():
         return
     if cold and re.search(cold, line):
         return
-    if "WHENTOASK_FORK_SERVER" in os.environ and re.search("-m whentoask make .*/runs/", line):
+    forks = os.environ.get("WHENTOASK_FORK_SERVER")
+    if forks and Path(forks).exists() and re.search("-m whentoask make .*/runs/", line):
         return  # the run's own server takes this job, and no import is needed to ask it
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     files = [number for number in range(1024) if _is_inherited(number)]
