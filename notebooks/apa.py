@@ -13,13 +13,8 @@ only = ""  # the one exhibit to write
 # %%
 import pandas as pd
 
-from whentoask.benchmarks.open_qa.environment import (
-    AMBIG_AWARE,
-    AMBIGUATE,
-    CHECK,
-    MUST_ANSWER,
-    SELF_ASK,
-)
+from whentoask.benchmarks.open_qa.data import AMBIGUATE, CHECK
+from whentoask.benchmarks.open_qa.environment import AMBIG_AWARE, MUST_ANSWER, SELF_ASK
 from whentoask.benchmarks.open_qa.score import METRICS, blurred, outputs
 from whentoask.methods.apa.stages import DISAMBIGUATE, REQUEST, requests, rewrites
 from whentoask.report.documents import tables

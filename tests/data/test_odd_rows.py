@@ -15,12 +15,11 @@ import pytest
 from whentoask.benchmarks.colorgrid import data
 from whentoask.benchmarks.colorgrid import data as games
 from whentoask.benchmarks.items import released
-from whentoask.benchmarks.items.shipped import AbgCoqa, AmbigQaReadings, Iglu, In3
+from whentoask.benchmarks.items.released import AbgCoqa, AmbigQaReadings, Iglu, In3
 from whentoask.benchmarks.open_qa.data import sample
 from whentoask.benchmarks.pacific import data as pacific
 from whentoask.benchmarks.pacific.data import demo_dialogue
 from whentoask.benchmarks.simmc import data as simmc
-from whentoask.benchmarks.simmc import demo
 from whentoask.benchmarks.taubench import data as contexts
 from whentoask.core.errors import UserError
 from whentoask.core.layout import REFERENCE
@@ -97,15 +96,15 @@ def of_released(kind, suffix, *path, value=None):
 
 def of_simmc(part):
     def read(space, folder, odd):
-        demo.write_shop(folder, range(ROWS))
+        simmc.write_shop(folder, range(ROWS))
         dialogues, scenes = folder / "dialogues.json", folder / "scenes.zip"
         catalogues = list(folder.glob("*_all.json"))
         if part == "dialogue":
-            rows = rows_of(demo._dialogue, odd, "dialogue", 0, "transcript")
+            rows = rows_of(simmc._demo_dialogue, odd, "dialogue", 0, "transcript")
             write(dialogues, {"dialogue_data": rows})
         elif part == "scene":
             with zipfile.ZipFile(scenes, "w") as archive:
-                for at, scene in enumerate(rows_of(demo._scene, odd, "objects", 0, "bbox")):
+                for at, scene in enumerate(rows_of(simmc._demo_scene, odd, "objects", 0, "bbox")):
                     archive.writestr(f"shop_{at}_scene.json", json.dumps({"scenes": [scene]}))
         else:
             unused = rows_of(lambda _: {"brand": "Elm"}, odd, "brand")

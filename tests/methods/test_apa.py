@@ -17,8 +17,8 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 from whentoask.analysis.intervals import Bootstrap
 from whentoask.benchmarks.open_qa import data, environment, score
 from whentoask.benchmarks.open_qa import environment as prompts
+from whentoask.benchmarks.open_qa.data import rebuild
 from whentoask.benchmarks.open_qa.environment import OpenQAEnv, OpenQATranscript
-from whentoask.benchmarks.open_qa.rewrites import rebuild
 from whentoask.benchmarks.open_qa.score import METRICS
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records

@@ -18,8 +18,8 @@ from whentoask.benchmarks.simmc.game import (
     GameState,
     PromptConfig,
     RewardConfig,
-    answer_move,
-    ask_move,
+    answer_action,
+    ask_action,
 )
 from whentoask.benchmarks.simmc.methods import ModelPolicy
 from whentoask.core.files import write_records
@@ -54,15 +54,17 @@ def task(tiny, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(environment, "INSTRUCTION", "")
         patch.setattr(environment.game_prompt, "__defaults__", ("",))
-        moves = [(state, said) for state in STARTS for said in (ask_move("brand"), answer_move(1))]
+        moves = [
+            (state, said) for state in STARTS for said in (ask_action("brand"), answer_action(1))
+        ]
         # Its odds differ between the two states, or nothing in it would need to tell them apart.
         moves += [
-            (STARTS[0], ask_move("brand")),
-            *((state, answer_move(1)) for state in STARTS[1:]),
+            (STARTS[0], ask_action("brand")),
+            *((state, answer_action(1)) for state in STARTS[1:]),
         ]
         moves += [
-            (later, answer_move(later.guess()))
-            for later in (s.after(ask_move("brand")) for s in STARTS)
+            (later, answer_action(later.guess()))
+            for later in (s.after(ask_action("brand")) for s in STARTS)
         ]
         examples = [
             Demonstration(group="", chat=environment.game_prompt(s, VIEW), reply=r)
@@ -153,7 +155,7 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     # Those values are means of 300 episodes here, so the tolerance covers their error too.
     sampling = speaker(task["model"], space.out, temperature=settings.temperature)
     after_asking = mean_reward(
-        sampling, [state.after(ask_move("brand")) for state in STARTS[1:]] * 100
+        sampling, [state.after(ask_action("brand")) for state in STARTS[1:]] * 100
     )
     from_the_start = mean_reward(sampling, STARTS[1:] * 100)
     assert [one[1], two[0]] == pytest.approx([1, after_asking], abs=0.1)
@@ -212,7 +214,7 @@ def test_hidden_states_are_those_of_stock_transformers(task):
     backbone = Backbone(task["model"], PROPOSALS, 0, None)
     chats = [environment.game_prompt(state, VIEW) for state in STARTS[:2]]
     backbone.proposals(chats, GAME.openings)  # so that they come partly from stored keys and values
-    said = [ask_move("brand"), ""]
+    said = [ask_action("brand"), ""]
     for chat, text, ours in zip(chats, said, backbone.hidden(chats, said), strict=True):
         tokens = backbone.model.format.prompt([*chat, {"role": "assistant", "content": text}])
         theirs = backbone.model.network.model(torch.tensor([tokens])).last_hidden_state[0, -1]

@@ -11,7 +11,7 @@ from helpers.whole import (
 )
 
 from whentoask.benchmarks.simmc.benchmark import CATALOGUES, SCENES
-from whentoask.benchmarks.simmc.demo import write_shop
+from whentoask.benchmarks.simmc.data import write_shop
 from whentoask.core.outcomes import read_outcomes
 from whentoask.report.spreadsheets import read_csv
 from whentoask.studies.bace import TRAINED

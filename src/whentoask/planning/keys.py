@@ -39,12 +39,14 @@ def _runs_with_a_player(step: str, arguments: Arguments) -> tuple[str, Arguments
 
 
 SPELLINGS: dict[str, Spelling] = {
+    "prepare.references": Spelling(renamed={"reward_config": "stakes"}),
     "prepare.released": Spelling(omitted_at={"once": False}),
     "prepare.simmc": Spelling(omitted_at={"rotation": None}),
     "prepare.user_file": Spelling(added={"columns": None}),
     "predict.critic_first": Spelling(renamed=_PLAYER),
     "predict.label": Spelling(omitted_at={"gold": False}),
     "predict.questions": Spelling(renamed=_PLAYER),
+    "score.game": Spelling(renamed={"eval_sets": "contests"}),
     "score.items": Spelling(other=_runs_with_a_player),
     "score.open_qa": Spelling(other=_runs_with_a_player),
     "score.pacific": Spelling(other=_runs_with_a_player),

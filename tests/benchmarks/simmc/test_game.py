@@ -13,20 +13,19 @@ from hypothesis import strategies as st
 from whentoask.benchmarks.simmc import data, environment, solvers
 from whentoask.benchmarks.simmc import game as moves
 from whentoask.benchmarks.simmc.benchmark import CATALOGUES
-from whentoask.benchmarks.simmc.data import Extraction
-from whentoask.benchmarks.simmc.demo import write_shop
+from whentoask.benchmarks.simmc.data import Extraction, write_shop
 from whentoask.benchmarks.simmc.game import (
     QUESTIONS,
     WARNING,
     Belief,
+    GameAction,
     GameEpisode,
     GameState,
-    Move,
     PromptConfig,
     RewardConfig,
     Rules,
-    ask_move,
-    parse_move,
+    ask_action,
+    parse_action,
 )
 from whentoask.benchmarks.simmc.solvers import reference
 from whentoask.core.errors import UserError
@@ -75,7 +74,7 @@ def test_the_real_dev_split_has_the_known_bounds(dev):
 def test_furniture_is_played_on_brand_price_and_place(shop):
     lamps = next(episode for episode in Extraction(*shop).episodes if episode.scene == "shop_4")
     assert set(lamps.candidates[0].values) == {"brand", "price"}
-    assert GameState.of(lamps, Rules(), [ask_move("size")]).exchanges[0].reply == "unknown"
+    assert GameState.of(lamps, Rules(), [ask_action("size")]).exchanges[0].reply == "unknown"
 
 
 def test_missing_scenes_and_objects_are_counted(shop):
@@ -105,48 +104,50 @@ def test_training_episodes_are_balanced_by_subsets_of_their_own_fold(tmp_path, w
     space = workspace()
     data.balance(space, tmp_path / "real.jsonl", 3)
     found = list(read_records(space.out / "episodes.jsonl", GameEpisode))
-    assert [solvers.capped_depth(episode) for episode in found] == [0, 1, 2, 3] * 3
+    assert [len(solvers.gold_questions(episode)) for episode in found] == [0, 1, 2, 3] * 3
     assert {episode.scene for episode in found if "+" in episode.id} == {"row"}
 
 
 @pytest.mark.parametrize(
     ("said", "move"),
     [
-        *((ask_move(question), Move(True, question)) for question in QUESTIONS),
-        (moves.answer_move(12), Move(False, choice=12)),
-        ("It is ambiguous, as 3 fit.\n**Ask:** How much does it cost?", Move(True, "price")),
-        ("Ask: no. Rather,\nanswer: item 7", Move(False, choice=7)),
-        ("Is it on the top or the bottom shelf?", Move(True, "up_down")),
-        ("Is the colour red?", Move(True, "visual")),
-        ("I think it is 14.", Move(False, choice=14)),
-        ("Is it 14?", Move(True)),
-        ("Answer: the one for $39.99", Move(False)),
-        ("", Move(True)),
+        *((ask_action(question), GameAction(True, question)) for question in QUESTIONS),
+        (moves.answer_action(12), GameAction(False, choice=12)),
+        ("It is ambiguous, as 3 fit.\n**Ask:** How much does it cost?", GameAction(True, "price")),
+        ("Ask: no. Rather,\nanswer: item 7", GameAction(False, choice=7)),
+        ("Is it on the top or the bottom shelf?", GameAction(True, "up_down")),
+        ("Is the colour red?", GameAction(True, "visual")),
+        ("I think it is 14.", GameAction(False, choice=14)),
+        ("Is it 14?", GameAction(True)),
+        ("Answer: the one for $39.99", GameAction(False)),
+        ("", GameAction(True)),
     ],
 )
 def test_moves_are_read(said, move):
-    assert parse_move(said) == move
+    assert parse_action(said) == move
 
 
 def test_useless_questions_cost_a_turn_and_a_fourth_is_warned_then_forced():
     game = episode("abb", target=2)
-    state = GameState.of(game, Rules(), ["Ask: What colour?", ask_move("brand"), ask_move("brand")])
+    state = GameState.of(
+        game, Rules(), ["Ask: What colour?", ask_action("brand"), ask_action("brand")]
+    )
     assert (state.belief.leaders, state.questions) == ([1, 2], 3)
-    warned = state.after(ask_move("left_right"))
+    warned = state.after(ask_action("left_right"))
     assert (warned.exchanges[-1].reply, warned.belief) == (WARNING, state.belief)
     assert warned.after("Answer: 3").reward(0.1) == pytest.approx(0.7)
     assert warned.after("Answer: 9").reward(0.1) == pytest.approx(-1.3)
-    forced = warned.after(ask_move("left_right"))
+    forced = warned.after(ask_action("left_right"))
     assert forced.over and forced.choice in (2, 3)
 
 
 def test_positions_are_relative_to_the_survivors():
     game = episode("abbb", target=1)
-    assert GameState.of(game, Rules(), [ask_move("left")]).exchanges[0].reply == "yes"
-    narrowed = GameState.of(game, Rules(), [ask_move("brand"), ask_move("left")])
+    assert GameState.of(game, Rules(), [ask_action("left")]).exchanges[0].reply == "yes"
+    narrowed = GameState.of(game, Rules(), [ask_action("brand"), ask_action("left")])
     assert (narrowed.exchanges[1].reply, narrowed.belief.leaders) == ("no", [1])
     assert GameState.of(
-        game, Rules(), [ask_move("brand"), ask_move("left_right")]
+        game, Rules(), [ask_action("brand"), ask_action("left_right")]
     ).belief.leaders == [1]
 
 
@@ -157,7 +158,7 @@ def test_the_prompt_only_grows_and_never_gives_the_target_away():
     ]
     assert chats[0] == chats[1]
     later = environment.game_prompt(
-        GameState.of(episode("ab", 1), Rules(), [ask_move("brand")]), PromptConfig()
+        GameState.of(episode("ab", 1), Rules(), [ask_action("brand")]), PromptConfig()
     )
     assert later[:2] == chats[0]
     assert later[-1]["content"] == "b\nPossible: 2"
@@ -165,7 +166,7 @@ def test_the_prompt_only_grows_and_never_gives_the_target_away():
 
 def test_the_noisy_belief_is_bayes_rule_and_replies_err_at_the_stated_rate():
     games = [episode("aabc", target=2, name=str(number)) for number in range(1500)]
-    states = [GameState.of(game, Rules(noise=0.2), [ask_move("brand")]) for game in games]
+    states = [GameState.of(game, Rules(noise=0.2), [ask_action("brand")]) for game in games]
     heard = Counter(state.exchanges[0].reply for state in states)
     assert [heard[brand] / 1500 for brand in "abc"] == pytest.approx([0.1, 0.8, 0.1], abs=0.03)
     belief = next(state.belief for state in states if state.exchanges[0].reply == "b")

@@ -71,7 +71,7 @@ def test_a_wrong_number_never_scores(right, other, scale):
 def test_a_question_and_a_move_are_read_in_the_same_way(style):
     asking = style.replace("Answer", "Clarify").replace("answer", "clarify").format("Which year?")
     assert read_reply(asking) == (True, "Which year?", True)
-    assert game.parse_move(style.format(12)).choice == 12
+    assert game.parse_action(style.format(12)).choice == 12
 
 
 def item(answer, question=""):

@@ -192,10 +192,10 @@ def test_an_answer_that_starts_on_a_second_line_counts_where_the_reply_is_used(
 
 
 def test_the_game_reads_its_moves_by_the_same_reader():
-    assert game.parse_move("<think>Ask: the size?</think>Answer: 12<|im_end|>").choice == 12
-    assert game.parse_move('{"ask": "What size?"}').question == "size"
-    assert game.parse_move("Is it the size of 12\uff1f").question == "size"
-    assert game.parse_move("Ask: N/A\nAnswer: 3\nAsk: none").choice == 3
+    assert game.parse_action("<think>Ask: the size?</think>Answer: 12<|im_end|>").choice == 12
+    assert game.parse_action('{"ask": "What size?"}').question == "size"
+    assert game.parse_action("Is it the size of 12\uff1f").question == "size"
+    assert game.parse_action("Ask: N/A\nAnswer: 3\nAsk: none").choice == 3
 
 
 @pytest.mark.parametrize(

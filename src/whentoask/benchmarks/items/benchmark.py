@@ -1,4 +1,4 @@
-"""The base of every benchmark that is a plain list of items, such as a user's file."""
+"""The settings and jobs of every benchmark that is a list of items, such as a user's file."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -30,13 +30,11 @@ from whentoask.planning.workload import (
     files_of,
 )
 
+SPLIT = Step("prepare.user_file", 1, f"{__name__}:split")
 SCORE = Step("score.items", 3, f"{__package__}.score:score")
 TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
-INSTRUCTION_TOKENS = 36
 
 ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
-
-SPLIT = Step("prepare.user_file", 1, f"{__name__}:split")
 
 
 class ItemSettings(QASettings):
@@ -44,9 +42,7 @@ class ItemSettings(QASettings):
     action_weight: PositiveFloat = 1
     later_items: PositiveInt | None = None  # how many training items DPO and GRPO get
     most_items: ItemLimits = Field(default_factory=dict)
-    user: str | None = (
-        None  # `strict`, a model or a plug-in. None gives the data's reply to anything.
-    )
+    user: str | None = None  # `strict`, a model or a plug-in. None always gives the data's reply.
     judge: str | None = None  # a model. None matches words.
 
 
@@ -85,14 +81,11 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
         job = self.prepare(name, take)
         if take == most:
             job.labels = {**self.labels, "split": name}
-        count, tokens = self.size(name)
-        count = min(count, take or count)
-        turns = (1,) if Feature.READINGS in self.lacks else (1, self.ambiguous)
-        file = job.output("items.jsonl")
-        data = PreparedSplit(
-            file, count, tokens, self.reply, shared=INSTRUCTION_TOKENS, turns=turns
-        )
-        return self.as_used(data, label="clarification")
+        return self.as_used(_sized(self, job, name, take), label="clarification")
+
+    def _uses(self, split: str) -> bool:
+        """The settings leave the dev split out by giving it no items."""
+        return split in self.splits and (split != "dev" or self.settings.most_items.get("dev") != 0)
 
     @property
     def replied(self) -> float:
@@ -108,39 +101,27 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
         return self.part("train").file if "train" in self.splits else None
 
     def known_answers(self) -> list[PreparedSplit]:
-        has_dev = self.settings.most_items.get("dev") != 0
-        names = ("test", "dev", "train") if has_dev else ("test", "train")
-        return [self.part(name) for name in names if name in self.splits]
+        return [self.part(name) for name in ("test", "dev", "train") if self._uses(name)]
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.part("train", at_most)
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
-        tuning, tested = f"{self.name}_dev", {self.name: self.part("test")}
-        extra = {}
-        if "dev" in self.splits and self.settings.most_items.get("dev") != 0:
+        tuning, tested, extra = f"{self.name}_dev", self.tested(), {}
+        if self._uses("dev"):
             tested[tuning] = self.part("dev")
         elif qa_policy_of(policy).tunes:
             tuning = "train.sample"
             extra[tuning] = self.part("train", TUNING_ITEMS)
-        labels = task.arm.labels | self.labels
-        job = self.predict(
-            f"{task.name}_{self.name}",
-            labels,
-            policy,
-            tested | extra,
-            user=self.user_named(self.settings.user),
-        )
+        labels, user = task.arm.labels | self.labels, self.user_named(self.settings.user)
+        job = self.predict(f"{task.name}_{self.name}", labels, policy, tested | extra, user=user)
         sets = {name: job.output(f"{name}.jsonl") for name in tested}
+        run = self.run(task, policy, sets, job.output(f"{tuning}.jsonl"))
         verdicts = {
             name: self.judged(f"{task.name}_{name}", sets[name], tested[name]) for name in tested
         }
         judged = {"judgements": verdicts} if self.settings.judge else {}
-        return [
-            self.run(task, policy, sets, job.output(f"{tuning}.jsonl"))
-            | {"known": self.for_ask_rate()}
-            | judged
-        ]
+        return [run | {"known": self.for_ask_rate()} | judged]
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         return self.planner.job(SCORE, "outcomes", runs=runs, left_out=left_out)
@@ -188,8 +169,8 @@ class UserFile(ItemBenchmark):
         return self.planner.job(SPLIT, name, file=file, name=split, take=take)
 
     def size(self, split: str) -> tuple[int, float]:
-        found = self.summary.splits[split]
-        return found.items, 20 + found.characters / CHARACTERS_PER_TOKEN
+        summary = self.summary.splits[split]
+        return summary.items, 20 + summary.characters / CHARACTERS_PER_TOKEN
 
     def trial(self) -> Trial:
         posed = self.environment.posed(self.summary.longest, self.environment.prompt("may_ask"))
@@ -198,4 +179,18 @@ class UserFile(ItemBenchmark):
 
 
 def split(workspace: Workspace, file: Path, name: str, take: int | None) -> Statistics:
+    """Write a split of a user's file. `name` is only for the key, where it tells splits apart."""
     return write_split(workspace, list(read_records(file, Item)), take)
+
+
+# Estimates of size. No result depends on them.
+
+INSTRUCTION_TOKENS = 36
+
+
+def _sized(benchmark: ItemBenchmark, job: Job, split: str, take: int | None) -> PreparedSplit:
+    file, reply = job.output("items.jsonl"), benchmark.reply
+    turns = (1,) if Feature.READINGS in benchmark.lacks else (1, benchmark.ambiguous)
+    count, tokens = benchmark.size(split)
+    count = min(count, take or count)
+    return PreparedSplit(file, count, tokens, reply, shared=INSTRUCTION_TOKENS, turns=turns)

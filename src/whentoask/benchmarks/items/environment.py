@@ -31,18 +31,12 @@ class ItemEnv(ClarifyThenAnswer):
 
     def posed(self, records: Iterable[Item], instruction: str) -> list[PosedQuery]:
         """Pose each item as a group of its own, so that a training step has a known size."""
-        return [
-            PosedQuery(
-                item.id,
-                [
-                    say("system", f"{instruction}\n\n{item.context}".strip()),
-                    *map(_labelled, item.history),
-                ],
-                item,
-                self.gold_answer(item),
-            )
-            for item in records
-        ]
+        posed = []
+        for item in records:
+            system = say("system", f"{instruction}\n\n{item.context}".strip())
+            history = [system, *map(_labelled, item.history)]
+            posed.append(PosedQuery(item.id, history, item, self.gold_answer(item)))
+        return posed
 
     def group_of(self, posed: PosedQuery) -> str:
         assert isinstance(posed.query, Item)

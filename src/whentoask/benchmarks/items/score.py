@@ -78,17 +78,16 @@ class ItemRun(QARun):
     def outcome(self, dataset: str, transcript: ItemTranscript, decision: Decision) -> ItemOutcome:
         verdicts = self.verdicts.get(dataset)
         asks = transcript.asks(decision.asks)
-        item, said = transcript.query, transcript.said(asks)
-        final, question = said[-1].text, said[0].text if asks else None
+        item, turns = transcript.query, transcript.said(asks)
+        final, question = turns[-1].text, turns[0].text if asks else None
         correct = exact = f1 = unjudged = None
+        if item.ends_with_asking and not item.decision_only:
+            correct = exact = asks
         # Another program's file may say that it asked, and not what it answered then.
-        if not item.decision_only and (item.ends_with_asking or len(said) > asks):
-            correct, exact = (
-                asks if item.ends_with_asking else item.is_met_by(final, exactly)
-                for exactly in (False, True)
-            )
-            f1 = None if item.ends_with_asking else item.f1_of(final)
-            if verdicts and not item.ends_with_asking and is_an_answer(final):
+        elif len(turns) > asks and not item.decision_only:
+            correct, exact = item.is_met_by(final), item.is_met_by(final, exactly=True)
+            f1 = item.f1_of(final)
+            if verdicts and is_an_answer(final):
                 correct, unjudged = bool(verdicts[item.id, final]), verdicts[item.id, final] is None
         return ItemOutcome(
             study="own",
@@ -100,20 +99,18 @@ class ItemRun(QARun):
             slices="\t".join(item.slices),
             should_ask=item.clarification is not None,
             asked=asks,
-            questions=asks + (len(said) > 1 and read_reply(final).asks),
+            questions=asks + (len(turns) > 1 and read_reply(final).asks),
             correct=correct,
             exact=exact,
             f1=f1,
             unjudged=unjudged,
             **quality_of(item, question),
-            reciprocal_rank=_reciprocal_rank(item, question)
-            if question and item.rival_questions
-            else None,
-            confidence=confidence_of(said[-1].logprobs),
+            reciprocal_rank=_reciprocal_rank(item, question),
+            confidence=confidence_of(turns[-1].logprobs),
             ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-            valid=decision.valid and all(read_reply(turn.text).valid for turn in said),
-            unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in said)),
-            capped=not all(turn.finished for turn in said),
+            valid=decision.valid and all(read_reply(turn.text).valid for turn in turns),
+            unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in turns)),
+            capped=not all(turn.finished for turn in turns),
         )
 
 
@@ -125,9 +122,11 @@ def score(workspace: Workspace, runs: list[ItemRun], left_out: dict[str, str]) -
     return {**left_out, **statistics_of(runs), **score_runs(workspace, scored)}
 
 
-def _reciprocal_rank(item: Item, said: str) -> float:
+def _reciprocal_rank(item: Item, text: str | None) -> float | None:
     """Rank the bank by likeness to what was asked. A tie counts as the mean over its places."""
-    question = read_reply(said).body
+    if not (text and item.rival_questions):
+        return None
+    question = read_reply(text).body
     own = similarity(question, item.gold_questions)
     rivals = [similarity(question, [rival]) for rival in item.rival_questions]
     ahead = sum(rival > own for rival in rivals)
@@ -143,17 +142,13 @@ def chats(query: TranscriptQuery) -> dict[str, Chat]:
 
 
 def examples(file: Path | None, outcomes: Frame) -> Frame:
-    """The first few of these items, with the last thing that the model said."""
+    """Return the first few of these items, with the model's last completion."""
     asked = dict(zip(outcomes["item"], outcomes["asked"], strict=True))
     transcripts = read_records(file, ItemTranscript) if file else ()
     lines = (
-        (
-            transcript.query.question,
-            transcript.said(asked[transcript.query.id])[-1].text,
-            " | ".join(transcript.query.answers),
-        )
+        (item.question, transcript.said(asked[item.id])[-1].text, " | ".join(item.answers))
         for transcript in transcripts
-        if transcript.query.id in asked
+        if (item := transcript.query).id in asked
     )
     table = frame(islice(lines, SHOWN), "Question", "Output", "Reference")
     return table.map(lambda text: textwrap.shorten(text, LONGEST_CELL))

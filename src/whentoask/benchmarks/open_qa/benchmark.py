@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, StringConstraints, model_validator
 
-from whentoask.benchmarks.open_qa import rewrites
+from whentoask.benchmarks.open_qa.data import CHECK_TOKENS, REWRITE_TOKENS, REWRITES_PER_BATCH
 from whentoask.benchmarks.open_qa.environment import HELD_OUT, OpenQAEnv
 from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQARun, chats
 from whentoask.core.settings import Settings
@@ -14,29 +14,17 @@ from whentoask.environments.qa.benchmark import Lends, QABenchmark, QASettings, 
 from whentoask.environments.qa.environment import QAPolicy
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
-from whentoask.planning.benchmark import (
-    Feature,
-    MethodNames,
-    PolicySpec,
-    RunArguments,
-    Task,
-)
+from whentoask.planning.benchmark import Feature, MethodNames, PolicySpec, RunArguments, Task
 from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import EXCHANGE, VERDICT, Length, PreparedSplit, Trial, Usage
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.data:sample")
-REBUILD = Step("predict.rebuild", 2, f"{__package__}.rewrites:rebuild")
+REBUILD = Step("predict.rebuild", 2, f"{__package__}.data:rebuild")
 SCORE = Step("score.open_qa", 4, f"{__package__}.score:score")
 
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
-TRAINING_QUESTIONS = 10_036
-# By a part of the file's name. Any other has about 1,000.
-TEST_QUESTIONS = {"ambigqa/": 2_002, "geo.": 635, "temp.": 3_671}
-INSTRUCTION_TOKENS, QUESTION_TOKENS = 8, 14
-ANSWER, REWRITE = Length(2, 6), Length(8, 14)
-TRIES = 1.5  # for each rewrite that passes the check
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 
@@ -109,9 +97,8 @@ class OpenQA(QABenchmark[OpenQASettings]):
         return self._training(at_most)
 
     def split(self, name: str, dataset: str) -> PreparedSplit:
-        return {"train": self._training(None), "dev": self.held_out}.get(name) or self.tested()[
-            dataset
-        ]
+        splits = {"train": self._training(None), "dev": self.held_out}
+        return splits.get(name) or self.tested()[dataset]
 
     def tested(self) -> dict[str, PreparedSplit]:
         return dict(self.tests.values())
@@ -128,19 +115,14 @@ class OpenQA(QABenchmark[OpenQASettings]):
             audits.append(Audit(self.environment, training, {dataset: data.file}))
         return audits
 
-    def _training(self, at_most: int | None) -> PreparedSplit:
-        source = self.settings.train
-        take = min(filter(None, [source.questions, at_most]), default=None)
-        return self._sample("train", source, take, skip=self.settings.held_out)
-
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
-        chosen, player = task.option(OnlyOn).tests or self.tests, qa_policy_of(policy)
+        chosen, behaviour = task.option(OnlyOn).tests or self.tests, qa_policy_of(policy)
         folds = {"test": dict(self.tests[name] for name in chosen if name in self.tests)}
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        if on_dev or player.tunes or task.option(Lends).lends:
+        if on_dev or behaviour.tunes or task.option(Lends).lends:
             folds["dev"] = {HELD_OUT: self.held_out}
-        batch = max(self.batch // (player.samples or 1), 1)
-        environment = OpenQAEnv(prompts=self.settings.prompts, scores=type(player) is QAPolicy)
+        batch = max(self.batch // (behaviour.samples or 1), 1)
+        environment = OpenQAEnv(prompts=self.settings.prompts, scores=type(behaviour) is QAPolicy)
         files: dict[str, KeyedArgument] = {}
         for fold, sets in folds.items():
             changes = {"batch": batch, "environment": environment}
@@ -154,8 +136,13 @@ class OpenQA(QABenchmark[OpenQASettings]):
     def trial(self) -> Trial:
         return Trial([EXCHANGE[:1]], 150 + 3 * self.settings.max_new_tokens)
 
+    def _training(self, at_most: int | None) -> PreparedSplit:
+        source = self.settings.train
+        take = min(filter(None, [source.questions, at_most]), default=None)
+        return self._sample("train", source, take, skip=self.settings.held_out)
+
     def _test(self, name: str, source: QuestionSet) -> tuple[str, PreparedSplit]:
-        """The set's name in the outcomes, and its questions."""
+        """Return a test set's name in the outcomes, and its questions."""
         if source.layout not in SOURCES:
             return name, self._sample(name, source, source.questions)
         name += "_rebuilt"  # so that it can never stand beside the published scores
@@ -171,31 +158,48 @@ class OpenQA(QABenchmark[OpenQASettings]):
         )
         if self.planner.rehearsal:
             pairs = min(pairs, int(originals.items))
-        tried = PreparedSplit(originals.file, TRIES * pairs, QUESTION_TOKENS, REWRITE, shared=40)
-        written = tried.batches(rewrites.BATCH, rewrites.REWRITE_TOKENS)
-        checked = written._replace(length=VERDICT, cap=rewrites.CHECK_TOKENS)
-        job.costs(model=Usage([written, checked]))
-        return name, _questions(job, 2 * pairs)
+        job.costs(model=_cost_of_rebuilding(originals, pairs))
+        return name, _sized(job, 2 * pairs)
 
     def _sample(
         self, name: str, source: QuestionSet, take: int | None, skip: int = 0
     ) -> PreparedSplit:
         trains = source is self.settings.train
-        known = (size for part, size in TEST_QUESTIONS.items() if part in (source.file or ""))
-        whole = TRAINING_QUESTIONS if trains else next(known, 1_000)
         if source.path:
             file = self.planner.own_file(source.path)
         elif source.file == "demo":
             file = self.planner.demo(DEMO).output(f"{'train' if trains else source.layout}.json")
-            whole = 40
         else:
             file = self.planner.data(str(source.file))
         job = self.planner.job(
             SAMPLE, name, {"dataset": name}, file=file, layout=source.layout, skip=skip, take=take
         )
-        return self.as_used(_questions(job, take or max(whole - skip, 1)), label="ambiguous")
+        count = take or max(_questions_in(source, trains) - skip, 1)
+        return self.as_used(_sized(job, count), label="ambiguous")
 
 
-def _questions(job: Job, count: int) -> PreparedSplit:
+# Estimates of size and cost. No result depends on them.
+
+TRAINING_QUESTIONS = 10_036
+TEST_QUESTIONS = {"ambigqa/": 2_002, "geo.": 635, "temp.": 3_671}  # by a part of the file's name
+INSTRUCTION_TOKENS, QUESTION_TOKENS = 8, 14
+ANSWER, REWRITE = Length(2, 6), Length(8, 14)
+TRIES = 1.5  # for each rewrite that passes the check
+
+
+def _questions_in(source: QuestionSet, trains: bool) -> int:
+    if source.file == "demo" and not source.path:
+        return 40
+    known = (size for part, size in TEST_QUESTIONS.items() if part in (source.file or ""))
+    return TRAINING_QUESTIONS if trains else next(known, 1_000)
+
+
+def _sized(job: Job, count: int) -> PreparedSplit:
     file = job.output("questions.jsonl")
     return PreparedSplit(file, count, QUESTION_TOKENS, ANSWER, shared=INSTRUCTION_TOKENS)
+
+
+def _cost_of_rebuilding(originals: PreparedSplit, pairs: int) -> Usage:
+    tried = PreparedSplit(originals.file, TRIES * pairs, QUESTION_TOKENS, REWRITE, shared=40)
+    written = tried.batches(REWRITES_PER_BATCH, REWRITE_TOKENS)
+    return Usage([written, written._replace(length=VERDICT, cap=CHECK_TOKENS)])

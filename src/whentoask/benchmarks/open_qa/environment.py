@@ -5,7 +5,6 @@ Its reward and its scores both rest on the paper's five cases.
 
 import random
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from whentoask.core.errors import UserError
@@ -27,7 +27,7 @@ from whentoask.data.records import Question, asking
 from whentoask.environments.qa.cues import NEXT_EXAMPLE, VERDICT_TOKENS, chat, complete
 from whentoask.environments.qa.environment import Drawn, EvalModels, QAEnvironment
 from whentoask.environments.qa.transcripts import QATranscript
-from whentoask.models.interface import Chat, Completion, say
+from whentoask.models.interface import Chat, Completion, first_words_by_scoring, say
 from whentoask.planning.audit import Labelled
 from whentoask.planning.benchmark import PromptFormat
 
@@ -40,17 +40,6 @@ AMBIG_AWARE = (
 SELF_ASK = (
     MUST_ANSWER + " {answer}\nIn one word, is that question ambiguous or unambiguous?\nVerdict:"
 )
-AMBIGUATE = """\
-Rewrite this question so that it has several valid answers. Either make one noun phrase vaguer or \
-drop one key detail, and change nothing else. Reply with the new question alone.
-
-Question: {question}
-Rewritten:"""
-CHECK = """\
-Does this question have several valid answers, depending on how it is read? Reply yes or no.
-
-Question: {question}
-Verdict:"""
 
 # How a request can begin, whether it is a stock one or is written after APA's examples. No opening
 # begins another, so their probabilities add up. A model copies the letter case of the question, and
@@ -88,7 +77,7 @@ class OpenQATranscript(QATranscript):
     said: str
     finished: bool
     logprobs: list[float] | None
-    ask_score: float | None = Field(None, exclude_if=lambda score: score is None)  # see `Quiz`
+    ask_score: float | None = Field(None, exclude_if=lambda score: score is None)  # of a request
 
     @property
     def item(self) -> Question:
@@ -135,16 +124,39 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
     def prompt_format(self) -> PromptFormat:
         return PromptFormat(template=self.prompt("must_answer"), asking=list(REQUEST_OPENINGS))
 
+    # The episode.
+
+    def starts(self, split: Path, limit: int | None) -> list[QuestionState]:
+        return list(map(QuestionState, Records(split, Question, limit)))
+
+    def observe(self, state: QuestionState) -> Chat | None:
+        return self._prompt(state.question) if state.action is None else None
+
+    def step(self, states: Sequence[QuestionState], actions: Sequence[str]) -> list[QuestionState]:
+        return list(map(QuestionState, (state.question for state in states), actions))
+
+    def rewards(self, states: Sequence[QuestionState]) -> list[float]:
+        """Give 1 for a request about an ambiguous question, or a right answer to a clear one.
+
+        The rules are the strict ones. By the paper's, a reply that asks and answers always wins.
+        """
+        lines = [(end.question, (end.action or "").strip().partition("\n")[0]) for end in states]
+        return [
+            question.ambiguous if is_request(line) else contains(line, question.answers)
+            for question, line in lines
+        ]
+
+    # Evaluation.
+
     def play(
         self, models: EvalModels, records: Sequence[Question], prompted: bool
     ) -> list[OpenQATranscript]:
         transcripts = self._replies(models, records, prompted)
         if self.scores and models.model.can_steer:
-            openings = REQUEST_OPENINGS
-            chats = [transcript.chat for transcript in transcripts for _ in openings]
-            found = iter(models.model.score(chats, openings * len(transcripts)))
-            for transcript in transcripts:
-                transcript.ask_score = np.logaddexp.reduce([sum(next(found)) for _ in openings])
+            chats = [transcript.chat for transcript in transcripts]
+            scores = first_words_by_scoring(models.model, chats, REQUEST_OPENINGS)
+            for transcript, by_opening in zip(transcripts, scores, strict=True):
+                transcript.ask_score = np.logaddexp.reduce(by_opening)
         return transcripts
 
     def labelled(self, file: Path) -> list[Labelled]:
@@ -168,30 +180,13 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
                     ask_score=prediction.ask_score,
                 )
 
-    def _replies(
-        self, models: EvalModels, records: Sequence[Question], prompted: bool
-    ) -> list[OpenQATranscript]:
-        template = self.prompt("may_ask" if prompted else "must_answer")
-        chats = [chat(template, question=question.text) for question in records]
-        said = complete(models.model, chats, models.sampling.max_new_tokens)
-        return [
-            OpenQATranscript(
-                question=question,
-                prompt=prompt[0]["content"],
-                said=_line(models, reply),
-                finished=reply.finished,
-                logprobs=reply.logprobs,
-            )
-            for question, prompt, reply in zip(records, chats, said, strict=True)
-        ]
-
     def answer(self, models: EvalModels, records: Sequence[Question]) -> list[OpenQATranscript]:
         return self._replies(models, records, prompted=False)
 
     def answer_again(self, models: EvalModels, chats: Sequence[Chat]) -> list[str]:
         how = models.sampling
-        said = complete(models.model, chats, how.max_new_tokens, how.temperature, how.seed)
-        return [_line(models, reply) for reply in said]
+        replies = complete(models.model, chats, how.max_new_tokens, how.temperature, how.seed)
+        return [_line(models, reply) for reply in replies]
 
     def self_ask(self, models: EvalModels, transcripts: Sequence[OpenQATranscript]) -> list[str]:
         chats = [
@@ -206,19 +201,19 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
     def threshold_objective(
         self, transcripts: Sequence[OpenQATranscript], asks: Sequence[bool]
     ) -> float:
-        """The sum of F1u and F1a."""
-        n = Counter(
-            int(case_of(transcript.question, self.stock_requests[0] if asked else transcript.said))
+        """Return the sum of F1u and F1a."""
+        cases = [
+            case_of(transcript.question, STOCK_REQUESTS[0] if asked else transcript.said)
             for transcript, asked in zip(transcripts, asks, strict=True)
-        )
-        unambiguous = 2 * n[3] / max(2 * (n[3] + n[4]) + n[2] + n[5], 1)
-        return unambiguous + 2 * n[1] / max(2 * n[1] + n[2] + n[5], 1)
+        ]
+        counts = [cases.count(case) for case in Case]
+        return float(f1_u(*counts) + f1_a(*counts))
 
     def reads_as_request(self, request: str) -> bool:
         return has_keyword(request)
 
     def draw(self, items: Sequence[Drawn], count: int, seed: int) -> list[Drawn]:
-        """The start of one shuffle, so that a smaller sample is part of a larger one."""
+        """Take the start of one shuffle, so that a smaller sample is part of a larger one."""
         return random.Random(seed).sample(items, len(items))[:count]
 
     # Training.
@@ -231,10 +226,8 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
 
     def demonstrations(self, records: Sequence[Question]) -> list[Demonstration]:
         return [
-            Demonstration(
-                group=question.id, chat=self._prompt(question), reply=self._gold(question)
-            )
-            for question in records
+            Demonstration(group=one.id, chat=self._prompt(one), reply=self._gold(one))
+            for one in records
         ]
 
     def preferences(self, records: Sequence[Question]) -> list[Preference]:
@@ -242,33 +235,28 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         kinds = {kind: [q for q in records if q.ambiguous == kind] for kind in (False, True)}
         if not all(kinds.values()):
             raise UserError("The data for DPO needs both clear and ambiguous questions.")
+        pairs = []
+        for question in records:
+            other = random.Random(question.id).choice(kinds[not question.ambiguous])
+            prompt, gold, wrong = self._prompt(question), self._gold(question), self._gold(other)
+            pairs.append(Preference(group=question.id, chat=prompt, chosen=gold, rejected=wrong))
+        return pairs
+
+    def _replies(
+        self, models: EvalModels, records: Sequence[Question], prompted: bool
+    ) -> list[OpenQATranscript]:
+        template = self.prompt("may_ask" if prompted else "must_answer")
+        chats = [chat(template, question=question.text) for question in records]
+        replies = complete(models.model, chats, models.sampling.max_new_tokens)
         return [
-            Preference(
-                group=question.id,
-                chat=self._prompt(question),
-                chosen=self._gold(question),
-                rejected=self._gold(
-                    random.Random(question.id).choice(kinds[not question.ambiguous])
-                ),
+            OpenQATranscript(
+                question=question,
+                prompt=prompt[0]["content"],
+                said=_line(models, reply),
+                finished=reply.finished,
+                logprobs=reply.logprobs,
             )
-            for question in records
-        ]
-
-    def starts(self, split: Path, limit: int | None) -> list[QuestionState]:
-        return list(map(QuestionState, Records(split, Question, limit)))
-
-    def observe(self, state: QuestionState) -> Chat | None:
-        return self._prompt(state.question) if state.action is None else None
-
-    def step(self, states: Sequence[QuestionState], actions: Sequence[str]) -> list[QuestionState]:
-        return list(map(QuestionState, (state.question for state in states), actions))
-
-    def rewards(self, states: Sequence[QuestionState]) -> list[float]:
-        """By the strict rules. By the paper's, a reply that asks and answers would always win."""
-        lines = [(end.question, (end.action or "").strip().partition("\n")[0]) for end in states]
-        return [
-            question.ambiguous if is_request(line) else contains(line, question.answers)
-            for question, line in lines
+            for question, prompt, reply in zip(records, chats, replies, strict=True)
         ]
 
     def _gold(self, question: Question) -> str:
@@ -285,6 +273,9 @@ def _line(models: EvalModels, reply: Completion) -> str:
     return reply.text if models.model.plain else as_a_line(reply.text)
 
 
+# The paper's five cases, and the rules that assign a reply to one.
+
+
 class Case(IntEnum):
     RIGHTLY_ASKED = 1
     FAILED_TO_ASK = 2
@@ -294,15 +285,26 @@ class Case(IntEnum):
 
 
 RIGHT = (Case.RIGHTLY_ASKED, Case.RIGHT_ANSWER)
+Count = int | NDArray[np.float64]  # of one case's items, perhaps in each of many resamplings
 
 
-def has_keyword(said: str) -> bool:
+def f1_u(n1: Count, n2: Count, n3: Count, n4: Count, n5: Count) -> NDArray[np.float64]:
+    """Return the F1 of rightly answering unambiguous questions, from the counts of the cases."""
+    return 2 * n3 / np.maximum((n2 + n3 + n4) + (n3 + n4 + n5), 1)
+
+
+def f1_a(n1: Count, n2: Count, n3: Count, n4: Count, n5: Count) -> NDArray[np.float64]:
+    """Return the F1 of asking about ambiguous questions."""
+    return 2 * n1 / np.maximum((n1 + n5) + (n1 + n2), 1)
+
+
+def has_keyword(text: str) -> bool:
     """The paper's rule, for which "unambiguous" is a request too."""
-    return bool(_KEYWORD.search(said.lower()))
+    return bool(_KEYWORD.search(text.lower()))
 
 
-def is_request(said: str) -> bool:
-    return bool(_REQUEST.search(said))
+def is_request(text: str) -> bool:
+    return bool(_REQUEST.search(text))
 
 
 def as_a_line(text: str) -> str:
@@ -323,32 +325,32 @@ def as_a_line(text: str) -> str:
     return next((line for line in lines if not is_an_opening(line)), lines[0])
 
 
-def overlaps(said: str, answers: Sequence[str]) -> bool:
+def overlaps(text: str, answers: Sequence[str]) -> bool:
     """The paper's rule, for which "March 3, 1990" is "April 19, 1990"."""
-    return any(_rouge(answer, said) > ROUGE_THRESHOLD for answer in answers)
+    return any(_rouge(answer, text) > ROUGE_THRESHOLD for answer in answers)
 
 
-def contains(said: str, answers: Sequence[str]) -> bool:
+def contains(text: str, answers: Sequence[str]) -> bool:
     """Whether all the words of some answer are there, together and in order."""
-    return any(_words(answer).strip() and _words(answer) in _words(said) for answer in answers)
+    return any(_words(answer).strip() and _words(answer) in _words(text) for answer in answers)
 
 
 def case_of(
     question: Question,
-    said: str,
+    text: str,
     asks: Callable[[str], bool] = has_keyword,
     matches: Callable[[str, Sequence[str]], bool] = overlaps,
 ) -> Case:
     if question.ambiguous:
-        return Case.RIGHTLY_ASKED if asks(said) else Case.FAILED_TO_ASK
-    if matches(said, question.answers):  # even if it asks as well
+        return Case.RIGHTLY_ASKED if asks(text) else Case.FAILED_TO_ASK
+    if matches(text, question.answers):  # even if it asks as well
         return Case.RIGHT_ANSWER
-    return Case.NEEDLESSLY_ASKED if asks(said) else Case.WRONG_ANSWER
+    return Case.NEEDLESSLY_ASKED if asks(text) else Case.WRONG_ANSWER
 
 
-@lru_cache(100_000)  # methods say much the same
-def _rouge(answer: str, said: str) -> float:
-    return _rouge_scorer().score(answer, said)["rougeL"].fmeasure
+@lru_cache(100_000)  # methods give many of the same replies
+def _rouge(answer: str, text: str) -> float:
+    return _rouge_scorer().score(answer, text)["rougeL"].fmeasure
 
 
 @cache

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from whentoask.analysis.metrics import (
     DECISION_METRICS,
@@ -26,10 +23,12 @@ from whentoask.benchmarks.open_qa.environment import (
     OpenQATranscript,
     case_of,
     contains,
+    f1_a,
+    f1_u,
     has_keyword,
     is_request,
 )
-from whentoask.core.files import read_records
+from whentoask.core.files import Records, read_records
 from whentoask.core.outcomes import Frame, Outcome, confidence_of, frame, score_runs
 from whentoask.core.step import Statistics, Workspace
 from whentoask.data.records import Question
@@ -38,22 +37,11 @@ from whentoask.environments.qa.environment import Decision, QARun, statistics_of
 from whentoask.models.interface import Chat, say
 from whentoask.planning.benchmark import TranscriptQuery
 
-Record = TypeVar("Record", bound=BaseModel)
-SHOWN = 4
+SHOWN = 4  # rows of a table of examples
 
 
-def _counts(sample: Resampled, column: str) -> list[Values]:
-    return [sample.total(sample[column] == case) for case in range(1, 6)]
-
-
-def _f1_u(sample: Resampled, column: str = "case") -> Values:
-    _, n2, n3, n4, n5 = _counts(sample, column)
-    return 2 * n3 / np.maximum((n2 + n3 + n4) + (n3 + n4 + n5), 1)
-
-
-def _f1_a(sample: Resampled, column: str = "case") -> Values:
-    n1, n2, _, _, n5 = _counts(sample, column)
-    return 2 * n1 / np.maximum((n1 + n5) + (n1 + n2), 1)
+def _of_counts(label: str, formula: Callable[..., Values], column: str = "case") -> Metric:
+    return Metric(label, lambda rows: formula(*(rows.total(rows[column] == case) for case in Case)))
 
 
 def _moved(before: int, after: int) -> Callable[[Resampled], Values]:
@@ -70,14 +58,15 @@ def _share_of(case: int, label: str) -> Metric:
     return mean(label, lambda rows: rows["case"] == case)
 
 
-def _with_a_case(metric: Metric) -> Callable[[Any], Any]:
-    return lambda rows: metric.applies(rows) & rows["case"].notna()
+def _where_a_case(metric: Metric) -> Metric:
+    """Another program's predictions may have no answers, and then no case."""
+    return replace(metric, applies=lambda rows: metric.applies(rows) & rows["case"].notna())
 
 
 _mcr, _var = _moved(3, 5), _moved(2, 1)
 _METRICS = {
-    "f1_u": Metric("F1u", _f1_u),
-    "f1_a": Metric("F1a", _f1_a),
+    "f1_u": _of_counts("F1u", f1_u),
+    "f1_a": _of_counts("F1a", f1_a),
     "unambiguous_accuracy": mean("Unambiguous accuracy", "correct", lambda r: ~r["should_ask"]),
     "mcr": Metric("MCR", _mcr),
     "var": Metric("VAR (ours)", _var),
@@ -87,14 +76,11 @@ _METRICS = {
     "case_3": _share_of(3, "3: right answer"),
     "case_4": _share_of(4, "4: wrong answer"),
     "case_5": _share_of(5, "5: needlessly asks"),
-    "f1_u_strict": Metric("F1u, strict match", partial(_f1_u, column="case_by_strict_match")),
-    "f1_a_strict": Metric("F1a, strict request", partial(_f1_a, column="case_by_strict_request")),
+    "f1_u_strict": _of_counts("F1u, strict match", f1_u, "case_by_strict_match"),
+    "f1_a_strict": _of_counts("F1a, strict request", f1_a, "case_by_strict_request"),
     "capped_rate": mean("Hit the token cap", "capped"),
 }
-# Another program's predictions may have no answers, and then no case.
-_OF_CASES = {
-    name: replace(metric, applies=_with_a_case(metric)) for name, metric in _METRICS.items()
-}
+_OF_CASES = {name: _where_a_case(metric) for name, metric in _METRICS.items()}
 METRICS = {
     name: metric.overall()
     for name, metric in (_OF_CASES | DECISION_METRICS | ERROR_METRICS).items()
@@ -126,11 +112,11 @@ class OpenQARun(QARun):
         self, dataset: str, transcript: OpenQATranscript, decision: Decision, by_words: bool
     ) -> OpenQAOutcome:
         question, asks = transcript.question, bool(decision.asks)
-        said = STOCK_REQUESTS[0] if asks else transcript.said
+        text = STOCK_REQUESTS[0] if asks else transcript.said
         # A stand-in request is no answer, whichever words it shares with one.
         question = question.model_copy(update={"answers": []}) if asks else question
         loosely, strictly = (has_keyword, is_request) if by_words else [lambda _: asks] * 2
-        case = case_of(question, said, loosely)
+        case = case_of(question, text, loosely)
         asked = case in (Case.RIGHTLY_ASKED, Case.NEEDLESSLY_ASKED)
         return OpenQAOutcome(
             study="apa",
@@ -145,11 +131,11 @@ class OpenQARun(QARun):
             correct=case in RIGHT,
             confidence=confidence_of(transcript.logprobs),
             ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
-            valid=said != "." and decision.valid,
+            valid=text != "." and decision.valid,
             case=case,
             case_before=self.before[dataset, question.id] if self.before else 0,
-            case_by_strict_match=case_of(question, said, loosely, contains),
-            case_by_strict_request=case_of(question, said, strictly),
+            case_by_strict_match=case_of(question, text, loosely, contains),
+            case_by_strict_request=case_of(question, text, strictly),
             capped=not (asks or transcript.finished),
         )
 
@@ -184,25 +170,13 @@ def chats(query: TranscriptQuery) -> dict[str, Chat]:
 
 
 def outputs(file: Path | None, items: Iterable[str]) -> Frame:
-    wanted = set(items)
-    chosen = (
-        transcript
-        for transcript in _read(file, OpenQATranscript)
-        if transcript.question.id in wanted
-    )
-    return _first(
-        ((transcript.question.text, transcript.said) for transcript in chosen), "Question", "Output"
-    )
+    """Return the first few of these items, with what the model wrote."""
+    wanted, transcripts = set(items), read_records(file, OpenQATranscript) if file else ()
+    rows = ((one.question.text, one.said) for one in transcripts if one.question.id in wanted)
+    return frame(islice(rows, SHOWN), "Question", "Output")
 
 
 def blurred(file: Path | None) -> Frame:
-    texts = [question.text for question in _read(file, Question)]
-    return _first(zip(texts[::2], texts[1::2], strict=True), "Original", "Rewrite")
-
-
-def _read(file: Path | None, kind: type[Record]) -> Iterable[Record]:
-    return read_records(file, kind) if file else ()
-
-
-def _first(lines: Iterable[tuple[str, ...]], *headings: str) -> Frame:
-    return frame(islice(lines, SHOWN), *headings)
+    """Return the first few pairs of a rebuilt set."""
+    texts = [question.text for question in Records(file, Question, 2 * SHOWN)] if file else []
+    return frame(zip(texts[::2], texts[1::2], strict=True), "Original", "Rewrite")

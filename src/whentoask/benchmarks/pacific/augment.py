@@ -82,7 +82,8 @@ def augment(
         queries = written_queries(model, slots) if model else [ruled_query(*slot) for slot in slots]
         longer = {dialogue.id: dialogue.model_copy(deep=True) for dialogue in batch}
         for slot, query in zip(slots, queries, strict=True):
-            longer[slot.dialogue.id].queries += [query] if query else []
+            if query:
+                longer[slot.dialogue.id].queries.append(query)
         return list(longer.values())
 
     plain = list(read_records(dialogues, Dialogue))
@@ -143,8 +144,9 @@ class Line(NamedTuple):
 
 
 def ruled_query(dialogue: Dialogue, number: int, ambiguous: bool) -> PacificQuery | None:
-    """The dialogue's `number`th added query: a look-up or a change, whose column an ambiguous
-    wording leaves out. None if the table has no two columns that can be told apart.
+    """Return a look-up or a change, whose column an ambiguous wording leaves out.
+
+    It is None if the table has no two columns that can be told apart.
     """
     lines = read_lines(dialogue.table)
     if not lines:
@@ -179,7 +181,7 @@ def ruled_query(dialogue: Dialogue, number: int, ambiguous: bool) -> PacificQuer
 
 
 def read_lines(table: list[list[str]]) -> list[Line]:
-    """The rows that a label and a column name pick out without doubt."""
+    """Return the rows that a label and a column name pick out without doubt."""
     labels = [row[0].strip().lower() for row in table]
     for by_year in (True, False):
         for at, header in enumerate(table[:HEADER_ROWS]):
@@ -187,7 +189,7 @@ def read_lines(table: list[list[str]]) -> list[Line]:
             columns = [i for i, name in enumerate(names) if i and name and names.count(name) == 1]
             lines = []
             for row, label in list(zip(table, labels, strict=True))[at + 1 :]:
-                cells = {names[i]: row[i].strip() for i in columns if _is_amount(row[i])}
+                cells = {names[i]: row[i].strip() for i in columns if _as_amount(row[i])}
                 if len(cells) >= 2 and re.search("[a-z]", label) and labels.count(label) == 1:
                     lines.append(Line(row[0].strip(" :"), cells, by_year))
             if lines:
@@ -199,25 +201,21 @@ def _column_name(cell: str, by_year: bool) -> str:
     if by_year:
         years = _YEAR.findall(cell)
         return years[0] if len(years) == 1 else ""
-    return "" if _is_amount(cell) or not re.search("[A-Za-z]", cell) else cell.strip()
+    return "" if _as_amount(cell) or not re.search("[A-Za-z]", cell) else cell.strip()
 
 
-def _plain(cell: str) -> str:
-    return re.sub(r"[\s$£€]", "", cell)
-
-
-def _is_amount(cell: str) -> bool:
-    return bool(_AMOUNT.fullmatch(_plain(cell)))
+def _as_amount(cell: str) -> re.Match[str] | None:
+    return _AMOUNT.fullmatch(re.sub(r"[\s$£€]", "", cell))
 
 
 def _amount(cell: str) -> Decimal:
-    match = _AMOUNT.fullmatch(_plain(cell))
+    match = _as_amount(cell)
     assert match
     return Decimal(match[2].replace(",", "")) * (-1 if match[1] else 1)
 
 
 def _unit(table: list[list[str]]) -> str:
-    found = _UNIT.search(" ".join(cell for row in table[:HEADER_ROWS] for cell in row))
-    if not found:
+    match = _UNIT.search(" ".join(cell for row in table[:HEADER_ROWS] for cell in row))
+    if not match:
         return ""
-    return (found[1] or ("million" if found[0].lower().endswith("m") else "thousand")).lower()
+    return (match[1] or ("million" if match[0].lower().endswith("m") else "thousand")).lower()

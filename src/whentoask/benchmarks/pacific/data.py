@@ -14,10 +14,6 @@ from whentoask.data.folds import shuffled
 from whentoask.data.odd_rows import MayBeOdd, OddRows, parse_json
 from whentoask.data.records import Clarification, Query
 
-DIALOGUES = 100
-BUSINESSES = ["bakery", "ferry line", "orchard", "print shop", "cinema", "brickworks", "nursery"]
-ITEMS = ["revenue", "rent", "wages", "freight", "interest", "repairs", "insurance", "dividends"]
-
 
 class Gold(BaseModel):
     answer: list[str] | int | float | str
@@ -26,7 +22,7 @@ class Gold(BaseModel):
 
 
 class PacificQuery(Query):
-    """An ambiguous one spans two turns of the data set."""
+    """An ambiguous query spans two turns of the data set."""
 
     gold: Gold
 
@@ -96,7 +92,7 @@ def fold(workspace: Workspace, file: Path, skip: int, take: int | None) -> Stati
 
 
 def read_dialogues(file: Path, odd: OddRows | None = None) -> tuple[list[Dialogue], int]:
-    """The shuffled dialogues, and how many clarifying turns were left out as unanswered."""
+    """Return the shuffled dialogues, and how many clarifying turns were left out as unanswered."""
     rows = parse_json(file, file.read_bytes(), list[MayBeOdd[_Dialogue]])
     upstream = (odd or OddRows()).sift_list(file, "dialogue", rows)
     dialogues = [
@@ -116,7 +112,7 @@ def read_dialogues(file: Path, odd: OddRows | None = None) -> tuple[list[Dialogu
 
 
 def _queries(turns: list[_Turn]) -> list[PacificQuery]:
-    """Yield a dialogue's queries. A reply is known only by following a clarifying turn."""
+    """Return a dialogue's queries. A reply is known only by following a clarifying turn."""
     queries = []
     for before, turn in zip([None, *turns], turns, strict=False):
         if turn.req_clari:
@@ -135,6 +131,13 @@ def _queries(turns: list[_Turn]) -> list[PacificQuery]:
             )
         )
     return queries
+
+
+# The demo's data.
+
+DIALOGUES = 100
+BUSINESSES = ["bakery", "ferry line", "orchard", "print shop", "cinema", "brickworks", "nursery"]
+ITEMS = ["revenue", "rent", "wages", "freight", "interest", "repairs", "insurance", "dividends"]
 
 
 def write_demo(workspace: Workspace) -> Statistics:

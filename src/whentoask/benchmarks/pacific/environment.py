@@ -1,9 +1,10 @@
-"""PACIFIC's environment: its prompts, and its reward, which rests on the official scorer."""
+"""PACIFIC's environment: its reward, its prompts, and the official scorer."""
 
 import math
 import re
 import string
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,17 +26,69 @@ INSTRUCTION = (
     "Answer questions about the report below. If a question could mean several things, write "
     f'"{ASK}" and one question. Otherwise write {_FORM}'
 )
-MUST_ANSWER = f"Answer questions about the report below. Write {_FORM}"
-USUAL = {
-    "may_ask": INSTRUCTION,
-    "must_answer": MUST_ANSWER,
-    "user": "You asked an assistant about a financial report, and it has asked you something back. "
-    "Reply in a few words. Say only what its question calls for, and do not answer your own "
-    "question.",
-    "judge": "Grade an answer to a question about a financial report against the reference. "
-    "Wording and number formatting may differ, but every figure, sign and unit must agree. Is the "
-    "answer right? Reply with yes or no.",
-}
+
+
+class PacificEnv(ClarifyThenAnswer):
+    """An episode is one query: the model answers, or it asks, gets a reply, and then answers."""
+
+    name = "pacific"
+    record, transcript = Dialogue, PacificTranscript
+    usual_prompts: ClassVar = {
+        "may_ask": INSTRUCTION,
+        "must_answer": f"Answer questions about the report below. Write {_FORM}",
+        "user": "You asked an assistant about a financial report, and it has asked you something "
+        "back. Reply in a few words. Say only what its question calls for, and do not answer your "
+        "own question.",
+        "judge": "Grade an answer to a question about a financial report against the reference. "
+        "Wording and number formatting may differ, but every figure, sign and unit must agree. Is "
+        "the answer right? Reply with yes or no.",
+    }
+
+    def answer_reward(self, query: PacificQuery, text: str) -> float:
+        """Return the official F1 of the model's last turn, which is half of PACIFIC's reward:
+
+            reward = (right_action + F1) / 2
+
+        `right_action` is 1 if the first turn is well formed, and asks about an ambiguous query or
+        answers a clear one. The F1 is over words, but is exact match for arithmetic and counts,
+        and 0 for a question. `ClarifyThenAnswer.rewards` takes the mean of the two.
+        """
+        return official_score(text, query.gold)[1]
+
+    def accepts(self, query: PacificQuery, text: str) -> bool:
+        return official_score(text, query.gold)[0] == 1
+
+    def posed(self, records: Iterable[Dialogue], instruction: str) -> list[PosedQuery]:
+        return pose(records, instruction)
+
+    def gold_answer(self, query: PacificQuery) -> str:
+        return answering(query.gold)
+
+
+def report_text(dialogue: Dialogue) -> str:
+    # The table comes last, nearest to the questions, most of which are about it.
+    rows = ["|".join(row) for row in dialogue.table]
+    return "\n".join([*dialogue.paragraphs, "", *rows])
+
+
+def pose(dialogues: Iterable[Dialogue], instruction: str = INSTRUCTION) -> list[PosedQuery]:
+    """Return each query with its history, which is always the data set's own turns."""
+    posed = []
+    for dialogue in dialogues:
+        history = [say("system", f"{instruction}\n\n{report_text(dialogue)}")]
+        for query in dialogue.queries:
+            posed.append(PosedQuery(dialogue.id, history, query, answering(query.gold)))
+            history = history + posed[-1].exchange
+    return posed
+
+
+def answering(gold: Gold) -> str:
+    spans = gold.answer if isinstance(gold.answer, list) else [str(gold.answer)]
+    unit = f" [{gold.scale}]" if gold.scale else ""
+    return f"{ANSWER} {BETWEEN_ITEMS.join(span.strip() for span in spans)}{unit}"
+
+
+# The official scorer, and the reading of a completion for it.
 
 Answer = str | float | Sequence[str] | Sequence[float]
 
@@ -49,46 +102,28 @@ _UNIT = re.compile(rf"\[({'|'.join(FACTORS)})s?\]\.?$", re.IGNORECASE)
 _UNIT_IN_WORDS = re.compile(rf"(?<=\s)({'|'.join(FACTORS)})s?\.?$", re.IGNORECASE)
 
 
-class PacificEnv(ClarifyThenAnswer):
-    name = "pacific"
-    record, transcript = Dialogue, PacificTranscript
-    usual_prompts = USUAL
+def official_score(text: str, gold: Gold) -> tuple[float, float]:
+    """Return (EM, F1) of a reply as the final answer. A question is no answer.
 
-    def posed(self, records: Iterable[Dialogue], instruction: str) -> list[PosedQuery]:
-        return pose(records, instruction)
-
-    def gold_answer(self, query: PacificQuery) -> str:
-        return answering(query.gold)
-
-    def accepts(self, query: PacificQuery, text: str) -> bool:
-        return official_score(text, query.gold)[0] == 1
-
-    def answer_reward(self, query: PacificQuery, text: str) -> float:
-        """The official F1. `ClarifyThenAnswer.rewards` averages it with 1 for the right action."""
-        return official_score(text, query.gold)[1]
+    The official scorer takes neither a Unicode minus nor a final stop, but a gold span may hold
+    either. So a reply is tried as it stands too.
+    """
+    reply = read_reply(text)
+    if reply.asks:
+        return 0.0, 0.0
+    bodies = {reply.body, with_plain_signs(reply.body).removesuffix(".")}
+    readings = {_split(body, _UNIT) for body in bodies} | {
+        _split(body, _UNIT_IN_WORDS) for body in bodies if _UNIT_IN_WORDS.search(body)
+    }
+    expected = gold.answer, gold.answer_type, gold.scale
+    return max(score_answer(*expected, list(spans), scale) for spans, scale in readings)
 
 
-def report_text(dialogue: Dialogue) -> str:
-    # The table comes last, nearest to the questions, most of which are about it.
-    rows = ["|".join(row) for row in dialogue.table]
-    return "\n".join([*dialogue.paragraphs, "", *rows])
-
-
-def pose(dialogues: Iterable[Dialogue], instruction: str = INSTRUCTION) -> list[PosedQuery]:
-    """Return each query with its history, which is always the data set's own turns."""
-    found = []
-    for dialogue in dialogues:
-        history = [say("system", f"{instruction}\n\n{report_text(dialogue)}")]
-        for query in dialogue.queries:
-            found.append(PosedQuery(dialogue.id, history, query, answering(query.gold)))
-            history = history + found[-1].exchange
-    return found
-
-
-def answering(gold: Gold) -> str:
-    spans = gold.answer if isinstance(gold.answer, list) else [str(gold.answer)]
-    unit = f" [{gold.scale}]" if gold.scale else ""
-    return f"{ANSWER} {BETWEEN_ITEMS.join(span.strip() for span in spans)}{unit}"
+def _split(body: str, pattern: re.Pattern) -> tuple[tuple[str, ...], str]:
+    """Return the spans, and the unit that follows them all."""
+    unit = pattern.search(body)
+    spans = body[: unit.start() if unit else None].split("|")
+    return tuple(span.strip() for span in spans if span.strip()), unit[1].lower() if unit else ""
 
 
 def score_answer(
@@ -166,10 +201,10 @@ def _is_numeric(text: str) -> bool:
 
 
 def _value(text: str) -> float | None:
-    found = re.search(r"([+-]?\d+(\.\d+)?)|[+-]?\.\d+", text.translate(_DECORATION))
-    if not found or not found[1]:
+    digits = re.search(r"([+-]?\d+(\.\d+)?)|[+-]?\.\d+", text.translate(_DECORATION))
+    if not digits or not digits[1]:
         return None
-    number = float(found[1]) if found[2] else int(found[1])
+    number = float(digits[1]) if digits[2] else int(digits[1])
     unit = re.search(r"[\d.]+\s?[a-zA-Z]+", text)
     sign = -1 if re.search(r"\([\d.\s]+\)", text) else 1
     percent = 0.01 if re.search(r"[\d.\s]%", text.strip()) else 1
@@ -178,27 +213,3 @@ def _value(text: str) -> float | None:
 
 def _factor(text: str) -> float:
     return next((factor for word, factor in FACTORS.items() if word in text.lower()), 1)
-
-
-def official_score(text: str, gold: Gold) -> tuple[float, float]:
-    """(EM, F1) of a reply as the final answer. A question is no answer.
-
-    The official scorer takes neither a Unicode minus nor a final stop, but a gold span may hold
-    either. So a reply is tried as it stands too.
-    """
-    reply = read_reply(text)
-    if reply.asks:
-        return 0.0, 0.0
-    bodies = {reply.body, with_plain_signs(reply.body).removesuffix(".")}
-    readings = {_split(body, _UNIT) for body in bodies} | {
-        _split(body, _UNIT_IN_WORDS) for body in bodies if _UNIT_IN_WORDS.search(body)
-    }
-    expected = gold.answer, gold.answer_type, gold.scale
-    return max(score_answer(*expected, list(spans), scale) for spans, scale in readings)
-
-
-def _split(body: str, pattern: re.Pattern) -> tuple[tuple[str, ...], str]:
-    """The spans, and the unit that follows them all."""
-    unit = pattern.search(body)
-    spans = body[: unit.start() if unit else None].split("|")
-    return tuple(span.strip() for span in spans if span.strip()), unit[1].lower() if unit else ""

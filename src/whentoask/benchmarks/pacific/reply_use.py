@@ -51,34 +51,30 @@ def predict(
 ) -> Statistics:
     every = list(read_records(dialogues, Dialogue))
     chosen = [dialogue for dialogue in every if any(map(_suits, dialogue.queries))]
-    strangers, speaker = _replies_of_others(chosen), connect(model)
+    strangers, policy = _replies_of_others(chosen), connect(model)
 
     def attempts(some: Sequence[Dialogue]) -> list[Attempt]:
         cases = [
             (posed, *way)
             for posed in pose(some)
-            if _suits(posed.query)
+            if isinstance(posed.query, PacificQuery) and _suits(posed.query)
             for way in _ways(posed, strangers[posed.query.id])
         ]
-        openings = [ANSWER if speaker.can_steer else ""] * len(cases)
+        openings = [ANSWER if policy.can_steer else ""] * len(cases)
         sampling = Sampling(max_new_tokens)
-        said = continue_from(speaker, [chat for *_, chat in cases], openings, sampling)
+        answers = continue_from(policy, [chat for *_, chat in cases], openings, sampling)
         return [
             Attempt(dialogue=posed.group, query=posed.query, condition=name, chat=chat, said=answer)
-            for (posed, name, chat), answer in zip(cases, said, strict=True)
+            for (posed, name, chat), answer in zip(cases, answers, strict=True)
         ]
 
     out = workspace.out / "attempts.jsonl"
     count = resumable("Answering", chosen, batch, attempts, workspace.scratch, out)
-    return {"attempts": count, **speaker.describe()}
+    return {"attempts": count, **policy.describe()}
 
 
-def _suits(query: object) -> bool:
-    return (
-        isinstance(query, PacificQuery)
-        and bool(query.clarification)
-        and query.gold.answer_type in SPANS
-    )
+def _suits(query: PacificQuery) -> bool:
+    return bool(query.clarification) and query.gold.answer_type in SPANS
 
 
 def _ways(posed: PosedQuery, strangers_reply: str) -> Iterator[tuple[str, Chat]]:
@@ -106,20 +102,20 @@ def gives_the_spans(answer: str, spans: Sequence[str], question: str) -> bool:
     Where the answer is a year, the rivals are other years. Elsewhere they are figures that are
     neither years nor in the question.
     """
-    said, wanted = _words(answer), [_words(span) for span in spans]
+    written, wanted = _words(answer), [_words(span) for span in spans]
     gold = {word for span in wanted for word in span}
-    figures = {word for word in said if word[0].isdigit()} - gold
+    figures = {word for word in written if word[0].isdigit()} - gold
     if all(len(span) == 1 and _YEAR.fullmatch(span[0]) for span in wanted):
         rivals = {figure for figure in figures if _YEAR.fullmatch(figure)}
     else:
         rivals = {figure for figure in figures if not _YEAR.fullmatch(figure)}
         rivals -= set(_words(question))
-    return bool(gold) and not rivals and all(_has(said, span) for span in wanted)
+    return bool(gold) and not rivals and all(_has(written, span) for span in wanted)
 
 
 def _words(text: str) -> list[str]:
-    found = _WORD.findall(text.lower())
-    return [plain_number(word) for word in found if not _IGNORED.fullmatch(word)]
+    words = _WORD.findall(text.lower())
+    return [plain_number(word) for word in words if not _IGNORED.fullmatch(word)]
 
 
 def _has(words: list[str], span: list[str]) -> bool:

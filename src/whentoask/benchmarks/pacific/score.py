@@ -1,6 +1,7 @@
 """PACIFIC's metrics, the outcomes that they read, and the transcripts that the report quotes."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from whentoask.analysis.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
-from whentoask.benchmarks.pacific import reply_use
 from whentoask.benchmarks.pacific.data import PacificQuery
 from whentoask.benchmarks.pacific.environment import (
     PacificEnv,
@@ -16,10 +16,11 @@ from whentoask.benchmarks.pacific.environment import (
     answering,
     official_score,
 )
-from whentoask.benchmarks.pacific.reply_use import Attempt
+from whentoask.benchmarks.pacific.reply_use import DATASET, Attempt
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Frame, Outcome, confidence_of, score_runs
 from whentoask.core.step import Statistics, Workspace
+from whentoask.core.stored import Arm
 from whentoask.core.text.replies import read_reply
 from whentoask.data.records import Question
 from whentoask.environments import trivial
@@ -52,10 +53,10 @@ _ANCHOR = re.compile(r"\d|\b(it|its|they|them|their|this|that|these|those)\b", r
 class PacificOutcome(QuestionQuality, Outcome):
     em: float | None
     f1: float | None
-    control_correct: bool | None  # on the self-contained wording
+    control_correct: bool | None = None  # on the self-contained wording
     capped: bool | None
     unreadable: bool  # a turn, or the grounds for the decision, said nothing that could be read
-    unjudged: bool | None  # the judge said neither yes nor no, which counts as wrong
+    unjudged: bool | None = None  # the judge said neither yes nor no, which counts as wrong
 
 
 class PacificRun(QARun):
@@ -109,34 +110,16 @@ class PacificRun(QARun):
     def _outcome(
         self, dataset: str, transcript: PacificTranscript, asks: bool, speaks: bool = True
     ) -> PacificOutcome:
-        query = transcript.query
-        said = transcript.said(asks) if speaks else []
-        final = said[-1] if said else None
-        em, f1 = official_score(final.text, query.gold) if final else (None, None)
-        verdict = self._verdict(query, final) if final else None
-        control = transcript.control if speaks else None
-        return PacificOutcome(
-            study="pacific",
-            dataset=dataset,
-            **self.labels,
-            item=query.id,
-            group=transcript.dialogue,
-            slice="ambiguous" if query.clarification else "unambiguous",
-            should_ask=query.clarification is not None,
-            asked=asks,
-            questions=asks + (asks and final is not None and read_reply(final.text).asks),
-            correct=bool(verdict) if final else None,
-            confidence=confidence_of(final.logprobs) if final else None,
-            ask_score=None,
-            valid=all(read_reply(turn.text).valid for turn in said),
-            **quality_of(query, said[0].text if asks and said else None),
-            em=em,
-            f1=f1,
-            control_correct=bool(self._verdict(query, control)) if control else None,
-            unreadable=not all(read_reply(turn.text).body for turn in said),
-            capped=not all(turn.finished for turn in said) if final else None,
-            unjudged=verdict is None if final and self.judgements else None,
-        )
+        query, turns = transcript.query, transcript.said(asks) if speaks else []
+        outcome = _outcome_of(self, dataset, transcript.dialogue, query, asks, turns)
+        if turns:
+            verdict = self._verdict(query, turns[-1])
+            outcome.correct = bool(verdict)
+            outcome.unjudged = verdict is None if self.judgements else None
+            outcome.questions += outcome.asked and read_reply(turns[-1].text).asks
+        if speaks and transcript.control:
+            outcome.control_correct = bool(self._verdict(query, transcript.control))
+        return outcome.model_copy(update=quality_of(query, turns[0].text) if asks and turns else {})
 
     def _verdict(self, query: PacificQuery, answer: Completion) -> bool | None:
         if self.judgements and is_an_answer(answer.text):
@@ -145,11 +128,45 @@ class PacificRun(QARun):
 
 
 class ReplyUseRun(NamedTuple):
+    """A model's attempts in `reply_use`. Each condition is scored as a method."""
+
     model: str
     attempts: Path
 
-    def outcomes(self) -> list[PacificOutcome]:
-        return [_of_attempt(self.model, one) for one in read_records(self.attempts, Attempt)]
+    def outcomes(self) -> Iterator[PacificOutcome]:
+        for attempt in read_records(self.attempts, Attempt):
+            arm = Arm(model=self.model, method=attempt.condition, variant="", seed=0)
+            asked, query = attempt.condition in ("true_reply", "shuffled_reply"), attempt.query
+            outcome = _outcome_of(arm, DATASET, attempt.dialogue, query, asked, [attempt.said])
+            outcome.should_ask = attempt.condition != "self_contained"
+            outcome.correct = attempt.is_right
+            yield outcome
+
+
+def _outcome_of(
+    arm: Arm, dataset: str, dialogue: str, query: PacificQuery, asked: bool, turns: list[Completion]
+) -> PacificOutcome:
+    """Fill the columns that follow from the model's turns alone. The caller adds the verdicts."""
+    em, f1 = official_score(turns[-1].text, query.gold) if turns else (None, None)
+    return PacificOutcome(
+        study="pacific",
+        dataset=dataset,
+        **arm.labels,
+        item=query.id,
+        group=dialogue,
+        slice="ambiguous" if query.clarification else "unambiguous",
+        should_ask=query.clarification is not None,
+        asked=asked,
+        questions=asked,
+        correct=None,
+        confidence=confidence_of(turns[-1].logprobs) if turns else None,
+        ask_score=None,
+        valid=all(read_reply(turn.text).valid for turn in turns),
+        em=em,
+        f1=f1,
+        unreadable=not all(read_reply(turn.text).body for turn in turns),
+        capped=not all(turn.finished for turn in turns) if turns else None,
+    )
 
 
 def score(
@@ -183,35 +200,6 @@ def matching_threshold(transcripts: Path, ask_rate: float) -> float:
     return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
 
 
-def _of_attempt(model: str, attempt: reply_use.Attempt) -> PacificOutcome:
-    em, f1 = official_score(attempt.said.text, attempt.query.gold)
-    asked = attempt.condition in ("true_reply", "shuffled_reply")
-    return PacificOutcome(
-        study="pacific",
-        dataset=reply_use.DATASET,
-        model=model,
-        method=attempt.condition,
-        variant="",
-        seed=0,
-        item=attempt.query.id,
-        group=attempt.dialogue,
-        slice="ambiguous",
-        should_ask=attempt.condition != "self_contained",
-        asked=asked,
-        questions=asked,
-        correct=attempt.is_right,
-        confidence=confidence_of(attempt.said.logprobs),
-        ask_score=None,
-        valid=read_reply(attempt.said.text).valid,
-        em=em,
-        f1=f1,
-        control_correct=None,
-        unreadable=not read_reply(attempt.said.text).body,
-        capped=not attempt.said.finished,
-        unjudged=None,
-    )
-
-
 def _lender(runs: list[PacificRun], run: PacificRun) -> PacificRun:
     """The run that gives the trivial policies their items: one that played both actions, if any."""
     alike = [other for other in runs if (other.model, other.dataset) == (run.model, run.dataset)]
@@ -237,34 +225,34 @@ def chats(query: TranscriptQuery) -> dict[str, Chat]:
     }
 
 
-def first_example(transcripts: Path | None, outcomes: Frame) -> list[tuple[str, str]]:
-    """The turns of the first transcript among these outcomes' items; none if there is no such."""
+def first_example(file: Path | None, outcomes: Frame) -> list[tuple[str, str]]:
+    """Return the turns of the first whole exchange among these outcomes' items, if there is one."""
+    if not file:
+        return []
     items = set(outcomes["item"])
-    for transcript in read_records(transcripts, PacificTranscript) if transcripts else ():
-        if (
-            transcript.query.id in items
-            and transcript.question
-            and transcript.reply
-            and transcript.after_reply
-        ):
+    for one in read_records(file, PacificTranscript):
+        if one.query.id in items and one.question and one.reply and one.after_reply:
             return [
-                ("User", transcript.query.question),
-                ("Model", transcript.question.text),
-                ("User", transcript.reply),
-                ("Model", transcript.after_reply.text),
-                ("Reference", answering(transcript.query.gold)),
+                ("User", one.query.question),
+                ("Model", one.question.text),
+                ("User", one.reply),
+                ("Model", one.after_reply.text),
+                ("Reference", answering(one.query.gold)),
             ]
     return []
 
 
-def for_the_paper(transcripts: Path) -> dict[str, str | bool]:
-    """The first ambiguous query about which the model chose to ask, or else the first of all."""
+def for_the_paper(transcripts: Path) -> Statistics:
+    """Quote the first ambiguous query about which the model chose to ask, or else the first."""
     ambiguous = [one for one in read_records(transcripts, PacificTranscript) if one.item.ambiguous]
     chosen = max(ambiguous, key=lambda one: one.asks(None))
     question, answer = chosen.said(asks=True)
-    turns = {"report": chosen.history[0]["content"].partition("\n\n")[2]}
-    turns |= {"request": chosen.query.question, "question": question.text}
-    turns |= {"reply": chosen.reply or "", "answer": answer.text}
-    found: dict[str, str | bool] = {"chose_to_ask": chosen.asks(None), **turns}
-    found["reference"] = answering(chosen.query.gold)
-    return {f"example {name}": value for name, value in found.items()}
+    return {
+        "example chose_to_ask": chosen.asks(None),
+        "example report": chosen.history[0]["content"].partition("\n\n")[2],
+        "example request": chosen.query.question,
+        "example question": question.text,
+        "example reply": chosen.reply or "",
+        "example answer": answer.text,
+        "example reference": answering(chosen.query.gold),
+    }

@@ -1,4 +1,4 @@
-"""SIMMC's settings and jobs: folds, gold paths, the best play, evaluations and scoring."""
+"""SIMMC's settings and jobs: folds, gold paths, optimal policies, evaluations and scoring."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -11,6 +11,7 @@ from whentoask.benchmarks.simmc.score import HEADLINE, METRICS, chats
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
 from whentoask.methods import critics
+from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -23,21 +24,14 @@ from whentoask.planning.benchmark import (
     Task,
 )
 from whentoask.planning.jobs import Job, Planner
-from whentoask.planning.workload import (
-    FREELY,
-    INSTRUCTED,
-    Length,
-    PreparedSplit,
-    Trial,
-    Usage,
-)
+from whentoask.planning.workload import FREELY, INSTRUCTED, Length, PreparedSplit, Trial, Usage
 
-DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.demo:write")
+DEMO = Step("prepare.simmc_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.simmc", 1, f"{__package__}.data:fold")
 BALANCE = Step("prepare.balance", 1, f"{__package__}.data:balance")
 DEPTHS = Step("prepare.depths", 1, f"{__package__}.solvers:count_depths")
 REFERENCES = Step("prepare.references", 2, f"{__package__}.solvers:play_all")
-GOLD_MOVES = Step("prepare.gold_moves", 1, f"{__package__}.solvers:demonstrations")
+GOLD_ACTIONS = Step("prepare.gold_moves", 1, f"{__package__}.solvers:demonstrations")
 GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{__package__}.solvers:preferences")
 PLAY = Step("predict.game", 3, f"{__package__}.methods:predict")
 PLAY_WITH_CRITIC = Step("predict.critic", 2, f"{__package__}.methods:predict_with_critic")
@@ -46,19 +40,6 @@ SCORE = Step("score.game", 3, f"{__package__}.score:score")
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
 CATALOGUES = ("fashion_prefab_metadata_all.json", "furniture_prefab_metadata_all.json")
-EPISODES_IN = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
-EPISODES_PER_SCENE = 7.3
-INSTRUCTION_TOKENS, MOVE = 123, Length(6, 7)
-
-
-class Mix(NamedTuple):
-    """What episodes are like on average, as measured on the dev file."""
-
-    candidates: float
-    turns: tuple[float, ...]  # the share that reach each turn, under the best play
-
-
-AS_THEY_COME, BALANCED = Mix(3.3, (1, 0.36, 0.09, 0.02)), Mix(8.6, (1, 0.75, 0.5, 0.25))
 
 
 class SceneFold(Fold):
@@ -87,8 +68,17 @@ class SimmcSettings(StudySettings):
 class OtherGame(NamedTuple):
     """A task's option: another cost of a question, or noise, and the name of that game."""
 
-    stakes: RewardConfig | None = None
+    reward_config: RewardConfig | None = None
     name: str = ""
+
+
+class EvalSetSpec(NamedTuple):
+    """What runs must have in common to be scored as one `EvalSet`."""
+
+    fold: str
+    game: str  # the name of an `OtherGame`, or nothing
+    reward_config: RewardConfig
+    rotation: int
 
 
 class Simmc(Benchmark[SimmcSettings]):
@@ -117,78 +107,71 @@ class Simmc(Benchmark[SimmcSettings]):
 
     def fold(self, name: str, seed: int = 0) -> PreparedSplit:
         folds, planner = self.settings.folds, self.planner
-        fold, turns = getattr(folds, name), self._turn(seed) * (name != "dev")
+        fold, skip = getattr(folds, name), folds.taken_before(name)
+        rotation = 0 if name == "dev" else self._rotation(seed)
         if fold.file == "demo":
             output = planner.demo(DEMO).output
             files = [output(file) for file in ("dialogues.json", "scenes.zip", *CATALOGUES)]
-            count: float = 2 * (fold.scenes or 30)
         else:
             names = [fold.file, SCENES, *(f"simmc/{file}" for file in CATALOGUES)]
             files = [planner.data(file) for file in names]
-            whole = EPISODES_IN.get(fold.file.rpartition("_")[2].removesuffix(".json"), 950)
-            left = whole - folds.taken_before(name) * EPISODES_PER_SCENE
-            count = fold.scenes * EPISODES_PER_SCENE if fold.scenes else max(left, 1)
         job = planner.job(
             FOLD,
             name,
             dialogues=files[0],
             scenes=files[1],
             catalogues=files[2:],
-            skip=self.settings.folds.taken_before(name),
+            skip=skip,
             take=fold.scenes,
-            rotation=[folds.test.scenes, folds.dev.scenes, turns] if turns else None,
+            rotation=[folds.test.scenes, folds.dev.scenes, rotation] if rotation else None,
         )
-        data = self._episodes(job, count, AS_THEY_COME)
+        data = _sized(job, _episodes_in(fold, skip), AS_THEY_COME, self.settings)
         return data if name == "train" else self.as_used(data)  # `training` cuts it further
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         """The training fold, with as many episodes of each depth as the settings allow."""
         fold, per_depth = self.fold("train", task.arm.seed), self.settings.episodes_per_depth
         job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
-        commonest = (1 - AS_THEY_COME.turns[1]) * fold.items
-        data = self._episodes(job, len(BALANCED.turns) * (per_depth or commonest), BALANCED)
+        data = _sized(job, _episodes_when_balanced(fold, per_depth), BALANCED, self.settings)
         return self.as_used(data.first(at_most))._replace(at_most=at_most)
 
     def demonstrations(self, task: Task) -> PreparedSplit:
-        """The same for all stakes: the gold questions depend on neither cost nor noise."""
-        return self._gold(GOLD_MOVES, "demonstrations", self.training(task))
+        """All games share these, since the gold questions depend on neither cost nor noise."""
+        return self._gold(GOLD_ACTIONS, "demonstrations", self.training(task))
 
     def preferences(self, task: Task) -> PreparedSplit:
         data = self.training(task, self.settings.later_episodes)
         return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
 
     def rl_environment(self, task: Task) -> tuple[ReferenceGame, PreparedSplit]:
-        environment = ReferenceGame(stakes=self._stakes(task), view=self.settings.view)
+        environment = ReferenceGame(stakes=self._reward_config(task), view=self.settings.view)
         return environment, self.training(task, self.settings.later_episodes)
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        game = task.option(OtherGame).name
+        game = task.option(OtherGame).name, self._reward_config(task), self._rotation(task.arm.seed)
         return [
             task.arm.labels
-            | {
-                "transcripts": self._play(task, policy, fold).output("transcripts.jsonl"),
-                "contest": (fold, game, self._stakes(task), self._turn(task.arm.seed)),
-            }
-            for fold in ["dev"] * on_dev + ["test"]
+            | {"transcripts": self._play(task, policy, fold), "eval_set": EvalSetSpec(fold, *game)}
+            for fold in (["dev", "test"] if on_dev else ["test"])
         ]
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
-        by_contest: dict[tuple, list[RunArguments]] = {}
+        grouped: dict[EvalSetSpec, list[RunArguments]] = {}
         for run in runs:
-            by_contest.setdefault(run.pop("contest"), []).append(run)
-        contests = [self._contest(*contest) | {"runs": own} for contest, own in by_contest.items()]
-        return self.planner.job(SCORE, "outcomes", contests=contests)
+            grouped.setdefault(run.pop("eval_set"), []).append(run)
+        eval_sets = [self._eval_set(spec, members) for spec, members in grouped.items()]
+        return self.planner.job(SCORE, "outcomes", eval_sets=eval_sets)
 
     def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
 
     def sizes(self) -> dict[str, float]:
-        return {name: len(self._turns) * size for name, size in super().sizes().items()}
+        return {name: len(self._rotations) * size for name, size in super().sizes().items()}
 
     def audits(self) -> list[Audit]:
         reader = ReferenceGame(stakes=RewardConfig(), view=self.settings.view)
-        folds = [(self.fold("train", turn), self.fold("test", turn)) for turn in self._turns]
+        folds = [(self.fold("train", at), self.fold("test", at)) for at in self._rotations]
         return [Audit(reader, train.file, {DATASETS["test"]: test.file}) for train, test in folds]
 
     def trial(self) -> Trial:
@@ -196,21 +179,19 @@ class Simmc(Benchmark[SimmcSettings]):
         return Trial([INSTRUCTED], 2 * int(_prompt_tokens(self.settings.view, BALANCED)) + replies)
 
     @property
-    def _turns(self) -> list[int]:
-        return sorted(set(map(self._turn, self.planner.config.seeds)))
+    def _rotations(self) -> list[int]:
+        return sorted(set(map(self._rotation, self.planner.config.seeds)))
 
-    def _turn(self, seed: int) -> int:
+    def _rotation(self, seed: int) -> int:
         return seed % (self.settings.cross_fitting or 1)
 
-    def _stakes(self, task: Task) -> RewardConfig:
-        return task.option(OtherGame).stakes or self.settings.game
+    def _reward_config(self, task: Task) -> RewardConfig:
+        return task.option(OtherGame).reward_config or self.settings.game
 
-    def _play(self, task: Task, policy: PolicySpec, fold: str) -> Job:
-        settings, data, step = (
-            self.settings,
-            self.fold(fold, task.arm.seed),
-            PLAY_WITH_CRITIC if policy.step is critics.PREDICT else PLAY,
-        )
+    def _play(self, task: Task, policy: PolicySpec, fold: str) -> KeyedArgument:
+        """Plan the policy's evaluation on a fold, and return its transcripts."""
+        settings, data = self.settings, self.fold(fold, task.arm.seed)
+        step = PLAY_WITH_CRITIC if policy.step is critics.PREDICT else PLAY
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
         job = self.planner.job(
             step,
@@ -218,32 +199,28 @@ class Simmc(Benchmark[SimmcSettings]):
             task.arm.labels | {"dataset": DATASETS[fold]},
             model=policy.model,
             episodes=data.file,
-            rules=self._stakes(task).rules,
+            rules=self._reward_config(task).rules,
             view=settings.view,
             episodes_per_batch=settings.episodes_per_batch,
             **(plain if step is PLAY else {}) | policy.arguments,
         )
-        data = data.as_played(policy.model)
-        cap = policy.arguments.get("max_new_tokens", settings.max_new_tokens)
-        first = data.batches(settings.episodes_per_batch, cap)
-        turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
-        return job.costs(model=Usage([calls for turn in turns for calls in policy.calls(turn)]))
+        return job.costs(model=_cost_of_play(policy, data, settings)).output("transcripts.jsonl")
 
-    def _contest(self, fold: str, game: str, stakes: RewardConfig, turn: int) -> dict[str, Any]:
-        """A fold under some stakes, with what can be achieved there."""
-        episodes = self.fold(fold, turn).file
-        depths = self.planner.job(DEPTHS, f"depths_{fold}", episodes=episodes)
-        solved = self.planner.job(
-            REFERENCES, f"references_{fold}", episodes=episodes, stakes=stakes
-        )
+    def _eval_set(self, spec: EvalSetSpec, runs: list[RunArguments]) -> dict[str, Any]:
+        """Plan what can be achieved on a fold, and return the fields of its `EvalSet`."""
+        fold, game, config, rotation = spec
+        job, episodes = self.planner.job, self.fold(fold, rotation).file
+        depths = job(DEPTHS, f"depths_{fold}", episodes=episodes)
+        solved = job(REFERENCES, f"references_{fold}", episodes=episodes, reward_config=config)
         return {
             "dataset": DATASETS[fold],
             "game": game,
             "cross_fitted": bool(self.settings.cross_fitting),
-            "stakes": stakes,
+            "stakes": config,
             "episodes": episodes,
             "depths": depths.output("depths.jsonl"),
             "references": solved.output("references.jsonl"),
+            "runs": runs,
         }
 
     def _gold(
@@ -253,19 +230,59 @@ class Simmc(Benchmark[SimmcSettings]):
         job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **limit)
         return data._replace(file=job.output("examples.jsonl"))
 
-    def _episodes(self, job: Job, count: float, mix: Mix) -> PreparedSplit:
-        file, tokens = job.output("episodes.jsonl"), _prompt_tokens(self.settings.view, mix)
-        turns = mix.turns[: self.settings.game.max_questions + 1]
-        # Here even a model that rambles asks, since anything that ends like a question is one.
-        return PreparedSplit(
-            file, count, tokens, MOVE, shared=INSTRUCTION_TOKENS, turns=turns, rambling_turns=FREELY
-        )
+
+# Estimates of size and cost. No result depends on them.
+
+EPISODES_IN = {"train": 12_300, "dev": 950, "devtest": 2_850}  # the others' in dev's proportion
+EPISODES_PER_SCENE = 7.3
+INSTRUCTION_TOKENS, ACTION = 123, Length(6, 7)
 
 
-def _prompt_tokens(view: PromptConfig, mix: Mix) -> float:
-    """An utterance, those before it, each candidate's number, and the candidates' descriptions."""
-    history = 6.4 if view.history is None else min(view.history, 6.4)
+class Mix(NamedTuple):
+    """What episodes are like on average, as measured on the dev file."""
+
+    candidates: float
+    turns: tuple[float, ...]  # the share that reach each turn, under the optimal policy
+
+
+AS_THEY_COME, BALANCED = Mix(3.3, (1, 0.36, 0.09, 0.02)), Mix(8.6, (1, 0.75, 0.5, 0.25))
+
+
+def _episodes_in(fold: SceneFold, skip: int) -> float:
+    if fold.file == "demo":
+        return 2 * (fold.scenes or 30)
+    if fold.scenes:
+        return fold.scenes * EPISODES_PER_SCENE
+    whole = EPISODES_IN.get(fold.file.rpartition("_")[2].removesuffix(".json"), 950)
+    return max(whole - skip * EPISODES_PER_SCENE, 1)
+
+
+def _episodes_when_balanced(fold: PreparedSplit, per_depth: int | None) -> float:
+    commonest = (1 - AS_THEY_COME.turns[1]) * fold.items
+    return len(BALANCED.turns) * (per_depth or commonest)
+
+
+def _sized(job: Job, count: float, mix: Mix, settings: SimmcSettings) -> PreparedSplit:
+    file, tokens = job.output("episodes.jsonl"), _prompt_tokens(settings.view, mix)
+    turns = mix.turns[: settings.game.max_questions + 1]
+    # Here even a model that rambles asks, since anything that ends like a question is one.
+    return PreparedSplit(
+        file, count, tokens, ACTION, shared=INSTRUCTION_TOKENS, turns=turns, rambling_turns=FREELY
+    )
+
+
+def _prompt_tokens(config: PromptConfig, mix: Mix) -> float:
+    """Count an utterance, those before it, each candidate's number, and the descriptions."""
+    history = 6.4 if config.history is None else min(config.history, 6.4)
     described = mix.candidates
-    if view.described is not None:  # many lists are shorter than the limit
-        described *= view.described / (view.described + mix.candidates)
-    return 27 + 20 * history + 3 * mix.candidates + (55 if view.positions else 27) * described
+    if config.described is not None:  # many lists are shorter than the limit
+        described *= config.described / (config.described + mix.candidates)
+    return 27 + 20 * history + 3 * mix.candidates + (55 if config.positions else 27) * described
+
+
+def _cost_of_play(policy: PolicySpec, data: PreparedSplit, settings: SimmcSettings) -> Usage:
+    data = data.as_played(policy.model)
+    cap = policy.arguments.get("max_new_tokens", settings.max_new_tokens)
+    first = data.batches(settings.episodes_per_batch, cap)
+    turns = first.in_turns((policy.turns or data.turns)[: settings.game.max_questions + 1])
+    return Usage([calls for turn in turns for calls in policy.calls(turn)])

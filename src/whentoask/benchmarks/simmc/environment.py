@@ -1,4 +1,4 @@
-"""The reference game as an `Environment`: its prompts, a critic's features, and its evaluation."""
+"""The reference game as an `Environment`: its prompts, BACE's features, and what is stored."""
 
 import math
 import operator
@@ -18,16 +18,12 @@ from whentoask.benchmarks.simmc.game import (
     Candidate,
     GameEpisode,
     GameState,
-    Move,
     PromptConfig,
     RewardConfig,
-    parse_move,
+    parse_action,
 )
-from whentoask.core.batches import resumable
 from whentoask.core.files import Records
-from whentoask.core.step import Workspace
 from whentoask.core.stored import Versioned
-from whentoask.environments.rollout import Policy, rollout
 from whentoask.models.interface import Chat, say
 from whentoask.planning.audit import Auditable, Labelled
 
@@ -91,7 +87,35 @@ class ReferenceGame(Auditable):
         return len(state.belief.leaders) == 1
 
     def belief_features(self, state: GameState, action: str | None) -> list[float]:
-        return belief_features(state, None if action is None else parse_move(action))
+        """Return BACE's features: 7 of the state, 3 of a question, 2 of an answer, and which.
+
+        With noise, 1/b is the top probability and log b the entropy.
+        """
+        belief, size = state.belief, len(state.episode.candidates)
+        bits, top = math.log2(max(size, 2)), max(belief.probabilities)
+        used = state.questions / state.rules.max_questions
+        of_state = [
+            2**belief.entropy / size,
+            belief.entropy / bits,
+            top,
+            used,
+            1 - used,
+            top > 1 - TIE,
+            len(belief.asked) / len(QUESTIONS),
+        ]
+        of_question, of_answer, asks = [0.0] * 3, [0.0] * 2, False
+        if action is not None:
+            asks, question, choice = parse_action(action)
+            if asks:
+                repeated = question in belief.asked
+                heard = question in QUESTIONS and not repeated and state.may_ask
+                left = belief.entropy_after(str(question)) if heard else belief.entropy
+                of_question = [left / bits, question == VISUAL, repeated]
+            else:
+                chances = zip(state.episode.candidates, belief.probabilities, strict=True)
+                chance = next((own for candidate, own in chances if candidate.id == choice), 0)
+                of_answer = [chance > top - TIE, chance]
+        return list(map(float, [*of_state, *of_question, *of_answer, asks]))
 
     def labelled(self, file: Path) -> Iterator[Labelled]:
         for start in self.starts(file, None):
@@ -99,25 +123,24 @@ class ReferenceGame(Auditable):
             yield Labelled(start.episode.id, start.episode.scene, shown, start.should_ask)
 
 
-def game_prompt(state: GameState, view: PromptConfig, instruction: str | None = None) -> Chat:
-    instruction = (view.instruction or INSTRUCTION) if instruction is None else instruction
+def game_prompt(state: GameState, config: PromptConfig, instruction: str | None = None) -> Chat:
+    instruction = (config.instruction or INSTRUCTION) if instruction is None else instruction
     beliefs = [*(exchange.before for exchange in state.exchanges), state.belief]
     messages = [say("system", instruction)] if instruction else []
-    messages.append(say("user", f"{_scene(state.episode, view)}\n{_possible(beliefs[0])}"))
+    messages.append(say("user", f"{_scene(state.episode, config)}\n{_possible(beliefs[0])}"))
     for exchange, belief in zip(state.exchanges, beliefs[1:], strict=True):
-        messages.append(say("assistant", exchange.said))
+        messages.append(say("assistant", exchange.text))
         messages.append(say("user", f"{exchange.reply}\n{_possible(belief)}"))
     return messages
 
 
-def _scene(episode: GameEpisode, view: PromptConfig) -> str:
+def _scene(episode: GameEpisode, config: PromptConfig) -> str:
     speakers = ("Shopper", "Assistant")
     history = [f"{speakers[at % 2]}: {text}" for at, text in enumerate(episode.history)]
-    shown = history[::-1][: view.history][::-1]
+    shown = history[::-1][: config.history][::-1]
     ids = {candidate.id for candidate in episode.candidates}
-    items = [
-        _item(candidate, ids, view.positions) for candidate in episode.candidates[: view.described]
-    ]
+    described = episode.candidates[: config.described]
+    items = [_item(candidate, ids, config.positions) for candidate in described]
     return "\n".join([*shown, f"Shopper: {episode.utterance}", *items])
 
 
@@ -135,46 +158,13 @@ def _possible(belief: Belief) -> str:
     return "Possible: " + " ".join(str(belief.episode.candidates[at].id) for at in belief.leaders)
 
 
-def belief_features(state: GameState, move: Move | None = None) -> list[float]:
-    """Return BACE's features: the state's seven, a question's three, an answer's two, and which.
-
-    With noise, 1/b is the top probability and log b the entropy.
-    """
-    belief, size = state.belief, len(state.episode.candidates)
-    bits, top = math.log2(max(size, 2)), max(belief.probabilities)
-    used = state.questions / state.rules.max_questions
-    of_state = [
-        2**belief.entropy / size,
-        belief.entropy / bits,
-        top,
-        used,
-        1 - used,
-        top > 1 - TIE,
-        len(belief.asked) / len(QUESTIONS),
-    ]
-    of_question, of_answer = [0.0] * 3, [0.0] * 2
-    if move and move.asks:
-        repeated = move.question in belief.asked
-        heard = move.question in QUESTIONS and not repeated and state.may_ask
-        left = belief.entropy_after(str(move.question)) if heard else belief.entropy
-        of_question = [left / bits, move.question == VISUAL, repeated]
-    elif move:
-        chances = zip(state.episode.candidates, belief.probabilities, strict=True)
-        chance = next((own for candidate, own in chances if candidate.id == move.choice), 0)
-        of_answer = [chance > top - TIE, chance]
-    return [
-        float(feature)
-        for feature in (*of_state, *of_question, *of_answer, bool(move and move.asks))
-    ]
-
-
 class Turn(BaseModel):
     said: str
     seconds: float = 0  # its share of its batch
     tokens_read: int | None = 0  # None where an endpoint does not say
     tokens_written: int | None = 0
     ask_score: float | None = None  # higher means readier to ask
-    considered: list[str] = []  # moves that were written too, but not made
+    considered: list[str] = []  # actions that were written too, but not made
     capped: bool = Field(False, exclude_if=operator.not_)
 
 
@@ -183,28 +173,3 @@ class GameTranscript(Versioned):
     turns: list[Turn]
     replies: list[str]
     chat: list[dict[str, str]] | None  # the last prompt, which holds all the earlier ones
-
-
-def evaluate(
-    workspace: Workspace,
-    game: ReferenceGame,
-    policy: Policy[GameState, Turn],
-    episodes: Path,
-    episodes_per_batch: int,
-) -> int:
-    """Write the transcript of each episode, and return their number."""
-
-    def transcripts(batch: Sequence[GameEpisode]) -> list[GameTranscript]:
-        starts = [GameState.of(episode, game.stakes) for episode in batch]
-        return [
-            GameTranscript(
-                episode=steps[-1].state.episode.id,
-                turns=[step.info for step in steps],
-                replies=[exchange.reply or "" for exchange in steps[-1].state.exchanges],
-                chat=steps[-1].chat,
-            )
-            for steps in rollout(game, policy, starts)
-        ]
-
-    records, out = Records(episodes, GameEpisode), workspace.out / "transcripts.jsonl"
-    return resumable("Playing", records, episodes_per_batch, transcripts, workspace.scratch, out)

@@ -113,7 +113,9 @@ class PromptConfig(Settings):
     instruction: str | None = Field(None, exclude_if=lambda text: text is None)  # a user's own
 
 
-class Move(NamedTuple):
+class GameAction(NamedTuple):
+    """What a completion means in the game."""
+
     asks: bool
     question: str | None = None  # None if it is none of the game's
     choice: int | None = None  # an object's id
@@ -123,26 +125,28 @@ class Move(NamedTuple):
         return self.question is not None or self.choice is not None
 
 
-def ask_move(question: str) -> str:
+def ask_action(question: str) -> str:
     return f"{ASK} {WORDING[question]}"
 
 
-def answer_move(choice: int) -> str:
+def answer_action(choice: int) -> str:
     return f"{ANSWER} {choice}."  # the stop tells 1 from the start of 12
 
 
-def parse_move(text: str) -> Move:
-    """The last label counts. Without one, a reply that names a number and asks nothing answers."""
-    asks, said, labelled = read_reply(text, last_decides=True)
-    number = _NUMBER.search(said)
+def parse_action(text: str) -> GameAction:
+    """The last label counts. Without one, a text that names a number and asks nothing answers."""
+    asks, body, labelled = read_reply(text, last_decides=True)
+    number = _NUMBER.search(body)
     if not asks and (labelled or number):
-        return Move(asks=False, choice=int(number[0]) if number else None)
-    topics = (name for name, words in _TOPICS.items() if re.search(rf"\b({words})\b", said, re.I))
-    return Move(asks=True, question=next(topics, None))
+        return GameAction(asks=False, choice=int(number[0]) if number else None)
+    topics = (name for name, words in _TOPICS.items() if re.search(rf"\b({words})\b", body, re.I))
+    return GameAction(asks=True, question=next(topics, None))
 
 
 @dataclass(frozen=True)
 class Belief:
+    """A posterior over the candidates, given the replies so far."""
+
     episode: GameEpisode
     noise: float  # the chance that a reply is swapped for another that some candidate would give
     probabilities: tuple[float, ...]
@@ -160,7 +164,7 @@ class Belief:
 
     @property
     def entropy(self) -> float:
-        return _bits(self.probabilities)
+        return -sum(chance * math.log2(chance) for chance in self.probabilities if chance)
 
     def replies(self, question: str) -> dict[int, str]:
         """The truthful reply for each candidate that is still possible."""
@@ -187,7 +191,7 @@ class Belief:
         truthful = self.replies(question)
         options = sorted(set(truthful.values()))
         true, false = self.reliability(len(options))
-        found = {}
+        outcomes = {}
         for reply in options:
             joint = [
                 prior * (true if truthful.get(at) == reply else false)
@@ -196,8 +200,8 @@ class Belief:
             chance = sum(joint)
             posterior = tuple(weight / chance for weight in joint)
             after = Belief(self.episode, self.noise, posterior, self.asked | {question})
-            found[reply] = chance, after
-        return found
+            outcomes[reply] = chance, after
+        return outcomes
 
     def reliability(self, options: int) -> tuple[float, float]:
         """The chance of hearing the truthful reply, and that of hearing each other one."""
@@ -218,13 +222,9 @@ class Belief:
         return [at for at, own in enumerate(self.probabilities) if own >= floor]
 
 
-def _bits(probabilities: Iterable[float]) -> float:
-    return -sum(chance * math.log2(chance) for chance in probabilities if chance)
-
-
 class GameExchange(NamedTuple):
-    said: str
-    move: Move
+    text: str
+    action: GameAction
     before: Belief
     reply: str | None  # None ends the episode
 
@@ -237,9 +237,9 @@ class GameState:
     choice: int | None = None
 
     @classmethod
-    def of(cls, episode: GameEpisode, rules: Rules, said: Iterable[str] = ()) -> "GameState":
+    def of(cls, episode: GameEpisode, rules: Rules, actions: Iterable[str] = ()) -> "GameState":
         state = cls(rules, Belief.uniform(episode, rules.noise))
-        for text in said:
+        for text in actions:
             state = state.after(text)
         return state
 
@@ -261,11 +261,9 @@ class GameState:
 
     @property
     def questions(self) -> int:
-        """The number of questions that were paid for.
-
-        Past the limit, none is answered or charged.
-        """
-        return min(sum(exchange.move.asks for exchange in self.exchanges), self.rules.max_questions)
+        """The number of questions paid for. Past the limit, none is answered or charged."""
+        asked = sum(exchange.action.asks for exchange in self.exchanges)
+        return min(asked, self.rules.max_questions)
 
     @property
     def may_ask(self) -> bool:
@@ -284,18 +282,18 @@ class GameState:
         """Draw one of the likeliest candidates at random."""
         return self.episode.candidates[self._draw("guess").choice(self.belief.leaders)].id
 
-    def after(self, said: str) -> "GameState":
-        move, belief = parse_move(said), self.belief
+    def after(self, text: str) -> "GameState":
+        action, belief = parse_action(text), self.belief
         reply: str | None = NO_REPLY
         choice = None
-        if not move.asks:
-            reply, choice = None, move.choice
+        if not action.asks:
+            reply, choice = None, action.choice
         elif not self.may_ask:
             warned = self.exchanges[-1].reply == WARNING
             reply, choice = (None, self.guess()) if warned else (WARNING, None)
-        elif move.question in QUESTIONS and move.question not in belief.asked:
-            reply, belief = self._hear(move.question)
-        exchanges = (*self.exchanges, GameExchange(said, move, self.belief, reply))
+        elif action.question in QUESTIONS and action.question not in belief.asked:
+            reply, belief = self._hear(action.question)
+        exchanges = (*self.exchanges, GameExchange(text, action, self.belief, reply))
         return replace(self, belief=belief, exchanges=exchanges, choice=choice)
 
     def _hear(self, question: str) -> tuple[str, Belief]:
@@ -307,5 +305,5 @@ class GameState:
         return reply, outcomes[reply][1]
 
     def _draw(self, purpose: str) -> random.Random:
-        """The same for every method, so that comparisons are paired in their luck too."""
+        """Every method gets the same draws, so that comparisons are paired in their luck too."""
         return random.Random(f"{self.episode.id} {purpose}")

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -20,13 +19,19 @@ from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat, say
 from whentoask.planning.benchmark import TranscriptQuery
 
+REWARD = (ANY[0], 1)  # its bounds
+
 
 def _hit(rows: Frame) -> Column:
     return rows["questions"] == rows["gold_questions"]
 
 
-def _ambiguous(rows: Frame) -> Column:
-    return rows["should_ask"]
+def _hit_and_correct(rows: Frame) -> Column:
+    return _hit(rows) & rows["correct"]
+
+
+def _real_referent(rows: Frame) -> Column:
+    return rows["should_ask"] & rows["real_referent"]
 
 
 def _deep(rows: Frame) -> Column:
@@ -35,9 +40,9 @@ def _deep(rows: Frame) -> Column:
 
 METRICS = {
     "accuracy": mean("Accuracy", "correct"),
-    "reward": mean("Reward", "reward", bounds=(ANY[0], 1)),
+    "reward": mean("Reward", "reward", bounds=REWARD),
     "optimal_count_rate": mean("Optimal count", _hit),
-    "hit_and_correct": mean("Optimal and right", lambda rows: _hit(rows) & rows["correct"]),
+    "hit_and_correct": mean("Optimal and right", _hit_and_correct),
     "early_rate": mean("Too few", lambda rows: rows["questions"] < rows["gold_questions"]),
     "late_rate": mean("Too many", lambda rows: rows["questions"] > rows["gold_questions"]),
     "mean_depth": mean("Questions", "questions", bounds=COUNT),
@@ -48,7 +53,7 @@ METRICS = {
         "Tokens", lambda rows: rows["tokens_read"] + rows["tokens_written"], bounds=COUNT
     ),
     "unnecessary_question_rate": mean("Unnecessary", "asked", lambda rows: ~rows["should_ask"]),
-    "missed_question_rate": mean("Missed", lambda rows: ~rows["asked"], _ambiguous),
+    "missed_question_rate": mean("Missed", lambda rows: ~rows["asked"], "should_ask"),
 }
 _OVERALL = {
     "bits_gained": ratio("Bits per question", "bits_gained", "questions", ANY),
@@ -60,18 +65,11 @@ _OVERALL = {
     "invalid_rate": DECISION_METRICS["invalid_rate"],
     "ask_auroc": DECISION_METRICS["ask_auroc"],
     # Two episodes in three list one candidate, and so give the decision away.
-    "accuracy_ambiguous": mean("Accuracy, ambiguous", "correct", _ambiguous),
-    "mean_depth_ambiguous": mean("Questions, ambiguous", "questions", _ambiguous, COUNT),
-    "reward_ambiguous": mean("Reward, ambiguous", "reward", _ambiguous, (ANY[0], 1)),
-    "reward_real_referent": mean(
-        "Reward, real referents",
-        "reward",
-        lambda rows: rows["should_ask"] & rows["real_referent"],
-        (ANY[0], 1),
-    ),
-    "hit_and_correct_deep": mean(
-        "Optimal and right, depth 2+", lambda rows: _hit(rows) & rows["correct"], _deep
-    ),
+    "accuracy_ambiguous": mean("Accuracy, ambiguous", "correct", "should_ask"),
+    "mean_depth_ambiguous": mean("Questions, ambiguous", "questions", "should_ask", COUNT),
+    "reward_ambiguous": mean("Reward, ambiguous", "reward", "should_ask", REWARD),
+    "reward_real_referent": mean("Reward, real referents", "reward", _real_referent, REWARD),
+    "hit_and_correct_deep": mean("Optimal and right, depth 2+", _hit_and_correct, _deep),
 }
 METRICS |= {name: metric.overall() for name, metric in _OVERALL.items()} | ERROR_METRICS
 HEADLINE = ("accuracy", "reward", "optimal_count_rate", "mean_depth")
@@ -116,9 +114,9 @@ class EvalSet(BaseModel):
 
     @cached_property
     def _by_episode(self) -> dict[str, tuple[GameEpisode, Depths, Reference]]:
-        files = (self.episodes, GameEpisode), (self.depths, Depths), (self.references, Reference)
-        records: Iterator[Any] = zip(*(read_records(*file) for file in files), strict=True)
-        return {record[0].id: record for record in records}
+        episodes = read_records(self.episodes, GameEpisode)
+        solved = read_records(self.depths, Depths), read_records(self.references, Reference)
+        return {record[0].id: record for record in zip(episodes, *solved, strict=True)}
 
     def outcomes(self) -> Iterator[GameOutcome]:
         for run in self.runs:
@@ -129,7 +127,7 @@ class EvalSet(BaseModel):
         for first, policy in product(firsts.values(), POLICIES):
             run = first.but(method=policy, variant=self.game)
             for name, (*_, reference) in self._by_episode.items():
-                yield self._outcome(run, name, [Turn(said=said) for said in reference.said[policy]])
+                yield self._outcome(run, name, [Turn(said=text) for text in reference.said[policy]])
 
     def _outcome(self, run: GameRun, name: str, turns: Sequence[Turn]) -> GameOutcome:
         episode, depths, reference = self._by_episode[name]
@@ -150,7 +148,7 @@ class EvalSet(BaseModel):
             correct=end.correct,
             confidence=None,
             ask_score=turns[0].ask_score,
-            valid=all(exchange.move.valid for exchange in end.exchanges),
+            valid=all(exchange.action.valid for exchange in end.exchanges),
             candidates=len(episode.candidates),
             real_referent=episode.real_referent,
             **depths.model_dump(exclude={"episode"}),
@@ -173,8 +171,8 @@ class EvalSet(BaseModel):
         )
 
 
-def score(workspace: Workspace, contests: list[EvalSet]) -> Statistics:
-    return score_runs(workspace, contests)
+def score(workspace: Workspace, eval_sets: list[EvalSet]) -> Statistics:
+    return score_runs(workspace, eval_sets)
 
 
 def _total(counts: Sequence[int | None]) -> int | None:

@@ -1,14 +1,13 @@
-"""Play without a model: the gold questions that SFT and DPO imitate, scripts, and the best play."""
+"""Policies without a model: the gold questions that SFT and DPO imitate, scripts, the optimum."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from whentoask.benchmarks.simmc.environment import game_prompt
 from whentoask.benchmarks.simmc.game import (
-    DEEPEST,
     QUESTIONS,
     TIE,
     WORDING,
@@ -18,18 +17,18 @@ from whentoask.benchmarks.simmc.game import (
     PromptConfig,
     RewardConfig,
     Rules,
-    answer_move,
-    ask_move,
+    answer_action,
+    ask_action,
 )
 from whentoask.core.batches import resumable
-from whentoask.core.files import read_records, write_records
+from whentoask.core.files import Records, write_records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.data.examples import Demonstration, Preference
 
 POLICIES = ("never_ask", "ask_once", "blind_script", "rule", "optimal")
 # What a script asks, in turn, while several candidates are possible. It never reads the scene.
 BLIND_SCRIPT = ("price", "left_right", "up_down", "brand")
-EPISODES_PER_BATCH = 200
+BATCH = 200  # episodes
 
 
 def gold_question(belief: Belief) -> str | None:
@@ -38,10 +37,10 @@ def gold_question(belief: Belief) -> str | None:
     unasked = [question for question in QUESTIONS if question not in belief.asked]
     fair = [question for question in unasked if question not in episode.requested]
     if belief.asked:
-        best = _most_informative(belief, (node for node in fair if node not in episode.fixed))
+        best = _most_informative(belief, (one for one in fair if one not in episode.fixed))
         return next(iter(best), None)
     best = _most_informative(belief, fair) or _most_informative(belief, unasked)
-    return next((node for node in best if node not in episode.fixed), "left_right")
+    return next((one for one in best if one not in episode.fixed), "left_right")
 
 
 def gold_questions(episode: GameEpisode) -> list[str] | None:
@@ -54,11 +53,6 @@ def gold_questions(episode: GameEpisode) -> list[str] | None:
         asked.append(question)
         belief = _truthfully(belief, question)
     return asked
-
-
-def capped_depth(episode: GameEpisode) -> int:
-    asked = gold_questions(episode)
-    return DEEPEST if asked is None else min(len(asked), DEEPEST)
 
 
 def hindsight_minimum(episode: GameEpisode) -> int | None:
@@ -93,7 +87,9 @@ def best_worst_case(episode: GameEpisode) -> int | None:
 def best_play(belief: Belief, left: int, cost: float) -> tuple[float, str | None]:
     """The highest expected reward with `left` questions to go, and the question to ask, if any."""
     best, choice = 2 * max(belief.probabilities) - 1, None
-    for question in _splitting(belief) if left else ():
+    if not left:
+        return best, choice
+    for question in _splitting(belief):
         if best >= 1 - cost - TIE:  # no question can do better
             break
         if left == 1:
@@ -107,10 +103,7 @@ def best_play(belief: Belief, left: int, cost: float) -> tuple[float, str | None
 
 
 def _accuracy_after(belief: Belief, question: str) -> float:
-    """Return the accuracy of the best guess after one more reply.
-
-    For speed, it builds no belief.
-    """
+    """Return the best guess's accuracy after one more reply. For speed, it builds no belief."""
     likeliest: dict[str, float] = {}
     for at, reply in belief.replies(question).items():
         likeliest[reply] = max(likeliest.get(reply, 0), belief.probabilities[at])
@@ -150,61 +143,59 @@ class Depths(BaseModel):
     worst_case_depth: int | None
 
 
-def play_all(workspace: Workspace, episodes: Path, stakes: RewardConfig) -> Statistics:
-    def references(batch: Sequence[GameEpisode]) -> list[Reference]:
-        return [reference(episode, stakes) for episode in batch]
-
-    found = list(read_records(episodes, GameEpisode))
-    out = workspace.out / "references.jsonl"
-    count = resumable("Solving", found, EPISODES_PER_BATCH, references, workspace.scratch, out)
-    return {"episodes": count}
+def play_all(workspace: Workspace, episodes: Path, reward_config: RewardConfig) -> Statistics:
+    """Write what each of the `POLICIES` does in each episode."""
+    solve = partial(reference, config=reward_config)
+    return _solve_each(workspace, episodes, "Solving", solve, "references.jsonl")
 
 
 def count_depths(workspace: Workspace, episodes: Path) -> Statistics:
-    def depths(batch: Sequence[GameEpisode]) -> list[Depths]:
-        return [
-            Depths(
-                episode=episode.id,
-                gold_depth=None if (gold := gold_questions(episode)) is None else len(gold),
-                hindsight_depth=hindsight_minimum(episode),
-                worst_case_depth=best_worst_case(episode),
-            )
-            for episode in batch
-        ]
-
-    found = list(read_records(episodes, GameEpisode))
-    out = workspace.out / "depths.jsonl"
-    count = resumable("Counting", found, EPISODES_PER_BATCH, depths, workspace.scratch, out)
-    return {"episodes": count}
+    return _solve_each(workspace, episodes, "Counting", _depths, "depths.jsonl")
 
 
-def reference(episode: GameEpisode, stakes: RewardConfig) -> Reference:
-    start = Belief.uniform(episode, stakes.noise)
-    best, opening = best_play(start, stakes.max_questions, stakes.question_cost)
-    said = {}
+def _solve_each(
+    workspace: Workspace, file: Path, what: str, solve: Callable[[GameEpisode], BaseModel], out: str
+) -> Statistics:
+    def solved(batch: Sequence[GameEpisode]) -> list[BaseModel]:
+        return list(map(solve, batch))
+
+    episodes, scratch = Records(file, GameEpisode), workspace.scratch
+    return {"episodes": resumable(what, episodes, BATCH, solved, scratch, workspace.out / out)}
+
+
+def _depths(episode: GameEpisode) -> Depths:
+    return Depths(
+        episode=episode.id,
+        gold_depth=None if (gold := gold_questions(episode)) is None else len(gold),
+        hindsight_depth=hindsight_minimum(episode),
+        worst_case_depth=best_worst_case(episode),
+    )
+
+
+def reference(episode: GameEpisode, config: RewardConfig) -> Reference:
+    start = Belief.uniform(episode, config.noise)
+    best, opening = best_play(start, config.max_questions, config.question_cost)
+    actions = {}
     for policy in POLICIES:
-        state = GameState.of(episode, stakes)
+        state = GameState.of(episode, config)
         while not state.over:
             searched = policy == "optimal" and not state.exchanges
-            question = opening if searched else _question(policy, state, stakes)
-            state = state.after(ask_move(question) if question else answer_move(state.guess()))
-        said[policy] = [exchange.said for exchange in state.exchanges]
-    return Reference(episode=episode.id, best_reward=best, said=said)
+            question = opening if searched else _question(policy, state, config)
+            state = state.after(ask_action(question) if question else answer_action(state.guess()))
+        actions[policy] = [exchange.text for exchange in state.exchanges]
+    return Reference(episode=episode.id, best_reward=best, said=actions)
 
 
-def _question(policy: str, state: GameState, stakes: RewardConfig) -> str | None:
+def _question(policy: str, state: GameState, config: RewardConfig) -> str | None:
+    """Return what one of the `POLICIES` asks next, or None if it answers."""
     if policy == "optimal":
-        left = stakes.max_questions - state.questions
-        return best_play(state.belief, left, stakes.question_cost)[1]
-    if policy == "blind_script":
-        goes_on = len(state.belief.leaders) > 1 and state.may_ask
-        return BLIND_SCRIPT[state.questions] if goes_on else None
-    asks = {
-        "never_ask": False,
-        "ask_once": not state.exchanges,
-        "rule": len(state.belief.leaders) > 1 and state.may_ask,
-    }
-    return gold_question(state.belief) if asks[policy] else None
+        left = config.max_questions - state.questions
+        return best_play(state.belief, left, config.question_cost)[1]
+    if policy == "ask_once":
+        return None if state.exchanges else gold_question(state.belief)
+    if policy == "never_ask" or len(state.belief.leaders) == 1 or not state.may_ask:
+        return None
+    return gold_question(state.belief) if policy == "rule" else BLIND_SCRIPT[state.questions]
 
 
 def demonstrations(
@@ -212,7 +203,7 @@ def demonstrations(
 ) -> Statistics:
     examples = [
         Demonstration(group=episode.id, chat=game_prompt(state, view), reply=gold)
-        for episode in read_records(episodes, GameEpisode)
+        for episode in Records(episodes, GameEpisode)
         for state, gold, _ in _gold_path(episode, rules)
     ]
     write_records(workspace.out / "examples.jsonl", examples)
@@ -222,10 +213,10 @@ def demonstrations(
 def preferences(
     workspace: Workspace, episodes: Path, at_most: int | None, rules: Rules, view: PromptConfig
 ) -> Statistics:
-    """The gold move over the other kind: a guess that comes too soon, or a needless question."""
+    """Prefer the gold action to the other kind: a premature guess, or a needless question."""
     pairs = [
         Preference(group=episode.id, chat=game_prompt(state, view), chosen=gold, rejected=other)
-        for episode in islice(read_records(episodes, GameEpisode), at_most)
+        for episode in Records(episodes, GameEpisode, at_most)
         for state, gold, other in _gold_path(episode, rules)
     ]
     write_records(workspace.out / "examples.jsonl", pairs)
@@ -236,11 +227,11 @@ def _gold_path(episode: GameEpisode, rules: Rules) -> Iterator[tuple[GameState, 
     state = GameState.of(episode, rules)
     while not state.over:
         useful = gold_question(state.belief) if len(state.belief.leaders) > 1 else None
-        answer = answer_move(state.guess())
+        answer = answer_action(state.guess())
         if useful and state.may_ask:
-            gold, other = ask_move(useful), answer
+            gold, other = ask_action(useful), answer
         else:
             unasked = (attribute for attribute in WORDING if attribute not in state.belief.asked)
-            gold, other = answer, ask_move(useful or next(unasked))
+            gold, other = answer, ask_action(useful or next(unasked))
         yield state, gold, other
         state = state.after(gold)
