@@ -16,7 +16,7 @@ from whentoask.core.step import Workspace
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
-from whentoask.pipeline.cluster.processes import helpers
+from whentoask.pipeline.cluster.processes import other_ranks
 from whentoask.training import checkpoints, dpo, loop, parallel, sft
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel, fit
@@ -148,5 +148,5 @@ def train_each(workspace, model, cases):
 def train_in_processes(count, workspace, model, cases):
     values, step = {"model": model, "cases": cases}, f"{__name__}:train_each"
     log = workspace.scratch / "job.log"
-    with helpers(count, step, values, workspace.scratch, log, lambda _: os._exit(1)):
+    with other_ranks(count, step, values, workspace.scratch, log, lambda _: os._exit(1)):
         train_each(workspace, **values)
