@@ -4,8 +4,9 @@ import json
 import re
 
 from helpers.server import chat_response
-from whentoask.benchmarks.taubench import prompts
-from whentoask.benchmarks.taubench.demo import REASON
+from whentoask.benchmarks.taubench.data import REASON
+from whentoask.benchmarks.taubench.episodes import OPENER
+from whentoask.benchmarks.taubench.reward import asking
 from whentoask.benchmarks.taubench.simulator.episode import STOP
 
 
@@ -17,10 +18,10 @@ def cast(request):
         return agent(messages)
     if first.startswith("You watch"):
         lost = last.endswith("not found")
-        return chat_response(prompts.asking("Which order do you mean?") if lost else "NO")
+        return chat_response(asking("Which order do you mean?") if lost else "NO")
     if len(messages) == 1:  # the strict user, or the judge
         return chat_response("0.5")
-    if last == prompts.OPENER:
+    if last == OPENER:
         return chat_response("Cancel my kite.")
     order = re.search(r"#W\d+", first)[0]
     return chat_response(f"{order} {STOP}" if "Which order" in last else STOP)

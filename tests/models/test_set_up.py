@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from helpers.server import chat_response, fair_judge, graded, serving
 
-from whentoask.benchmarks.taubench.data import Context
-from whentoask.benchmarks.taubench.reward import Exchange, Rater
+from whentoask.benchmarks.taubench.data import DialogueContext
+from whentoask.benchmarks.taubench.reward import ContextQA, JudgeReward
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import read_outcomes
 from whentoask.models.connect import as_model, connect
@@ -116,10 +116,10 @@ def test_a_function_and_a_local_model_that_only_reason_are_stopped(tiny):
 
 
 def test_a_judge_that_gives_no_rating_is_stopped():
-    asked = [Exchange(Context(id="", task="", dialogue="", goal=""), "Which order?")] * 4
-    assert Rater(as_model(lambda _: "Rating: 0.5"))(asked) == [0.5] * 4
+    asked = [ContextQA(DialogueContext(id="", task="", dialogue="", goal=""), "Which order?")] * 4
+    assert JudgeReward(as_model(lambda _: "Rating: 0.5"))(asked) == [0.5] * 4
     with pytest.raises(UserError, match=r"gave no rating.*'Helpful'"):
-        Rater(as_model(lambda _: "Helpful"))(asked)
+        JudgeReward(as_model(lambda _: "Helpful"))(asked)
 
 
 def test_self_ask_reads_a_denial():

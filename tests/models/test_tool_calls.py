@@ -9,8 +9,7 @@ from helpers.server import chat_response, serving
 from helpers.shoppers import cast
 from helpers.whole import supply
 
-from whentoask.benchmarks.taubench.data import EpisodeLog
-from whentoask.benchmarks.taubench.demo import write_shop
+from whentoask.benchmarks.taubench.data import EpisodeLog, write_shop
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
 from whentoask.core.stored import Manifest, read_stored

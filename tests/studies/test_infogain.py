@@ -12,7 +12,7 @@ from helpers.whole import (
     supply,
 )
 
-from whentoask.benchmarks.taubench.demo import write_shop
+from whentoask.benchmarks.taubench.data import write_shop
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import StudyResults
 

@@ -103,6 +103,7 @@ class StudySettings(Settings):
 
 
 BenchmarkSettings = TypeVar("BenchmarkSettings", bound=StudySettings, covariant=True)
+Evaluation = TypeVar("Evaluation")  # what `evaluate` hands to `score`, most often `RunArguments`
 
 
 class PlotStyle(NamedTuple):
@@ -151,7 +152,7 @@ class PolicySpec:
 class Task:
     """One arm of a study: a model, a method, a variant and a seed, on one benchmark."""
 
-    benchmark: "Benchmark[StudySettings]"
+    benchmark: "Benchmark[StudySettings, Any]"
     arm: Arm
     options: Sequence[object] = ()  # what sets this arm apart. Each is of a class of its reader's.
 
@@ -200,7 +201,7 @@ class TranscriptQuery(NamedTuple):
             yield from read_records(self.folder / file, kind)
 
 
-class Benchmark(ABC, Generic[BenchmarkSettings]):
+class Benchmark(ABC, Generic[BenchmarkSettings, Evaluation]):
     """Plans a data set's jobs: its splits, its training examples, evaluations and scoring."""
 
     name: str
@@ -221,11 +222,11 @@ class Benchmark(ABC, Generic[BenchmarkSettings]):
         """The training split, or its first records."""
 
     @abstractmethod
-    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[Evaluation]:
         """Plan the jobs that let the policy act on the test items."""
 
     @abstractmethod
-    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
+    def score(self, runs: list[Evaluation], left_out: dict[str, str]) -> Job:
         """Plan the job that writes the outcomes. `left_out` goes into its statistics."""
 
     @abstractmethod

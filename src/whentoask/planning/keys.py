@@ -30,7 +30,7 @@ def _critic_as_version_2(step: str, arguments: Arguments) -> tuple[str, Argument
     return f"{name}@2", others | {"stakes": stakes, "view": view}
 
 
-_PLAYER = {"policy": "player"}
+_PLAYER, _WORLDS = {"policy": "player"}, {"domains": "worlds"}
 
 
 def _runs_with_a_player(step: str, arguments: Arguments) -> tuple[str, Arguments]:
@@ -42,8 +42,10 @@ SPELLINGS: dict[str, Spelling] = {
     "prepare.references": Spelling(renamed={"reward_config": "stakes"}),
     "prepare.released": Spelling(omitted_at={"once": False}),
     "prepare.simmc": Spelling(omitted_at={"rotation": None}),
+    "prepare.survey": Spelling(renamed=_WORLDS),
     "prepare.user_file": Spelling(added={"columns": None}),
     "predict.critic_first": Spelling(renamed=_PLAYER),
+    "predict.episodes": Spelling(renamed=_WORLDS),
     "predict.label": Spelling(omitted_at={"gold": False}),
     "predict.questions": Spelling(renamed=_PLAYER),
     "score.game": Spelling(renamed={"eval_sets": "contests"}),

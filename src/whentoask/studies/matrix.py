@@ -18,7 +18,6 @@ from whentoask.planning.benchmark import (
     Benchmark,
     MethodNames,
     PromptFormat,
-    RunArguments,
     StudySettings,
     Task,
     TranscriptQuery,
@@ -123,7 +122,7 @@ def _pacific(planner: Planner, settings: MatrixSettings) -> Benchmark:
         raise UserError(f"studies.matrix does not suit studies.pacific: {error}") from None
 
 
-def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[list[RunArguments]]:
+def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[list[object]]:
     planner, settings = benchmarks[0].planner, benchmarks[0].settings
     sources = [source for source, other in permutations(benchmarks, 2) if other is target]
     for source, model, name in product(

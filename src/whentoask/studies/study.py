@@ -22,7 +22,6 @@ from whentoask.planning.benchmark import (
     Feature,
     Method,
     PromptFormat,
-    RunArguments,
     StudySettings,
     Task,
     TranscriptQuery,
@@ -106,9 +105,7 @@ class Study:
             )
         return benchmarks[0].score([run for runs in evaluations for run in runs], left_out)
 
-    def evaluations(
-        self, benchmark: Benchmark, left_out: dict[str, str]
-    ) -> Iterator[list[RunArguments]]:
+    def evaluations(self, benchmark: Benchmark, left_out: dict[str, str]) -> Iterator[list[object]]:
         """Plan each method that the data allows, and note the others in `left_out`."""
         methods = []
         for name in dict.fromkeys([*self.always, *benchmark.settings.methods]):
@@ -137,7 +134,7 @@ class Study:
 
     def _evaluations(
         self, benchmark: Benchmark, model: str, method: Method
-    ) -> Iterator[list[RunArguments]]:
+    ) -> Iterator[list[object]]:
         planner, options = benchmark.planner, [self.options.get(method.name)]
         if method.trains and not planner.trainable(model):
             return
@@ -160,7 +157,7 @@ class Study:
 
     def _swept(
         self, planner: Planner, usual: StudySettings, variant: str, point: StudySettings
-    ) -> Iterator[list[RunArguments]]:
+    ) -> Iterator[list[object]]:
         """Evaluate the arms whose jobs these settings change, and no others."""
         trials = [self.benchmarks(planner.apart(), settings) for settings in (usual, point)]
         for before, after, benchmark in zip(*trials, self.benchmarks(planner, point), strict=True):
@@ -198,7 +195,7 @@ class Study:
         return METHODS[name]
 
 
-def _runs(benchmark: Benchmark, arm: Arm) -> list[RunArguments]:
+def _runs(benchmark: Benchmark, arm: Arm) -> list[object]:
     task = Task(benchmark, arm)
     policy = METHODS[arm.method].policy(task)
     return benchmark.evaluate(task, policy) if policy else []

@@ -10,10 +10,10 @@ from helpers.server import chat_response, serving
 from helpers.shoppers import cast
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from whentoask.benchmarks.taubench import data, demo, episodes, prompts, reward
-from whentoask.benchmarks.taubench.data import Context, DomainFiles, EpisodeLog, survey
-from whentoask.benchmarks.taubench.episodes import Play
-from whentoask.benchmarks.taubench.reward import Exchange, frozen_scorer, likelihoods
+from whentoask.benchmarks.taubench import data, episodes, reward
+from whentoask.benchmarks.taubench.data import DialogueContext, DomainFiles, EpisodeLog, survey
+from whentoask.benchmarks.taubench.episodes import EpisodeRules
+from whentoask.benchmarks.taubench.reward import ContextQA, frozen_scorer, likelihoods
 from whentoask.benchmarks.taubench.simulator.domains import TABLES, read_tool_schemas
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
@@ -35,17 +35,17 @@ def test_the_reward_equals_two_plain_passes_and_the_prior_is_scored_once(tiny):
     )
 
     def plainly(question, answer):
-        shown = prompts.scorer_prompt("User: Hello.\n Agent: Yes?", question, answer)[0]["content"]
+        shown = reward.scorer_prompt("User: Hello.\n Agent: Yes?", question, answer)[0]["content"]
         prompt, whole = (tokenizer.encode(text) for text in (shown, f"{shown} {GOAL}"))
         labels = torch.tensor([[-100] * len(prompt) + whole[len(prompt) :]])
         return -network(torch.tensor([whole]), labels=labels).loss.item()
 
-    context = Context(id="", task="", dialogue="User: Hello.\n Agent: Yes?", goal=GOAL)
+    context = DialogueContext(id="", task="", dialogue="User: Hello.\n Agent: Yes?", goal=GOAL)
     pairs = [("Which order?", "#W12"), ("Why?", "It came late."), ("Which order?", "#W12")]
     scorer = frozen_scorer(ModelSource(folder=folder))
     with mock.patch.object(scorer, "score", wraps=scorer.score) as score:
         found = likelihoods(
-            scorer, [*(Exchange(context, *pair) for pair in pairs), Exchange(context, None)]
+            scorer, [*(ContextQA(context, *pair) for pair in pairs), ContextQA(context, None)]
         )
     expected = [plainly(*pair) - plainly("", "") for pair in pairs]
     assert [after - before for before, after in found] == pytest.approx([*expected, 0], abs=1e-5)
@@ -60,10 +60,10 @@ def test_the_reward_equals_two_plain_passes_and_the_prior_is_scored_once(tiny):
         ("Why do you want to cancel?", "Because it came late."),
         ("Which items?", "Return Kite."),
         ("Your zip code, your name and your payment method?", "It is 00001."),
-        ("What is your email?", prompts.NO_ANSWER),
-        (reward.CATCH_ALL, prompts.BRUSH_OFF),
-        ("Tell me everything about your payment and items.", prompts.BRUSH_OFF),
-        ("one short question", prompts.BRUSH_OFF),
+        ("What is your email?", reward.NO_ANSWER),
+        (reward.CATCH_ALL, reward.BRUSH_OFF),
+        ("Tell me everything about your payment and items.", reward.BRUSH_OFF),
+        ("one short question", reward.BRUSH_OFF),
     ],
 )
 def test_the_strict_user_gives_one_fact_to_a_question_that_names_it(question, reply):
@@ -94,7 +94,7 @@ def test_each_stock_question_draws_its_own_topic():
     ],
 )
 def test_the_clarifiers_reply_is_read(said, question, valid):
-    assert (prompts.question_in(said), prompts.is_valid(said)) == (question, valid)
+    assert (reward.question_in(said), reward.is_valid(said)) == (question, valid)
 
 
 def test_the_logged_contexts_share_no_task_between_folds(shared, workspace):
@@ -123,14 +123,14 @@ def test_a_local_model_calls_tools_in_words():
 
 
 def test_tool_schemas_are_read_from_packed_python_files(tmp_path):
-    schema = demo._schema("think", ["thought"])
+    schema = data._schema("think", ["thought"])
     (tmp_path / "think.py").write_text(f"class T:\n  def get_info():\n    return {schema!r}\n")
     with tarfile.open(tmp_path / "tools.tar", "w") as archive:
         archive.add(tmp_path / "think.py", "tools/think.py")
     assert read_tool_schemas([tmp_path / "tools.tar"]) == [schema]
 
 
-def world(folder, domain):
+def domain_files(folder, domain):
     return DomainFiles(
         domain=domain,
         tables={table: folder / domain / f"{table}.json" for table in TABLES[domain]},
@@ -142,13 +142,13 @@ def world(folder, domain):
 
 
 def test_the_floor_of_doing_nothing(shared, workspace):
-    found = survey(workspace(), [world(shared / "data/taubench", name) for name in TABLES])
+    found = survey(workspace(), [domain_files(shared / "data/taubench", name) for name in TABLES])
     assert (found["airline_solved_by_nothing"], found["retail_solved_by_nothing"]) == (19, 7)
 
 
 @pytest.fixture
 def play(tmp_path, workspace):
-    demo.write_shop(tmp_path)
+    data.write_shop(tmp_path)
 
     def run(respond=cast, space=None, **rules):
         space = space or workspace()
@@ -157,9 +157,9 @@ def play(tmp_path, workspace):
                 ModelSource(endpoint=Endpoint(url=url, model=role, retries=1))
                 for role in ("agent", "user", "clarifier")
             )
-            worlds = [world(tmp_path / "taubench", "retail")]
-            episodes.play_all(
-                space, agent, user, clarifier, 50, 0, 999, False, worlds, 1, Play(**rules)
+            domains = [domain_files(tmp_path / "taubench", "retail")]
+            episodes.run_episodes(
+                space, agent, user, clarifier, 50, 0, 999, False, domains, 1, EpisodeRules(**rules)
             )
         return list(read_records(space.out / "episodes.jsonl", EpisodeLog))
 

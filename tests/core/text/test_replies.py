@@ -17,7 +17,7 @@ from whentoask.benchmarks.open_qa.score import OpenQARun
 from whentoask.benchmarks.pacific import reply_use
 from whentoask.benchmarks.pacific.data import Dialogue, Gold, PacificQuery
 from whentoask.benchmarks.simmc import game
-from whentoask.benchmarks.taubench.prompts import rating_in
+from whentoask.benchmarks.taubench.reward import rating_in
 from whentoask.core.files import read_records, write_records
 from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import read_reply

@@ -21,7 +21,7 @@ from whentoask.benchmarks.simmc.environment import ReferenceGame
 from whentoask.benchmarks.simmc.game import PromptConfig, RewardConfig
 from whentoask.benchmarks.simmc.methods import predict_with_critic
 from whentoask.benchmarks.taubench import dapo
-from whentoask.benchmarks.taubench.data import Context
+from whentoask.benchmarks.taubench.data import DialogueContext
 from whentoask.core.files import write_records
 from whentoask.core.layout import PACKAGE
 from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals, archer, bace
@@ -113,16 +113,16 @@ def test_trainers(source, workspace, monkeypatch, method, settings):
 
 
 def test_dapo_with_its_scorer_and_user(source, workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(dapo.prompts, "question_in", lambda said: f"{said}?")
+    monkeypatch.setattr(dapo.reward, "question_in", lambda said: f"{said}?")
     monkeypatch.setattr("whentoask.benchmarks.taubench.reward.ANSWER_TOKENS", 2)
-    context = Context.model_construct(id="a", dialogue="User: Hello.", goal="You want a lamp.")
-    monkeypatch.setattr(dapo, "read_records", lambda *_: [context])
+    context = DialogueContext(id="a", task="a", dialogue="User: Hello.", goal="You want a lamp.")
+    write_records(contexts := tmp_path / "contexts.jsonl", [context])
     settings = GRPOTrainingConfig(
         learning_rate=1e-3, rollouts=2, max_new_tokens=2, token_level=True
     )
     with Strays():
         found = dapo.train(
-            workspace(), source, "infogain", tmp_path, None, source, None, settings, 0
+            workspace(), source, "infogain", contexts, None, source, None, settings, 0
         )
     assert found["steps"] == 1
 

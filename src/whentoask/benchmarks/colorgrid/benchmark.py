@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from whentoask.benchmarks.colorgrid.data import Misleading
-from whentoask.benchmarks.colorgrid.game import Samples
-from whentoask.benchmarks.colorgrid.methods import LITERAL_STEPS
+from whentoask.benchmarks.colorgrid.data import SUBSET_ROUNDS, MisleadingDescriptions
+from whentoask.benchmarks.colorgrid.game import ListenerSampling
 from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS, chats
 from whentoask.benchmarks.colorgrid.speakers import REPLY_TOKENS
 from whentoask.core.errors import unknown
 from whentoask.core.step import Step
+from whentoask.core.stored import Labels
 from whentoask.data.folds import Fold, Folds
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
@@ -43,16 +43,16 @@ STEPS = {
     "listen": Step("predict.listen", 2, f"{__package__}.methods:predict"),
     "follow_up": Step("predict.follow_up", 2, f"{__package__}.methods:follow_up"),
 }
+LITERAL_STEPS = {
+    "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict"),
+    "follow_up": Step("predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up"),
+}
 PERSON_REPLIES = Step("prepare.person_replies", 1, f"{__package__}.speakers:by_person")
 RULE_REPLIES = Step("prepare.rule_replies", 1, f"{__package__}.speakers:by_rule")
 MODEL_REPLIES = Step("predict.replies", 1, f"{__package__}.speakers:by_model")
 SCORE = Step("score.grids", 2, f"{__package__}.score:score")
 
 DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_subset"}
-ROUNDS_PER_GAME, GAMES, SUBSET_ROUNDS = 55, 197, 500
-PROMPT_TOKENS = 400  # with the image
-ASKED = 0.3  # of the rounds
-CHOICE_OR_REQUEST, SPEAKER_REPLY = Length(2, 8), Length(10, 30)
 
 
 class GameFold(Fold):
@@ -64,21 +64,20 @@ class ColorgridSettings(StudySettings):
     folds: Folds[GameFold]
     rounds: PositiveInt | None = None  # of the test games, for a vision-language model
     subset: bool = False  # whether the paper's 500 rounds are played too
-    samples: Samples = Samples()
+    samples: ListenerSampling = ListenerSampling()
     follow_up: bool = True
     speaker: str | None = None  # a vision-language model; None uses the rule
     replies: dict[str, Path] = Field(default_factory=dict)  # a person's sheet, by listener
 
     @model_validator(mode="after")
     def _replies_have_listeners(self) -> Self:
-        models = dict(self)["models"]
-        for name in self.replies.keys() - set(models):
-            raise ValueError(f"`replies` names an {unknown('listener', name, models)}")
+        if strangers := [name for name in self.replies if name not in self.models]:
+            raise ValueError(f"`replies` names an {unknown('listener', strangers[0], self.models)}")
         return self
 
 
-class _Heard(NamedTuple):
-    """A listener's first pass over a fold."""
+class PlannedListening(NamedTuple):
+    """A listener's job on a fold, before any request has had a reply."""
 
     task: Task
     policy: PolicySpec
@@ -87,7 +86,7 @@ class _Heard(NamedTuple):
     transcripts: KeyedArgument
 
 
-class Colorgrid(Benchmark[ColorgridSettings]):
+class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
     name = "colorgrid"
     has = frozenset({Feature.IMAGES})
     settings_kind, metrics, headline = ColorgridSettings, METRICS, HEADLINE
@@ -111,39 +110,32 @@ class Colorgrid(Benchmark[ColorgridSettings]):
             cut = {"skip": folds.taken_before(name), "take": fold.games, "rounds": at_most}
             job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
             count = min(ROUNDS_PER_GAME * (fold.games or GAMES), at_most or ROUNDS_PER_GAME * GAMES)
-        return self.as_used(
-            PreparedSplit(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT)
-        )
+        rounds = PreparedSplit(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT)
+        return self.as_used(rounds)
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.fold("train", at_most)
 
-    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[PlannedListening]:
         """A listener that was trained here is cheap. It plays every round, and the dev fold too."""
+        plays = {"dev": policy.trained, "test": True, "subset": self.settings.subset}
         runs = []
-        for fold in ["dev"] * policy.trained + ["test"] + ["subset"] * self.settings.subset:
-            data = self.fold(fold, None if policy.trained else self.settings.rounds)
-            job = self._job("listen", task, policy, fold, rounds=data.file, **policy.arguments)
-            choices, cap = self._choices(data.items), self.settings.samples.max_request_tokens
-            free = choices._replace(replies=1, length=CHOICE_OR_REQUEST, cap=cap)
-            job.costs(model=Usage([choices, free.scoring(0), free]))
-            heard = _Heard(task, policy, fold, data.items, job.output("transcripts.jsonl"))
-            runs.append({"heard": heard})
+        for fold in (fold for fold in DATASETS if plays[fold]):
+            rounds = self.fold(fold, None if policy.trained else self.settings.rounds)
+            job = self._job("listen", task, policy, fold, rounds=rounds.file, **policy.arguments)
+            job.costs(model=_cost_of_listening(rounds.items, self.settings.samples))
+            transcripts = job.output("transcripts.jsonl")
+            runs.append(PlannedListening(task, policy, fold, rounds.items, transcripts))
         return runs
 
-    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
-        """Plan replies, follow-ups and scoring.
-
-        Each model's requests get one job, so a person fills one sheet.
-        """
-        by_model: dict[str, list[_Heard]] = {}
-        for run in runs:
-            by_model.setdefault(run["heard"].task.arm.model, []).append(run["heard"])
+    def score(self, runs: list[PlannedListening], left_out: dict[str, str]) -> Job:
+        """Plan replies, follow-ups and scores. A model's replies are one job, and so one sheet."""
         followed = []
-        for model, passes in by_model.items():
-            passes.sort(key=lambda heard: list(DATASETS).index(heard.fold))
-            replies = self._replies(model, passes).output("replies.jsonl")
-            followed += [self._followed_up(heard, replies) for heard in passes]
+        for model in dict.fromkeys(run.task.arm.model for run in runs):
+            own = [run for run in runs if run.task.arm.model == model]
+            own.sort(key=lambda run: list(DATASETS).index(run.fold))
+            replies = self._replies(model, own).output("replies.jsonl")
+            followed += [self._followed_up(run, replies) for run in own]
         return self.planner.job(SCORE, "outcomes", runs=followed)
 
     def tested(self) -> dict[str, PreparedSplit]:
@@ -153,35 +145,31 @@ class Colorgrid(Benchmark[ColorgridSettings]):
         return {DATASETS["test"]: self.fold("test", self.settings.rounds).items}
 
     def audits(self) -> list[Audit]:
-        return [Audit(Misleading(), self.fold("train").file, files_of(self.tested()))]
+        return [Audit(MisleadingDescriptions(), self.fold("train").file, files_of(self.tested()))]
 
     def trial(self) -> Trial:
         return Trial([EXCHANGE], PROMPT_TOKENS + 2 * self.settings.samples.max_request_tokens)
 
-    def _replies(self, model: str, passes: list[_Heard]) -> Job:
+    def _replies(self, model: str, runs: list[PlannedListening]) -> Job:
         planner, settings = self.planner, self.settings
-        transcripts = [heard.transcripts for heard in passes]
+        transcripts = [run.transcripts for run in runs]
         if model in settings.replies:
             sheet = planner.own_file(settings.replies[model])
             return planner.job(PERSON_REPLIES, "replies", transcripts=transcripts, sheet=sheet)
         if not settings.speaker:
             return planner.job(RULE_REPLIES, "replies", transcripts=transcripts)
         speaker = planner.seeing_model(settings.speaker)
-        requests = ASKED * sum(heard.rounds for heard in passes)
         job = planner.job(MODEL_REPLIES, "replies", transcripts=transcripts, model=speaker)
-        replies = Batches(requests, 1, 1, SPEAKER_REPLY, REPLY_TOKENS, PROMPT_TOKENS)
-        return job.costs(model=Usage([replies]))
+        return job.costs(model=_cost_of_replies(sum(run.rounds for run in runs)))
 
-    def _followed_up(self, heard: _Heard, replies: KeyedArgument) -> RunArguments:
-        task, policy, fold, rounds, transcripts = heard
-        follow_ups = None
+    def _followed_up(self, run: PlannedListening, replies: KeyedArgument) -> RunArguments:
+        task, policy, fold, rounds, transcripts = run
+        inputs, follow_ups = {"transcripts": transcripts, "replies": replies}, None
         if self.settings.follow_up:
-            job = self._job(
-                "follow_up", task, policy, fold, transcripts=transcripts, replies=replies
-            )
-            job.costs(model=Usage([self._choices(ASKED * rounds)]))
+            job = self._job("follow_up", task, policy, fold, **inputs)
+            job.costs(model=_cost_of_follow_ups(rounds, self.settings.samples))
             follow_ups = job.output("follow_ups.jsonl")
-        return _labels(task, fold) | {"transcripts": transcripts, "follow_ups": follow_ups}
+        return {**_labels(task, fold), "transcripts": transcripts, "follow_ups": follow_ups}
 
     def _job(self, purpose: str, task: Task, policy: PolicySpec, fold: str, **inputs: Any) -> Job:
         return self.planner.job(
@@ -194,12 +182,34 @@ class Colorgrid(Benchmark[ColorgridSettings]):
             **inputs,
         )
 
-    def _choices(self, rounds: float) -> Batches:
-        """A local model takes one round at a time."""
-        samples = self.settings.samples
-        return Batches(rounds, 1, samples.count, VERDICT, samples.max_answer_tokens, PROMPT_TOKENS)
 
-
-def _labels(task: Task, fold: str) -> dict[str, Any]:
+def _labels(task: Task, fold: str) -> Labels:
     """Return a run's labels. It has no method, since one run gives several methods' outcomes."""
     return {"dataset": DATASETS[fold], "model": task.arm.model, "seed": task.arm.seed}
+
+
+# Estimates of the jobs' work, on which no result depends.
+
+ROUNDS_PER_GAME, GAMES = 55, 197
+PROMPT_TOKENS = 400  # with the image
+ASKED = 0.3  # of the rounds
+CHOICE_OR_REQUEST, SPEAKER_REPLY = Length(2, 8), Length(10, 30)
+
+
+def _cost_of_listening(rounds: float, samples: ListenerSampling) -> Usage:
+    choices = _choices(rounds, samples)
+    free = choices._replace(replies=1, length=CHOICE_OR_REQUEST, cap=samples.max_request_tokens)
+    return Usage([choices, free.scoring(0), free])
+
+
+def _cost_of_replies(rounds: float) -> Usage:
+    return Usage([Batches(ASKED * rounds, 1, 1, SPEAKER_REPLY, REPLY_TOKENS, PROMPT_TOKENS)])
+
+
+def _cost_of_follow_ups(rounds: float, samples: ListenerSampling) -> Usage:
+    return Usage([_choices(ASKED * rounds, samples)])
+
+
+def _choices(rounds: float, samples: ListenerSampling) -> Batches:
+    """A local model takes one round at a time."""
+    return Batches(rounds, 1, samples.count, VERDICT, samples.max_answer_tokens, PROMPT_TOKENS)

@@ -27,8 +27,54 @@ SUBSET_ROUNDS = 500
 LARGEST_GAME = 10_000_000  # bytes; real ones have under a fiftieth of that
 _GAME_FILE = re.compile(r"raw/\d+/[^/.]+$")
 
-GAMES, ROUNDS = 60, 30
-SPREAD = {"FAR": (180, 180), "SPLIT": (180, 25), "CLOSE": (25, 25)}  # of two distractors' hues
+
+def fold(
+    workspace: Workspace, archive: Path, skip: int, take: int | None, rounds: int | None
+) -> Statistics:
+    """Write `rounds` rounds (or all), spread evenly over `take` games after the first `skip`.
+
+    The games of the paper's subset are in no fold, so that nothing tested on them trains on them.
+    """
+    odd = OddRows()
+    games = read_games(archive, odd)
+    others = shuffled(name for name in games if name[:9] not in SUBSET.split())
+    if skip + (take or 1) > len(others):
+        raise UserError(f"The folds need {skip + (take or 1)} games, but there are {len(others)}.")
+    by_game = [shuffled(games[name], lambda recorded: recorded.id) for name in others[skip:][:take]]
+    spread = [recorded for turn in zip_longest(*by_game) for recorded in turn if recorded]
+    return _write(workspace, spread[:rounds], games) | odd.statistics
+
+
+def subset(workspace: Workspace, archive: Path) -> Statistics:
+    odd = OddRows()
+    games = read_games(archive, odd)
+    chosen = [games[name] for start in SUBSET.split() for name in games if name.startswith(start)]
+    if not chosen:
+        raise UserError(f"{archive} has none of the games of the paper's subset.")
+    return _write(workspace, list(chain(*chosen))[:SUBSET_ROUNDS], games) | odd.statistics
+
+
+def _write(workspace: Workspace, chosen: list[Round], games: dict[str, list[Round]]) -> Statistics:
+    write_records(workspace.out / "rounds.jsonl", chosen)
+    own_games = {recorded.game for recorded in chosen}
+    statistics: Statistics = {"rounds": len(chosen), "games": len(own_games)}
+    every = list(chain(*games.values()))
+    for condition in ["all", *sorted({recorded.condition for recorded in every})]:
+        alike = [recorded for recorded in every if condition in ("all", recorded.condition)]
+        statistics[f"rounds_in_file_{condition}"] = len(alike)
+        statistics[f"human_accuracy_{condition}"] = fmean(r.human_choice == r.target for r in alike)
+    return statistics
+
+
+class MisleadingDescriptions(Auditable):
+    name = "misleading_descriptions"
+
+    def labelled(self, file: Path) -> Iterator[Labelled]:
+        for one in read_records(file, Round):
+            yield Labelled(one.id, one.game, one.description, one.human_choice != one.target)
+
+
+# The archive's games.
 
 
 def _an_order(order: list[int]) -> list[int]:
@@ -77,34 +123,8 @@ class _Game(BaseModel):
     records: list[MayBeOdd[_Record]]
 
 
-def fold(
-    workspace: Workspace, archive: Path, skip: int, take: int | None, rounds: int | None
-) -> Statistics:
-    """Write `rounds` rounds (or all), spread evenly over `take` games after the first `skip`.
-
-    The games of the paper's subset are in no fold, so that nothing tested on them trains on them.
-    """
-    odd = OddRows()
-    games = read_games(archive, odd)
-    others = shuffled(name for name in games if name[:9] not in SUBSET.split())
-    if skip + (take or 1) > len(others):
-        raise UserError(f"The folds need {skip + (take or 1)} games, but there are {len(others)}.")
-    by_game = [shuffled(games[name], lambda recorded: recorded.id) for name in others[skip:][:take]]
-    spread = [recorded for turn in zip_longest(*by_game) for recorded in turn if recorded]
-    return _write(workspace, spread[:rounds], games) | odd.statistics
-
-
-def subset(workspace: Workspace, archive: Path) -> Statistics:
-    odd = OddRows()
-    games = read_games(archive, odd)
-    chosen = [games[name] for start in SUBSET.split() for name in games if name.startswith(start)]
-    if not chosen:
-        raise UserError(f"{archive} has none of the games of the paper's subset.")
-    return _write(workspace, list(chain(*chosen))[:SUBSET_ROUNDS], games) | odd.statistics
-
-
 def read_games(archive: Path, odd: OddRows | None = None) -> dict[str, list[Round]]:
-    """The rounds that have a click and a message, for each game that has any."""
+    """Return the rounds that have a click and a message, for each game that has any."""
     odd, members = odd or OddRows(), {}
     try:
         with tarfile.open(archive, "r|*") as files:
@@ -118,27 +138,25 @@ def read_games(archive: Path, odd: OddRows | None = None) -> dict[str, list[Roun
         raise UserError(f"{archive} is not a sound archive: {error}.") from None
     games = {game.gameid: game for game in odd.sift(archive, "game", members).values()}
     records = {
-        name: {f"{at} of {name}": record for at, record in enumerate(game.records, 1)}
+        f"{at} of {name}": record
         for name, game in games.items()
+        for at, record in enumerate(game.records, 1)
     }
-    every = {at: record for own in records.values() for at, record in own.items()}
-    sound = odd.sift(archive, "round", every)
-    rounds = {
-        name: list(_rounds(name, [sound[at] for at in own if at in sound]))
-        for name, own in records.items()
-    }
-    return {name: found for name, found in rounds.items() if found}
+    odd.sift(archive, "round", records)  # which counts the odd ones, or refuses the file
+    rounds = {name: list(_rounds(game)) for name, game in games.items()}
+    return {name: own for name, own in rounds.items() if own}
 
 
-def _rounds(game: str, records: list[_Record]) -> Iterator[Round]:
-    for record in sorted(records, key=lambda record: record.number):
+def _rounds(game: _Game) -> Iterator[Round]:
+    sound = (record for record in game.records if isinstance(record, _Record))
+    for record in sorted(sound, key=lambda record: record.number):
         state = next((event.state for event in record.events if event.state), None)
         click = next((event.action for event in record.events if event.action), None)
         messages = [event for event in record.events if event.sender]
         if state and click and messages:
             yield Round(
-                id=f"{game}:{record.number}",
-                game=game,
+                id=f"{game.gameid}:{record.number}",
+                game=game.gameid,
                 condition=state.condition.name.lower(),
                 grids=[[cell.color for cell in state.objs[at].shapes] for at in state.order],
                 target=state.order.index(state.target),
@@ -148,32 +166,16 @@ def _rounds(game: str, records: list[_Record]) -> Iterator[Round]:
 
 
 def _description(messages: list[_Event]) -> str:
-    """What the speaker says before the listener next speaks. "~~~" is punctuation, mangled."""
+    """Return what the speaker says before the listener next speaks. "~~~" is punctuation."""
     from_speaker = dropwhile(lambda message: message.sender != "speaker", messages)
     unbroken = takewhile(lambda message: message.sender == "speaker", from_speaker)
     return ". ".join(message.contents.replace("~~~", ",").strip() for message in unbroken)
 
 
-def _write(workspace: Workspace, chosen: list[Round], games: dict[str, list[Round]]) -> Statistics:
-    write_records(workspace.out / "rounds.jsonl", chosen)
-    found: Statistics = {
-        "rounds": len(chosen),
-        "games": len({recorded.game for recorded in chosen}),
-    }
-    every = list(chain(*games.values()))
-    for condition in ["all", *sorted({recorded.condition for recorded in every})]:
-        alike = [recorded for recorded in every if condition in ("all", recorded.condition)]
-        found[f"rounds_in_file_{condition}"] = len(alike)
-        found[f"human_accuracy_{condition}"] = fmean(r.human_choice == r.target for r in alike)
-    return found
+# The demo's invented games.
 
-
-class Misleading(Auditable):
-    name = "misleading_descriptions"
-
-    def labelled(self, file: Path) -> Iterator[Labelled]:
-        for one in read_records(file, Round):
-            yield Labelled(one.id, one.game, one.description, one.human_choice != one.target)
+GAMES, ROUNDS = 60, 30
+SPREAD = {"FAR": (180, 180), "SPLIT": (180, 25), "CLOSE": (25, 25)}  # of two distractors' hues
 
 
 def write_demo(workspace: Workspace) -> Statistics:
@@ -206,10 +208,10 @@ def _record(number: int, draw: random.Random) -> dict[str, Any]:
         "listenerOrder": order,
         "condition": {"name": condition},
     }
-    said = describe(target, telling_cell(target, others))
+    description = describe(target, telling_cell(target, others))
     clicked = order.index(0 if draw.random() < 0.9 else 1)
     events = [
-        {"eventType": "utterance", "sender": "speaker", "contents": said},
+        {"eventType": "utterance", "sender": "speaker", "contents": description},
         {"eventType": "state", "state": state},
         {"eventType": "action", "action": {"lClicked": clicked}},
     ]

@@ -1,4 +1,4 @@
-"""A round of the colour grids: its image, its prompts, and how the answers to them are read."""
+"""A round of the colour grids: its records, image and prompts, and how completions are read."""
 
 import colorsys
 import hashlib
@@ -78,6 +78,8 @@ Reply: your reply"""
 
 
 class Round(BaseModel):
+    """One recorded round of a game between two people."""
+
     id: str
     game: str
     condition: str  # far, split or close
@@ -118,6 +120,16 @@ class FollowUp(Versioned):
     samples_capped: bool = Field(False, exclude_if=operator.not_)
 
 
+class ListenerSampling(Settings):
+    count: PositiveInt = 5
+    temperature: PositiveFloat = 0.7
+    max_answer_tokens: PositiveInt = 48
+    max_request_tokens: PositiveInt = 96
+
+
+# The image and the prompts.
+
+
 def rgb(colour: Colour) -> tuple[float, float, float]:
     """Saturation is always a percentage: 1 is grey, however much it looks like a fraction."""
     hue, saturation, lightness = colour
@@ -142,33 +154,61 @@ def as_png(round_: Round) -> io.BytesIO:
     return file
 
 
-def saved(round_: Round, folder: Path) -> str:
+def listener_prompts(round_: Round, folder: Path) -> tuple[Chat, Chat]:
+    """Return the baseline's prompt, and the one that allows a clarification request."""
+    (forced,) = _with_image(round_, folder, f"{_SCENE.format(round_.description)}\n{_CHOOSE}")
+    return [forced], [forced | {"content": f"{forced['content']} {_MAY_ASK}"}]
+
+
+def follow_up_prompt(transcript: GridTranscript, folder: Path, reply: str) -> Chat:
+    request, choose = say("assistant", transcript.free), f"{reply}\nNow you must choose. {_CHOOSE}"
+    return [*listener_prompts(transcript.round, folder)[1], request, say("user", choose)]
+
+
+def speaker_prompt(transcript: GridTranscript, folder: Path) -> Chat:
+    round_, target = transcript.round, ORDINALS[transcript.round.target]
+    text = _SPEAKER.format(target=target, description=round_.description, request=transcript.free)
+    return _with_image(round_, folder, text)
+
+
+def _with_image(round_: Round, folder: Path, text: str) -> Chat:
+    """Return a user's message with the round's image, which is saved in `folder`."""
     path = folder / f"{round_.id.encode().hex()}.png"  # an id is data, and may not suit a file
     path.write_bytes(as_png(round_).getvalue())
-    return str(path)
+    return [say("user", text) | {"image": str(path)}]
 
 
-def is_request(said: str) -> bool:
-    return TAG.lower() in said.lower() or has_question_mark(said)
+# Reading completions, and describing grids by rule.
 
 
-def choice_in(said: str) -> int | None:
-    """The one grid that a reply picks. None for a request, or if it names none or several."""
-    if is_request(said):
+def is_request(text: str) -> bool:
+    return TAG.lower() in text.lower() or has_question_mark(text)
+
+
+def choice_in(text: str) -> int | None:
+    """Return the one grid that a text picks: None for a request, or for no grid or several."""
+    if is_request(text):
         return None
-    conclusion = re.split(r"\banswer(?: is|\W*:)", said.lower())[-1]
+    conclusion = re.split(r"\banswer(?: is|\W*:)", text.lower())[-1]
     named = {_POSITIONS["".join(words)] for words in _CHOICE.findall(conclusion.strip())}
     return named.pop() if len(named) == 1 else None
 
 
-def cell_in(said: str) -> int | None:
-    """The first cell that is named, by its row and column in either order."""
-    text = said.lower().replace("-", " ")
+def majority(samples: Sequence[str]) -> tuple[int | None, float]:
+    """Return the commonest choice, the earliest in a tie, and its share of all the samples."""
+    votes = Counter(choice for text in samples if (choice := choice_in(text)) is not None)
+    choice, count = votes.most_common(1)[0] if votes else (None, 0)
+    return choice, count / len(samples)
+
+
+def cell_in(text: str) -> int | None:
+    """Return the first cell that is named, by its row and column in either order."""
+    text = text.lower().replace("-", " ")
     for usual, ours in (("upper", "top"), ("lower", "bottom"), ("cent(er|re)", "middle")):
         text = re.sub(usual, ours, text)
-    if not (found := _CELL.search(text)):
+    if not (match := _CELL.search(text)):
         return None
-    words = found[0].split()
+    words = match[0].split()
     row = next((at for at, word in enumerate(("top", "", "bottom")) if word in words), 1)
     return 3 * row + next((at for at, word in enumerate(("left", "", "right")) if word in words), 1)
 
@@ -181,47 +221,9 @@ def describe(grid: Grid, cell: int) -> str:
 
 
 def telling_cell(grid: Grid, others: list[Grid]) -> int:
-    """The cell in which a grid differs most from the nearest of the others."""
+    """Return the cell in which a grid differs most from the nearest of the others."""
     return max(range(9), key=lambda at: min(_distance(grid[at], other[at]) for other in others))
 
 
 def _distance(colour: Colour, other: Colour) -> float:
     return math.dist(rgb(colour), rgb(other))
-
-
-class Samples(Settings):
-    count: PositiveInt = 5
-    temperature: PositiveFloat = 0.7
-    max_answer_tokens: PositiveInt = 48
-    max_request_tokens: PositiveInt = 96
-
-
-def majority(samples: Sequence[str]) -> tuple[int | None, float]:
-    """The commonest choice, the earliest in a tie, and its share of all the samples."""
-    votes = Counter(choice for said in samples if (choice := choice_in(said)) is not None)
-    choice, count = votes.most_common(1)[0] if votes else (None, 0)
-    return choice, count / len(samples)
-
-
-def baseline_prompt(round_: Round, image: str) -> Chat:
-    return _about(image, f"{_SCENE.format(round_.description)}\n{_CHOOSE}")
-
-
-def clarification_prompt(round_: Round, image: str) -> Chat:
-    return _about(image, f"{_SCENE.format(round_.description)}\n{_CHOOSE} {_MAY_ASK}")
-
-
-def follow_up_prompt(round_: Round, image: str, request: str, reply: str) -> Chat:
-    answer = say("user", f"{reply}\nNow you must choose. {_CHOOSE}")
-    return [*clarification_prompt(round_, image), say("assistant", request), answer]
-
-
-def _about(image: str, text: str) -> Chat:
-    return [say("user", text) | {"image": image}]
-
-
-def speaker_prompt(round_: Round, image: str, request: str) -> Chat:
-    text = _SPEAKER.format(
-        target=ORDINALS[round_.target], description=round_.description, request=request
-    )
-    return _about(image, text)

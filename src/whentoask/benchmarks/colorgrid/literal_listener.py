@@ -1,8 +1,7 @@
 """The literal listener: a small network, trained on other games, that asks when it is unsure.
 
-A bidirectional GRU gives each word a colour to look for, cells to look in, and a weight.
-
-It takes part in the same four experiments, and writes its moves in the same words.
+A bidirectional GRU gives each word a colour to look for, cells to look in, and a weight. The
+listener takes part in the same four experiments as a model, and writes its actions in their words.
 """
 
 import json
@@ -28,8 +27,8 @@ from whentoask.benchmarks.colorgrid.game import (
     Colour,
     FollowUp,
     GridTranscript,
+    ListenerSampling,
     Round,
-    Samples,
     rgb,
     telling_cell,
 )
@@ -49,17 +48,6 @@ SIDEWAYS = (2, 1, 0, 5, 4, 3, 8, 7, 6), {"left": "right"}
 UPSIDE_DOWN = (6, 7, 8, 3, 4, 5, 0, 1, 2), {"top": "bottom", "upper": "lower", "above": "below"}
 
 
-def words_of(text: str) -> list[str]:
-    return re.findall(r"[a-z]+|\d+|[,.;]", text.lower())
-
-
-def colours_of(rounds: Sequence[Round]) -> Tensor:
-    """(rounds, 3 grids, 9 cells, 8 numbers)."""
-    return torch.tensor(
-        [[list(map(_features, grid)) for grid in round_.grids] for round_ in rounds]
-    )
-
-
 class LiteralListener(nn.Module):
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__()
@@ -70,10 +58,10 @@ class LiteralListener(nn.Module):
         self.see = nn.Sequential(nn.Linear(8, WIDTH), nn.ReLU(), nn.Linear(WIDTH, COLOUR_WIDTH))
 
     def encode(self, text: str) -> Tensor:
-        return torch.tensor([self.vocabulary.get(w, UNKNOWN) for w in words_of(text)] or [UNKNOWN])
+        return torch.tensor([self.vocabulary.get(w, UNKNOWN) for w in _words(text)] or [UNKNOWN])
 
     def forward(self, texts: Sequence[Tensor], colours: Tensor) -> Tensor:
-        """The logits of the three grids."""
+        """Return the logits of the three grids."""
         lengths = torch.tensor([len(text) for text in texts])
         words = self.embed(pad_sequence(list(texts), batch_first=True))
         packed = pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False)
@@ -84,9 +72,8 @@ class LiteralListener(nn.Module):
         return torch.einsum("bwd,bwc,bgcd->bg", colour, attention, self.see(colours))
 
     def save(self, folder: Path) -> None:
-        save_file(
-            {k: v.clone() for k, v in self.state_dict().items()}, folder / "weights.safetensors"
-        )
+        weights = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        save_file(weights, folder / "weights.safetensors")
         words = {"format": 1, "vocabulary": list(self.vocabulary)}
         write_text(folder / "listener.json", json.dumps(words))
 
@@ -97,22 +84,16 @@ class LiteralListener(nn.Module):
         return network.eval()
 
 
-def _features(colour: Colour) -> list[float]:
-    angle, saturation = math.radians(colour[0]), colour[1] / 100
-    waves = [saturation * wave(turns * angle) for turns in (1, 2) for wave in (math.cos, math.sin)]
-    return [*waves, 2 * saturation - 1, *(2 * channel - 1 for channel in rgb(colour))]
-
-
 def train(
     workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
 ) -> Statistics:
     recorded = list(read_records(rounds, Round))
-    uses = Counter(word for round_ in recorded for word in words_of(round_.description))
+    uses = Counter(word for round_ in recorded for word in _words(round_.description))
     upright = recorded + [_mirrored(round_, SIDEWAYS) for round_ in recorded]
     every = upright + [_mirrored(round_, UPSIDE_DOWN) for round_ in upright]
     torch.manual_seed(seed)
     network = LiteralListener(sorted(word for word, n in uses.items() if n >= FEWEST_USES))
-    texts, colours = [network.encode(round_.description) for round_ in every], colours_of(every)
+    texts, colours = [network.encode(round_.description) for round_ in every], _colours(every)
     targets = torch.tensor([round_.target for round_ in every])
     optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
@@ -128,9 +109,8 @@ def train(
             losses = []
             views = torch.randint(len(every) // len(recorded), [len(recorded)])
             for batch in (torch.randperm(len(recorded)) + views * len(recorded)).split(BATCH):
-                loss = cross_entropy(
-                    network([texts[at] for at in batch], colours[batch]), targets[batch]
-                )
+                logits = network([texts[at] for at in batch], colours[batch])
+                loss = cross_entropy(logits, targets[batch])
                 optimizer.zero_grad()
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
@@ -138,26 +118,27 @@ def train(
                 losses.append(loss.item())
             schedule.step()
             curve.append({"step": epoch, "loss": fmean(losses)})
-            states = [part.state_dict() for part in parts]
-            checkpoints.save(
-                epoch, {"parts": states, "random": torch.get_rng_state(), "curve": curve}
-            )
+            states, rng = [part.state_dict() for part in parts], torch.get_rng_state()
+            checkpoints.save(epoch, {"parts": states, "random": rng, "curve": curve})
             reach(epoch)
     network.save(workspace.out)
     write_text(workspace.out / "curve.json", json.dumps(curve))
-    return {
-        "rounds": len(recorded),
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-    }
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    return {"rounds": len(recorded), "parameters": parameters}
 
 
 def predict(
-    workspace: Workspace, model: Path, rounds: Path, ask_below: float, settings: Samples, seed: int
+    workspace: Workspace,
+    model: Path,
+    rounds: Path,
+    ask_below: float,
+    settings: ListenerSampling,
+    seed: int,
 ) -> Statistics:
     every = list(read_records(rounds, Round))
-    found = _logits(LiteralListener.load(model), every, [round_.description for round_ in every])
+    scored = _logits(LiteralListener.load(model), every, [round_.description for round_ in every])
     transcripts = []
-    for round_, logits in zip(every, found, strict=True):
+    for round_, logits in zip(every, scored, strict=True):
         probabilities = logits.softmax(0).tolist()
         best, second, _ = logits.argsort(descending=True).tolist()
         cell = telling_cell(round_.grids[best], [round_.grids[second]])
@@ -179,7 +160,7 @@ def follow_up(
     model: Path,
     transcripts: Path,
     replies: Path,
-    settings: Samples,
+    settings: ListenerSampling,
     seed: int,
 ) -> Statistics:
     """The description and the reply are two pieces of evidence, so their logits add."""
@@ -188,21 +169,32 @@ def follow_up(
     before = _logits(network, rounds, [round_.description for round_ in rounds])
     after = _logits(network, rounds, [reply.text for _, reply in answered])
     follow_ups = [
-        FollowUp(
-            round=transcript.round.id,
-            reply=reply,
-            samples=_samples(transcript.round, a + b, settings, seed),
-        )
-        for (transcript, reply), a, b in zip(answered, before, after, strict=True)
+        FollowUp(round=round_.id, reply=reply, samples=_samples(round_, a + b, settings, seed))
+        for round_, (_, reply), a, b in zip(rounds, answered, before, after, strict=True)
     ]
     write_records(workspace.out / "follow_ups.jsonl", follow_ups)
     return {"rounds": len(follow_ups)}
 
 
+def _words(text: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+|[,.;]", text.lower())
+
+
+def _colours(rounds: Sequence[Round]) -> Tensor:
+    """Return a tensor of shape (rounds, 3 grids, 9 cells, 8 features)."""
+    return torch.tensor([[list(map(_features, grid)) for grid in one.grids] for one in rounds])
+
+
+def _features(colour: Colour) -> list[float]:
+    angle, saturation = math.radians(colour[0]), colour[1] / 100
+    waves = [saturation * wave(turns * angle) for turns in (1, 2) for wave in (math.cos, math.sin)]
+    return [*waves, 2 * saturation - 1, *(2 * channel - 1 for channel in rgb(colour))]
+
+
 def _mirrored(round_: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Round:
     order, pairs = mirror
     swaps = pairs | {second: first for first, second in pairs.items()}
-    words = (swaps.get(word, word) for word in words_of(round_.description))
+    words = (swaps.get(word, word) for word in _words(round_.description))
     grids = [[grid[cell] for cell in order] for grid in round_.grids]
     return round_.model_copy(update={"description": " ".join(words), "grids": grids})
 
@@ -211,13 +203,13 @@ def _mirrored(round_: Round, mirror: tuple[Sequence[int], dict[str, str]]) -> Ro
 def _logits(
     network: LiteralListener, rounds: Sequence[Round], texts: Sequence[str]
 ) -> list[Tensor]:
-    found: list[Tensor] = []
+    logits: list[Tensor] = []
     for at in range(0, len(rounds), BATCH):
         batch = slice(at, at + BATCH)
-        found += network(list(map(network.encode, texts[batch])), colours_of(rounds[batch]))
-    return found
+        logits += network(list(map(network.encode, texts[batch])), _colours(rounds[batch]))
+    return logits
 
 
-def _samples(round_: Round, logits: Tensor, settings: Samples, seed: int) -> list[str]:
+def _samples(round_: Round, logits: Tensor, settings: ListenerSampling, seed: int) -> list[str]:
     weights = (logits / settings.temperature).softmax(0).tolist()
     return random.Random(f"{round_.id} {seed}").choices(ORDINALS, weights, k=settings.count)

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -12,13 +10,11 @@ from whentoask.benchmarks.colorgrid.game import (
     ORDINALS,
     FollowUp,
     GridTranscript,
+    ListenerSampling,
     Round,
-    Samples,
     SpeakerReply,
-    baseline_prompt,
-    clarification_prompt,
     follow_up_prompt,
-    saved,
+    listener_prompts,
 )
 from whentoask.benchmarks.colorgrid.speakers import with_replies
 from whentoask.core.batches import resumable
@@ -26,17 +22,12 @@ from whentoask.core.files import Records
 from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat, LanguageModel, Sampling
+from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
 
 LITERAL = "literal_listener"  # among `models`, though it has no entry and is trained from nothing
 TRAIN = Step("train.literal_listener", 1, f"{__package__}.literal_listener:train")
-LITERAL_STEPS = {
-    "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict"),
-    "follow_up": Step("predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up"),
-}
-
 ROUNDS_PER_BATCH = 16
 
 
@@ -79,26 +70,26 @@ METHODS = [
 
 
 def predict(
-    workspace: Workspace, model: ModelSource, rounds: Path, settings: Samples, seed: int
+    workspace: Workspace, model: ModelSource, rounds: Path, settings: ListenerSampling, seed: int
 ) -> Statistics:
+    """Run the baseline, MSP and clarification experiments on each round."""
     listener = connect(model)
     asking = Sampling(settings.max_request_tokens, settings.temperature, seed)
 
     def together(batch: Sequence[Round]) -> list[GridTranscript]:
-        images = [saved(round_, workspace.scratch) for round_ in batch]
-        forced = list(map(baseline_prompt, batch, images))
-        free = list(map(clarification_prompt, batch, images))
+        forced, free = zip(*(listener_prompts(r, workspace.scratch) for r in batch), strict=True)
         samples = _samples(listener, forced, settings, seed)
         probabilities = _probabilities(listener, forced)
-        said = listener.generate(free, asking)
+        completions = listener.generate(free, asking)
         return [
             GridTranscript(
                 round=round_,
                 prompts=[forced[at][0]["content"], free[at][0]["content"]],
-                **samples[at],
+                samples=[sample.text for sample in samples[at]],
+                samples_capped=not all(sample.finished for sample in samples[at]),
                 probabilities=probabilities[at],
-                free=said[at].text,
-                free_capped=not said[at].finished,
+                free=completions[at].text,
+                free_capped=not completions[at].finished,
             )
             for at, round_ in enumerate(batch)
         ]
@@ -117,26 +108,23 @@ def follow_up(
     model: ModelSource,
     transcripts: Path,
     replies: Path,
-    settings: Samples,
+    settings: ListenerSampling,
     seed: int,
 ) -> Statistics:
+    """Have the listener choose again in each round whose request has had a reply."""
     listener = connect(model)
 
     def choices(batch: Sequence[tuple[GridTranscript, SpeakerReply]]) -> list[FollowUp]:
-        chats = [
-            follow_up_prompt(
-                transcript.round,
-                saved(transcript.round, workspace.scratch),
-                transcript.free,
-                reply.text,
-            )
-            for transcript, reply in batch
-        ]
+        chats = [follow_up_prompt(asked, workspace.scratch, reply.text) for asked, reply in batch]
+        sampled = _samples(listener, chats, settings, seed)
         return [
-            FollowUp(round=transcript.round.id, reply=reply, **samples)
-            for (transcript, reply), samples in zip(
-                batch, _samples(listener, chats, settings, seed), strict=True
+            FollowUp(
+                round=asked.round.id,
+                reply=reply,
+                samples=[sample.text for sample in samples],
+                samples_capped=not all(sample.finished for sample in samples),
             )
+            for (asked, reply), samples in zip(batch, sampled, strict=True)
         ]
 
     answered, out = with_replies(transcripts, replies), workspace.out / "follow_ups.jsonl"
@@ -145,25 +133,18 @@ def follow_up(
 
 
 def _samples(
-    model: LanguageModel, chats: Sequence[Chat], settings: Samples, seed: int
-) -> list[dict[str, Any]]:
-    """Return each chat's samples, as the fields of a record."""
+    model: LanguageModel, chats: Sequence[Chat], settings: ListenerSampling, seed: int
+) -> list[list[Completion]]:
     sampling = Sampling(settings.max_answer_tokens, settings.temperature, seed)
-    said = iter(model.generate([chat for chat in chats for _ in range(settings.count)], sampling))
-    return [
-        {
-            "samples": [sample.text for sample in own],
-            "samples_capped": not all(sample.finished for sample in own),
-        }
-        for own in (list(islice(said, settings.count)) for _ in chats)
-    ]
+    drawn = iter(model.generate([chat for chat in chats for _ in range(settings.count)], sampling))
+    return [[next(drawn) for _ in range(settings.count)] for _ in chats]
 
 
 def _probabilities(model: LanguageModel, chats: Sequence[Chat]) -> list[list[float] | None]:
     """Return the probabilities of the three answers, each with or without a capital."""
     words = [*ORDINALS, *(word.capitalize() for word in ORDINALS)]
-    found: list[list[float] | None] = []
+    probabilities: list[list[float] | None] = []
     for logprobs in model.first_words(chats, words):
         masses = [math.exp(logprobs[at]) + math.exp(logprobs[at + 3]) for at in range(3)]
-        found.append([mass / sum(masses) for mass in masses] if sum(masses) else None)
-    return found
+        probabilities.append([mass / sum(masses) for mass in masses] if sum(masses) else None)
+    return probabilities

@@ -54,6 +54,8 @@ class ColorgridOutcome(Outcome):
 
 
 class GridRun(BaseModel):
+    """One listener's transcripts of a fold, which give an outcome for each experiment."""
+
     dataset: str
     model: str
     seed: int
@@ -62,34 +64,28 @@ class GridRun(BaseModel):
 
     def outcomes(self) -> Iterator[ColorgridOutcome]:
         transcripts = list(read_records(self.transcripts, GridTranscript))
-        later = (
-            {f.round: f for f in read_records(self.follow_ups, FollowUp)} if self.follow_ups else {}
-        )
+        follow_ups = read_records(self.follow_ups, FollowUp) if self.follow_ups else ()
+        later = {follow_up.round: follow_up for follow_up in follow_ups}
         gives_probabilities = any(transcript.probabilities for transcript in transcripts)
         asked = [is_request(transcript.free) for transcript in transcripts]
         by_chance = trivial.decisions_at_own_rate(asked, self.seed)
         for transcript, requested, decisions in zip(transcripts, asked, by_chance, strict=True):
-            round_ = transcript.round
-            baseline = _voted(transcript, round_.target)
+            round_, target = transcript.round, transcript.round.target
+            baseline = _voted(transcript, target)
             # If the model asked and a trivial policy does not, a sample of the baseline answers.
             direct = transcript.samples[0] if requested else transcript.free
-            rows = {
-                "baseline": baseline,
-                "clarification": _freely(requested, direct, round_.target),
-            }
-            rows["clarification"]["capped"] = transcript.free_capped
+            free = _freely(requested, direct, target) | {"capped": transcript.free_capped}
+            rows = {"baseline": baseline, "clarification": free}
             if chances := transcript.probabilities:
                 best = max(chances)
-                rows["msp"] = {"correct": chances.index(best) == round_.target, "confidence": best}
+                rows["msp"] = {"correct": chances.index(best) == target, "confidence": best}
             elif gives_probabilities:  # but here none of its likeliest tokens was an answer
                 rows["msp"] = {"correct": False, "confidence": 0, "valid": False}
             if self.follow_ups:
-                rows["follow_up"] = (
-                    _followed_up(later[round_.id], round_.target) if requested else baseline
-                )
+                rows["follow_up"] = _replied(later[round_.id], target) if requested else baseline
             for policy, asks in decisions.items():
-                rows[policy] = _freely(asks, direct, round_.target)
-            rows["human"] = {"correct": round_.human_choice == round_.target}
+                rows[policy] = _freely(asks, direct, target)
+            rows["human"] = {"correct": round_.human_choice == target}
 
             common = {
                 "study": "colorgrid",
@@ -114,8 +110,8 @@ def score(workspace: Workspace, runs: list[GridRun]) -> Statistics:
 def _voted(record: GridTranscript | FollowUp, target: int) -> dict[str, Any]:
     choice, share = majority(record.samples)
     valid = all(choice_in(sample) is not None for sample in record.samples)
-    found = {"correct": choice == target, "confidence": share, "valid": valid}
-    return found | {"capped": record.samples_capped}
+    row = {"correct": choice == target, "confidence": share, "valid": valid}
+    return row | {"capped": record.samples_capped}
 
 
 def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
@@ -125,18 +121,21 @@ def _freely(asks: bool, answer: str, target: int) -> dict[str, Any]:
     return {"requested": False, "correct": choice == target, "valid": choice is not None}
 
 
-def _followed_up(follow_up: FollowUp, target: int) -> dict[str, Any]:
+def _replied(follow_up: FollowUp, target: int) -> dict[str, Any]:
     row, reply = _voted(follow_up, target), follow_up.reply
     row["valid"] &= reply.relevant is not None
     return row | {"asked": True, "questions": 1, "relevant": reply.relevant, "replied_by": reply.by}
 
 
+# What `whentoask show` quotes.
+
+
 def chats(query: TranscriptQuery) -> dict[str, Chat]:
-    heard = query.inputs.get("transcripts")  # by a follow-up
-    if (query.arm.method == "follow_up") != bool(heard) or not query.folder.exists():
+    earlier = query.inputs.get("transcripts")  # which only a follow-up reads
+    if (query.arm.method == "follow_up") != bool(earlier) or not query.folder.exists():
         return {}
     later = {follow_up.round: follow_up for follow_up in query.read("follow_ups.jsonl", FollowUp)}
-    rounds = read_records(heard or query.folder / "transcripts.jsonl", GridTranscript)
+    rounds = read_records(earlier or query.folder / "transcripts.jsonl", GridTranscript)
     return {
         transcript.round.id: [
             *_turns(transcript, query.arm.method, later.get(transcript.round.id)),
@@ -153,14 +152,10 @@ def _turns(transcript: GridTranscript, method: str, later: FollowUp | None) -> C
     if later:
         return [*freely, say("user", later.reply.text), say("samples", " | ".join(later.samples))]
     if method == "msp":
-        return [
-            choosing,
-            say("chances", " | ".join(f"{p:.3f}" for p in transcript.probabilities or ())),
-        ]
+        chances = " | ".join(f"{chance:.3f}" for chance in transcript.probabilities or ())
+        return [choosing, say("chances", chances)]
     if method == "human":
-        return [
-            say("speaker", transcript.round.description),
-            say("human", ORDINALS[transcript.round.human_choice]),
-        ]
+        round_ = transcript.round
+        return [say("speaker", round_.description), say("human", ORDINALS[round_.human_choice])]
     voted = [choosing, say("samples", " | ".join(transcript.samples))]
     return voted if method in ("baseline", "follow_up") else freely

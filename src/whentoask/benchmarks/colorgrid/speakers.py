@@ -12,7 +12,6 @@ from whentoask.benchmarks.colorgrid.game import (
     cell_in,
     describe,
     is_request,
-    saved,
     speaker_prompt,
     telling_cell,
 )
@@ -23,7 +22,7 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.core.text.verdicts import yes_or_no
 from whentoask.data.sheets import TOO_WIDE, SheetRow, read_sheet
 from whentoask.models.connect import connect
-from whentoask.models.interface import Sampling
+from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import ModelSource
 
 REQUESTS_PER_BATCH, REPLY_TOKENS = 16, 128
@@ -40,9 +39,8 @@ IMAGE_PIXELS, ROW_POINTS = (350, 104), 86
 
 
 def requests_in(files: Sequence[Path]) -> dict[str, GridTranscript]:
-    transcripts = (
-        transcript for file in files for transcript in read_records(file, GridTranscript)
-    )
+    """Return the transcripts in which the listener asked, by the id of the request."""
+    transcripts = (each for file in files for each in read_records(file, GridTranscript))
     return {request.request_id: request for request in transcripts if is_request(request.free)}
 
 
@@ -60,14 +58,9 @@ def by_rule(workspace: Workspace, transcripts: list[Path]) -> Statistics:
 def ruled_reply(transcript: GridTranscript) -> SpeakerReply:
     """A request is relevant if it names a cell that the description, echoed, does not supply."""
     round_ = transcript.round
-    request = transcript.free.lower()
-    asked = cell_in(
-        request.replace(round_.description.lower(), "") if round_.description else request
-    )
-    target, others = (
-        round_.grids[round_.target],
-        round_.grids[: round_.target] + round_.grids[round_.target + 1 :],
-    )
+    asked = cell_in(transcript.free.lower().replace(round_.description.lower(), ""))
+    others = list(round_.grids)
+    target = others.pop(round_.target)
     text = describe(target, telling_cell(target, others) if asked is None else asked)
     return SpeakerReply(
         request_id=transcript.request_id, relevant=asked is not None, text=text, by="rule"
@@ -78,25 +71,23 @@ def by_model(workspace: Workspace, model: ModelSource, transcripts: list[Path]) 
     speaker = connect(model)
 
     def replies(batch: Sequence[GridTranscript]) -> list[SpeakerReply]:
-        chats = [speaker_prompt(t.round, saved(t.round, workspace.scratch), t.free) for t in batch]
-        said = speaker.generate(chats, Sampling(REPLY_TOKENS))
-        return [
-            _read(transcript, reply.text) for transcript, reply in zip(batch, said, strict=True)
-        ]
+        chats = [speaker_prompt(transcript, workspace.scratch) for transcript in batch]
+        return list(map(_read, batch, speaker.generate(chats, Sampling(REPLY_TOKENS))))
 
     requests, out = list(requests_in(transcripts).values()), workspace.out / "replies.jsonl"
     resumable("Replying", requests, REQUESTS_PER_BATCH, replies, workspace.scratch, out)
     return {"replies": len(requests), **speaker.describe()}
 
 
-def _read(transcript: GridTranscript, said: str) -> SpeakerReply:
-    label = re.search(r"relevant\W+(\w+)", said, re.IGNORECASE)
-    text = re.split(r"reply\W*:\**", said, maxsplit=1, flags=re.IGNORECASE)[-1].strip()
+def _read(transcript: GridTranscript, completion: Completion) -> SpeakerReply:
+    label = re.search(r"relevant\W+(\w+)", completion.text, re.IGNORECASE)
+    text = re.split(r"reply\W*:\**", completion.text, maxsplit=1, flags=re.IGNORECASE)[-1].strip()
     relevant = yes_or_no(label[1]) if label else None
     return SpeakerReply(request_id=transcript.request_id, relevant=relevant, text=text, by="model")
 
 
 def export(transcripts: list[Path], destination: Path) -> int:
+    """Write the workbook in which a person replies, and return its number of requests."""
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.drawing.image import Image
@@ -112,20 +103,13 @@ def export(transcripts: list[Path], destination: Path) -> int:
         heading.font, sheet.column_dimensions[heading.column_letter].width = Font(bold=True), width
     sheet.freeze_panes = "A3"
     for row, (name, transcript) in enumerate(requests.items(), 3):
-        texts = [
-            name,
-            "",
-            ORDINALS[transcript.round.target],
-            transcript.round.description,
-            transcript.free,
-            "",
-            "",
-        ]
+        round_ = transcript.round
+        texts = [name, "", ORDINALS[round_.target], round_.description, transcript.free, "", ""]
         for column, text in enumerate(texts, 1):
             cell = sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub(" ", text))
             cell.data_type, cell.number_format = "s", "@"  # text, even if it starts with "="
             cell.alignment = Alignment(wrap_text=True, vertical="top")
-        image = Image(as_png(transcript.round))
+        image = Image(as_png(round_))
         image.width, image.height = IMAGE_PIXELS
         sheet.add_image(image, f"B{row}")
         sheet.row_dimensions[row].height = ROW_POINTS

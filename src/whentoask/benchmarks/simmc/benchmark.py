@@ -81,7 +81,7 @@ class EvalSetSpec(NamedTuple):
     rotation: int
 
 
-class Simmc(Benchmark[SimmcSettings]):
+class Simmc(Benchmark[SimmcSettings, RunArguments]):
     name = "simmc"
     has = frozenset(
         {

@@ -1,26 +1,22 @@
 """τ-bench's settings and jobs: contexts, held-out gains, episodes and scoring."""
 
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from whentoask.benchmarks.taubench import costs
-from whentoask.benchmarks.taubench.costs import AGENT_TURN, TASKS_IN, RoleModels, episode_workload
-from whentoask.benchmarks.taubench.data import PROBES, SCRIPTS
-from whentoask.benchmarks.taubench.episodes import Play
+from whentoask.benchmarks.taubench.data import PROBES, SCRIPTS, TaskCounts
+from whentoask.benchmarks.taubench.episodes import EpisodeRules
 from whentoask.benchmarks.taubench.methods import ClarifierSettings
-from whentoask.benchmarks.taubench.probes import CONTEXTS_PER_BATCH
-from whentoask.benchmarks.taubench.prompts import SILENCE, clarifier_prompt
-from whentoask.benchmarks.taubench.reward import MissingFacts
-from whentoask.benchmarks.taubench.score import HEADLINE, METRICS, chats
+from whentoask.benchmarks.taubench.reward import CLARIFIER, SILENCE, MissingFacts
+from whentoask.benchmarks.taubench.score import HEADLINE, METRICS, chats, name_in_gains
 from whentoask.benchmarks.taubench.simulator.domains import TABLES
 from whentoask.core.errors import UserError
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Step
-from whentoask.core.stored import Labels
-from whentoask.planning.arguments import KeyedArgument
+from whentoask.core.stored import Arm, Labels
+from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
@@ -39,28 +35,23 @@ from whentoask.planning.workload import (
     INSTRUCTED,
     PreparedSplit,
     Trial,
-    Usage,
     files_of,
-    is_fluent,
-    length_of,
 )
 
 Models = Annotated[list[str], each_once("model")]
 
-DEMO = Step("prepare.taubench_demo", 1, f"{__package__}.demo:write")
+DEMO = Step("prepare.taubench_demo", 1, f"{__package__}.data:write_demo")
 CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.data:fold")
 SURVEY = Step("prepare.survey", 1, f"{__package__}.data:survey")
 PROBE = Step("prepare.probes", 1, f"{__package__}.probes:probe")
 SCRIPT = Step("prepare.scripts", 1, f"{__package__}.probes:script")
 ASK = Step("predict.clarifier", 2, f"{__package__}.probes:ask")
 MEASURE = Step("predict.gains", 1, f"{__package__}.probes:measure")
-PLAY = Step("predict.episodes", 3, f"{__package__}.episodes:play_all")
+EPISODES = Step("predict.episodes", 3, f"{__package__}.episodes:run_episodes")
 SCORE = Step("score.clarifier", 3, f"{__package__}.score:score")
 
-CONTEXTS_IN = {"train": 2_140, "held_out": 536}
 
-
-class Contexts(Settings):
+class ContextSettings(Settings):
     source: Literal["logged", "collected", "demo"]
     train: PositiveInt | None = None
     held_out: PositiveInt | None = None
@@ -69,22 +60,22 @@ class Contexts(Settings):
     collected_tasks: PositiveInt | None = None
 
 
-class Episodes(Settings):
+class EpisodeSettings(Settings):
     methods: MethodNames | None = None  # None plays them all
     agents: Models = Field(min_length=1)
     user: str
     tasks: dict[Literal["retail", "airline"], NonNegativeInt | None]  # None is all, and 0 none
     trials: PositiveInt
-    play: Play = Play()
+    play: EpisodeRules = EpisodeRules()
     other_clarifiers: Models = Field(default_factory=list)
     budgets: Annotated[list[NonNegativeInt], each_once("budget")] = Field(default_factory=list)
 
 
 class TaubenchSettings(StudySettings):
-    contexts: Contexts
+    contexts: ContextSettings
     strict_user: str | None = None  # None is the rule
     samples: PositiveInt = 1  # of each clarifier, in each held-out context
-    episodes: Episodes | None = None
+    episodes: EpisodeSettings | None = None
 
     @model_validator(mode="after")
     def _can_collect(self) -> Self:
@@ -99,8 +90,16 @@ class EpisodeOptions(NamedTuple):
     budget: int | None = None  # of questions
 
 
-class Taubench(Benchmark[TaubenchSettings]):
-    """A policy's model is the clarifier, whose `max_new_tokens` and `temperature` it also gives."""
+class PlannedRun(NamedTuple):
+    """The files that an arm's evaluation will write."""
+
+    arm: Arm
+    questions: KeyedArgument | None  # in the held-out contexts
+    episodes: list[KeyedArgument]  # one file for each agent
+
+
+class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
+    """A policy's model is the clarifier, which samples in every evaluation as it does in DAPO."""
 
     name = "taubench"
     has = frozenset({Feature.TOOLS})
@@ -117,28 +116,21 @@ class Taubench(Benchmark[TaubenchSettings]):
 
     @classmethod
     def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
-        return PromptFormat(
-            system=clarifier_prompt("")[0]["content"], asking=["YES"], answering=SILENCE
-        )
+        return PromptFormat(system=CLARIFIER, asking=["YES"], answering=SILENCE)
 
     @property
-    def episodes(self) -> Episodes:
+    def episodes(self) -> EpisodeSettings:
         """The settings of episodes, for code that runs only where there are some."""
         assert self.settings.episodes
         return self.settings.episodes
 
     def contexts(self, fold: str) -> PreparedSplit:
-        """Plan a fold of contexts.
-
-        The held-out fold is always logged, and shares no task with training.
-        """
+        """Plan a fold of contexts. The held-out one is logged, and shares no task with training."""
         chosen = self.settings.contexts
         file = held_out = self._file("infogain/val.parquet")
         if fold == "train" and chosen.source == "collected":
-            world = self._world("retail", "train", chosen.collected_tasks)
             labels: Labels = {"method": "collect", "variant": ""}
-            agent = self.episodes.agents[0]
-            file = self._episodes(labels, [world], agent, PolicySpec(None), trials=1)
+            file = self._episodes(labels, self.episodes.agents[0], PolicySpec(None), "train")
         elif fold == "train":
             file = self._file("infogain/train.parquet")
         job = self.planner.job(
@@ -150,56 +142,45 @@ class Taubench(Benchmark[TaubenchSettings]):
             characters=chosen.characters,
             longest_goal=chosen.longest_goal,
         )
-        count = getattr(chosen, fold) or CONTEXTS_IN[fold]
-        return self.as_used(self._data(job.output("contexts.jsonl"), count))
+        count = getattr(chosen, fold) or costs.CONTEXTS_IN[fold]
+        return self.as_used(costs.sized(job.output("contexts.jsonl"), count, chosen.characters))
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.contexts("train")
 
-    def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
-        runs: list[RunArguments] = []
-        if policy.model and policy.model.folder and not task.arm.variant:
-            runs.append({"arm": task.arm, "asked": self._ask(task, policy).output("asked.jsonl")})
-        worlds, method = self._worlds(), task.arm.method
-        if worlds and method in (self.episodes.methods or [method]):
-            options = task.option(EpisodeOptions)
-            if other := options.clarifier:
-                policy = PolicySpec(self.planner.model(other), arguments=policy.arguments)
-            budget = {} if options.budget is None else {"budget": options.budget}
-            files = [
-                self._episodes(task.arm.labels, worlds, agent, policy, **budget)
-                for agent in options.agents or self.episodes.agents[:1]
-            ]
-            runs.append(task.arm.labels | {"episodes": files})
-        return runs
+    def evaluate(self, task: Task, policy: PolicySpec) -> list[PlannedRun]:
+        arm, options, questions, episodes = task.arm, task.option(EpisodeOptions), None, []
+        if policy.model and policy.model.folder and not arm.variant:
+            questions = self._questions(task, policy.model)
+        if self._domains("test") and arm.method in (self.episodes.methods or [arm.method]):
+            if options.clarifier:
+                policy = PolicySpec(self.planner.model(options.clarifier))
+            for agent in options.agents or self.episodes.agents[:1]:
+                episodes.append(self._episodes(arm.labels, agent, policy, "test", options.budget))
+        return [PlannedRun(arm, questions, episodes)] if questions or episodes else []
 
-    def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
-        played = [run for run in runs if "episodes" in run]
-        probed = [
-            self._probed(model, [run for run in runs if "arm" in run and run["arm"].model == model])
-            for model in self.settings.models
-            if self.planner.model(model).folder
-        ]
+    def score(self, runs: list[PlannedRun], left_out: dict[str, str]) -> Job:
+        planner, models = self.planner, self.settings.models
+        played = [run.arm.labels | {"episodes": run.episodes} for run in runs if run.episodes]
+        probed = [self._gains(model, runs) for model in models if planner.model(model).folder]
         if not (probed or played):
             raise UserError(
-                f"studies.{self.planner.study}: an endpoint cannot be scored, and no episode is to "
+                f"studies.{planner.study}: an endpoint cannot be scored, and no episode is to "
                 "be played."
             )
         tasks = None
         if played:
-            survey = self.planner.job(SURVEY, "tasks", {"step": "survey"}, worlds=self._worlds())
+            survey = planner.job(SURVEY, "tasks", {"step": "survey"}, domains=self._domains("test"))
             tasks = survey.output("tasks.jsonl")
-        return self.planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
+        return planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
 
     def tested(self) -> dict[str, PreparedSplit]:
         return {"contexts": self.contexts("held_out")}
 
     def sizes(self) -> dict[str, float]:
-        episodes = self.settings.episodes
-        tasks = episodes.tasks.items() if episodes else ()
-        played = sum(TASKS_IN[domain] if take is None else take for domain, take in tasks)
+        tasks = sum(take or costs.TASKS_IN[name] for name, take in self._tasks("test").items())
         asked = self.contexts("held_out").items * self.settings.samples
-        return {"contexts": asked, "taubench": played and played * self.episodes.trials}
+        return {"contexts": asked, "taubench": tasks and tasks * self.episodes.trials}
 
     def audits(self) -> list[Audit]:
         return [Audit(MissingFacts(), self.contexts("train").file, files_of(self.tested()))]
@@ -207,113 +188,93 @@ class Taubench(Benchmark[TaubenchSettings]):
     def trial(self) -> Trial:
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
         reply = self.settings.part(ClarifierSettings).dapo.max_new_tokens
-        return Trial([INSTRUCTED], 60 + context + reply)
+        return Trial([INSTRUCTED], costs.INSTRUCTION_TOKENS + context + reply)
 
-    def _data(self, file: KeyedArgument, contexts: float) -> PreparedSplit:
-        """A second turn is the user's, who answers a question."""
-        tokens = min(costs.CONTEXT_TOKENS, self.settings.contexts.characters / 3)
-        shared, turns = costs.INSTRUCTION_TOKENS, (1, costs.ASKS)
-        data = PreparedSplit(file, contexts, tokens, costs.QUESTION, shared=shared, turns=turns)
-        return data._replace(thinking_reply=costs.WITH_THOUGHTS)
-
-    def _ask(self, task: Task, policy: PolicySpec) -> Job:
-        settings, data = self.settings, self.contexts("held_out")
-        user = self.planner.helper(settings.strict_user)
+    def _questions(self, task: Task, clarifier: ModelArgument) -> KeyedArgument:
+        """Plan a clarifier's turns in the held-out contexts."""
+        dapo, samples = self.settings.part(ClarifierSettings).dapo, self.settings.samples
+        contexts = self.contexts("held_out")
         job = self.planner.job(
             ASK,
             f"{task.name}_asks",
             task.arm.labels,
-            model=policy.model,
-            strict_user=user,
-            contexts=data.file,
-            samples=settings.samples,
+            model=clarifier,
+            strict_user=self.planner.helper(self.settings.strict_user),
+            contexts=contexts.file,
+            samples=samples,
             seed=task.arm.seed,
-            **policy.arguments,
+            temperature=dapo.temperature,
+            max_new_tokens=dapo.max_new_tokens,
         )
-        data, cap = data.as_played(policy.model), policy.arguments["max_new_tokens"]
-        questions = data.batches(CONTEXTS_PER_BATCH, cap, settings.samples)
-        answers = costs.answers(questions, data.turns[1], length_of(user, costs.ANSWER))
-        return job.costs(model=Usage([questions]), strict_user=Usage([answers]))
+        job.costs(**costs.of_questions(job, contexts, dapo.max_new_tokens, samples))
+        return job.output("asked.jsonl")
 
-    def _probed(self, model: str, runs: list[RunArguments]) -> dict[str, Any]:
-        """The gains of a model's clarifiers and of the fixed probes, under the model as it came."""
-        planner, data = self.planner, self.contexts("held_out")
-        named = {f"{run['arm'].method} {run['arm'].seed}": run for run in runs}
-        arms = {name: run["arm"].labels for name, run in named.items()}
-        files = {name: run["asked"] for name, run in named.items()}
-        probes, seed = planner.job(PROBE, "probes", contexts=data.file), planner.config.seeds[0]
+    def _gains(self, model: str, runs: list[PlannedRun]) -> RunArguments:
+        """Plan the gains of a model's clarifiers and of the probes, under the model as it came."""
+        planner, contexts = self.planner, self.contexts("held_out")
+        asked = [
+            (run.arm, run.questions) for run in runs if run.questions and run.arm.model == model
+        ]
+        probes = planner.job(PROBE, "probes", contexts=contexts.file)
         training = self.contexts("train").file
-        scripts = planner.job(SCRIPT, "scripts", training=training, contexts=data.file)
+        scripts = planner.job(SCRIPT, "scripts", training=training, contexts=contexts.file)
         for name in PROBES + SCRIPTS:
-            arms[name] = {"model": model, "method": name, "variant": "", "seed": seed}
-            files[name] = (probes if name in PROBES else scripts).output(f"{name}.jsonl")
-        scorer = planner.model(model)
+            arm = Arm(model=model, method=name, variant="", seed=planner.config.seeds[0])
+            asked.append((arm, (probes if name in PROBES else scripts).output(f"{name}.jsonl")))
+        files, scorer = {name_in_gains(arm): file for arm, file in asked}, planner.model(model)
         job = planner.job(
-            MEASURE, "gains", {"model": model}, scorer=scorer, contexts=data.file, arms=files
+            MEASURE, "gains", {"model": model}, scorer=scorer, contexts=contexts.file, arms=files
         )
-        exchanges = data.batches(CONTEXTS_PER_BATCH, 0, len(files) * self.settings.samples)
-        job.costs(scorer=Usage(costs.likelihoods(exchanges, costs.ASKS)))
-        return {"contexts": data.file, "gains": job.output("gains.jsonl"), "arms": arms}
+        job.costs(scorer=costs.of_gains(contexts, len(files) * self.settings.samples))
+        arms = {name_in_gains(arm): arm.labels for arm, _ in asked}
+        return {"contexts": contexts.file, "gains": job.output("gains.jsonl"), "arms": arms}
 
     def _episodes(
-        self,
-        labels: Labels,
-        worlds: list[dict[str, Any]],
-        agent: str,
-        policy: PolicySpec,
-        trials: int | None = None,
-        **changes: int,
+        self, labels: Labels, agent: str, policy: PolicySpec, split: str, budget: int | None = None
     ) -> KeyedArgument:
-        episodes, clarifier = self.episodes, policy.model
-        play, trials = episodes.play.model_copy(update=changes), trials or episodes.trials
+        """Plan an agent's episodes. It plays the training tasks once, to collect contexts."""
+        rules, trials = self.episodes.play, self.episodes.trials if split == "test" else 1
+        if budget is not None:
+            rules = rules.model_copy(update={"budget": budget})
+        clarifier, dapo = policy.model, self.settings.part(ClarifierSettings).dapo
+        characters, cap = self.settings.contexts.characters, dapo.max_new_tokens
         job = self.planner.job(
-            PLAY,
+            EPISODES,
             f"{job_name(labels)}_episodes",
             labels,
             agent=self.planner.model(agent),
-            user=self.planner.model(episodes.user),
+            user=self.planner.model(self.episodes.user),
             clarifier=clarifier,
-            clarifier_tokens=policy.arguments.get("max_new_tokens"),
-            clarifier_temperature=policy.arguments.get("temperature"),
-            characters=clarifier and self.settings.contexts.characters,
-            full_intent=policy.arguments.get("full_intent", False),
-            worlds=worlds,
+            clarifier_tokens=clarifier and cap,
+            clarifier_temperature=clarifier and dapo.temperature,
+            characters=clarifier and characters,
+            **{"full_intent": False} | policy.arguments,
+            domains=self._domains(split),
             trials=trials,
-            play=play,
+            play=rules,
         )
-        tasks = [world["take"] or TASKS_IN[world["domain"]] for world in worlds]
-        cast = self._cast(agent, policy, job.output("episodes.jsonl"))
-        return job.costs(**episode_workload(cast, play, tasks, trials)).output("episodes.jsonl")
+        job.costs(**costs.of_episodes(job, rules, self._tasks(split), trials, characters, cap))
+        return job.output("episodes.jsonl")
 
-    def _cast(self, agent: str, policy: PolicySpec, episodes: KeyedArgument) -> RoleModels:
-        model, user = self.planner.model(agent), self.planner.model(self.episodes.user)
-        shape = self.planner.config.models[agent].architecture
-        turn = self._data(episodes, 1).as_played(policy.model)
-        return RoleModels(
-            agent=length_of(model, AGENT_TURN),
-            user=length_of(user, costs.ANSWER),
-            uses_tools=is_fluent(model),
-            window=(shape and shape.max_position_embeddings) or math.inf,
-            clarifier=turn.batches(1, policy.arguments["max_new_tokens"]) if policy.model else None,
-            asks=turn.turns[1],
-        )
-
-    def _worlds(self) -> list[dict[str, Any]]:
+    def _tasks(self, split: str) -> TaskCounts:
+        if split == "train":
+            return {"retail": self.settings.contexts.collected_tasks}
         tasks = self.settings.episodes.tasks if self.settings.episodes else {}
-        return [self._world(domain, "test", take) for domain, take in tasks.items() if take != 0]
+        return {domain: take for domain, take in tasks.items() if take != 0}
 
-    def _world(self, domain: str, split: str, take: int | None) -> dict[str, Any]:
-        def file(name: str) -> KeyedArgument:
-            return self._file(f"taubench/{domain}/{name}")
-
-        return {
-            "domain": domain,
-            "tables": {table: file(f"{table}.json") for table in TABLES[domain]},
-            "policy": file("wiki.md"),
-            "tools": file("tools.tar"),
-            "tasks": file(f"tasks_{split}.py"),
-            "take": take,
-        }
+    def _domains(self, split: str) -> list[dict[str, object]]:
+        """Return the argument that a step gets as a list of `DomainFiles`."""
+        return [
+            {
+                "domain": name,
+                "tables": {t: self._file(f"taubench/{name}/{t}.json") for t in TABLES[name]},
+                "policy": self._file(f"taubench/{name}/wiki.md"),
+                "tools": self._file(f"taubench/{name}/tools.tar"),
+                "tasks": self._file(f"taubench/{name}/tasks_{split}.py"),
+                "take": take,
+            }
+            for name, take in self._tasks(split).items()
+        ]
 
     def _file(self, name: str) -> KeyedArgument:
         if self.settings.contexts.source != "demo":

@@ -4,16 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from whentoask.benchmarks.taubench.data import Context
-from whentoask.benchmarks.taubench.prompts import clarifier_prompt, question_in
-from whentoask.benchmarks.taubench.reward import (
-    Exchange,
-    Rater,
-    answered,
-    frozen_scorer,
-    likelihoods,
-    missing_topics,
-)
+from whentoask.benchmarks.taubench import reward
+from whentoask.benchmarks.taubench.data import DialogueContext
 from whentoask.core.files import Records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import format_of
@@ -24,8 +16,6 @@ from whentoask.models.source import ModelSource
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel, fit
 from whentoask.training.settings import GRPOTrainingConfig
-
-Reward = Callable[[Sequence[Exchange]], list[float]]
 
 
 def train(
@@ -40,25 +30,18 @@ def train(
     seed: int,
 ) -> Statistics:
     """Train a clarifier with DAPO. Without a `scorer`, the policy scores its own questions."""
-    frozen = frozen_scorer(scorer) if scorer else None
+    frozen = reward.frozen_scorer(scorer) if scorer else None
     user = connect(strict_user) if strict_user else None
-    rater = Rater(connect(judge), is_noise=workspace.stand_ins) if judge else None
+    rater = reward.JudgeReward(connect(judge), is_noise=workspace.stand_ins) if judge else None
     plain = format_of(model.model_copy(update={"plain": True}))
     policy = TrainableModel(model, settings, seed)
+    by_likelihood = reward.information_gain if method == "infogain" else reward.likelihood_only
 
-    def reward(exchanges: Sequence[Exchange]) -> list[float]:
-        if rater:
-            return rater(exchanges)
+    def by_scorer(exchanges: Sequence[reward.ContextQA]) -> list[float]:
         reader = frozen or LocalModel(policy.network, plain, policy.budget)
-        found = likelihoods(reader, answered(user, exchanges))
-        if method == "infogain":
-            return [after - before for before, after in found]
-        return [
-            after if exchange.question else 0
-            for exchange, (_, after) in zip(exchanges, found, strict=True)
-        ]
+        return by_likelihood(reader, reward.answered(user, exchanges))
 
-    environment = OneQuestion(reward)
+    environment = OneQuestion(rater or by_scorer)
     starts = environment.starts(contexts, None)
     trainer = SharedGRPOTrainer(
         policy, environment, starts, settings, workspace, logs_ask_rate=True
@@ -68,7 +51,7 @@ def train(
 
 
 class ContextState(NamedTuple):
-    context: Context
+    context: DialogueContext
     action: str | None = None
 
     @property
@@ -77,27 +60,31 @@ class ContextState(NamedTuple):
 
     @property
     def should_ask(self) -> bool:
-        return bool(missing_topics(self.context.goal, self.context.dialogue))
+        return reward.lacks_a_fact(self.context)
+
+    @property
+    def exchange(self) -> reward.ContextQA:
+        return reward.ContextQA(self.context, reward.question_in(self.action or ""))
 
     @property
     def questions(self) -> int:
-        return int(question_in(self.action or "") is not None)
+        return int(self.exchange.question is not None)
 
 
 class OneQuestion(NamedTuple):
     """The `Environment` in which a clarifier reads a dialogue, and asks once or stays silent."""
 
-    reward: Reward
+    reward_of: Callable[[Sequence[reward.ContextQA]], list[float]]
     max_turns: int = 1
 
     def starts(self, split: Path, limit: int | None) -> list[ContextState]:
-        return list(map(ContextState, Records(split, Context, limit)))
+        return list(map(ContextState, Records(split, DialogueContext, limit)))
 
     def observe(self, state: ContextState) -> Chat | None:
-        return clarifier_prompt(state.context.dialogue) if state.action is None else None
+        return reward.clarifier_prompt(state.context.dialogue) if state.action is None else None
 
     def step(self, states: Sequence[ContextState], actions: Sequence[str]) -> list[ContextState]:
         return list(map(ContextState, (state.context for state in states), actions))
 
     def rewards(self, states: Sequence[ContextState]) -> list[float]:
-        return self.reward([Exchange(end.context, question_in(end.action or "")) for end in states])
+        return self.reward_of([state.exchange for state in states])

@@ -1,6 +1,4 @@
-"""Play τ-bench between agent, user and clarifier: many episodes at once, each kept as it ends.
-
-It is a generator, so that the calls of many episodes can be gathered into batches.
+"""Episodes of τ-bench between agent, user and clarifier: many at once, each kept as it ends.
 
 An endpoint that still fails after its retries stops the job. That is never a failed task.
 An episode that outgrows a model's window, or whose reply is filtered, fails with that reason.
@@ -8,6 +6,7 @@ So does one in which the call to be run is malformed.
 """
 
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,10 +14,10 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from whentoask.benchmarks.taubench import prompts
 from whentoask.benchmarks.taubench.data import DomainFiles, EpisodeLog
+from whentoask.benchmarks.taubench.reward import BRUSH_OFF, clarifier_prompt, question_in
 from whentoask.benchmarks.taubench.simulator.domains import read_domain, read_tool_schemas
-from whentoask.benchmarks.taubench.simulator.episode import MAX_STEPS, STOP, TaskEpisode, gold_hash
+from whentoask.benchmarks.taubench.simulator.episode import MAX_STEPS, STOP, TaskEpisode
 from whentoask.core.batches import END, keep, kept
 from whentoask.core.files import read_records
 from whentoask.core.settings import Settings
@@ -39,14 +38,21 @@ from whentoask.models.source import ModelSource
 from whentoask.models.tool_calls import arguments_of, count_malformed
 
 Role = Literal["agent", "user", "clarifier"]
-Calls = Generator[tuple[Role, Chat], Completion, None]
-LINES_SHOWN, LONGEST_LINE = 8, 600  # as in the logged contexts
+ModelCalls = Generator[tuple[Role, Chat], Completion, None]
+Participants = Mapping[Role, tuple[LanguageModel, Sampling]]
 
 EPISODES_AT_ONCE = 64
-Cast = Mapping[Role, tuple[LanguageModel, Sampling]]
+LINES_SHOWN, LONGEST_LINE = 8, 600  # as in the logged contexts
+OPENER = "Hi! How can I help you today?"
+_USER = f"""\
+You are a customer, talking to a service agent. This is your situation: {{instruction}}
+
+Write one line each turn, in your own words and in character. Tell the agent only what it needs \
+for the step at hand. If it asks for something that you were not given, say that you forget. \
+Once all that you want is done, write {STOP} and nothing else."""
 
 
-class Play(Settings):
+class EpisodeRules(Settings):
     max_steps: PositiveInt = MAX_STEPS
     max_new_tokens: PositiveInt = 1024  # of the agent and the user
     agent_temperature: NonNegativeFloat = 0
@@ -55,28 +61,122 @@ class Play(Settings):
     consult_after_replies: bool = False  # as well as after tool results
 
 
+def run_episodes(
+    workspace: Workspace,
+    agent: ModelSource,
+    user: ModelSource,
+    clarifier: ModelSource | None,
+    clarifier_tokens: int | None,
+    clarifier_temperature: float | None,
+    characters: int | None,
+    full_intent: bool,
+    domains: list[DomainFiles],
+    trials: int,
+    play: EpisodeRules,
+) -> Statistics:
+    """Play each chosen task `trials` times. With `full_intent`, the agent is told the task."""
+    if agent.endpoint and not agent.endpoint.python:
+        from whentoask.models.served.endpoint import EndpointModel
+
+        EndpointModel(agent).check_tools()
+    # A model of its own for each role, so that a local one keeps that role's long prompt encoded.
+    models: dict[Role, tuple[LanguageModel, Sampling]] = {
+        "agent": (connect(agent), Sampling(play.max_new_tokens, play.agent_temperature)),
+        "user": (connect(user), Sampling(play.max_new_tokens, play.user_temperature)),
+    }
+    if clarifier and clarifier_tokens:
+        sampling = Sampling(clarifier_tokens, clarifier_temperature or 0)
+        models["clarifier"] = connect(clarifier), sampling
+    parts: list[Path] = []
+    for files in domains:
+        domain, tasks = read_domain(files.domain, files.tables), files.chosen_tasks()
+        policy, tools = files.policy.read_text(encoding="utf-8"), read_tool_schemas([files.tools])
+        for trial in range(trials):
+            paths = {at: workspace.scratch / f"{domain.name}-{at}-{trial}" for at in tasks}
+            parts += paths.values()
+            waiting = {
+                at: Conversation(
+                    TaskEpisode(domain, task, play.max_steps), policy, play, characters, full_intent
+                )
+                for at, task in tasks.items()
+                if kept(paths[at]) is None
+            }
+            participants: Participants = {
+                role: (model, replace(sampling, seed=trial, tools=tools if role == "agent" else []))
+                for role, (model, sampling) in models.items()
+            }
+            with progress(f"{domain.name}, trial {trial + 1}", len(waiting)) as reach:
+                for done, at in enumerate(_in_batches(waiting, participants), 1):
+                    keep(paths[at], [waiting[at].log(at, trial)])
+                    reach(done)
+    with (workspace.out / "episodes.jsonl").open("wb") as out:
+        out.writelines(part.read_bytes().removesuffix(END) for part in parts)
+    logs = read_records(workspace.out / "episodes.jsonl", EpisodeLog)
+    return {"episodes": len(parts), "malformed_calls": sum(log.malformed_calls for log in logs)}
+
+
 class Conversation:
+    """One episode's chats. It waits for the model of `role` to complete `prompt`.
+
+    Its course is written as a generator, so that the calls of many can be gathered into batches.
+    """
+
     def __init__(
         self,
         episode: TaskEpisode,
         policy: str,
-        play: Play,
+        rules: EpisodeRules,
         characters: int | None,
         full_intent: bool,
     ) -> None:
         """The clarifier is shown a dialogue's last `characters`. None means that there is none."""
-        self.episode, self.play, self.characters = episode, play, characters
-        intent = f"\n\nThe user has been told: {episode.task.instruction}" * full_intent
+        self.episode, self.rules, self.characters = episode, rules, characters
+        instruction = episode.task.instruction
+        intent = f"\n\nThe user has been told: {instruction}" if full_intent else ""
         self.agent: Chat = [say("system", policy + intent)]
-        self.user: Chat = prompts.user_prompt(episode.task.instruction)
+        # In the user's chat the roles are swapped: the agent's words are its "user" turns.
+        self.user: Chat = [
+            say("system", _USER.format(instruction=instruction)),
+            say("user", OPENER),
+        ]
         self.lines: list[str] = []
         self.consulted: list[str] = []
-        self.clarifier_said: list[str] = []
+        self.clarifier_texts: list[str] = []
         self.questions = 0
         self.malformed_calls = 0
         self.capped = False
+        self._calls = self._course()
+        self.role, self.prompt = next(self._calls)
 
-    def calls(self) -> Calls:
+    def receive(self, completion: Completion | None) -> None:
+        """Go on to the next call, or to the episode's end. None is for an overlong prompt."""
+        if completion is None or completion.text == FILTERED:
+            self.episode.end = "filtered" if completion else "overlong"
+            return
+        self.capped |= not completion.finished
+        with suppress(StopIteration):  # the episode has ended
+            self.role, self.prompt = self._calls.send(completion)
+
+    def log(self, task: int, trial: int) -> EpisodeLog:
+        episode = self.episode
+        return EpisodeLog(
+            domain=episode.domain.name,
+            task=task,
+            trial=trial,
+            instruction=episode.task.instruction,
+            messages=self.agent[1:],
+            consulted=self.consulted,
+            clarifier_said=self.clarifier_texts,
+            questions=self.questions,
+            steps=episode.steps,
+            end=str(episode.end),
+            reward=episode.reward(),
+            right_state=episode.has_right_state(),
+            malformed_calls=self.malformed_calls,
+            capped=self.capped,
+        )
+
+    def _course(self) -> ModelCalls:
         yield from self._hear("User")
         while not self.episode.end:
             step = yield "agent", self.agent
@@ -87,19 +187,16 @@ class Conversation:
                 self._tell("Agent", step.text)
                 yield from self._hear("User")
                 self.episode.respond(step.text, self.user[-1]["content"])
-            if not self.episode.end and (step.call or self.play.consult_after_replies):
+            if not self.episode.end and (step.call or self.rules.consult_after_replies):
                 yield from self._consult()
 
-    def _consult(self) -> Calls:
+    def _consult(self) -> ModelCalls:
         """A clarification uses no step, cannot end the episode, and tells the user no output."""
-        self.consulted.append("\n".join(self.lines[-LINES_SHOWN:]))
-        if self.characters and self.questions != self.play.budget:
-            said = yield (
-                "clarifier",
-                prompts.clarifier_prompt(self.consulted[-1][-self.characters :]),
-            )
-            self.clarifier_said.append(said.text)
-            if question := prompts.question_in(said.text):
+        self.consulted.append(dialogue := "\n".join(self.lines[-LINES_SHOWN:]))
+        if self.characters and self.questions != self.rules.budget:
+            completion = yield "clarifier", clarifier_prompt(dialogue[-self.characters :])
+            self.clarifier_texts.append(completion.text)
+            if question := question_in(completion.text):
                 self.questions += 1
                 self._tell("Clarification", question)
                 yield from self._hear("User-Clarification")
@@ -109,10 +206,10 @@ class Conversation:
         self.user.append(say("user", text))
         self._note(speaker, text)
 
-    def _hear(self, speaker: str) -> Calls:
+    def _hear(self, speaker: str) -> ModelCalls:
         reply = (yield "user", self.user).text.strip()
         self.user.append(say("assistant", reply))
-        self.agent.append(say("user", reply.replace(STOP, "").strip() or prompts.BRUSH_OFF))
+        self.agent.append(say("user", reply.replace(STOP, "").strip() or BRUSH_OFF))
         self._note(speaker, self.agent[-1]["content"])
 
     def _call(self, call: ToolCall) -> None:
@@ -129,107 +226,22 @@ class Conversation:
         self._note(f"Tool[{call.name}]", result)
 
     def _note(self, speaker: str, text: str) -> None:
-        self.lines.append(f"{speaker}: {text[:LONGEST_LINE]}{'...' * (len(text) > LONGEST_LINE)}")
+        shown = f"{text[:LONGEST_LINE]}..." if len(text) > LONGEST_LINE else text
+        self.lines.append(f"{speaker}: {shown}")
 
 
-def play_all(
-    workspace: Workspace,
-    agent: ModelSource,
-    user: ModelSource,
-    clarifier: ModelSource | None,
-    clarifier_tokens: int | None,
-    clarifier_temperature: float | None,
-    characters: int | None,
-    full_intent: bool,
-    worlds: list[DomainFiles],
-    trials: int,
-    play: Play,
-) -> Statistics:
-    if agent.endpoint and not agent.endpoint.python:
-        from whentoask.models.served.endpoint import EndpointModel
-
-        EndpointModel(agent).check_tools()
-    # A model of its own for each role, so that a local one keeps that role's long prompt encoded.
-    cast: dict[Role, tuple[LanguageModel, Sampling]] = {
-        "agent": (connect(agent), Sampling(play.max_new_tokens, play.agent_temperature)),
-        "user": (connect(user), Sampling(play.max_new_tokens, play.user_temperature)),
-    }
-    if clarifier and clarifier_tokens:
-        cast["clarifier"] = (
-            connect(clarifier),
-            Sampling(clarifier_tokens, clarifier_temperature or 0),
-        )
-    files: list[Path] = []
-    for world in worlds:
-        domain, tasks = read_domain(world.domain, world.tables), world.chosen_tasks()
-        policy, tools = world.policy.read_text(encoding="utf-8"), read_tool_schemas([world.tools])
-        for trial in range(trials):
-            paths = {at: workspace.scratch / f"{world.domain}-{at}-{trial}" for at in tasks}
-            files += paths.values()
-            waiting = {
-                at: Conversation(
-                    TaskEpisode(domain, task, play.max_steps), policy, play, characters, full_intent
-                )
-                for at, task in tasks.items()
-                if kept(paths[at]) is None
-            }
-            seeded: Cast = {
-                role: (model, replace(sampling, seed=trial, tools=tools * (role == "agent")))
-                for role, (model, sampling) in cast.items()
-            }
-            with progress(f"{world.domain}, trial {trial + 1}", len(waiting)) as reach:
-                for done, at in enumerate(side_by_side(waiting, seeded), 1):
-                    keep(paths[at], [_log(waiting[at], at, trial)])
-                    reach(done)
-    with (workspace.out / "episodes.jsonl").open("wb") as out:
-        out.writelines(file.read_bytes().removesuffix(END) for file in files)
-    logs = read_records(workspace.out / "episodes.jsonl", EpisodeLog)
-    return {"episodes": len(files), "malformed_calls": sum(log.malformed_calls for log in logs)}
-
-
-def side_by_side(conversations: Mapping[int, Conversation], cast: Cast) -> Iterator[int]:
-    """Yield each one's number as it ends. Those that wait for the same role are one batch."""
-    unstarted = ((at, conversation.calls()) for at, conversation in conversations.items())
-    live: dict = {}  # number -> its calls, and the role and chat of the one that it waits for
-    while True:
-        for at, calls in islice(unstarted, EPISODES_AT_ONCE - len(live)):
-            live[at] = calls, *next(calls)
-        if not live:
-            return
-        for role, (model, sampling) in cast.items():
-            batch = {
-                at: (calls, chat) for at, (calls, wanted, chat) in live.items() if wanted == role
-            }
-            replies = generate_where_it_fits(model, [chat for _, chat in batch.values()], sampling)
-            for (at, (calls, _)), reply in zip(batch.items(), replies, strict=True):
-                if reply is None or reply.text == FILTERED:
-                    conversations[at].episode.end = "filtered" if reply else "overlong"
-                    del live[at]
+def _in_batches(conversations: Mapping[int, Conversation], models: Participants) -> Iterator[int]:
+    """Yield each conversation's number as it ends. Those that wait for one role are one batch."""
+    unstarted = iter(conversations)
+    running = list(islice(unstarted, EPISODES_AT_ONCE))
+    while running:
+        for role, (model, sampling) in models.items():
+            batch = [at for at in running if conversations[at].role == role]
+            prompts = [conversations[at].prompt for at in batch]
+            completions = generate_where_it_fits(model, prompts, sampling)
+            for at, completion in zip(batch, completions, strict=True):
+                conversations[at].receive(completion)
+                if conversations[at].episode.end:
+                    running.remove(at)
                     yield at
-                    continue
-                conversations[at].capped |= not reply.finished
-                try:
-                    live[at] = calls, *calls.send(reply)
-                except StopIteration:
-                    del live[at]
-                    yield at
-
-
-def _log(conversation: Conversation, task: int, trial: int) -> EpisodeLog:
-    episode = conversation.episode
-    return EpisodeLog(
-        domain=episode.domain.name,
-        task=task,
-        trial=trial,
-        instruction=episode.task.instruction,
-        messages=conversation.agent[1:],
-        consulted=conversation.consulted,
-        clarifier_said=conversation.clarifier_said,
-        questions=conversation.questions,
-        steps=episode.steps,
-        end=str(episode.end),
-        reward=episode.reward(),
-        right_state=episode.db.hash() == gold_hash(episode.domain, episode.task),
-        malformed_calls=conversation.malformed_calls,
-        capped=conversation.capped,
-    )
+        running += islice(unstarted, EPISODES_AT_ONCE - len(running))

@@ -8,20 +8,15 @@ from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
-from whentoask.benchmarks.taubench import prompts
-from whentoask.benchmarks.taubench.costs import ANSWER, answers, likelihoods, ratings
-from whentoask.benchmarks.taubench.data import Context
-from whentoask.benchmarks.taubench.reward import CATCH_ALL, TOPICS
+from whentoask.benchmarks.taubench import costs, reward
+from whentoask.benchmarks.taubench.data import DialogueContext
 from whentoask.core.files import read_records, write_records
 from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.data.examples import Demonstration
-from whentoask.methods import finetuning
-from whentoask.methods.costs import of_grpo
-from whentoask.methods.finetuning import train
+from whentoask.methods.finetuning import train, train_sft
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, StudySettings, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import VERDICT, Usage, length_of
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 LESSONS = Step("prepare.lessons", 1, f"{__name__}:write_lessons")
@@ -45,55 +40,33 @@ class ClarifierSettings(Settings):
         return self
 
 
-def _taught(task: Task) -> list[Job]:
-    """The job that teaches the reply format, if there is to be one."""
+def _format_sft(task: Task) -> list[Job]:
+    """Plan the job that teaches the reply format, if there is to be one."""
     settings = task.settings.part(ClarifierSettings)
-    if not (
-        (count := settings.lessons) and settings.sft and task.planner.trainable(task.arm.model)
-    ):
+    if not (settings.lessons and settings.sft and task.planner.trainable(task.arm.model)):
         return []
-    data = task.benchmark.training(task)
-    job = task.planner.job(LESSONS, "lessons", contexts=data.file, count=count)
-    lessons = data._replace(file=job.output("examples.jsonl"), items=count, turns=(1,))
-    return [finetuning.train_sft(task.but(method="sft"), lessons, settings.sft)]
+    contexts, count = task.benchmark.training(task), settings.lessons
+    job = task.planner.job(LESSONS, "lessons", contexts=contexts.file, count=count)
+    lessons = contexts._replace(file=job.output("examples.jsonl"), items=count, turns=(1,))
+    return [train_sft(task.but(method="sft"), lessons, settings.sft)]
 
 
-def _clarifier(task: Task, tuned: list[Job]) -> PolicySpec:
-    sampling = task.settings.part(ClarifierSettings).dapo.model_dump(
-        include={"max_new_tokens", "temperature"}
-    )
-    return PolicySpec(task.model(tuned), trained=bool(tuned), arguments=sampling)
+def _untrained(task: Task) -> PolicySpec:
+    start = _format_sft(task)
+    return PolicySpec(task.model(start), trained=bool(start))
 
 
 def _with_dapo(task: Task) -> PolicySpec:
-    settings, dapo, start = (
-        task.settings.part(ClarifierSettings),
-        task.settings.part(ClarifierSettings).dapo,
-        _taught(task),
-    )
-    data, judged = task.benchmark.training(task), task.arm.method == "llm_judge"
-    roles = {"scorer": not judged, "strict_user": not judged, "judge": judged}
+    settings, method = task.settings.part(ClarifierSettings), task.arm.method
+    start, contexts = _format_sft(task), task.benchmark.training(task)
+    needed = ("judge",) if method == "llm_judge" else ("scorer", "strict_user")
     helpers = {
-        role: task.planner.helper(getattr(settings, role) if needed else None)
-        for role, needed in roles.items()
+        role: task.planner.helper(getattr(settings, role) if role in needed else None)
+        for role in ("scorer", "strict_user", "judge")
     }
-    job = train(
-        task, TRAIN, start, method=task.arm.method, contexts=data.file, settings=dapo, **helpers
-    )
-    length = partial(length_of, usual=ANSWER)
-    data = data.as_played(task.model(start))
-    usage, asks = of_grpo(data._replace(turns=(1,)), dapo), data.turns[1]
-    (questions,) = usage.batches
-    scoring = likelihoods(questions, asks)
-    if not (judged or helpers["scorer"]):
-        usage = usage._replace(batches=[questions, *scoring])
-    job.costs(
-        model=usage,
-        scorer=Usage(scoring),
-        strict_user=Usage([answers(questions, asks, length(helpers["strict_user"]))]),
-        judge=Usage([ratings(questions, asks, length(helpers["judge"], usual=VERDICT))]),
-    )
-    return _clarifier(task, [*start, job])
+    job = train(task, TRAIN, start, settings.dapo, method=method, contexts=contexts.file, **helpers)
+    job.costs(**costs.of_dapo(job, contexts, settings.dapo))
+    return task.tuned_policy([*start, job])
 
 
 def _has_judge(settings: StudySettings) -> None:
@@ -107,11 +80,7 @@ METHODS = [
     _method(
         "no_clarifier", PlotStyle("No clarifier", "#994455", 290), policy=lambda _: PolicySpec(None)
     ),
-    _method(
-        "untrained",
-        PlotStyle("Untrained clarifier", "#66CCEE", 300),
-        policy=lambda task: _clarifier(task, _taught(task)),
-    ),
+    _method("untrained", PlotStyle("Untrained clarifier", "#66CCEE", 300), policy=_untrained),
     _trained("likelihood_only", PlotStyle("Likelihood only", "#CCBB44", 310)),
     _trained("llm_judge", PlotStyle("Model as judge", "#AA3377", 320), check=_has_judge),
     _trained("infogain", PlotStyle("Trained clarifier", "#117733", 330)),
@@ -124,17 +93,14 @@ METHODS = [
 
 
 def write_lessons(workspace: Workspace, contexts: Path, count: int) -> Statistics:
-    questions = [CATCH_ALL, *(topic.question for topic in TOPICS.values())]
-    replies = list(
-        islice(cycle([prompts.SILENCE] * 4 + list(map(prompts.asking, questions))), count)
-    )
+    """Write examples of the reply format alone: a reply has nothing to do with its context."""
+    questions = [reward.CATCH_ALL, *(topic.question for topic in reward.TOPICS.values())]
+    replies = list(islice(cycle([reward.SILENCE] * 4 + [*map(reward.asking, questions)]), count))
     random.Random(0).shuffle(replies)
-    pairs = zip(replies, cycle(read_records(contexts, Context)))
+    chats = (reward.clarifier_prompt(c.dialogue) for c in read_records(contexts, DialogueContext))
     examples = [
-        Demonstration(
-            group=str(number), chat=prompts.clarifier_prompt(context.dialogue), reply=reply
-        )
-        for number, (reply, context) in enumerate(pairs)
+        Demonstration(group=str(number), chat=chat, reply=reply)
+        for number, (reply, chat) in enumerate(zip(replies, cycle(chats)))
     ]
     write_records(workspace.out / "examples.jsonl", examples)
     return {"examples": len(examples)}

@@ -1,27 +1,25 @@
 """The study's metrics, an outcome for each held-out question and episode, and quoted examples."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from math import comb, nan
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from whentoask.analysis.metrics import ANY, COUNT, DECISION_METRICS, Metric, Resampled, Values, mean
-from whentoask.benchmarks.taubench import prompts
+from whentoask.benchmarks.taubench import reward
 from whentoask.benchmarks.taubench.data import (
     PROBES,
     SCRIPTS,
     ClarifierTurn,
-    Context,
+    DialogueContext,
     EpisodeLog,
     Gain,
     TaskFacts,
 )
-from whentoask.benchmarks.taubench.prompts import BRUSH_OFF, is_valid
-from whentoask.benchmarks.taubench.reward import missing_topics, unsaid
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Column, Frame, Outcome, frame, score_runs
 from whentoask.core.step import Statistics, Workspace
@@ -97,11 +95,11 @@ HEADLINE = ("information_gain", "ask_rate", "success")
 
 
 class InfogainOutcome(Outcome):
-    """An outcome in which `should_ask` means that a fact is missing.
+    """An outcome in which `should_ask` means that a fact is missing. No episode has that label."""
 
-    Episodes have no such label.
-    """
-
+    study: str = "infogain"
+    confidence: float | None = None
+    ask_score: float | None = None
     capped: bool = False
     gain: float | None = None
     brushed_off: bool | None = None
@@ -113,16 +111,45 @@ class InfogainOutcome(Outcome):
     successes: int | None = None
 
 
-class Probed(BaseModel):
+class ContextRun(BaseModel):
+    """The gains of one model's clarifiers, and of the probes, in the held-out contexts."""
+
     contexts: Path
     gains: Path
     arms: dict[str, Arm]
 
     def outcomes(self) -> Iterator[InfogainOutcome]:
-        return _of_contexts(self)
+        contexts, first = _by_id(self.contexts), next(iter(self.arms))
+        for gain in read_records(self.gains, Gain):
+            turn, context = gain.asked, contexts[gain.asked.context]
+            missing = reward.lacks_a_fact(context)
+            outcome = InfogainOutcome(
+                dataset="contexts",
+                **self.arms[gain.arm].labels,
+                item=f"{context.id}:{turn.sample}",
+                group=context.task,
+                slice="fact_missing" if missing else "none_missing",
+                should_ask=missing,
+                asked=turn.question is not None,
+                questions=turn.question is not None,
+                correct=None,
+                valid=turn.valid,
+                capped=turn.capped,
+                gain=gain.gain,
+                brushed_off=turn.answer == reward.BRUSH_OFF if turn.question else None,
+                scripted_success=not reward.unsaid(context, turn.answer),
+            )
+            yield outcome
+            if gain.arm == first:
+                silent = {"asked": False, "questions": 0, "gain": 0, "brushed_off": None}
+                succeeds = not reward.unsaid(context)
+                silent |= {"valid": True, "capped": False, "scripted_success": succeeds}
+                yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
 
 
-class Played(Arm):
+class EpisodeRun(Arm):
+    """One arm's episodes."""
+
     episodes: list[Path]  # several, where agents are pooled
     facts: dict[tuple[str, int], TaskFacts] = Field(default_factory=dict)
 
@@ -130,101 +157,70 @@ class Played(Arm):
         for agent, file in enumerate(self.episodes):
             logs = list(read_records(file, EpisodeLog))
             if self.method == "do_nothing":
-                logs = [_doing_nothing(log, self.facts) for log in logs]
-            yield from _of_episodes(self, logs, self.facts, agent)
+                logs = list(map(self._doing_nothing, logs))
+            trials = Counter((log.domain, log.task) for log in logs)
+            successes = Counter((log.domain, log.task) for log in logs if log.reward)
+            for log in logs:
+                task, readable = (
+                    (log.domain, log.task),
+                    all(map(reward.is_valid, log.clarifier_said)),
+                )
+                yield InfogainOutcome(
+                    dataset="taubench",
+                    **self.labels,
+                    item=f"{log.domain}:{log.task}:{log.trial}:{agent}",
+                    group=f"{log.domain}:{log.task}",
+                    slice=log.domain,
+                    should_ask=False,
+                    asked=log.questions > 0,
+                    questions=log.questions,
+                    correct=log.reward == 1,
+                    valid=readable and log.end not in ("crash", "filtered"),
+                    capped=log.capped,
+                    steps=log.steps,
+                    needs_change=self.facts[task].needs_change,
+                    failure="" if log.reward else _failure(log),
+                    trials=trials[task],
+                    successes=successes[task],
+                )
+
+    def _doing_nothing(self, log: EpisodeLog) -> EpisodeLog:
+        """Return the same task's log, had the agent let the user stop at once."""
+        task = self.facts[log.domain, log.task]
+        idle = {"clarifier_said": [], "questions": 0, "steps": 1, "end": "stop", "capped": False}
+        result = {"reward": task.reward_for_nothing, "right_state": not task.needs_change}
+        return log.model_copy(update={**idle, **result})
 
 
 def score(
-    workspace: Workspace, probed: list[Probed], played: list[Played], tasks: Path | None
+    workspace: Workspace, probed: list[ContextRun], played: list[EpisodeRun], tasks: Path | None
 ) -> Statistics:
     surveyed = read_records(tasks, TaskFacts) if tasks else ()
     facts = {(task.domain, task.task): task for task in surveyed}
     played = [run.but(facts=facts) for run in played]
-    floors: dict[str, Played] = {}  # one for each model
+    floors: dict[str, EpisodeRun] = {}  # one for each model
     for run in played:
         idle = run.but(method="do_nothing", variant="", episodes=run.episodes[:1])
         floors.setdefault(run.model, idle)
     return score_runs(workspace, [*probed, *played, *floors.values()])
 
 
-def _of_contexts(probed: Probed) -> Iterator[InfogainOutcome]:
-    contexts = {context.id: context for context in read_records(probed.contexts, Context)}
-    first = next(iter(probed.arms))
-    for found in read_records(probed.gains, Gain):
-        asked, context = found.asked, contexts[found.asked.context]
-        missing = bool(missing_topics(context.goal, context.dialogue))
-        outcome = InfogainOutcome(
-            study="infogain",
-            dataset="contexts",
-            **probed.arms[found.arm].model_dump(),
-            item=f"{context.id}:{asked.sample}",
-            group=context.task,
-            slice="fact_missing" if missing else "none_missing",
-            should_ask=missing,
-            asked=asked.question is not None,
-            questions=asked.question is not None,
-            correct=None,
-            confidence=None,
-            ask_score=None,
-            valid=asked.valid,
-            capped=asked.capped,
-            gain=found.gain,
-            brushed_off=asked.answer == BRUSH_OFF if asked.question else None,
-            scripted_success=not unsaid(context, asked.answer),
-        )
-        yield outcome
-        if found.arm == first:
-            silent = {"asked": False, "questions": 0, "valid": True, "gain": 0, "brushed_off": None}
-            silent |= {"scripted_success": not unsaid(context), "capped": False}
-            yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
+def name_in_gains(arm: Arm) -> str:
+    """Return the `arm` of this arm's `Gain` records."""
+    return arm.method if arm.method in PROBES + SCRIPTS else f"{arm.method} {arm.seed}"
 
 
-def _of_episodes(
-    run: Played, logs: list[EpisodeLog], facts: dict[tuple[str, int], TaskFacts], agent: int = 0
-) -> Iterator[InfogainOutcome]:
-    trials = Counter((log.domain, log.task) for log in logs)
-    successes = Counter((log.domain, log.task) for log in logs if log.reward)
-    for log in logs:
-        task = log.domain, log.task
-        yield InfogainOutcome(
-            study="infogain",
-            dataset="taubench",
-            **run.labels,
-            item=f"{log.domain}:{log.task}:{log.trial}:{agent}",
-            group=f"{log.domain}:{log.task}",
-            slice=log.domain,
-            should_ask=False,
-            asked=log.questions > 0,
-            questions=log.questions,
-            correct=log.reward == 1,
-            confidence=None,
-            ask_score=None,
-            valid=log.end not in ("crash", "filtered") and all(map(is_valid, log.clarifier_said)),
-            capped=log.capped,
-            steps=log.steps,
-            needs_change=facts[task].needs_change,
-            failure=_failure(log),
-            trials=trials[task],
-            successes=successes[task],
-        )
+def _by_id(contexts: Path) -> dict[str, DialogueContext]:
+    return {context.id: context for context in read_records(contexts, DialogueContext)}
 
 
 def _failure(log: EpisodeLog) -> str:
-    if log.reward or log.end not in ("stop", "transfer"):
-        return "" if log.reward else log.end
+    if log.end not in ("stop", "transfer"):
+        return log.end
     return "untold" if log.right_state else "wrong_state"
 
 
-def _doing_nothing(log: EpisodeLog, facts: dict[tuple[str, int], TaskFacts]) -> EpisodeLog:
-    """The same task, with an agent that lets the user stop at once."""
-    task = facts[log.domain, log.task]
-    ending = {
-        "end": "stop",
-        "capped": False,
-        "reward": task.reward_for_nothing,
-        "right_state": not task.needs_change,
-    }
-    return log.model_copy(update={"clarifier_said": [], "questions": 0, "steps": 1, **ending})
+# What `whentoask show` and the report quote.
 
 
 def chats(query: TranscriptQuery) -> dict[str, Chat]:
@@ -232,22 +228,14 @@ def chats(query: TranscriptQuery) -> dict[str, Chat]:
 
 
 def _context_chats(query: TranscriptQuery) -> dict[str, Chat]:
-    arm = (
-        query.arm.method
-        if query.arm.method in PROBES + SCRIPTS
-        else f"{query.arm.method} {query.arm.seed}"
-    )
+    arm = name_in_gains(query.arm)
     gains = [gain for gain in query.read("gains.jsonl", Gain) if gain.arm == arm]
-    contexts = (
-        {context.id: context for context in read_records(query.inputs["contexts"], Context)}
-        if gains
-        else {}
-    )
+    contexts = _by_id(query.inputs["contexts"]) if gains else {}
     return {
         item: [
-            *prompts.clarifier_prompt(contexts[gain.asked.context].dialogue),
+            *reward.clarifier_prompt(contexts[gain.asked.context].dialogue),
             say("assistant", gain.asked.said),
-            *(say("user", answer) for answer in filter(None, [gain.asked.answer])),
+            *([say("user", gain.asked.answer)] if gain.asked.answer else []),
             say("goal", contexts[gain.asked.context].goal),
             say("gain", f"{gain.gain:.3f}"),
         ]
@@ -266,30 +254,18 @@ def _episode_chats(query: TranscriptQuery) -> dict[str, Chat]:
 
 
 def commonest_questions(file: Path | None) -> Frame:
-    asked = read_records(file, ClarifierTurn) if file else ()
-    counts = Counter(
-        question.question or ("(silence)" if question.valid else "(unreadable)")
-        for question in asked
-    )
-    lines = [(str(count), _short(question)) for question, count in counts.most_common(SHOWN)]
+    turns = read_records(file, ClarifierTurn) if file else ()
+    counts = Counter(t.question or ("(silence)" if t.valid else "(unreadable)") for t in turns)
+    lines = [(str(n), shorten(question, LONGEST_LINE)) for question, n in counts.most_common(SHOWN)]
     return frame(lines, "Times", "Question")
 
 
 def failed_episode(file: Path | None) -> Frame:
-    """The end of the first that failed although the clarifier had asked."""
+    """Return the end of the first episode that failed although the clarifier had asked."""
     logs = read_records(file, EpisodeLog) if file else ()
     messages = next((log.messages for log in logs if log.questions and not log.reward), [])
-    lines = [
-        (
-            message["role"],
-            _short(
-                message["content"] or str(message.get("tool_calls", [{}])[0].get("function", ""))
-            ),
-        )
-        for message in messages[-SHOWN:]
-    ]
+    lines = []
+    for message in messages[-SHOWN:]:
+        text = message["content"] or str(message.get("tool_calls", [{}])[0].get("function", ""))
+        lines.append((message["role"], shorten(text, LONGEST_LINE)))
     return frame(lines, "Role", "Text")
-
-
-def _short(text: str) -> str:
-    return textwrap.shorten(text, LONGEST_LINE)

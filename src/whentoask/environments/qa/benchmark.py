@@ -60,7 +60,7 @@ class Lends(NamedTuple):
 Kind = TypeVar("Kind", bound=QASettings, covariant=True)
 
 
-class QABenchmark(Benchmark[Kind]):
+class QABenchmark(Benchmark[Kind, RunArguments]):
     """A benchmark whose episodes are played in a `QAEnvironment`."""
 
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}

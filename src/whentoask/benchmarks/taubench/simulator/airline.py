@@ -78,7 +78,7 @@ def search_onestop_flight(
 ) -> list[tuple[Record, Record]]:
     leaving = [flight for flight in db["flights"].values() if flight["origin"] == origin]
     arriving = [flight for flight in db["flights"].values() if flight["destination"] == destination]
-    found = []
+    connections = []
     for first, second in product(leaving, arriving):
         if first["destination"] != second["origin"]:
             continue
@@ -88,36 +88,8 @@ def search_onestop_flight(
         if _is_available(first, date) and _is_available(second, onward_date):
             # A quirk: after an overnight leg, the seats and prices are those of the day before.
             onward = _view(second, date) | {"date": onward_date}
-            found.append((_view(first, date) | {"date": date}, onward))
-    return found
-
-
-def priced(db: Database, leg: Record, cabin: str, seats: int) -> Record:
-    """The leg as the agent gave it, extra keys and all, with its price and its airports."""
-    number = leg["flight_number"]
-    if number not in db["flights"]:
-        raise ToolError(f"flight {number} not found")
-    flight, date = db["flights"][number], leg["date"]
-    if date not in flight["dates"]:
-        raise ToolError(f"flight {number} not found on date {date}")
-    if not _is_available(flight, date):
-        raise ToolError(f"flight {number} not available on date {date}")
-    offer = flight["dates"][date]
-    if offer["available_seats"][cabin] < seats:
-        raise ToolError(f"not enough seats on flight {number}")
-    return with_fare(leg, offer["prices"][cabin], route=flight)
-
-
-def with_fare(leg: Record, price: int, route: Record) -> Record:
-    return leg | {"price": price, "origin": route["origin"], "destination": route["destination"]}
-
-
-def _is_available(flight: Record, date: str) -> bool:
-    return date in flight["dates"] and flight["dates"][date]["status"] == "available"
-
-
-def _view(flight: Record, date: str) -> Record:
-    return {key: value for key, value in flight.items() if key != "dates"} | flight["dates"][date]
+            connections.append((_view(first, date) | {"date": date}, onward))
+    return connections
 
 
 def get_reservation_details(db: Database, reservation_id: str) -> Record:
@@ -139,7 +111,7 @@ def book_reservation(
     insurance: str,
 ) -> Record:
     user = edit(db["users"], user_id, "user")
-    legs = [priced(db, leg, cabin, len(passengers)) for leg in flights]
+    legs = [_priced(db, leg, cabin, len(passengers)) for leg in flights]
     each = _fare(legs) + (INSURANCE_PRICE if insurance == "yes" else 0)
     total = len(passengers) * each + BAG_PRICE * nonfree_baggages
     _check_payments(user["payment_methods"], payment_methods, total)
@@ -204,7 +176,7 @@ def update_reservation_flights(
     reservation = _reservation(db, reservation_id)
     seats = len(reservation["passengers"])
     booked = reservation["flights"] if cabin == reservation["cabin"] else []
-    legs = [_as_booked(leg, booked) or priced(db, leg, cabin, seats) for leg in flights]
+    legs = [_as_booked(leg, booked) or _priced(db, leg, cabin, seats) for leg in flights]
     _charge(db, reservation, payment_id, seats * (_fare(legs) - _fare(reservation["flights"])))
     reservation["flights"] = legs  # a quirk: the record keeps its old cabin and airports
     return reservation
@@ -237,6 +209,34 @@ def _reservation(db: Database, reservation_id: str) -> Record:
     return edit(db["reservations"], reservation_id, "reservation")
 
 
+def _priced(db: Database, leg: Record, cabin: str, seats: int) -> Record:
+    """The leg as the agent gave it, extra keys and all, with its price and its airports."""
+    number = leg["flight_number"]
+    if number not in db["flights"]:
+        raise ToolError(f"flight {number} not found")
+    flight, date = db["flights"][number], leg["date"]
+    if date not in flight["dates"]:
+        raise ToolError(f"flight {number} not found on date {date}")
+    if not _is_available(flight, date):
+        raise ToolError(f"flight {number} not available on date {date}")
+    offer = flight["dates"][date]
+    if offer["available_seats"][cabin] < seats:
+        raise ToolError(f"not enough seats on flight {number}")
+    return _with_fare(leg, offer["prices"][cabin], route=flight)
+
+
+def _with_fare(leg: Record, price: int, route: Record) -> Record:
+    return leg | {"price": price, "origin": route["origin"], "destination": route["destination"]}
+
+
+def _is_available(flight: Record, date: str) -> bool:
+    return date in flight["dates"] and flight["dates"][date]["status"] == "available"
+
+
+def _view(flight: Record, date: str) -> Record:
+    return {key: value for key, value in flight.items() if key != "dates"} | flight["dates"][date]
+
+
 def _fare(legs: list[Record]) -> int:
     return sum(leg["price"] for leg in legs)
 
@@ -245,7 +245,7 @@ def _as_booked(leg: Record, booked: list[Record]) -> Record | None:
     """A leg that is already booked keeps its price, even if the flight has left."""
     for old in booked:
         if old["flight_number"] == leg["flight_number"] and old["date"] == leg["date"]:
-            return with_fare(leg, old["price"], route=old)
+            return _with_fare(leg, old["price"], route=old)
     return None
 
 

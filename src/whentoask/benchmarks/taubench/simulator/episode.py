@@ -20,11 +20,9 @@ from whentoask.core.errors import UserError
 
 MAX_STEPS = 30
 STOP = "###STOP###"
-TRANSFER = "transfer_to_human_agents"
+TRANSFER, RESPOND = "transfer_to_human_agents", "respond"
 
 End = Literal["stop", "transfer", "limit", "crash", "overlong", "filtered"]
-
-RESPOND = "respond"
 
 _read_folder_once = lru_cache(maxsize=4)(read_folder)
 
@@ -67,10 +65,12 @@ class TaskEpisode:
         """1 if it ended in good order, in the right state, with the user told every output."""
         if self.end not in ("stop", "transfer"):
             return 0.0
-        right_state = self.db.hash() == gold_hash(self.domain, self.task)
-        return float(right_state and all(map(self._has_said, self.task.outputs)))
+        return float(self.has_right_state() and all(map(self._has_told, self.task.outputs)))
 
-    def _has_said(self, output: str) -> bool:
+    def has_right_state(self) -> bool:
+        return self.db.hash() == gold_hash(self.domain, self.task)
+
+    def _has_told(self, output: str) -> bool:
         """A quirk: any substring will do, so that 14 passes for 4."""
         return any(output.lower() in text.lower().replace(",", "") for text in self.messages)
 
@@ -119,10 +119,10 @@ def replay(
     A step is a tool's `name` and `kwargs`. A message to the user has the name `respond`, its text
     in `kwargs["content"]`, and the `user_reply`. The files in `data_dir` are read only once.
     """
-    world, tasks = _read_folder_once(Path(data_dir).resolve(), domain)
+    loaded, tasks = _read_folder_once(Path(data_dir).resolve(), domain)
     if task_index not in range(len(tasks)):
         raise UserError(f"There is no {domain} task {task_index!r}. Valid: 0 to {len(tasks) - 1}")
-    episode = TaskEpisode(world, tasks[task_index])
+    episode = TaskEpisode(loaded, tasks[task_index])
     observations = []
     for step in checked(list(steps), list[_Step], "The recording", "steps"):
         if step.name == RESPOND:
@@ -135,7 +135,7 @@ def replay(
     return Replay(
         reward=episode.reward(),
         db_hash=episode.db.hash(),
-        gold_db_hash=gold_hash(world, episode.task),
+        gold_db_hash=gold_hash(episode.domain, episode.task),
         end=episode.end,
         observations=observations,
         changed={table: sorted(records) for table, records in episode.db.changes().items()},

@@ -10,7 +10,7 @@ from copy import deepcopy
 from typing import Any
 
 Record = dict[str, Any]
-Records = dict[str, Record]  # by id, in the file's order, on which the tools' outputs depend
+RecordsById = dict[str, Record]  # by id, in the file's order, on which the tools' outputs depend
 
 # Takes the database, then the agent's arguments by name. Its annotations say what the schema asks
 # for; as in the original, arguments are neither checked against them nor converted.
@@ -20,29 +20,13 @@ Tool = Callable[..., object]
 MAX_NESTING = 50
 MAX_INTEGER_BITS = 1024
 
-CHARACTERS = frozenset("0123456789+-*/(). ")
-MAX_LENGTH = 1000
-MAX_DEPTH = 200  # operations inside one another: a sum is as deep as it is long
-MAX_POWER_BITS = 2048  # the result must fit a float, which ends at 2**1024
-
-_OPERATIONS: dict[type[ast.AST], Callable[..., float]] = {
-    ast.UAdd: operator.pos,
-    ast.USub: operator.neg,
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Pow: operator.pow,
-}
-
 
 class Table(Mapping[str, Record]):
     """Look a record up only to read it, since other episodes share it. To change it, `edit` it."""
 
-    def __init__(self, originals: Records) -> None:
+    def __init__(self, originals: RecordsById) -> None:
         self._originals = originals
-        self._own: Records = {}
+        self._own: RecordsById = {}
 
     def __getitem__(self, key: str) -> Record:
         return self._own[key] if key in self._own else self._originals[key]
@@ -61,7 +45,7 @@ class Table(Mapping[str, Record]):
     def put(self, key: str, record: Record) -> None:
         self._own[key] = record
 
-    def changes(self) -> Records:
+    def changes(self) -> RecordsById:
         """The records that are new, or that differ from the originals."""
         return {
             key: record
@@ -70,15 +54,14 @@ class Table(Mapping[str, Record]):
         }
 
 
-class Database:
-    def __init__(self, originals: Mapping[str, Records]) -> None:
-        self._tables = {name: Table(records) for name, records in originals.items()}
+class Database(dict[str, Table]):
+    """One episode's tables, by name."""
 
-    def __getitem__(self, name: str) -> Table:
-        return self._tables[name]
+    def __init__(self, originals: Mapping[str, RecordsById]) -> None:
+        super().__init__({name: Table(records) for name, records in originals.items()})
 
-    def changes(self) -> dict[str, Records]:
-        return {name: found for name, table in self._tables.items() if (found := table.changes())}
+    def changes(self) -> dict[str, RecordsById]:
+        return {name: rows for name, table in self.items() if (rows := table.changes())}
 
     def hash(self) -> str:
         """Covers only the changes, so it compares states that began from the same files."""
@@ -128,6 +111,65 @@ def _copy(value: Any, nesting: int = 0) -> Any:
     return value
 
 
+def calculate(db: Database, expression: str) -> str:
+    return str(round(evaluate(expression), 2))
+
+
+def get_user_details(db: Database, user_id: str) -> Record:
+    return find(db["users"], user_id, "user")
+
+
+def think(db: Database, thought: str) -> str:
+    return ""
+
+
+def transfer_to_human_agents(db: Database, summary: str) -> str:
+    return "Transfer successful"
+
+
+TOOLS = by_name(calculate, get_user_details, think, transfer_to_human_agents)
+
+
+def find(records: Table | Record, key: str, kind: str) -> Record:
+    if key not in records:
+        raise ToolError(f"{kind} not found")
+    return records[key]
+
+
+def edit(table: Table, key: str, kind: str) -> Record:
+    find(table, key, kind)
+    return table.edit(key)
+
+
+def payment_method(db: Database, purchase: Record, method_id: str) -> Record:
+    """A payment method of whoever owns this order or reservation, ready to be changed."""
+    owner = db["users"].edit(purchase["user_id"])
+    return find(owner["payment_methods"], method_id, "payment method")
+
+
+def is_gift_card(method: Record) -> bool:
+    return method["source"] == "gift_card"
+
+
+# The calculator, which walks a syntax tree where the original calls `eval`.
+
+CHARACTERS = frozenset("0123456789+-*/(). ")
+MAX_LENGTH = 1000
+MAX_DEPTH = 200  # operations inside one another: a sum is as deep as it is long
+MAX_POWER_BITS = 2048  # the result must fit a float, which ends at 2**1024
+
+_OPERATIONS: dict[type[ast.AST], Callable[..., float]] = {
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: operator.pow,
+}
+
+
 def evaluate(expression: str) -> float:
     """The value of the expression, or a `ToolError` that says why it has none."""
     if not CHARACTERS.issuperset(expression):
@@ -168,43 +210,3 @@ def _apply(operation: ast.operator, left: float, right: float) -> float:
     if isinstance(result, complex):
         raise ToolError("result is not a real number")
     return result
-
-
-def calculate(db: Database, expression: str) -> str:
-    return str(round(evaluate(expression), 2))
-
-
-def get_user_details(db: Database, user_id: str) -> Record:
-    return find(db["users"], user_id, "user")
-
-
-def think(db: Database, thought: str) -> str:
-    return ""
-
-
-def transfer_to_human_agents(db: Database, summary: str) -> str:
-    return "Transfer successful"
-
-
-TOOLS = by_name(calculate, get_user_details, think, transfer_to_human_agents)
-
-
-def find(records: Table | Record, key: str, kind: str) -> Record:
-    if key not in records:
-        raise ToolError(f"{kind} not found")
-    return records[key]
-
-
-def edit(table: Table, key: str, kind: str) -> Record:
-    find(table, key, kind)
-    return table.edit(key)
-
-
-def payment_method(db: Database, purchase: Record, method_id: str) -> Record:
-    """A payment method of whoever owns this order or reservation, ready to be changed."""
-    owner = db["users"].edit(purchase["user_id"])
-    return find(owner["payment_methods"], method_id, "payment method")
-
-
-def is_gift_card(method: Record) -> bool:
-    return method["source"] == "gift_card"
