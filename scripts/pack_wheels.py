@@ -57,8 +57,8 @@ def with_requirements(roots, without):
         name = canonicalize_name(waiting.pop())
         if name not in needed and name not in without:
             needed.add(name)
-            needed = map(Requirement, requires(name) or ())
-            waiting += [need.name for need in needed if not need.marker or need.marker.evaluate()]
+            needs = map(Requirement, requires(name) or ())
+            waiting += [need.name for need in needs if not need.marker or need.marker.evaluate()]
     return needed
 
 

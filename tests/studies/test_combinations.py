@@ -30,7 +30,7 @@ def test_apa_and_sample_rep_run_on_pacific(tiny, tmp_path, workspace):
     write_demo(data := workspace())
     fold(train := workspace(), data.out / "demo.json", skip=12, take=2)
     posed = PacificEnv().posed(
-        read_records(train.out / "dialogues.jsonl", Dialogue), PacificEnv().must_answer
+        read_records(train.out / "dialogues.jsonl", Dialogue), PacificEnv().prompt("must_answer")
     )
     model = taught(tiny(), tmp_path, [(query.chat, query.answer) for query in posed], epochs=60)
     folds = {"train": {"dialogues": 2}}

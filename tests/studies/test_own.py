@@ -21,7 +21,7 @@ from whentoask.report.spreadsheets import read_csv
 
 pytestmark = pytest.mark.slow
 
-DIRECT = ItemEnv().must_answer
+DIRECT = ItemEnv().prompt("must_answer")
 PROMPTED = ("direct", "ambig_aware", "sample_rep", "self_ask")
 TRAINED = ("sft", "dpo", "grpo", "apa_fixed")
 ODD = "=1+1 a_b & 5% #x $y$ <script>"
