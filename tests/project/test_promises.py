@@ -28,7 +28,7 @@ from whentoask.benchmarks.taubench.data import ClarifierTurn, EpisodeLog, Gain
 from whentoask.cli.app import app
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.methods.apa.stages import Perception, Request
+from whentoask.methods.apa.stages import ClarificationRequest, Perception
 from whentoask.methods.critics.critic import Critic
 from whentoask.models.local.loading import tuning_of
 from whentoask.pipeline.cluster.site import Site
@@ -50,7 +50,7 @@ RECORDS = {
     "grid_replies": SpeakerReply,
     "follow_ups": FollowUp,
     "perceptions": Perception,
-    "requests": Request,
+    "requests": ClarificationRequest,
     "asked": ClarifierTurn,
     "gains": Gain,
     "episodes": EpisodeLog,

@@ -11,7 +11,7 @@ from whentoask.core.files import write_text
 from whentoask.core.outcomes import write_table
 from whentoask.core.terminal import say
 from whentoask.data.predictions import BySeed, read_predictions, with_answers
-from whentoask.pipeline.scoring import NO_MODEL, Split
+from whentoask.pipeline.scoring import NO_MODEL, ScoredSplit
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.report.documents import chosen, tables
 from whentoask.report.outdated import is_outdated, with_outdated
@@ -31,7 +31,7 @@ ALSO_SHOWN = ("macro_f1", "ask_auroc")
 WRITTEN = ["metrics.csv", "differences.csv", "outcomes.parquet"]  # besides tables and figures
 
 
-def write_items(split: Split, to: Path, after: Path | None) -> int:
+def write_items(split: ScoredSplit, to: Path, after: Path | None) -> int:
     """With the first turns that came `after` the items, write the prompts of the second step."""
     lines: list[dict] = [{"id": name, "messages": chat} for name, chat in split.prompts.items()]
     if after:
@@ -46,7 +46,7 @@ def write_items(split: Split, to: Path, after: Path | None) -> int:
 
 
 def score_file(
-    split: Split,
+    split: ScoredSplit,
     file: Path,
     answers: Path | None,
     to: Path,

@@ -94,11 +94,11 @@ def items(
 ) -> None:
     """Write a split's ids and prompts, without labels, for a method of your own."""
     from whentoask.cli.score import write_items
-    from whentoask.pipeline.scoring import Split
+    from whentoask.pipeline.scoring import ScoredSplit
 
     with options.open(benchmark) as named:
         with writing(to, force, [*named.inputs, after]) as draft:
-            chosen = Split(named, split.value)
+            chosen = ScoredSplit(named, split.value)
             count = write_items(chosen, draft, after)
         say(f"{count:,} prompts of {chosen.dataset} are in {to}.")
 
@@ -127,7 +127,7 @@ def score(
 ) -> None:
     """Score a file of predictions, beside our baselines on the same items."""
     from whentoask.cli.score import WRITTEN, score_file
-    from whentoask.pipeline.scoring import Split
+    from whentoask.pipeline.scoring import ScoredSplit
     from whentoask.report.folder import read_from
 
     if any(to.glob("outcomes/*/index.json")):
@@ -139,7 +139,9 @@ def score(
         sources = source or [RESULTS / options.scale, REFERENCE]
         inputs = [file, *filter(None, [answers]), *named.inputs, *read_from(sources)]
         with Destination(to, "score", force, inputs, WRITTEN).staging() as draft:
-            score_file(Split(named, split.value), file, answers, draft, model, partial, sources)
+            score_file(
+                ScoredSplit(named, split.value), file, answers, draft, model, partial, sources
+            )
     say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
 
 

@@ -25,7 +25,7 @@ OF_THE_FORM = ["valid", "unreadable", "capped"]
 OF_THE_WORDS = [*QuestionQuality.model_fields, "reciprocal_rank", "confidence", *OF_THE_FORM]
 
 
-class Split:
+class ScoredSplit:
     """One split of a benchmark whose items can be handed to another program."""
 
     def __init__(self, named: NamedBenchmark, name: str) -> None:

@@ -25,11 +25,7 @@ from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.jobs import Job, Planner, job_name
 from whentoask.planning.rehearsal import LONGEST, records_to_rehearse
-from whentoask.planning.workload import (
-    Batches,
-    PreparedSplit,
-    Trial,
-)
+from whentoask.planning.workload import Batches, PreparedSplit, Trial
 
 RunArguments = dict[str, Any]  # an arm's labels and its transcripts, as the scoring step takes them
 SPARE_COLOURS = ("#AA3377", "#228833", "#EE6677", "#332288", "#997700", "#33BBEE", "#CC3311")

@@ -14,7 +14,7 @@ from whentoask.data.records import Clarification, Item, Query
 from whentoask.environments.qa.quality import is_on_target, share_covered, similarity
 from whentoask.environments.qa.users import PUZZLED, strict_reply
 from whentoask.pipeline.named import benchmark_named
-from whentoask.pipeline.scoring import Split
+from whentoask.pipeline.scoring import ScoredSplit
 
 COUNTS = {
     "abgcoqa/coqa_abg_val.json": (1092, 130),
@@ -47,7 +47,7 @@ def test_the_shipped_splits_are_whole_and_apart(
     (config := tmp_path / "all.yaml").write_text("studies: {matrix: {most_items: {test: 9999}}}")
     with benchmark_named(name, "laptop", [config], shared / "data") as named:
         train, test = (
-            list(read_records(Split(named, one).file, Item)) for one in ("train", "test")
+            list(read_records(ScoredSplit(named, one).file, Item)) for one in ("train", "test")
         )
     asking = [item for item in test if item.clarification]
     assert {item.group for item in train}.isdisjoint(item.group for item in test)
@@ -68,7 +68,7 @@ def test_a_data_set_may_have_limits_of_its_own(tmp_path, monkeypatch):
     sizes = {}
     for name in ("in3", "iglu"):
         with benchmark_named(name, "demo", [config], None) as named:
-            files = [Split(named, split).file for split in ("train", "test")]
+            files = [ScoredSplit(named, split).file for split in ("train", "test")]
             sizes[name] = [len(list(read_records(file, Item))) for file in files]
     assert sizes == {"in3": [9, 4], "iglu": [9, 7]}
 

@@ -26,7 +26,7 @@ SCORE = Step("score.open_qa", 4, f"{__package__}.score:score")
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
 
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
+SetName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$")]
 
 
 class QuestionSet(Settings):
@@ -47,7 +47,7 @@ class OpenQASettings(QASettings):
     methods_on_dev: MethodNames
     train: QuestionSet
     held_out: PositiveInt  # questions of the training file, set aside for choosing settings
-    tests: dict[Name, QuestionSet | None]  # None leaves one out
+    tests: dict[SetName, QuestionSet | None]  # None leaves one out
     rewriter: str | None = None
     questions_per_batch: PositiveInt
     later_questions: PositiveInt | None = None  # how many training questions DPO and GRPO get

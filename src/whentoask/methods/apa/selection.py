@@ -11,7 +11,7 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.data.examples import UNTRAINED, Preference
 from whentoask.environments.qa.environment import QAEnvironment
 from whentoask.environments.qa.transcripts import QATranscript
-from whentoask.methods.apa.stages import Assessment, Perception, Request
+from whentoask.methods.apa.stages import Assessment, ClarificationRequest, Perception
 
 Selected = tuple[list[QATranscript], list[QATranscript]]  # to answer, and to ask about
 
@@ -101,7 +101,10 @@ def _requests(
     seed: int,
 ) -> list[str]:
     if generated:
-        texts = {request.question.id: request.text for request in read_records(generated, Request)}
+        texts = {
+            request.question.id: request.text
+            for request in read_records(generated, ClarificationRequest)
+        }
         # A question without one is ambiguous, and the untrained model has already asked about it.
         return [texts.get(transcript.item.id, transcript.answer) for transcript in transcripts]
     return random.Random(seed).choices(environment.stock_requests, k=len(transcripts))

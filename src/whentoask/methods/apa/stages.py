@@ -60,7 +60,7 @@ class Perception(Versioned):
     gain: float  # in nats
 
 
-class Request(Versioned):
+class ClarificationRequest(Versioned):
     question: Question
     rewrite: str
     text: str
@@ -193,11 +193,11 @@ def label(
         chosen = [seen for seen in read_records(perceived, Perception) if seen.question.ambiguous]
     local = _load(model)
 
-    def requests(batch: Sequence[Perception]) -> list[Request]:
+    def requests(batch: Sequence[Perception]) -> list[ClarificationRequest]:
         chats = [chat(REQUEST, question=seen.question.text, rewrite=seen.rewrite) for seen in batch]
         completions = complete(local, chats, max_new_tokens, after_cue=not model.plain)
         return [
-            Request(question=seen.question, rewrite=seen.rewrite, text=request.text)
+            ClarificationRequest(question=seen.question, rewrite=seen.rewrite, text=request.text)
             for seen, request in zip(batch, completions, strict=True)
         ]
 
@@ -207,7 +207,7 @@ def label(
 
 
 def requests(file: Path | None) -> Frame:
-    first = islice(read_records(file, Request), SHOWN) if file else ()
+    first = islice(read_records(file, ClarificationRequest), SHOWN) if file else ()
     lines = [(request.question.text, request.rewrite, request.text) for request in first]
     return frame(lines, "Question", "Its rewrite", "Its request")
 

@@ -31,7 +31,7 @@ from whentoask.training.loop import TrainableModel
 
 ACTOR_GRADIENT_CLIP = 1
 
-Replay = tuple[int, list[str]]  # an episode's number, and its actions up to a transition's end
+Experience = tuple[int, list[str]]  # an episode's number, and its actions up to a transition's end
 
 
 class Fresh(NamedTuple):
@@ -75,7 +75,7 @@ class ArcherTrainer:
         named = policy.network.named_parameters()
         self.weights = {name: weight for name, weight in named if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate)
-        self.buffer: list[Replay] = []
+        self.buffer: list[Experience] = []
         self.curve: list[dict[str, float]] = []
 
     def fit(self, checkpoints: Checkpoints) -> bool:
@@ -139,7 +139,7 @@ class ArcherTrainer:
         return fmean(self.environment.rewards([steps[-1].after for steps in trajectories]))
 
     def _replay(
-        self, actor: LocalModel, steps: Sequence[Replay], draw: random.Random
+        self, actor: LocalModel, steps: Sequence[Experience], draw: random.Random
     ) -> tuple[list[Transition], list[Continuation]]:
         """The transitions, and the fresh utterances that are their alternatives, in order."""
         samples, earned = self.settings.samples, self.environment.earned

@@ -30,7 +30,7 @@ Branch = tuple[Fork, int]  # a fork, and the side of it that was taken
 TRIALS = 2  # of each branch, at each state of the warm start
 
 
-class Trial(NamedTuple):
+class WarmStartSample(NamedTuple):
     state: Tensor
     actions: Tensor
     returns: Tensor  # of asking and then answering, and of answering now
@@ -79,8 +79,8 @@ class BaceTrainer:
         return curve
 
     def _warm_start(self, starts: Sequence[EpisodeState]) -> None:
-        settled: list[Trial] = []
-        unsettled: list[Trial] = []
+        settled: list[WarmStartSample] = []
+        unsettled: list[WarmStartSample] = []
         with progress("Warm start", len(starts)) as reach:
             for at in range(0, len(starts), self.settings.warm_batch):
                 for state, trial in self._walk_by_coin(starts[at : at + self.settings.warm_batch]):
@@ -100,7 +100,9 @@ class BaceTrainer:
                 self.learner.descend(errors, gap, critic.v(batch.state) - batch.returns.mean(1))
         self.learner.move_target()
 
-    def _walk_by_coin(self, states: Sequence[EpisodeState]) -> list[tuple[EpisodeState, Trial]]:
+    def _walk_by_coin(
+        self, states: Sequence[EpisodeState]
+    ) -> list[tuple[EpisodeState, WarmStartSample]]:
         """Try both branches of each state. A coin decides whether to go on after the question."""
         trials = []
         while states:
@@ -111,7 +113,7 @@ class BaceTrainer:
             ends = dict(enumerate(asked)) | dict(zip(going_on, self._after(later), strict=True))
             for fork, *both in zip(forks, ends.values(), self._after(forks), strict=True):
                 returns = fork.row.new_tensor([self._gain(fork.state, end) for end in both])
-                trials.append((fork.state, Trial(fork.row, fork.action_rows, returns)))
+                trials.append((fork.state, WarmStartSample(fork.row, fork.action_rows, returns)))
             onward = [state for state in asked[::TRIALS] if self.walk.random() < 0.5]
             states = [state for state in onward if self.environment.may_ask(state)]
         return trials

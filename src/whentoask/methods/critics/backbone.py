@@ -22,8 +22,8 @@ from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 
-Branches = tuple[list[Completion], list[Completion]]  # questions, answers
-_BRANCHES = TypeAdapter(Branches)
+BranchProposals = tuple[list[Completion], list[Completion]]  # questions, answers
+_BRANCHES = TypeAdapter(BranchProposals)
 
 
 class Store:
@@ -73,7 +73,7 @@ def propose(
     labels: tuple[str, str],
     settings: Proposals,
     seed: int,
-) -> list[Branches]:
+) -> list[BranchProposals]:
     """`labels` begin a question and an answer."""
     openings = [label for label in labels for _ in range(settings.samples)]
     # A second action after the first would turn a question into an answer, or the reverse.
@@ -105,7 +105,7 @@ class Backbone:
     def states_computed(self) -> int:
         return self._hidden.computed
 
-    def proposals(self, chats: Sequence[Chat], labels: tuple[str, str]) -> list[Branches]:
+    def proposals(self, chats: Sequence[Chat], labels: tuple[str, str]) -> list[BranchProposals]:
         def compute(missing: list[Chat]) -> NDArray:
             proposed = propose(self.model, missing, labels, self.settings, self.seed)
             return np.array([_BRANCHES.dump_json(branches) for branches in proposed])

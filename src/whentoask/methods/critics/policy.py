@@ -15,7 +15,7 @@ from whentoask.environments.qa.clarify_then_answer import ClarifyThenAnswer
 from whentoask.environments.qa.environment import EvalModels, QAEnvironment, QAPolicy
 from whentoask.environments.rollout import CriticEnvironment, EpisodeState
 from whentoask.methods.critics import Proposals
-from whentoask.methods.critics.backbone import Backbone, Branches, propose
+from whentoask.methods.critics.backbone import Backbone, BranchProposals, propose
 from whentoask.methods.critics.critic import Critic
 from whentoask.models.connect import connect
 from whentoask.models.interface import Completion
@@ -32,7 +32,7 @@ class Fork(NamedTuple):
     actions: tuple[Completion, Completion]
     row: Tensor  # the critic's input for the state
     action_rows: Tensor  # and for the two actions
-    proposals: Branches  # all from which the actions were picked
+    proposals: BranchProposals  # all from which the actions were picked
 
 
 class CriticInputs:
@@ -91,7 +91,7 @@ def branch_values(critic: Critic, forks: Sequence[Fork]) -> Tensor:
     return values
 
 
-class Choice(NamedTuple):
+class CriticChoice(NamedTuple):
     action: Completion
     asking: float  # the critic's value of it
     answering: float
@@ -116,11 +116,11 @@ class CriticPolicy(NamedTuple):
         inputs = CriticInputs(Backbone(model, proposals, seed, cache), environment, actor)
         return cls(Critic.load(critic), inputs)
 
-    def choose(self, states: Sequence[EpisodeState]) -> list[Choice]:
+    def choose(self, states: Sequence[EpisodeState]) -> list[CriticChoice]:
         forks = self.inputs.forks(states)
         values = branch_values(self.critic, forks).tolist()
         return [
-            Choice(
+            CriticChoice(
                 fork.actions[ASKING if asking > answering else ANSWERING],
                 asking,
                 answering,
