@@ -87,3 +87,17 @@ def tiny(tmp_path_factory):
 def workspace(tmp_path_factory):
     """Gives a new workspace each time that it is called."""
     return lambda: Workspace(tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("scratch"))
+
+
+@pytest.fixture
+def one_size(monkeypatch):
+    """Commands in this process draw their figures for a page, and not for columns and slides."""
+    from whentoask.report.figures import style
+
+    monkeypatch.setattr(style, "SIZES", (style.PAGE,))
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Commands in this process draw none of the figures that go with their tables."""
+    monkeypatch.setattr("whentoask.report.figures.style.SIZES", ())

@@ -108,6 +108,7 @@ def test_scoring_our_sft_s_outputs_gives_exactly_its_rows(here, said, tmp_path):
     assert (tmp_path / "figures/column/scores.pdf").exists()
 
 
+@pytest.mark.usefixtures("one_size")
 def test_decisions_alone_in_a_spreadsheet_are_scored_without_answers(here, said, tmp_path):
     lines = [f"{row['id']};{'Yes' if row['asked'] else 'no'};0,5" for row in labels(said)]
     (file := tmp_path / "mine.csv").write_text("\n".join(["Run 3", "ID;Asked;Ask score", *lines]))
@@ -119,6 +120,7 @@ def test_decisions_alone_in_a_spreadsheet_are_scored_without_answers(here, said,
     assert "no answer is scored" in printed
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_wrong_ids_are_named_and_a_partial_file_is_marked(here, said, tmp_path):
     first, *others = labels(said)
     file = saved(tmp_path / "mine.jsonl", [*others, others[0], {"id": "nobody", "asked": 1}])
@@ -146,6 +148,7 @@ def test_named_experiments_train_sft_once_and_survive_pruning(root, here):
     assert "Trained in" in whentoask("show", "pacific", "--name", "fast", "--method", "dpo")
 
 
+@pytest.mark.usefixtures("one_size")
 def test_compare_gives_paired_differences_and_the_setting_that_differs(here, tmp_path):
     printed = whentoask("compare", "slow", "fast", "--to", tmp_path)
     assert "No metric differs for: SFT" in printed
@@ -319,6 +322,7 @@ def test_editing_a_plug_in_changes_just_its_jobs(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("one_size")
 def test_the_docs_lead_from_a_method_to_a_latex_table(shared, tmp_path, monkeypatch):
     page = (PROJECT / "docs/your-method.md").read_text().partition("## The file")[0]
     monkeypatch.chdir(tmp_path)

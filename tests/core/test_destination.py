@@ -24,6 +24,8 @@ from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.upkeep import note_start, prepare_to_redo_all, repair
 from whentoask.report.folder import DOCUMENTS, SUMMARIES
 
+pytestmark = pytest.mark.usefixtures("one_size")
+
 DEMO = ["--scale", "demo"]
 COMMANDS = {
     "items": (["pacific", *DEMO], "items.jsonl"),

@@ -14,6 +14,8 @@ from whentoask.core.errors import UserError
 from whentoask.core.text.replies import read_reply
 from whentoask.data.predictions import read_predictions
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 # Written by Inspect 0.3.299 and lm-eval 0.4.13, from the items of OFFICES and a scripted server.
 HARNESSES = Path(__file__).parents[1] / "fixtures" / "harnesses"
 OFFICES = [("Where is the head office?", "Lisbon"), ("Where is the depot?", "Oslo")]

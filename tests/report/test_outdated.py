@@ -25,6 +25,8 @@ from whentoask.report.statistics.outcome_table import on_items
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Measure
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 RESULTS = Path("results/demo")
 POLICY = """
 def reply(chat):

@@ -15,7 +15,7 @@ from helpers import printed_counts
 from helpers.browser import opened
 from helpers.latex import compiled, empty_findings, text_of
 from helpers.own_files import names_in
-from helpers.project import cold
+from helpers.project import cold, hooked
 from helpers.whole import report_in_one_size
 from PIL import Image
 from pypdf import PdfReader
@@ -225,7 +225,8 @@ def test_an_executed_notebook_runs_again_from_its_folder(rebuilt, tmp_path):
     notebook = jupytext.read(rebuilt / "notebooks/infogain.ipynb")
     figure = rebuilt / "figures/infogain/gain.png"
     figure.unlink()
-    nbclient.execute(notebook, cwd=rebuilt / "notebooks", kernel_manager_class=ThisInterpreter)
+    with hooked("draw_one_size"):
+        nbclient.execute(notebook, cwd=rebuilt / "notebooks", kernel_manager_class=ThisInterpreter)
     assert figure.exists()
 
 
