@@ -93,6 +93,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
     ):
         self.policy, self.environment, self.settings = policy, environment, settings
         self.custom_reward, self.logs_ask_rate = custom_reward, logs_ask_rate
+        # Prompts that share a prefix, such as a dialogue's. Each gets a GRPO group of its own.
         self.groups = by_group((state.group, state) for state in starts)
         self.episodes: list[list[Continuation]] = []
         self.sampler = sampler_of(policy.source)
@@ -298,7 +299,8 @@ def _flat_steps(state: Any) -> list[bool]:
 
 
 def game_reward(reward: list[float], **_: Any) -> list[float]:
-    return reward  # TRL hands a reward function whatever else the rollouts returned
+    """Hand TRL the rewards that `_rewards` took from the environment. Curves store this name."""
+    return reward
 
 
 def _stack(rows: dict[int, Tensor], width: int) -> Tensor:

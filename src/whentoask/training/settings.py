@@ -39,12 +39,12 @@ class DPOTrainingConfig(TrainingConfig):
 
 
 class GRPOTrainingConfig(TrainingConfig):
-    rollouts: int = Field(8, ge=2)  # of each problem
+    rollouts: int = Field(8, ge=2)  # of each prompt: TRL's `num_generations`
     temperature: PositiveFloat = 1.0
     max_new_tokens: PositiveInt = 48
     max_turns: PositiveInt = 4
     beta: NonNegativeFloat = 0.04  # weight of the KL penalty; TRL's default is 0
-    clip: PositiveFloat = 0.2
+    clip: PositiveFloat = 0.2  # TRL's `epsilon`
     updates_per_batch: PositiveInt = 1  # the clip can bind only from the second on
     # DAPO's parts.
     clip_high: PositiveFloat | None = None  # None is `clip`

@@ -51,7 +51,8 @@ class PacificEnv(ClarifyThenAnswer):
 
         `right_action` is 1 if the first turn is well formed, and asks about an ambiguous query or
         answers a clear one. The F1 is over words, but is exact match for arithmetic and counts,
-        and 0 for a question. `ClarifyThenAnswer.rewards` takes the mean of the two.
+        and 0 for a question. `ClarifyThenAnswer.rewards` takes the mean of the two. GRPO takes
+        DAPO's overlong penalty off it only if `overlong_tokens` is set.
         """
         return official_score(text, query.gold)[1]
 

@@ -87,9 +87,10 @@ class ReferenceGame(Auditable):
         return len(state.belief.leaders) == 1
 
     def belief_features(self, state: GameState, action: str | None) -> list[float]:
-        """Return BACE's features: 7 of the state, 3 of a question, 2 of an answer, and which.
+        """Return BACE's features: 7 of the state, 3 of a question, 2 of an answer, 1 for asking.
 
-        With noise, 1/b is the top probability and log b the entropy.
+        The paper states them for b surviving candidates. With noise, the top probability stands
+        for 1/b, and the entropy for log b.
         """
         belief, size = state.belief, len(state.episode.candidates)
         bits, top = math.log2(max(size, 2)), max(belief.probabilities)

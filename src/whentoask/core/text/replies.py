@@ -77,7 +77,7 @@ class Reply(NamedTuple):
 
     @property
     def valid(self) -> bool:
-        """Whether it has the form that the instruction asks for."""
+        """Whether it has a label, in any spelling that we read, and something after it."""
         return self.labelled and bool(self.body)
 
 

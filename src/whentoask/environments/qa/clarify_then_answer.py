@@ -38,7 +38,7 @@ class ClarifyState(NamedTuple):
     @property
     def over(self) -> bool:
         """An episode ends with an answer, with a question that gets no reply, or at two turns."""
-        return len(self.actions) > (self.reply is not None)
+        return len(self.actions) == (1 if self.reply is None else 2)
 
     @property
     def group(self) -> str:
@@ -64,9 +64,9 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
     strict_user: bool = False  # whether the data's reply is given only to a question on target
     control: bool = False  # whether the self-contained wording is put too
     both_actions: bool = False  # whether the action that was not chosen is played too
-    action_weight: PositiveFloat = 1
-    ask_weight: PositiveFloat = 1
-    clear_per_ambiguous: PositiveInt | None = None
+    action_weight: PositiveFloat = 1  # in SFT's loss, of the token that decides whether to ask
+    ask_weight: PositiveFloat = 1  # a further factor on that, where the query is ambiguous
+    clear_per_ambiguous: PositiveInt | None = None  # the most DPO pairs of clear queries
 
     @property
     def prompt_format(self) -> PromptFormat:
@@ -86,11 +86,11 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
 
     @abstractmethod
     def accepts(self, query: Any, text: str) -> bool:
-        """Whether this is right as the last word on a query."""
+        """Whether this is right as the final answer to a query."""
 
     @abstractmethod
     def answer_reward(self, query: Any, text: str) -> float:
-        """The reward for that last word, from 0 to 1. It is half of an episode's reward."""
+        """The reward for a final answer, from 0 to 1. It is half of an episode's reward."""
 
     # The episode.
 
@@ -114,13 +114,13 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         ]
 
     def rewards(self, states: Sequence[ClarifyState]) -> list[float]:
-        """Half a point for rightly asking or answering at first, and half for the last word."""
+        """Half a point for rightly asking or answering at first, and half for the last turn."""
         rewards = []
         for state in states:
             first = read_reply(state.actions[0])
             right_action = first.valid and first.asks == state.should_ask
-            last_word = self.answer_reward(state.posed.query, state.actions[-1])
-            rewards.append((right_action + last_word) / 2)
+            final_answer = self.answer_reward(state.posed.query, state.actions[-1])
+            rewards.append((right_action + final_answer) / 2)
         return rewards
 
     def _ask_user(

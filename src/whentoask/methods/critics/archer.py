@@ -102,8 +102,8 @@ class ArcherTrainer:
             batch = stacked(draw.choices(transitions, k=settings.batch))
             q_error = learner.critic.q(batch.action) - learner.bootstrapped(batch)
             v_error = learner.critic.v(batch.state) - learner.target.q(batch.alternatives).mean(-1)
-            losses.append(learner.descend(q_error, v_error))
-            learner.move_target(settings.polyak)
+            losses.append(learner.step_on_mse(q_error, v_error))
+            learner.update_target(settings.polyak)
 
         if step > settings.warm_rounds:
             every = stacked(transitions)
@@ -163,8 +163,8 @@ class ArcherTrainer:
                 state=read[0],
                 action=read[1],
                 reward=read.new_tensor(earned(after) - earned(state)),
-                following=read[2],
-                goes_on=read.new_tensor(bool(observe(after))),
+                next_state=read[2],
+                not_done=read.new_tensor(bool(observe(after))),
                 alternatives=read[3:],
             )
             for state, after, read in zip(states, afters, rows, strict=True)

@@ -1,5 +1,10 @@
 """BACE: a warm start on both branches' returns, then TD learning. Only the critic is trained.
 
+Each loss is a sum of mean squared errors, with G an observed return and Q', V' the target network:
+
+    warm start:  Q -> G,  Q(ask) - Q(answer) -> G(ask) - G(answer),  V -> the mean of both G
+    TD:          Q -> (r + V'(next state) + G) / 2,  V -> the larger Q' of the two actions
+
 It needs no checkpoints. Nearly all of its time goes into the backbone, whose outputs are stored, so
 a job that starts again is soon back where it was. critic.py has the network.
 """
@@ -58,8 +63,10 @@ def train(
 class BaceTrainer:
     def __init__(self, inputs: CriticInputs, settings: CriticTraining, seed: int) -> None:
         self.inputs, self.environment, self.settings = inputs, inputs.environment, settings
-        # Apart, so that ablations walk the same episodes, and find their states stored.
-        self.walk, self.draw = random.Random(f"walk {seed}"), random.Random(f"draw {seed}")
+        # One generator picks episodes, and another all else. So an ablation meets the same
+        # episodes as the main run, and finds their hidden states in the cache.
+        self.episode_rng = random.Random(f"walk {seed}")
+        self.rng = random.Random(f"draw {seed}")
         torch.manual_seed(seed)
         self.learner = Learner(inputs.backbone.hidden_size, settings.inputs, settings.learning_rate)
         self.buffer: deque[tuple[Transition, float]] = deque(maxlen=settings.buffer)
@@ -71,7 +78,9 @@ class BaceTrainer:
         curve = []
         with progress("TD learning", settings.rounds) as reach:
             for step in range(1, settings.rounds + 1):
-                chosen = self.walk.sample(starts, min(settings.episodes_per_round, len(starts)))
+                chosen = self.episode_rng.sample(
+                    starts, min(settings.episodes_per_round, len(starts))
+                )
                 reward = fmean(self._collect(chosen))
                 loss = fmean(self._update() for _ in range(settings.steps_per_round))
                 curve.append({"step": step, "loss": loss, "reward": reward})
@@ -79,11 +88,14 @@ class BaceTrainer:
         return curve
 
     def _warm_start(self, starts: Sequence[EpisodeState]) -> None:
+        """Regress on as many states that still need a question as on settled ones, which do not."""
         settled: list[WarmStartSample] = []
         unsettled: list[WarmStartSample] = []
         with progress("Warm start", len(starts)) as reach:
             for at in range(0, len(starts), self.settings.warm_batch):
-                for state, trial in self._walk_by_coin(starts[at : at + self.settings.warm_batch]):
+                for state, trial in self._try_both_actions(
+                    starts[at : at + self.settings.warm_batch]
+                ):
                     (settled if self.environment.is_settled(state) else unsettled).append(trial)
                 reach(at)
         size = max(len(settled), len(unsettled))
@@ -92,29 +104,31 @@ class BaceTrainer:
         ]
         critic = self.learner.critic
         for _ in range(self.settings.warm_epochs):
-            self.draw.shuffle(trials)
+            self.rng.shuffle(trials)
             for at in range(0, len(trials), self.settings.batch):
                 batch = stacked(trials[at : at + self.settings.batch])
                 errors = critic.q(batch.actions) - batch.returns
                 gap = errors[..., ASKING] - errors[..., ANSWERING]
-                self.learner.descend(errors, gap, critic.v(batch.state) - batch.returns.mean(1))
-        self.learner.move_target()
+                self.learner.step_on_mse(errors, gap, critic.v(batch.state) - batch.returns.mean(1))
+        self.learner.update_target()
 
-    def _walk_by_coin(
+    def _try_both_actions(
         self, states: Sequence[EpisodeState]
     ) -> list[tuple[EpisodeState, WarmStartSample]]:
         """Try both branches of each state. A coin decides whether to go on after the question."""
         trials = []
         while states:
-            forks = self.inputs.forks([state for state in states for _ in range(TRIALS)], self.walk)
+            forks = self.inputs.forks(
+                [state for state in states for _ in range(TRIALS)], self.episode_rng
+            )
             asked = self._after(forks, ASKING)
             going_on = [at for at, state in enumerate(asked) if self.environment.observe(state)]
-            later = self.inputs.forks([asked[at] for at in going_on], self.walk)
+            later = self.inputs.forks([asked[at] for at in going_on], self.episode_rng)
             ends = dict(enumerate(asked)) | dict(zip(going_on, self._after(later), strict=True))
             for fork, *both in zip(forks, ends.values(), self._after(forks), strict=True):
                 returns = fork.row.new_tensor([self._gain(fork.state, end) for end in both])
                 trials.append((fork.state, WarmStartSample(fork.row, fork.action_rows, returns)))
-            onward = [state for state in asked[::TRIALS] if self.walk.random() < 0.5]
+            onward = [state for state in asked[::TRIALS] if self.episode_rng.random() < 0.5]
             states = [state for state in onward if self.environment.may_ask(state)]
         return trials
 
@@ -122,11 +136,11 @@ class BaceTrainer:
         self, states: Sequence[EpisodeState], _: Sequence[Chat]
     ) -> list[tuple[str, Branch]]:
         """The behaviour policy: a softmax over the two branches' values, or at times a coin."""
-        forks, explore, chosen = self.inputs.forks(states, self.draw), self.settings.explore, []
+        forks, explore, chosen = self.inputs.forks(states, self.rng), self.settings.explore, []
         values = branch_values(self.learner.critic, forks) / self.settings.temperature
         for fork, asking in zip(forks, values.softmax(1)[:, ASKING], strict=True):
             chance = 0.5 * explore + float(asking) * (1 - explore)
-            branch = ASKING if fork.may_ask and self.draw.random() < chance else ANSWERING
+            branch = ASKING if fork.may_ask and self.rng.random() < chance else ANSWERING
             chosen.append((fork.actions[branch].text, (fork, branch)))
         return chosen
 
@@ -140,8 +154,8 @@ class BaceTrainer:
                     state=fork.row,
                     action=fork.action_rows[branch],
                     reward=fork.row.new_tensor(self._gain(step.state, step.after)),
-                    following=following.info[0].row,
-                    goes_on=fork.row.new_tensor(step is not steps[-1]),
+                    next_state=following.info[0].row,
+                    not_done=fork.row.new_tensor(step is not steps[-1]),
                     alternatives=fork.action_rows[
                         [ASKING if fork.may_ask else ANSWERING, ANSWERING]
                     ],
@@ -151,16 +165,18 @@ class BaceTrainer:
 
     def _update(self) -> float:
         learner = self.learner
-        transitions, seen = zip(*self.draw.choices(self.buffer, k=self.settings.batch), strict=True)
+        transitions, returns = zip(
+            *self.rng.choices(self.buffer, k=self.settings.batch), strict=True
+        )
         batch = stacked(transitions)
-        q_target = (learner.bootstrapped(batch) + batch.reward.new_tensor(seen)) / 2
+        q_target = (learner.bootstrapped(batch) + batch.reward.new_tensor(returns)) / 2
         v_target = learner.target.q(batch.alternatives).amin(0).amax(-1)
-        loss = learner.descend(
+        loss = learner.step_on_mse(
             learner.critic.q(batch.action) - q_target, learner.critic.v(batch.state) - v_target
         )
         self.steps += 1
         if self.steps % self.settings.target_every == 0:
-            learner.move_target()
+            learner.update_target()
         return loss
 
     def _after(self, forks: Sequence[Fork], branch: int = ANSWERING) -> list[EpisodeState]:

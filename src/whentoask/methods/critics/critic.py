@@ -1,7 +1,9 @@
 """The critic of BACE and ArCHer: twin utterance-level Q and V heads, with target networks.
 
-A head reads rows: the hidden states before and after an action, and the belief features. In a
-state's row, for V, the two hidden states are the same.
+A head is an MLP over one row. A row holds the frozen model's last hidden state before an action,
+the one after it, and the environment's `belief_features`: for example the entropy over SIMMC's
+candidates, and how far a question would lower it. In a state's row, for V, the two hidden states
+are the same. `CriticInputs` in policy.py builds the rows. bace.py and archer.py have the losses.
 """
 
 import copy
@@ -21,7 +23,8 @@ from whentoask.methods.critics import Inputs
 
 FEATURE_WIDTH, INNER_WIDTH = 64, 512
 GRADIENT_CLIP = 10
-# Which of a row's two a head reads. BACE's reads the last, and ArCHer's joins state and action.
+# Which of a row's hidden states a head reads: 0 is before the action, and 1 after. BACE's default,
+# "both", is the hidden state and the features. ArCHer's, "joined", is the two hidden states.
 HIDDEN_STATES = {"both": [1], "hidden": [1], "features": [], "joined": [0, 1]}
 
 Reads = Inputs | Literal["joined"]
@@ -79,8 +82,8 @@ class Transition(NamedTuple):
     state: Tensor
     action: Tensor
     reward: Tensor
-    following: Tensor  # any row, where the episode is over
-    goes_on: Tensor
+    next_state: Tensor  # the next state's row, or any row where the episode is over
+    not_done: Tensor
     alternatives: Tensor  # actions that the policy might make in this state, for V's target
 
 
@@ -98,10 +101,10 @@ class Learner:
         self.optimizer = torch.optim.AdamW(self.critic.parameters(), learning_rate, fused=True)
 
     def bootstrapped(self, batch: Transition) -> Tensor:
-        return batch.reward + batch.goes_on * self.target.v(batch.following)
+        return batch.reward + batch.not_done * self.target.v(batch.next_state)
 
-    def descend(self, *errors: Tensor) -> float:
-        """Take one step on the sum of the mean squared errors."""
+    def step_on_mse(self, *errors: Tensor) -> float:
+        """Take one step on the loss, which is the sum of these errors' mean squares."""
         loss = torch.stack([error.square().mean() for error in errors]).sum()
         self.optimizer.zero_grad()
         loss.backward()
@@ -110,6 +113,7 @@ class Learner:
         return loss.item()
 
     @torch.no_grad()
-    def move_target(self, share: float = 1) -> None:
+    def update_target(self, tau: float = 1) -> None:
+        """Move the target network towards the critic by Polyak averaging. 1 copies it."""
         for slow, fast in zip(self.target.parameters(), self.critic.parameters(), strict=True):
-            slow.lerp_(fast, share)
+            slow.lerp_(fast, tau)

@@ -1,4 +1,7 @@
-"""The policy of a critic: the model writes a question and an answer, and the critic picks one."""
+"""The policy of a critic: the model writes a question and an answer, and the critic picks one.
+
+`CriticInputs` builds what the critic reads, in training too.
+"""
 
 import random
 from collections.abc import Sequence

@@ -36,7 +36,7 @@ NOT_MEASURED |= dict.fromkeys(["n_items", "n_groups", "n_seeds"], 0)
 
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
     """Yield a row of claims.csv for each model and claim."""
-    spec, index, sound = results.spec, results.index, _without_faulty_items(results)
+    spec, index, cleaned = results.spec, results.index, _without_faulty_items(results)
     for model in results.outcomes["model"].unique():
         own_setting = index.scale == "paper" and index.as_shipped and model in spec.paper_models
         for name, claim in spec.claims.items():
@@ -45,9 +45,11 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 continue
             row = _judged(results, model, claim)
             reproduced = row["verdict"] == "supported" and own_setting and claim.source != "ours"
-            touching = spec.touching(index, claim.measures)
-            is_exposed = any(spec.departures[name].items for name in touching)
-            if_sound = _judged(sound, model, claim)["verdict"] if sound and is_exposed else ""
+            deviations = spec.touching(index, claim.measures)
+            has_faulty_items = any(spec.departures[name].items for name in deviations)
+            if_cleaned = ""
+            if cleaned and has_faulty_items:
+                if_cleaned = _judged(cleaned, model, claim)["verdict"]
             quoted = model if model in claim.published else next(iter(claim.published), "")
             yield row | {
                 "scale": index.scale,
@@ -62,9 +64,9 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "reproduced": reproduced,
                 "test": in_words(claim, results),
                 "statement": claim.statement,
-                "deviations": " ".join(touching),
+                "deviations": " ".join(deviations),
                 "narrows": claim.narrows or "",
-                "without_faulty_items": if_sound,
+                "without_faulty_items": if_cleaned,
                 "to_decide": _to_decide(results, model, claim, row),
             }
 

@@ -17,7 +17,7 @@ from whentoask.report.statistics.study_spec import Comparison
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
 DECIDED = ("supported", "contradicted")
-FEWEST_GROUPS = 20
+FEWEST_GROUPS = 20  # of the items that intervals resample together, such as dialogues
 FEWEST_SEEDS = 3  # of a trained method. With fewer, an interval is of those models, not the method.
 
 
@@ -33,7 +33,7 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
         "below": (-math.inf, margin),
         "within": (-margin, margin),
     }[comparison]
-    if low == high in (start, end):  # such as two methods that both get nothing right
+    if low == high and low in (start, end):  # such as two methods that get nothing right
         return "inconclusive"
     if start < low and high < end:
         return "supported"
