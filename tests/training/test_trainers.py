@@ -82,11 +82,11 @@ class SignalAt(Vowels):
     """Rollouts earn different rewards in these steps, and the same in all others."""
 
     def __init__(self, *steps):
-        self.steps, self.step = steps, 0
+        self.steps, self.current = steps, 0
 
     def rewards(self, states):
-        self.step += 1
-        return [at % 2 * (self.step in self.steps) for at in range(len(states))]
+        self.current += 1
+        return [at % 2 * (self.current in self.steps) for at in range(len(states))]
 
 
 @pytest.mark.parametrize(("signal", "last"), [((1,), 3), ((4, 6), 8)])
