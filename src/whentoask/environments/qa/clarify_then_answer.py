@@ -114,7 +114,7 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         ]
 
     def rewards(self, states: Sequence[ClarifyState]) -> list[float]:
-        """Half a point for rightly asking or answering at first, and half for the last turn."""
+        """Half a point for the right action in the first turn, and half for the last turn."""
         rewards = []
         for state in states:
             first = read_reply(state.actions[0])

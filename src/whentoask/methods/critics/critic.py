@@ -27,31 +27,31 @@ GRADIENT_CLIP = 10
 # "both", is the hidden state and the features. ArCHer's, "joined", is the two hidden states.
 HIDDEN_STATES = {"both": [1], "hidden": [1], "features": [], "joined": [0, 1]}
 
-Reads = Inputs | Literal["joined"]
+HeadInputs = Inputs | Literal["joined"]
 Record = TypeVar("Record", bound=tuple)
 
 
 class Head(nn.Module):
-    def __init__(self, hidden_size: int, inputs: Reads) -> None:
+    def __init__(self, hidden_size: int, inputs: HeadInputs) -> None:
         super().__init__()
-        self.hidden_size, self.vectors = hidden_size, HIDDEN_STATES[inputs]
+        self.hidden_size, self.hidden_indices = hidden_size, HIDDEN_STATES[inputs]
         with_features = inputs in ("both", "features")
         self.project = nn.Linear(BELIEF_FEATURES, FEATURE_WIDTH) if with_features else None
-        width = len(self.vectors) * hidden_size + with_features * FEATURE_WIDTH
+        width = len(self.hidden_indices) * hidden_size + (FEATURE_WIDTH if with_features else 0)
         self.layers = nn.Sequential(
             nn.Linear(width, INNER_WIDTH), nn.ReLU(), nn.Linear(INNER_WIDTH, 1)
         )
 
     def forward(self, rows: Tensor) -> Tensor:
         *hidden, belief = rows.split([self.hidden_size, self.hidden_size, BELIEF_FEATURES], dim=-1)
-        parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.vectors]
+        parts = [layer_norm(hidden[at], [self.hidden_size]) for at in self.hidden_indices]
         if self.project:
             parts.append(self.project(belief).relu())
         return self.layers(torch.cat(parts, dim=-1))[..., 0]
 
 
 class Critic(nn.Module):
-    def __init__(self, hidden_size: int, inputs: Reads) -> None:
+    def __init__(self, hidden_size: int, inputs: HeadInputs) -> None:
         super().__init__()
         self.shape = {"hidden_size": hidden_size, "inputs": inputs}
         self.q_heads = nn.ModuleList(Head(hidden_size, inputs) for _ in range(2))
@@ -95,7 +95,7 @@ def stacked(records: Sequence[Record]) -> Record:
 class Learner:
     """A critic with its target network and optimiser."""
 
-    def __init__(self, hidden_size: int, inputs: Reads, learning_rate: float) -> None:
+    def __init__(self, hidden_size: int, inputs: HeadInputs, learning_rate: float) -> None:
         self.critic = Critic(hidden_size, inputs)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.optimizer = torch.optim.AdamW(self.critic.parameters(), learning_rate, fused=True)

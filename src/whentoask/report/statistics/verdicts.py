@@ -27,6 +27,7 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
     The claim is supported if the whole interval from `low` to `high` agrees with it, contradicted
     if none of it does, and otherwise inconclusive. Two checks come first, in `claims._judged`: a
     result with a `shortfall` is "not_run", and one with `nulls.objections` is "uninformative".
+    A claim is also "reproduced" if it is supported in the paper's own setting.
     """
     start, end = {
         "above": (margin, math.inf),
@@ -68,7 +69,7 @@ def verdict_in_words(row: Any) -> str:
 
 
 def shortfall(results: StudyResults, seeds: Mapping[tuple, int], n_groups: int) -> str:
-    """Say why nothing follows from a result, or nothing if it suffices. `seeds` is by arm."""
+    """Return why a result gets no verdict, or "" if it may get one. `seeds` is by arm."""
     if results.index.rehearsal:
         return "a rehearsal gives no verdicts"
     if results.index.scale == "demo":
@@ -105,13 +106,14 @@ def is_trained(results: StudyResults, model: str, method: str) -> bool:
     """Whether a method says that it trains, or one of its jobs trained or read trained weights."""
     if method in TRIVIAL:  # which may speak with a trained model's words
         method = results.spec.trivial_policies_use or method
-    if results.starts.get(method):
+    if results.starts.get(method):  # the method that its training starts from
         return True
     trainings = [run for run in results.runs(model=model) if run.stage == "train"]
 
     def has_trained_weights(run: Run) -> bool:
         arguments = json.dumps(results.manifest(run).arguments)
-        return any(one is run or one.folder.rpartition("-")[2] in arguments for one in trainings)
+        keys = (training.folder.rpartition("-")[2] for training in trainings)
+        return any(run is training for training in trainings) or any(k in arguments for k in keys)
 
     runs = results.runs(model=model, method=method)
     return bool(trainings) and any(map(has_trained_weights, runs))
