@@ -8,6 +8,7 @@ after the very tokens that it was sampled from.
 
 import logging
 import math
+import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -48,6 +49,8 @@ from whentoask.training.parallel import (
     world_size,
 )
 from whentoask.training.settings import GRPOTrainingConfig
+
+os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
 NO_SIGNAL = "frac_reward_zero_std"  # TRL's name for the share of groups whose rewards are all equal
 
