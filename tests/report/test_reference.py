@@ -264,5 +264,6 @@ def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_pat
 
 
 def test_the_notebook_for_exploring_runs_on_the_reference_results(tmp_path):
-    run_notebook("explore", REFERENCE, tmp_path)
+    with cold():  # since a kernel must choose its backend before matplotlib is imported
+        run_notebook("explore", REFERENCE, tmp_path)
     assert "image/png" in (tmp_path / "notebooks/explore.ipynb").read_text()
