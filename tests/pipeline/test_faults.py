@@ -31,7 +31,6 @@ def unbroken(tiny, tmp_path_factory):
     project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
     project.edit("config/demo.yaml", "{learning_rate: 1.0e-3}", "{learning_rate: 3e-3, epochs: 3}")
     project.edit("config/demo.yaml", "dialogues_per_batch: 6", "dialogues_per_batch: 1")
-    project.hook("keep_every_step")
     project.remember_trials_of(tiny())
     project.start_cold("fork_server")  # so that its seed of hashes is not that of a warm run
     project.call(*RUN)
@@ -41,6 +40,7 @@ def unbroken(tiny, tmp_path_factory):
 @pytest.fixture
 def project(unbroken, tiny, tmp_path):
     project = unbroken.copy_to(tmp_path / "project", without=["results", ".snakemake"])
+    project.hook("keep_every_step")
     project.remember_trials_of(tiny())
     return project
 

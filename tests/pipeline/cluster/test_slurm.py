@@ -88,6 +88,7 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
 
     on_the_cluster = project.outcomes()
     shutil.rmtree(project.root / "results")
+    del project.hooks["keep_every_step"]
     project.remember_trials_of(tiny())
     project.call("whentoask", "run", "--", "experiments")
     assert project.outcomes().equals(on_the_cluster)
