@@ -123,7 +123,7 @@ def _folder(results: StudyResults, output: str) -> Path:
             f"The weights are not in {results.root / 'runs'}. Only a run leaves them there."
         )
     if (folder / UNTRAINED).exists():
-        raise UserError("This method estimate nothing to train on, so there is nothing to export.")
+        raise UserError("This method found nothing to train on, so there is nothing to export.")
     return folder
 
 

@@ -62,7 +62,7 @@ def note(log: Path, error: str | None = None) -> None:
 
 
 def withdraw_error(log: Path) -> None:
-    """Make the last attempt count as interrupted, whatever it text as it was being killed."""
+    """Make the last attempt count as interrupted, whatever it said as it was being killed."""
     if (attempt := last_attempt(log)) and attempt.error:
         write_text(_beside(log), attempt.model_copy(update={"error": None}).model_dump_json())
 

@@ -74,7 +74,8 @@ def claim(count: int) -> Iterator[list[str]]:
         )
     # Under Slurm, every job may know its own GPU as 0.
     owner = f"{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
-    folder = Path(tempfile.gettempdir(), f"whentoask-gpus-{owner}")
+    # Every release uses this name, so that runs of two releases keep off each other's GPUs.
+    folder = Path(tempfile.gettempdir(), f"whentoask-cards-{owner}")
     folder.mkdir(exist_ok=True)
     with ExitStack() as locks:
         # One job gathers at a time. So two never hold half of what each needs, and a job that

@@ -72,8 +72,8 @@ def cells(rows: pd.DataFrame) -> list[str]:
     measured = zip(rows["value"], rows["low"], rows["high"], strict=True)
     written = rows["cell"] if "cell" in rows else [None] * len(rows)
     return [
-        own if isinstance(own, str) else with_interval(*is_measured)
-        for own, is_measured in zip(written, measured, strict=True)
+        own if isinstance(own, str) else with_interval(*estimate)
+        for own, estimate in zip(written, measured, strict=True)
     ]
 
 
