@@ -193,11 +193,9 @@ def is_fluent(model: ModelArgument | None) -> bool:
     """Whether estimates take this model to keep to the form of a reply."""
     if not model or model.is_endpoint or model.entry.plain:  # a plain one stops at a newline
         return True
-    size, lessons = (
-        model.entry.parameters,
-        sum(job.workload["model"].lessons for job in model.tuned),
-    )
-    return (size or math.inf) >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
+    size = model.entry.parameters or math.inf
+    lessons = sum(job.workload["model"].lessons for job in model.tuned)
+    return size >= FLUENT_PARAMETERS or lessons >= FLUENT_AFTER_UPDATES
 
 
 def length_of(model: ModelArgument | None, usual: Length) -> Length:

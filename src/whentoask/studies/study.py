@@ -62,9 +62,8 @@ class Study:
     options: Mapping[str, object] = field(default_factory=dict)  # of its main arms, by method
     variants: Callable[[Task], Iterable[Task]] = lambda main: ()
     settings_kind: type[Settings] = Settings  # its own keys, such as those of its variants
-    instances: Callable[[Planner, StudySettings], list[Benchmark]] | None = (
-        None  # if it is not just one
-    )
+    # Gives its benchmarks, if it has more than one.
+    instances: Callable[[Planner, StudySettings], list[Benchmark]] | None = None
     warns_of_misfits: bool = True
 
     @property

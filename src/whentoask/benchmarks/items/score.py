@@ -107,7 +107,7 @@ class ItemRun(QARun):
             **quality_of(item, question),
             reciprocal_rank=_reciprocal_rank(item, question),
             confidence=confidence_of(turns[-1].logprobs),
-            ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+            ask_score=decision.ask_score_on(transcript),
             valid=decision.valid and all(read_reply(turn.text).valid for turn in turns),
             unreadable=not (decision.valid and all(read_reply(turn.text).body for turn in turns)),
             capped=not all(turn.finished for turn in turns),

@@ -130,7 +130,7 @@ class OpenQARun(QARun):
             questions=asked,
             correct=case in RIGHT,
             confidence=confidence_of(transcript.logprobs),
-            ask_score=transcript.ask_score if decision.asks is None else decision.ask_score,
+            ask_score=decision.ask_score_on(transcript),
             valid=text != "." and decision.valid,
             case=case,
             case_before=self.before[dataset, question.id] if self.before else 0,

@@ -78,7 +78,7 @@ class PacificRun(QARun):
         self, dataset: str, transcript: PacificTranscript, decision: Decision
     ) -> PacificOutcome:
         outcome = self._outcome(dataset, transcript, transcript.asks(decision.asks))
-        outcome.ask_score = transcript.ask_score if decision.asks is None else decision.ask_score
+        outcome.ask_score = decision.ask_score_on(transcript)
         outcome.valid &= decision.valid
         outcome.unreadable |= not decision.valid
         return outcome

@@ -161,10 +161,8 @@ class EpisodeRun(Arm):
             trials = Counter((log.domain, log.task) for log in logs)
             successes = Counter((log.domain, log.task) for log in logs if log.reward)
             for log in logs:
-                task, readable = (
-                    (log.domain, log.task),
-                    all(map(reward.is_valid, log.clarifier_said)),
-                )
+                task = log.domain, log.task
+                readable = all(map(reward.is_valid, log.clarifier_said))
                 yield InfogainOutcome(
                     dataset="taubench",
                     **self.labels,

@@ -160,6 +160,10 @@ class Decision(NamedTuple):
     ask_score: float | None = None  # higher means readier to ask
     valid: bool = True  # whether its grounds could be read
 
+    def ask_score_on(self, transcript: Any) -> float | None:
+        """Return the score of whoever decided: the policy, or else the model."""
+        return transcript.ask_score if self.asks is None else self.ask_score
+
 
 class QAPolicy(Component):
     """A policy for questions. This one lets the model answer or ask as it likes."""

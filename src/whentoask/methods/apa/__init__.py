@@ -49,10 +49,8 @@ class _Stages:
     def __init__(self, task: Task) -> None:
         assert isinstance(task.benchmark, QABenchmark)
         self.task, self.benchmark, self.data = task, task.benchmark, task.benchmark.training(task)
-        self.settings, threshold = (
-            task.settings.part(ApaSettings),
-            task.option(ApaOptions).threshold,
-        )
+        self.settings = task.settings.part(ApaSettings)
+        threshold = task.option(ApaOptions).threshold
         self.threshold = self.settings.threshold if threshold is None else threshold
         policy = PolicySpec(task.model(), behaviour=Assessor(), turns=(1,))
         sets = {"transcripts": self.data}
