@@ -32,7 +32,7 @@ dependencies:
       - fastjsonschema==2.22.3
       - filelock==4.7.0
       - fonttools==4.69.1
-      - fsspec==2026.9.0
+      - fsspec==2026.6.0
       - gitdb==4.0.12
       - GitPython==3.2.1
       - greenlet==3.5.6
@@ -50,6 +50,7 @@ dependencies:
       - ipython_pygments_lexers==1.2.0
       - jedi==0.20.2
       - Jinja2==3.1.6
+      - jiter==0.21.0
       - joblib==1.6.0
       - jsonschema==4.26.0
       - jsonschema-specifications==2025.9.1
@@ -69,6 +70,7 @@ dependencies:
       - nest-asyncio2==1.7.4
       - nltk==3.10.4
       - numpy==2.4.6
+      - openai==3.76.1
       - openpyxl==3.1.5
       - packaging==25.0
       - pandas==3.1.2
@@ -114,6 +116,7 @@ dependencies:
       - snakemake-interface-report-plugins==1.3.0
       - snakemake-interface-scheduler-plugins==2.0.2
       - snakemake-interface-storage-plugins==4.4.1
+      - sniffio==1.3.1
       - SQLAlchemy==2.0.59
       - sqlmodel==0.0.37
       - stack-data==0.6.3

@@ -36,7 +36,7 @@ dependencies:
       - fastjsonschema==2.22.3
       - filelock==4.7.0
       - fonttools==4.69.1
-      - fsspec==2026.9.0
+      - fsspec==2026.6.0
       - gitdb==4.0.12
       - GitPython==3.2.1
       - greenlet==3.5.6

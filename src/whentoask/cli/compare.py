@@ -10,7 +10,7 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.experiments import NAMED, UNNAMED
-from whentoask.report.documents.chosen import write_differences
+from whentoask.report.documents.chosen import draw_differences, write_differences
 from whentoask.report.folder import read_from
 from whentoask.report.loaded import Results
 from whentoask.report.outdated import with_outdated
@@ -58,7 +58,8 @@ def _compare(
         stale = [name for name, one in ((first, before), (second, after)) if one.is_outdated(study)]
         stamp = with_outdated(spec.stamp_at(after.scale_of(study)), stale)
         caption = f"{second} minus {first}, on the items that both had. Brackets are 95% intervals."
-        table = write_differences(rows, shown, to / study, caption, stamp)
+        write_differences(rows, to / f"{study}.csv", stamp)
+        table = draw_differences(rows[shown], to / study, caption, stamp)
         say(f"{study}{f' ({stamp})' if stamp else ''}: {caption}", style="bold")
         print_table(table)
         if same := rows.loc[~rows["name"].isin(moved), "name"].unique().tolist():

@@ -21,6 +21,10 @@ DataFolder = Annotated[Path | None, typer.Option(help="Take benchmark files from
 ExperimentName = Annotated[
     str | None, typer.Option(help="An experiment's name. Its results stay apart from others'.")
 ]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(metavar="DOLLARS", help="Stop before more than this has been spent on endpoints."),
+]
 Force = Annotated[
     bool, typer.Option("--force", help="Also replace files that are yours, or that you changed.")
 ]

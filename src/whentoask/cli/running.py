@@ -8,9 +8,17 @@ from typing import Annotated
 
 import typer
 
-from whentoask.cli.options import DataFolder, ExperimentName, Force, Overrides, Scale, Studies
+from whentoask.cli.options import (
+    DataFolder,
+    ExperimentName,
+    Force,
+    MaxCost,
+    Overrides,
+    Scale,
+    Studies,
+)
 from whentoask.core.errors import UserError, unknown
-from whentoask.core.layout import CONFIG
+from whentoask.core.layout import CONFIG, located
 from whentoask.core.terminal import say
 from whentoask.models.served.spending import set_cap
 from whentoask.pipeline.experiments import allow_replacing
@@ -25,10 +33,6 @@ Profile = Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile
 Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
 SiteFile = Annotated[Path | None, typer.Option(help="Your cluster's settings, to run on Slurm.")]
 Submit = Annotated[bool, typer.Option("--submit", help="Queue the controller too.")]
-MaxCost = Annotated[
-    float | None,
-    typer.Option(metavar="DOLLARS", help="Stop before this scale has spent more on endpoints."),
-]
 
 
 @dataclass
@@ -56,8 +60,10 @@ class PlanOptions:
     def plan(self, name: str | None = None, rehearsal: Rehearsal | None = None) -> Plan:
         """Change to the directory, and plan there."""
         defaults = CONFIG / "site.yaml" if self.profile == "slurm" else None
-        config = [path.resolve() for path in self.config or ()]
-        data, site = (path and path.resolve() for path in (self.data, self.site or defaults))
+        config = [located(path).resolve() for path in self.config or ()]
+        data, site = (
+            path and located(path).resolve() for path in (self.data, self.site or defaults)
+        )
         if self.directory:
             self.directory.mkdir(parents=True, exist_ok=True)
             os.chdir(self.directory)
@@ -193,7 +199,8 @@ def make(
     from whentoask.pipeline.targets import recipe_for
 
     def plan_of(studies: list[str]) -> Plan:
-        return Plan(scale, studies, config, data, without or (), site, rehearsal, name)
+        files = list(map(located, config or ()))
+        return Plan(scale, studies, files, data, without or (), site, rehearsal, name)
 
     recipe, usual_log = recipe_for(target, results_folder(scale, rehearsal), name, plan_of)
     with logging_to(log or usual_log):

@@ -1,22 +1,32 @@
-"""The commands that work on one benchmark or data set. None of them needs a model."""
+"""The commands that work on benchmarks and data sets, outside the workflow."""
 
-from contextlib import AbstractContextManager, nullcontext
+import json
+import os
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whentoask.cli.options import DataFolder, Force, Overrides, Scale, pairs
-from whentoask.core.destination import Destination, writing
+from whentoask.cli.options import DataFolder, Force, MaxCost, Overrides, pairs
+from whentoask.core.destination import writing
 from whentoask.core.errors import UserError
-from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.core.files import write_text
 from whentoask.core.terminal import say
-from whentoask.pipeline.named import NamedBenchmark, benchmark_named
+from whentoask.models.served.spending import set_cap
+from whentoask.pipeline.execute import ENVIRONMENT
+from whentoask.pipeline.named import HUB, Catalogue, NamedBenchmark, Wanted, entry_of, is_a_file
 
-HUB = "hf:"
+if TYPE_CHECKING:
+    from whentoask.report.loaded import Results
+
 NAMED = "Such as pacific or iglu, or a data file of yours."
+Baselines = Annotated[
+    list[Path] | None,
+    typer.Option("--from", help="Baselines. By default results/SCALE, or else the reference."),
+]
 BenchmarkName = Annotated[str, typer.Argument(help=NAMED)]
 SliceColumns = Annotated[
     list[str] | None,
@@ -50,9 +60,7 @@ class FileOptions:
 
     def entry(self, place: str, slices: list[str] | None) -> dict[str, Any]:
         """Return the entry that a config would have for the data at this place."""
-        hub, _, subset = place.removeprefix(HUB).partition(":")
-        on_hub = {"hub": hub, "subset": subset or None}
-        return (on_hub if place.startswith(HUB) else {"path": place}) | {
+        return entry_of(place) | {
             "ambiguous_when": self.ambiguous_when or [],
             "rows": self.rows,
             "slices": slices or [],
@@ -65,20 +73,29 @@ class FileOptions:
 class BenchmarkOptions:
     """The options that say how a benchmark's splits are prepared."""
 
-    scale: Scale = "laptop"
+    scale: Annotated[
+        str | None,
+        typer.Option(help="demo, laptop, gpu or paper. By default, the stored baselines' items."),
+    ] = None
     config: Overrides = None
     data: DataFolder = None
     file: FileOptions
 
-    def open(
-        self, name: str, slices: list[str] | None = None
-    ) -> AbstractContextManager[NamedBenchmark]:
-        """Open the benchmark of this name, or else the data file."""
-        is_a_file = Path(name).suffix or name.startswith(HUB)
-        if not is_a_file and (slices or any(astuple(self.file))):
-            raise UserError(f"The options that describe a file of yours do not apply to {name}.")
-        wanted = self.file.entry(name, slices) if is_a_file else name
-        return benchmark_named(wanted, self.scale, self.config or [], self.data)
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of the Python interface."""
+        return {"data": self.data, "scale": self.scale, "config": self.config or ()}
+
+    def wanted(self, names: list[str], slices: list[str] | None = None) -> list[Wanted]:
+        """Return each benchmark's name or, for a data file, its entry."""
+        if not any(map(is_a_file, names)) and (slices or any(astuple(self.file))):
+            raise UserError(
+                f"The options that describe a file of yours do not apply to {names[0]}."
+            )
+        return [self.file.entry(name, slices) if is_a_file(name) else name for name in names]
+
+    def named(self, name: str) -> NamedBenchmark:
+        return Catalogue(self.scale, self.config or (), self.data).named(self.wanted([name])[0])
 
 
 def items(
@@ -92,15 +109,15 @@ def items(
     options: BenchmarkOptions,
     force: Force = False,
 ) -> None:
-    """Write a split's ids and prompts, without labels, for a method of your own."""
-    from whentoask.cli.score import write_items
+    """Write a split's items and prompts, for a method of your own. The test has no labels."""
     from whentoask.pipeline.scoring import ScoredSplit
 
-    with options.open(benchmark) as named:
-        with writing(to, force, [*named.inputs, after]) as draft:
-            chosen = ScoredSplit(named, split.value)
-            count = write_items(chosen, draft, after)
-        say(f"{count:,} prompts of {chosen.dataset} are in {to}.")
+    named = options.named(benchmark)
+    with writing(to, force, [*named.inputs, after]) as draft:
+        chosen = ScoredSplit(named, split.value)
+        rows = chosen.second_items(after) if after else chosen.items()
+        write_text(draft, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    say(f"{len(rows):,} prompts of {chosen.dataset} are in {to}.")
 
 
 def score(
@@ -115,34 +132,99 @@ def score(
         Path | None, typer.Option(help="Your replies to the prompts of `items --after`.")
     ] = None,
     partial: Annotated[bool, typer.Option("--partial", help="Allow missing ids.")] = False,
-    model: Annotated[str, typer.Option(help="What to call your model.")] = "yours",
-    source: Annotated[
-        list[Path] | None,
-        typer.Option("--from", help="Baselines. By default results/SCALE, or else the reference."),
+    name: Annotated[
+        str | None, typer.Option(help="What to call your method. By default, as the file.")
     ] = None,
+    model: Annotated[str, typer.Option(help="What to call your model.")] = "yours",
+    source: Baselines = None,
     *,
     options: BenchmarkOptions,
     slices: SliceColumns = None,
     force: Force = False,
 ) -> None:
     """Score a file of predictions, beside our baselines on the same items."""
-    from whentoask.cli.score import WRITTEN, score_file
-    from whentoask.pipeline.scoring import ScoredSplit
-    from whentoask.report.folder import read_from
+    from whentoask import api
 
-    if any(to.glob("outcomes/*/index.json")):
-        raise UserError(f"{to} holds a run's results, which these would hide. Name another --to.")
-    with options.open(benchmark, slices) as named:
-        for folder in source or ():
-            if not (folder / "outcomes" / named.study).is_dir():
-                raise UserError(f"--from {folder} has no outcomes of {named.study}.")
-        sources = source or [RESULTS / options.scale, REFERENCE]
-        inputs = [file, *filter(None, [answers]), *named.inputs, *read_from(sources)]
-        with Destination(to, "score", force, inputs, WRITTEN).staging() as draft:
-            score_file(
-                ScoredSplit(named, split.value), file, answers, draft, model, partial, sources
-            )
-    say(f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
+    results = api.score(
+        file,
+        options.wanted([benchmark], slices)[0],
+        split=split.value,
+        answers=answers,
+        partial=partial,
+        name=name,
+        model=model,
+        baselines=source or (),
+        to=to,
+        force=force,
+        **options.keywords,
+    )
+    _print(results, f"metrics.csv, differences.csv, tables/ and figures/ are in {to}.")
+
+
+def eval(
+    model: Annotated[
+        str,
+        typer.Option(help="A folder, OWNER/NAME on the Hub, FILE.py:FUNCTION, or a server's name."),
+    ],
+    benchmarks: Annotated[list[str], typer.Option(metavar="A,B", help="Such as pacific,simmc.")],
+    to: Annotated[Path, typer.Option(help="The folder to write. The same command goes on there.")],
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="The first so many items of each.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="Such as http://localhost:8000/v1.")] = None,
+    key_variable: Annotated[
+        str | None, typer.Option(help="The environment variable that has the server's API key.")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Requests at once: 8.")] = None,
+    plain: Annotated[bool, typer.Option("--plain", help="It has no chat template.")] = False,
+    methods: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Prompting methods. By default, base.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="What to call the model in results.")] = None,
+    source: Baselines = None,
+    max_cost: MaxCost = None,
+    *,
+    options: BenchmarkOptions,
+    slices: SliceColumns = None,
+    force: Force = False,
+) -> None:
+    """Test one model on benchmarks, beside the trivial policies and our baselines."""
+    from whentoask import api
+
+    set_cap(max_cost)
+    for variable, value in ENVIRONMENT.items():
+        if variable != "HF_HUB_OFFLINE":  # since the model may have to be fetched
+            os.environ.setdefault(variable, value)
+    results = api.evaluate(
+        model,
+        options.wanted(api.names_in(benchmarks), slices),
+        limit=limit,
+        url=url,
+        key_variable=key_variable,
+        concurrency=concurrency,
+        plain=plain,
+        methods=methods or (),
+        name=name,
+        baselines=source or (),
+        to=to,
+        force=force,
+        **options.keywords,
+    )
+    _print(results, f"metrics.csv, differences.csv, transcripts.jsonl and tables/ are in {to}.")
+
+
+def _print(results: "Results", last: str) -> None:
+    from whentoask.report.terminal import print_table
+
+    assert results.summary
+    for caption, table in results.summary.tables:
+        say(caption, style="bold")
+        print_table(table)
+    for note in results.summary.notes:
+        say(note)
+    for warning in results.summary.warnings:
+        say(warning, "yellow")
+    say(last)
 
 
 def audit(
@@ -154,10 +236,8 @@ def audit(
     """Say how well a constant, a pattern or a bag of words tells when to ask."""
     from whentoask.cli.data_checks import print_audit
 
-    with (
-        options.open(benchmark) as named,
-        writing(to, force, named.inputs) if to else nullcontext() as draft,
-    ):
+    named = options.named(benchmark)
+    with writing(to, force, named.inputs) if to else nullcontext() as draft:
         print_audit(named, draft)
 
 
@@ -176,4 +256,4 @@ def validate(
     print_validation(Layout.model_validate(options.entry(file, slices)))
 
 
-COMMANDS = [items, score, audit, validate]
+COMMANDS = [eval, items, score, audit, validate]

@@ -68,7 +68,10 @@ class RowOptions:
     spec: OptionsFile = None
     source: Sources = None
     study: Annotated[list[str] | None, typer.Option(help="Which, and in what order: A,B")] = None
-    datasets: Likewise = None
+    datasets: Annotated[
+        list[str] | None,
+        typer.Option("--benchmarks", "--datasets", help="Likewise, from any studies."),
+    ] = None
     methods: Methods = None
     models: Likewise = None
     metrics: Likewise = None
@@ -88,6 +91,8 @@ class RowOptions:
         for key in ("datasets", "methods", "models", "metrics", "study"):
             if given := getattr(self, key):
                 values[key] = [name.strip() for part in given for name in part.split(",")]
+        if "benchmarks" in values:  # the option's other name
+            values.setdefault("datasets", values.pop("benchmarks"))
         if self.label:
             labels = {name: texts[-1] for name, texts in pairs("--label", self.label).items()}
             values["labels"] = dict(values.get("labels") or {}) | labels
@@ -189,14 +194,18 @@ def table(
     digits: Annotated[int | None, typer.Option(help="After the point. By default 2.")] = None,
     percent: Annotated[bool | None, typer.Option("--percent", help="Multiply by 100.")] = None,
     intervals: Annotated[bool | None, typer.Option(help="By default they are shown.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="METHOD", help="Mark paired differences from it, and the best value."),
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write a table of the methods and metrics that you choose, for a paper of your own."""
     from whentoask.report.documents.chosen import write_table
 
     with _writing(to, "table", (".tex", ".md", ".csv"), force, rows.inputs) as draft:
-        chosen = rows.choose(caption=caption, digits=digits, percent=percent, intervals=intervals)
-        write_table(*chosen, draft)
+        looks = {"caption": caption, "digits": digits, "percent": percent, "intervals": intervals}
+        write_table(*rows.choose(**looks, against=against), draft)
 
 
 def export(

@@ -3,8 +3,9 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache, wraps
 from itertools import islice
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,6 +13,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel
 
 Record = TypeVar("Record", bound=BaseModel)
+Result = TypeVar("Result")
 PARTIAL = ".partial-"
 
 
@@ -52,6 +54,19 @@ def share(folder: Path) -> None:
     """Give its files the usual mode, which safetensors does not. A new folder shows the umask."""
     for file in filter(Path.is_file, folder.rglob("*")):
         file.chmod(folder.stat().st_mode & 0o666)
+
+
+def version_of(path: Path) -> tuple:
+    """Return a value that changes whenever a file, or a file in a folder, is written again."""
+    files = sorted(path.glob("*")) if path.is_dir() else [path]
+    states = ((file, file.stat()) for file in files if file.is_file())
+    return path.absolute(), *((file.name, now.st_size, now.st_ctime_ns) for file, now in states)
+
+
+def per_version(read: Callable[[Path], Result]) -> Callable[[Path], Result]:
+    """Cache what is read from a file or folder, which a program may save to between two calls."""
+    cached = cache(lambda path, _: read(path))
+    return wraps(read)(lambda path: cached(path, version_of(path)))
 
 
 def write_text(path: Path, text: str) -> None:

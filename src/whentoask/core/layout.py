@@ -24,7 +24,15 @@ RUN = "WHENTOASK_RUN"  # the variable that tells one call of `whentoask run` fro
 # Relative to the working directory.
 RESOURCES = Path("resources")
 PINNED = RESOURCES / "data"  # benchmarks' files, each checked against its checksum
+PREPARED = RESOURCES / "prepared"  # splits that were wanted outside the workflow
 RESULTS = Path("results")
+
+
+def located(path: Path) -> Path:
+    """Return the file that a user means. `examples/` and `config/` name ours, from any folder."""
+    path = path.expanduser()
+    may_be_ours = path.parts[:1] in ((EXAMPLES.name,), (CONFIG.name,)) and not path.exists()
+    return PROJECT / path if may_be_ours and (PROJECT / path).is_file() else path
 
 
 def this_commit() -> str | None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,29 @@ def as_text(text: str) -> str:
 
 def say(text: str = "", style: str | None = None) -> None:
     _print(as_text(text), style=style, soft_wrap=True)
+
+
+def tell(text: str) -> None:
+    """Say how some work is going. It goes to the error stream, and above any progress bar."""
+    console.print(as_text(text), soft_wrap=True)
+
+
+class Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def telling_progress() -> Iterator[None]:
+    """Where no bar can be drawn, print a line of progress now and then."""
+    level, teller = log.level, Teller(logging.CRITICAL if console.is_terminal else logging.INFO)
+    log.setLevel(logging.INFO)
+    log.addHandler(teller)
+    try:
+        yield
+    finally:
+        log.removeHandler(teller)
+        log.setLevel(level)
 
 
 def show_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
@@ -78,9 +102,8 @@ def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes how much of `total` is done so far."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     starts.append(last_logged := time.monotonic())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    is_seen = console.is_terminal and threading.current_thread() is threading.main_thread()
+    with Progress(*columns, console=console, transient=True, disable=not is_seen) as bar:
         task = bar.add_task(escape(as_text(what)), total=total)
 
         def reach(done: int) -> None:

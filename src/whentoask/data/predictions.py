@@ -10,7 +10,7 @@ import re
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,8 @@ MOST_SEEDS = 100
 REPLIES = ("output", "question", "answer", "self_contained")  # the columns that a model writes
 
 JsonObject = dict[str, Any]
+Source = Path | Iterable[Mapping[str, Any]]  # a file, or its rows
+_LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*)?\]""", re.DOTALL)
 
 # Inspect's reasons for the end of a reply, and those of OpenAI's Responses API, as a chat's.
 ENDINGS = dict.fromkeys(["max_tokens", "model_length", "max_output_tokens"], "length")
@@ -92,22 +94,23 @@ class Prediction(BaseModel, allow_inf_nan=False):
 BySeed = dict[int, dict[str, Prediction]]
 
 
-def read_predictions(path: Path, ids: Collection[str], partial: bool) -> BySeed:
+def read_predictions(source: Source, ids: Collection[str], partial: bool) -> BySeed:
     """Return each seed's predictions by id. Unless it is `partial`, each must have all `ids`."""
-    by_seed = _read(path, ids, partial)
+    by_seed, path = _read(source, ids, partial), _named(source)
     if len({frozenset(own) for own in by_seed.values()}) > 1:
         raise UserError(f"The seeds of {path} have different ids, so they cannot be averaged.")
     return by_seed
 
 
 def with_answers(
-    first: BySeed, path: Path, due: Mapping[int, Collection[str]], partial: bool
+    first: BySeed, source: Source, due: Mapping[int, Collection[str]], partial: bool
 ) -> BySeed:
     """Add a second file's replies, for the items on which each seed asked and was answered.
 
     If it is `partial`, an item without such a reply is left out.
     """
-    later = _read(path, {name for names in due.values() for name in names}, partial, is_second=True)
+    ids, path = {name for names in due.values() for name in names}, _named(source)
+    later = _read(source, ids, partial, is_second=True)
     if len(first) == len(later) == 1:  # so the second file need not name the seed
         later = dict(zip(first, later.values(), strict=True))
     missing = {name for seed in first for name in due[seed] if name not in later.get(seed, ())}
@@ -132,10 +135,14 @@ def with_answers(
     }
 
 
-def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = False) -> BySeed:
+def _named(source: Source) -> str:
+    return str(source) if isinstance(source, Path) else "The table of predictions"
+
+
+def _read(source: Source, ids: Collection[str], partial: bool, is_second: bool = False) -> BySeed:
     by_seed: dict[int, list[Prediction]] = {}
-    problems, failed = [], set()
-    for entry in _entries_of(path, Prediction.model_fields):
+    problems, failed, path = [], set(), _named(source)
+    for entry in _entries_of(source, Prediction.model_fields):
         try:
             if entry.problem:
                 raise ValueError(entry.problem)
@@ -167,6 +174,8 @@ def _read(path: Path, ids: Collection[str], partial: bool, is_second: bool = Fal
 
 
 def _prediction(row: JsonObject) -> Prediction:
+    if _has_the_right_answers(row):
+        row = row | {"answer": None}
     # An empty output is the model's completion. Any other empty cell says nothing.
     kept = {"output"} if row.get("asked") in (None, "") else set()
     values: dict[str, Any] = {}
@@ -175,7 +184,7 @@ def _prediction(row: JsonObject) -> Prediction:
             values[name] = cell if name in REPLIES else str(cell)
     for name in REPLIES:
         if name in values:
-            reply = _reply_in(values[name], name)
+            reply = reply_in(values[name], name)
             values |= {name: reply.text} | ({} if reply.finished else {"capped": True})
     prediction = Prediction.model_validate(values)
     if "ambiguous" in row and prediction.overrules_its_output:
@@ -186,7 +195,14 @@ def _prediction(row: JsonObject) -> Prediction:
     return prediction
 
 
-def _refuse_if_blank(path: Path, rows: list[Prediction]) -> None:
+def _has_the_right_answers(row: JsonObject) -> bool:
+    """Whether it began as a labelled row of `items`, and still has that row's list of answers."""
+    answer = row.get("answer")
+    is_a_list = isinstance(answer, list) or _LIST_AS_TEXT.fullmatch(str(answer))
+    return bool(is_a_list) and not {"ambiguous", "split", "messages", "context"}.isdisjoint(row)
+
+
+def _refuse_if_blank(path: str, rows: list[Prediction]) -> None:
     is_silent = (row.asked is None and not read_reply(row.output or "").body for row in rows)
     if len(rows) >= FIRST_REPLIES and all(is_silent) and not any(row.answer for row in rows):
         raise UserError(
@@ -228,11 +244,13 @@ class RequestFailedError(ValueError):
         self.item = str(item)
 
 
-def _entries_of(path: Path, columns: Collection[str]) -> Iterator[Entry]:
-    if path.suffix.lower() == ".eval":
-        entries = numbered(_samples_in_archive(path), path)
+def _entries_of(source: Source, columns: Collection[str]) -> Iterator[Entry]:
+    if not isinstance(source, Path):
+        entries = numbered(source, _named(source))
+    elif source.suffix.lower() == ".eval":
+        entries = numbered(_samples_in_archive(source), source)
     else:
-        entries = read_entries(path, ["id"], columns)
+        entries = read_entries(source, ["id"], columns)
     first_filter = None
     for entry in entries:
         if "resps" in entry.values:  # lm-eval writes each sample again for each filter
@@ -255,7 +273,7 @@ def _rows_in(values: JsonObject) -> Iterator[JsonObject]:
         yield values
 
 
-def _reply_in(value: Any, column: str = "output") -> Completion:
+def reply_in(value: Any, column: str = "output") -> Completion:
     """Return the one reply in a text, a message, a chat, a response, or a list of one of those."""
     while isinstance(value, list) and len(value) == 1 and not _are_parts(value):
         value = value[0]
@@ -282,7 +300,7 @@ def _reply_in(value: Any, column: str = "output") -> Completion:
         if value.get("role") == "assistant":
             return _of_message(value, value.get("stop_reason"))
         if "generated_text" in value:
-            return _reply_in(value["generated_text"], column)
+            return reply_in(value["generated_text"], column)
         if read_reply(text := json.dumps(value, ensure_ascii=False)).body:
             return Completion(text=text, finished=True)
     given = shortened(json.dumps(value, default=str), 80)
@@ -369,7 +387,7 @@ def _of_inspect(sample: JsonObject) -> JsonObject:
         for message in messages
         if look_up(message, "source") == "generate" and look_up(message, "role") == "assistant"
     ]
-    if len(own) > 1 and read_reply(_reply_in(own[0]).text).asks:
+    if len(own) > 1 and read_reply(reply_in(own[0]).text).asks:
         return row | {"output": own[0], "answer": sample["output"]}
     return row | {"output": sample["output"]}
 

@@ -4,12 +4,16 @@ The imports are lazy, so that a job that only calls an endpoint needs no torch.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from whentoask.core.errors import UserError
+from whentoask.core.files import version_of
 from whentoask.core.plugin_files import resolve
 from whentoask.core.step import Statistics
 from whentoask.core.text.reasoning import without_reasoning
@@ -21,6 +25,7 @@ Writer = Callable[[list[Chat], Sampling], Sequence[str]]
 NO_TEXT = "It returns no text, or only reasoning."
 
 _networks_in_use: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
+in_memory = SimpleNamespace()  # the functions that are `held`
 
 
 def connect(source: ModelSource) -> LanguageModel:
@@ -49,7 +54,7 @@ def _local_model(source: ModelSource) -> LanguageModel:
     from whentoask.models.local.loading import load_network
     from whentoask.models.local.model import LocalModel
 
-    folders = [folder.resolve() for folder in (source.folder, *source.tuned) if folder]
+    folders = [version_of(folder.resolve()) for folder in (source.folder, *source.tuned) if folder]
     weights = (*folders, source.device, source.precision, source.share_prefixes)
     if (network := _networks_in_use.get(weights)) is None:
         network = _networks_in_use[weights] = load_network(source)
@@ -104,6 +109,16 @@ class InPython:
 
     def describe(self) -> Statistics:
         return {"written_by": self.name}
+
+
+@contextmanager
+def held(policy: Any) -> Iterator[str]:
+    """Yield a reference by which this process's jobs find a policy that no file defines."""
+    setattr(in_memory, name := f"policy_{uuid.uuid4().hex}", policy)
+    try:
+        yield f"{__name__}:in_memory.{name}"
+    finally:
+        delattr(in_memory, name)
 
 
 def as_model(policy: Any) -> LanguageModel:

@@ -15,6 +15,7 @@ import shutil
 import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -78,8 +79,13 @@ def make(plan: Plan, job: Job) -> None:
         execute(job, needs, plan.rehearsal)
 
 
-def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
-    """Run a job in this process, on GPUs that it claims or is lent, unless it has finished."""
+def execute(
+    job: Job, needs: Needs, rehearsal: Rehearsal | None = None, owns_process: bool = True
+) -> None:
+    """Run a job in this process, on GPUs that it claims or is lent, unless it has finished.
+
+    In a user's process it sets no variable, since those would hide the Hub and the GPUs for good.
+    """
     if job.manifest.exists() and not verify_run(job.folder):
         log.info("Already finished: %s", job)
         return
@@ -88,12 +94,14 @@ def execute(job: Job, needs: Needs, rehearsal: Rehearsal | None = None) -> None:
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
         if path.name == MANIFEST and (damage := verify_run(path.parent)):
             raise UserError(f"In {path.parent}, {damage}. `whentoask run` makes it again.")
-    os.environ.update(ENVIRONMENT)
-    if loan := loan_to_this_job():
-        _execute_on(loan.gpus, job, needs, rehearsal, time.monotonic() - loan.seconds)
-    else:
-        with claim(needs.all_gpus) as gpus:
-            _execute_on(gpus, job, needs, rehearsal, time.monotonic())
+    if owns_process:
+        os.environ.update(ENVIRONMENT)
+    loan = loan_to_this_job()
+    with nullcontext(loan.gpus) if loan else claim(needs.all_gpus) as gpus:
+        if owns_process:
+            # No more than its own: transformers' Trainer would split each batch between them.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(_share_out(gpus, needs)[0])
+        _execute_on(gpus, job, needs, rehearsal, time.monotonic() - (loan.seconds if loan else 0))
 
 
 def _share_out(gpus: list[str], needs: Needs) -> tuple[list[str], dict[str, list[str]]]:
@@ -107,9 +115,7 @@ def _execute_on(
     gpus: list[str], job: Job, needs: Needs, rehearsal: Rehearsal | None, start: float
 ) -> None:
     starts.clear()
-    own, for_servers = _share_out(gpus, needs)
-    # No more than its own: transformers' Trainer would silently split each batch between them.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+    _, for_servers = _share_out(gpus, needs)
     if needs.gpus and (problem := problem_with_gpu()):
         raise UserError(problem)
 
@@ -157,7 +163,7 @@ def _manifest(job: Job, commit: str | None, start: float, statistics: Statistics
         device=cuda.get_device_name() if cuda else f"cpu ({platform.machine()})",
         threads=torch.get_num_threads() if torch else 1,
         seconds=round(time.monotonic() - start, 1),
-        startup_seconds=round(starts[0] - start, 1) if starts else None,
+        startup_seconds=next((round(first - start, 1) for first in starts), None),
         peak_memory_mb=resident >> (20 if sys.platform == "darwin" else 10),
         peak_gpu_memory_mb=cuda.max_memory_allocated() >> 20 if cuda else None,
         statistics=statistics,

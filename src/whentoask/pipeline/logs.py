@@ -16,7 +16,7 @@ from whentoask.core.errors import UserError, explain_import_error
 from whentoask.core.files import write_text
 from whentoask.core.layout import RUN
 from whentoask.core.stored import Versioned
-from whentoask.core.terminal import as_text, console
+from whentoask.core.terminal import Teller, as_text
 
 # What differs between the messages of steps that failed in the same way.
 PARTICULARS = re.compile(r"Slurm job \d+|Slurm's log is .*|[\d.]+ [KMG]iB|127\.0\.0\.1:\d+")
@@ -97,12 +97,6 @@ def _beside(log: Path) -> Path:
     return log.with_suffix(".attempt")
 
 
-class _Terminal(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Through the console, which knows how to write above a progress bar.
-        console.print(as_text(record.getMessage()), soft_wrap=True)
-
-
 class _AsText(logging.Formatter):
     """A log is read on a terminal too, and its tracebacks may quote anything."""
 
@@ -119,11 +113,12 @@ def logging_to(path: Path) -> Iterator[None]:
         raise UserError(f"Not tried again, since it failed: {earlier.error}")
     note(path)
     restore(path)
-    file, terminal = logging.FileHandler(path, encoding="utf-8"), _Terminal(logging.INFO)
+    file, terminal = logging.FileHandler(path, encoding="utf-8"), Teller(logging.INFO)
     file.setFormatter(_AsText("%(asctime)s %(levelname)s %(message)s"))
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # on a full disk, every line would print a traceback
     logging.getLogger().addHandler(file)
+    level = log.level
     log.setLevel(logging.DEBUG)
     log.addHandler(terminal)
     try:
@@ -140,6 +135,7 @@ def logging_to(path: Path) -> Iterator[None]:
         raise UserError(message) from None
     finally:
         log.removeHandler(terminal)
+        log.setLevel(level)
         logging.getLogger().removeHandler(file)
         logging.captureWarnings(False)
         with suppress(OSError):

@@ -21,7 +21,7 @@ from whentoask.planning.arguments import key_of
 from whentoask.planning.benchmark import Benchmark, StudySettings
 from whentoask.planning.config import Config, config_named, load_config, read_sweep
 from whentoask.planning.downloads import Download
-from whentoask.planning.jobs import Job, Planner, results_folder
+from whentoask.planning.jobs import Job, Planner, response_folder, results_folder
 from whentoask.planning.rehearsal import NUMERICS, Rehearsal
 from whentoask.planning.workload import Trial
 from whentoask.report import wording
@@ -62,8 +62,48 @@ class StudyPlan:
         return self.stamp.exists() and verify_stored(self.stamp, self.outcomes) is None
 
 
-class Plan:
-    """The jobs and downloads of the chosen studies at one scale, and which are still to do."""
+class JobPlan:
+    """Jobs and their downloads, and which of them are still to do."""
+
+    config: Config
+    site: Site
+    results: Path  # the folder of the jobs' runs and logs
+    responses: Path  # and that of endpoints' responses
+    studies: dict[str, StudyPlan]
+    jobs: dict[Path, Job]  # by manifest, each after those that it needs
+    downloads: dict[Path, Download]
+
+    def pending(self) -> tuple[list[Job], list[Download]]:
+        """Return the jobs still to run, and the downloads that they lack."""
+        damaged, adoptable = self.damaged(), self.adoptable()
+        unfinished = (study for study in self.studies.values() if not study.is_collected())
+        needed = {job.manifest for study in unfinished for job in study.jobs}
+        jobs: list[Job] = []
+        for job in reversed(self.jobs.values()):
+            missing = job.manifest in needed and not job.manifest.exists()
+            if job in damaged or (missing and job not in adoptable):
+                jobs.append(job)
+                needed.update(job.needs)
+        inputs = {path for job in jobs for path in job.needs if not path.exists()}
+        return jobs[::-1], [download for path, download in self.downloads.items() if path in inputs]
+
+    def damaged(self) -> dict[Job, str]:
+        """Return the jobs whose folders fail verification, each with what is wrong."""
+        return {job: fault for job in self.jobs.values() if (fault := verify_run(job.folder))}
+
+    def adoptable(self) -> dict[Job, Path]:
+        """Return the jobs whose work a release with other keys has done, each with its folder."""
+        absent = [job for job in self.jobs.values() if not any(job.folder.glob("*"))]
+        earlier = old_runs(self.results) if absent else {}
+        return {job: earlier[job.key] for job in absent if job.key in earlier}
+
+    def way_out(self, model: str) -> str:
+        """Return a sentence on how to go on if this model is not available, or nothing."""
+        return ""
+
+
+class Plan(JobPlan):
+    """The jobs of the chosen studies at one scale."""
 
     def __init__(
         self,
@@ -83,7 +123,8 @@ class Plan:
         self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
         self.given: dict[str, object] = {"scale": scale, "data": data_dir, "site": site_file}
         self.given |= {"rehearsal": rehearsal, "name": name}  # the options that take one value
-        self.config: Config = load_config(scale, self.overrides)
+        self.responses = response_folder(scale, rehearsal)
+        self.config = load_config(scale, self.overrides)
         self._newcomers = install(self.config)
         for method in METHODS.values():
             wording.register(method.name, method.style)
@@ -100,8 +141,7 @@ class Plan:
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 
-        self.studies: dict[str, StudyPlan] = {}
-        self.downloads: dict[Path, Download] = {}
+        self.studies, self.downloads = {}, {}
         self.caches: set[Path] = set()
         self._notices: list[str] = []
         self._used: set[str] = set()
@@ -138,29 +178,9 @@ class Plan:
             if idle and self.config.models[model].studies is None:
                 yield f"{model} has no job in this run. To compare it, give it `studies: all`."
 
-    def pending(self) -> tuple[list[Job], list[Download]]:
-        """Return the jobs still to run, and the downloads that they lack."""
-        damaged, adoptable = self.damaged(), self.adoptable()
-        unfinished = (study for study in self.studies.values() if not study.is_collected())
-        needed = {job.manifest for study in unfinished for job in study.jobs}
-        jobs: list[Job] = []
-        for job in reversed(self.jobs.values()):
-            missing = job.manifest in needed and not job.manifest.exists()
-            if job in damaged or (missing and job not in adoptable):
-                jobs.append(job)
-                needed.update(job.needs)
-        inputs = {path for job in jobs for path in job.needs if not path.exists()}
-        return jobs[::-1], [download for path, download in self.downloads.items() if path in inputs]
-
-    def damaged(self) -> dict[Job, str]:
-        """Return the jobs whose folders fail verification, each with what is wrong."""
-        return {job: fault for job in self.jobs.values() if (fault := verify_run(job.folder))}
-
-    def adoptable(self) -> dict[Job, Path]:
-        """Return the jobs whose work a release with other keys has done, each with its folder."""
-        absent = [job for job in self.jobs.values() if not any(job.folder.glob("*"))]
-        earlier = old_runs(self.results) if absent else {}
-        return {job: earlier[job.key] for job in absent if job.key in earlier}
+    def way_out(self, model: str) -> str:
+        tested = any(model in study.settings.models for study in self.studies.values())
+        return f" To go on with the other models, pass --without {model}." if tested else ""
 
     @cached_property
     def report_targets(self) -> list[Path]:
@@ -185,7 +205,7 @@ class Plan:
         if self.rehearsal is Rehearsal.FULL_SIZE:
             meant = GPU_SCALE_GB if self.scale == "gpu" else Site().gpu_memory_gb
             sizes = [min(size, meant) for size in sizes]
-        return Site(gpu_memory_gb=min(sizes), gpus_per_node=len(sizes)) if sizes else Site()
+        return Site.with_gpus(sizes)
 
     @cached_property
     def _shipped(self) -> Config:

@@ -22,10 +22,10 @@ from whentoask.models.served.reported import OtherModelError
 from whentoask.models.source import Endpoint, ModelSource
 from whentoask.pipeline.cluster.needs import Estimates, Needs
 from whentoask.pipeline.logs import logging_to
-from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.plan import JobPlan
 from whentoask.planning.arguments import key_of
 from whentoask.planning.downloads import Download, ModelDownload
-from whentoask.planning.jobs import Job, response_folder
+from whentoask.planning.jobs import Job
 from whentoask.training.settings import TrainingConfig
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ IMPATIENT = {"retries": 0, "patience_minutes": 0, "timeout": 20}
 log = logging.getLogger(__name__)
 
 
-def obstacles(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+def obstacles(plan: JobPlan, jobs: Sequence[Job]) -> list[str]:
     """Say what would stop these jobs, without loading a model or sending a request."""
     return [*_missing_packages(jobs), *unavailable(plan, jobs), *_too_large(plan, jobs)]
 
@@ -66,7 +66,7 @@ def check_access(downloads: Sequence[Download]) -> None:
         raise UserError("\n".join(dict.fromkeys(refusals)))
 
 
-def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
+def fetch(plan: JobPlan, downloads: Sequence[Download]) -> None:
     with logging_to(plan.results / "logs" / "fetch.log"):
         check_access(downloads)
         if can_run_models():
@@ -76,7 +76,7 @@ def fetch(plan: Plan, downloads: Sequence[Download]) -> None:
             download.fetch()
 
 
-def _try_small_files(plan: Plan, downloads: Sequence[Download]) -> None:
+def _try_small_files(plan: JobPlan, downloads: Sequence[Download]) -> None:
     """Try each model on its config, tokenizer and processor, before any weights are fetched."""
     models = (model for job in plan.jobs.values() for model in job.models.values())
     folders, small_folders = {model.folder.value for model in models if model.folder}, {}
@@ -90,7 +90,9 @@ def _try_small_files(plan: Plan, downloads: Sequence[Download]) -> None:
     try_models(plan, plan.pending()[0], small_folders)
 
 
-def try_models(plan: Plan, jobs: Sequence[Job], folders: Mapping[str, Path] | None = None) -> None:
+def try_models(
+    plan: JobPlan, jobs: Sequence[Job], folders: Mapping[str, Path] | None = None
+) -> None:
     """Check each model's classes, template, stop token and window, once for each study.
 
     `folders` has the small files of models whose own folders are still to come.
@@ -130,13 +132,17 @@ def _is_installed(package: str) -> bool:
         return False
 
 
+def _needs_torch(job: Job) -> bool:
+    """Weights or a tokenizer do. So does a network of our own, which is no job's model."""
+    has_own_network = job.stage in ("train", "predict") and not job.models
+    return has_own_network or any(model.folder for model in job.models.values())
+
+
 def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
     missing = [name for name in MODEL_PACKAGES if not _is_installed(name)]
-    if jobs and missing:
+    if missing and any(map(_needs_torch, jobs)):
         yield f"Running models needs {', '.join(missing)}. {install('train')}"
     models = [model for job in jobs for model in job.models.values()]
-    if any(model.is_endpoint for model in models) and not missing and not _is_installed("openai"):
-        yield f"Calling an endpoint needs openai. {install('train')}"
     trainers = [job.settings for job in jobs if isinstance(job.settings, TrainingConfig)]
     in_few_bits = (
         any(job.tuning == "qlora" for job in jobs)
@@ -147,7 +153,7 @@ def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
         yield f"This run needs bitsandbytes. {install('qlora')}"
 
 
-def _too_large(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+def _too_large(plan: JobPlan, jobs: Sequence[Job]) -> Iterator[str]:
     """Name the jobs that cannot fit even without activations. Closer cases are left to run."""
     if plan.config.device != "cuda":
         return
@@ -180,14 +186,14 @@ def _ways_to_fit(job: Job, needs: Needs) -> str:
     return f"Use {', or '.join(ways)}."
 
 
-def unavailable(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+def unavailable(plan: JobPlan, jobs: Sequence[Job]) -> Iterator[str]:
     """Name each model that these jobs call, and whose key, price or server is missing."""
     for name, endpoint in _called(plan, jobs).items():
         if lack := _lack(endpoint):
-            yield f"{name} is not available: {lack}{_way_out(plan, name)}"
+            yield f"{name} is not available: {lack}{plan.way_out(name)}"
 
 
-def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+def failing(plan: JobPlan, jobs: Sequence[Job]) -> Iterator[str]:
     """Send each endpoint one short request, which finds a wrong key, or a retired or other model.
 
     One that is to call tools gets a second, which finds a server that does not parse calls. One
@@ -208,40 +214,36 @@ def failing(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
                 now = _reported_now(plan, name, endpoint)
             if now:
                 # Finished jobs that recorded no model are taken to be this one's from here on.
-                (reported.hold if own else reported.compare)(_responses(plan), endpoint, now)
+                (reported.hold if own else reported.compare)(plan.responses, endpoint, now)
         except OtherModelError as error:
             yield f"{name} has changed. {error}"
         except UserError as error:
-            yield f"{name} failed its first request. {error}{_way_out(plan, name)}"
+            yield f"{name} failed its first request. {error}{plan.way_out(name)}"
 
 
-def _responses(plan: Plan) -> Path:
-    return response_folder(plan.scale, plan.rehearsal)
-
-
-def _connected(plan: Plan, name: str, endpoint: Endpoint, changes: dict) -> "EndpointModel":
+def _connected(plan: JobPlan, name: str, endpoint: Endpoint, changes: dict) -> "EndpointModel":
     from whentoask.models.served.endpoint import EndpointModel
 
-    _responses(plan).parent.mkdir(parents=True, exist_ok=True)  # where the cost is counted
+    plan.responses.parent.mkdir(parents=True, exist_ok=True)  # where the cost is counted
     source = ModelSource(
         endpoint=endpoint.model_copy(update=changes),
         plain=plan.config.models[name].plain,
-        response_cache=_responses(plan),
+        response_cache=plan.responses,
     )
     return EndpointModel(source)
 
 
-def _reported_now(plan: Plan, name: str, endpoint: Endpoint) -> str | None:
+def _reported_now(plan: JobPlan, name: str, endpoint: Endpoint) -> str | None:
     """Ask a server whose jobs are finished. It may be off, or lack its key, or be over the cap."""
     with suppress(UserError, ImportError):
         return _connected(plan, name, endpoint, IMPATIENT).check()
-    before = reported.noted(_responses(plan), endpoint)
+    before = reported.noted(plan.responses, endpoint)
     whose = f", which came from {before!r}," if before else ""
     say(f"{name} cannot be asked which model it serves now. Its results{whose} are kept.")
     return None
 
 
-def _manifests(plan: Plan) -> dict[Job, Path]:
+def _manifests(plan: JobPlan) -> dict[Job, Path]:
     """Return the manifest of each finished job: its own, or the copy among the outcomes."""
     manifests = {}
     for study in plan.studies.values():
@@ -252,14 +254,14 @@ def _manifests(plan: Plan) -> dict[Job, Path]:
     return manifests
 
 
-def _recall(plan: Plan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
+def _recall(plan: JobPlan, endpoint: Endpoint, manifests: Sequence[Path]) -> None:
     """Hold later replies to the model of these finished jobs, even if the cache is gone."""
     for file in manifests:
         if name := read_stored(file, Manifest).statistics.get(reported.statistic(endpoint)):
-            reported.hold(_responses(plan), endpoint, str(name))
+            reported.hold(plan.responses, endpoint, str(name))
 
 
-def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
+def _called(plan: JobPlan, jobs: Sequence[Job], role: str | None = None) -> dict[str, Endpoint]:
     """Return the endpoints that others serve, in one role or in any, by their entries' names."""
     fields = {"model", "url", "url_variable", "key_variable", "extra_body", "weights"}
     places = {
@@ -275,11 +277,6 @@ def _called(plan: Plan, jobs: Sequence[Job], role: str | None = None) -> dict[st
         for name, place in places.items()
         if place == places[model.name]  # since two entries of one endpoint share their jobs
     }
-
-
-def _way_out(plan: Plan, name: str) -> str:
-    tested = any(name in study.settings.models for study in plan.studies.values())
-    return f" To go on with the other models, pass --without {name}." if tested else ""
 
 
 def _lack(endpoint: Endpoint) -> str | None:

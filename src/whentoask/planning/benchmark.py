@@ -4,6 +4,7 @@ A method turns a model and a benchmark's training split into a policy, which the
 evaluates and scores. Both only plan jobs, and neither loads a model.
 """
 
+import copy
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -17,10 +18,12 @@ from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, model_v
 
 from whentoask.analysis.metrics import Metric
 from whentoask.core.files import Record, read_records
+from whentoask.core.outcomes import Outcome
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Component, Step
 from whentoask.core.stored import Arm
 from whentoask.models.interface import Chat
+from whentoask.planning.alone import PART, Alone
 from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.jobs import Job, Planner, job_name
@@ -204,14 +207,21 @@ class Benchmark(ABC, Generic[BenchmarkSettings, Evaluation]):
     batch: int  # records in each batch of an evaluation
     has: ClassVar[frozenset[Feature]]
     settings_kind: ClassVar[type[StudySettings]]  # its keys in a study's section of the config
+    outcome_kind: ClassVar[type[Outcome]]
     metrics: ClassVar[Mapping[str, Metric]]
     headline: ClassVar[tuple[str, ...]]  # the metrics that a finished run prints
+    # A table across benchmarks shows the first of these that a data set has.
+    main_metrics: ClassVar[tuple[str, ...]] = ("macro_f1",)
     styles: ClassVar[Mapping[str, PlotStyle]] = {}  # of rows that it adds to the methods' own
+    # If one run gives the outcomes of several methods, their names, with the main one first.
+    readings: ClassVar[tuple[str, ...]] = ()
+    caveat: ClassVar[str] = ""  # which `eval` prints with the results of its usual methods
 
     def __init__(self, planner: Planner, settings: BenchmarkSettings) -> None:
         self.planner, self.settings = planner, settings
         self.labels: dict[str, str] = {}  # that tell its jobs from another benchmark's in the study
         self.lacks: dict[Feature, str] = {}  # what it `has` in kind but not in this data
+        self.alone: Alone | None = None  # unless it is part of a study
 
     @abstractmethod
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
@@ -250,6 +260,43 @@ class Benchmark(ABC, Generic[BenchmarkSettings, Evaluation]):
     def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         """None if what it trains is no language model. `settings` are those that a run stored."""
         return None
+
+    def dataset_named(self, name: str) -> str | None:
+        """The data set that a user means by a name, if it is one of this benchmark's."""
+        datasets = list(self.tested())
+        return name if name in datasets else datasets[0] if name == self.name else None
+
+    def for_testing(self, alone: Alone) -> Self:
+        """Return a copy whose `evaluate` plans only these test items, and trains nothing."""
+        narrowed = copy.copy(self)
+        narrowed.alone = alone
+        return narrowed
+
+    def usual_methods(self) -> list[str]:
+        """Those by which a model is tested alone. The first takes the model as it is."""
+        return ["base"]
+
+    def score_alone(self, runs: list[Evaluation]) -> Job:
+        """Like `score`, but the runs need no other model's or method's beside them."""
+        return self.score(runs, {})
+
+    def test_records(self, dataset: str) -> PreparedSplit:
+        """The records that a model meets when it is tested alone."""
+        return self.tested()[dataset]
+
+    def as_tested(self, data: PreparedSplit, within: str | None = None) -> PreparedSplit:
+        """Return a test split, or the part of it that a model meets alone.
+
+        `within` is the field that lists a record's items, if it has several.
+        """
+        if not self.alone or self.alone.stop is None:
+            return data
+        start, stop = self.alone.start, self.alone.stop
+        job = self.planner.job(
+            PART, "part", records=data.file, start=start, stop=stop, within=within
+        )
+        items = min(data.items, stop - start)
+        return data._replace(file=job.output(Path(data.file.value).name), items=items)
 
     def as_used(self, data: PreparedSplit, label: str | None = None) -> PreparedSplit:
         """Return a prepared split or, in a rehearsal, just its longest records.

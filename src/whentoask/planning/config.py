@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from whentoask.core.errors import UserError, invalid, unknown
-from whentoask.core.layout import CONFIG
+from whentoask.core.layout import CONFIG, located
 from whentoask.core.settings import Settings, read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint, Precision
@@ -196,13 +196,14 @@ class Config(Settings):
         return self
 
 
-def load_config(scale: str, overrides: Sequence[Path] = ()) -> Config:
-    """Read a scale's config, with each of the user's files laid over it in turn."""
+def load_config(scale: str, overrides: Sequence[Path] = (), shipped: Sequence[str] = ()) -> Config:
+    """Read a scale's config. Over it go these `shipped` ones, and then the user's files in turn."""
     if scale not in SCALES:
         raise UserError(unknown("scale", scale, SCALES))
     values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
-    values = _merge(values, read_yaml(CONFIG / f"{scale}.yaml"))
-    shipped = set(values["models"])
+    for name in (scale, *shipped):
+        values = _merge(values, read_yaml(CONFIG / f"{name}.yaml"))
+    ours = set(values["models"])
     changes = {file: read_yaml(file) for file in overrides}
     values = _overridden(values, [changes[file] for file in overrides])
     try:
@@ -213,10 +214,10 @@ def load_config(scale: str, overrides: Sequence[Path] = ()) -> Config:
         (file.parent for file in reversed(overrides) if "plugins" in changes[file]), Path()
     )
     config.plugins[:] = [
-        beside / path if (beside / path).exists() else path for path in config.plugins
+        beside / path if (beside / path).exists() else located(path) for path in config.plugins
     ]
     # A model that the user has added, and has given no part, is there to be compared.
-    for name in config.models.keys() - shipped - set(_strings_in(config.studies)):
+    for name in config.models.keys() - ours - set(_strings_in(config.studies)):
         if config.models[name].studies is None:
             config.models[name] = config.models[name].model_copy(update={"studies": "all"})
     return config

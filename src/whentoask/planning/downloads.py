@@ -25,7 +25,7 @@ from whentoask.core import backoff, credentials
 from whentoask.core.backoff import Result, TransientError
 from whentoask.core.credentials import hidden, hide_in_logs
 from whentoask.core.errors import UserError, install
-from whentoask.core.files import PARTIAL, atomic, write_text
+from whentoask.core.files import PARTIAL, atomic, per_version, write_text
 from whentoask.core.layout import CONFIG, ENVS, PINNED, RESOURCES
 from whentoask.core.settings import read_yaml
 from whentoask.core.terminal import console
@@ -212,6 +212,14 @@ class ModelDownload:
             url = hf_hub_url(self.repo, self.marker, revision=self.revision)
             _with_retries(lambda: get_hf_file_metadata(url))
 
+    def commit(self) -> str:
+        """Return the commit that its `revision`, such as a branch, names now."""
+        from huggingface_hub import HfApi
+
+        with self._explained():
+            info = _with_retries(lambda: HfApi().model_info(self.repo, revision=self.revision))
+        return str(info.sha)
+
     def fetch(self) -> None:
         folder = self.done.parent
         # Under a fixed name, so that an interrupted download of many gigabytes goes on.
@@ -328,7 +336,7 @@ def _serving_pins() -> list[str]:
     return read_yaml(ENVS / "serving.yaml")["dependencies"][-1]["pip"]
 
 
-@cache
+@per_version
 def parameters_in(folder: Path) -> int:
     """Count a model's parameters from the headers of its safetensors files.
 

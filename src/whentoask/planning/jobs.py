@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from whentoask.core.errors import UserError, unknown
-from whentoask.core.layout import RESULTS
+from whentoask.core.layout import PREPARED, RESULTS
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
@@ -121,9 +121,12 @@ class Planner:
         config: Config,
         data_dir: Path | None,
         rehearsal: Rehearsal | None = None,
+        folder: Path | None = None,
     ) -> None:
-        self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
+        """Its jobs write under the scale's results or, outside the workflow, in a `folder`."""
+        self.rehearsal, self.results = rehearsal, folder or results_folder(scale, rehearsal)
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
+        self._is_outside = folder is not None
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
         self.borrowed: dict[str, Job] = {}  # another study's, which need not be run twice
         self.downloads: dict[Path, Download] = {}
@@ -131,12 +134,17 @@ class Planner:
         self.models: set[str] = set()  # that were asked for, in any role
         self.notices: list[str] = []  # what a user might expect, and will not get
         self.checks: set[Job] = set()  # that must pass before the study's costly jobs start
-        responses = response_folder(scale, rehearsal)
-        self._catalog = ModelCatalog(config, rehearsal, responses, self.downloads)
+        self.responses = folder / "responses" if folder else response_folder(scale, rehearsal)
+        self._catalog = ModelCatalog(config, rehearsal, self.responses, self.downloads)
 
     def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
         """Add a job to the plan. Asking twice for the same work gives the same job."""
         job = Job(self.results, self.study, step, name, arguments, labels or {})
+        if self._is_outside and job.stage == "prepare":  # all callers share what is of data alone
+            is_of_data = not any(path.is_relative_to(self.results) for path in job.needs)
+            job = (
+                Job(PREPARED, self.study, step, name, arguments, job.labels) if is_of_data else job
+            )
         return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
 
     def model(self, name: str, tuned: Sequence[Job] = (), tiny: bool = False) -> ModelArgument:

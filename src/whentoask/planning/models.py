@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whentoask.core.errors import UserError
+from whentoask.core.files import per_version
 from whentoask.models.source import PRECISION, Endpoint
 from whentoask.planning.arguments import (
     EndpointArgument,
@@ -235,7 +235,7 @@ def _is_gguf(origin: Weights) -> bool:
     return origin.path is not None and origin.path.suffix == ".gguf"
 
 
-@cache
+@per_version
 def _checksum_of_gguf(path: Path) -> str:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
@@ -245,7 +245,7 @@ def _checksum_of_gguf(path: Path) -> str:
     return checksum(path, "sha256")
 
 
-@cache
+@per_version
 def _checksum_of_model(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern)):

@@ -14,6 +14,7 @@ from whentoask.planning.downloads import checksum
 from whentoask.report.outdated import OUTDATED, is_outdated
 
 ITEMS = "items.parquet"  # their fingerprints, beside outcomes.parquet
+DIFFERENCES, TRANSCRIPTS = "differences.csv", "transcripts.jsonl"  # of `score` and `eval`
 MADE_FROM = ".outcomes.json"
 SUMMARIES = ["metrics.csv", "claims.csv", "curves.csv", "numbers.tex", "headline.json"]
 DOCUMENTS = ["paper.pdf", "supplement.pdf", "report.html"]

@@ -1,5 +1,7 @@
 """A results folder as data frames, which is what `whentoask.load` returns."""
 
+import json
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ import pandas as pd
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import REFERENCE
 from whentoask.core.outcomes import read_outcomes
+from whentoask.core.terminal import as_text
+from whentoask.report.folder import DIFFERENCES, TRANSCRIPTS
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims
 from whentoask.report.statistics.outcome_table import ARM
@@ -18,16 +22,32 @@ from whentoask.report.statistics.summary import read_summary
 from whentoask.report.transcripts import chats_of
 
 
-class Results:
-    """What a run has written, or `whentoask report`, or `whentoask score`."""
+@dataclass
+class Summary:
+    """What `score` and `eval` print."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    tables: list[tuple[str, pd.DataFrame]]  # each after its caption
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        shown = [f"{caption}\n{table.to_string(index=False)}" for caption, table in self.tables]
+        return as_text("\n".join([*shown, *self.notes, *self.warnings]))
+
+
+class Results:
+    """What a run has written, or `whentoask report`, `score` or `eval`."""
+
+    def __init__(self, folder: Path, summary: Summary | None = None) -> None:
+        self.folder, self.summary = folder, summary
         stored = any(folder.glob("outcomes/*/index.json")) or not (folder / "metrics.csv").exists()
         self._stored = {one.study: one for one in (read_studies(folder) if stored else ())}
 
     def __repr__(self) -> str:
         return f"<Results of {', '.join(self.studies)} in {self.folder}>"
+
+    def __str__(self) -> str:
+        return str(self.summary or repr(self))
 
     @property
     def studies(self) -> list[str]:
@@ -51,6 +71,13 @@ class Results:
         return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 
     @cached_property
+    def differences(self) -> pd.DataFrame:
+        """differences.csv: a scored method's metrics less each baseline's, paired by item."""
+        if not (self.folder / DIFFERENCES).exists():
+            raise UserError(f"{self.folder} has no {DIFFERENCES}, which `score` and `eval` write.")
+        return read_csv(self.folder / DIFFERENCES)
+
+    @cached_property
     def outcomes(self) -> pd.DataFrame:
         """A row for each item, method and seed. A study's own columns are empty in the others."""
         if self._stored:
@@ -63,19 +90,28 @@ class Results:
         return read_outcomes(self.folder / "outcomes.parquet")
 
     def outcomes_of(self, study: str) -> pd.DataFrame:
-        return self._of(study).outcomes if self._stored else self.outcomes
+        if self._stored:
+            return self._of(study).outcomes
+        return self.outcomes[self.outcomes["study"] == study]
+
+    def rows_of(self, study: str, arm: tuple) -> pd.DataFrame:
+        rows = self.outcomes_of(study)
+        return rows[(rows[ARM] == list(arm)).all(axis="columns")]
 
     def items_of(self, study: str, arm: tuple | None = None) -> pd.DataFrame:
         """The items of a study's outcomes, or of one arm's, as `pairing` compares them."""
-        rows = self.outcomes_of(study)
-        if arm:
-            rows = rows[(rows[ARM] == list(arm)).all(axis="columns")]
+        rows = self.rows_of(study, arm) if arm else self.outcomes_of(study)
         known = self._of(study).fingerprints if self._stored else read_fingerprints(self.folder)
         return items_in(rows, known)
 
     @property
     def has_outcomes(self) -> bool:
         return bool(self._stored) or (self.folder / "outcomes.parquet").exists()
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether `score` or `eval` wrote it, so that a user has chosen all its data sets."""
+        return not self._stored and self.has_outcomes
 
     def is_outdated(self, study: str) -> bool:
         return self._of(study).outdated if self._stored else bool(self.metrics["outdated"].any())
@@ -86,16 +122,16 @@ class Results:
     def transcripts(self, study: str, **labels: Any) -> pd.DataFrame:
         """The outcomes with these values, such as `method="sft"`, each with its `messages`.
 
-        It has no rows where the runs are not at hand, as in results/reference.
+        It has no rows where the runs are not at hand, as in results/reference. What `eval` wrote
+        is chosen by the benchmark's name in place of the study's.
         """
+        if self.is_scored:
+            rows = _with_labels(self.outcomes, {"dataset": study} | labels)
+            file = self.folder / TRANSCRIPTS
+            lines = map(json.loads, file.read_bytes().splitlines()) if file.exists() else ()
+            return rows.merge(pd.DataFrame(lines, columns=[*ARM, "item", "messages"]))
         results = self._of(study)
-        rows = results.outcomes
-        for name, value in labels.items():
-            if name not in rows:
-                raise UserError(unknown("column", name, rows.columns))
-            if isinstance(value, str) and value not in set(rows[name]):
-                raise UserError(unknown(name, value, rows[name].unique()[:50]))
-            rows = rows[rows[name] == value]
+        rows = _with_labels(results.outcomes, labels)
         parts = [rows[:0].assign(messages=[])]
         if results.has_runs:
             for _, own in rows.groupby([*ARM, "seed"], sort=False):
@@ -109,6 +145,16 @@ class Results:
                 f"{self.folder} has no run of the {unknown('study', study, self._stored)}"
             )
         return self._stored[study]
+
+
+def _with_labels(rows: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
+    for name, value in labels.items():
+        if name not in rows:
+            raise UserError(unknown("column", name, rows.columns))
+        if isinstance(value, str) and value not in set(rows[name]):
+            raise UserError(unknown(name, value, rows[name].unique()[:50]))
+        rows = rows[rows[name] == value]
+    return rows
 
 
 def load(folder: str | Path = REFERENCE) -> Results:

@@ -38,6 +38,11 @@ def chats_of(results: StudyResults, rows: pd.DataFrame) -> dict[str, Chat]:
 def own_turns(results: StudyResults, outcome: pd.DataFrame) -> list[str]:
     """Return what the model wrote for one outcome, if the run's transcripts are at hand."""
     chat = [turn for _, chats in by_run(results, outcome) for one in chats.values() for turn in one]
+    return turns_in(chat, outcome)
+
+
+def turns_in(chat: Chat, outcome: pd.DataFrame) -> list[str]:
+    """Return what the model wrote in an outcome's chat, without the history that it was given."""
     turns = [text_of(turn) for turn in chat if turn["role"] == "assistant"]
     grounds = [turn["content"] for turn in chat if turn["role"] in ("verdict", "samples")]
     return turns[-1 - outcome["questions"].item() :] + grounds

@@ -56,7 +56,7 @@ DATASETS = {
 DATASETS |= {"ambigqa": "AmbigQA", "ambigqa_readings": "Two-step AmbigQA"}
 DATASETS |= {"situatedqa_geo": "SituatedQA-Geo", "situatedqa_temp": "SituatedQA-Temp"}
 DATASETS |= {"colorgrid": "Colour grids", "contexts": "\N{GREEK SMALL LETTER TAU}-bench contexts"}
-NOTHING = "\N{EN DASH}"
+NOTHING, ABOVE, BELOW = "\N{EN DASH}", "\N{UPWARDS ARROW}", "\N{DOWNWARDS ARROW}"
 _WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SMALL_COUNTS = {str(count): word for count, word in enumerate(_WORDS, 1)}
 

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from whentoask.benchmarks.items.benchmark import ItemBenchmark, ItemLimits, ItemSettings, UserFile
 from whentoask.benchmarks.items.released import Released
 from whentoask.core.errors import unknown
+from whentoask.core.layout import located
 from whentoask.data.items.layout import Layout
 from whentoask.environments.qa.benchmark import Lends
 from whentoask.planning.benchmark import Benchmark, StudySettings
@@ -77,7 +78,7 @@ def data_files(settings: StudySettings) -> list[Path]:
     datasets = settings.datasets if isinstance(settings, DatasetSettings) else {}
     sources = filter(None, datasets.values())
     paths = (path for source in sources for path in (source.path, *source.splits.values()))
-    return [path.expanduser() for path in paths if path]
+    return [located(path) for path in paths if path]
 
 
 STUDY = Study(

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from whentoask.benchmarks.colorgrid.data import SUBSET_ROUNDS, MisleadingDescriptions
 from whentoask.benchmarks.colorgrid.game import ListenerSampling
-from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS, chats
+from whentoask.benchmarks.colorgrid.score import HEADLINE, METRICS, ColorgridOutcome, chats
 from whentoask.benchmarks.colorgrid.speakers import REPLY_TOKENS
 from whentoask.core.errors import unknown
 from whentoask.core.step import Step
@@ -90,7 +90,18 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
     name = "colorgrid"
     has = frozenset({Feature.IMAGES})
     settings_kind, metrics, headline = ColorgridSettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    main_metrics = ("relaxed_accuracy",)
+    # Its trivial policies give the model's own answers.
+    readings = (
+        "clarification",
+        "baseline",
+        "msp",
+        "follow_up",
+        "never_ask",
+        "always_ask",
+        "random_ask",
+    )
+    outcome_kind, quotes = ColorgridOutcome, staticmethod(chats)
     styles: ClassVar = {
         "baseline": PlotStyle("Baseline", "#4477AA", 240),
         "msp": PlotStyle("MSP", "#EE7733", 250),
@@ -111,7 +122,7 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
             job = planner.job(FOLD, name, {"fold": name}, archive=archive, **cut)
             count = min(ROUNDS_PER_GAME * (fold.games or GAMES), at_most or ROUNDS_PER_GAME * GAMES)
         rounds = PreparedSplit(job.output("rounds.jsonl"), count, PROMPT_TOKENS, VERDICT)
-        return self.as_used(rounds)
+        return self.as_used(self.as_tested(rounds) if name == "test" else rounds)
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.fold("train", at_most)
@@ -142,7 +153,13 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
         return {DATASETS["test"]: self.fold("test")}
 
     def sizes(self) -> dict[str, float]:
-        return {DATASETS["test"]: self.fold("test", self.settings.rounds).items}
+        return {DATASETS["test"]: self.test_records(self.name).items}
+
+    def usual_methods(self) -> list[str]:
+        return ["listener"]
+
+    def test_records(self, dataset: str) -> PreparedSplit:
+        return self.fold("test", self.settings.rounds)
 
     def audits(self) -> list[Audit]:
         return [Audit(MisleadingDescriptions(), self.fold("train").file, files_of(self.tested()))]

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.items.environment import ItemEnv
-from whentoask.benchmarks.items.score import HEADLINE, METRICS, ItemRun, chats
+from whentoask.benchmarks.items.score import HEADLINE, METRICS, ItemOutcome, ItemRun, chats
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records
 from whentoask.core.step import Statistics, Step, Workspace
@@ -50,7 +50,7 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
     """A subclass says which `splits` it has, and plans the job that writes each."""
 
     settings_kind, metrics, headline = ItemSettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    outcome_kind, quotes = ItemOutcome, staticmethod(chats)
     run_kind = ItemRun
     environment_kind = ItemEnv
     environment: ItemEnv
@@ -108,9 +108,10 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         tuning, tested, extra = f"{self.name}_dev", self.tested(), {}
-        if self._uses("dev"):
+        tunes = qa_policy_of(policy).tunes
+        if self._uses("dev") and (tunes or not self.alone):
             tested[tuning] = self.part("dev")
-        elif qa_policy_of(policy).tunes:
+        elif tunes:
             tuning = "train.sample"
             extra[tuning] = self.part("train", TUNING_ITEMS)
         labels, user = task.arm.labels | self.labels, self.user_named(self.settings.user)
@@ -127,7 +128,7 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
         return self.planner.job(SCORE, "outcomes", runs=runs, left_out=left_out)
 
     def tested(self) -> dict[str, PreparedSplit]:
-        return {self.name: self.part("test")}
+        return {self.name: self.as_tested(self.part("test"))}
 
     def audits(self) -> list[Audit]:
         if "train" not in self.splits:

@@ -47,8 +47,8 @@ class ItemEnv(ClarifyThenAnswer):
             return f"{ANSWER} {GO_AHEAD}"
         return f"{ANSWER} {query.answers[0]}" if query.answers else None
 
-    def reference(self, query: Item) -> str:
-        return " or ".join(query.answers)
+    def right_answers(self, query: Item) -> list[str]:
+        return query.answers
 
     def accepts(self, query: Item, text: str) -> bool:
         return query.is_met_by(text)

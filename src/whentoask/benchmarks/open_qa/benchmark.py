@@ -7,11 +7,12 @@ from pydantic import PositiveInt, StringConstraints, model_validator
 
 from whentoask.benchmarks.open_qa.data import CHECK_TOKENS, REWRITE_TOKENS, REWRITES_PER_BATCH
 from whentoask.benchmarks.open_qa.environment import HELD_OUT, OpenQAEnv
-from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQARun, chats
+from whentoask.benchmarks.open_qa.score import HEADLINE, METRICS, OpenQAOutcome, OpenQARun, chats
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.environments.qa.benchmark import Lends, QABenchmark, QASettings, qa_policy_of
 from whentoask.environments.qa.environment import QAPolicy
+from whentoask.planning.alone import Alone
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import Feature, MethodNames, PolicySpec, RunArguments, Task
@@ -74,10 +75,14 @@ class OpenQA(QABenchmark[OpenQASettings]):
     name = "ambigqa"
     has = QABenchmark.has - {Feature.READINGS}  # a request gets no reply
     settings_kind, metrics, headline = OpenQASettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    outcome_kind, quotes = OpenQAOutcome, staticmethod(chats)
     run_kind = OpenQARun
     environment_kind = OpenQAEnv
     scored_tokens = 12
+    caveat = (
+        "As in their paper, the open-domain questions do not say that the model may ask. "
+        "--methods base,ambig_aware adds a prompt that does."
+    )
 
     def __init__(self, planner: Planner, settings: OpenQASettings) -> None:
         super().__init__(planner, settings)
@@ -102,6 +107,15 @@ class OpenQA(QABenchmark[OpenQASettings]):
 
     def tested(self) -> dict[str, PreparedSplit]:
         return dict(self.tests.values())
+
+    def for_testing(self, alone: Alone) -> Self:
+        narrowed = super().for_testing(alone)
+        narrowed.tests = {
+            name: (dataset, narrowed.as_tested(data))
+            for name, (dataset, data) in self.tests.items()
+            if dataset == alone.dataset
+        }
+        return narrowed
 
     def audits(self) -> list[Audit]:
         audits = []

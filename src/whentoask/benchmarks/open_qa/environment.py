@@ -5,7 +5,7 @@ Its reward and its scores both rest on the paper's five cases.
 
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
 from whentoask.data.records import Question, asking
 from whentoask.environments.qa.cues import NEXT_EXAMPLE, VERDICT_TOKENS, chat, complete
-from whentoask.environments.qa.environment import Drawn, EvalModels, QAEnvironment
+from whentoask.environments.qa.environment import Drawn, EvalModels, QAEnvironment, Row
 from whentoask.environments.qa.transcripts import QATranscript
 from whentoask.models.interface import Chat, Completion, first_words_by_scoring, say
 from whentoask.planning.audit import Labelled
@@ -97,8 +97,12 @@ class QuestionState(NamedTuple):
     action: str | None = None
 
     @property
-    def group(self) -> str:
+    def item(self) -> str:
         return self.question.id
+
+    @property
+    def group(self) -> str:
+        return self.item
 
     @property
     def should_ask(self) -> bool:
@@ -163,22 +167,19 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         questions = Records(file, Question)
         return [Labelled(one.id, one.group, one.text, one.ambiguous) for one in questions]
 
-    def prompts_of(self, file: Path) -> dict[str, Chat]:
-        return {question.id: self._prompt(question) for question in Records(file, Question)}
+    def rows(self, file: Path) -> Iterator[Row]:
+        for one in Records(file, Question):
+            yield Row(one.id, one.group, one.text, "", [], one.ambiguous, one.answers)
 
-    def transcribed(
-        self, file: Path, given: Mapping[str, Prediction]
-    ) -> Iterator[OpenQATranscript]:
-        for question in Records(file, Question):
-            if prediction := given.get(question.id):
-                yield OpenQATranscript(
-                    question=question,
-                    prompt=self._prompt(question)[0]["content"],
-                    said=as_a_line(prediction.output or prediction.answer or ""),
-                    finished=not prediction.capped,
-                    logprobs=prediction.logprobs,
-                    ask_score=prediction.ask_score,
-                )
+    def transcribed(self, start: QuestionState, given: Prediction) -> OpenQATranscript:
+        return OpenQATranscript(
+            question=start.question,
+            prompt=self._prompt(start.question)[0]["content"],
+            said=as_a_line(given.output or given.answer or ""),
+            finished=not given.capped,
+            logprobs=given.logprobs,
+            ask_score=given.ask_score,
+        )
 
     def answer(self, models: EvalModels, records: Sequence[Question]) -> list[OpenQATranscript]:
         return self._replies(models, records, prompted=False)
@@ -356,8 +357,10 @@ def _rouge(answer: str, text: str) -> float:
 @cache
 def _rouge_scorer() -> Any:
     from rouge_score.rouge_scorer import RougeScorer  # slow to import
+    from rouge_score.tokenizers import DefaultTokenizer
 
-    return RougeScorer(["rougeL"], use_stemmer=True)
+    # Left to choose its tokenizer, it logs that, and so configures the program's root logger.
+    return RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=True))
 
 
 def _words(text: str) -> str:

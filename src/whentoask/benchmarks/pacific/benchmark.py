@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from whentoask.benchmarks.pacific import augment, reply_use
 from whentoask.benchmarks.pacific.environment import PacificEnv
-from whentoask.benchmarks.pacific.score import HEADLINE, METRICS, PacificRun, chats
+from whentoask.benchmarks.pacific.score import HEADLINE, METRICS, PacificOutcome, PacificRun, chats
 from whentoask.core.settings import each_once
 from whentoask.core.step import Step
 from whentoask.data.folds import Fold, Folds
@@ -76,7 +76,7 @@ class PacificOptions(NamedTuple):
 class Pacific(QABenchmark[PacificSettings]):
     name = "pacific"
     settings_kind, metrics, headline = PacificSettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    outcome_kind, quotes = PacificOutcome, staticmethod(chats)
     styles: ClassVar = {
         "sft_uncalibrated": PlotStyle("SFT, uncalibrated", "#56B4E9", 71),
         "self_contained": PlotStyle("Self-contained wording", "#332288", 400),
@@ -99,7 +99,8 @@ class Pacific(QABenchmark[PacificSettings]):
 
     def fold(self, name: str, at_most: int | None = None) -> PreparedSplit:
         folds = self.settings.folds
-        return self._dialogues(name, getattr(folds, name), folds.taken_before(name), at_most)
+        data = self._dialogues(name, getattr(folds, name), folds.taken_before(name), at_most)
+        return self.as_tested(data, within="queries") if name == "test" else data
 
     def with_added_turns(
         self, name: str, data: PreparedSplit, turns: int, rate: float, generator: str | None
@@ -115,9 +116,9 @@ class Pacific(QABenchmark[PacificSettings]):
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return task.option(PacificOptions).training or self.fold("train", at_most)
 
-    def preferences(self, task: Task) -> PreparedSplit:
+    def preferences_of(self, data: PreparedSplit) -> PreparedSplit:
         environment = self._with(clear_per_ambiguous=self.settings.clear_per_ambiguous)
-        pairs = self.pairs(environment, self.training(task, self.records_to_pair))
+        pairs = self.pairs(environment, data)
         # Under a limit, a dialogue without an ambiguous query gives no pair.
         share = WITH_AMBIGUITY if environment.clear_per_ambiguous else 1
         return pairs.first(share * pairs.groups)

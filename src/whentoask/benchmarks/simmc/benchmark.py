@@ -1,20 +1,24 @@
 """SIMMC's settings and jobs: folds, gold paths, optimal policies, evaluations and scoring."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
-from whentoask.benchmarks.simmc.environment import INSTRUCTION, ReferenceGame
-from whentoask.benchmarks.simmc.game import ANSWER, ASK, PromptConfig, RewardConfig
-from whentoask.benchmarks.simmc.score import HEADLINE, METRICS, chats
+from whentoask.benchmarks.simmc.environment import INSTRUCTION, ReferenceGame, Turn
+from whentoask.benchmarks.simmc.game import ANSWER, ASK, GameState, PromptConfig, RewardConfig
+from whentoask.benchmarks.simmc.score import HEADLINE, METRICS, GameOutcome, Solved, chats
+from whentoask.benchmarks.simmc.solvers import depths_of, reference
+from whentoask.core.outcomes import Outcome
 from whentoask.core.step import Step
+from whentoask.core.stored import Arm
 from whentoask.data.folds import Fold, Folds
+from whentoask.environments.playable import Playable
 from whentoask.methods import critics
+from whentoask.models.interface import Completion
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
-    Benchmark,
     Feature,
     MethodNames,
     PolicySpec,
@@ -81,7 +85,7 @@ class EvalSetSpec(NamedTuple):
     rotation: int
 
 
-class Simmc(Benchmark[SimmcSettings, RunArguments]):
+class Simmc(Playable[SimmcSettings]):
     name = "simmc"
     has = frozenset(
         {
@@ -94,11 +98,13 @@ class Simmc(Benchmark[SimmcSettings, RunArguments]):
         }
     )
     settings_kind, metrics, headline = SimmcSettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    main_metrics = ("reward",)
+    outcome_kind, quotes = GameOutcome, staticmethod(chats)
 
     def __init__(self, planner: Planner, settings: SimmcSettings) -> None:
         super().__init__(planner, settings)
         self.batch = settings.episodes_per_batch
+        self.environment = ReferenceGame(stakes=settings.game, view=settings.view)
 
     @classmethod
     def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
@@ -126,21 +132,27 @@ class Simmc(Benchmark[SimmcSettings, RunArguments]):
             rotation=[folds.test.scenes, folds.dev.scenes, rotation] if rotation else None,
         )
         data = _sized(job, _episodes_in(fold, skip), AS_THEY_COME, self.settings)
-        return data if name == "train" else self.as_used(data)  # `training` cuts it further
+        if name == "train":  # which `training` cuts further
+            return data
+        return self.as_used(self.as_tested(data) if name == "test" else data)
+
+    def split(self, name: str, dataset: str) -> PreparedSplit:
+        return self._balanced(seed=0) if name == "train" else self.fold(name)
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
-        """The training fold, with as many episodes of each depth as the settings allow."""
-        fold, per_depth = self.fold("train", task.arm.seed), self.settings.episodes_per_depth
-        job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
-        data = _sized(job, _episodes_when_balanced(fold, per_depth), BALANCED, self.settings)
-        return self.as_used(data.first(at_most))._replace(at_most=at_most)
+        return self.as_used(self._balanced(task.arm.seed).first(at_most))._replace(at_most=at_most)
 
     def demonstrations(self, task: Task) -> PreparedSplit:
         """All games share these, since the gold questions depend on neither cost nor noise."""
-        return self._gold(GOLD_ACTIONS, "demonstrations", self.training(task))
+        return self.demonstrations_of(self.training(task))
 
     def preferences(self, task: Task) -> PreparedSplit:
-        data = self.training(task, self.settings.later_episodes)
+        return self.preferences_of(self.training(task, self.settings.later_episodes))
+
+    def demonstrations_of(self, data: PreparedSplit) -> PreparedSplit:
+        return self._gold(GOLD_ACTIONS, "demonstrations", data)
+
+    def preferences_of(self, data: PreparedSplit) -> PreparedSplit:
         return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
 
     def rl_environment(self, task: Task) -> tuple[ReferenceGame, PreparedSplit]:
@@ -163,6 +175,13 @@ class Simmc(Benchmark[SimmcSettings, RunArguments]):
         eval_sets = [self._eval_set(spec, members) for spec, members in grouped.items()]
         return self.planner.job(SCORE, "outcomes", eval_sets=eval_sets)
 
+    def outcome_of(
+        self, arm: Arm, dataset: str, start: GameState, turns: Sequence[Completion]
+    ) -> Outcome:
+        episode, stakes = start.episode, self.settings.game
+        solved = Solved(episode, depths_of(episode), reference(episode, stakes))
+        return solved.outcome(arm, dataset, stakes, list(map(Turn.of, turns)))
+
     def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
 
@@ -181,6 +200,12 @@ class Simmc(Benchmark[SimmcSettings, RunArguments]):
     @property
     def _rotations(self) -> list[int]:
         return sorted(set(map(self._rotation, self.planner.config.seeds)))
+
+    def _balanced(self, seed: int) -> PreparedSplit:
+        """The training fold, with as many episodes of each depth as the settings allow."""
+        fold, per_depth = self.fold("train", seed), self.settings.episodes_per_depth
+        job = self.planner.job(BALANCE, "balanced", episodes=fold.file, per_depth=per_depth)
+        return _sized(job, _episodes_when_balanced(fold, per_depth), BALANCED, self.settings)
 
     def _rotation(self, seed: int) -> int:
         return seed % (self.settings.cross_fitting or 1)

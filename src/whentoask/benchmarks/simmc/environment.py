@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, Field
 
@@ -24,7 +24,7 @@ from whentoask.benchmarks.simmc.game import (
 )
 from whentoask.core.files import Records
 from whentoask.core.stored import Versioned
-from whentoask.models.interface import Chat, say
+from whentoask.models.interface import Chat, Completion, say
 from whentoask.planning.audit import Auditable, Labelled
 
 _TASK = (
@@ -167,6 +167,15 @@ class Turn(BaseModel):
     ask_score: float | None = None  # higher means readier to ask
     considered: list[str] = []  # actions that were written too, but not made
     capped: bool = Field(False, exclude_if=operator.not_)
+
+    @classmethod
+    def of(cls, completion: Completion) -> Self:
+        return cls(
+            said=completion.text,
+            tokens_read=completion.prompt_tokens,
+            tokens_written=None if completion.logprobs is None else len(completion.logprobs),
+            capped=not completion.finished,
+        )
 
 
 class GameTranscript(Versioned):

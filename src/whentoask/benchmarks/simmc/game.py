@@ -248,8 +248,10 @@ class GameState:
         return self.belief.episode
 
     @property
-    def group(self) -> str:
+    def item(self) -> str:
         return self.episode.id
+
+    group = item
 
     @property
     def should_ask(self) -> bool:

@@ -205,15 +205,7 @@ class ModelPolicy:
         return turns
 
     def _generate(self, chats: Sequence[Chat], openings: Sequence[str]) -> list[Turn]:
-        return [
-            Turn(
-                said=completion.text,
-                tokens_read=completion.prompt_tokens,
-                tokens_written=None if completion.logprobs is None else len(completion.logprobs),
-                capped=not completion.finished,
-            )
-            for completion in continue_from(self.model, chats, openings, self.sampling)
-        ]
+        return list(map(Turn.of, continue_from(self.model, chats, openings, self.sampling)))
 
 
 # Estimates of cost. No result depends on them.

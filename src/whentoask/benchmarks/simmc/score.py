@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -96,6 +97,57 @@ class GameOutcome(Outcome):
     tokens_written: int | None
 
 
+class Solved(NamedTuple):
+    """An episode, with what can be achieved in it."""
+
+    episode: GameEpisode
+    depths: Depths
+    reference: Reference
+
+    def outcome(
+        self, run: Arm, dataset: str, stakes: RewardConfig, turns: Sequence[Turn]
+    ) -> GameOutcome:
+        episode, depths, reference = self
+        end = GameState.of(episode, stakes, (turn.said for turn in turns))
+        gold = math.inf if depths.gold_depth is None else depths.gold_depth
+        beliefs = [exchange.before for exchange in end.exchanges][: end.questions + 1]
+        has_model = run.method not in POLICIES
+        return GameOutcome(
+            study="bace",
+            dataset=dataset,
+            **run.labels,
+            item=episode.id,
+            group=episode.scene,
+            slice=f"depth_{min(gold, DEEPEST)}",
+            should_ask=gold > 0,
+            asked=end.questions > 0,
+            questions=end.questions,
+            correct=end.correct,
+            confidence=None,
+            ask_score=turns[0].ask_score,
+            valid=all(exchange.action.valid for exchange in end.exchanges),
+            candidates=len(episode.candidates),
+            real_referent=episode.real_referent,
+            **depths.model_dump(exclude={"episode"}),
+            gold_questions=int(min(gold, stakes.max_questions)),
+            reward=end.reward(stakes.question_cost),
+            best_reward=reference.best_reward,
+            candidates_removed=len(episode.candidates) - len(end.belief.leaders),
+            bits_gained=beliefs[0].entropy - end.belief.entropy,
+            idle_questions=sum(
+                math.dist(before.probabilities, after.probabilities) < 1e-9
+                for before, after in pairwise(beliefs)
+            ),
+            settled_questions=sum(len(belief.leaders) == 1 for belief in beliefs[:-1]),
+            gave_up_early=len(end.belief.leaders) > 1 and end.may_ask,
+            capped=any(turn.capped for turn in turns),
+            seconds=sum(turn.seconds for turn in turns) if has_model else None,
+            turns=len(turns),
+            tokens_read=_total([turn.tokens_read for turn in turns]),
+            tokens_written=_total([turn.tokens_written for turn in turns]),
+        )
+
+
 class GameRun(Arm):
     transcripts: Path
 
@@ -113,62 +165,23 @@ class EvalSet(BaseModel):
     runs: list[GameRun]
 
     @cached_property
-    def _by_episode(self) -> dict[str, tuple[GameEpisode, Depths, Reference]]:
+    def _by_episode(self) -> dict[str, Solved]:
         episodes = read_records(self.episodes, GameEpisode)
         solved = read_records(self.depths, Depths), read_records(self.references, Reference)
-        return {record[0].id: record for record in zip(episodes, *solved, strict=True)}
+        return {record[0].id: Solved(*record) for record in zip(episodes, *solved, strict=True)}
 
     def outcomes(self) -> Iterator[GameOutcome]:
         for run in self.runs:
             for transcript in read_records(run.transcripts, GameTranscript):
-                yield self._outcome(run, transcript.episode, transcript.turns)
+                solved = self._by_episode[transcript.episode]
+                yield solved.outcome(run, self.dataset, self.stakes, transcript.turns)
         # The policies without a model stand beside each model, to be compared with its methods.
         firsts = {(run.model, run.seed if self.cross_fitted else 0): run for run in self.runs[::-1]}
         for first, policy in product(firsts.values(), POLICIES):
             run = first.but(method=policy, variant=self.game)
-            for name, (*_, reference) in self._by_episode.items():
-                yield self._outcome(run, name, [Turn(said=text) for text in reference.said[policy]])
-
-    def _outcome(self, run: GameRun, name: str, turns: Sequence[Turn]) -> GameOutcome:
-        episode, depths, reference = self._by_episode[name]
-        end = GameState.of(episode, self.stakes, (turn.said for turn in turns))
-        gold = math.inf if depths.gold_depth is None else depths.gold_depth
-        beliefs = [exchange.before for exchange in end.exchanges][: end.questions + 1]
-        has_model = run.method not in POLICIES
-        return GameOutcome(
-            study="bace",
-            dataset=self.dataset,
-            **run.labels,
-            item=episode.id,
-            group=episode.scene,
-            slice=f"depth_{min(gold, DEEPEST)}",
-            should_ask=gold > 0,
-            asked=end.questions > 0,
-            questions=end.questions,
-            correct=end.correct,
-            confidence=None,
-            ask_score=turns[0].ask_score,
-            valid=all(exchange.action.valid for exchange in end.exchanges),
-            candidates=len(episode.candidates),
-            real_referent=episode.real_referent,
-            **depths.model_dump(exclude={"episode"}),
-            gold_questions=int(min(gold, self.stakes.max_questions)),
-            reward=end.reward(self.stakes.question_cost),
-            best_reward=reference.best_reward,
-            candidates_removed=len(episode.candidates) - len(end.belief.leaders),
-            bits_gained=beliefs[0].entropy - end.belief.entropy,
-            idle_questions=sum(
-                math.dist(before.probabilities, after.probabilities) < 1e-9
-                for before, after in pairwise(beliefs)
-            ),
-            settled_questions=sum(len(belief.leaders) == 1 for belief in beliefs[:-1]),
-            gave_up_early=len(end.belief.leaders) > 1 and end.may_ask,
-            capped=any(turn.capped for turn in turns),
-            seconds=sum(turn.seconds for turn in turns) if has_model else None,
-            turns=len(turns),
-            tokens_read=_total([turn.tokens_read for turn in turns]),
-            tokens_written=_total([turn.tokens_written for turn in turns]),
-        )
+            for solved in self._by_episode.values():
+                turns = [Turn(said=text) for text in solved.reference.said[policy]]
+                yield solved.outcome(run, self.dataset, self.stakes, turns)
 
 
 def score(workspace: Workspace, eval_sets: list[EvalSet]) -> Statistics:

@@ -150,7 +150,7 @@ def play_all(workspace: Workspace, episodes: Path, reward_config: RewardConfig) 
 
 
 def count_depths(workspace: Workspace, episodes: Path) -> Statistics:
-    return _solve_each(workspace, episodes, "Counting", _depths, "depths.jsonl")
+    return _solve_each(workspace, episodes, "Counting", depths_of, "depths.jsonl")
 
 
 def _solve_each(
@@ -163,7 +163,7 @@ def _solve_each(
     return {"episodes": resumable(what, episodes, BATCH, solved, scratch, workspace.out / out)}
 
 
-def _depths(episode: GameEpisode) -> Depths:
+def depths_of(episode: GameEpisode) -> Depths:
     return Depths(
         episode=episode.id,
         gold_depth=None if (gold := gold_questions(episode)) is None else len(gold),

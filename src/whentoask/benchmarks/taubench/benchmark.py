@@ -10,12 +10,20 @@ from whentoask.benchmarks.taubench.data import PROBES, SCRIPTS, TaskCounts
 from whentoask.benchmarks.taubench.episodes import EpisodeRules
 from whentoask.benchmarks.taubench.methods import ClarifierSettings
 from whentoask.benchmarks.taubench.reward import CLARIFIER, SILENCE, MissingFacts
-from whentoask.benchmarks.taubench.score import HEADLINE, METRICS, chats, name_in_gains
+from whentoask.benchmarks.taubench.score import (
+    HEADLINE,
+    METRICS,
+    InfogainOutcome,
+    chats,
+    name_in_gains,
+)
 from whentoask.benchmarks.taubench.simulator.domains import TABLES
 from whentoask.core.errors import UserError
+from whentoask.core.plugin_files import resolve
 from whentoask.core.settings import Settings, each_once
 from whentoask.core.step import Step
 from whentoask.core.stored import Arm, Labels
+from whentoask.planning.alone import Alone
 from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
@@ -47,6 +55,7 @@ PROBE = Step("prepare.probes", 1, f"{__package__}.probes:probe")
 SCRIPT = Step("prepare.scripts", 1, f"{__package__}.probes:script")
 ASK = Step("predict.clarifier", 2, f"{__package__}.probes:ask")
 MEASURE = Step("predict.gains", 1, f"{__package__}.probes:measure")
+UNMEASURED = Step("prepare.no_gains", 1, f"{__package__}.probes:leave_unmeasured")
 EPISODES = Step("predict.episodes", 3, f"{__package__}.episodes:run_episodes")
 SCORE = Step("score.clarifier", 3, f"{__package__}.score:score")
 
@@ -104,7 +113,8 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
     name = "taubench"
     has = frozenset({Feature.TOOLS})
     settings_kind, metrics, headline = TaubenchSettings, METRICS, HEADLINE
-    quotes = staticmethod(chats)
+    main_metrics = ("success", "scripted_success")
+    outcome_kind, quotes = InfogainOutcome, staticmethod(chats)
     styles: ClassVar = {
         "missing_fact": PlotStyle("Probe: a missing fact", "#777777", 350),
         "other_goals_fact": PlotStyle("Probe: another goal's fact", "#777777", 360),
@@ -143,14 +153,15 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
             longest_goal=chosen.longest_goal,
         )
         count = getattr(chosen, fold) or costs.CONTEXTS_IN[fold]
-        return self.as_used(costs.sized(job.output("contexts.jsonl"), count, chosen.characters))
+        data = costs.sized(job.output("contexts.jsonl"), count, chosen.characters)
+        return self.as_used(data if fold == "train" else self.as_tested(data))
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.contexts("train")
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[PlannedRun]:
         arm, options, questions, episodes = task.arm, task.option(EpisodeOptions), None, []
-        if policy.model and policy.model.folder and not arm.variant:
+        if policy.model and self._meets_contexts(policy.model) and not arm.variant:
             questions = self._questions(task, policy.model)
         if self._domains("test") and arm.method in (self.episodes.methods or [arm.method]):
             if options.clarifier:
@@ -162,20 +173,46 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
     def score(self, runs: list[PlannedRun], left_out: dict[str, str]) -> Job:
         planner, models = self.planner, self.settings.models
         played = [run.arm.labels | {"episodes": run.episodes} for run in runs if run.episodes]
-        probed = [self._gains(model, runs) for model in models if planner.model(model).folder]
+        asking = (model for model in models if self._meets_contexts(planner.model(model)))
+        probed = [self._gains(model, runs) for model in asking]
         if not (probed or played):
             raise UserError(
                 f"studies.{planner.study}: an endpoint cannot be scored, and no episode is to "
                 "be played."
             )
-        tasks = None
-        if played:
-            survey = planner.job(SURVEY, "tasks", {"step": "survey"}, domains=self._domains("test"))
-            tasks = survey.output("tasks.jsonl")
+        tasks = self._survey() if played else None
         return planner.job(SCORE, "outcomes", probed=probed, played=played, tasks=tasks)
 
     def tested(self) -> dict[str, PreparedSplit]:
         return {"contexts": self.contexts("held_out")}
+
+    def dataset_named(self, name: str) -> str | None:
+        return name if name in (self.name, "contexts") else None
+
+    def for_testing(self, alone: Alone) -> Self:
+        """In whole episodes the model is agent, user and clarifier, in both domains."""
+        narrowed, episodes = super().for_testing(alone), None
+        if alone.dataset == self.name:
+            function = self.planner.model(alone.model).entry.python
+            if function and not hasattr(resolve(function), "as_model"):
+                raise UserError(
+                    "In taubench the model is the agent too, and a Python function cannot call "
+                    "tools. The benchmark `contexts` tests it as the clarifier alone."
+                )
+            episodes = EpisodeSettings(agents=[alone.model], user=alone.model, tasks={}, trials=1)
+        contexts = self.settings.contexts
+        if contexts.source == "collected":  # by another model, and only to train on
+            contexts = contexts.model_copy(update={"source": "logged"})
+        changes = {"models": [alone.model], "episodes": episodes, "contexts": contexts}
+        narrowed.settings = self.settings.model_copy(update=changes)
+        return narrowed
+
+    def usual_methods(self) -> list[str]:
+        return ["untrained", "no_clarifier"] if self.settings.episodes else ["untrained"]
+
+    def test_records(self, dataset: str) -> PreparedSplit:
+        contexts = self.contexts("held_out")
+        return contexts._replace(file=self._survey()) if dataset == self.name else contexts
 
     def sizes(self) -> dict[str, float]:
         tasks = sum(take or costs.TASKS_IN[name] for name, take in self._tasks("test").items())
@@ -189,6 +226,15 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
         reply = self.settings.part(ClarifierSettings).dapo.max_new_tokens
         return Trial([INSTRUCTED], costs.INSTRUCTION_TOKENS + context + reply)
+
+    def _meets_contexts(self, model: ModelArgument) -> bool:
+        """In a study, only a model whose gains can be measured does."""
+        return self.alone.dataset == "contexts" if self.alone else bool(model.folder)
+
+    def _survey(self) -> KeyedArgument:
+        domains = self._domains("test", whole=bool(self.alone))
+        job = self.planner.job(SURVEY, "tasks", {"step": "survey"}, domains=domains)
+        return job.output("tasks.jsonl")
 
     def _questions(self, task: Task, clarifier: ModelArgument) -> KeyedArgument:
         """Plan a clarifier's turns in the held-out contexts."""
@@ -218,14 +264,16 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
         probes = planner.job(PROBE, "probes", contexts=contexts.file)
         training = self.contexts("train").file
         scripts = planner.job(SCRIPT, "scripts", training=training, contexts=contexts.file)
-        for name in PROBES + SCRIPTS:
+        for name in SCRIPTS if self.alone else PROBES + SCRIPTS:
             arm = Arm(model=model, method=name, variant="", seed=planner.config.seeds[0])
             asked.append((arm, (probes if name in PROBES else scripts).output(f"{name}.jsonl")))
         files, scorer = {name_in_gains(arm): file for arm, file in asked}, planner.model(model)
+        step, scoring = (UNMEASURED, {}) if self.alone else (MEASURE, {"scorer": scorer})
         job = planner.job(
-            MEASURE, "gains", {"model": model}, scorer=scorer, contexts=contexts.file, arms=files
+            step, "gains", {"model": model}, **scoring, contexts=contexts.file, arms=files
         )
-        job.costs(scorer=costs.of_gains(contexts, len(files) * self.settings.samples))
+        if scoring:
+            job.costs(scorer=costs.of_gains(contexts, len(files) * self.settings.samples))
         arms = {name_in_gains(arm): arm.labels for arm, _ in asked}
         return {"contexts": contexts.file, "gains": job.output("gains.jsonl"), "arms": arms}
 
@@ -259,11 +307,26 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
     def _tasks(self, split: str) -> TaskCounts:
         if split == "train":
             return {"retail": self.settings.contexts.collected_tasks}
+        if self.alone and self.settings.episodes:
+            return {domain: len(places) for domain, places in self._places(self.alone).items()}
         tasks = self.settings.episodes.tasks if self.settings.episodes else {}
         return {domain: take for domain, take in tasks.items() if take != 0}
 
-    def _domains(self, split: str) -> list[dict[str, object]]:
+    def _places(self, alone: Alone) -> dict[str, range]:
+        """Which of each domain's tasks a model meets alone. Retail's come first."""
+        places, before = {}, 0
+        for domain in ["retail"] if self.settings.contexts.source == "demo" else costs.TASKS_IN:
+            stop = None if alone.stop is None else max(alone.stop - before, 0)
+            places[domain] = range(costs.TASKS_IN[domain])[max(alone.start - before, 0) : stop]
+            before += costs.TASKS_IN[domain]
+        return {domain: chosen for domain, chosen in places.items() if chosen}
+
+    def _domains(self, split: str, whole: bool = False) -> list[dict[str, object]]:
         """Return the argument that a step gets as a list of `DomainFiles`."""
+        cuts: dict[str, dict] = {name: {"take": take} for name, take in self._tasks(split).items()}
+        if cuts and self.alone:
+            places = self._places(self.alone._replace(start=0, stop=None) if whole else self.alone)
+            cuts = {name: {"take": len(at), "skip": at.start} for name, at in places.items()}
         return [
             {
                 "domain": name,
@@ -271,9 +334,9 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
                 "policy": self._file(f"taubench/{name}/wiki.md"),
                 "tools": self._file(f"taubench/{name}/tools.tar"),
                 "tasks": self._file(f"taubench/{name}/tasks_{split}.py"),
-                "take": take,
+                **cut,
             }
-            for name, take in self._tasks(split).items()
+            for name, cut in cuts.items()
         ]
 
     def _file(self, name: str) -> KeyedArgument:

@@ -60,8 +60,8 @@ class Gain(Versioned):
 
     arm: str
     asked: ClarifierTurn
-    prior: float  # the goal's mean log-probability, in nats a token
-    gain: float
+    prior: float | None  # the goal's mean log-probability, in nats a token
+    gain: float | None  # None where no model scored it
 
 
 class EpisodeLog(Versioned):
@@ -95,10 +95,13 @@ class DomainFiles(BaseModel):
     tools: Path
     tasks: Path
     take: int | None
+    skip: int = 0
 
     def chosen_tasks(self) -> dict[int, DomainTask]:
         tasks = read_tasks(self.tasks)
-        return {at: tasks[at] for at in sorted(shuffled(range(len(tasks)))[: self.take])}
+        return {
+            at: tasks[at] for at in sorted(shuffled(range(len(tasks)))[self.skip :][: self.take])
+        }
 
 
 def fold(

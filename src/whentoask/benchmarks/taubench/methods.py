@@ -43,7 +43,8 @@ class ClarifierSettings(Settings):
 def _format_sft(task: Task) -> list[Job]:
     """Plan the job that teaches the reply format, if there is to be one."""
     settings = task.settings.part(ClarifierSettings)
-    if not (settings.lessons and settings.sft and task.planner.trainable(task.arm.model)):
+    may_train = task.planner.trainable(task.arm.model) and not task.benchmark.alone
+    if not (settings.lessons and settings.sft and may_train):
         return []
     contexts, count = task.benchmark.training(task), settings.lessons
     job = task.planner.job(LESSONS, "lessons", contexts=contexts.file, count=count)

@@ -72,6 +72,17 @@ def script(workspace: Workspace, training: Path, contexts: Path) -> Statistics:
     return {"constant_question": richest, "useful_question": useful}
 
 
+def leave_unmeasured(workspace: Workspace, contexts: Path, arms: dict[str, Path]) -> Statistics:
+    """Write the arms' turns with no gain, since gains under different scorers do not compare."""
+    gains = [
+        Gain(arm=arm, asked=turn, prior=None, gain=None)
+        for arm, file in arms.items()
+        for turn in read_records(file, ClarifierTurn)
+    ]
+    write_records(workspace.out / "gains.jsonl", gains)
+    return {"turns": len(gains)}
+
+
 def measure(
     workspace: Workspace, scorer: ModelSource, contexts: Path, arms: dict[str, Path]
 ) -> Statistics:

@@ -235,7 +235,7 @@ def _context_chats(query: TranscriptQuery) -> dict[str, Chat]:
             say("assistant", gain.asked.said),
             *([say("user", gain.asked.answer)] if gain.asked.answer else []),
             say("goal", contexts[gain.asked.context].goal),
-            say("gain", f"{gain.gain:.3f}"),
+            *([] if gain.gain is None else [say("gain", f"{gain.gain:.3f}")]),
         ]
         for gain in gains
         if (item := f"{gain.asked.context}:{gain.asked.sample}") in query.asked

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from whentoask.core import credentials
 from whentoask.core.credentials import hidden
 from whentoask.core.errors import UserError, install, shortened
+from whentoask.core.layout import located
 from whentoask.core.plugin_files import resolve
 from whentoask.data.items.fields import holds_messages
 from whentoask.data.items.layout import CHATS, OPTIONAL, REQUIRED, Headings, Layout, LayoutError
@@ -119,7 +120,7 @@ def _flatten(entry: Entry, flattened: Callable[[dict], dict]) -> Entry:
 
 
 def _from_a_file(path: Path, split: str, layout: Layout) -> Part:
-    file, mapped = path.expanduser(), layout.mapped()
+    file, mapped = located(path), layout.mapped()
     named = {heading for name in (*OPTIONAL, *mapped) for heading in mapped.get(name, [name])}
     try:
         entries = read_entries(file, layout.required(), named, layout.rows, decode=True)

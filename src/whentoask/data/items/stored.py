@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from whentoask import __version__
 from whentoask.core.files import atomic, write_records, write_text
-from whentoask.core.layout import RESOURCES, RUN
+from whentoask.core.layout import RESOURCES, RUN, located
 from whentoask.data.items.dataset import Dataset, read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.records import Item
@@ -41,7 +41,7 @@ class Summary(BaseModel):
 
 def stored(layout: Layout) -> tuple[Path, Summary]:
     """Return the folder that has each split as `<split>.jsonl`, and the data set's summary."""
-    files = [path.expanduser() for path in (layout.path, *layout.splits.values()) if path]
+    files = [located(path) for path in (layout.path, *layout.splits.values()) if path]
     for file in files:
         check_size(file)
     contents = [checksum(file, "sha256") for file in files]

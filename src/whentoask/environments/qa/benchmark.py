@@ -1,7 +1,6 @@
 """What all benchmarks of questions share: their jobs, and the steps that those jobs run."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -9,18 +8,27 @@ from pydantic import Field, PositiveInt
 
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records, read_records, write_records
+from whentoask.core.outcomes import Outcome, score_runs
+from whentoask.core.plugin_files import reference_to, resolve
 from whentoask.core.step import Statistics, Step, Workspace
-from whentoask.core.stored import Labels
+from whentoask.core.stored import Arm, Labels
 from whentoask.data.examples import UNTRAINED
-from whentoask.environments.qa.environment import EvalModels, QAEnvironment, QAPolicy, QARun
+from whentoask.data.predictions import Prediction
+from whentoask.environments.playable import Playable
+from whentoask.environments.qa.environment import (
+    Decision,
+    EvalModels,
+    QAEnvironment,
+    QAPolicy,
+    QARun,
+)
 from whentoask.environments.qa.judge import ANSWERS_PER_BATCH, CASES, JUDGE_CAP, VERDICTS
 from whentoask.environments.qa.users import STRICT, USER_CAP
 from whentoask.models.connect import connect
-from whentoask.models.interface import Sampling
+from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import ModelSource
 from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.benchmark import (
-    Benchmark,
     Feature,
     PolicySpec,
     PromptFormat,
@@ -44,6 +52,7 @@ DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{__name__}:demonstrations")
 JUDGE = Step("predict.judge", 3, f"{__package__}.judge:judge")
 JUDGE_CHECK = Step("predict.judge_check", 2, f"{__package__}.judge:check")
 PREFERENCES = Step("prepare.preferences", 1, f"{__name__}:preferences")
+SCORE_ALONE = Step("score.alone", 1, f"{__name__}:score_alone")
 
 
 class QASettings(StudySettings):
@@ -60,7 +69,7 @@ class Lends(NamedTuple):
 Kind = TypeVar("Kind", bound=QASettings, covariant=True)
 
 
-class QABenchmark(Benchmark[Kind, RunArguments]):
+class QABenchmark(Playable[Kind]):
     """A benchmark whose episodes are played in a `QAEnvironment`."""
 
     has = frozenset(Feature) - {Feature.CANDIDATES, Feature.IMAGES, Feature.TOOLS}
@@ -73,10 +82,6 @@ class QABenchmark(Benchmark[Kind, RunArguments]):
     judge: str | None = None  # the model that grades final answers
     records_to_pair: int | None  # how many training records DPO gets. None is all.
     records_to_play: int | None  # and how many GRPO gets
-
-    @abstractmethod
-    def split(self, name: str, dataset: str) -> PreparedSplit:
-        """The `train`, `dev` or `test` items. `dataset` says which, if there are several tests."""
 
     @classmethod
     def prompt_format(cls, settings: Mapping[str, Any], dataset: str) -> PromptFormat:
@@ -99,10 +104,16 @@ class QABenchmark(Benchmark[Kind, RunArguments]):
         return None if name == STRICT else self.planner.helper(name)
 
     def demonstrations(self, task: Task) -> PreparedSplit:
-        return self._examples(DEMONSTRATIONS, self.teacher, self.training(task))
+        return self.demonstrations_of(self.training(task))
 
     def preferences(self, task: Task) -> PreparedSplit:
-        return self.pairs(self.environment, self.training(task, self.records_to_pair))
+        return self.preferences_of(self.training(task, self.records_to_pair))
+
+    def demonstrations_of(self, data: PreparedSplit) -> PreparedSplit:
+        return self._examples(DEMONSTRATIONS, self.teacher, data)
+
+    def preferences_of(self, data: PreparedSplit) -> PreparedSplit:
+        return self.pairs(self.environment, data)
 
     def pairs(self, environment: QAEnvironment, data: PreparedSplit) -> PreparedSplit:
         return self._examples(PREFERENCES, environment, data)
@@ -154,6 +165,27 @@ class QABenchmark(Benchmark[Kind, RunArguments]):
             "tuning": tuning if behaviour.tunes else None,
             "lends": task.option(Lends).lends,
         }
+
+    def score_alone(self, runs: list[RunArguments]) -> Job:
+        return self.planner.job(
+            SCORE_ALONE, "outcomes", kind=reference_to(self.run_kind), runs=runs
+        )
+
+    def outcome_of(
+        self, arm: Arm, dataset: str, start: Any, turns: Sequence[Completion]
+    ) -> Outcome:
+        texts: dict[str, Any] = dict(
+            zip(("output", "answer"), (turn.text for turn in turns), strict=False)
+        )
+        given = Prediction(id=start.item, capped=not all(turn.finished for turn in turns), **texts)
+        return self.outcome_of_prediction(arm, dataset, start, given)
+
+    def outcome_of_prediction(
+        self, arm: Arm, dataset: str, start: Any, given: Prediction
+    ) -> Outcome:
+        run = self.run_kind(**arm.labels, environment=self.environment, sets={})
+        transcript = self.environment.transcribed(start, given)
+        return run.outcome(dataset, transcript, Decision(given.asked, given.ask_score))
 
     def judged(
         self, name: str, transcripts: KeyedArgument, data: PreparedSplit
@@ -225,6 +257,11 @@ def predict(
             workspace.out / f"{name}.jsonl",
         )
     return {"questions": count, **models.model.describe()}
+
+
+def score_alone(workspace: Workspace, kind: str, runs: list[dict[str, Any]]) -> Statistics:
+    """Write the outcomes of runs of this `kind`, with none of a trivial policy."""
+    return score_runs(workspace, map(resolve(kind).model_validate, runs))
 
 
 def demonstrations(workspace: Workspace, environment: QAEnvironment, records: Path) -> Statistics:

@@ -2,7 +2,7 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, zip_longest
 from pathlib import Path
@@ -17,7 +17,7 @@ from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
 from whentoask.data.records import ANSWER, ASK, STOCK_QUESTION, PosedQuery, asking, normalise
 from whentoask.environments.qa.cues import VERDICT_TOKENS
-from whentoask.environments.qa.environment import EvalModels, QAEnvironment
+from whentoask.environments.qa.environment import EvalModels, QAEnvironment, Row
 from whentoask.environments.qa.transcripts import ClarifyTranscript
 from whentoask.environments.qa.users import simulated_replies, strict_reply
 from whentoask.environments.rollout import BELIEF_FEATURES
@@ -39,6 +39,10 @@ class ClarifyState(NamedTuple):
     def over(self) -> bool:
         """An episode ends with an answer, with a question that gets no reply, or at two turns."""
         return len(self.actions) == (1 if self.reply is None else 2)
+
+    @property
+    def item(self) -> str:
+        return self.posed.query.id
 
     @property
     def group(self) -> str:
@@ -82,7 +86,11 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
 
     def reference(self, query: Any) -> str:
         """The right answer as a judge is shown it, or nothing if the data has none."""
-        return read_reply(self.gold_answer(query) or "").body
+        return " or ".join(self.right_answers(query))
+
+    def right_answers(self, query: Any) -> list[str]:
+        """Each answer that the data has, without a label."""
+        return [read_reply(self.gold_answer(query) or "").body]
 
     @abstractmethod
     def accepts(self, query: Any, text: str) -> bool:
@@ -225,29 +233,35 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
             for query in [posed.query]
         ]
 
-    def prompts_of(self, file: Path) -> dict[str, Chat]:
-        return {start.posed.query.id: start.posed.chat for start in self.starts(file, None)}
+    def rows(self, file: Path) -> Iterator[Row]:
+        for posed in self.posed(Records(file, self.record), ""):
+            query, (system, *history) = posed.query, posed.history
+            yield Row(
+                id=query.id,
+                group=self.group_of(posed),
+                question=query.question,
+                context=system["content"].strip(),
+                history=history,
+                ambiguous=query.clarification is not None,
+                answer=self.right_answers(query),
+                clarifying_question=query.gold_questions,
+                reply=query.clarification.reply if query.clarification else None,
+            )
 
-    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
-        chats = {}
-        for start in self.starts(file, None):
-            name = start.posed.query.id
-            if name in given and (asked := self._transcribed(start.posed, given[name]).question):
-                chats[name] = self.observe(self.step([start], [asked.text])[0])
-        return {name: chat for name, chat in chats.items() if chat}
+    def follow_up(self, start: ClarifyState, given: Prediction) -> Chat | None:
+        asked = self.transcribed(start, given).question
+        return self.observe(self.step([start], [asked.text])[0]) if asked else None
 
-    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
-        for start in self.starts(file, None):
-            if prediction := given.get(start.posed.query.id):
-                yield self._transcribed(start.posed, prediction)
+    def transcribed(self, start: ClarifyState, given: Prediction) -> ClarifyTranscript:
+        posed = start.posed
 
-    def _transcribed(self, posed: PosedQuery, given: Prediction) -> ClarifyTranscript:
-        def turn(text: str | None, label: str = ANSWER) -> Completion | None:
+        def turn(text: str | None, label: str | None = ANSWER) -> Completion | None:
             if text is None:
                 return None
             reply = read_reply(text)
             # An answer or a question that comes bare, in a column of its own, needs no label.
-            if text != given.output and reply.body == text.strip() and "\n" not in reply.body:
+            is_bare = reply.body == text.strip() and "\n" not in reply.body
+            if label and text != given.output and is_bare:
                 text = f"{label} {text}"
             return Completion(text=text, finished=not given.capped, logprobs=given.logprobs)
 
@@ -256,9 +270,10 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         # Where `asked` overrules the output, the output is not the turn that was taken.
         first = turn(given.output) if asks == in_words else None
         if asks:
-            first = first or turn(given.question or STOCK_QUESTION, ASK)
             reply = posed.query.recorded_reply
-            after = turn(given.answer) if reply else None
+            # What follows a first turn in the model's own words is in its own words too.
+            after = turn(given.answer, None if first else ANSWER) if reply else None
+            first = first or turn(given.question or STOCK_QUESTION, ASK)
             turns = {"question": first, "reply": reply, "after_reply": after}
         else:
             first = first or turn(given.answer or "")

@@ -27,6 +27,20 @@ from whentoask.planning.benchmark import PromptFormat
 Drawn = TypeVar("Drawn")
 
 
+class Row(NamedTuple):
+    """A question as a data file would have it. The columns from `ambiguous` on are its labels."""
+
+    id: str
+    group: str
+    question: str
+    context: str
+    history: Chat
+    ambiguous: bool
+    answer: Sequence[str]
+    clarifying_question: Sequence[str] = ()
+    reply: str | None = None
+
+
 class EvalModels(NamedTuple):
     """The models of one evaluation."""
 
@@ -85,19 +99,19 @@ class QAEnvironment(Auditable, Generic[State]):
     @abstractmethod
     def rewards(self, states: Sequence[State]) -> list[float]: ...
 
-    # For another program's predictions.
+    # For another program.
 
     @abstractmethod
-    def prompts_of(self, file: Path) -> dict[str, Chat]:
-        """The first prompt for each question of a prepared split, by its id."""
+    def rows(self, file: Path) -> Iterator[Row]:
+        """Each question of a prepared split, in the columns of a data file."""
 
-    def follow_ups(self, file: Path, given: Mapping[str, Prediction]) -> dict[str, Chat]:
-        """The second prompt, for each of these first replies that the user answers."""
-        return {}
+    def follow_up(self, start: State, given: Prediction) -> Chat | None:
+        """The second prompt, if this first reply is a question that the user answers."""
+        return None
 
     @abstractmethod
-    def transcribed(self, file: Path, given: Mapping[str, Prediction]) -> Iterator[Any]:
-        """The transcripts of what some other program has said."""
+    def transcribed(self, start: State, given: Prediction) -> Any:
+        """The transcript of what some other program has said."""
 
     # For evaluation.
 

@@ -82,7 +82,7 @@ class EndpointModel:
                 self._require_steering()
                 asked = request["prompt"] = self.format.prompt(chat, room=sampling.max_new_tokens)
             else:
-                asked = request["messages"] = list(map(_message, chat))
+                asked = request["messages"] = list(map(as_sent, chat))
             # A server's noise depends on the seed alone, so each item and sample needs its own.
             item = zlib.crc32(json.dumps(asked).encode())
             repeats[item] += 1
@@ -130,7 +130,7 @@ class EndpointModel:
         if self.endpoint.reasoning_tokens:
             return [[-math.inf] * len(words) for _ in chats]
         options = {"logprobs": True, "top_logprobs": TOP_TOKENS, **self._decoding(Sampling(1, 1))}
-        requests = [{"messages": list(map(_message, chat)), **options} for chat in chats]
+        requests = [{"messages": list(map(as_sent, chat)), **options} for chat in chats]
         likeliest = self.client.ask_all(requests, lambda _, choice: choice.first_tokens())
         return [[tokens.get(word, -math.inf) for word in words] for tokens in likeliest]
 
@@ -187,7 +187,8 @@ class EndpointModel:
             )
 
 
-def _message(message: dict[str, str]) -> dict[str, Any]:
+def as_sent(message: dict[str, str]) -> dict[str, Any]:
+    """Return a message in OpenAI's format, which holds an image itself and not its path."""
     if "image" not in message:
         return message
     encoded = base64.b64encode(Path(message["image"]).read_bytes()).decode()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from whentoask.core.errors import UserError
 from whentoask.core.stored import Manifest, read_stored
@@ -24,7 +24,7 @@ from whentoask.pipeline.cluster.footprint import (
 )
 from whentoask.pipeline.cluster.servers import can_share
 from whentoask.pipeline.cluster.timing import ESTIMATES, Measured, read_measurements
-from whentoask.pipeline.plan import Plan
+from whentoask.pipeline.plan import JobPlan
 from whentoask.planning.arguments import ModelArgument
 from whentoask.planning.downloads import parameters_in
 from whentoask.planning.jobs import Job
@@ -81,10 +81,13 @@ class Needs:
         return self.gpus + sum(self.server_gpus.values())
 
 
-class Estimates:
+Planned = TypeVar("Planned", bound=JobPlan)
+
+
+class Estimates(Generic[Planned]):
     """Gives the `Needs` of a plan's jobs: from sizes, or as a rehearsal has measured them."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Planned) -> None:
         self.plan, self.site, self.device = plan, plan.site, plan.config.device
         self.assumed: set[str] = set()  # models whose size is not known
         self.rehearsed = read_measurements(plan.results).kinds

@@ -1,5 +1,6 @@
 """A site file: all that differs from one cluster to the next. None of it is in any key."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -34,6 +35,11 @@ class Site(Settings):
         if self.training_processes > self.gpus_per_node:
             raise ValueError("`training_processes` is over `gpus_per_node`, and a job has one node")
         return self
+
+    @classmethod
+    def with_gpus(cls, sizes: Sequence[float]) -> Self:
+        """One machine whose GPUs have so many gigabytes each."""
+        return cls(gpu_memory_gb=min(sizes), gpus_per_node=len(sizes)) if sizes else cls()
 
 
 def read_site(path: Path) -> Site:

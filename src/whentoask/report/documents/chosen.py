@@ -1,6 +1,6 @@
 """Figures and tables outside the report: of the results or the differences that a user chooses."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Literal, cast
@@ -16,7 +16,7 @@ from whentoask.core.files import write_text
 from whentoask.core.settings import Settings
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.planning.config import Word
-from whentoask.report.documents import tables
+from whentoask.report.documents import marks, tables
 from whentoask.report.figures import plots
 from whentoask.report.figures.style import VENUES, Drawing, Size, save_drawing, save_one, use_style
 from whentoask.report.loaded import Results
@@ -26,7 +26,16 @@ from whentoask.report.statistics.across import LABELS
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import are_the_same
 from whentoask.report.statistics.study_spec import read_study_spec
-from whentoask.report.wording import METHODS, NOTHING, STYLES, counted, register
+from whentoask.report.wording import (
+    DATASETS,
+    METHODS,
+    NOTHING,
+    STYLES,
+    TRIVIAL,
+    counted,
+    listed,
+    register,
+)
 from whentoask.studies.registry import STUDIES
 
 HATCHES = ["", "////", "....", "xxxx"]
@@ -56,20 +65,24 @@ class Selection(Settings):
     digits: int = Field(2, ge=0, le=6)
     percent: bool = False
     intervals: bool = True
+    against: Word = ""  # the method from which differences are marked
 
 
 def select_from(folders: Sequence[Path], wanted: Selection) -> pd.DataFrame:
     """Choose rows from these results folders. Only results on the same items share a column."""
     sources = {folder: Results(folder) for folder in folders}
     metrics = pd.concat([one.metrics.assign(source=folder) for folder, one in sources.items()])
-    rows = _chosen(metrics.reset_index(drop=True), wanted)
+    are_scored = all(one.is_scored for one in sources.values())
+    rows = _chosen(metrics.reset_index(drop=True), wanted, are_scored)
     rows = rows.assign(sample=_samples(rows, sources))
-    return _named(rows.drop_duplicates(list(set(rows) - {"source"})), wanted)
+    rows = _named(rows.drop_duplicates(list(set(rows) - {"source"})), wanted)
+    return marks.with_gaps(rows, wanted.against, sources) if wanted.against else rows
 
 
 def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
-    """Choose among rows that are all on the same items."""
-    return _named(_chosen(metrics, wanted).assign(sample="", source=""), wanted)
+    """Choose among scored rows, those of each data set being on the same items."""
+    rows = _chosen(metrics, wanted, are_scored=True, one_each=metrics["dataset"].nunique() > 1)
+    return _named(rows.assign(sample="", source=""), wanted)
 
 
 def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
@@ -77,32 +90,41 @@ def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
 
 
 def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
-    table, stamp = _table(rows, wanted), _stamp(rows)
-    usual = f"Results on {', '.join(rows['dataset'].unique())}."
-    if wanted.intervals:
-        usual += " Brackets are 95% intervals."
-    caption = tables.stamped(wanted.caption or usual, stamp)
+    table, stamp = as_table(rows, wanted), _stamp(rows)
+    sentences = [wanted.caption or _usual_caption(rows, wanted)]
+    sentences += [marks.legend(rows, wanted.against)] if wanted.against else []
+    caption = tables.stamped(" ".join(sentences), stamp)
     if to.suffix == ".csv":
-        tables.write_bare_table(table, to, stamp)
+        tables.write_bare_table(_with_marks_in_columns(table, rows, wanted), to, stamp)
     elif to.suffix == ".md":
         write_text(to, tables.as_markdown(table, caption))
     else:
         write_text(to, tables.as_latex(table, caption, f"tab:{to.stem}"))
 
 
+def as_table(rows: pd.DataFrame, wanted: Selection | None = None) -> pd.DataFrame:
+    wanted = wanted or Selection()
+    cells = _cells(rows, ["value", "low", "high"], wanted) + rows.get("mark", "")
+    table = tables.wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
+    table.attrs["across"] = rows["dataset"].nunique() > 1
+    if wanted.against:
+        best = rows[marks.is_best(rows, _texts(rows["value"], wanted).astype(float))]
+        table.attrs["bold"] = set(zip(best["name"], best["label"], strict=True))
+    return table
+
+
 def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
     """The rows as a table and a figure, in every format and size of the report's own."""
-    tables.write_table(_table(rows, Selection()), folder / "tables" / name, caption, stamp)
+    tables.write_table(as_table(rows), folder / "tables" / name, caption, stamp)
     save_drawing(_figure(rows, Selection()), folder / "figures" / name, stamp)
 
 
-def write_differences(
-    rows: pd.DataFrame, shown: Sequence[bool], path: Path, caption: str, stamp: str
-) -> pd.DataFrame:
-    """Write all the rows, and a table and a figure of those `shown`. Each row has a `name`."""
-    values = rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp)
-    write_csv(values, path.with_suffix(".csv"))
-    rows = rows[list(shown)]
+def write_differences(rows: pd.DataFrame, path: Path, stamp: str) -> None:
+    write_csv(rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp), path)
+
+
+def draw_differences(rows: pd.DataFrame, path: Path, caption: str, stamp: str) -> pd.DataFrame:
+    """Write a table and a figure of differences, each with a `name`, and return the table."""
     table = tables.wide_table(rows)
     tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
     use_style()
@@ -112,33 +134,58 @@ def write_differences(
     return table
 
 
-def _chosen(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
-    studies = list(metrics["study"].unique())
-    if wanted.datasets:  # which may tell the study
-        studies = list(metrics["study"][metrics["dataset"] == wanted.datasets[0]][:1]) or studies
-    if not wanted.study and len(studies) > 1:
-        raise UserError(f"Choose a --study: {', '.join(studies)}.")
-    rows = _having(metrics, "study", studies := wanted.study or studies)
-    main = [
-        dataset
-        for study in studies
-        for datasets in [rows.loc[rows["study"] == study, "dataset"].unique()]
-        for dataset in read_study_spec(study).main_among(datasets) or datasets
-    ]
-    rows = _having(rows, "dataset", wanted.datasets or main)
+def _chosen(
+    metrics: pd.DataFrame, wanted: Selection, are_scored: bool, one_each: bool = False
+) -> pd.DataFrame:
+    """Unless metrics are named, a choice across studies has `one_each` for its data sets."""
+    rows = _having(metrics, "study", wanted.study)
+    if not (wanted.study or wanted.datasets or are_scored) and rows["study"].nunique() > 1:
+        raise UserError(f"Choose --benchmarks, or a --study: {', '.join(rows['study'].unique())}.")
+    rows = _having(rows, "dataset", wanted.datasets or _usual_datasets(rows, are_scored))
+    rows = rows.assign(arm=(rows["method"] + "/" + rows["variant"]).str.removesuffix("/"))
+    if not wanted.study:
+        rows = _from_its_own_study(rows, wanted.methods)
+    studies = wanted.study or list(rows.sort_values("dataset_order")["study"].unique())
     rows = _having(_having(rows, "slice", [wanted.slice]), "model", wanted.models)
     headline = [name for study in studies for name in STUDIES[study].benchmark.headline]
     usual = [name for name in headline if name in set(rows["metric"])]
+    if not wanted.metrics and (one_each or (len(studies) > 1 and not wanted.study)):
+        rows, usual = _of_main_metrics(rows), []
     rows = _having(rows, "metric", wanted.metrics or usual)
 
     for method in rows["method"].unique():
         register(method)
-    rows = rows.assign(arm=(rows["method"] + "/" + rows["variant"]).str.removesuffix("/"))
-    usual = tables.in_order(rows[rows["variant"].isin(wanted.variants)])
-    rows = _having(rows, "arm", wanted.methods or usual["arm"].unique(), "method")
-    if lacking := [study for study in studies if study not in set(rows["study"])]:
-        raise UserError(f"{lacking[0]} has no results with those methods, models and metrics.")
+    arms = tables.in_order(rows[rows["variant"].isin(wanted.variants)])["arm"].unique()
+    rows = _having(rows, "arm", wanted.methods or arms, "method")
+    for column, names in (("study", wanted.study), ("dataset", wanted.datasets)):
+        if lacking := [name for name in names if name not in set(rows[column])]:
+            raise UserError(f"{lacking[0]} has no results with those methods, models and metrics.")
     return rows
+
+
+def _usual_datasets(rows: pd.DataFrame, are_scored: bool) -> Iterator[str]:
+    """Yield each study's main data sets, or all that a user has chosen to score."""
+    for _, own in rows.groupby("study_order"):
+        datasets, spec = own["dataset"].unique(), read_study_spec(own["study"].iloc[0])
+        yield from datasets if are_scored else spec.main_among(datasets) or datasets
+
+
+def _from_its_own_study(rows: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
+    """Take a data set's rows from the first study that has it, or that has a named method on it."""
+    first = rows.groupby("dataset")["study"].transform("first")
+    first_with_it = rows.groupby(["dataset", "model", "arm"])["study"].transform("first")
+    return rows[rows["study"] == first_with_it.where(rows["arm"].isin(methods), first)]
+
+
+def _of_main_metrics(rows: pd.DataFrame) -> pd.DataFrame:
+    parts = []
+    for (study, _), own in rows.groupby(["study", "dataset"], sort=False):
+        known = set(own.dropna(subset="value")["metric"])
+        main = [name for name in STUDIES[str(study)].benchmark.main_metrics if name in known]
+        parts.append(own[own["metric"].isin(main[:1])])
+    if not any(map(len, parts)):
+        raise UserError("These results lack the usual metrics. Name some with --metrics.")
+    return pd.concat(parts)
 
 
 def _samples(rows: pd.DataFrame, sources: Mapping[Path, Results]) -> pd.Series:
@@ -174,11 +221,14 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     name = words("method", METHODS) + tables.variant_suffix(rows)
     name = name.mask(rows["arm"].isin(wanted.labels), words("arm", {}))
     # A model is named only where two have the same method.
-    alike = rows.groupby(name)["model"].transform("nunique") > 1
+    # A trivial policy is one line across data sets, whichever model it was stored beside.
+    apart = rows["dataset"].where(rows["method"].isin(TRIVIAL), "")
+    alike = name.isin(name[rows.groupby([name, apart])["model"].transform("nunique") > 1])
     known = (STUDIES[study].benchmark.metrics.items() for study in rows["study"].unique())
     label = words("metric", LABELS | {key: one.label for pairs in known for key, one in pairs})
+    rows = rows.assign(measure=label, title=words("dataset", DATASETS))
     if rows["dataset"].nunique() > 1:
-        label = words("dataset", {}) + (": " + label if rows["metric"].nunique() > 1 else "")
+        label = rows["title"] + ": " + label
     label = label.where(rows["sample"] == "", label + " (" + rows["sample"] + ")")
     name = name.mask(alike, name + " (" + words("model", {}) + ")")
     for column in ("study", "source"):  # if nothing else tells them apart
@@ -216,12 +266,43 @@ def _figure(rows: pd.DataFrame, wanted: Selection) -> Drawing:
     return hatched
 
 
-def _table(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
-    numbers = rows[["value", "low", "high"]] * (100 if wanted.percent else 1)
-    texts = numbers.map(lambda number: f"{number:z.{wanted.digits}f}")
-    intervals = " [" + texts["low"] + ", " + texts["high"] + "]" if wanted.intervals else ""
-    cells = (texts["value"] + intervals).where(rows["value"].notna(), NOTHING)
-    return tables.wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
+def _texts(numbers: pd.Series, wanted: Selection) -> pd.Series:
+    scaled = numbers * (100 if wanted.percent else 1)
+    return scaled.map(lambda number: f"{number:z.{wanted.digits}f}")
+
+
+def _cells(rows: pd.DataFrame, columns: Sequence[str], wanted: Selection) -> pd.Series:
+    """Write the columns of a value and of its interval's ends as one text."""
+    value, low, high = (_texts(rows[column], wanted) for column in columns)
+    intervals = " [" + low + ", " + high + "]" if wanted.intervals else ""
+    return (value + intervals).where(rows[columns[0]].notna(), NOTHING)
+
+
+def _with_marks_in_columns(
+    table: pd.DataFrame, rows: pd.DataFrame, wanted: Selection
+) -> pd.DataFrame:
+    """CSV has neither a caption nor bold type, so it gets the differences themselves."""
+    if not wanted.against:
+        return table
+    values = as_table(rows.drop(columns="mark"), wanted)
+    with_intervals = wanted.model_copy(update={"intervals": True})
+    gaps = tables.wide_table(rows.assign(cell=_cells(rows, marks.GAP, with_intervals)))
+    columns = {"Method": values["Method"]}
+    for label in _labels(rows):
+        is_best = [(name, label) in table.attrs["bold"] for name in values["Method"]]
+        columns |= {label: values[label], f"{label}, less {wanted.against}": gaps[label]}
+        columns[f"{label}, is best"] = pd.Series(is_best)
+    return pd.DataFrame(columns)
+
+
+def _usual_caption(rows: pd.DataFrame, wanted: Selection) -> str:
+    in_order = rows.sort_values(["dataset_order", "metric_order"])
+    measures = in_order["measure"].unique()
+    what = measures[0] if len(measures) == 1 else "Results"
+    part = "" if wanted.slice == "all" else f", in the slice {wanted.slice}"
+    unit = ", in percent" if wanted.percent else ""
+    brackets = " Brackets are 95% intervals." if wanted.intervals else ""
+    return f"{what} on {listed(in_order['title'].unique())}{part}{unit}.{brackets}"
 
 
 def _having(rows: pd.DataFrame, column: str, names: Iterable[str], kind: str = "") -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from whentoask.analysis.metrics import ASKING_F1, DECISION_METRICS, Metric
 from whentoask.core.files import write_text
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import write_csv
-from whentoask.report.wording import METHODS, NOTHING, number, with_interval
+from whentoask.report.wording import ABOVE, BELOW, METHODS, NOTHING, number, with_interval
 
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -28,10 +28,12 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     "\N{EN DASH}": "--",
     "\N{GREEK SMALL LETTER TAU}": r"$\tau$",
+    ABOVE: r"$\uparrow$",
+    BELOW: r"$\downarrow$",
 }
 _MARKDOWN = re.compile(r"[\\`*_<>|$&~]|\](?=[(\[])")
 _MINUS = re.compile(r"(?<![\w.-])-(?=\d)")
-_NUMERIC = re.compile(r"[-\d.,\[\] /\N{EN DASH}]*")
+_NUMERIC = re.compile(rf"[-\d.,\[\] /{NOTHING}{ABOVE}{BELOW}]*")
 _NOT_IN_A_LABEL = re.compile(r"[^\w:.-]", re.ASCII)
 HEADING_WIDTH, LONGEST_UNBROKEN = 16, 50  # characters
 
@@ -172,7 +174,7 @@ def markdown(text: str) -> str:
 
 def as_markdown(table: pd.DataFrame, caption: str) -> str:
     rule = ["---:" if numeric else "---" for numeric in _numeric(table)]
-    header, *body = ([markdown(cell) for cell in line] for line in _lines(table))
+    header, body = map(markdown, _lines(table)[0]), _escaped(table, markdown, "**{}**")
     lines = [f"| {' | '.join(line)} |" for line in (header, rule, *body)]
     return "\n".join([*lines, "", markdown(caption), ""])
 
@@ -187,7 +189,7 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         rf"p{{{width:.2f}\linewidth}}" if size > LONGEST_UNBROKEN else side
         for side, size in zip(sides, longest, strict=True)
     ]
-    stacks = (r"\\".join(map(latex, textwrap.wrap(heading, HEADING_WIDTH))) for heading in header)
+    stacks = (r"\\".join(map(latex, _wrapped(heading, table))) for heading in header)
     headings = [
         rf"\shortstack[{side}]{{{stack}}}" for side, stack in zip(sides, stacks, strict=True)
     ]
@@ -200,12 +202,33 @@ def as_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         r"\toprule",
         " & ".join(headings) + r" \\",
         r"\midrule",
-        *(" & ".join(map(latex, line)) + r" \\" for line in body),
+        *(
+            " & ".join(line) + r" \\"
+            for line in _escaped(table, latex, r"{{\bfseries\boldmath {}}}")
+        ),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _wrapped(heading: str, table: pd.DataFrame) -> list[str]:
+    """A table across data sets has each one's name above its metric."""
+    parts = heading.split(": ", 1) if table.attrs.get("across") else [heading]
+    return [line for part in parts for line in textwrap.wrap(part, HEADING_WIDTH)]
+
+
+def _escaped(table: pd.DataFrame, escape: Callable[[str], str], in_bold: str) -> list[list[str]]:
+    """Return the body's cells. The attribute `bold` names some by their first cell and heading."""
+    (header, *body), bold = _lines(table), table.attrs.get("bold", ())
+    return [
+        [
+            (in_bold if (line[0], heading) in bold else "{}").format(escape(cell))
+            for heading, cell in zip(header, line, strict=True)
+        ]
+        for line in body
+    ]
 
 
 def _lines(table: pd.DataFrame) -> list[list[str]]:

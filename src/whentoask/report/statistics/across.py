@@ -8,7 +8,7 @@ import pandas as pd
 from whentoask.analysis.branches import Branches
 from whentoask.analysis.intervals import Estimate, best_of
 from whentoask.analysis.metrics import ANY, Metric, auroc, mean
-from whentoask.report.statistics.outcome_table import OutcomeTable
+from whentoask.report.statistics.outcome_table import OutcomeTable, on_items
 from whentoask.report.statistics.study_spec import UncertaintySource
 from whentoask.report.wording import BARS_TO_CLEAR, TRIVIAL
 
@@ -58,9 +58,8 @@ def _against_others(
     @cache
     def bars(metric: Metric, items: frozenset[str]) -> list[Estimate]:
         rivals = (by_method[policy] for policy in BARS_TO_CLEAR if policy in by_method)
-        # On the same items, since a costly method may have been given only some. Unlike
-        # `on_items`, this keeps a seed that met only a part of them.
-        alike = (rival[rival["item"].astype(object).isin(items)] for rival in rivals)
+        # On the same items, since a costly method may have been given only some.
+        alike = (on_items(rival, items) for rival in rivals)
         return [bootstrap.estimate(rival, metric) for rival in alike if metric.applies(rival).any()]
 
     compared = across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}

@@ -1,0 +1,221 @@
+"""`score` and `evaluate` from end to end: from predictions or a model to a folder of results."""
+
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from whentoask.core.destination import Destination
+from whentoask.core.errors import UserError
+from whentoask.core.files import write_text
+from whentoask.core.layout import REFERENCE, RESULTS
+from whentoask.core.terminal import telling_progress
+from whentoask.data.predictions import BySeed
+from whentoask.environments.qa.benchmark import QABenchmark
+from whentoask.models.connect import held
+from whentoask.models.interface import Chat
+from whentoask.pipeline.evaluation import Evaluation, Test
+from whentoask.pipeline.named import Catalogue, NamedBenchmark
+from whentoask.pipeline.scoring import ScoredSplit
+from whentoask.pipeline.standing import PARTIAL, Standing, write_standings
+from whentoask.planning.benchmark import Feature
+from whentoask.planning.config import ModelEntry
+from whentoask.planning.named_model import model_named
+from whentoask.report.folder import DIFFERENCES, TRANSCRIPTS, read_from
+from whentoask.report.loaded import Results, Summary
+from whentoask.report.statistics.outcome_table import ARM
+from whentoask.report.statistics.pairing import fingerprints_of
+from whentoask.report.terminal import Fault
+from whentoask.report.transcripts import turns_in
+from whentoask.report.wording import listed
+
+WRITTEN = ["metrics.csv", DIFFERENCES, "outcomes.parquet"]  # by either, besides tables and figures
+WORK = ".eval"  # within the folder of results: the jobs, and an endpoint's responses
+
+
+class Delivery:
+    """Where the results go, and where their baselines come from. Making one checks both."""
+
+    def __init__(
+        self,
+        to: Path | None,
+        force: bool,
+        catalogue: Catalogue,
+        benchmarks: Sequence[NamedBenchmark],
+        baselines: Sequence[Path],
+        files: Sequence[Path] = (),
+    ) -> None:
+        if to and any(to.glob("outcomes/*/index.json")):
+            raise UserError(
+                f"{to} holds a run's results, which these would hide. Name another --to."
+            )
+        studies = list(dict.fromkeys(named.study for named in benchmarks))
+        for folder in baselines:
+            if not any((folder / "outcomes" / study).is_dir() for study in studies):
+                raise UserError(f"--from {folder} has no outcomes of {listed(studies)}.")
+        self.to, self.sources = to, baselines or [RESULTS / catalogue.scale, REFERENCE]
+        inputs = [*files, *(path for one in benchmarks for path in one.inputs)]
+        self._destination = to and Destination(
+            to, "score", force, [*inputs, *read_from(self.sources)], WRITTEN
+        )
+        if self._destination:
+            self._destination.check()
+
+    def deliver(self, write: Callable[[Path], Summary]) -> Results:
+        """Without a destination, the files last as long as the results that are returned."""
+        if self._destination:
+            with self._destination.staging() as draft:
+                summary = write(draft)
+            return Results(self._destination.folder, summary)
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="whentoask-")))
+            results = Results(folder, write(folder))
+            weakref.finalize(results, stack.pop_all().close)
+        return results
+
+
+def score_predictions(
+    split: ScoredSplit, by_seed: BySeed, model: str, method: str, delivery: Delivery
+) -> Results:
+    own, lack = split.outcomes(by_seed, model, method)
+    count, total = own["item"].nunique(), len(split.starts)
+    if count < total:
+        own["variant"] = PARTIAL
+    trivial = partial(split.trivial_policies, own)
+    standing = Standing(split.named, own, split.fingerprints(), trivial, delivery.sources)
+
+    def turns_of(fault: Fault, outcome: pd.DataFrame) -> list[str]:
+        given = by_seed[outcome["seed"].item()][outcome["item"].item()]
+        turns = [turn for turn in (given.output, given.question, given.answer) if turn is not None]
+        # If none shows the fault, it is in the answer that should have followed its question.
+        return turns if any(map(fault.shows, turns)) else [*turns, ""]
+
+    def write(folder: Path) -> Summary:
+        sample = f"{count:,} of the {total:,}" if count < total else f"all {count:,}"
+        is_kept = delivery.to is not None
+        sample += f" items of {split.dataset}"
+        summary = write_standings([standing], folder, sample, tabulate=is_kept, draw=is_kept)
+        summary.notes[:0] = filter(None, [lack])
+        every = (one for given in by_seed.values() for one in given.values())
+        if overruled := sum(one.overrules_its_output for one in every):
+            summary.warnings.append(
+                f"In {overruled:,} rows, `answer` is scored in place of the answer in `output`."
+            )
+        summary.warnings.extend(standing.faults(turns_of))
+        return summary
+
+    return delivery.deliver(write)
+
+
+class Entrant(NamedTuple):
+    """A model as the user has given it."""
+
+    model: Any
+    name: str | None
+    endpoint: Mapping[str, Any]
+    plain: bool
+
+    @contextmanager
+    def entry(self, catalogue: Catalogue, sees: bool) -> Iterator[tuple[str, ModelEntry]]:
+        """Yield what to call it, and its entry, which `sees` if it is to be shown images."""
+        with ExitStack() as stack:
+            more: dict[str, Any] = {"plain": True} if self.plain else {}
+            if isinstance(self.model, str | os.PathLike):
+                more |= {"vision": {}} if sees else {}
+                known = catalogue.config.models
+                label, entry = model_named(os.fspath(self.model), known, self.endpoint, **more)
+            elif not callable(self.model) or hasattr(self.model, "save_pretrained"):
+                raise UserError(
+                    "The model must be a name, a folder, or a function from a chat to a reply. "
+                    "Save a model of transformers with its tokenizer, and give that folder."
+                )
+            elif self.endpoint:
+                raise UserError(f"`{min(self.endpoint)}` is for an endpoint, and not a function.")
+            else:
+                label = getattr(self.model, "__name__", type(self.model).__name__).strip("<>")
+                entry = ModelEntry(python=stack.enter_context(held(self.model)), **more)
+            yield self.name or label, entry
+
+
+def evaluate_model(
+    entrant: Entrant,
+    catalogue: Catalogue,
+    benchmarks: Sequence[NamedBenchmark],
+    methods: Sequence[str],
+    limit: int | None,
+    delivery: Delivery,
+) -> Results:
+    sees = any(Feature.IMAGES in named.benchmark.has for named in benchmarks)
+    with entrant.entry(catalogue, sees) as (name, entry), ExitStack() as stack:
+        # Nothing tells whether a function in memory is the one that an earlier call was given.
+        if delivery.to and not callable(entrant.model):
+            work = delivery.to / WORK
+        else:
+            work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="whentoask-")))
+        evaluation = Evaluation(catalogue, benchmarks, name, entry, work, methods, (0, limit))
+        stack.enter_context(_only_one_in(work))
+        with telling_progress():
+            evaluation.check_and_fetch()
+            evaluation.run()
+        results = delivery.deliver(partial(_write_tests, evaluation.tests, delivery))
+        if entry.python:  # whose weights or prompts may change while its source does not
+            shutil.rmtree(work / "runs")
+    return results
+
+
+@contextmanager
+def _only_one_in(work: Path) -> Iterator[None]:
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        held_lock = FileLock(work / "lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another evaluation is writing to {work.parent}. Wait for it.") from None
+    with held_lock:
+        yield
+
+
+def _write_tests(tests: Sequence[Test], delivery: Delivery, folder: Path) -> Summary:
+    standings, lines, warnings = [], [], []
+    for test in tests:
+        standings.append(standing := _standing_of(test, delivery.sources))
+        chats = test.chats(standing.own)
+        for *arm, item in standing.own[[*ARM, "item"]].itertuples(index=False):
+            if chat := chats.get((arm[-1], item)):
+                lines.append(dict(zip(ARM, arm, strict=True), item=item, messages=chat))
+        faults = standing.faults(partial(_turns_of, chats))
+        warnings += [f"In {standing.dataset}: {fault}" for fault in faults]
+    text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+    write_text(folder / TRANSCRIPTS, text)
+    sample = listed(f"{one.count:,} items of {one.dataset}" for one in standings)
+    summary = write_standings(standings, folder, sample, delivery.to is not None, draw=False)
+    summary.notes.extend(dict.fromkeys(filter(None, (test.caveat for test in tests))))
+    summary.warnings.extend(warnings)
+    return summary
+
+
+def _standing_of(test: Test, sources: Sequence[Path]) -> Standing:
+    own, scored = test.own_and_trivial()
+    if isinstance(test.benchmark, QABenchmark):
+        split = ScoredSplit(test.whole, "test")
+        trivial = partial(split.trivial_policies, own)
+        return Standing(test.whole, own, split.fingerprints(), trivial, sources)
+    return Standing(
+        test.whole,
+        own,
+        fingerprints_of([]),
+        lambda known: [scored[~scored["method"].isin(known)]],
+        sources,
+    )
+
+
+def _turns_of(chats: Mapping[tuple[str, str], Chat], _: Fault, outcome: pd.DataFrame) -> list[str]:
+    return turns_in(chats.get((outcome["variant"].item(), outcome["item"].item()), []), outcome)
