@@ -25,7 +25,9 @@ from whentoask.core.settings import read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.local.random_models import write_random_model
 from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.evaluation import Evaluation
 from whentoask.pipeline.execute import execute
+from whentoask.pipeline.named import Catalogue
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
 from whentoask.training import grpo
@@ -85,6 +87,18 @@ def run_fixture():
         for job in wanted:
             # As in a rehearsal, APA goes by the gold labels: a random model gets nothing right.
             execute(job, Estimates(plan).of(job), Rehearsal.REAL)
+            yield job, digest(job.folder)
+        yield from of_one_model()
+
+
+def of_one_model():
+    """The same for the steps that only `eval` has."""
+    catalogue = Catalogue("demo", [Path("steps.yaml")])
+    named = [catalogue.named(name) for name in ("pacific", "contexts")]
+    entry, folder = catalogue.config.models["scripted"], Path("alone")
+    (evaluation := Evaluation(catalogue, named, "scripted", entry, folder, items=(0, 2))).run()
+    for job in evaluation.jobs.values():
+        if job.step.name in ("prepare.part", "prepare.no_gains", "score.alone"):
             yield job, digest(job.folder)
 
 

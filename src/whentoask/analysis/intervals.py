@@ -89,11 +89,7 @@ class Bootstrap:
 
     def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
         self.groups = pd.Index(groups.unique()).sort_values()
-        size, generator = len(self.groups), np.random.default_rng(0)
-        self.counts = np.ones((size, 1 + draws), np.uint8)  # the first column is the data as it is
-        for start in range(1, 1 + draws, DRAWS_AT_ONCE):
-            drawn = self.counts.T[start : start + DRAWS_AT_ONCE]
-            drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
+        self.counts = _resamplings(len(self.groups), draws)
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
         """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
@@ -129,6 +125,17 @@ class Estimator:
             n, n_groups = (len(pd.unique(column[counted])) for column in (self.item, self.group))
             terms = {tuple(seeds.tolist()): np.array(by_seed or [undefined])}
             yield Estimate(terms, n, n_groups, metric.bounds)
+
+
+@lru_cache(maxsize=2)  # one method is compared with many others in turn
+def _resamplings(size: int, draws: int) -> NDArray[np.uint8]:
+    """Return how often each draw has each group. The first column is the data as it is."""
+    counts, generator = np.ones((size, 1 + draws), np.uint8), np.random.default_rng(0)
+    for start in range(1, 1 + draws, DRAWS_AT_ONCE):
+        drawn = counts.T[start : start + DRAWS_AT_ONCE]
+        drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
+    counts.flags.writeable = False
+    return counts
 
 
 def _seed_noise(seeds: tuple[int, ...], values: Values, draws: int) -> Values:

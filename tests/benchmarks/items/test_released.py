@@ -13,7 +13,7 @@ from whentoask.core.files import read_records
 from whentoask.data.records import Clarification, Item, Query
 from whentoask.environments.qa.quality import is_on_target, share_covered, similarity
 from whentoask.environments.qa.users import PUZZLED, strict_reply
-from whentoask.pipeline.named import benchmark_named
+from whentoask.pipeline.named import Catalogue
 from whentoask.pipeline.scoring import ScoredSplit
 
 COUNTS = {
@@ -45,10 +45,10 @@ def test_the_shipped_splits_are_whole_and_apart(
 ):
     monkeypatch.chdir(tmp_path)
     (config := tmp_path / "all.yaml").write_text("studies: {matrix: {most_items: {test: 9999}}}")
-    with benchmark_named(name, "laptop", [config], shared / "data") as named:
-        train, test = (
-            list(read_records(ScoredSplit(named, one).file, Item)) for one in ("train", "test")
-        )
+    named = Catalogue("laptop", [config], shared / "data").named(name)
+    train, test = (
+        list(read_records(ScoredSplit(named, one).file, Item)) for one in ("train", "test")
+    )
     asking = [item for item in test if item.clarification]
     assert {item.group for item in train}.isdisjoint(item.group for item in test)
     if name == "iglu":  # which has no test file, but a bank to rank each question against
@@ -67,9 +67,9 @@ def test_a_data_set_may_have_limits_of_its_own(tmp_path, monkeypatch):
     (config := tmp_path / "limits.yaml").write_text(json.dumps({"studies": {"matrix": limits}}))
     sizes = {}
     for name in ("in3", "iglu"):
-        with benchmark_named(name, "demo", [config], None) as named:
-            files = [ScoredSplit(named, split).file for split in ("train", "test")]
-            sizes[name] = [len(list(read_records(file, Item))) for file in files]
+        named = Catalogue("demo", [config]).named(name)
+        files = [ScoredSplit(named, split).file for split in ("train", "test")]
+        sizes[name] = [len(list(read_records(file, Item))) for file in files]
     assert sizes == {"in3": [9, 4], "iglu": [9, 7]}
 
 

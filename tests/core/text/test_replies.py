@@ -326,7 +326,8 @@ def through_every_source(sources, first, second, writes_specials):
         (OpenQAEnv(), OpenQARun, QUIZ),
     ):
         write_records(Path("records.jsonl"), records)
-        transcripts = environment.transcribed(Path("records.jsonl"), given)
+        starts = environment.starts(Path("records.jsonl"), None)
+        transcripts = [environment.transcribed(start, given[start.item]) for start in starts]
         yield environment.name, outcomes(environment, kind, transcripts)
 
 

@@ -17,7 +17,7 @@ from whentoask.data.items import hints
 from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.records import Item
-from whentoask.pipeline.named import benchmark_named
+from whentoask.pipeline.named import Catalogue
 
 REQUESTS = ["Book a table", "Call the shop", "Send the file"]
 REQUESTS += ["Set an alarm", "Order the part", "Move the meeting"]
@@ -321,10 +321,10 @@ def test_every_command_and_a_config_take_a_file_that_is_all_ambiguous():
 
     config = Path("c.yaml")
     config.write_text("studies: {own: {datasets: {a: {path: data.jsonl, all_ambiguous: true}}}}")
-    with benchmark_named("a", "demo", [config], None) as named:
-        assert isinstance(named.benchmark, UserFile)
-        tested = read_records(named.benchmark.folder / "test.jsonl", Item)
-        assert [item.id for item in tested if item.clarification] == list(names)
+    named = Catalogue("demo", [config]).named("a")
+    assert isinstance(named.benchmark, UserFile)
+    tested = read_records(named.benchmark.folder / "test.jsonl", Item)
+    assert [item.id for item in tested if item.clarification] == list(names)
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     # A model is named only where two have the same method.
     # A trivial policy is one line across data sets, whichever model it was stored beside.
     apart = rows["dataset"].where(rows["method"].isin(TRIVIAL), "")
-    alike = name.isin(name[rows.groupby([name, apart])["model"].transform("nunique") > 1])
+    alike = rows.groupby([name, apart])["model"].transform("nunique") > 1
     known = (STUDIES[study].benchmark.metrics.items() for study in rows["study"].unique())
     label = words("metric", LABELS | {key: one.label for pairs in known for key, one in pairs})
     rows = rows.assign(measure=label, title=words("dataset", DATASETS))

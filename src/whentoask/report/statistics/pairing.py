@@ -7,9 +7,10 @@ a user's file, also has a fingerprint of its text and answers, which may change 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from whentoask.analysis.intervals import ESTIMATE_COLUMNS, Bootstrap
+from whentoask.analysis.intervals import ESTIMATE_COLUMNS, Bootstrap, Estimator
 from whentoask.analysis.metrics import Metric
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import read_outcomes, write_table
@@ -42,11 +43,18 @@ def differences(
 ) -> Iterator[tuple]:
     """Yield each metric of the `first` outcomes less that of the `second`, where both have it."""
     sides = on_shared_items(first, second)
-    bootstrap = Bootstrap(sides[0]["group"]) if len(sides[0]) else None
-    for name, metric in metrics.items():
-        if bootstrap and all(metric.applies(rows).any() for rows in sides):
-            ours, theirs = (bootstrap.estimate(rows, metric) for rows in sides)
-            yield name, metric.label, *ours.minus(theirs).as_row()
+    if sides[0].empty:
+        return
+    bootstrap = Bootstrap(sides[0]["group"])
+    both = [(Estimator(bootstrap, rows), np.arange(len(rows))) for rows in sides]
+    shared = {
+        name: metric
+        for name, metric in metrics.items()
+        if all(len(side.applies(every, metric)) for side, every in both)
+    }
+    estimates = (side.estimates(every, shared.values()) for side, every in both)
+    for (name, metric), ours, theirs in zip(shared.items(), *estimates, strict=True):
+        yield name, metric.label, *ours.minus(theirs).as_row()
 
 
 def fingerprints_of(splits: Iterable[tuple[str, Path]]) -> pd.DataFrame:
