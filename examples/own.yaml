@@ -1,4 +1,4 @@
-# From a clone's top folder: ./reproduce own --config examples/own.yaml
+# whentoask run own --config examples/own.yaml
 # notices.csv is invented, by a model, for this example.
 studies:
   own:

@@ -13,8 +13,8 @@ from whentoask.core.files import read_records
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.environments.playable import GymEnvironment
 from whentoask.models.interface import Chat, say
-from whentoask.pipeline.named import Catalogue, NamedBenchmark, Wanted
-from whentoask.pipeline.scoring import ScoredSplit
+from whentoask.standalone.named import Catalogue, NamedBenchmark, Wanted
+from whentoask.standalone.scoring import ScoredSplit
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -102,7 +102,7 @@ def score(
 
     `name` is the method's. By default it is that of the file of predictions, or else "yours".
     """
-    from whentoask.pipeline.outside import Delivery, score_predictions
+    from whentoask.standalone.delivery import Delivery, score_predictions
 
     catalogue = _catalogue(data, scale, config)
     first, second = _rows_of(predictions), None if answers is None else _rows_of(answers)
@@ -139,7 +139,7 @@ def evaluate(
     The model is a folder, a name on the Hub, the name by which the server at `url` knows it, or a
     function from a chat to a reply. With `to`, an interrupted call goes on where it stopped.
     """
-    from whentoask.pipeline.outside import Delivery, Entrant, evaluate_model
+    from whentoask.standalone.delivery import Delivery, Entrant, evaluate_model
 
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UserError(f"The limit must be a whole number of 1 or more, not {limit!r}.")

@@ -41,7 +41,7 @@ def own(
 
 
 def _made(*arguments: Any) -> Task:
-    from whentoask.pipeline.in_inspect import task_for
+    from whentoask.standalone.in_inspect import task_for
 
     return task_for(*(None if given is None else str(given) for given in arguments))
 

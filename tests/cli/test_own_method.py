@@ -16,7 +16,7 @@ from peft import AutoPeftModelForCausalLM
 from pypdf import PdfReader
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from whentoask import load
+from whentoask import items, load
 from whentoask.benchmarks.pacific.environment import PacificTranscript
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
@@ -72,7 +72,10 @@ def labels(said):
 def test_items_are_the_prompts_of_a_run_and_hold_no_label(said, tmp_path):
     whentoask("items", "pacific", "--scale", "demo", "--to", file := tmp_path / "items.jsonl")
     lines = list(map(json.loads, file.read_text().splitlines()))
-    assert lines == [{"id": one.query.id, "messages": one.chat} for one in said]
+    assert [(line["id"], line["messages"]) for line in lines] == [
+        (o.query.id, o.chat) for o in said
+    ]
+    assert set(lines[0]) == {"id", "messages", "group", "question", "context", "history", "split"}
 
     first = saved(tmp_path / "first.jsonl", labels(said))
     whentoask("items", "pacific", "--scale", "demo", "--after", first, "--to", file)
@@ -323,15 +326,19 @@ def test_editing_a_plug_in_changes_just_its_jobs(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("one_size")
-def test_the_docs_lead_from_a_method_to_a_latex_table(shared, tmp_path, monkeypatch):
-    page = (PROJECT / "docs/your-method.md").read_text().partition("## The file")[0]
+def test_the_docs_lead_from_a_classifier_to_a_latex_table(shared, tmp_path, monkeypatch):
+    page = (PROJECT / "docs/your-method.md").read_text().split("\n## ")[1]
+    (_, script), (_, commands) = blocks = re.findall("```(python|sh)\n(.*?)```", page, re.DOTALL)
+    assert sum(block.count("\n") for _, block in blocks) <= 25
     monkeypatch.chdir(tmp_path)
-    Path("no_year.py").write_text(re.search("```python\n(.*?)```", page, re.DOTALL)[1])
-    for block in re.findall("```sh\n(.*?)```", page, re.DOTALL):
-        for program, *words in map(shlex.split, block.splitlines()):
-            if program == "python":
-                runpy.run_path(*words)
-            else:
-                whentoask(*words, *["--data", shared / "data"] * (words[0] in ("items", "score")))
+    for name in ("pacific", "abgcoqa", "iglu"):  # in place of the downloads
+        items(name, data=shared / "data")
+    Path("words.py").write_text(script)
+    for program, *words in map(shlex.split, commands.replace("\\\n", "").splitlines()):
+        runpy.run_path(*words) if program == "python" else whentoask(*words)
     text, _ = compiled(tmp_path, [tmp_path / "table.tex"], "")
-    assert re.search(r"Ours 0\.\d\d.* SFT 0\.\d\d.* Best shortcut 0\.\d\d", text, re.DOTALL)
+    cell = r"\s*0\.\d\d \[0\.\d\d, 0\.\d\d\]\s*[↑↓]?"
+    for line in ("Ours", "SFT", "Best shortcut", "Never ask"):
+        assert re.search(line + 3 * cell, text), text
+    assert "Macro F1 on PACIFIC, Abg-CoQA and IGLU" in text
+    assert re.search(r"Never ask .*downarrow", Path("table.tex").read_text())

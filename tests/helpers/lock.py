@@ -25,11 +25,11 @@ from whentoask.core.settings import read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.local.random_models import write_random_model
 from whentoask.pipeline.cluster.needs import Estimates
-from whentoask.pipeline.evaluation import Evaluation
 from whentoask.pipeline.execute import execute
-from whentoask.pipeline.named import Catalogue
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.rehearsal import Rehearsal
+from whentoask.standalone.evaluation import Evaluation
+from whentoask.standalone.named import Catalogue
 from whentoask.training import grpo
 
 LOCK = PROJECT / "steps.lock"

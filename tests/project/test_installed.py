@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import pytest
+from helpers import scripted
 from helpers.project import FOLDERS, copy_folders, hooked, python_path
 
 from whentoask.core.layout import PROJECT
 from whentoask.core.settings import read_yaml
+from whentoask.report.spreadsheets import read_csv
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +92,24 @@ def test_a_wheel_runs_the_example_plug_ins_on_two_benchmarks_to_a_paper(clone, t
     assert [printed.count(name) for name in ("costly questions", "Majority vote", "SFT")] == [2] * 3
     results = installed.folder / "results/demo/named/plugins"
     assert (results / "paper.pdf").read_bytes().startswith(b"%PDF")
-    assert installed.whentoask("validate", examples / "notices.csv").startswith("72 items")
+    assert installed.whentoask("validate", "examples/notices.csv").startswith("72 items")
+    assert installed.files() == installed.as_installed
+
+
+def test_a_wheel_evaluates_an_endpoint_on_four_benchmarks_without_torch(clone, shared, tmp_path):
+    call(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, clone)
+    installed, names = (
+        Installed(next(tmp_path.glob("*.whl")), tmp_path),
+        "pacific,ambigqa,iglu,simmc",
+    )
+    with scripted.endpoint() as (url, _):
+        options = "--benchmarks", names, "--limit", "30", "--data", shared / "data", "--to", "out"
+        printed = installed.whentoask(
+            "eval", "--model", "m", "--url", url, *options, before=WITHOUT_TRAINING
+        )
+    rows = read_csv(installed.folder / "out/metrics.csv").query("model == 'm' and slice == 'all'")
+    assert rows.groupby("dataset")["n"].max().to_dict() == dict.fromkeys(names.split(","), 30)
+    assert all(name in printed for name in ("SFT", "APA-Gen", "BACE", "Never ask"))
     assert installed.files() == installed.as_installed
 
 

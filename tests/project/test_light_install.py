@@ -30,7 +30,7 @@ def hide_all_but_the_light_install():
         for module, owners in packages_distributions().items()
         if light.isdisjoint(map(canonicalize_name, owners))
     }
-    assert {"torch", "transformers", "openai", "datasets"} <= hidden
+    assert {"torch", "transformers", "datasets", "inspect_ai"} <= hidden
 
     class Finder(PathFinder):
         @classmethod
@@ -41,6 +41,7 @@ def hide_all_but_the_light_install():
 
 
 def use_every_command():
+    from helpers import scripted
     from typer.testing import CliRunner
 
     from whentoask.cli.app import app
@@ -63,6 +64,10 @@ def use_every_command():
         chosen.write_exhibits = lambda *_: None  # slow, and the same for every benchmark
     for name in ["pacific", "ambigqa", *INTERACTIVE, "iglu"]:  # `score` has audited the rest
         whentoask("audit", name, *demo)
+    with scripted.endpoint() as (url, _):
+        every = ",".join(["pacific", "ambigqa", "iglu", "contexts", *INTERACTIVE])
+        model = "--model", "m", "--url", url, "--limit", 2
+        whentoask("eval", *model, "--benchmarks", every, *demo, "--to", "evaluated")
     whentoask("validate", OWN_FILE)
     whentoask("plan")
     whentoask("status")
@@ -79,7 +84,9 @@ def use_every_command():
 
 
 def test_every_light_command_on_every_benchmark(tmp_path):
-    environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+    environment = os.environ | {
+        "PYTHONPATH": f"{PACKAGE.parent}{os.pathsep}{Path(__file__).parents[1]}"
+    }
     command = [sys.executable, __file__]
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

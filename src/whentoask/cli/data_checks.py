@@ -10,12 +10,12 @@ from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import cautions, lacking
 from whentoask.data.records import STOCK_QUESTION
-from whentoask.pipeline.named import NamedBenchmark
 from whentoask.planning.audit import FILE
 from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
 from whentoask.report.spreadsheets import write_csv
 from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.report.terminal import print_table
+from whentoask.standalone.named import NamedBenchmark
 from whentoask.studies.registry import STUDIES
 
 

@@ -17,7 +17,7 @@ from whentoask.core.files import write_text
 from whentoask.core.terminal import say
 from whentoask.models.served.spending import set_cap
 from whentoask.pipeline.execute import ENVIRONMENT
-from whentoask.pipeline.named import HUB, Catalogue, NamedBenchmark, Wanted, entry_of, is_a_file
+from whentoask.standalone.named import HUB, Catalogue, NamedBenchmark, Wanted, entry_of, is_a_file
 
 if TYPE_CHECKING:
     from whentoask.report.loaded import Results
@@ -110,7 +110,7 @@ def items(
     force: Force = False,
 ) -> None:
     """Write a split's items and prompts, for a method of your own. The test has no labels."""
-    from whentoask.pipeline.scoring import ScoredSplit
+    from whentoask.standalone.scoring import ScoredSplit
 
     named = options.named(benchmark)
     with writing(to, force, [*named.inputs, after]) as draft:

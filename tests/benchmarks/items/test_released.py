@@ -13,8 +13,8 @@ from whentoask.core.files import read_records
 from whentoask.data.records import Clarification, Item, Query
 from whentoask.environments.qa.quality import is_on_target, share_covered, similarity
 from whentoask.environments.qa.users import PUZZLED, strict_reply
-from whentoask.pipeline.named import Catalogue
-from whentoask.pipeline.scoring import ScoredSplit
+from whentoask.standalone.named import Catalogue
+from whentoask.standalone.scoring import ScoredSplit
 
 COUNTS = {
     "abgcoqa/coqa_abg_val.json": (1092, 130),

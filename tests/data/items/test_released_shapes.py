@@ -17,7 +17,7 @@ from whentoask.data.items import hints
 from whentoask.data.items.dataset import read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.records import Item
-from whentoask.pipeline.named import Catalogue
+from whentoask.standalone.named import Catalogue
 
 REQUESTS = ["Book a table", "Call the shop", "Send the file"]
 REQUESTS += ["Set an alarm", "Order the part", "Move the meeting"]

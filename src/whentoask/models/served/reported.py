@@ -26,7 +26,8 @@ class OtherModelError(UserError):
         super().__init__(
             f"The server of '{endpoint.model}' now reports the model {now}, but it reported "
             f"{before} for the stored replies. Nothing was mixed or deleted.\n"
-            f"  To run the new model, give its `endpoint` a new label, such as `weights: {now}`."
+            f"  To run the new model, give its `endpoint` a new label, such as `weights: {now}`. "
+            "With `whentoask eval --url`, give a new --name."
             "\n  To go on with the old one, serve it again. `whentoask report` rebuilds a finished "
             "run's report without a server.\n"
             f"  If both names mean the same weights, give it `aliases: [{before}, {now}]`."

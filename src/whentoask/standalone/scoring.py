@@ -17,9 +17,9 @@ from whentoask.environments.qa.benchmark import QABenchmark
 from whentoask.environments.qa.environment import QAEnvironment, Row
 from whentoask.environments.qa.quality import QuestionQuality
 from whentoask.models.interface import Chat
-from whentoask.pipeline.named import NamedBenchmark
 from whentoask.planning import audit
 from whentoask.report.statistics.pairing import fingerprints_of
+from whentoask.standalone.named import NamedBenchmark
 
 NO_MODEL = "no model"
 # The columns that need no final answer: first those that need no words at all.

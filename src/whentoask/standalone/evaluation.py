@@ -16,15 +16,15 @@ from whentoask.pipeline import readiness
 from whentoask.pipeline.cluster.gpus import gpus_here
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.site import Site
-from whentoask.pipeline.named import Catalogue, NamedBenchmark, run_here
 from whentoask.pipeline.plan import JobPlan, StudyPlan
-from whentoask.pipeline.scoring import NO_MODEL
 from whentoask.planning.alone import Alone
 from whentoask.planning.benchmark import Benchmark, Task, TranscriptQuery
 from whentoask.planning.config import ModelEntry
 from whentoask.planning.jobs import Job, resting_on
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.standalone.named import Catalogue, NamedBenchmark, run_here
+from whentoask.standalone.scoring import NO_MODEL
 from whentoask.studies.study import METHODS
 
 AS_IT_IS = "base"  # the method that any benchmark may be asked for, whatever it calls its own

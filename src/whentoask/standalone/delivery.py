@@ -23,10 +23,6 @@ from whentoask.data.predictions import BySeed
 from whentoask.environments.qa.benchmark import QABenchmark
 from whentoask.models.connect import held
 from whentoask.models.interface import Chat
-from whentoask.pipeline.evaluation import Evaluation, Test
-from whentoask.pipeline.named import Catalogue, NamedBenchmark
-from whentoask.pipeline.scoring import ScoredSplit
-from whentoask.pipeline.standing import PARTIAL, Standing, write_standings
 from whentoask.planning.benchmark import Feature
 from whentoask.planning.config import ModelEntry
 from whentoask.planning.named_model import model_named
@@ -37,6 +33,10 @@ from whentoask.report.statistics.pairing import fingerprints_of
 from whentoask.report.terminal import Fault
 from whentoask.report.transcripts import turns_in
 from whentoask.report.wording import listed
+from whentoask.standalone.evaluation import Evaluation, Test
+from whentoask.standalone.named import Catalogue, NamedBenchmark
+from whentoask.standalone.scoring import ScoredSplit
+from whentoask.standalone.standing import PARTIAL, Standing, write_standings
 
 WRITTEN = ["metrics.csv", DIFFERENCES, "outcomes.parquet"]  # by either, besides tables and figures
 WORK = ".eval"  # within the folder of results: the jobs, and an endpoint's responses
@@ -86,7 +86,7 @@ class Delivery:
 def score_predictions(
     split: ScoredSplit, by_seed: BySeed, model: str, method: str, delivery: Delivery
 ) -> Results:
-    own, lack = split.outcomes(by_seed, model, method)
+    own, lack = split.outcomes(by_seed, _checked(model), _checked(method))
     count, total = own["item"].nunique(), len(split.starts)
     if count < total:
         own["variant"] = PARTIAL
@@ -128,11 +128,17 @@ class Entrant(NamedTuple):
     def entry(self, catalogue: Catalogue, sees: bool) -> Iterator[tuple[str, ModelEntry]]:
         """Yield what to call it, and its entry, which `sees` if it is to be shown images."""
         with ExitStack() as stack:
+            # A server may have other weights under its old name, and a new `name` tells them apart.
+            label_of_weights = (
+                {"weights": self.name} if self.name and "url" in self.endpoint else {}
+            )
             more: dict[str, Any] = {"plain": True} if self.plain else {}
             if isinstance(self.model, str | os.PathLike):
                 more |= {"vision": {}} if sees else {}
                 known = catalogue.config.models
-                label, entry = model_named(os.fspath(self.model), known, self.endpoint, **more)
+                label, entry = model_named(
+                    os.fspath(self.model), known, {**self.endpoint, **label_of_weights}, **more
+                )
             elif not callable(self.model) or hasattr(self.model, "save_pretrained"):
                 raise UserError(
                     "The model must be a name, a folder, or a function from a chat to a reply. "
@@ -143,7 +149,13 @@ class Entrant(NamedTuple):
             else:
                 label = getattr(self.model, "__name__", type(self.model).__name__).strip("<>")
                 entry = ModelEntry(python=stack.enter_context(held(self.model)), **more)
-            yield self.name or label, entry
+            yield _checked(label if self.name is None else self.name), entry
+
+
+def _checked(name: str) -> str:
+    if not name.strip():
+        raise UserError("Your method or model needs a name that is not blank.")
+    return name
 
 
 def evaluate_model(

@@ -7,8 +7,6 @@ import pandas as pd
 
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import write_table
-from whentoask.pipeline.named import NamedBenchmark
-from whentoask.pipeline.scoring import NO_MODEL
 from whentoask.planning.benchmark import PlotStyle
 from whentoask.report.documents import chosen, tables
 from whentoask.report.folder import DIFFERENCES
@@ -23,6 +21,8 @@ from whentoask.report.statistics.summary import metric_rows
 from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.report.terminal import Fault, faults_in, unread_example, unread_shares
 from whentoask.report.wording import METHODS, STYLES, listed, register
+from whentoask.standalone.named import NamedBenchmark
+from whentoask.standalone.scoring import NO_MODEL
 
 PARTIAL = "partial"  # the variant of predictions that lack some items
 YOUR_COLOUR = "#CC3311"

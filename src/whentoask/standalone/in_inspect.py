@@ -38,11 +38,11 @@ from whentoask.environments.playable import GymEnvironment, Playable
 from whentoask.models.connect import InPython, held
 from whentoask.models.interface import Chat, Completion, Sampling, ToolCall
 from whentoask.models.served.endpoint import as_sent
-from whentoask.pipeline.evaluation import AS_IT_IS, Evaluation
-from whentoask.pipeline.named import Catalogue, NamedBenchmark
 from whentoask.planning.config import ModelEntry
 from whentoask.planning.models import REPLY_TOKENS
 from whentoask.report.transcripts import text_of
+from whentoask.standalone.evaluation import AS_IT_IS, Evaluation
+from whentoask.standalone.named import Catalogue, NamedBenchmark
 
 MESSAGES = {"system": ChatMessageSystem, "user": ChatMessageUser, "assistant": ChatMessageAssistant}
 MODEL = "inspect"  # what the outcomes call the model
