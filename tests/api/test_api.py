@@ -89,21 +89,19 @@ def test_training_data_is_in_trl_s_columns_and_earns_the_most_in_the_environment
     assert sft.column_names == ["prompt", "completion"] and grpo.column_names == ["prompt", "id"]
     assert dpo.column_names == ["prompt", "chosen", "rejected"]
     assert all(is_conversational(rows[0]) for rows in (sft, dpo, grpo))
-    gold = {json.dumps(row["prompt"]): row["completion"][0]["content"] for row in sft}
-    environment, rewards = whentoask.environment(name, **DEMO), []
+    environment, turns, gold = whentoask.environment(name, **DEMO), iter(sft), set()
     for row in grpo:
         chat, _ = environment.reset(options={"id": row["id"]})
         assert chat == row["prompt"]
         over = False
         while not over:
-            chat, reward, over, truncated, info = environment.step(gold[json.dumps(chat)])
+            assert (turn := next(turns))["prompt"] == chat
+            gold.add(json.dumps([chat, turn["completion"]]))
+            chat, reward, over, truncated, info = environment.step(turn["completion"][0]["content"])
         assert not truncated and bool(info["questions"]) == info["should_ask"]
-        rewards.append(reward + 0.1 * info["questions"] * (name == "simmc"))
-    if name == "simmc":  # where two games may look alike until their last turn
-        assert sum(reward == pytest.approx(1) for reward in rewards) > 0.8 * len(rewards)
-    else:
-        assert set(rewards) == {1}
-        assert all(row["chosen"][0]["content"] == gold[json.dumps(row["prompt"])] for row in dpo)
+        assert reward == pytest.approx(1 - 0.1 * info["questions"] * (name == "simmc"))
+    assert {json.dumps([row["prompt"], row["chosen"]]) for row in dpo} <= gold
+    assert gold.isdisjoint(json.dumps([row["prompt"], row["rejected"]]) for row in dpo)
 
 
 def test_an_environment_has_gymnasium_s_signatures_and_seeds():
@@ -218,6 +216,7 @@ def test_the_default_items_are_those_of_the_stored_baselines(shared, name):
     results = whentoask.evaluate(lambda chat: "Answer: first", name, data=shared / "data")
     ours = set(results.outcomes.query("method == 'lambda'")["item"])
     stored = whentoask.load().outcomes.query("dataset == @name and variant == '' and seed == 0")
+    stored = stored[stored["study"] == stored["study"].iloc[0]]
     arms = stored.groupby(["model", "method"])["item"].agg(frozenset)
     assert ours in set(arms)
     beside = set(results.outcomes[["model", "method"]].itertuples(index=False))

@@ -1,16 +1,19 @@
 """The same replies give the same metrics, whichever way they come in."""
 
 import json
+import os
+import subprocess
+import sys
 from contextlib import chdir
 from pathlib import Path
 
-import inspect_ai
 import pandas as pd
 import pytest
 from helpers import scripted
 from helpers.server import chat_response
 from helpers.whole import run_study
 from helpers.whole import whentoask as command
+from inspect_ai.log import read_eval_log
 
 import whentoask
 from whentoask.benchmarks.simmc.environment import GameTranscript
@@ -22,8 +25,8 @@ STUDY_OF = {"pacific": "pacific", "ambigqa": "apa", "iglu": "matrix", "simmc": "
 STUDY_OF |= {"abgcoqa": "matrix"}
 QUESTIONS = [name for name in STUDY_OF if name != "simmc"]
 NUMBERS = ["value", "low", "high", "n", "n_groups"]
-# These compare a run with another of the same model, or time it.
-OF_A_STUDY = r"_over_trivial$|^(mcr|var|oap|asks_when_unsure|latency)$"
+# These compare a run with a control or with another run of the same model, or time it.
+OF_A_STUDY = r"_over_trivial$|^self_contained|^(?:mcr|var|oap|asks_when_unsure|latency)$"
 CONFIG = {"studies": {"matrix": {"datasets": {"abgcoqa": {"benchmark": "abgcoqa"}}}}}
 DEMO = {"scale": "demo", "config": "more.yaml"}
 
@@ -59,19 +62,31 @@ def evaluated(url):
 
 def rows_of(results, dataset, method):
     rows = results.metrics.query("dataset == @dataset and method == @method and variant == ''")
-    rows = rows[~rows["metric"].str.contains(OF_A_STUDY.replace("(", "(?:"))].dropna(subset="value")
+    rows = rows[~rows["metric"].str.contains(OF_A_STUDY)].dropna(subset="value")
     return rows.set_index(["slice", "metric"])[NUMBERS].sort_index()
 
 
-def inspected(task, url, monkeypatch, **options):
-    monkeypatch.setenv("M_BASE_URL", url)
-    monkeypatch.setenv("M_API_KEY", "none")
-    monkeypatch.setenv("XDG_DATA_HOME", str(Path("inspect").absolute()))
-    options = {"task_args": DEMO, "display": "none", "max_connections": 4} | options
-    (log,) = inspect_ai.eval(f"whentoask/{task}", "openai-api/m/m", log_dir="logs", **options)
-    assert log.status == "success", log.error
-    (scores,) = log.results.scores
-    return log, {name: metric.value for name, metric in scores.metrics.items()}
+def inspect_eval(tasks, url, *options):
+    """Return each task's log and its metrics. The command would change this process's logging."""
+    folder = Path("logs", tasks[0]).absolute()
+    variables = {"M_BASE_URL": url, "M_API_KEY": "none", "XDG_DATA_HOME": str(folder.parent)}
+    command = [Path(sys.executable).with_name("inspect"), "eval", "--model", "openai-api/m/m"]
+    command += [*(f"whentoask/{name}" for name in tasks), "--log-dir", folder, *options]
+    command += [f"-T{name}={value}" for name, value in DEMO.items()]
+    command += ["--display", "none", "--max-connections", "4"]
+    subprocess.run(command, env=os.environ | variables, check=True)
+    logs = {}
+    for log in map(read_eval_log, folder.glob("*.eval")):
+        assert log.status == "success", log.error
+        (scores,) = log.results.scores
+        values = {name: metric.value for name, metric in scores.metrics.items()}
+        logs[log.eval.task.removeprefix("whentoask/")] = log, values
+    return logs
+
+
+@pytest.fixture(scope="module")
+def inspected(url):
+    return inspect_eval(list(STUDY_OF), url)
 
 
 def values_of(results, dataset):
@@ -99,23 +114,21 @@ def test_score_gives_the_rows_of_eval(evaluated, name):
 
 
 @pytest.mark.parametrize("name", STUDY_OF)
-def test_inspect_gives_the_values_of_eval_and_score_reads_its_log(
-    evaluated, url, monkeypatch, name
-):
-    log, values = inspected(name, url, monkeypatch)
+def test_inspect_gives_the_values_of_eval_and_score_reads_its_log(evaluated, inspected, name):
+    log, values = inspected[name]
     assert values == pytest.approx(values_of(evaluated, name), abs=1e-5)
     if name in QUESTIONS:
         scored = whentoask.score(log.location, name, name="m", **DEMO)
         pd.testing.assert_frame_equal(rows_of(scored, name, "m"), rows_of(evaluated, name, "m"))
 
 
-def test_inspect_takes_each_epoch_for_a_seed_and_a_file_for_a_benchmark(url, monkeypatch):
+def test_inspect_takes_each_epoch_for_a_seed_and_a_file_for_a_benchmark(url):
     file = "examples/notices.csv"
-    log, values = inspected("own", url, monkeypatch, task_args={"benchmark": file}, epochs=2)
+    log, values = inspect_eval(["own"], url, f"-Tbenchmark={file}", "--epochs", "2")["own"]
     assert {
         row["seed"] for one in log.samples for row in one.scores["outcome"].metadata["outcomes"]
     } == {0, 1}
-    evaluated = whentoask.evaluate("m", file, url=url)
+    evaluated = whentoask.evaluate("m", file, url=url, **DEMO)
     assert values == pytest.approx(values_of(evaluated, "own_data"), abs=1e-5)
 
 
@@ -133,17 +146,17 @@ def hands_over(request):
     return status, body | {"id": "a", "object": "chat.completion", "created": 0, "model": "m"}
 
 
-@pytest.mark.parametrize("name", ["colorgrid", "contexts", "taubench"])
-def test_inspect_gives_the_values_of_eval_with_images_and_tools(monkeypatch, name):
+def test_inspect_gives_the_values_of_eval_with_images_and_tools():
     with scripted.endpoint(hands_over) as (url, bodies):
-        log, values = inspected(name, url, monkeypatch, limit=3)
-        sent = json.dumps(bodies)
-        evaluated = whentoask.evaluate("m", name, url=url, limit=3, **DEMO)
-    assert values == pytest.approx(values_of(evaluated, name), abs=1e-5)
-    items = {one.scores["outcome"].metadata["outcomes"][0]["item"] for one in log.samples}
-    assert items == set(evaluated.transcripts(name)["item"]) and len(items) == 3
-    assert ("data:image/png" in sent) == (name == "colorgrid")
-    assert values.get("steps") == (2 if name == "taubench" else None)
+        logs = inspect_eval(names := ["colorgrid", "contexts", "taubench"], url, "--limit", "3")
+        assert "data:image/png" in json.dumps(bodies)
+        evaluated = whentoask.evaluate("m", names, url=url, limit=3, **DEMO)
+    for name in names:
+        log, values = logs[name]
+        assert values == pytest.approx(values_of(evaluated, name), abs=1e-5), name
+        items = {one.scores["outcome"].metadata["outcomes"][0]["item"] for one in log.samples}
+        assert items == set(evaluated.transcripts(name)["item"]) and len(items) == 3
+    assert logs["taubench"][1]["steps"] == 2
 
 
 def test_inspect_has_a_task_for_each_benchmark():

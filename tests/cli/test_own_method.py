@@ -328,7 +328,8 @@ def test_editing_a_plug_in_changes_just_its_jobs(tmp_path):
 @pytest.mark.usefixtures("one_size")
 def test_the_docs_lead_from_a_classifier_to_a_latex_table(shared, tmp_path, monkeypatch):
     page = (PROJECT / "docs/your-method.md").read_text().split("\n## ")[1]
-    (_, script), (_, commands) = blocks = re.findall("```(python|sh)\n(.*?)```", page, re.DOTALL)
+    blocks = re.findall("```(python|sh)\n(.*?)```", page, re.DOTALL)[:2]
+    (_, script), (_, commands) = blocks
     assert sum(block.count("\n") for _, block in blocks) <= 25
     monkeypatch.chdir(tmp_path)
     for name in ("pacific", "abgcoqa", "iglu"):  # in place of the downloads

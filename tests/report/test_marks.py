@@ -60,7 +60,7 @@ def test_marks_agree_with_a_paired_t_test_and_bold_leaves_the_oracle_out():
         "--metrics",
         "action_accuracy,invalid_rate,ask_rate",
     )
-    table, caption = cells(*options, "--against", "always_ask")
+    table, caption = cells(*options, "--against", "always_ask", "--digits", 3)
     rows = whentoask.load().outcomes.query("dataset == 'ambigqa' and variant == ''")
     right = rows.assign(right=rows["asked"] == rows["should_ask"]).pivot_table(
         "right", "item", "method"
@@ -74,7 +74,8 @@ def test_marks_agree_with_a_paired_t_test_and_bold_leaves_the_oracle_out():
         assert re.sub("[^↑↓]", "", cell) == marks[-1], method
     assert set(marks) == {"", "↑", "↓"}
     bold = table.map(lambda cell: cell.startswith("**"))
-    assert list(bold.index[bold["Action accuracy"]]) == ["Best shortcut"]
+    shown = right[methods[1].split(",")].mean().astype(float).round(3)
+    assert list(bold["Action accuracy"]) == list(shown == shown.drop("oracle").max())
     assert not bold["Ask rate"].any() and not bold["Not in the format"]["Self-Ask"]
     assert "that of Always ask" in caption and "apart from Ask when needed" in caption
 

@@ -180,7 +180,8 @@ class Simmc(Playable[SimmcSettings]):
     ) -> Outcome:
         episode, stakes = start.episode, self.settings.game
         solved = Solved(episode, depths_of(episode), reference(episode, stakes))
-        return solved.outcome(arm, dataset, stakes, list(map(Turn.of, turns)))
+        outcome = solved.outcome(arm, dataset, stakes, list(map(Turn.of, turns)))
+        return outcome.model_copy(update={"seconds": None})  # we did not time those turns
 
     def tested(self) -> dict[str, PreparedSplit]:
         return {DATASETS["test"]: self.fold("test")}
