@@ -1,6 +1,7 @@
 """When a language model should ask instead of answer: benchmarks, baselines and replications."""
 
-__version__ = "0.1.0"
+from whentoask.core.layout import __version__ as __version__
+
 __all__ = [
     "GymEnvironment",
     "Results",

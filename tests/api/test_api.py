@@ -95,7 +95,8 @@ def test_training_data_is_in_trl_s_columns_and_earns_the_most_in_the_environment
         assert chat == row["prompt"]
         over = False
         while not over:
-            assert (turn := next(turns))["prompt"] == chat
+            turn = next(turns)
+            assert turn["prompt"] == chat
             gold.add(json.dumps([chat, turn["completion"]]))
             chat, reward, over, truncated, info = environment.step(turn["completion"][0]["content"])
         assert not truncated and bool(info["questions"]) == info["should_ask"]

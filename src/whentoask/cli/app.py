@@ -10,12 +10,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from whentoask import __version__
 from whentoask.cli import running, using_data, using_results
 from whentoask.cli.options import with_option_groups
 from whentoask.core.credentials import hidden
 from whentoask.core.errors import UserError
-from whentoask.core.layout import this_commit
+from whentoask.core.layout import __version__, this_commit
 from whentoask.core.stopping import Stopped, stop_on_signals
 from whentoask.core.terminal import as_text, say
 

@@ -1,11 +1,11 @@
-"""Where things are, what the project ships and what a run writes, and which commit this is."""
+"""Where things are, what the project ships and what a run writes, and which version this is."""
 
 import json
 import shutil
 import subprocess
 from pathlib import Path
 
-from whentoask import __version__
+__version__ = "0.1.0"
 
 PACKAGE = Path(__file__).resolve().parents[1]
 INSTALLED = (PACKAGE / "project").is_dir()  # a wheel carries there what a clone has at its top

@@ -21,11 +21,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, validate_call
 
-from whentoask import __version__
 from whentoask.core.checksums import record, remember
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic, share, write_text
-from whentoask.core.layout import RUN, this_commit
+from whentoask.core.layout import RUN, __version__, this_commit
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Manifest
 from whentoask.core.terminal import starts

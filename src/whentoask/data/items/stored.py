@@ -8,9 +8,8 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from whentoask import __version__
 from whentoask.core.files import atomic, write_records, write_text
-from whentoask.core.layout import RESOURCES, RUN, located
+from whentoask.core.layout import RESOURCES, RUN, __version__, located
 from whentoask.data.items.dataset import Dataset, read_own_dataset
 from whentoask.data.items.layout import Layout
 from whentoask.data.records import Item
