@@ -1,11 +1,10 @@
 """When a language model should ask instead of answer: benchmarks, baselines and replications."""
 
-from whentoask.core.layout import __version__ as __version__
-
 __all__ = [
     "GymEnvironment",
     "Results",
     "UserError",
+    "__version__",
     "dataset",
     "environment",
     "evaluate",
@@ -14,7 +13,8 @@ __all__ = [
     "score",
 ]
 
-_HOMES = {"load": "report.loaded", "Results": "report.loaded", "UserError": "core.errors"}
+_HOMES = {"load": "report.loaded", "Results": "report.loaded"}  # of the names that `api` lacks
+_HOMES |= {"UserError": "core.errors", "__version__": "core.layout"}
 
 
 def __getattr__(name: str) -> object:
@@ -27,4 +27,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return __all__

@@ -31,6 +31,7 @@ COMMANDS = {
     "items": (["pacific", *DEMO], "items.jsonl"),
     "audit": (["notices.csv"], "audit.csv"),
     "score": (["mine.jsonl", "--benchmark", "pacific", *DEMO], ""),
+    "eval": (["--model", "helpers.scripted:reply", "--benchmarks", "pacific", *DEMO], ""),
     "table": (["--from", "results/demo"], "table.tex"),
     "figure": (["--from", "results/demo"], "figure.svg"),
     "compare": (["default", "default"], ""),

@@ -171,7 +171,7 @@ def test_a_model_is_tried_before_its_weights_are_fetched(
         assert fetched == ["small files"]
 
 
-@pytest.mark.parametrize("package", ["tokenizers", "peft", "bitsandbytes", "openai"])
+@pytest.mark.parametrize("package", ["tokenizers", "peft", "bitsandbytes", "datasets"])
 def test_a_missing_package_is_named(package, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, package, None)

@@ -157,7 +157,10 @@ def test_at_full_size_it_needs_only_the_packed_wheels_and_pads_to_the_longest_pr
         if not there & set(map(canonicalize_name, names)) and module.isidentifier()
     ]
     assert {"snakemake", "typst", "papermill", "bitsandbytes"} <= set(hidden)
-    Path("sitecustomize.py").write_text(f"import sys; sys.modules |= dict.fromkeys({hidden})")
+    Path("sitecustomize.py").write_text(
+        "from importlib.machinery import PathFinder as P\nfind = P.find_spec\n"
+        f"P.find_spec = lambda name, *more: None if name in {set(hidden)} else find(name, *more)"
+    )
     shape = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "head_dim": 8}
     shape |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": 4000}
     config = {"device": "cpu", "models": {"Qwen3-4B-Base": {"architecture": shape}}}

@@ -96,3 +96,9 @@ def test_a_column_without_the_method_or_with_few_groups_is_not_tested(tmp_path):
         cells("--from", "few", "--against", "sft")
     command("table", "--from", "few", "--against", "a_&_b", "--to", "few.tex")
     assert "that of a" in compiled(tmp_path, [tmp_path / "few.tex"], "")[0]
+
+
+def test_another_program_s_metrics_are_refused_by_name(tmp_path):
+    (tmp_path / "metrics.csv").write_text("epoch,loss\n1,0.5\n")
+    with pytest.raises(whentoask.UserError, match=r"metrics\.csv is not one of ours"):
+        cells("--from", tmp_path)

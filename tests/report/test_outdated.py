@@ -230,7 +230,8 @@ def test_repeated_options_add_up_in_order(tmp_path):
         *("table", "--study", "bace", "--study", "pacific", "--methods", "sft"),
         *("--metrics", "ask_auroc", "--to", tmp_path / "a.csv"),
     )
-    assert list(pd.read_csv(tmp_path / "a.csv").columns) == ["Method", "simmc", "pacific"]
+    headings = ["Method", "SIMMC: AUROC", "PACIFIC: AUROC"]
+    assert list(pd.read_csv(tmp_path / "a.csv").columns) == headings
 
     first, second = tmp_path / "first.yaml", tmp_path / "second.yaml"
     first.write_text("seeds: [4]\nstudies: {pacific: {max_new_tokens: 5}}")

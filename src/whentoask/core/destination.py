@@ -117,8 +117,10 @@ def writing(path: Path, force: bool = False, inputs: Iterable[Path | None] = ())
     destination = Destination(path.parent, f"file-{path.name}", force, [*filter(None, inputs)])
     if path.is_dir() or not path.name:
         raise UserError(f"--to {path} is a folder. Name the file to write.")
-    if path.exists():
-        destination.refuse_input(path)  # before any work
+    if path.exists():  # before any work
+        destination.refuse_input(path)
+        if path.stat().st_size and path.name not in destination.written():
+            destination.refuse_input(path, within=True)
     with destination.staging() as draft:
         yield draft / path.name
 

@@ -59,7 +59,9 @@ class Results:
         if self._stored:
             rows = read_summary("metrics.csv", self.folder, self.folder, self.studies)
         else:
-            rows = read_csv(self.folder / "metrics.csv")
+            rows = read_csv(file := self.folder / "metrics.csv")
+            if lacking := {"study", *ARM, "slice", "metric", "value"} - set(rows):
+                raise UserError(f"{file} is not one of ours: it has no column {min(lacking)}.")
         return rows.assign(outdated=rows.get("outdated", False)).reset_index(drop=True)
 
     @cached_property
