@@ -14,7 +14,7 @@ ROWS, MOST_SECONDS, MOST_MB = 200_000, 30, 2_048
 WORDS = [f"word{number}" for number in range(5_000)]
 
 
-def invented_rows() -> pd.DataFrame:
+def invented_rows(count: int = ROWS) -> pd.DataFrame:
     draw = random.Random(0)
 
     def text(words: int) -> str:
@@ -30,7 +30,7 @@ def invented_rows() -> pd.DataFrame:
             "reply": text(3) if number % 5 == 0 else "",
             "answer": text(2),
         }
-        for number in range(ROWS)
+        for number in range(count)
     )
 
 

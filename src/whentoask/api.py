@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -124,6 +125,8 @@ def evaluate(
     url: str | None = None,
     key_variable: str | None = None,
     concurrency: int | None = None,
+    reply_tokens: int | None = None,
+    reasoning_tokens: int | None = None,
     plain: bool = False,
     methods: str | Sequence[str] = (),
     name: str | None = None,
@@ -141,16 +144,16 @@ def evaluate(
     """
     from whentoask.standalone.delivery import Delivery, Entrant, evaluate_model
 
-    if limit is not None and (not isinstance(limit, int) or limit < 1):
-        raise UserError(f"The limit must be a whole number of 1 or more, not {limit!r}.")
+    limit, reply_tokens = _count("limit", limit), _count("reply_tokens", reply_tokens)
     catalogue = _catalogue(data, scale, config)
     if not (wanted := names_in(benchmarks)):
         raise UserError("Name at least one benchmark.")
     named = list(map(catalogue.named, wanted))
     delivery = Delivery(_path(to), force, catalogue, named, _paths(baselines))
     given = {"url": url, "key_variable": key_variable, "concurrency": concurrency}
+    given["reasoning_tokens"] = reasoning_tokens
     endpoint = {key: value for key, value in given.items() if value is not None}
-    entrant = Entrant(model, name, endpoint, plain)
+    entrant = Entrant(model, name, endpoint, plain, reply_tokens)
     return evaluate_model(entrant, catalogue, named, names_in(methods), limit, delivery)
 
 
@@ -172,12 +175,18 @@ def _catalogue(data: Place | None, scale: str | None, config: Place | Sequence[P
     return Catalogue(scale, _paths(config), _path(data))
 
 
+def _count(name: str, given: int | None) -> int | None:
+    if given is not None and (not isinstance(given, Integral) or given < 1):
+        raise UserError(f"The {name} must be a whole number of 1 or more, not {given!r}.")
+    return given and int(given)
+
+
 def _path(place: Place | None) -> Path | None:
     return None if place is None else Path(place).expanduser()
 
 
 def _paths(places: Place | Sequence[Place]) -> list[Path]:
-    several = [places] if isinstance(places, str | os.PathLike) else places
+    several = [places] if isinstance(places, str | os.PathLike) else places or ()
     return [Path(place).expanduser() for place in several]
 
 
@@ -195,7 +204,9 @@ def names_in(given: Any) -> list[Any]:
 def _rows_of(predictions: Predictions) -> Path | Iterable[Mapping[str, Any]]:
     if isinstance(predictions, str | os.PathLike):
         return Path(predictions).expanduser()
-    if isinstance(predictions, Mapping):  # of columns
+    if isinstance(predictions, Mapping):
+        if not all(map(pd.api.types.is_list_like, predictions.values())) or "id" not in predictions:
+            raise UserError("A mapping of predictions must hold columns, such as `id` and `asked`.")
         predictions = pd.DataFrame(predictions)
     if not isinstance(predictions, pd.DataFrame):
         return predictions

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pandas as pd
 import pytest
 from helpers.project import cold
@@ -18,7 +19,7 @@ from trl.data_utils import is_conversational
 
 import whentoask
 from whentoask import UserError
-from whentoask.core.layout import PROJECT
+from whentoask.core.layout import EXAMPLES, PROJECT
 from whentoask.data.items.layout import COLUMNS
 
 DEMO = {"scale": "demo"}
@@ -222,3 +223,26 @@ def test_the_default_items_are_those_of_the_stored_baselines(shared, name):
     assert ours in set(arms)
     beside = set(results.outcomes[["model", "method"]].itertuples(index=False))
     assert beside >= {arm for arm, items in arms.items() if items >= ours}
+
+
+@pytest.mark.parametrize("given", [{"asked": False}, {"output": "Clarify: Which one?"}])
+def test_a_data_file_s_right_answers_are_not_scored_as_the_user_s(given):
+    rows = pd.read_csv(file := EXAMPLES / "notices.csv", dtype=str).query("split == 'test'")
+    with pytest.raises(UserError, match="its `answer` may be the right one"):
+        whentoask.score(rows.assign(**given), file)
+
+
+def test_python_s_usual_slips_are_named_and_its_usual_values_are_taken():
+    mine = whentoask.items("iglu", **DEMO).assign(asked=True)
+    slips = {
+        "must hold columns": lambda: whentoask.score(dict.fromkeys(mine["id"], True), "iglu"),
+        "not a DataFrame": lambda: whentoask.score("iglu", mine),
+        "needs a name in text": lambda: whentoask.score(mine, "iglu", name=1, **DEMO),
+    }
+    for words, slip in slips.items():
+        with pytest.raises(UserError, match=words):
+            slip()
+    few = whentoask.evaluate(lambda chat: "A", "iglu", limit=np.int64(3), config=None, **DEMO)
+    assert few.outcomes["item"].nunique() == 3
+    mine["ask_score"] = [None, None, *range(len(mine) - 2)]
+    assert "leaves out 2 rows" in str(whentoask.score(mine, "iglu", **DEMO))

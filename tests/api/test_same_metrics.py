@@ -66,22 +66,27 @@ def rows_of(results, dataset, method):
     return rows.set_index(["slice", "metric"])[NUMBERS].sort_index()
 
 
-def inspect_eval(tasks, url, *options):
-    """Return each task's log and its metrics. The command would change this process's logging."""
-    folder = Path("logs", tasks[0]).absolute()
-    variables = {"M_BASE_URL": url, "M_API_KEY": "none", "XDG_DATA_HOME": str(folder.parent)}
-    command = [Path(sys.executable).with_name("inspect"), "eval", "--model", "openai-api/m/m"]
-    command += [*(f"whentoask/{name}" for name in tasks), "--log-dir", folder, *options]
-    command += [f"-T{name}={value}" for name, value in DEMO.items()]
-    command += ["--display", "none", "--max-connections", "4"]
+def inspect(*arguments, url):
+    """Run it apart, since it would change this process's logging."""
+    variables = {"M_BASE_URL": url, "M_API_KEY": "none", "XDG_DATA_HOME": str(Path.cwd())}
+    command = [Path(sys.executable).with_name("inspect"), *arguments, "--display", "none"]
     subprocess.run(command, env=os.environ | variables, check=True)
-    logs = {}
-    for log in map(read_eval_log, folder.glob("*.eval")):
-        assert log.status == "success", log.error
-        (scores,) = log.results.scores
-        values = {name: metric.value for name, metric in scores.metrics.items()}
-        logs[log.eval.task.removeprefix("whentoask/")] = log, values
-    return logs
+
+
+def metrics_in(log):
+    assert log.status == "success", log.error
+    (scores,) = log.results.scores
+    return {name: metric.value for name, metric in scores.metrics.items()}
+
+
+def inspect_eval(tasks, url, *options):
+    """Return each task's log and its metrics."""
+    folder = Path("logs", tasks[0]).absolute()
+    command = ["eval", "--model", "openai-api/m/m", "--max-connections", "4", "--log-dir", folder]
+    command += [f"-T{name}={value}" for name, value in DEMO.items()]
+    inspect(*command, *(f"whentoask/{name}" for name in tasks), *options, url=url)
+    logs = map(read_eval_log, folder.glob("*.eval"))
+    return {log.eval.task.removeprefix("whentoask/"): (log, metrics_in(log)) for log in logs}
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +125,32 @@ def test_inspect_gives_the_values_of_eval_and_score_reads_its_log(evaluated, ins
     if name in QUESTIONS:
         scored = whentoask.score(log.location, name, name="m", **DEMO)
         pd.testing.assert_frame_equal(rows_of(scored, name, "m"), rows_of(evaluated, name, "m"))
+
+
+SOLVER = """
+from inspect_ai.model import ChatMessageAssistant, ChatMessageUser
+from inspect_ai.solver import solver
+
+@solver
+def revised():
+    async def solve(state, generate):
+        example = ChatMessageUser(content="Then?"), ChatMessageAssistant(content="Clarify: When?")
+        state.messages[1:1] = example
+        state = await generate(state)
+        state.messages.append(ChatMessageUser(content="Sure?"))
+        return await generate(state)
+    return solve
+"""
+
+
+def test_another_solver_s_examples_and_drafts_are_not_scored():
+    def answers_when_sure(chat):
+        return "Answer: Understood." if chat[-1]["content"] == "Sure?" else "A draft."
+
+    Path("solver.py").write_text(SOLVER)
+    with scripted.endpoint(policy=answers_when_sure) as (url, _):
+        _, values = inspect_eval(["iglu"], url, "--solver", "solver.py@revised")["iglu"]
+    assert (values["ask_rate"], values["invalid_rate"]) == (0, 0)
 
 
 def test_inspect_takes_each_epoch_for_a_seed_and_a_file_for_a_benchmark(url):

@@ -10,10 +10,11 @@ from helpers.whole import run_study, whentoask
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from whentoask import UserError, evaluate, load
+from whentoask import UserError, evaluate, items, load, score
 from whentoask.planning.config import load_config
 from whentoask.planning.downloads import ModelDownload
 from whentoask.planning.named_model import model_named
+from whentoask.report.spreadsheets import read_csv
 
 POLICY = """
 from pathlib import Path
@@ -22,7 +23,7 @@ def reply(chat):
     with open("calls", "a") as calls:
         calls.write(".")
     if "Possible:" in chat[-1]["content"] and Path("broken").exists():
-        raise RuntimeError("Broken.")
+        raise KeyboardInterrupt if Path("broken").read_text() else RuntimeError("Broken.")
     return Path("says").read_text()
 """
 
@@ -104,15 +105,19 @@ def test_another_model_under_the_same_name_is_refused():
     with scripted.endpoint(lambda _: other) as (url, _):
         with pytest.raises(UserError, match='now reports the model "n"'):
             run("m", "--url", url)
-        assert "is running" in run("m", "--url", url, "--name", "new")
+        assert "is running" in run("m", "--url", url, "--name", "new", "--force")
 
 
-def test_a_function_goes_on_after_a_failure_but_is_asked_afresh_after_a_success():
+def test_a_function_goes_on_after_an_interruption_and_is_otherwise_asked_afresh():
     Path("policy.py").write_text(POLICY)
-    Path("says").write_text("Answer: 1")
+    Path("says").write_text("Clarify: When?")
     Path("broken").touch()
     with pytest.raises(RuntimeError, match="Broken"):
         run("policy.py:reply")
+    Path("says").write_text("Answer: 1")
+    Path("broken").write_text("key")
+    with pytest.raises(KeyboardInterrupt):
+        evaluate("policy.py:reply", "pacific,simmc", scale="demo", to="out")
     Path("broken").unlink()
     Path("calls").unlink()
     run("policy.py:reply")
@@ -132,7 +137,7 @@ def test_a_function_in_memory_is_never_taken_for_an_earlier_one():
 
 
 def scores(model):
-    results = evaluate(model, "iglu", scale="demo", to="out")
+    results = evaluate(model, "iglu", scale="demo", to="out", force=True)
     return list(results.outcomes.query("model == method")["ask_score"])
 
 
@@ -172,7 +177,7 @@ def test_a_key_is_sent_only_if_it_is_named_and_is_stored_nowhere(monkeypatch):
     with scripted.endpoint(lambda request: keys.add(request.headers["Authorization"])) as (url, _):
         run("m", "--url", url, benchmarks="iglu")
         assert key not in str(keys)
-        run("n", "--url", url, "--key-variable", "OPENAI_API_KEY", benchmarks="iglu")
+        run("n", "--url", url, "--key-variable", "OPENAI_API_KEY", "--force", benchmarks="iglu")
     assert f"Bearer {key}" in keys
     assert not [
         file for file in Path().rglob("*") if file.is_file() and key.encode() in file.read_bytes()
@@ -198,6 +203,7 @@ def test_a_name_on_the_hub_is_pinned_to_a_commit(monkeypatch):
         (["--key-variable", "NO_SUCH_KEY"], "NO_SUCH_KEY"),
         (["--from", "nowhere"], "has no outcomes"),
         (["--name", " "], "needs a name"),
+        (["--name", "oracle"], "One of our policies is called oracle"),
         (["--column", "question=q"], "do not apply to pacific"),
     ],
 )
@@ -207,15 +213,50 @@ def test_a_mistake_is_named_before_any_request(options, words):
     assert not bodies
 
 
-def test_a_file_of_the_user_s_and_missing_data_stop_it_before_the_model_is_asked(tmp_path):
-    Path("out").mkdir()
-    Path("out/metrics.csv").write_text("mine")
+def test_other_results_are_replaced_only_by_force():
+    with scripted.endpoint() as (url, bodies):
+        run("m", "--url", url, benchmarks="iglu")
+        run("m", "--url", url, benchmarks="iglu,pacific")
+        bodies.clear()
+        for model, benchmarks in {"n": "iglu,pacific", "m": "pacific"}.items():
+            with pytest.raises(UserError, match="has the results of m on iglu and pacific"):
+                run(model, "--url", url, benchmarks=benchmarks)
+        mine = items("iglu", scale="demo").assign(asked=True)
+        with pytest.raises(UserError, match="has the results of m on"):
+            score(mine, "iglu", scale="demo", to="out")
+        assert not bodies
+        run("n", "--url", url, "--force", benchmarks="iglu")
+    assert load("out").entrant == ("n", "n")
+
+
+def test_two_evaluations_are_compared():
+    for name, text in {"asks": "Clarify: When?", "answers": "Answer: 1"}.items():
+        evaluate(lambda chat, text=text: text, "iglu", name=name, scale="demo", to=name)
+    assert "No setting" not in whentoask("compare", "answers", "asks", "--to", "both")
+    gaps = read_csv(Path("both/matrix.csv")).set_index(["method", "metric"])["value"]
+    assert gaps["asks", "ask_rate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "key"),
+    [("--reply-tokens", "max_tokens"), ("--reasoning-tokens", "max_completion_tokens")],
+)
+def test_a_model_that_thinks_can_be_given_room(option, key):
+    with scripted.endpoint() as (url, bodies):
+        run("m", "--url", url, option, 5000, "--limit", 2)
+    assert min(body[key] for body in bodies[1:]) >= 5000
+
+
+@pytest.mark.parametrize("name", ["metrics.csv", "transcripts.jsonl", "tables/scores.tex"])
+def test_a_file_of_the_user_s_and_missing_data_stop_it_before_the_model_is_asked(tmp_path, name):
+    Path("out/tables").mkdir(parents=True)
+    Path("out", name).write_text("mine")
     with scripted.endpoint() as (url, bodies):
         with pytest.raises(UserError, match="is not one of them"):
             run("m", "--url", url)
         with pytest.raises(UserError, match="has no pacific/validation"):
             evaluate("m", "pacific", url=url, data=tmp_path)
-    assert len(bodies) <= 1 and Path("out/metrics.csv").read_text() == "mine"
+    assert len(bodies) <= 1 and Path("out", name).read_text() == "mine"
 
 
 def test_a_model_that_cannot_be_found_or_used_is_named(tiny, tmp_path):
@@ -234,6 +275,8 @@ def test_a_model_that_cannot_be_found_or_used_is_named(tiny, tmp_path):
         run("policy.py:reply", benchmarks="taubench")
     with pytest.raises(UserError, match="Give its --url"):
         run("policy.py:reply", "--concurrency", 2)
+    with pytest.raises(UserError, match="must be an http or https URL"):
+        run("m", "--url", "127.0.0.1:8000/v1")
     with refusing() as url, pytest.raises(UserError, match="failed its first request"):
         run("m", "--url", url)
     (bare := shutil.copytree(tiny(), tmp_path / "bare")).joinpath("chat_template.jinja").unlink()

@@ -24,7 +24,7 @@ def reply(chat):
 
 
 @contextmanager
-def endpoint(before=lambda request: None):
+def endpoint(before=lambda request: None, policy=reply):
     """Yield its URL and the bodies of its requests. `before` may answer one in its place."""
     bodies = []
 
@@ -32,7 +32,7 @@ def endpoint(before=lambda request: None):
         bodies.append(request.body)
         if other := before(request):
             return other
-        status, body = chat_response(reply(request.body["messages"]))
+        status, body = chat_response(policy(request.body["messages"]))
         return status, body | {"id": "a", "object": "chat.completion", "created": 0, "model": "m"}
 
     with serving(respond) as url:

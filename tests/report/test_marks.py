@@ -102,3 +102,23 @@ def test_another_program_s_metrics_are_refused_by_name(tmp_path):
     (tmp_path / "metrics.csv").write_text("epoch,loss\n1,0.5\n")
     with pytest.raises(whentoask.UserError, match=r"metrics\.csv is not one of ours"):
         cells("--from", tmp_path)
+
+
+def test_a_user_s_partial_results_are_shown_and_go_by_their_method_s_name():
+    mine = whentoask.items("pacific", scale="demo")[:12].assign(asked=True)
+    whentoask.score(mine, "pacific", name="mine", partial=True, scale="demo", to="mine")
+    assert cells("--from", "mine")[0].index[0] == "mine, partial"
+    for name in ("mine", "mine/partial"):
+        table, caption = cells("--from", "mine", "--methods", f"{name},oracle", "--against", name)
+        assert list(table.index) == ["mine, partial", "Ask when needed"]
+        assert "that of mine, partial" in caption
+
+
+def test_against_means_the_user_s_method_where_ours_has_its_name(shared):
+    data = shared / "data"
+    mine = whentoask.items("pacific", data=data).assign(asked=True)
+    whentoask.score(mine, "pacific", name="sft", data=data, to="mine")
+    options = "--methods", "sft,dpo", "--metrics", "macro_f1", "--against", "sft"
+    table, caption = cells("--from", "mine", *options)
+    assert sorted(table["Macro F1"].str.count("↑")) == [0, 1, 1]
+    assert "that of SFT (yours), where" in caption

@@ -70,7 +70,7 @@ def _compare(
     write_csv(pd.DataFrame(settings, columns=["Setting", "First", "Second"]), to / SETTINGS)
     if settings:
         show_table(["Setting", first, second], settings)
-    else:
+    elif not (before.is_scored or after.is_scored):  # which keep none
         say("No setting differs.")
 
 
@@ -87,7 +87,7 @@ def _named(rows: pd.DataFrame) -> pd.DataFrame:
     """Give each row a `name`, from the labels in which the rows differ."""
     varying = [column for column in ("dataset", "model") if rows[column].nunique() > 1]
     parts = rows[["method", "variant", *varying]].replace({"method": METHODS}).to_numpy()
-    return rows.assign(name=[", ".join(filter(None, line)) for line in parts])
+    return rows.assign(name=[", ".join(dict.fromkeys(filter(None, line))) for line in parts])
 
 
 def _changed_settings(first: Path, second: Path, study: str) -> list[list[str]]:

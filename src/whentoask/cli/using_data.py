@@ -114,6 +114,8 @@ def items(
 
     named = options.named(benchmark)
     with writing(to, force, [*named.inputs, after]) as draft:
+        if to.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
+            raise UserError(f"`items` writes JSONL, so --to cannot be a {to.suffix} file.")
         chosen = ScoredSplit(named, split.value)
         rows = chosen.second_items(after) if after else chosen.items()
         write_text(draft, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
@@ -176,6 +178,12 @@ def eval(
         str | None, typer.Option(help="The environment variable that has the server's API key.")
     ] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Requests at once: 8.")] = None,
+    reply_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Room for a reply, such as to think in.")
+    ] = None,
+    reasoning_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Likewise, for an API that takes no temperature.")
+    ] = None,
     plain: Annotated[bool, typer.Option("--plain", help="It has no chat template.")] = False,
     methods: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Prompting methods. By default, base.")
@@ -202,6 +210,8 @@ def eval(
         url=url,
         key_variable=key_variable,
         concurrency=concurrency,
+        reply_tokens=reply_tokens,
+        reasoning_tokens=reasoning_tokens,
         plain=plain,
         methods=methods or (),
         name=name,

@@ -187,12 +187,20 @@ def _prediction(row: JsonObject) -> Prediction:
             reply = reply_in(values[name], name)
             values |= {name: reply.text} | ({} if reply.finished else {"capped": True})
     prediction = Prediction.model_validate(values)
-    if "ambiguous" in row and prediction.overrules_its_output:
+    if "ambiguous" in row and _may_keep_a_data_file_s_answer(row, prediction):
         raise ValueError(
             "it has a data file's `ambiguous`, so its `answer` may be the right one, and would be "
-            "scored in place of `output`. Leave out `answer`, or else `ambiguous`"
+            "scored as yours. Leave out `answer`, or else `ambiguous`"
         )
     return prediction
+
+
+def _may_keep_a_data_file_s_answer(row: JsonObject, prediction: Prediction) -> bool:
+    """A row of `items` has `messages`, and its right answers are a list, which is never scored."""
+    if prediction.answer is None:
+        return False
+    answers_at_once = prediction.output is not None and not read_reply(prediction.output).asks
+    return prediction.overrules_its_output or not (answers_at_once or "messages" in row)
 
 
 def _has_the_right_answers(row: JsonObject) -> bool:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, field_validator
 
 from whentoask.core.backoff import PATIENCE_MINUTES, RETRIES
 from whentoask.core.settings import Settings
@@ -34,7 +34,7 @@ class Price(Settings):
 class Endpoint(Settings):
     """An OpenAI-compatible server."""
 
-    url: str | None = Field(None, pattern=URL)
+    url: str | None = None
     url_variable: str | None = None  # or, for a server of one's own, the variable that holds it
     model: str  # the name by which the server knows it
     python: str | None = None  # in place of a server, "file.py:name" of a function that replies
@@ -51,6 +51,13 @@ class Endpoint(Settings):
     scoring: Literal["echo", "token_by_token"] | None = None  # None is echo, but for a GGUF server
     tools_in_words: bool = False  # as for a local model, if the server cannot read its calls
     price: Price | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _is_plain(cls, url: str | None) -> str | None:
+        if url is not None and not re.match(URL, url):
+            raise ValueError("it must be an http or https URL, with no password or query in it")
+        return url
 
     @property
     def lacks_price(self) -> bool:

@@ -32,7 +32,8 @@ def model_named(
     elif endpoint:
         raise UserError(f"--{min(endpoint).replace('_', '-')} is for an endpoint. Give its --url.")
     elif name in known:
-        return name, known[name]
+        more.pop("vision", None)  # which its entry knows best
+        return name, known[name].model_copy(update=more)
     elif (folder := Path(name).expanduser()).is_dir():
         label, values = folder.resolve().name, _in_folder(folder, known)
     elif function := FUNCTION.fullmatch(name):

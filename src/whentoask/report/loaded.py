@@ -115,6 +115,11 @@ class Results:
         """Whether `score` or `eval` wrote it, so that a user has chosen all its data sets."""
         return not self._stored and self.has_outcomes
 
+    @cached_property
+    def entrant(self) -> tuple[str, ...]:
+        """The model and the method that a user has scored or evaluated here, if any."""
+        return tuple(self.outcomes[["model", "method"]].iloc[0]) if self.is_scored else ()
+
     def is_outdated(self, study: str) -> bool:
         return self._of(study).outdated if self._stored else bool(self.metrics["outdated"].any())
 

@@ -53,7 +53,7 @@ def _unreadable(rows: pd.DataFrame) -> pd.Series:
 FAULTS = [
     Fault(
         "Unreadable",
-        "An unreadable reply earns no credit.",
+        "An unreadable reply earns no credit, though SIMMC goes on to a forced guess.",
         _unreadable,
         lambda turn: not read_reply(turn).body,
     ),

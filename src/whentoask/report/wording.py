@@ -24,6 +24,7 @@ STYLES = registry.SHIPPED_STYLES | _WITHOUT_MODEL
 METHODS: dict[str, str] = {}
 COLOURS: dict[str, str] = {}
 TRIVIAL = tuple(name for name in _WITHOUT_MODEL if name != "do_nothing")
+KNOW_THE_LABEL = ("oracle", "optimal", "full_intent")  # so they are bounds, and never the best
 # What a method must beat: policies that decide without a model, and without the item's label.
 BARS_TO_CLEAR = (
     "do_nothing",

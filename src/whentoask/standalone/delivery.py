@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -32,13 +32,13 @@ from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.pairing import fingerprints_of
 from whentoask.report.terminal import Fault
 from whentoask.report.transcripts import turns_in
-from whentoask.report.wording import listed
+from whentoask.report.wording import KNOW_THE_LABEL, TRIVIAL, listed
 from whentoask.standalone.evaluation import Evaluation, Test
 from whentoask.standalone.named import Catalogue, NamedBenchmark
 from whentoask.standalone.scoring import ScoredSplit
 from whentoask.standalone.standing import PARTIAL, Standing, write_standings
 
-WRITTEN = ["metrics.csv", DIFFERENCES, "outcomes.parquet"]  # by either, besides tables and figures
+WRITTEN = ["metrics.csv", DIFFERENCES, "outcomes.parquet", "tables/scores.*"]  # by either
 WORK = ".eval"  # within the folder of results: the jobs, and an endpoint's responses
 
 
@@ -52,8 +52,9 @@ class Delivery:
         catalogue: Catalogue,
         benchmarks: Sequence[NamedBenchmark],
         baselines: Sequence[Path],
-        files: Sequence[Path] = (),
+        predictions: Sequence[Path] | None = None,
     ) -> None:
+        """`predictions` has the files that `score` reads, and is None in an evaluation."""
         if to and any(to.glob("outcomes/*/index.json")):
             raise UserError(
                 f"{to} holds a run's results, which these would hide. Name another --to."
@@ -61,14 +62,33 @@ class Delivery:
         studies = list(dict.fromkeys(named.study for named in benchmarks))
         for folder in baselines:
             if not any((folder / "outcomes" / study).is_dir() for study in studies):
-                raise UserError(f"--from {folder} has no outcomes of {listed(studies)}.")
+                raise UserError(
+                    f"--from {folder} has no outcomes of {listed(studies)} from `whentoask run`. "
+                    "To set scored or evaluated folders side by side, use `whentoask table`."
+                )
         self.to, self.sources = to, baselines or [RESULTS / catalogue.scale, REFERENCE]
-        inputs = [*files, *(path for one in benchmarks for path in one.inputs)]
+        inputs = [*(predictions or ()), *(path for one in benchmarks for path in one.inputs)]
+        claims = [*WRITTEN, TRANSCRIPTS] if predictions is None else WRITTEN
         self._destination = to and Destination(
-            to, "score", force, [*inputs, *read_from(self.sources)], WRITTEN
+            to, "score", force, [*inputs, *read_from(self.sources)], claims
         )
         if self._destination:
             self._destination.check()
+            if predictions is not None and TRANSCRIPTS in self._destination.written():
+                self.refuse_to_lose_results(None, ())  # since those took a model's calls
+
+    def refuse_to_lose_results(self, model: str | None, datasets: Collection[str]) -> None:
+        """Let results be replaced only by those of the same model, on all their data sets."""
+        if not (ours := self._destination) or ours.force:
+            return
+        if (ours.folder / "outcomes.parquet").exists() and (ours.folder / "metrics.csv").exists():
+            earlier = Results(ours.folder)
+            held = list(earlier.outcomes["dataset"].unique())
+            if earlier.entrant != (model, model) or not set(held) <= set(datasets):
+                raise UserError(
+                    f"{ours.folder} has the results of {earlier.outcomes['method'].iloc[0]} on "
+                    f"{listed(held)}, which these would replace. Name another --to, or --force it."
+                )
 
     def deliver(self, write: Callable[[Path], Summary]) -> Results:
         """Without a destination, the files last as long as the results that are returned."""
@@ -110,6 +130,8 @@ def score_predictions(
             summary.warnings.append(
                 f"In {overruled:,} rows, `answer` is scored in place of the answer in `output`."
             )
+        if "ask_score" in own and 0 < (unscored := own["ask_score"].isna().sum()) < len(own):
+            summary.warnings.append(f"The AUROC leaves out {unscored:,} rows with no `ask_score`.")
         summary.warnings.extend(standing.faults(turns_of))
         return summary
 
@@ -123,6 +145,7 @@ class Entrant(NamedTuple):
     name: str | None
     endpoint: Mapping[str, Any]
     plain: bool
+    reply_tokens: int | None
 
     @contextmanager
     def entry(self, catalogue: Catalogue, sees: bool) -> Iterator[tuple[str, ModelEntry]]:
@@ -133,6 +156,7 @@ class Entrant(NamedTuple):
                 {"weights": self.name} if self.name and "url" in self.endpoint else {}
             )
             more: dict[str, Any] = {"plain": True} if self.plain else {}
+            more |= {"reply_tokens": self.reply_tokens} if self.reply_tokens else {}
             if isinstance(self.model, str | os.PathLike):
                 more |= {"vision": {}} if sees else {}
                 known = catalogue.config.models
@@ -153,8 +177,8 @@ class Entrant(NamedTuple):
 
 
 def _checked(name: str) -> str:
-    if not name.strip():
-        raise UserError("Your method or model needs a name that is not blank.")
+    if not isinstance(name, str) or not name.strip():
+        raise UserError(f"Your method or model needs a name in text, and {name!r} is none.")
     return name
 
 
@@ -168,6 +192,9 @@ def evaluate_model(
 ) -> Results:
     sees = any(Feature.IMAGES in named.benchmark.has for named in benchmarks)
     with entrant.entry(catalogue, sees) as (name, entry), ExitStack() as stack:
+        if name in (*TRIVIAL, *KNOW_THE_LABEL):
+            raise UserError(f"One of our policies is called {name}. Give the model another --name.")
+        delivery.refuse_to_lose_results(name, [named.dataset for named in benchmarks])
         # Nothing tells whether a function in memory is the one that an earlier call was given.
         if delivery.to and not callable(entrant.model):
             work = delivery.to / WORK
@@ -175,13 +202,26 @@ def evaluate_model(
             work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="whentoask-")))
         evaluation = Evaluation(catalogue, benchmarks, name, entry, work, methods, (0, limit))
         stack.enter_context(_only_one_in(work))
+        if entry.python:
+            stack.enter_context(_kept_only_if_interrupted(work / "runs"))
         with telling_progress():
             evaluation.check_and_fetch()
             evaluation.run()
-        results = delivery.deliver(partial(_write_tests, evaluation.tests, delivery))
-        if entry.python:  # whose weights or prompts may change while its source does not
-            shutil.rmtree(work / "runs")
-    return results
+        return delivery.deliver(partial(_write_tests, evaluation.tests, delivery))
+
+
+@contextmanager
+def _kept_only_if_interrupted(runs: Path) -> Iterator[None]:
+    """A function's weights may be retrained or mended while its source stays the same."""
+    was_interrupted = False
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        was_interrupted = True
+        raise
+    finally:
+        if not was_interrupted:
+            shutil.rmtree(runs, ignore_errors=True)
 
 
 @contextmanager

@@ -33,6 +33,7 @@ from whentoask.analysis.intervals import Bootstrap
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import as_frame
 from whentoask.core.stored import Arm
+from whentoask.core.text.replies import read_reply
 from whentoask.data.predictions import reply_in
 from whentoask.environments.playable import GymEnvironment, Playable
 from whentoask.models.connect import InPython, held
@@ -49,7 +50,7 @@ MODEL = "inspect"  # what the outcomes call the model
 ENDINGS, OUTCOMES, TRANSCRIPT = "endings", "outcomes", "transcript"  # in a sample's store
 
 # The benchmark, split, data, scale and config. Inspect logs a solver's and a scorer's arguments,
-# and makes them again from that log.
+# so they are plain text.
 Options = Sequence[str | None]
 
 
@@ -192,17 +193,25 @@ def benchmark_metrics(options: Options) -> Metric:
 def _replayed(opened: Opened, state: TaskState) -> dict[str, Any]:
     """Score the model's turns, whichever solver got them. One that is missing counts as empty."""
     environment, item = opened.environment(), str(state.sample_id)
-    chat, _ = environment.reset(options={"id": item})
-    given = sum(turn["role"] == "assistant" for turn in chat)
-    said = [message for message in state.messages if message.role == "assistant"][given:]
-    endings = state.store.get(ENDINGS) or [*[None] * (len(said) - 1), state.output.stop_reason]
-    waiting, turns, is_over = map(_completion, said, endings), [], False
+    environment.reset(options={"id": item})
+    waiting, turns, is_over = iter(_turns_in(state)), [], False
     while not is_over:
         turns.append(next(waiting, Completion(text="", finished=True)))
         is_over = environment.step(turns[-1].text)[2]
     arm = Arm(model=MODEL, method=AS_IT_IS, variant="", seed=0)
     scored = opened.named.playable.outcome_of(arm, opened.dataset, opened.starts[item], turns)
     return scored.model_dump()
+
+
+def _turns_in(state: TaskState) -> list[Completion]:
+    """Of another solver, take the questions and the last reply: no examples, and no drafts."""
+    own = [one for one in state.messages if one.role == "assistant" and one.source == "generate"]
+    if endings := state.store.get(ENDINGS):
+        return list(map(_completion, own[-len(endings) :], endings))
+    if not state.output.choices:
+        return []
+    last = _completion(state.output.message, state.output.stop_reason)
+    return [*(turn for turn in map(_completion, own[:-1]) if read_reply(turn.text).asks), last]
 
 
 def _completion(message: ChatMessageAssistant, ending: str | None = None) -> Completion:

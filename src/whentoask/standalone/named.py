@@ -113,6 +113,8 @@ class Catalogue:
 
     def named(self, wanted: Wanted, folder: Path = PREPARED, **changes: Any) -> NamedBenchmark:
         """Return a benchmark whose jobs write in `folder`, with these changes to the config."""
+        if not isinstance(wanted, str | Path | Mapping):
+            raise UserError(f"A benchmark is a name or a file, not a {type(wanted).__name__}.")
         if isinstance(wanted, Path) or (isinstance(wanted, str) and is_a_file(wanted)):
             wanted = entry_of(str(wanted))
         own = self.config.studies["own"].get("datasets", {})

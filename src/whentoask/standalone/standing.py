@@ -54,6 +54,7 @@ class Standing:
             raise UserError(
                 f"A baseline is also called {self.method}, of {self.model}. Rename yours."
             )
+        self.baseline_models = list(baselines["model"].unique())
         others = [baselines if self.source else None, *trivial(set(baselines["method"]))]
         outcomes = pd.concat([own, *others], ignore_index=True)
         self.table = OutcomeTable(named.study, read_study_spec(named.study), outcomes)
@@ -136,11 +137,10 @@ def write_standings(
     chosen.write_differences(gaps, folder / DIFFERENCES, stamp)
 
     shown = first.headline if len(standings) == 1 else []
-    variants = list(outcomes["variant"].unique())
-    rows = chosen.select(metrics, chosen.Selection(metrics=shown, variants=variants))
+    rows = chosen.select(metrics, chosen.Selection(metrics=shown))
     caption = f"{first.method} and the baselines, on {sample}."
     summary = Summary([(f"{caption} ({stamp})" if stamp else caption, chosen.as_table(rows))])
-    marked = stamp or (PARTIAL if PARTIAL in variants else "")
+    marked = stamp or (PARTIAL if PARTIAL in set(outcomes["variant"]) else "")
     if draw:
         chosen.write_exhibits(rows, folder, "scores", caption, marked)
         caption = f"{first.method} minus each baseline, paired by item."
@@ -161,7 +161,10 @@ def write_standings(
 
 def _origins(standings: Sequence[Standing]) -> Iterator[str]:
     sources = dict.fromkeys(str(one.source) for one in standings if one.source)
-    origin = f" The baselines are from {listed(sources)}." if sources else ""
+    models = dict.fromkeys(model for one in standings for model in one.baseline_models)
+    origin = (
+        f" The baselines are from {listed(sources)}, and of {listed(models)}." if sources else ""
+    )
     yield f"Brackets are 95% intervals.{origin}"
     if lacking := [one.dataset for one in standings if not one.source]:
         yield f"No stored baseline has these items{f' of {listed(lacking)}' if sources else ''}."

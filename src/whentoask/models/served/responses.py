@@ -146,7 +146,7 @@ def why_blank(choice: Choice, cap: int) -> str | None:
         return (
             f"It used up its {cap:,} tokens before it said anything, as a model that reasons does. "
             "Give its entry a larger `reply_tokens`, or its `endpoint` `reasoning_tokens`, or turn "
-            "its thinking off in `extra_body`."
+            "its thinking off in `extra_body`. `eval` takes --reply-tokens and --reasoning-tokens."
         )
     if choice.has_reasoning:
         return (

@@ -72,8 +72,8 @@ def select_from(folders: Sequence[Path], wanted: Selection) -> pd.DataFrame:
     """Choose rows from these results folders. Only results on the same items share a column."""
     sources = {folder: Results(folder) for folder in folders}
     metrics = pd.concat([one.metrics.assign(source=folder) for folder, one in sources.items()])
-    are_scored = all(one.is_scored for one in sources.values())
-    rows = _chosen(metrics.reset_index(drop=True), wanted, are_scored)
+    scored = [folder for folder, one in sources.items() if one.is_scored]
+    rows = _chosen(metrics.reset_index(drop=True), wanted, scored)
     rows = rows.assign(sample=_samples(rows, sources))
     rows = _named(rows.drop_duplicates(list(set(rows) - {"source"})), wanted)
     return marks.with_gaps(rows, wanted.against, sources) if wanted.against else rows
@@ -81,8 +81,8 @@ def select_from(folders: Sequence[Path], wanted: Selection) -> pd.DataFrame:
 
 def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     """Choose among scored rows, those of each data set being on the same items."""
-    rows = _chosen(metrics, wanted, are_scored=True, one_each=metrics["dataset"].nunique() > 1)
-    return _named(rows.assign(sample="", source=""), wanted)
+    rows = _chosen(metrics.assign(source=""), wanted, [""], metrics["dataset"].nunique() > 1)
+    return _named(rows.assign(sample=""), wanted)
 
 
 def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
@@ -92,7 +92,7 @@ def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
 def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
     table, stamp = as_table(rows, wanted), _stamp(rows)
     sentences = [wanted.caption or _usual_caption(rows, wanted)]
-    sentences += [marks.legend(rows, wanted.against)] if wanted.against else []
+    sentences += [marks.legend(rows)] if wanted.against else []
     caption = tables.stamped(" ".join(sentences), stamp)
     if to.suffix == ".csv":
         tables.write_bare_table(_with_marks_in_columns(table, rows, wanted), to, stamp)
@@ -126,6 +126,8 @@ def write_differences(rows: pd.DataFrame, path: Path, stamp: str) -> None:
 def draw_differences(rows: pd.DataFrame, path: Path, caption: str, stamp: str) -> pd.DataFrame:
     """Write a table and a figure of differences, each with a `name`, and return the table."""
     table = tables.wide_table(rows)
+    for method in rows["method"].unique():
+        register(method)
     tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
     use_style()
     panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
@@ -135,14 +137,18 @@ def draw_differences(rows: pd.DataFrame, path: Path, caption: str, stamp: str) -
 
 
 def _chosen(
-    metrics: pd.DataFrame, wanted: Selection, are_scored: bool, one_each: bool = False
+    metrics: pd.DataFrame, wanted: Selection, scored: Sequence[Path | str], one_each: bool = False
 ) -> pd.DataFrame:
-    """Unless metrics are named, a choice across studies has `one_each` for its data sets."""
+    """`scored` has the sources that `score` or `eval` wrote, of which every variant is the user's.
+
+    Unless metrics are named, a choice across studies has `one_each` for its data sets.
+    """
+    are_scored = bool(metrics["source"].isin(scored).all())
     rows = _having(metrics, "study", wanted.study)
     if not (wanted.study or wanted.datasets or are_scored) and rows["study"].nunique() > 1:
         raise UserError(f"Choose --benchmarks, or a --study: {', '.join(rows['study'].unique())}.")
     rows = _having(rows, "dataset", wanted.datasets or _usual_datasets(rows, are_scored))
-    rows = rows.assign(arm=(rows["method"] + "/" + rows["variant"]).str.removesuffix("/"))
+    rows = rows.assign(arm=_arms(rows, wanted, scored))
     if not wanted.study:
         rows = _from_its_own_study(rows, wanted.methods)
     studies = wanted.study or list(rows.sort_values("dataset_order")["study"].unique())
@@ -155,12 +161,21 @@ def _chosen(
 
     for method in rows["method"].unique():
         register(method)
-    arms = tables.in_order(rows[rows["variant"].isin(wanted.variants)])["arm"].unique()
+    is_usual = rows["source"].isin(scored) & ("variants" not in wanted.model_fields_set)
+    arms = tables.in_order(rows[is_usual | rows["variant"].isin(wanted.variants)])["arm"].unique()
     rows = _having(rows, "arm", wanted.methods or arms, "method")
     for column, names in (("study", wanted.study), ("dataset", wanted.datasets)):
         if lacking := [name for name in names if name not in set(rows[column])]:
             raise UserError(f"{lacking[0]} has no results with those methods, models and metrics.")
     return rows
+
+
+def _arms(rows: pd.DataFrame, wanted: Selection, scored: Sequence[Path | str]) -> pd.Series:
+    """Name each row's line. A user's method with a single variant also goes by its own name."""
+    arms = (rows["method"] + "/" + rows["variant"]).str.removesuffix("/")
+    is_single = rows.groupby(["source", *ARM[:3]])["variant"].transform("nunique") == 1
+    is_named = arms.isin([*wanted.methods, *wanted.labels, wanted.against])
+    return arms.mask(rows["source"].isin(scored) & is_single & ~is_named, rows["method"])
 
 
 def _usual_datasets(rows: pd.DataFrame, are_scored: bool) -> Iterator[str]:

@@ -12,11 +12,10 @@ from whentoask.report.statistics.across import OVER_TRIVIAL
 from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
 from whentoask.report.statistics.pairing import DIFFERENCE_COLUMNS, differences
 from whentoask.report.statistics.verdicts import FEWEST_GROUPS
-from whentoask.report.wording import ABOVE, BELOW, listed
+from whentoask.report.wording import ABOVE, BELOW, KNOW_THE_LABEL, listed
 from whentoask.studies.registry import STUDIES
 
 GAP = ["gap", "gap_low", "gap_high"]
-KNOW_THE_LABEL = ("oracle", "optimal", "full_intent")  # so they are bounds, and never the best
 
 # A metric that is in neither set, such as the rate of asking, has no best value.
 HIGHER_IS_BETTER = {
@@ -50,6 +49,7 @@ def with_gaps(rows: pd.DataFrame, against: str, sources: Mapping[Path, Results])
         )
     if bare := [folder for folder in rows["source"] if not sources[folder].has_outcomes]:
         raise UserError(f"--against pairs items, and {bare[0]} has no outcomes.")
+    rows = rows.assign(is_rival=_are_rivals(rows, against, sources))
     found = dict(_gaps(rows.dropna(subset="value"), against, sources))
     gaps = pd.DataFrame.from_dict(found, "index", float, [*GAP, "gap_groups"]).reindex(rows.index)
     is_tested = gaps["gap_groups"] >= FEWEST_GROUPS
@@ -67,9 +67,9 @@ def is_best(rows: pd.DataFrame, shown: pd.Series) -> pd.Series:
     return (merit == by_column.transform("max")) & (by_column.transform("count") > 1)
 
 
-def legend(rows: pd.DataFrame, against: str) -> str:
+def legend(rows: pd.DataFrame) -> str:
     """The sentences of a caption that explain the marks."""
-    name = listed(rows.loc[rows["arm"] == against, "name"].unique())
+    name = listed(rows.loc[rows["is_rival"], "name"].unique())
     bounds = rows.loc[rows["method"].isin(KNOW_THE_LABEL), "name"].unique()
     words = (
         f"{ABOVE} and {BELOW} mark a value above or below that of {name}, where the 95% interval "
@@ -85,6 +85,16 @@ def legend(rows: pd.DataFrame, against: str) -> str:
     return words
 
 
+def _are_rivals(rows: pd.DataFrame, against: str, sources: Mapping[Path, Results]) -> pd.Series:
+    """If a user's method has the name of one of ours, the user's is meant."""
+    is_named, labelled = rows["arm"] == against, rows[["source", "model", "method"]].to_numpy()
+    is_the_users = is_named & pd.Series(
+        [sources[folder].entrant == (model, method) for folder, model, method in labelled],
+        rows.index,
+    )
+    return is_the_users if is_the_users.any() else is_named
+
+
 def _gaps(
     rows: pd.DataFrame, against: str, sources: Mapping[Path, Results]
 ) -> Iterator[tuple[Any, list[float]]]:
@@ -93,7 +103,7 @@ def _gaps(
         return OutcomeTable.in_slice(own, row["slice"])
 
     for label, column in rows.groupby("label", sort=False):
-        rivals = column[column["arm"] == against]
+        rivals = column[column["is_rival"]]
         for at, row in column.drop(index=rivals.index).iterrows() if len(rivals) else ():
             rival = rivals if len(rivals) == 1 else rivals[rivals["model"] == row["model"]]
             if len(rival) != 1:
