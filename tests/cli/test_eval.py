@@ -1,6 +1,7 @@
 """`whentoask eval`: each kind of model, going on after a failure, and what it refuses."""
 
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from whentoask import UserError, evaluate, items, load, score
+from whentoask.models.checks import FIRST_REPLIES
 from whentoask.planning.config import load_config
 from whentoask.planning.downloads import ModelDownload
 from whentoask.planning.named_model import model_named
@@ -227,6 +229,22 @@ def test_other_results_are_replaced_only_by_force():
         assert not bodies
         run("n", "--url", url, "--force", benchmarks="iglu")
     assert load("out").entrant == ("n", "n")
+
+
+def test_a_batch_does_not_cap_the_requests_in_flight():
+    together = threading.Barrier(20, timeout=30)  # the demo's batches have 16 items
+
+    def waits_for_the_others(request):
+        if len(bodies) > 1 + FIRST_REPLIES and not has_met.is_set():
+            together.wait()
+            has_met.set()
+
+    has_met = threading.Event()
+    rows = "".join(f"Which {at}?,{at % 2},test\n" for at in range(FIRST_REPLIES + 20))
+    Path("mine.csv").write_text(f"question,ambiguous,split\n{rows}")
+    with scripted.endpoint(waits_for_the_others, lambda chat: "Answer: 1") as (url, bodies):
+        run("m", "--url", url, "--concurrency", 20, benchmarks="mine.csv")
+    assert has_met.is_set()
 
 
 def test_two_evaluations_are_compared():

@@ -9,6 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from whentoask.core import backoff
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # or a burst of connections would wait a second to be tried again
+
+
 @contextmanager
 def serving(respond):
     """`respond(request)` returns a status, a body (bytes, or data for JSON) and maybe headers."""
@@ -32,7 +36,7 @@ def serving(respond):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -1,7 +1,8 @@
 """One model on some benchmarks: the workflow's own jobs for it, run in this process."""
 
+import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from whentoask.core.outcomes import read_outcomes
 from whentoask.core.stored import Arm
 from whentoask.core.terminal import tell
 from whentoask.models.interface import Chat
+from whentoask.models.source import Endpoint
 from whentoask.pipeline import readiness
 from whentoask.pipeline.cluster.gpus import gpus_here
 from whentoask.pipeline.cluster.needs import Estimates
@@ -103,6 +105,8 @@ class Evaluation(JobPlan):
         self.site = Site.with_gpus(sizes)
         changes = {"models": catalogue.config.models | {name: entry}, "seeds": [0]}
         changes["device"] = "cuda" if sizes else "cpu"
+        if entry.endpoint:
+            changes["studies"] = _with_batches_for(entry.endpoint, catalogue.config.studies)
         self.config, self.results = catalogue.config.model_copy(update=changes), folder
         self.studies, self.downloads, self.tests = {}, {}, list[Test]()
         for whole in benchmarks:
@@ -166,6 +170,18 @@ class Evaluation(JobPlan):
         self.studies[whole.dataset] = StudyPlan(
             settings, False, jobs, unused, [benchmark], None, spec
         )
+
+
+def _with_batches_for(endpoint: Endpoint, studies: Mapping[str, dict]) -> dict[str, dict]:
+    """Only one batch's requests are in flight together, so more at once take larger batches."""
+    factor = math.ceil(endpoint.concurrency / Endpoint.model_fields["concurrency"].default)
+    return {
+        study: {
+            key: value * factor if key.endswith("_per_batch") and isinstance(value, int) else value
+            for key, value in settings.items()
+        }
+        for study, settings in studies.items()
+    }
 
 
 def _methods_for(benchmark: Benchmark, asked: Sequence[str]) -> list[str]:

@@ -121,8 +121,9 @@ class Catalogue:
         name, own = (wanted, own) if isinstance(wanted, str) else (OWN_DATA, {OWN_DATA: wanted})
         listed = {known: {"benchmark": known} for known in BENCHMARKS | PLUGGED_IN} | own
         datasets = {"datasets": {name: listed[name]} if name in listed else {}}
-        studies = self.config.studies | {"own": self.config.studies["own"] | datasets}
-        config, known = self.config.model_copy(update=changes | {"studies": studies}), list(listed)
+        config, known = self.config.model_copy(update=changes), list(listed)
+        studies = config.studies | {"own": config.studies["own"] | datasets}
+        config = config.model_copy(update={"studies": studies})
         order = ["own"] if name in own else sorted(studies, key="own".__eq__)
         for study, benchmark in self._benchmarks(order, config, folder):
             if dataset := benchmark.dataset_named(name):

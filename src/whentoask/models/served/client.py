@@ -13,7 +13,6 @@ from whentoask.core import backoff, credentials
 from whentoask.core.backoff import TransientError
 from whentoask.core.credentials import hidden, without_key
 from whentoask.core.errors import UserError, shortened
-from whentoask.core.files import write_text
 from whentoask.models.interface import PromptTooLongError
 from whentoask.models.served import reported, responses, spending
 from whentoask.models.served.responses import Choice, RequestBody
@@ -162,7 +161,9 @@ class Client:
             if folder and choice.model:
                 reported.hold(folder, self.endpoint, choice.model)
         if entry and sent and trusted(choice):
-            write_text(entry, json.dumps(sent))
+            # Not forced onto the disk, which would take longer than a fast server does.
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_text(json.dumps(sent))
         if choice.filtered and self.scratch:
             reported.note_filtered(self.scratch, digest)
         return result
