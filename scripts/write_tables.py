@@ -215,6 +215,24 @@ def coverage():
     return shown.rename(columns=titles | shares)
 
 
+def interface():
+    ways = {
+        "import": "`import whentoask`",
+        "items": "`items`",
+        "dataset": "`dataset`",
+        "environment": "`environment`, with an episode on each item",
+        "score": "`score` in Python",
+        "score_command": "`whentoask score`, with figures",
+        "eval": "`whentoask eval`",
+        "inspect_stock": "Inspect, with its own solver and `match`",
+        "inspect_ours": "Inspect, with our task",
+    }
+    rows = pd.read_csv(PROJECT / "benchmarks/interface.csv")
+    seconds = rows.pivot(index="way", columns="items", values="seconds").loc[list(ways)]
+    seconds = seconds.map("{:.2f}".format).rename(ways).rename(columns="{:,} items, s".format)
+    return seconds.rename_axis("Way in").reset_index()
+
+
 def large_file():
     titles = {"file": "File", "file_mb": "MB", "seconds": "Seconds", "peak_mb": "Peak MB"}
     return pd.read_csv(PROJECT / "benchmarks/large_file.csv").rename(columns=titles)
@@ -296,7 +314,7 @@ TABLES = {
     "speed_on_a_gpu": partial(speed, on_gpu=True),
     **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
     **{make.__name__: make for make in (ladder, colorgrid_claims, estimates, counts, gpu_speeds)},
-    **{make.__name__: make for make in (speed, profile, scaling, large_file, coverage)},
+    **{make.__name__: make for make in (speed, profile, scaling, interface, large_file, coverage)},
 }
 
 
