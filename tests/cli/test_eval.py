@@ -17,6 +17,7 @@ from whentoask.planning.config import load_config
 from whentoask.planning.downloads import ModelDownload
 from whentoask.planning.named_model import model_named
 from whentoask.report.spreadsheets import read_csv
+from whentoask.standalone.scoring import NO_MODEL
 
 POLICY = """
 from pathlib import Path
@@ -247,10 +248,11 @@ def test_a_batch_does_not_cap_the_requests_in_flight():
     assert has_met.is_set()
 
 
-def test_two_evaluations_are_compared():
-    for name, text in {"asks": "Clarify: When?", "answers": "Answer: 1"}.items():
+@pytest.mark.parametrize("first", ["answers", NO_MODEL])  # which other rows have as their model
+def test_two_evaluations_are_compared(first):
+    for name, text in {"asks": "Clarify: When?", first: "Answer: 1"}.items():
         evaluate(lambda chat, text=text: text, "iglu", name=name, scale="demo", to=name)
-    assert "No setting" not in whentoask("compare", "answers", "asks", "--to", "both")
+    assert "No setting" not in whentoask("compare", first, "asks", "--to", "both")
     gaps = read_csv(Path("both/matrix.csv")).set_index(["method", "metric"])["value"]
     assert gaps["asks", "ask_rate"] == 1
 

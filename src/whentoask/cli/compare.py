@@ -48,7 +48,7 @@ def _compare(
                 f"{first} and {second} cannot be compared in {study}, since {in_words(others)}. "
                 "Run the earlier one again on today's data, or choose another --study."
             )
-        rows = paired(before.outcomes_of(study), after.outcomes_of(study), benchmark.metrics)
+        rows = paired(*_sides(before, after, study), benchmark.metrics)
         if rows.empty:
             continue
         main = spec.main_among(rows["dataset"]) or rows["dataset"]
@@ -72,6 +72,18 @@ def _compare(
         show_table(["Setting", first, second], settings)
     elif not (before.is_scored or after.is_scored):  # which keep none
         say("No setting differs.")
+
+
+def _sides(before: Results, after: Results, study: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of two scored folders, take the user's own rows, as counterparts whatever their names."""
+    first, second = before.outcomes_of(study), after.outcomes_of(study)
+    if not (before.entrant and after.entrant):
+        return first, second
+    first, second = (
+        rows[(rows[["model", "method"]] == list(results.entrant)).all(axis="columns")]
+        for rows, results in ((first, before), (second, after))
+    )
+    return first.assign(model=after.entrant[0], method=after.entrant[1]), second
 
 
 def _folder(name: str, results: Path) -> Path:
