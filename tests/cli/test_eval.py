@@ -1,5 +1,6 @@
 """`whentoask eval`: each kind of model, going on after a failure, and what it refuses."""
 
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -12,6 +13,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from whentoask import UserError, evaluate, items, load, score
+from whentoask.core.stopping import Stopped
 from whentoask.models.checks import FIRST_REPLIES
 from whentoask.planning.config import load_config
 from whentoask.planning.downloads import ModelDownload
@@ -130,6 +132,17 @@ def test_a_function_goes_on_after_an_interruption_and_is_otherwise_asked_afresh(
     Path("says").write_text("Clarify: When?")
     run("policy.py:reply")
     assert own(load("out"), "ask_rate") == {("pacific", ""): 1}
+
+
+def test_a_function_s_replies_outlive_a_signal_such_as_a_scheduler_s():
+    stops = re.sub("raise .*", "raise Stopped(15)", POLICY)
+    Path("policy.py").write_text(f"from whentoask.core.stopping import Stopped\n{stops}")
+    Path("says").write_text("Answer: 1")
+    Path("broken").touch()
+    with pytest.raises(Stopped):
+        evaluate("policy.py:reply", "pacific,simmc", scale="demo", to="out")
+    Path("broken").unlink()
+    assert "pacific has the replies of an earlier call" in run("policy.py:reply")
 
 
 def test_a_function_in_memory_is_never_taken_for_an_earlier_one():

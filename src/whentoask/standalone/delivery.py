@@ -213,15 +213,12 @@ def evaluate_model(
 @contextmanager
 def _kept_only_if_interrupted(runs: Path) -> Iterator[None]:
     """A function's weights may be retrained or mended while its source stays the same."""
-    was_interrupted = False
     try:
         yield
-    except (KeyboardInterrupt, SystemExit):
-        was_interrupted = True
+    except Exception:  # which no interruption is, by Ctrl-C or by a signal
+        shutil.rmtree(runs, ignore_errors=True)
         raise
-    finally:
-        if not was_interrupted:
-            shutil.rmtree(runs, ignore_errors=True)
+    shutil.rmtree(runs, ignore_errors=True)
 
 
 @contextmanager
