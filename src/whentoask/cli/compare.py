@@ -41,6 +41,8 @@ def _compare(
     if absent := set(studies) - set(shared):
         raise UserError(f"Not in both: {unknown('study', min(absent), shared)}")
     settings, compared = [], False
+    # Of two scored folders only the user's own rows count, which pair whatever their names.
+    rows_of = _own_rows if before.entrant and after.entrant else Results.outcomes_of
     for study in studies or shared:
         spec, benchmark = read_study_spec(study), STUDIES[study].benchmark
         if len(others := changed(before.items_of(study), after.items_of(study))):
@@ -48,7 +50,7 @@ def _compare(
                 f"{first} and {second} cannot be compared in {study}, since {in_words(others)}. "
                 "Run the earlier one again on today's data, or choose another --study."
             )
-        rows = paired(*_sides(before, after, study), benchmark.metrics)
+        rows = paired(rows_of(before, study), rows_of(after, study), benchmark.metrics)
         if rows.empty:
             continue
         main = spec.main_among(rows["dataset"]) or rows["dataset"]
@@ -74,16 +76,9 @@ def _compare(
         say("No setting differs.")
 
 
-def _sides(before: Results, after: Results, study: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Of two scored folders, take the user's own rows, as counterparts whatever their names."""
-    first, second = before.outcomes_of(study), after.outcomes_of(study)
-    if not (before.entrant and after.entrant):
-        return first, second
-    first, second = (
-        rows[(rows[["model", "method"]] == list(results.entrant)).all(axis="columns")]
-        for rows, results in ((first, before), (second, after))
-    )
-    return first.assign(model=after.entrant[0], method=after.entrant[1]), second
+def _own_rows(results: Results, study: str) -> pd.DataFrame:
+    rows = results.outcomes_of(study)
+    return rows[(rows[["model", "method"]] == list(results.entrant)).all(axis="columns")]
 
 
 def _folder(name: str, results: Path) -> Path:

@@ -1,6 +1,5 @@
 """The commands that work on benchmarks and data sets, outside the workflow."""
 
-import json
 import os
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass
@@ -13,7 +12,7 @@ import typer
 from whentoask.cli.options import DataFolder, Force, MaxCost, Overrides, pairs
 from whentoask.core.destination import writing
 from whentoask.core.errors import UserError
-from whentoask.core.files import write_text
+from whentoask.core.files import write_rows
 from whentoask.core.terminal import say
 from whentoask.models.served.spending import set_cap
 from whentoask.pipeline.execute import ENVIRONMENT
@@ -118,7 +117,7 @@ def items(
             raise UserError(f"`items` writes JSONL, so --to cannot be a {to.suffix} file.")
         chosen = ScoredSplit(named, split.value)
         rows = chosen.second_items(after) if after else chosen.items()
-        write_text(draft, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_rows(draft, rows)
     say(f"{len(rows):,} prompts of {chosen.dataset} are in {to}.")
 
 

@@ -1,14 +1,15 @@
 """Files that appear whole or not at all."""
 
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, wraps
 from itertools import islice
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -77,6 +78,11 @@ def write_text(path: Path, text: str) -> None:
 def write_records(path: Path, records: Iterable[BaseModel]) -> None:
     with atomic(path) as draft, draft.open("wb") as file:
         file.writelines(map(as_line, records))
+
+
+def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write JSON lines that have no record of ours behind them."""
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def as_line(record: BaseModel) -> bytes:

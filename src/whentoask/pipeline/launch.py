@@ -27,7 +27,7 @@ from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.experiments import destination_of, migrate_report_checksums
 from whentoask.pipeline.logs import logging_to
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.readiness import check_access, failing, fetch, obstacles, try_models
+from whentoask.pipeline.readiness import check_access, fetch, require_ready, try_models
 from whentoask.pipeline.targets import NAMED_TRAINERS, packed_options
 from whentoask.pipeline.upkeep import mark_outdated, note_start, prepare_to_redo_all, repair
 from whentoask.planning.downloads import ServingEnvironment
@@ -196,8 +196,7 @@ def _get_ready(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[st
     jobs, downloads = plan.pending()
     for notice in plan.notices():
         say(notice)
-    if problems := obstacles(plan, jobs) or list(failing(plan, jobs)):
-        raise UserError("\n".join(problems))
+    require_ready(plan, jobs)
     # The machine is tried before any download, and vLLM before any model is fetched for it.
     _try_machine(plan, jobs, profile)
     if vllm := [download for download in downloads if isinstance(download, ServingEnvironment)]:

@@ -50,6 +50,12 @@ def obstacles(plan: JobPlan, jobs: Sequence[Job]) -> list[str]:
     return [*_missing_packages(jobs), *unavailable(plan, jobs), *_too_large(plan, jobs)]
 
 
+def require_ready(plan: JobPlan, jobs: Sequence[Job]) -> None:
+    """Raise for every obstacle or, if there is none, for every endpoint that fails a request."""
+    if problems := obstacles(plan, jobs) or list(failing(plan, jobs)):
+        raise UserError("\n".join(problems))
+
+
 def can_run_models() -> bool:
     return all(map(_is_installed, MODEL_PACKAGES))
 

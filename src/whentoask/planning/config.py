@@ -33,6 +33,7 @@ from whentoask.models.source import Device, Endpoint, Precision
 SCALES = ("demo", "laptop", "gpu", "paper")
 
 # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
+COMMIT = r"^[0-9a-f]{40}$"
 Checksum = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|git_blob:[0-9a-f]{40})$")]
 Word = Annotated[str, Field(coerce_numbers_to_str=True)]  # of a command
 
@@ -62,7 +63,7 @@ class Weights(Settings):
     """A model's weights, on the Hub or in a folder."""
 
     repo: str | None = None
-    revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")  # a commit, which cannot move
+    revision: str | None = Field(None, pattern=COMMIT)  # a commit, which cannot move
     path: Path | None = None
     parameters: PositiveFloat | None = None  # for estimates, until the weights are here
 

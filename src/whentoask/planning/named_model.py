@@ -10,12 +10,11 @@ from pydantic import ValidationError
 
 from whentoask.core.errors import UserError, invalid, nearest
 from whentoask.core.layout import located
-from whentoask.planning.config import ModelEntry
+from whentoask.planning.config import COMMIT, ModelEntry
 from whentoask.planning.downloads import ADAPTER_CONFIG, ModelDownload
 
 FUNCTION = re.compile(r"(?P<place>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_][\w.]*)")
 ON_HUB = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(@(?P<revision>[\w./-]+))?")
-COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def model_named(
@@ -75,6 +74,6 @@ def _on_hub(name: str, known: Mapping[str, ModelEntry]) -> dict[str, Any]:
     for entry in known.values():
         if entry.repo == repo and revision in (None, entry.revision) and not entry.endpoint:
             return entry.model_dump(include={"repo", "revision", "parameters", "plain"})
-    if not COMMIT.fullmatch(revision or ""):
+    if not re.fullmatch(COMMIT, revision or ""):
         revision = ModelDownload(repo, revision or "main", weights=True).commit()
     return {"repo": repo, "revision": revision}

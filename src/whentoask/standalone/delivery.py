@@ -1,6 +1,5 @@
 """`score` and `evaluate` from end to end: from predictions or a model to a folder of results."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -16,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
-from whentoask.core.files import write_text
+from whentoask.core.files import write_rows
 from whentoask.core.layout import REFERENCE, RESULTS
 from whentoask.core.terminal import telling_progress
 from whentoask.data.predictions import BySeed
@@ -86,7 +85,7 @@ class Delivery:
             held = list(earlier.outcomes["dataset"].unique())
             if earlier.entrant != (model, model) or not set(held) <= set(datasets):
                 raise UserError(
-                    f"{ours.folder} has the results of {earlier.outcomes['method'].iloc[0]} on "
+                    f"{ours.folder} has the results of {earlier.entrant[1]} on "
                     f"{listed(held)}, which these would replace. Name another --to, or --force it."
                 )
 
@@ -242,8 +241,7 @@ def _write_tests(tests: Sequence[Test], delivery: Delivery, folder: Path) -> Sum
                 lines.append(dict(zip(ARM, arm, strict=True), item=item, messages=chat))
         faults = standing.faults(partial(_turns_of, chats))
         warnings += [f"In {standing.dataset}: {fault}" for fault in faults]
-    text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-    write_text(folder / TRANSCRIPTS, text)
+    write_rows(folder / TRANSCRIPTS, lines)
     sample = listed(f"{one.count:,} items of {one.dataset}" for one in standings)
     summary = write_standings(standings, folder, sample, delivery.to is not None, draw=False)
     summary.notes.extend(dict.fromkeys(filter(None, (test.caveat for test in tests))))

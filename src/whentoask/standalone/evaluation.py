@@ -126,8 +126,7 @@ class Evaluation(JobPlan):
     def check_and_fetch(self) -> None:
         """Try the packages, the endpoints and the model, and fetch what is missing."""
         jobs, downloads = self.pending()
-        if problems := readiness.obstacles(self, jobs) or list(readiness.failing(self, jobs)):
-            raise UserError("\n".join(problems))
+        readiness.require_ready(self, jobs)
         if downloads:
             readiness.fetch(self, downloads)
         readiness.try_models(self, jobs)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -41,8 +40,12 @@ class ScoredSplit:
             )
         self.named, self.benchmark, self.name = named, benchmark, name
         self.environment: QAEnvironment = benchmark.environment
-        self.dataset, self.starts = named.dataset_of(name), named.starts(name)
-        self.file: Path = named.made(named.split(name).file)
+        self.dataset, self.file = named.dataset_of(name), named.made(named.split(name).file)
+
+    @cached_property
+    def starts(self) -> dict[str, Any]:
+        """Read only when wanted, since `eval` takes just the trivial policies from here."""
+        return self.named.starts(self.name)
 
     def items(self) -> list[dict[str, Any]]:
         """Each item's prompt and its columns. A label that no item has is left out."""
