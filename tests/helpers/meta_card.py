@@ -4,6 +4,7 @@ Meta tensors have shapes and no values. So the real code loads, budgets, encodes
 only what needs a value, such as the choice of a token, is left out.
 """
 
+import sys
 import weakref
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -11,7 +12,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch.nn import functional
@@ -23,10 +23,10 @@ from whentoask.methods.critics.archer import ArcherTrainer, Fresh
 from whentoask.models.chat import Continuation
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
-from whentoask.models.local import attention, decoding, likelihood, loading
+from whentoask.models.local import attention, decoding, layers, likelihood, loading
 from whentoask.models.local import model as local
-from whentoask.models.local.decoding import EncodedTree
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
+from whentoask.models.local.tree import Segment, in_passes
 from whentoask.models.source import ModelSource
 from whentoask.training import loop
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
@@ -34,7 +34,7 @@ from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
 FORMAT = SimpleNamespace(ending_at=lambda _: {0}, plain=False, folder=None)
 VISION_TOWER = {"hidden_size": 1280, "intermediate_size": 3420, "depth": 32, "num_heads": 16}
-LINEAR, LOGITS = functional.linear, EncodedTree.logits
+LINEAR = functional.linear
 ATEN = torch.ops.aten
 IN_PLACE = {ATEN.addmm_.default, ATEN.add_.Tensor, ATEN.mul_.Tensor, ATEN.index_copy_.default}
 IN_PLACE |= {ATEN.masked_fill_.Scalar, ATEN.normal_.default, ATEN.uniform_.default}
@@ -143,30 +143,26 @@ def _infer(model, prompt, reply, job, role):
         prompts = [(1, 1 + at) + (1,) * (prompt - 2) for at in range(count)]
         model.generate_tokens(prompts, Sampling(reply, temperature=1))
     if job.step.name != "predict.episodes":
-        with suppress(StopIteration):
+        with suppress(InterruptedError):
             model._in_micro_batches(_branches(prompt, reply), partial(_only_the_first, model))
 
 
 def _only_the_first(model, continuations):
     model._entropies(continuations)
-    raise StopIteration
+    raise InterruptedError
 
 
-def _last_pass_only(encoded, wanted, block_size=None):
-    """The first pass makes the whole cache, and the last has the most to attend to."""
-    encoded.encoded[: max(len(encoded.tree) - encoded.tokens_per_pass + len(wanted), 0)] = True
-    return LOGITS(encoded, wanted, block_size)
-
-
-def _decode(encoded, noise, sampling, stops):
-    """Take the last pass of the prompts, and the last step of the replies."""
-    for place in (-sampling.max_new_tokens, -1):
-        slots = np.array([path[place] for path in encoded.tree.paths])
-        step_block = attention.QUERIES_PER_BLOCK["meta"] // 16 if place == -1 else None
-        logits = encoded.logits(slots, step_block).float()
-        decoding.choose(logits, noise[:, 0], sampling.temperature)
-        encoded.encoded[:] = True
-    return [None] * len(noise)
+def _decode(batch, noise, sampling, stops):
+    """Take a whole pass, which makes the cache, and then a step of as many replies as may run."""
+    engine, prompt = batch.engine, batch.waiting[0].prompt
+    slots = engine.cache.take(len(prompt))
+    rows = min(len(noise), batch.most_running, max(len(engine.cache) // len(prompt), 1))
+    reading = [Segment(prompt, slots)] * min(len(noise), engine.tokens_per_pass // len(prompt) + 1)
+    engine.last_logits(next(in_passes(reading, engine.tokens_per_pass)), 1)
+    logits = engine.last_logits([Segment(prompt[-1:], slots)] * rows, rows).float()
+    decoding.choose(logits, noise[:rows, 0], sampling.temperature)
+    engine.cache.unpin(slots)
+    return enumerate([None] * len(noise))
 
 
 def _largest_pass(policy, prompt, reply):
@@ -253,11 +249,13 @@ def _config(plan, folder):
     return AutoConfig.for_model(shape.model_type, **text)
 
 
-def _efficient_attention(query, key, value, mask, dropout_p, scale):
-    """The kernel that a GPU takes for a mask. On the meta device, torch would keep every score."""
-    mask = mask.expand(*query.shape[:2], *mask.shape)
-    attend = ATEN._scaled_dot_product_efficient_attention
-    return attend(query, key, value, mask, True, dropout_p, scale=scale)[0]
+def _flash_forward(query, key, value, *_, **__):
+    sums = query.new_empty(query.shape[:2], dtype=torch.float32)
+    return torch.empty_like(query), sums, *(query.new_empty(0) for _ in range(3))
+
+
+def _flash_backward(gradient, *inputs, **_):
+    return tuple(map(torch.empty_like, inputs[:3]))
 
 
 def _autocast_linear(rows, weight, bias=None):
@@ -301,7 +299,11 @@ def _as_a_card(plan):
         (torch.cuda, "get_device_properties", lambda _: card),
         (functional, "linear", _autocast_linear),
         (likelihood, "linear", _autocast_linear),
-        (attention, "scaled_dot_product_attention", _efficient_attention),
+        (attention, "has_flash", lambda _: True),
+        (attention, "has_paged_attention", lambda _: True),
+        (ATEN, "_flash_attention_forward", _flash_forward),
+        (ATEN, "_flash_attention_backward", _flash_backward),
+        (layers, "rms_norm", lambda rows, _, *others: layers._Norm.apply(rows, *others)),  # fused
         (AutoModelForCausalLM, "from_pretrained", network),
         (PeftModel, "from_pretrained", with_adapter),
         (loading, "prepare_device", lambda *_, **__: None),
@@ -310,12 +312,12 @@ def _as_a_card(plan):
         (loop, "get_peft_model", adapted),
         (loop, "format_of", lambda _: FORMAT),
         (local, "format_of", lambda _: FORMAT),
-        (local, "decode", _decode),
-        (EncodedTree, "logits", _last_pass_only),
+        (decoding.Batch, "decode", _decode),
     ]
     with ExitStack() as stack:
         for owner, name, value in replaced:
             stack.enter_context(mock.patch.object(owner, name, value, create=True))
-        blocks = attention.QUERIES_PER_BLOCK
-        stack.enter_context(mock.patch.dict(blocks, meta=blocks["cuda"]))
+        paged = SimpleNamespace(attend=lambda query, *_: torch.empty_like(query))
+        sys.modules[name := "whentoask.models.local.paged"] = paged
+        stack.callback(sys.modules.pop, name)
         yield stack.enter_context(held)

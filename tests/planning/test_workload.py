@@ -69,7 +69,7 @@ def test_the_count_is_of_what_was_written(tiny, share_prefixes):
 
 
 @pytest.mark.parametrize("cache_tokens", [100_000, 1_000, 400])
-def test_a_batch_that_outgrows_the_cache_is_decoded_in_parts(tiny, monkeypatch, cache_tokens):
+def test_a_batch_that_outgrows_the_cache_waits_for_room(tiny, monkeypatch, cache_tokens):
     monkeypatch.setattr(LocalModel, "cache_budget", cache_tokens)
     model, draw = LocalModel.load(ModelSource(folder=tiny())), random.Random(0)
     shared, *own = (tuple(draw.choices(range(10, 200), k=size)) for size in [40] + [100] * 24)
@@ -132,10 +132,10 @@ def test_a_run_s_counts_are_the_plan_s(tiny, tmp_path):
     assert miss.startswith("tokens_learnt")
 
 
-def test_pacific_s_test_job_takes_its_thousands_of_steps():
-    """The gold replies alone take over 2,000 in batches of 16, on a card that caches 16,276."""
+def test_pacific_s_test_job_takes_about_the_steps_of_its_gold_replies():
+    """The gold replies alone take 1,540 in batches of 16, on a card that caches 16,276."""
     plan = planned("pacific", dialogues_per_batch=16, max_new_tokens=64)
-    assert 2_234 <= usage_of(plan, "predict dpo_test").steps_within(16_276) < 3_000
+    assert 1_540 <= usage_of(plan, "predict dpo_test").steps_within(16_276) < 2_000
 
 
 def test_abg_coqa_s_training_set_is_counted_by_the_file_that_is_read():

@@ -15,6 +15,9 @@ from whentoask.core.settings import Settings
 
 BYTES_PER_NUMBER = {"cpu": 4, "cuda": 2}
 
+# These have Llama's layer, with at most a norm of each head, or some layers without rotation.
+LIKE_LLAMA = {"llama", "mistral", "qwen2", "qwen3", "smollm3"}
+
 GPU_MEMORY_VARIABLE = "WHENTOASK_CARD_GB"  # with which a rehearsal caps a larger GPU's memory
 FREE_SHARE = 0.1  # of a GPU, which no plan may use: the allocator's blocks have gaps
 CONTEXT_BYTES = 0.8e9  # of CUDA itself, with its kernels and cuBLAS's workspace
@@ -97,10 +100,16 @@ class Architecture(Settings):
         """The bytes that a token takes on a GPU while it is in a layer, without a gradient."""
         return (8 * self.hidden_size + 3 * self.inner_size) * BYTES_PER_NUMBER["cuda"]
 
-    def activation_bytes_per_token(self, device: str) -> int:
-        """Return what layers with adapters keep of one token for the backward pass."""
-        numbers = self.num_hidden_layers * (18 * self.hidden_size + 5 * self.inner_size)
-        return numbers * BYTES_PER_NUMBER[device]
+    def activation_bytes_per_token(self, plain_lora: bool) -> int:
+        """Return what a GPU keeps of one token for the backward pass.
+
+        With `plain_lora`, which has no dropout and is not quantised, layers may be fused.
+        """
+        numbers = 18 * self.hidden_size + 5 * self.inner_size
+        if plain_lora and self.model_type in LIKE_LLAMA:
+            heads = 4 * self.num_attention_heads + 3 * self.key_heads
+            numbers = 4 * self.hidden_size + heads * self.head_size + 3 * self.inner_size
+        return self.num_hidden_layers * numbers * BYTES_PER_NUMBER["cuda"]
 
 
 class Headroom(NamedTuple):
@@ -119,20 +128,22 @@ class Headroom(NamedTuple):
         return CACHE_SHARE * self.size
 
 
-def default_tokens_per_pass(shape: Architecture | None, room: Headroom | None, learns: bool) -> int:
+def default_tokens_per_pass(
+    shape: Architecture | None, room: Headroom | None, learns: bool, plain_lora: bool
+) -> int:
     """Return how many tokens' activations a micro-batch may keep. A CPU has no `room`."""
     if not (shape and room):
         return CPU_TOKENS_PER_PASS
     if not learns:
         return GPU_TOKENS_PER_PASS
-    fitting = ACTIVATION_SHARE * room.size / shape.activation_bytes_per_token("cuda")
+    fitting = ACTIVATION_SHARE * room.size / shape.activation_bytes_per_token(plain_lora)
     return max(int(fitting), FEWEST_TOKENS_PER_PASS)
 
 
 def tokens_per_cache(
     shape: Architecture | None, tokens_per_pass: int, room: Headroom | None
 ) -> int:
-    """Return how many tokens one batch of generation may keep in its KV cache."""
+    """Return how many tokens a model's KV cache may hold."""
     most = MICRO_BATCHES_PER_CACHE * tokens_per_pass
     if not shape:
         return most

@@ -57,10 +57,18 @@ class ChatFormat:
 
     def prompt(self, chat: Chat, room: int = 0) -> Tokens:
         """Return the tokens that a reply follows, checked to leave `room` for that reply."""
-        opening = chat[-1]["content"] if chat[-1]["role"] == "assistant" else None
-        asked = chat if opening is None else chat[:-1]
-        tokens = self._encode_messages(asked)
-        tokens += self._encode_reply(opening) if opening else ()
+        return self.prompts([chat], room)[0]
+
+    def prompts(self, chats: Sequence[Chat], room: int = 0) -> list[Tokens]:
+        """Do the same for many chats, which the tokenizer spreads over the cores."""
+        encoded = self._encode_messages(list(map(_without_opening, chats))) if chats else []
+        return [self._finished(*both, room) for both in zip(chats, encoded, strict=True)]
+
+    def _finished(self, chat: Chat, tokens: Tokens, room: int) -> Tokens:
+        """Add the opening of the reply, if the chat has one, and any filler."""
+        asked = _without_opening(chat)
+        if len(asked) < len(chat) and chat[-1]["content"]:
+            tokens += self._encode_reply(chat[-1]["content"])
         if self.padded_to:
             length = min(self.padded_to, self.window - room)
             tokens = self._filler(chat, length - len(tokens)) + tokens
@@ -151,11 +159,15 @@ class ChatFormat:
         )
 
     def _encode(self, text: str) -> Tokens:
-        # The template writes the BOS token where the model wants one.
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+        return self._encode_all([text])[0]
 
-    def _encode_messages(self, chat: Chat) -> Tokens:
-        return self._encode(self._render(chat, add_generation_prompt=True))
+    def _encode_all(self, texts: list[str]) -> list[Tokens]:
+        # The template writes the BOS token where the model wants one.
+        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False)
+        return list(map(tuple, encoded["input_ids"]))
+
+    def _encode_messages(self, chats: list[Chat]) -> list[Tokens]:
+        return self._encode_all([self._render(chat, add_generation_prompt=True) for chat in chats])
 
     def _encode_reply(self, text: str) -> Tokens:
         return self._encode(text)
@@ -180,7 +192,10 @@ class PlainFormat(ChatFormat):
             "{{ message.content }}{% endfor %}"
         )
 
-    def _encode_messages(self, chat: Chat) -> Tokens:
+    def _encode_messages(self, chats: list[Chat]) -> list[Tokens]:
+        return list(map(self._encode_lines, chats))
+
+    def _encode_lines(self, chat: Chat) -> Tokens:
         joints = [" " if message["role"] == "assistant" else "\n" for message in chat[1:]]
         lines = zip(["", *joints], chat, strict=True)
         return self.bare("".join(joint + message["content"] for joint, message in lines))
@@ -191,6 +206,10 @@ class PlainFormat(ChatFormat):
 
     def _find_end_of_turn(self) -> int:
         return self.tokenizer.eos_token_id
+
+
+def _without_opening(chat: Chat) -> Chat:
+    return chat[:-1] if chat[-1]["role"] == "assistant" else chat
 
 
 def format_of(source: ModelSource) -> ChatFormat:

@@ -51,13 +51,13 @@ def connect(source: ModelSource) -> LanguageModel:
 
 def _local_model(source: ModelSource) -> LanguageModel:
     """Return a model with a cache of its own. Roles that name the same weights share one copy."""
-    from whentoask.models.local.loading import load_network
+    from whentoask.models.local.loading import load_for_inference
     from whentoask.models.local.model import LocalModel
 
     folders = [version_of(folder.resolve()) for folder in (source.folder, *source.tuned) if folder]
     weights = (*folders, source.device, source.precision, source.share_prefixes)
     if (network := _networks_in_use.get(weights)) is None:
-        network = _networks_in_use[weights] = load_network(source)
+        network = _networks_in_use[weights] = load_for_inference(source)
     return LocalModel.load(source, network)
 
 

@@ -14,6 +14,7 @@ from whentoask.core.settings import Settings
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["float32", "bfloat16", "int8", "nf4"]
+TrainingPrecision = Literal["float32", "bfloat16"]
 PRECISION = {"cpu": "float32", "cuda": "bfloat16"}
 URL = r"^https?://[^@?]+$"  # no room for a key, which would reach the logs
 
@@ -88,6 +89,7 @@ class ModelSource(Settings):
     tuned: tuple[Path, ...] = ()  # the outputs of training jobs, oldest first
     device: Device = "cpu"
     precision: Precision | None = None  # of inference. None is the device's own.
+    training_precision: TrainingPrecision | None = None  # of a trainer's products, likewise
     thinking: bool = False  # the chat template's `enable_thinking`
     plain: bool = False  # whether it is a base model, which is prompted without a chat template
     reply_tokens: PositiveInt | None = None  # raises any `max_new_tokens` that is lower
@@ -102,3 +104,7 @@ class ModelSource(Settings):
     scratch: Path | None = None  # the job's, in which an endpoint's filtered replies are counted
     vision: dict[str, JsonValue] | None = None  # the processor's options, if the model sees images
     image_cache: Path | None = None
+
+    @property
+    def trains_in(self) -> str:
+        return self.training_precision or PRECISION[self.device]

@@ -62,6 +62,7 @@ class ModelArgument:
     reply_tokens: int | None
     tuned: tuple["Job", ...] = ()  # oldest first
     precision: str | None = None  # of inference. None is the device's own.
+    training_precision: str | None = None  # set only for a trainer, and where it is not the usual
     tokens_per_pass: int | None = None
     sampler: EndpointArgument | None = None  # a vLLM server that generates for this local model
     endpoint: EndpointArgument | None = None
@@ -92,8 +93,10 @@ class ModelArgument:
         Every trainer has caps of its own on a reply. `precision` is of inference alone, `decoding`
         matters to whatever generates, and only rollouts are worth a server.
         """
+        wanted = self.entry.training_precision
         return replace(
             self,
+            training_precision=wanted if wanted != PRECISION[self.device] else None,
             reply_tokens=None,
             precision=self.precision if runs_inference else None,
             decoding=self.decoding if runs_inference or samples_rollouts else None,
@@ -115,6 +118,7 @@ class ModelArgument:
             fields |= {
                 "sampler": self.sampler,
                 "precision": self.precision,
+                "training_precision": self.training_precision,
                 "tuned": [job.output() for job in self.tuned],
                 "device": KeyedArgument(self.device, PRECISION[self.device]),
                 "share_prefixes": KeyedArgument(self.entry.share_prefixes),

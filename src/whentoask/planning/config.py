@@ -28,7 +28,7 @@ from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG, located
 from whentoask.core.settings import Settings, read_yaml
 from whentoask.models.architecture import Architecture
-from whentoask.models.source import Device, Endpoint, Precision
+from whentoask.models.source import Device, Endpoint, Precision, TrainingPrecision
 
 SCALES = ("demo", "laptop", "gpu", "paper")
 
@@ -125,6 +125,7 @@ class ModelEntry(Weights):
     vision: dict[str, JsonValue] | None = None  # if it sees images: its processor's options, or {}
     share_prefixes: bool = True
     precision: Precision | None = None  # of inference
+    training_precision: TrainingPrecision | None = None
     vllm: ServerOptions | None = None  # of a server that generates for this local model
     architecture: Architecture | None = None  # for estimates and stand-ins, until it is fetched
 
@@ -142,6 +143,7 @@ class ModelEntry(Weights):
             self.plain,
             self.vision,
             self.precision,
+            self.training_precision,
         )
 
     def suits(self, shows_images: bool) -> bool:
@@ -167,7 +169,7 @@ class ModelEntry(Weights):
         if not (self.repo or self.path or self.endpoint):
             base = " of the model that it adapts" if self.adapter else ""
             raise ValueError(f"give `repo` and `revision`, `path`, or `endpoint`{base}")
-        for key in ("adapter", "precision", "vllm"):
+        for key in ("adapter", "precision", "training_precision", "vllm"):
             if getattr(self, key) and (self.endpoint or self.vision is not None):
                 raise ValueError(f"`{key}` is only for a local model of text")
         if self.precision and self.vllm:

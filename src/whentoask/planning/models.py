@@ -83,8 +83,9 @@ class ModelCatalog:
 
         assert folder is not None
         precision = entry.precision or PRECISION[device]
-        if precision in ("float32", "int8") and device != "cpu":
-            raise UserError(f"models.{name}: `precision: {precision}` is for a CPU.")
+        for key in ("precision", "training_precision"):
+            if getattr(entry, key) in ("float32", "int8") and device != "cpu":
+                raise UserError(f"models.{name}: `{key}: {getattr(entry, key)}` is for a CPU.")
         if entry.vllm and not stand_in:
             model = replace(model, sampler=self._sampler(name, entry.vllm, folder, tuned))
         return replace(

@@ -1,8 +1,8 @@
 """How much a job asks of its models, as estimated from the settings alone.
 
-A batch takes as many decoding steps as its longest reply has tokens, and a batch that outgrows a
-model's cache is decoded in parts. So work is described call by call, and is counted only once the
-cache's size is known.
+A batch takes as many decoding steps as its longest reply has tokens, and what does not fit a
+model's cache waits for other replies to end. So work is described call by call, and is counted only
+once the cache's size is known.
 """
 
 import math
@@ -17,6 +17,7 @@ from whentoask.planning.arguments import KeyedArgument, ModelArgument
 CHARACTERS_PER_TOKEN = 4
 TURN_TOKENS = 20  # that a user's reply adds to a prompt, with the template's
 TOKENS_PER_PASS = 1_000  # in training. It decides only how often a shared prefix is encoded again.
+FULLNESS = 7 / 8  # of a batch that is refilled once a quarter of it has ended
 EXCHANGE = [say("user", "How much?"), say("assistant", "When?"), say("user", "In May.")]
 INSTRUCTED = [say("system", "Be brief."), *EXCHANGE]
 
@@ -103,19 +104,20 @@ class Batches(NamedTuple):
     def steps(self, cache_tokens: float) -> float:
         parts = self._parts(cache_tokens)
         replies = self.groups * self.replies / parts
-        return self.times * parts * _longest(self.length, replies, self.share, self.cap)
+        waiting = (parts - 1) * self.length.within(self.cap) / FULLNESS
+        return self.times * (waiting + _longest(self.length, replies, self.share, self.cap))
 
     def attended(self, cache_tokens: float) -> float:
         """The tokens in the cache at each decoding step, added up over the steps."""
         return self.steps(cache_tokens) * (self.shared + self._size / self._parts(cache_tokens))
 
     def read(self, cache_tokens: float) -> float:
-        """The prompts' tokens that are encoded. Only the last part of a call stays in the cache."""
+        """The prompts' tokens that are encoded. As much of a call as fits stays in the cache."""
         afresh = self.times * self._live * self.tokens
         if self.new is None:
             return afresh + self.times * self.shared * min(self._live, 1)
-        is_split = self._replace(share=1)._parts(cache_tokens) > 1
-        return self.calls * self.new + (afresh if is_split else 0)
+        kept = 1 / self._replace(share=1)._parts(cache_tokens)
+        return self.calls * self.new + afresh * (1 - kept)
 
     @property
     def _live(self) -> float:
@@ -124,18 +126,17 @@ class Batches(NamedTuple):
 
     @property
     def _size(self) -> float:
-        """The tokens of a call after the shared ones. Each reply takes the room of its cap."""
-        return self._live * self.tokens + self.groups * self.replies * self.share * self.cap
+        """The tokens of a call after the shared ones."""
+        replies = self.groups * self.replies * self.share
+        return self._live * self.tokens + replies * self.length.within(self.cap)
 
-    def _parts(self, cache_tokens: float) -> int:
-        """Follow `split_into_micro_batches`."""
-        size = self._size
+    def _parts(self, cache_tokens: float) -> float:
+        """How many times over the call would fill the cache."""
         room = max(cache_tokens - self.shared, 1)
-        if size <= room:
+        if self._size <= room:
             return 1
-        group = size / self._live  # which moves to the next part whole
-        parts = math.ceil(size / max(room - group / 2, min(group, room)))
-        return min(parts, math.ceil(self.groups * self.replies))
+        group = self._size / self._live  # which enters whole, and half of which is left unused
+        return min(self._size / max(room - group / 2, min(group, room)), self.groups * self.replies)
 
 
 def in_passes(prefix: float, branches: float) -> float:

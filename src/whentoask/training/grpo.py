@@ -195,7 +195,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
         def sample(_: Sequence[Any], chats: Sequence[Chat]) -> list[tuple[str, Continuation]]:
             of_turn = hash((*seed, next(turns))) % 2**32
             sampling = Sampling(settings.max_new_tokens, settings.temperature, of_turn)
-            prompts = [model.format.prompt(chat, sampling.max_new_tokens) for chat in chats]
+            prompts = model.format.prompts(chats, sampling.max_new_tokens)
             generate = partial(model.generate_tokens, prompts, sampling)
             replies = map_over_ranks(generate, range(len(prompts)))
             return [

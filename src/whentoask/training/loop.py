@@ -21,7 +21,8 @@ from whentoask.core.terminal import progress
 from whentoask.models.chat import format_of
 from whentoask.models.local.attention import shares_prefixes
 from whentoask.models.local.gpu import fits_in_memory, halved, hold
-from whentoask.models.local.loading import TUNING_FILE, fuse_adapters, load_network, tokens_per_pass
+from whentoask.models.local.layers import fuse_adapters
+from whentoask.models.local.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.local.model import drop_caches
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training import costs, parallel
@@ -61,12 +62,12 @@ class TrainableModel:
         ]
         count = sum(parameter.numel() for parameter in trained)
         hold(self, costs.state_bytes(count, settings, parallel.world_size()))
-        self.budget = tokens_per_pass(self.network, source, learns=True)
+        self.budget = tokens_per_pass(self.network, source, True, settings.is_plain_lora)
         self.checkpoint_bytes = costs.checkpoint_bytes(count, settings)
 
     @property
     def in_mixed_precision(self) -> bool:
-        return PRECISION[self.source.device] == "bfloat16"
+        return self.source.trains_in == "bfloat16"
 
     def within_memory(self, accumulate: Callable[[], None]) -> None:
         """Run the micro-batches of one update. If memory runs out, start over with smaller ones.

@@ -16,6 +16,10 @@ class AdapterConfig(Settings):
     lora_dropout: float = Field(0, ge=0, lt=1)
     lora_modules: tuple[str, ...] = ()  # by default, every linear layer
 
+    @property
+    def is_plain_lora(self) -> bool:
+        return self.tuning == "lora" and not self.lora_dropout
+
     def check_follows(self, sft: "AdapterConfig", name: str) -> None:
         adapter = ("tuning", "lora_rank")
         if sft.tuning != "full" and any(getattr(self, key) != getattr(sft, key) for key in adapter):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers.paged import stand_in_for_flash
 from helpers.shop import episode
 from helpers.tiny import conversations, write_adapter, write_tiny_vision_model
 from helpers.toy_tasks import ITEMS, train
@@ -28,7 +29,6 @@ from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Propo
 from whentoask.models import architecture as memory
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling, say
-from whentoask.models.local import decoding
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training.settings import GRPOTrainingConfig
 
@@ -63,7 +63,7 @@ class Strays(TorchFunctionMode):
 
 @pytest.fixture(autouse=True)
 def like_a_gpu(monkeypatch):
-    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
+    monkeypatch.setattr("whentoask.models.local.loading.pack", lambda _: None)
     monkeypatch.setitem(PRECISION, "cpu", "bfloat16")
     monkeypatch.setattr(
         "whentoask.models.local.loading.use_fastest_matmul", lambda: None
@@ -107,7 +107,7 @@ def test_inference(source, shares):
 def test_trainers(source, workspace, monkeypatch, method, settings):
     monkeypatch.setattr(memory, "LOGIT_BYTES", 1e5)  # so that the loss is taken in parts
     start = source.model_copy(update={"tuned": ()}) if method == "sft" else source
-    with Strays() as strays:
+    with Strays() as strays, stand_in_for_flash():
         assert train(method, workspace(), start, ITEMS[:1], learning_rate=1e-3, **settings)["steps"]
     assert strays.types == {torch.bfloat16}
 
@@ -167,10 +167,10 @@ def test_vision(tiny, tmp_path, architecture):
 @pytest.mark.parametrize(
     "slip",
     [
-        "attention.run_nodes",
-        "attention.Ancestry",
-        "decoding._decode",
-        "decoding.EncodedTree",
+        "attention.encode",
+        "attention.Inputs",
+        "blocks",
+        "decoding.choose",
         "stock",
         "vision",
     ],

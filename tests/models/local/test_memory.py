@@ -22,7 +22,7 @@ from whentoask.models.local import gpu
 from whentoask.models.local.gpu import fits_in_memory
 from whentoask.models.local.loading import architecture_of
 from whentoask.models.local.model import LocalModel, drop_caches
-from whentoask.models.source import ModelSource
+from whentoask.models.source import PRECISION, ModelSource
 from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import request_for
 from whentoask.pipeline.plan import Plan
@@ -47,7 +47,7 @@ def plan_on_cards(tmp_path, monkeypatch):
     return plan
 
 
-def test_the_laptop_models_batches_are_those_of_the_reference_run():
+def test_a_small_models_cache_holds_32_passes():
     assert tokens_per_cache(MODELS["SmolLM2-135M"].architecture, 1024, None) == 32 * 1024
 
 
@@ -80,7 +80,7 @@ def test_a_job_gets_as_many_cards_as_its_shards_need(tmp_path, monkeypatch):
         return request_for(job, estimates)["gpu"]
 
     # 8 billion parameters have 128 GB of weights, gradients and moments.
-    assert [cards(141), cards(80), cards(48)] == [2, 3, 6]
+    assert [cards(141), cards(80), cards(48)] == [2, 3, 5]
 
 
 def test_a_short_job_writes_no_large_checkpoint(tmp_path, monkeypatch):
@@ -133,7 +133,8 @@ def test_roles_with_the_same_weights_share_one_copy(tiny, tmp_path):
     assert user.format.plain and not agent.format.plain
 
 
-def test_adapters_share_their_base_weights_and_keep_their_own_results(tiny, tmp_path):
+def test_adapters_share_their_base_weights_and_keep_their_own_results(tiny, tmp_path, monkeypatch):
+    monkeypatch.setitem(PRECISION, "cpu", "bfloat16")  # as on a GPU
     base = ModelSource(folder=tiny(), precision="bfloat16")
     tuned = base.model_copy(update={"tuned": (write_adapter(tiny(), tmp_path),)})
     apart = [LocalModel.load(source).score(CHATS, REPLIES) for source in (base, tuned)]
@@ -144,19 +145,22 @@ def test_adapters_share_their_base_weights_and_keep_their_own_results(tiny, tmp_
     assert apart[0] != apart[1]
 
 
-def test_models_keep_their_caches_within_one_budget_and_write_the_same(tiny, monkeypatch):
+@pytest.mark.parametrize(("share", "is_kept"), [(2.1, True), (1.5, True), (1.2, False), (0.8, False)])
+def test_models_keep_their_caches_within_one_budget_and_write_the_same(
+    tiny, monkeypatch, share, is_kept
+):
     drop_caches()  # of other tests
-    first, second = (LocalModel.load(ModelSource(folder=tiny())) for _ in range(2))
-    expected = [reply.text for reply in first.generate(CHATS, Sampling(4))]
-    whole = len(first._last.tree) * architecture_of(first.network).cache_bytes_per_token("cuda")
-    # Here the first one holds float32, and so twice that.
-    for share, is_kept in [(3.5, True), (2.5, False), (0.6, False)]:
-        monkeypatch.setattr(
-            gpu, "room", lambda _, s=share: Headroom(s * whole / memory.CACHE_SHARE)
-        )
-        assert [reply.text for reply in second.generate(CHATS, Sampling(4))] == expected
-        assert len(second._last.tree) <= second.cache_budget
-        assert (first._last is not None) == is_kept
+    models = [LocalModel.load(ModelSource(folder=tiny(), precision="bfloat16")) for _ in range(2)]
+    first, second = models
+    expected = [reply.logprobs[0] for reply in first.generate(CHATS, Sampling(4))]
+    room = share * first._engine.cache.nbytes
+    monkeypatch.setattr(gpu, "room", lambda _: Headroom(room / memory.CACHE_SHARE))
+    for turn, model in enumerate([second, first, second]):
+        found = [reply.logprobs[0] for reply in model.generate(CHATS, Sampling(4))]
+        assert found == pytest.approx(expected, abs=0.1)
+        held = [one._engine.cache.nbytes for one in models if one._engine]
+        assert sum(held) <= 1.02 * room  # with the scratch slots
+        assert len(held) == (2 if is_kept or turn else 1)  # from then on, each has its share
 
 
 def test_logits_that_are_taken_a_few_rows_at_a_time_are_the_same(tiny, monkeypatch):

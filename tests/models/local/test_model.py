@@ -8,13 +8,13 @@ import pytest
 import torch
 from helpers.tiny import conversations, write_adapter
 from peft import PeftModel
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
-from whentoask.models.local import attention
-from whentoask.models.local import attention as masked
+from whentoask.models.local import attention, blocks
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import load_network
 from whentoask.models.local.model import LocalModel
@@ -27,8 +27,8 @@ CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setitem(masked.QUERIES_PER_BLOCK, "cpu", 32)
-    monkeypatch.setattr(masked, "SHORTEST_GAP", 8)
+    monkeypatch.setitem(blocks.MOST_QUERIES, "cpu", 32)
+    monkeypatch.setattr(blocks, "MOST_KEYS_KEPT", 64)
 
 
 def stock_network(folder):
@@ -85,6 +85,27 @@ def test_gradients_of_all_weights_equal_the_stock_path(tiny, architecture, budge
         torch.testing.assert_close(mine.grad, theirs.grad, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize("budget", [150, 4096])
+@pytest.mark.parametrize("architecture", SERVED)
+def test_gradients_of_an_adapter_equal_those_of_stock_peft(tiny, tmp_path, architecture, budget):
+    folder = shutil.copytree(tiny(architecture), tmp_path / "model")
+    weights, draw = load_file(folder / "model.safetensors"), torch.Generator().manual_seed(0)
+    for name in (name for name in weights if weights[name].ndim == 1):  # norms and biases
+        weights[name] += 0.3 * torch.randn(weights[name].shape, generator=draw)
+    save_file(weights, folder / "model.safetensors")
+    adapter = write_adapter(folder, tmp_path / "adapter")
+    ours = load_network(ModelSource(folder=folder, tuned=(adapter,)), "lora").train()
+    stock = PeftModel.from_pretrained(stock_network(folder), adapter, is_trainable=True)
+    replies = [ChatFormat(folder).continuation(*pair, ends_turn=True) for pair in conversations()]
+    torch.cat(score_micro_batch(ours, replies, budget).logprobs).mean().backward()
+    torch.cat([stock_logprobs(stock, *reply) for reply in replies]).mean().backward()
+    gradients = [
+        [one.grad for one in side.parameters() if one.requires_grad] for side in (ours, stock)
+    ]
+    assert gradients[0] and all(gradient.any() for gradient in gradients[0])
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+
+
 def test_layers_are_recomputed_only_beyond_the_budget(tiny):
     network = load_network(ModelSource(folder=tiny()), "full").train()
     replies = [ChatFormat(tiny()).continuation(*pair, ends_turn=True) for pair in conversations()]
@@ -103,9 +124,9 @@ def test_a_prefix_is_encoded_once_within_and_across_calls(tiny):
     counts = count_encoded_tokens(model)
     prompts = [model.format.prompt(chat) for chat in CHATS]
     model.generate(CHATS, Sampling(1))
-    assert sum(counts) == len(
-        {prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)}
-    )
+    prefixes = {prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)}
+    repeats = len(prompts) - len(set(prompts))  # each of which needs its last token's logits
+    assert sum(counts) == len(prefixes) + repeats
 
     counts.clear()
     longer = [*CHATS[0], say("assistant", "Clarify: why?"), say("user", "Because.")]
@@ -174,7 +195,7 @@ def test_an_adapter_gives_what_stock_peft_gives(tiny, tmp_path):
 def test_the_gpu_precisions_stay_close_to_float32(tiny, tmp_path, weights):
     """A GPU trains under autocast, with narrow weights for LoRA and wide ones for full tuning."""
     source = ModelSource(folder=tiny("qwen3"), tuned=(write_adapter(tiny("qwen3"), tmp_path),))
-    network = load_network(source, "lora").train()
+    network = load_network(source, "lora" if weights == torch.bfloat16 else "full").train()
     replies = [ChatFormat(source.folder).continuation(*c, ends_turn=True) for c in conversations()]
     exact = torch.cat(score_micro_batch(network, replies, 4096).logprobs)
     for parameter in network.parameters():

@@ -8,6 +8,8 @@ import sys
 import pytest
 import torch
 from helpers.tiny import conversations, write_adapter
+from helpers.toy_tasks import ITEMS, train
+from safetensors.torch import load_file
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import Sampling
@@ -17,6 +19,7 @@ from whentoask.models.local.loading import use_fastest_matmul
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.plan import Plan
+from whentoask.planning.jobs import resting_on
 
 CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 pytestmark = pytest.mark.skipif(
@@ -75,9 +78,9 @@ def test_it_generates_and_embeds_in_passes_too_small_to_hold_a_prompt(tiny):
     assert torch.cosine_similarity(model.embed(CHATS), exact.embed(CHATS)).min() > 0.98
 
 
-def plan(tmp_path, precision, scale="demo", **pacific):
+def plan(tmp_path, precision, scale="demo", key="precision", **pacific):
     model = "SmolLM2-135M-Instruct"
-    config = {"models": {model: {"precision": precision}}}
+    config = {"models": {model: {key: precision}}}
     config["studies"] = {"pacific": {"models": [model], **pacific}}
     (tmp_path / "precision.yaml").write_text(json.dumps(config))
     return Plan(scale, ["pacific"], tmp_path / "precision.yaml")
@@ -93,6 +96,38 @@ def test_it_changes_the_key_of_each_prediction_and_of_no_training(tmp_path):
 def test_it_is_refused_where_it_would_not_apply(tmp_path):
     with pytest.raises(UserError, match="is for a CPU"):
         plan(tmp_path, "int8", "gpu")
+    with pytest.raises(UserError, match="`training_precision: float32` is for a CPU"):
+        plan(tmp_path, "float32", "gpu", "training_precision")
+
+
+def test_the_precision_of_training_is_in_the_key_of_all_that_rests_on_training(tmp_path):
+    usual = Plan("demo", ["pacific"]).jobs
+    assert plan(tmp_path, "float32", key="training_precision").jobs.keys() == usual.keys()
+    jobs = plan(tmp_path, "bfloat16", key="training_precision").jobs
+    redone = resting_on(
+        trained := [job for job in jobs.values() if job.tuning], list(jobs.values())
+    )
+    assert {job for path, job in jobs.items() if path not in usual} == {*trained, *redone}
+    assert {job.values["model"]["training_precision"] for job in trained} == {"bfloat16"}
+    assert any(job.stage == "predict" for path, job in jobs.items() if path in usual)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [("sft", {}), ("sft", {"tuning": "full"}), ("sft", {"tuning": "qlora"}), ("dpo", {})],
+)
+def test_training_in_bfloat16_takes_nearly_the_same_step_and_keeps_it_wide(
+    tiny, workspace, tmp_path, method, settings
+):
+    start = {"folder": tiny(), "tuned": (write_adapter(tiny(), tmp_path),) * (method == "dpo")}
+    norms = []
+    for precision in (None, "bfloat16"):
+        source, space = ModelSource(**start, training_precision=precision), workspace()
+        train(method, space, source, ITEMS[:1], learning_rate=1e-3, **settings)
+        norms.append(json.loads((space.out / "curve.json").read_text())[0]["grad_norm"])
+        (file,) = space.out.glob("*.safetensors")
+        assert {weights.dtype for weights in load_file(file).values()} == {torch.float32}
+    assert 1e-6 < abs(norms[1] / norms[0] - 1) < 0.05
 
 
 @pytest.mark.parametrize("precision", [None, "nf4"])

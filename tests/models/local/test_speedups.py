@@ -1,23 +1,28 @@
 """The paths for a GPU, each held equal to the plain one on a CPU."""
 
+import importlib.util
 import json
+import os
+import subprocess
+import sys
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
+from helpers.paged import stand_in_for_flash
+from helpers.project import python_path
 from helpers.server import serving
 from helpers.tiny import conversations, write_adapter
 from helpers.toy_tasks import Said, Vowels
 from peft import PeftModel
-from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
+from whentoask.core.layout import PROJECT
 from whentoask.models import architecture as memory
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
-from whentoask.models.local import decoding, likelihood
+from whentoask.models.local import flash, likelihood
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import load_network
 from whentoask.models.local.model import LocalModel
@@ -28,6 +33,7 @@ from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel
 from whentoask.training.settings import AdapterConfig, GRPOTrainingConfig
 
+TRITON = PROJECT / ".venv-triton"  # apart, since torch imports it wherever it finds it
 CHATS = [chat for chat, _ in conversations()]
 
 
@@ -60,57 +66,32 @@ def test_an_adapter_on_the_output_layer_is_never_passed_over(tiny, monkeypatch):
     assert policy.network.get_output_embeddings().lora_B["default"].weight.grad.any()
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8])
-def test_replies_in_fixed_shapes_are_the_plain_ones_and_the_next_call_builds_on_them(
-    tiny, monkeypatch, temperature
-):
-    def replies():
-        model = LocalModel.load(ModelSource(folder=tiny("qwen2")))
-        model.format.stops |= set(range(300, 380))  # so that replies end at different steps
-        prompts = [model.format.prompt(chat) for chat in CHATS]
-        first = model.generate_tokens(prompts, Sampling(8, temperature))
-        longer = [(*prompt, *said.tokens, 9) for prompt, said in zip(prompts, first, strict=True)]
-        return first + model.generate_tokens(longer, Sampling(3, temperature))
-
-    expected = replies()
-    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
-    for fast, plain in zip(replies(), expected, strict=True):
-        assert fast.tokens == plain.tokens
-        assert fast.logprobs == pytest.approx(plain.logprobs, abs=1e-4)
+@pytest.mark.slow
+def test_the_paged_kernel_and_a_recorded_step_give_the_plain_replies(tiny):
+    """Triton's interpreter runs the real kernel, and must be switched on before its import."""
+    if not (TRITON.is_dir() or importlib.util.find_spec("triton")):
+        pytest.skip("needs Triton, which .ci/run installs")
+    variables = {"TRITON_INTERPRET": "1", "PYTHONPATH": python_path(PROJECT / "tests", TRITON)}
+    command = [sys.executable, "-m", "helpers.paged", tiny("gemma3_text"), tiny("qwen2")]
+    subprocess.run(command, env=os.environ | variables, check=True)
 
 
-class Transfers(TorchFunctionMode):
-    """Counts the calls that, on a GPU, make the host wait."""
+@pytest.mark.parametrize("architecture", ["mistral", "qwen3"])
+def test_flash_blocks_give_the_plain_scores_and_gradients(tiny, monkeypatch, architecture):
+    chat_format = ChatFormat(tiny(architecture))
+    replies = [chat_format.continuation(*pair, ends_turn=True) for pair in conversations()]
 
-    WAITS = ("tolist", "item", "__bool__", "__int__", "nonzero", "cpu", "tensor")
-    count = 0
+    def results():
+        network = load_network(ModelSource(folder=tiny(architecture)), "full").train()
+        logprobs = torch.cat(score_micro_batch(network, replies, 999).logprobs)
+        logprobs.mean().backward()
+        return logprobs, [parameter.grad for parameter in network.parameters()]
 
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        uploads = function.__name__ == "as_tensor" and not torch.is_tensor(arguments[0])
-        by_array = function.__name__ == "__getitem__" and isinstance(arguments[1], np.ndarray)
-        self.count += uploads or by_array or function.__name__ in self.WAITS
-        return function(*arguments, **options or {})
-
-
-def test_the_host_waits_only_between_steps_so_that_a_step_can_be_a_graph(tiny, monkeypatch):
-    def waits(tokens):
-        model = LocalModel.load(ModelSource(folder=tiny()))
-        model.format.stops = {-1}
-        with Transfers() as transfers:
-            model.generate(CHATS, Sampling(tokens, temperature=1))
-        return transfers.count
-
-    assert waits(12) > waits(2) + 20
-    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
-    assert waits(12) == waits(2) + 10  # to learn whether every reply has ended
-
-
-def test_decoding_stops_once_every_reply_has(tiny, monkeypatch):
-    model = LocalModel.load(ModelSource(folder=tiny()))
-    model.format.stops = set(range(512))
-    monkeypatch.setattr(decoding, "IN_FIXED_SHAPES", {"cpu"})
-    monkeypatch.setattr(decoding, "run_on_device", mock.Mock(side_effect=AssertionError))
-    assert {len(reply.logprobs) for reply in model.generate(CHATS, Sampling(50))} == {1}
+    plain = results()
+    monkeypatch.setattr(flash, "MOST_KEYS", 200)
+    with stand_in_for_flash() as calls:
+        torch.testing.assert_close(results(), plain, atol=2e-5, rtol=1e-3)
+    assert len(calls) > 2  # so each layer had several blocks
 
 
 class LikeVllm:

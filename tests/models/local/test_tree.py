@@ -1,44 +1,34 @@
 """The prefix tree against the plainest definition: a node is a distinct prefix."""
 
-import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whentoask.models.local.tree import PrefixTree, split_into_micro_batches
+from whentoask.models.local.tree import PrefixTree, in_passes, split_into_micro_batches, tree_size
 
 sequences = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple), min_size=1)
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
 
-def prefixes_of(tree):
-    found = {}
-    for sequence, path in zip(tree.sequences, tree.paths, strict=True):
-        for depth, node in enumerate(path):
-            assert found.setdefault(node, sequence[: depth + 1]) == sequence[: depth + 1]
-    return [found[node] for node in range(len(tree))]
-
-
 @seeded
-@given(sequences)
-def test_each_distinct_prefix_is_one_node_and_sees_only_its_own_prefixes(rows):
-    tree = PrefixTree(rows)
-    prefixes = prefixes_of(tree)
-    assert sorted(prefixes) == sorted({row[:end] for row in rows for end in range(1, len(row) + 1)})
-    assert tree.tokens.tolist() == [prefix[-1] for prefix in prefixes]
-    assert tree.depths.tolist() == [len(prefix) - 1 for prefix in prefixes]
-    for node, prefix in enumerate(prefixes):
-        ancestors = [
-            other for other, sequence in enumerate(prefixes) if prefix[: len(sequence)] == sequence
-        ]
-        assert tree.seen_from(np.array([node])).tolist() == ancestors
+@given(sequences, st.integers(1, 9))
+def test_each_distinct_prefix_is_one_node_and_sees_only_its_own_prefixes(rows, budget):
+    tree, prefixes = PrefixTree(rows), []
+    passes = list(in_passes(tree.segments, budget))
+    for tokens, path in (segment for together in passes for segment in together):
+        for token, depth in zip(tokens, range(len(path) - len(tokens), len(path)), strict=True):
+            assert path[depth] == len(prefixes)
+            prefixes.append((*(prefixes[path[depth - 1]] if depth else ()), token))
+        assert [prefixes[node] for node in path] == starts_of(prefixes[path[-1]])
+    assert sorted(prefixes) == sorted({prefix for row in rows for prefix in starts_of(row)})
+    assert len(tree) == tree_size(rows) == len(prefixes)
+    for row, path in zip(rows, tree.paths, strict=True):
+        assert [prefixes[node] for node in path] == starts_of(row)
+    sizes = [sum(len(segment.tokens) for segment in together) for together in passes]
+    assert set(sizes[:-1]) <= {budget} and 0 < sizes[-1] <= budget
 
 
-@seeded
-@given(sequences, sequences)
-def test_nodes_are_matched_across_trees_by_prefix(rows, others):
-    ours, theirs = PrefixTree(rows), PrefixTree(others)
-    known = {prefix: node for node, prefix in enumerate(prefixes_of(theirs))}
-    assert ours.nodes_in(theirs).tolist() == [known.get(prefix, -1) for prefix in prefixes_of(ours)]
+def starts_of(row):
+    return [row[:end] for end in range(1, len(row) + 1)]
 
 
 @seeded

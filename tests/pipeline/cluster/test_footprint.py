@@ -38,7 +38,7 @@ def hardest(scale):
     found = {}
     for job in sorted(jobs, key=lambda job: estimates.of(job).gpu_gb):
         roles, trained = estimates.models_of(job)
-        held = sorted({(role.parameters, role.precision, role.scores) for role in roles.values()})
+        held = sorted({(role.parameters, role.precision) for role in roles.values()})
         trains = trained and (job.step.name, trained.role.parameters, trained.settings.tuning)
         found[str([held, trains])] = job
     return list(found.values())

@@ -1,6 +1,6 @@
-"""Attention over a prefix tree: each node attends to its ancestors alone, in blocks of queries.
+"""Attention over segments, in which each token sees its own sequence's earlier tokens alone.
 
-The nodes go through the model as one row without padding, with their depths as positions. Only
+The segments go through the model as one row without padding, each token with its own position. Only
 attention mixes tokens, so only attention is replaced, through transformers' own registry.
 """
 
@@ -11,17 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from whentoask.models.local.tree import Nodes, PrefixTree
+from whentoask.models.local.blocks import MaskedBlock, masked_blocks
+from whentoask.models.local.cache import KVCache
+from whentoask.models.local.flash import FlashBlock, flash_blocks, has_flash
+from whentoask.models.local.gpu import has_paged_attention
+from whentoask.models.local.tree import Nodes, Segment
 
-# Small blocks skip more arithmetic, which is what a CPU lacks. Large ones launch fewer kernels,
-# which is what a GPU waits for.
-QUERIES_PER_BLOCK = {"cpu": 256, "cuda": 1024}
-FEW_QUERIES = 16  # for which copying the keys together would take longer than attending to them
-SHORTEST_GAP = 64  # of keys that is worth skipping
-MASK_ALIGNMENT = 16
+QUERIES_PER_TILE = 64  # of paged attention, with each head that shares their keys
 
 NAME = "prefix_tree"
 # In these, tokens meet only in plain attention. Tests hold each equal to the stock path.
@@ -30,39 +28,15 @@ ARCHITECTURES |= {"gemma3_text", "granite", "olmo2", "phi", "phi3"}
 # With these, a token's rotation depends on the longest sequence that it is batched with.
 LENGTH_DEPENDENT_ROPE = {"dynamic", "longrope"}
 
-KVCache = dict[int, Tensor]  # layer -> keys and values, (2, heads, nodes, head size)
-
 log = logging.getLogger(__name__)
-
-
-class Ancestry(NamedTuple):
-    """A tree's shape, on the device."""
-
-    ends: Tensor
-    depths: Tensor
-
-    @classmethod
-    def of(cls, tree: PrefixTree, device: torch.device) -> "Ancestry":
-        return cls(*torch.as_tensor(np.stack([tree.ends, tree.depths]), device=device))
-
-    def visible(self, queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
-        seen = (keys <= queries) & (queries < self.ends[keys])
-        return (
-            seen if window is None else seen & (self.depths[queries] - self.depths[keys] < window)
-        )
-
-
-class Block(NamedTuple):
-    queries: int  # how many
-    keys: Tensor  # the nodes that they read
-    runs: Sequence[slice]  # the same nodes, if they are to be read where they lie
 
 
 def enable_sharing(network: PreTrainedModel) -> None:
     """Switch the network to this attention, or warn that its architecture is not supported."""
     config = network.config
     rope = _rope_types(getattr(config, "rope_parameters", None) or {})
-    if config.model_type in ARCHITECTURES and not rope & LENGTH_DEPENDENT_ROPE:
+    is_plain = config.model_type in ARCHITECTURES and not config.attention_dropout
+    if is_plain and not rope & LENGTH_DEPENDENT_ROPE:
         network.set_attn_implementation(NAME)
     else:
         log.warning(
@@ -77,131 +51,169 @@ def shares_prefixes(network: PreTrainedModel) -> bool:
     return network.config._attn_implementation == NAME
 
 
-def run_nodes(
+class Inputs(NamedTuple):
+    """A forward pass as arrays, which may go to the device as one."""
+
+    tokens: Any
+    positions: Any
+    slots: Any  # to which each token's key and value are written
+    tiles: Any  # these two as paged attention takes them, or else empty
+    paths: Any
+
+    @classmethod
+    def of(cls, segments: Sequence[Segment], tile_size: int | None) -> "Inputs":
+        tiles, paths, first, offset = [], [np.arange(0)], 0, 0
+        if tile_size:
+            for tokens, path in segments:
+                for start in range(0, len(tokens), tile_size):
+                    count = min(tile_size, len(tokens) - start)
+                    tiles += [first + start, count, offset, len(path) - len(tokens) + start + count]
+                first, offset = first + len(tokens), offset + len(path)
+                paths.append(path)
+        return cls(
+            np.array([token for segment in segments for token in segment.tokens]),
+            np.concatenate([np.arange(segment.start, len(segment.path)) for segment in segments]),
+            np.concatenate([segment.path[segment.start :] for segment in segments]),
+            np.array(tiles, dtype=np.int64),
+            np.concatenate(paths),
+        )
+
+    def to(self, device: torch.device) -> "Inputs":
+        joined = torch.as_tensor(np.concatenate(self), device=device)
+        return Inputs(*joined.split(list(map(len, self))))
+
+
+def encode(
     network: PreTrainedModel,
-    tree: PrefixTree,
-    nodes: Nodes,
+    segments: Sequence[Segment],
     wanted: Nodes,
-    kv_cache: KVCache | None = None,
-    block_size: int | None = None,
+    cache: KVCache | None = None,
 ) -> Tensor:
-    """Encode `nodes`, and return the logits at those of them that are `wanted`.
+    """Encode the segments' tokens, and return the logits at those of them that are `wanted`.
 
-    Without `kv_cache`, the nodes must be the whole tree. With it, their keys and values are added
-    to it, and those of their other ancestors are read from it.
+    Without a cache, the segments must be those of a whole tree.
     """
-    device = network.device
-    tokens, slots = torch.as_tensor(np.stack([tree.tokens[nodes], nodes]), device=device)
-    blocks = plan_blocks(tree, nodes, block_size or QUERIES_PER_BLOCK[device.type], device)
-    kept = torch.as_tensor(np.searchsorted(nodes, wanted), device=device)
-    return run_on_device(network, Ancestry.of(tree, device), slots, tokens, blocks, kv_cache, kept)
+    tile_size = None
+    if cache is not None and has_paged_attention(network.device):
+        config = network.config
+        folds = config.num_attention_heads // config.num_key_value_heads
+        tile_size = max(QUERIES_PER_TILE // folds, 1)
+    inputs = Inputs.of(segments, tile_size).to(network.device)
+    kept = torch.as_tensor(wanted, device=network.device)
+    return SharedAttention(segments, inputs, cache, tile_size, kept).logits(network)
 
 
-def run_on_device(
-    network: PreTrainedModel,
-    ancestry: Ancestry,
-    nodes: Tensor,
-    tokens: Tensor,
-    blocks: Sequence[Block],
-    kv_cache: KVCache | None,
-    kept: Tensor | int = 0,  # the rows whose logits are wanted. 0 is all.
-) -> Tensor:
-    """Do the same with everything on the device already, so that the host waits for nothing."""
-    return network(
-        input_ids=tokens[None],
-        position_ids=ancestry.depths[nodes][None],
-        attention_mask=tokens.new_empty(1, 1, 0, 0, dtype=torch.float),  # 4D, so none is built
-        logits_to_keep=kept,
-        use_cache=False,
-        tree_attention=_TreeAttention(ancestry, nodes, blocks, kv_cache),
-    ).logits[0]
-
-
-def plan_blocks(tree: PrefixTree, nodes: Nodes, size: int, device: torch.device) -> list[Block]:
-    blocks = []
-    for start in range(0, len(nodes), size):
-        queries = nodes[start : start + size]
-        keys = tree.seen_from(queries)
-        runs = _runs(keys)
-        # A slice copies nothing, which is worth reading a few keys that are masked anyway.
-        if keys[-1] - keys[0] < 1.25 * len(keys):
-            runs = [slice(runs[0].start, runs[-1].stop)]
-        elif device.type != "cpu" or len(queries) > FEW_QUERIES:
-            runs = []
-        if runs:
-            keys = np.concatenate([np.arange(run.start, run.stop) for run in runs])
-        blocks.append(Block(len(queries), torch.as_tensor(keys, device=device), runs))
-    return blocks
-
-
-def _runs(keys: Nodes) -> list[slice]:
-    parts = np.split(keys, np.flatnonzero(np.diff(keys) > SHORTEST_GAP) + 1)
-    return [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
-
-
-class _TreeAttention:
-    """Attention for one forward pass. The blocks' masks serve every layer."""
+class SharedAttention:
+    """Attention for one forward pass. Given a `tile_size` it is paged, and reads only `inputs`."""
 
     def __init__(
-        self, ancestry: Ancestry, nodes: Tensor, blocks: Sequence[Block], kv_cache: KVCache | None
+        self,
+        segments: Sequence[Segment],
+        inputs: Inputs,
+        cache: KVCache | None,
+        tile_size: int | None,
+        wanted: Tensor | None = None,  # the rows whose logits are wanted, if not all
     ) -> None:
-        self.ancestry, self.nodes, self.blocks, self.kv_cache = ancestry, nodes, blocks, kv_cache
-        self.sizes = [block.queries for block in blocks]
-        self.masks: dict[int | None, list[Tensor]] = {}
+        self.segments, self.inputs, self.cache = segments, inputs, cache
+        self.tile_size, self.wanted = tile_size, wanted
+        self._blocks: dict[int | None, list[_Reader]] = {}  # by window, for every layer
+
+    def logits(self, network: PreTrainedModel) -> Tensor:
+        tokens = self.inputs.tokens
+        return network(
+            input_ids=tokens[None],
+            position_ids=self.inputs.positions[None],
+            attention_mask=tokens.new_empty(1, 1, 0, 0, dtype=torch.float),  # 4D, so none is built
+            logits_to_keep=0 if self.wanted is None else self.wanted,
+            use_cache=False,
+            shared_attention=self,
+        ).logits[0]
 
     def __call__(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None, **sdpa: Any
+        self,
+        layer: int,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        window: int | None,
+        scale: float,
     ) -> Tensor:
-        # Under autocast the rotation leaves queries and keys in a wider type than values.
-        query, key = query.to(value.dtype), key.to(value.dtype)
-        if self.kv_cache is not None:
-            if layer not in self.kv_cache:
-                shape = 2, key.shape[1], len(self.ancestry.ends), key.shape[3]
-                self.kv_cache[layer] = key.new_zeros(shape)
-            self.kv_cache[layer].index_copy_(2, self.nodes, torch.cat([key, value]))
-            key, value = self.kv_cache[layer].split(1)
-        key_heads, folds = key.shape[1], query.shape[1] // key.shape[1]
-        if window not in self.masks:
-            self.masks[window] = [
-                _additive(self.ancestry.visible(nodes[:, None], block.keys, window), folds, query)
-                for nodes, block in zip(self.nodes.split(self.sizes), self.blocks, strict=True)
+        """All three are (tokens, heads, head size), and so is the result."""
+        query = query.unflatten(1, (key.shape[1], -1))
+        states = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
+        if self.cache is not None:
+            states = self.cache.layer(layer, states).index_copy_(2, self.inputs.slots, states)
+        if self.tile_size:
+            from whentoask.models.local.paged import attend
+
+            tiles, paths = self.inputs.tiles.view(-1, 4), self.inputs.paths
+            return attend(query, states, tiles, paths, self.tile_size, window, scale).flatten(1, 2)
+        if window not in self._blocks:
+            self._blocks[window] = [
+                _Reader.of(block, states) for block in self._plan(query, window)
             ]
-        outputs = []
-        parts = zip(query.split(self.sizes, dim=2), self.blocks, self.masks[window], strict=True)
-        for queries, block, mask in parts:
-            # Heads that share a key head become more queries of it, so no key is repeated.
-            folded = queries.reshape(1, key_heads, -1, query.shape[3])
-            output = _attend_in_blocks(folded, _at(key, block), _at(value, block), mask, **sdpa)
-            outputs.append(output.reshape(queries.shape).transpose(1, 2))
-        return torch.cat(outputs, dim=1)  # (1, nodes, heads, head size)
+        with torch.autocast("cpu" if query.is_cpu else "cuda", enabled=False):
+            return _InBlocks.apply(query, states, self._blocks[window], scale).flatten(1, 2)
+
+    def _plan(self, query: Tensor, window: int | None) -> Sequence[MaskedBlock | FlashBlock]:
+        if has_flash(query):
+            return flash_blocks(self.segments, window, query.device)
+        return masked_blocks(self.segments, window, query.dtype, query.device)
 
 
-def _additive(visible: Tensor, folds: int, query: Tensor) -> Tensor:
-    """Return the mask with aligned rows, or a GPU would keep a padded copy for each layer."""
-    queries, keys = visible.shape
-    padded = query.new_full((folds, queries, keys + -keys % MASK_ALIGNMENT), -torch.inf)
-    padded[..., :keys].masked_fill_(visible, 0)
-    return padded.flatten(0, 1)[:, :keys]
+class _Reader(NamedTuple):
+    """A block, and where its keys and values are among the rows of all heads' states."""
+
+    block: MaskedBlock | FlashBlock
+    rows: Tensor
+
+    @classmethod
+    def of(cls, block: MaskedBlock | FlashBlock, states: Tensor) -> "_Reader":
+        starts = states.shape[2] * torch.arange(2 * states.shape[1], device=states.device)
+        return cls(block, (starts[:, None] + block.keys).flatten())
+
+    def read(self, states: Tensor) -> Tensor:
+        rows = states.flatten(0, 2).index_select(0, self.rows)
+        return rows.view(*states.shape[:2], -1, states.shape[3])
 
 
-def _at(states: Tensor, block: Block) -> list[Tensor]:
-    return [states[:, :, run] for run in block.runs] or [states.index_select(2, block.keys)]
+class _InBlocks(torch.autograd.Function):
+    """Autograd would keep each block's copy of its keys, and give each a whole gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any, query: Tensor, states: Tensor, readers: list[_Reader], scale: float
+    ) -> Tensor:
+        outputs, kept, context.counts = [], [], []
+        context.readers, context.scale = readers, scale
+        for reader, part in zip(readers, _split(query, readers), strict=True):
+            output, needed = reader.block.forward(part, reader.read(states), scale)
+            outputs.append(output)
+            if any(context.needs_input_grad):
+                kept += needed
+                context.counts.append(len(needed))
+        context.save_for_backward(query, states, *kept)
+        return _joined(outputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (query, states, *kept), readers = context.saved_tensors, context.readers
+        of_query, of_states = [], torch.zeros_like(states, dtype=torch.float32)
+        parts = _split(gradient, readers), _split(query, readers)
+        for reader, count, *inputs in zip(readers, context.counts, *parts, strict=True):
+            needed, kept = kept[:count], kept[count:]
+            own, read = reader.block.backward(*inputs, reader.read(states), context.scale, *needed)
+            of_query.append(own)
+            of_states.flatten(0, 2).index_add_(0, reader.rows, read.flatten(0, 2).float())
+        return _joined(of_query), of_states, None, None
 
 
-def _attend_in_blocks(
-    query: Tensor,
-    keys: Sequence[Tensor],
-    values: Sequence[Tensor],
-    mask: Tensor,
-    scale: float,
-    dropout_p: float,
-) -> Tensor:
-    if len(keys) == 1:
-        return scaled_dot_product_attention(query, keys[0], values[0], mask, dropout_p, scale=scale)
-    scores = torch.cat([query * scale @ run.mT for run in keys], dim=3) + mask
-    weights = torch.dropout(scores.softmax(3), dropout_p, train=True)
-    by_run = weights.split([run.shape[2] for run in keys], dim=3)
-    return torch.stack([part @ run for part, run in zip(by_run, values, strict=True)]).sum(0)
+def _split(rows: Tensor, readers: Sequence[_Reader]) -> Sequence[Tensor]:
+    return rows.split([reader.block.size for reader in readers])
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0].contiguous()
 
 
 def _rope_types(parameters: dict[str, Any]) -> set[str]:
@@ -216,14 +228,15 @@ def _attend(
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
-    tree_attention: _TreeAttention | None = None,
+    shared_attention: SharedAttention | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if tree_attention is None:  # an ordinary call of the model
+    if shared_attention is None:  # an ordinary call of the model
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
-    sdpa = {"scale": options["scaling"], "dropout_p": options["dropout"]}
-    window = options.get("sliding_window")
-    return tree_attention(module.layer_idx, query, key, value, window, **sdpa), None
+    # Under autocast the rotation leaves queries and keys in a wider type than values.
+    rows = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    window, scale = options.get("sliding_window"), options["scaling"]
+    return shared_attention(module.layer_idx, *rows, window, scale)[None], None
 
 
 AttentionInterface.register(NAME, _attend)

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from weakref import WeakKeyDictionary
 
 import torch
@@ -50,11 +51,31 @@ def room(device: str) -> Headroom | None:
     return None if device == "cpu" else Headroom.on(size(), sum(_held.values()))
 
 
+@cache
+def has_paged_attention(device: torch.device) -> bool:
+    """Return whether Triton can build kernels for this device, and warn if a GPU is without."""
+    if device.type != "cuda":
+        return False
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()  # for which it compiles a helper in C
+    except Exception as error:  # of the import, of the compiler or of the driver
+        log.warning(
+            "Triton does not work here (%s), so replies are decoded several times more slowly. "
+            "It needs a C compiler and Python's headers.",
+            error,
+        )
+        return False
+    return True
+
+
 def as_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Record the work's kernels, and return a function that launches them all at once.
 
     Each launch reads the same input tensors, and overwrites the result of the last.
     """
+    work()  # so that no kernel is compiled or loaded during the recording
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         result = work()

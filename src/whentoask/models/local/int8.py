@@ -6,6 +6,7 @@ weights are both turned by a Hadamard matrix first. That spreads an outlier, and
 """
 
 import math
+from functools import cache
 
 import torch
 from peft import PeftModel
@@ -14,17 +15,21 @@ from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from whentoask.models.local.packed import has_bfloat16
+
 ROTATED_TOGETHER = 64
 ZERO = 128  # of an activation, which the kernel takes unsigned
 NUMBERS_AT_ONCE = 2**18  # so that rounding works within the processor's cache
 
 
 def to_eight_bits(network: PreTrainedModel) -> PreTrainedModel:
-    """Replace each linear layer, with any adapter merged in. The rest becomes float32."""
+    """Replace each linear layer, with any adapter merged in. The rest gets the fastest floats."""
     if isinstance(network, PeftModel):
         network = network.get_base_model()
     _replace_layers(network, _Rounder())
-    return network.float()
+    for weights in network.parameters():  # and no buffer, since rotary frequencies need 32 bits
+        weights.data = weights.data.to(torch.bfloat16 if has_bfloat16() else torch.float32)
+    return network
 
 
 def _replace_layers(parent: nn.Module, rounder: "_Rounder") -> None:
@@ -42,38 +47,41 @@ class _Rounder:
     """Rounds activations. It keeps the last, since several layers in a row take the same ones."""
 
     def __init__(self) -> None:
-        self.rotations: dict[int, Tensor] = {}
+        self.rotation = cache(_rotation)
         self.last: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __call__(self, activations: Tensor) -> tuple[Tensor, Tensor]:
         if self.last is None or self.last[0] is not activations:
-            rows = activations.flatten(0, -2)
-            self.last = activations, *self.rounded(rows, 127)
+            whole, scales = self.rounded(activations.flatten(0, -2), 127)
+            self.last = activations, whole.view(torch.uint8).add_(ZERO), scales
         return self.last[1:]
 
     def rounded(self, rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-        """Return the rotated rows as whole numbers around ZERO, and the scale of each."""
+        """Return the rotated rows as whole numbers, and the scale of each."""
         size = math.gcd(rows.shape[1], ROTATED_TOGETHER)
-        if size not in self.rotations:
-            self.rotations[size] = torch.tensor(hadamard(size) / math.sqrt(size)).float()
-        whole, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows), 1)
+        whole, scales = torch.empty(rows.shape, dtype=torch.int8), rows.new_empty(len(rows), 1)
         step = max(NUMBERS_AT_ONCE // rows.shape[1], 1)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            turned = rows[part].float().reshape(-1, size) @ self.rotations[size]
-            turned = turned.view(-1, rows.shape[1])
-            scales[part] = turned.abs().amax(1, keepdim=True).clamp_(min=1e-20) / largest
-            whole[part] = turned.div_(scales[part]).add_(ZERO + 0.5)
+            turned = rows[part].reshape(-1, size) @ self.rotation(size, rows.dtype)
+            turned = turned.view(-1, rows.shape[1]).float()
+            widest = torch.maximum(turned.amax(1), -turned.amin(1)).clamp_(min=1e-20)
+            # A scale in 16 bits is off by at most 1 in 256, which rounds to no more than 127.
+            scales[part, 0] = widest / largest
+            whole[part] = turned.mul_(scales[part].float().reciprocal()).round_()
         return whole, scales
+
+
+def _rotation(size: int, dtype: torch.dtype) -> Tensor:
+    return torch.tensor(hadamard(size) / math.sqrt(size), dtype=dtype)
 
 
 class EightBitLinear(nn.Module):
     def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
         super().__init__()
-        self.rounder, self.bias = rounder, layer.bias
-        whole, scales = rounder.rounded(layer.weight.detach(), largest_weight())
-        signed = whole.sub_(ZERO).view(torch.int8)
-        self.packed = torch.ops.onednn.qlinear_prepack(signed, None)
+        self.rounder, self.bias = rounder, None if layer.bias is None else layer.bias.detach()
+        whole, scales = rounder.rounded(layer.weight.detach().float(), largest_weight())
+        self.packed = torch.ops.onednn.qlinear_prepack(whole, None)
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
 
     def forward(self, activations: Tensor) -> Tensor:
@@ -81,7 +89,7 @@ class EightBitLinear(nn.Module):
         if not activations.numel():
             return activations.new_empty(shape)
         whole, scales = self.rounder(activations)
-        weights, plain_floats = (self.packed, self.scales, self.zeros), (1.0, 0, torch.float32)
+        weights, plain_floats = (self.packed, self.scales, self.zeros), (1.0, 0, scales.dtype)
         out = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, ZERO, *weights, None, *plain_floats, "none", [], ""
         ).mul_(scales)

@@ -22,7 +22,7 @@ from whentoask.models.architecture import BYTES_PER_LEARNT_LOGIT, rows_of_logits
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import count_forward
 from whentoask.models.local import stock
-from whentoask.models.local.attention import run_nodes, shares_prefixes
+from whentoask.models.local.attention import encode, shares_prefixes
 from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_micro_batches
 
 
@@ -34,14 +34,11 @@ class TokenScores(NamedTuple):
 
 
 def plan_micro_batches(
-    network: PreTrainedModel,
-    sequences: Sequence[Tokens],
-    tokens_per_pass: int,
-    strictly: bool = False,
+    network: PreTrainedModel, sequences: Sequence[Tokens], tokens_per_pass: int
 ) -> list[list[int]]:
     """Group the sequences' indices into micro-batches of about `tokens_per_pass` tokens."""
     if shares_prefixes(network):
-        return split_into_micro_batches(sequences, tokens_per_pass, strictly)
+        return split_into_micro_batches(sequences, tokens_per_pass)
     return stock.split_into_batches(sequences, tokens_per_pass)
 
 
@@ -60,7 +57,7 @@ def score_micro_batch(
         tree = PrefixTree(sequences)
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
         count_forward(len(tree), torch.is_grad_enabled())
-        forward = partial(run_nodes, network, tree, np.arange(len(tree)), wanted)
+        forward = partial(encode, network, tree.segments, wanted)
         with _activations_within(network, len(tree), tokens_per_pass):
             if has_too_many_logits(network, len(targets)):
                 chosen = torch.as_tensor(np.stack([rows, targets]), device=network.device)

@@ -11,15 +11,15 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
 from peft import PeftModel
-from peft.tuners.lora import Linear
-from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig, PreTrainedModel
 
 from whentoask.core.errors import UserError, install
 from whentoask.models.architecture import Architecture, default_tokens_per_pass
-from whentoask.models.local.attention import enable_sharing
+from whentoask.models.local.attention import enable_sharing, shares_prefixes
 from whentoask.models.local.gpu import hold, prepare, room
 from whentoask.models.local.int8 import to_eight_bits
+from whentoask.models.local.layers import fuse_adapters, fuse_layers
+from whentoask.models.local.packed import has_bfloat16, pack
 from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import PRECISION, ModelSource
 
@@ -34,6 +34,14 @@ _originals: WeakValueDictionary[tuple[Path, str], PreTrainedModel] = WeakValueDi
 _original_of: WeakKeyDictionary[PreTrainedModel, PreTrainedModel] = WeakKeyDictionary()
 
 
+def load_for_inference(source: ModelSource) -> PreTrainedModel:
+    """Load the model in its fastest form, which on a CPU can be neither trained nor saved."""
+    network = load_network(source)
+    if source.device == "cpu" and shares_prefixes(network):
+        pack(network)
+    return network
+
+
 def load_network(
     source: ModelSource, tuning: str | None = None, to_be_sharded: bool = False
 ) -> PreTrainedModel:
@@ -42,14 +50,14 @@ def load_network(
     A model runs in one precision however it was trained, so that all its methods can be compared.
     """
     base, adapter = _base_and_adapter(source)
-    precision = PRECISION[source.device] if tuning else source.precision or PRECISION[source.device]
+    precision = source.trains_in if tuning else source.precision or PRECISION[source.device]
     if tuning:  # small updates vanish in bfloat16, so fully tuned weights stay wide
         precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
     prepare_device(source.device, quantised=precision == "nf4")
     if source.device == "cpu":
-        _check_processor(precision)
+        _check_processor(source.trains_in if tuning else precision)
 
-    if precision == "bfloat16":
+    if precision == PRECISION[source.device] == "bfloat16":  # on a CPU, each packs its own
         network = _on_shared_weights(base, source.device)
     else:
         network = _read(base, precision, source.device, to_be_sharded)
@@ -57,6 +65,8 @@ def load_network(
             hold(network, _bytes_of(network))
     if source.share_prefixes:
         enable_sharing(network)
+    if shares_prefixes(network) and tuning != "full" and precision != "nf4":
+        fuse_layers(network)
     if adapter:
         without = _bytes_of(network)
         network = PeftModel.from_pretrained(network, adapter, is_trainable=tuning is not None)
@@ -79,9 +89,12 @@ def sampler_of(source: ModelSource) -> Sampler | None:
     return sampler
 
 
-def tokens_per_pass(network: PreTrainedModel, source: ModelSource, learns: bool = False) -> int:
+def tokens_per_pass(
+    network: PreTrainedModel, source: ModelSource, learns: bool = False, plain_lora: bool = False
+) -> int:
     """Return how many tokens a micro-batch may hold. If it `learns`, it keeps their activations."""
-    default = default_tokens_per_pass(architecture_of(network), room(source.device), learns)
+    shape, is_fused = architecture_of(network), plain_lora and shares_prefixes(network)
+    default = default_tokens_per_pass(shape, room(source.device), learns, is_fused)
     return source.tokens_per_pass or default
 
 
@@ -144,34 +157,6 @@ def keep_trainable_layout(network: torch.nn.Module) -> None:
             layer.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
 
 
-def fuse_adapters(network: PeftModel) -> PeftModel:
-    for module in network.modules():
-        # Quantised layers have classes of their own, and keep them.
-        if type(module) is Linear and not module.lora_variant:
-            dropout = any(isinstance(part, nn.Dropout) for part in module.lora_dropout.values())
-            if not dropout and not any(module.lora_bias.values()):
-                module.__class__ = _FusedLinear
-    return network
-
-
-class _FusedLinear(Linear):
-    """A LoRA layer that scales only the narrow factor of its update.
-
-    PEFT computes the update at the layer's full width, scales it, and adds it. That goes through
-    memory three times, and on a GPU takes two casts besides.
-    """
-
-    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if self.disable_adapters or self.merged:
-            return super().forward(x, *args, **kwargs)
-        rows = x.flatten(0, -2)
-        out = self.base_layer(rows)
-        for name in self.active_adapters:
-            down, up = (side[name].weight.to(out.dtype) for side in (self.lora_A, self.lora_B))
-            out.addmm_(rows @ down.T * self.scaling[name], up.T)
-        return out.unflatten(0, x.shape[:-1])
-
-
 def _read(
     folder: Path, precision: str, device: str, to_be_sharded: bool = False
 ) -> PreTrainedModel:
@@ -219,8 +204,7 @@ def _base_and_adapter(source: ModelSource) -> tuple[Path, Path | None]:
 
 
 def _check_processor(precision: str) -> None:
-    has = torch.cpu.get_capabilities()
-    if precision == "int8" and not has.get("avx2"):
+    if precision == "int8" and not torch.cpu.get_capabilities().get("avx2"):
         raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
-    if precision == "bfloat16" and not any("bf16" in name and has[name] for name in has):
-        log.warning("This processor lacks bfloat16, so that is slower than float32. Try int8.")
+    if precision == "bfloat16" and not has_bfloat16():
+        log.warning("This processor lacks bfloat16, so that is slower than float32.")

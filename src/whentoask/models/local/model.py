@@ -1,8 +1,7 @@
-"""A model in this process. Prefixes are shared within a call, and with the last generation."""
+"""A model in this process. Prefixes are shared within a call, and with earlier generations."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TypeVar
 from weakref import WeakSet
 
@@ -17,7 +16,7 @@ from whentoask.models import tool_calls
 from whentoask.models.architecture import (
     BYTES_PER_SAMPLED_LOGIT,
     BYTES_PER_SCORED_LOGIT,
-    LOGIT_BYTES,
+    rows_of_logits,
     tokens_per_cache,
 )
 from whentoask.models.chat import ChatFormat, Continuation, format_of
@@ -25,18 +24,19 @@ from whentoask.models.checks import FirstReplies
 from whentoask.models.counters import count_forward
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.local import gpu, stock
-from whentoask.models.local.attention import run_nodes, shares_prefixes
-from whentoask.models.local.decoding import EncodedTree, Generated, decode, draw_noise, with_room
+from whentoask.models.local.attention import encode, shares_prefixes
+from whentoask.models.local.decoding import Batch, Generated, Noise, draw_noise
+from whentoask.models.local.engine import Engine
 from whentoask.models.local.gpu import fits_in_memory, halved
 from whentoask.models.local.likelihood import plan_micro_batches, predicting_nodes
 from whentoask.models.local.loading import (
     architecture_of,
-    load_network,
+    load_for_inference,
     sampler_of,
     tokens_per_pass,
 )
 from whentoask.models.local.sampler import Sampler
-from whentoask.models.local.tree import PrefixTree, Tokens
+from whentoask.models.local.tree import PrefixTree, Tokens, tree_size
 from whentoask.models.source import ModelSource
 
 UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
@@ -63,14 +63,14 @@ class LocalModel:
         self.sampler, self.reply_tokens, self.plain = sampler, reply_tokens, chat_format.plain
         self._first = FirstReplies(f"the model in {chat_format.folder}")
         self.network, self.format, self.budget = network, chat_format, budget
-        self._last: EncodedTree | None = None
+        self._engine: Engine | None = None
         self._first_budget = budget
         _models_in_process.add(self)
 
     @classmethod
     def load(cls, source: ModelSource, network: PreTrainedModel | None = None) -> "LocalModel":
         """Give the source's `network` if it is loaded already."""
-        network = network or load_network(source)
+        network = network or load_for_inference(source)
         budget = tokens_per_pass(network, source)
         return cls(network, format_of(source), budget, sampler_of(source), source.reply_tokens)
 
@@ -79,7 +79,7 @@ class LocalModel:
 
     @property
     def cache_budget(self) -> int:
-        """The number of tokens that one batch of generation may keep in its KV cache."""
+        """The number of tokens that the KV cache may hold."""
         shape, room = architecture_of(self.network), gpu.room(self.network.device.type)
         tokens = tokens_per_cache(shape, self._first_budget, room)
         return tokens * self.budget // self._first_budget
@@ -87,7 +87,7 @@ class LocalModel:
     def generate(self, chats: Sequence[Chat], sampling: Sampling) -> list[Completion]:
         if sampling.tools:
             return tool_calls.generate_in_words(self, chats, sampling)
-        prompts = [self.format.prompt(chat, room=sampling.max_new_tokens) for chat in chats]
+        prompts = self.format.prompts(chats, room=sampling.max_new_tokens)
         if self.reply_tokens:
             free = self.format.window - max(map(len, prompts), default=0)
             sampling = sampling.with_room_for(min(self.reply_tokens, free // 2))  # for a next turn
@@ -118,33 +118,68 @@ class LocalModel:
         stops = self.format.ending_at(sampling.stop)
         if self.sampler:
             return self.sampler.generate(prompts, noise, sampling, stops)
-        branches = with_room(prompts, sampling)
+        generate = self._decode if shares_prefixes(self.network) else self._decode_padded
 
-        def replies(batch: list[int]) -> list[Generated]:
-            if not shares_prefixes(self.network):
+        def replies(indices: list[int]) -> Iterator[tuple[int, Generated]]:
+            return generate([prompts[at] for at in indices], noise[indices], sampling, stops)
+
+        return self._within_memory(len(prompts), replies)
+
+    def _decode(
+        self, prompts: Sequence[Tokens], noise: Noise, sampling: Sampling, stops: Collection[int]
+    ) -> Iterator[tuple[int, Generated]]:
+        room = sampling.max_new_tokens - 1  # the last token is never fed back
+        most = tree_size(prompts) + len(prompts) * (room + 1)
+        with self._engine_for(most, max(map(len, prompts)) + room) as engine:
+            batch = Batch(engine, prompts, self._most_rows(BYTES_PER_SAMPLED_LOGIT))
+            yield from batch.decode(noise, sampling, stops)
+
+    def _decode_padded(
+        self, prompts: Sequence[Tokens], noise: Noise, sampling: Sampling, stops: Collection[int]
+    ) -> Iterator[tuple[int, Generated]]:
+        whole = [prompt + UNREAD * (sampling.max_new_tokens - 1) for prompt in prompts]
+        for indices in stock.split_into_batches(whole, self.cache_budget):
+            for batch in _up_to(
+                self._most_rows(BYTES_PER_SAMPLED_LOGIT), [1] * len(whole), indices
+            ):
                 rows = [prompts[index] for index in batch]
-                return stock.generate(self.network, rows, noise[batch], sampling, stops)
-            tree = PrefixTree([branches[index] for index in batch])
-            self._make_room_for(tree)
-            self._last = EncodedTree(self.network, tree, self.budget, self._last, replaces=True)
-            return decode(self._last, noise[batch], sampling, stops)
+                replies = stock.generate(self.network, rows, noise[batch], sampling, stops)
+                yield from zip(batch, replies, strict=True)
 
-        def batches(waiting: Sequence[Tokens]) -> list[list[int]]:
-            return plan_micro_batches(self.network, waiting, self.cache_budget, strictly=True)
+    def _most_rows(self, bytes_per_logit: int) -> int:
+        return rows_of_logits(self.network.config.get_text_config().vocab_size, bytes_per_logit)
 
-        logits = [BYTES_PER_SAMPLED_LOGIT] * len(branches)
-        return self._in_batches(branches, logits, batches, replies)
+    @contextmanager
+    def _engine_for(self, most: int, fewest: int) -> Iterator[Engine]:
+        """Lend the engine to work that adds at `most` so many tokens, and needs `fewest` at once.
 
-    def _make_room_for(self, tree: PrefixTree) -> None:
-        """Drop the other models' KV caches, if the GPU has no room for them beside this tree's."""
+        Work that is broken off leaves slots unwritten, so the engine is kept only if it ends well.
+        """
+        engine, self._engine = self._engine or Engine(self.network, self.budget), None
+        wanted = min(engine.cache.size_with(most), self.cache_budget)
+        engine.cache.grow_to(max(self._room_beside_others(wanted, fewest), fewest))
+        yield engine
+        self._engine = engine
+
+    def _room_beside_others(self, wanted: int, fewest: int) -> int:
+        """Return how many of the wanted tokens fit on the GPU beside the other models' KV caches.
+
+        If those leave less than half of an equal share, the largest is dropped. This one then takes
+        no more than its share, so that all have room from their next turn on.
+        """
         shape, room = architecture_of(self.network), gpu.room(self.network.device.type)
-        others = [model for model in _models_in_process if model is not self and model._last]
-        if shape and room and others:
-            wanted = len(tree) * shape.cache_bytes_per_token("cuda")
-            kept = sum(other._last.nbytes for other in others if other._last)
-            if wanted + kept > room.for_caches:
-                for other in others:
-                    other._last = None
+        if not (shape and room):
+            return wanted
+        each = shape.cache_bytes_per_token("cuda")
+        held = {one: one._engine.cache.nbytes / each for one in _models_in_process if one._engine}
+        share = min(wanted, room.for_caches / each / (len(held) + 1))
+        while (left := room.for_caches / each - sum(held.values())) < max(share / 2, fewest):
+            if not held:
+                break
+            largest = max(held, key=held.__getitem__)
+            largest._engine, wanted = None, int(share)
+            del held[largest]
+        return min(wanted, int(left))
 
     def score(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[list[float]]:
         rows = self._in_micro_batches(self._continuations(chats, replies), self._logprobs)
@@ -163,7 +198,7 @@ class LocalModel:
 
     def embed(self, chats: Sequence[Chat]) -> Tensor:
         """Return the last hidden state of each chat, which may end with all or part of a reply."""
-        last = [Continuation(self.format.prompt(chat), UNREAD) for chat in chats]
+        last = [Continuation(prompt, UNREAD) for prompt in self.format.prompts(chats)]
         with _without_head(self.network):
             return torch.stack(self._in_micro_batches(last, self._states)).cpu()
 
@@ -178,37 +213,35 @@ class LocalModel:
         read: Callable[[Sequence[Continuation]], Iterable[Tensor]],
     ) -> list[Tensor]:
         """Return what `read` gives for each, and hold only one micro-batch's logits at a time."""
-        return self._in_batches(
-            [continuation.inputs for continuation in continuations],
-            [BYTES_PER_SCORED_LOGIT * len(target) for _, target in continuations],
-            lambda waiting: plan_micro_batches(self.network, waiting, self.budget),
-            lambda batch: read([continuations[index] for index in batch]),
-        )
+        most = self._most_rows(BYTES_PER_SCORED_LOGIT)
 
-    def _in_batches(
-        self,
-        sequences: Sequence[Tokens],
-        logits: Sequence[int],
-        split: Callable[[Sequence[Tokens]], list[list[int]]],
-        work: Callable[[list[int]], Iterable[Result]],
+        def results(indices: list[int]) -> Iterator[tuple[int, Tensor]]:
+            waiting = [continuations[index] for index in indices]
+            inputs, rows = [one.inputs for one in waiting], [len(one.target) for one in waiting]
+            for micro_batch in plan_micro_batches(self.network, inputs, self.budget):
+                for batch in _up_to(most, rows, micro_batch):
+                    yield from zip(batch, read([waiting[at] for at in batch]), strict=True)
+
+        return self._within_memory(len(continuations), results)
+
+    def _within_memory(
+        self, count: int, work: Callable[[list[int]], Iterable[tuple[int, Result]]]
     ) -> list[Result]:
-        """Return each sequence's result. If memory runs out, the rest go in smaller batches.
+        """Return so many results. If memory runs out, the rest are made in smaller batches.
 
-        `logits` has the bytes that each sequence takes for each word of the vocabulary.
+        `work` takes the indices that are left, and yields each result with its place among those.
         """
         results: dict[int, Result] = {}
-        most = LOGIT_BYTES / self.network.config.get_text_config().vocab_size
 
-        def finish(waiting: list[int]) -> None:
-            for rows in split([sequences[at] for at in waiting]):
-                for batch in _up_to(most, logits, [waiting[row] for row in rows]):
-                    results.update(zip(batch, work(batch), strict=True))
+        def finish() -> None:
+            if waiting := [index for index in range(count) if index not in results]:
+                for at, result in work(waiting):
+                    results[waiting[at]] = result
 
-        indices = range(len(sequences))
-        while not fits_in_memory(partial(finish, [at for at in indices if at not in results])):
+        while not fits_in_memory(finish):
             drop_caches()
             self.budget = halved(self.budget)
-        return [results[index] for index in indices]
+        return [results[index] for index in range(count)]
 
     def _logprobs(self, continuations: Sequence[Continuation]) -> Sequence[Tensor]:
         targets = [token for continuation in continuations for token in continuation.target]
@@ -230,20 +263,21 @@ class LocalModel:
         if not shares_prefixes(self.network):
             outputs = stock.target_logits(self.network, continuations)
             return outputs.float(), list(range(len(outputs)))
-        tree = PrefixTree([continuation.inputs for continuation in continuations])
+        tree = PrefixTree(sequences := [continuation.inputs for continuation in continuations])
         wanted, rows = np.unique(predicting_nodes(tree, continuations), return_inverse=True)
-        if self._last is None:  # nothing to start from, so no KV cache is needed
+        if self._engine is None:  # nothing to start from, so no KV cache is needed
             count_forward(len(tree))
-            outputs = run_nodes(self.network, tree, np.arange(len(tree)), wanted)
+            outputs = encode(self.network, tree.segments, wanted)
         else:
-            outputs = EncodedTree(self.network, tree, self.budget, self._last).logits(wanted)
+            with self._engine_for(len(tree), len(tree)) as engine:
+                outputs = engine.logits_in(tree, sequences, wanted)
         return outputs.float(), rows.tolist()
 
 
 def drop_caches() -> None:
     """Free the KV caches that this process's models have kept."""
     for model in _models_in_process:
-        model._last = None
+        model._engine = None
 
 
 def _up_to(most: float, sizes: Sequence[int], indices: Sequence[int]) -> Iterator[list[int]]:

@@ -13,10 +13,10 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local.attention import enable_sharing
+from whentoask.models.local.layers import fuse_adapters, fuse_layers
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import (
     four_bits,
-    fuse_adapters,
     keep_trainable_layout,
     prepare_device,
     sampler_of,
@@ -56,6 +56,8 @@ def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float
     stock, shared = _network(model, precision), _network(model, precision)
     enable_sharing(shared.get_base_model())
     fuse_adapters(shared)
+    if precision != "qlora":
+        fuse_layers(shared)
 
     expected = torch.cat([_stock_logprobs(stock, reply) for reply in replies])
     trained = torch.cat(list(score_micro_batch(shared, replies, TOKENS_PER_PASS).logprobs))

@@ -8,11 +8,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from peft import PeftModel
 
 from whentoask.models.interface import Sampling
-from whentoask.models.local.decoding import Generated
+from whentoask.models.local.decoding import Generated, Noise
 from whentoask.models.local.tree import Tokens
 from whentoask.models.served.responses import Choice, RequestBody
 from whentoask.models.source import Endpoint, ModelSource
@@ -45,7 +44,7 @@ class Sampler:
     def generate(
         self,
         prompts: Sequence[Tokens],
-        noise: NDArray[np.float64],
+        noise: Noise,
         sampling: Sampling,
         stops: Collection[int],
     ) -> list[Generated]:

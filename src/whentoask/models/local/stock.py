@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
@@ -12,7 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import count_decoding, count_forward
 from whentoask.models.interface import Sampling
-from whentoask.models.local.decoding import Generated, choose, until_stop
+from whentoask.models.local.decoding import Generated, Noise, choose, until_stop
 from whentoask.models.local.tree import Tokens
 
 
@@ -41,7 +39,7 @@ def target_logits(network: PreTrainedModel, continuations: Sequence[Continuation
 def generate(
     network: PreTrainedModel,
     prompts: Sequence[Tokens],
-    noise: NDArray[np.float64],
+    noise: Noise,
     sampling: Sampling,
     stops: Collection[int],
 ) -> list[Generated]:

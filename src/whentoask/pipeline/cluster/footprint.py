@@ -61,7 +61,7 @@ def _lengths() -> dict[Any, int]:
 class LocalRole(NamedTuple):
     """A local model of a job."""
 
-    weights: Path  # of the base weights, of which there is one copy in bfloat16
+    weights: Path  # of the base weights, of which there is one copy on a GPU
     parameters: float
     shape: Architecture | None
     precision: str
@@ -70,7 +70,6 @@ class LocalRole(NamedTuple):
     prompt: int  # the tokens of its longest
     reply: int
     cached: float  # the most tokens that its KV cache could have to hold
-    scores: bool  # whether it may be asked for more than replies
     sees: bool
 
     def adapter_parameters(self, adapter: AdapterConfig) -> float:
@@ -115,12 +114,12 @@ def footprint(
     roles: dict[str, LocalRole], trained: TrainedRole | None, gpu_bytes: float | None
 ) -> Footprint:
     """`roles` are the models that only run. A CPU has no `gpu_bytes`."""
-    weights = _weight_bytes(list(roles.values()), trained)
+    weights = _weight_bytes(list(roles.values()), trained, on_gpu=bool(gpu_bytes))
     room = Headroom.on(gpu_bytes, weights) if gpu_bytes else None
-    budgets = {name: _micro_batch_tokens(role, room, learns=False) for name, role in roles.items()}
+    budgets = {name: _micro_batch_tokens(role, room) for name, role in roles.items()}
     training = 0.0
     if trained:
-        budget = _micro_batch_tokens(trained.role, room, learns=True)
+        budget = _micro_batch_tokens(trained.role, room, trained.settings)
         training = _training_bytes(trained, budget)
         if isinstance(trained.settings, TrainingConfig):  # ArCHer's frozen model has that name
             roles, budgets = roles | {"model": trained.role}, budgets | {"model": budget}
@@ -132,10 +131,11 @@ def footprint(
     return Footprint(weights, min(sum(caches), most), inference, training, tokens)
 
 
-def _weight_bytes(roles: Sequence[LocalRole], trained: TrainedRole | None) -> float:
+def _weight_bytes(roles: Sequence[LocalRole], trained: TrainedRole | None, on_gpu: bool) -> float:
     frozen = [*roles, trained.role] if trained and trained.settings.tuning != "full" else roles
+    shared = "bfloat16" if on_gpu else None
     copies = {
-        (role.weights, role.precision, None if role.precision == "bfloat16" else role.adapter): role
+        (role.weights, role.precision, None if role.precision == shared else role.adapter): role
         for role in frozen
     }
     size = sum(BYTES_PER_PARAMETER[role.precision] * role.parameters for role in copies.values())
@@ -145,8 +145,11 @@ def _weight_bytes(roles: Sequence[LocalRole], trained: TrainedRole | None) -> fl
     return size
 
 
-def _micro_batch_tokens(role: LocalRole, room: Headroom | None, learns: bool) -> int:
-    return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns)
+def _micro_batch_tokens(
+    role: LocalRole, room: Headroom | None, training: AdapterConfig | None = None
+) -> int:
+    learns, plain_lora = bool(training), bool(training and training.is_plain_lora)
+    return role.tokens_per_pass or default_tokens_per_pass(role.shape, room, learns, plain_lora)
 
 
 def _cache_bytes(role: LocalRole, budget: int, on_gpu: bool) -> float:
@@ -159,13 +162,7 @@ def _cache_bytes(role: LocalRole, budget: int, on_gpu: bool) -> float:
 def _inference_bytes(role: LocalRole, budget: int) -> float:
     if role.sees or not (shape := role.shape):
         return VISION_TOWER_BYTES
-    one_layer = budget * shape.transient_bytes_per_token + _mask_bytes(role, budget)
-    writing = max(one_layer, LOGIT_BYTES)
-    if not role.scores:
-        return writing
-    # Scoring keeps the keys and values of its own pass, beside those that it starts from.
-    tokens = largest_micro_batch(role.prompt + role.reply, budget)
-    return writing + tokens * shape.cache_bytes_per_token("cuda")
+    return max(budget * shape.transient_bytes_per_token, LOGIT_BYTES)
 
 
 def _training_bytes(trained: TrainedRole, budget: int) -> float:
@@ -173,16 +170,10 @@ def _training_bytes(trained: TrainedRole, budget: int) -> float:
     if not (shape := role.shape):
         return 0
     tokens = largest_micro_batch(role.prompt + role.reply, budget)
-    each = shape.activation_bytes_per_token("cuda")
+    each = shape.activation_bytes_per_token(trained.settings.is_plain_lora)
     layer = tokens * each / shape.num_hidden_layers
     width = 4 if trained.settings.tuning == "full" else 2
     inputs = shape.num_hidden_layers * tokens * shape.hidden_size * width  # of recomputed layers
     # A layer is recomputed only once the activations of the later ones have been freed.
     most = max(budget * each + max(LOGIT_BYTES, layer / 2), 1.5 * layer)
-    return most + inputs + _mask_bytes(role, tokens)
-
-
-def _mask_bytes(role: LocalRole, queries: float) -> float:
-    assert role.shape is not None
-    folds = role.shape.num_attention_heads // role.shape.key_heads
-    return 2 * folds * queries * (role.prompt + role.reply)
+    return most + inputs

@@ -33,7 +33,6 @@ from whentoask.training import costs
 from whentoask.training.settings import AdapterConfig, TrainingConfig, is_sharded
 
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
-ONLY_WRITES = ("predict.episodes",)  # the steps that never score their very long prompts
 MEMORY_MARGIN = 1.25  # over the peak that a rehearsal measured
 THOUGHTS = 0.05  # of the tokens in which a reasoning model may think, the share that it uses
 
@@ -178,7 +177,8 @@ class Estimates(Generic[Planned]):
             return roles, None
         # ArCHer also runs the model that it starts from.
         model = roles.pop("model") if isinstance(settings, TrainingConfig) else roles["model"]
-        precision = "nf4" if settings.tuning == "qlora" else PRECISION[self.device]
+        usual = job.models["model"].training_precision or PRECISION[self.device]
+        precision = "nf4" if settings.tuning == "qlora" else usual
         return roles, TrainedRole(model._replace(precision=precision), settings, processes=1)
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
@@ -220,7 +220,6 @@ class Estimates(Generic[Planned]):
             prompt=prompt,
             reply=reply,
             cached=usage.calls * (prompt + reply) if usage.written else 0,
-            scores=job.step.name not in ONLY_WRITES,
             sees=model.sees,
         )
 

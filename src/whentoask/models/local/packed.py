@@ -1,0 +1,38 @@
+"""Linear layers for inference on a CPU, with their weights in the order in which oneDNN reads them.
+
+torch would reorder them for every product, which takes most of a decoding step's time.
+"""
+
+import torch
+from torch import Tensor, nn
+
+USUAL_ROWS = 256  # for which oneDNN chooses the layout
+
+
+def has_bfloat16() -> bool:
+    """Return whether this processor multiplies matrices in bfloat16."""
+    has = torch.cpu.get_capabilities()
+    return any("bf16" in name and has[name] for name in has)
+
+
+def pack(network: nn.Module) -> None:
+    """Replace the linear layers, one at a time, if oneDNN has kernels for this processor."""
+    if not torch.cpu.get_capabilities().get("avx2"):
+        return
+    for name, layer in network.named_children():
+        if type(layer) is nn.Linear and (layer.weight.dtype == torch.float32 or has_bfloat16()):
+            setattr(network, name, PackedLinear(layer))
+        elif not name.startswith("lora_"):
+            pack(layer)
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.bias, self.out_features = layer.bias, layer.out_features
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not rows.numel():
+            return rows.new_empty(*rows.shape[:-1], self.out_features)
+        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
