@@ -24,6 +24,7 @@ def stand_in_for_flash():
 
     def attend(query, key, value, starts, key_starts, *sizes, scale, **window):
         counts, lengths = starts.diff().tolist(), key_starts.diff().tolist()
+        assert all(part.stride(-1) == 1 for part in (query, key, value, starts, key_starts))
         assert sizes[:4] == (max(counts), max(lengths), 0, True)
         outputs = []
         for parts in zip(

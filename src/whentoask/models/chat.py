@@ -61,8 +61,11 @@ class ChatFormat:
 
     def prompts(self, chats: Sequence[Chat], room: int = 0) -> list[Tokens]:
         """Do the same for many chats, which the tokenizer spreads over the cores."""
+        return self._prompts(chats, [room] * len(chats))
+
+    def _prompts(self, chats: Sequence[Chat], rooms: Sequence[int]) -> list[Tokens]:
         encoded = self._encode_messages(list(map(_without_opening, chats))) if chats else []
-        return [self._finished(*both, room) for both in zip(chats, encoded, strict=True)]
+        return [self._finished(*parts) for parts in zip(chats, encoded, rooms, strict=True)]
 
     def _finished(self, chat: Chat, tokens: Tokens, room: int) -> Tokens:
         """Add the opening of the reply, if the chat has one, and any filler."""
@@ -81,10 +84,16 @@ class ChatFormat:
         return tokens
 
     def continuation(self, chat: Chat, reply: str, *, ends_turn: bool) -> Continuation:
-        target = self._encode_reply(reply) + ((self.end_of_turn,) if ends_turn else ())
-        if not target:
+        return self.continuations([chat], [reply], ends_turn=ends_turn)[0]
+
+    def continuations(
+        self, chats: Sequence[Chat], replies: Sequence[str], *, ends_turn: bool
+    ) -> list[Continuation]:
+        end = (self.end_of_turn,) if ends_turn else ()
+        targets = [self._encode_reply(reply) + end for reply in replies]
+        if not all(targets):
             raise ValueError("An empty reply has no tokens to score.")
-        return Continuation(self.prompt(chat, room=len(target)), target)
+        return list(map(Continuation, self._prompts(chats, list(map(len, targets))), targets))
 
     def bare(self, text: str) -> Tokens:
         """Encode a text on its own, as if it began a document."""
@@ -163,8 +172,10 @@ class ChatFormat:
 
     def _encode_all(self, texts: list[str]) -> list[Tokens]:
         # The template writes the BOS token where the model wants one.
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False)
-        return list(map(tuple, encoded["input_ids"]))
+        distinct = list(dict.fromkeys(texts))
+        rows = self.tokenizer(distinct, add_special_tokens=False, return_attention_mask=False)
+        encoded = dict(zip(distinct, map(tuple, rows["input_ids"]), strict=True))
+        return [encoded[text] for text in texts]
 
     def _encode_messages(self, chats: list[Chat]) -> list[Tokens]:
         return self._encode_all([self._render(chat, add_generation_prompt=True) for chat in chats])

@@ -234,9 +234,9 @@ def _attend(
     if shared_attention is None:  # an ordinary call of the model
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Under autocast the rotation leaves queries and keys in a wider type than values.
-    rows = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    query, key, value = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
     window, scale = options.get("sliding_window"), options["scaling"]
-    return shared_attention(module.layer_idx, *rows, window, scale)[None], None
+    return shared_attention(module.layer_idx, query, key, value, window, scale)[None], None
 
 
 AttentionInterface.register(NAME, _attend)

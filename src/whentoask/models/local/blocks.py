@@ -93,7 +93,7 @@ def _groups(segments: Sequence[Segment], most: int) -> Iterator[list[Segment]]:
         for start in range(0, len(segment.tokens), most):
             part = segment.part(start, start + most)
             size, length = len(part.tokens), len(part.path)
-            added = length - np.count_nonzero(is_read[part.path])
+            added = length - int(np.count_nonzero(is_read[part.path]))
             cost = (queries + size + COST_OF_A_KEY) * (keys + added)
             alone = (size + COST_OF_A_KEY) * length
             if group and (queries + size > most or cost > apart + alone + COST_OF_A_BLOCK):

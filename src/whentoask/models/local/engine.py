@@ -46,7 +46,7 @@ class Engine:
         missing = np.flatnonzero(slots < 0)
         self.cache.pin(slots[slots >= 0])
         fresh = self.cache.take(len(missing))
-        counts = [np.count_nonzero(slots[one.path[one.start :]] < 0) for one in tree.segments]
+        counts = [int((slots[one.path[one.start :]] < 0).sum()) for one in tree.segments]
         slots[missing] = fresh
         segments = [
             Segment(tokens[-count:], slots[path])

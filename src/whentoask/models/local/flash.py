@@ -29,7 +29,7 @@ class FlashBlock:
         offsets = np.pad(lengths.cumsum(1), ((0, 0), (1, 0)))
         paths = np.concatenate([segment.path for segment in segments])
         self.size, self.keys = int(lengths[0].sum()), torch.as_tensor(paths, device=device)
-        on_device = torch.as_tensor(offsets, dtype=torch.int32, device=device)
+        on_device = torch.as_tensor(offsets, dtype=torch.int32, device=device).contiguous()
         # No dropout. The kernel aligns a causal mask with the last key, as a segment needs.
         self.batch = (*on_device, *lengths.max(1).tolist(), 0.0, True)
         self.window = {"window_size_left": window - 1, "window_size_right": 0} if window else {}

@@ -20,7 +20,7 @@ def fuse_layers(network: PreTrainedModel) -> None:
     if network.config.model_type in LIKE_LLAMA and network.config.hidden_act == "silu":
         for layer in network.modules():
             if isinstance(layer, GradientCheckpointingLayer):
-                layer.__class__ = _fused(type(layer))
+                layer.__class__ = _fused(layer.__class__)
 
 
 def fuse_adapters(network: PeftModel) -> PeftModel:
@@ -34,7 +34,7 @@ def fuse_adapters(network: PeftModel) -> PeftModel:
 
 
 @cache
-def _fused(stock: type) -> type:
+def _fused(stock: Any) -> type:
     return type(stock.__name__, (_FusedLayer, stock), {})
 
 

@@ -138,10 +138,9 @@ class LocalModel:
         self, prompts: Sequence[Tokens], noise: Noise, sampling: Sampling, stops: Collection[int]
     ) -> Iterator[tuple[int, Generated]]:
         whole = [prompt + UNREAD * (sampling.max_new_tokens - 1) for prompt in prompts]
+        most = self._most_rows(BYTES_PER_SAMPLED_LOGIT)
         for indices in stock.split_into_batches(whole, self.cache_budget):
-            for batch in _up_to(
-                self._most_rows(BYTES_PER_SAMPLED_LOGIT), [1] * len(whole), indices
-            ):
+            for batch in _up_to(most, [1] * len(whole), indices):
                 rows = [prompts[index] for index in batch]
                 replies = stock.generate(self.network, rows, noise[batch], sampling, stops)
                 yield from zip(batch, replies, strict=True)
@@ -203,8 +202,7 @@ class LocalModel:
             return torch.stack(self._in_micro_batches(last, self._states)).cpu()
 
     def _continuations(self, chats: Sequence[Chat], replies: Sequence[str]) -> list[Continuation]:
-        pairs = zip(chats, replies, strict=True)
-        return [self.format.continuation(chat, reply, ends_turn=False) for chat, reply in pairs]
+        return self.format.continuations(chats, replies, ends_turn=False)
 
     @torch.no_grad()
     def _in_micro_batches(
