@@ -23,9 +23,10 @@ from sklearn.metrics import roc_auc_score
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import CONFIG, REFERENCE
-from whentoask.report.build import ThisInterpreter, build_report, redraw, run_notebook
+from whentoask.report.build import build_report, redraw, run_notebook
 from whentoask.report.documents.render import write_documents
 from whentoask.report.figures.heat_maps import as_drawn
+from whentoask.report.kernels import ThisInterpreter
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_results import StudyResults, read_studies
@@ -264,6 +265,5 @@ def test_a_notebook_does_not_take_the_metrics_of_other_outcomes(rebuilt, tmp_pat
 
 
 def test_the_notebook_for_exploring_runs_on_the_reference_results(tmp_path):
-    with cold():  # since a kernel must choose its backend before matplotlib is imported
-        run_notebook("explore", REFERENCE, tmp_path)
+    run_notebook("explore", REFERENCE, tmp_path)
     assert "image/png" in (tmp_path / "notebooks/explore.ipynb").read_text()

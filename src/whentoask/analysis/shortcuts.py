@@ -1,6 +1,7 @@
 """Ways to predict the label "should ask" from the surface of a text, fitted on training data.
 
 If one does as well as a model, the benchmark does not show that the model sees any ambiguity.
+The report reads only this module's limits, so scikit-learn is imported where it is used.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,10 +12,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold
-from sklearn.pipeline import make_pipeline
 
 from whentoask.core.text.words import is_number, words
 
@@ -38,6 +35,8 @@ class Shortcut(NamedTuple):
 
 def fit_shortcuts(training: pd.DataFrame) -> dict[str, Shortcut]:
     """Fit each kind, simplest first, to rows with a `text`, a `group` and `should_ask`."""
+    from sklearn.model_selection import GroupKFold
+
     rows = training.head(MOST_EXAMPLES)
     texts, labels = rows["text"].to_numpy(object), rows["should_ask"].to_numpy(bool)
     count = min(FOLDS, rows["group"].nunique())
@@ -65,6 +64,8 @@ def _constant(texts: NDArray, labels: ShouldAsk) -> Fitted:
 
 def _pattern(texts: NDArray, labels: ShouldAsk) -> Fitted:
     """The one pattern whose presence, or absence, predicts the label best."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
     counter = CountVectorizer(analyzer=_patterns, binary=True)
     present = counter.fit_transform(texts)
     hits, matches = present.T @ labels.astype(int), np.asarray(present.sum(0))[0]
@@ -80,6 +81,10 @@ def _pattern(texts: NDArray, labels: ShouldAsk) -> Fitted:
 
 
 def _bag_of_words(texts: NDArray, labels: ShouldAsk) -> Fitted:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
     model = make_pipeline(
         TfidfVectorizer(analyzer=_grams), LogisticRegression(C=3, class_weight="balanced")
     )

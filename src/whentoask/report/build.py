@@ -1,20 +1,23 @@
 """Build the report, or one study's part of it, by running its notebooks with papermill."""
 
-import multiprocessing
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jupytext
 import papermill
-from ipykernel.kernelspec import get_kernel_dict
-from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpec
 from papermill.translators import PythonTranslator
 from traitlets.config import Config
 
@@ -23,6 +26,7 @@ from whentoask.core.files import write_text
 from whentoask.core.layout import NOTEBOOKS
 from whentoask.report.documents.render import write_documents
 from whentoask.report.folder import ACROSS, Section, report_in
+from whentoask.report.kernels import SHORT_FOLDER, warm_context
 from whentoask.report.statistics.study_results import study_names
 from whentoask.report.statistics.summary import summarise
 
@@ -34,14 +38,12 @@ def build_report(
 ) -> None:
     """Write the statistics, then each notebook's exhibits, then the documents."""
     names = study_names(source, studies)
-    # The processes share the cores, and their matmuls are small.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    workers = min(os.cpu_count() or 1, len(names) + 1)
+    workers = min(_cores(), len(names) + 1)
     with report_in(destination, source, force).staging() as draft:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(workers, warm_context()) as pool:
             results = summarise(source, draft, names, pool.map)
-            run = partial(run_notebook, source=source, draft=draft, destination=destination)
-            list(pool.map(run, [ACROSS, *names]))
+        run = partial(run_notebook, source=source, draft=draft, destination=destination)
+        _side_by_side(run, [ACROSS, *names], workers)
         write_documents(source, draft, results)
 
 
@@ -71,9 +73,8 @@ def run_notebook(
 
     (folder_of_notebooks := draft / "notebooks").mkdir(exist_ok=True)
 
-    # Sockets, since kernels that start together race for ports; under /tmp, since their paths
-    # must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+    # Sockets, since kernels that start together race for ports.
+    with tempfile.TemporaryDirectory(dir=SHORT_FOLDER) as sockets:
         config = Config()
         config.KernelManager.transport = "ipc"
         config.KernelManager.ip = f"{sockets}/kernel"
@@ -82,11 +83,12 @@ def run_notebook(
                 notebook,
                 None,  # since papermill would fill in any braces in a path
                 _parameters(source, draft, only),
-                cwd=folder_of_notebooks,
+                # Its `cwd` would move all of this process, with the threads of other notebooks.
+                resources={"metadata": {"path": str(folder_of_notebooks.absolute())}},
                 progress_bar=False,
                 config=config,
                 shutdown_kernel="immediate",
-                kernel_manager_class="whentoask.report.build.ThisInterpreter",
+                kernel_manager_class="whentoask.report.kernels.ThisInterpreter",
             )
         except papermill.PapermillExecutionError as error:
             raise UserError(
@@ -112,9 +114,19 @@ def _parameters(source: Path, report: Path, only: str) -> dict[str, str]:
     return {"source": start, "destination": "..", "only": only}
 
 
-class ThisInterpreter(AsyncKernelManager):
-    """Ignores installed kernels: a user's own "python3" may be any other environment."""
+def _side_by_side(run: Callable[[str], None], names: Sequence[str], at_once: int) -> None:
+    """Only this thread starts a notebook, so none starts after a failure or during a stop."""
+    waiting, running = iter(names), set[Future[None]]()
+    with ThreadPoolExecutor(at_once) as threads:  # each of which only waits for its kernel
+        while True:
+            running |= {threads.submit(run, one) for one in islice(waiting, at_once - len(running))}
+            if not running:
+                return
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for notebook in done:
+                notebook.result()
 
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        return KernelSpec(**get_kernel_dict())
+
+def _cores() -> int:
+    """How many this process may use, which on a cluster's node is fewer than there are."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -153,7 +153,7 @@ def _import_everything():
         return
     modules = pkgutil.walk_packages(importlib.import_module("whentoask").__path__, "whentoask.")
     for name in [*(module.name for module in modules), *LIBRARIES]:
-        if not name.endswith("__main__"):
+        if not name.endswith(("__main__", "report.preloaded")):  # whose imports have effects
             with suppress(Exception):  # a command that needs the module meets the error
                 importlib.import_module(name)
     gc.freeze()
