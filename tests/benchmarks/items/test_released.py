@@ -1,6 +1,7 @@
 """Abg-CoQA, IGLU and IN3: as shipped benchmarks, as a user's own files, and their questions."""
 
 import json
+import random
 import re
 import shlex
 
@@ -92,6 +93,18 @@ def test_only_a_question_that_names_what_is_missing_gets_the_reply(question, hit
     case = query("Which colour?")
     assert is_on_target(case, question) == hits
     assert strict_reply(case, f"Clarify: {question}") == ("The red one." if hits else PUZZLED)
+
+
+def test_likeness_equals_rouge_score_on_random_questions():
+    draw, scorer = random.Random(0), RougeScorer(["rougeL"])
+
+    def question():
+        return " ".join(draw.choices(["which", "red", "block", "day", "the"], k=draw.randrange(12)))
+
+    for _ in range(2_000):
+        said, golds = question(), [question() for _ in range(draw.randint(1, 3))]
+        expected = scorer.score_multi(golds, said)["rougeL"].fmeasure
+        assert similarity(said, golds) == round(expected, 12)
 
 
 def test_likeness_is_rouge_l_and_details_are_counted():

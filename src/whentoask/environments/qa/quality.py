@@ -1,8 +1,6 @@
 """How good a clarifying question is, by its words alone. No model takes part."""
 
 from collections.abc import Sequence
-from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -62,8 +60,9 @@ def share_covered(query: Query, question: str) -> float:
 
 def similarity(question: str, golds: Sequence[str]) -> float:
     """The best ROUGE-L F-measure with any of the gold questions."""
+    said = words(question)
     # Rounded, so that equal scores are ties whatever their precision and recall.
-    return round(_rouge().score_multi(golds, question)["rougeL"].fmeasure, 12)
+    return round(max(_rouge_l(said, words(gold)) for gold in golds), 12)
 
 
 def has_gold_question(query: Query) -> bool:
@@ -80,8 +79,14 @@ def _content(text: str) -> set[str]:
     return {word.removesuffix("s")[:STEM] for word in words(text) if word not in EMPTY_WORDS}
 
 
-@cache
-def _rouge() -> Any:
-    from rouge_score.rouge_scorer import RougeScorer  # slow to import
-
-    return RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+def _rouge_l(said: Sequence[str], gold: Sequence[str]) -> float:
+    """As rouge-score has it, whose import takes longer than scoring a small file does."""
+    longest = [0] * (len(gold) + 1)  # common subsequence with each start of the gold question
+    for word in said:
+        before = longest.copy()
+        for at, other in enumerate(gold):
+            longest[at + 1] = before[at] + 1 if word == other else max(longest[at], before[at + 1])
+    if not longest[-1]:
+        return 0.0
+    precision, recall = longest[-1] / len(said), longest[-1] / len(gold)
+    return 2 * precision * recall / (precision + recall)
