@@ -45,7 +45,7 @@ def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed, groups,
     rows = simulate(random := np.random.default_rng(seed), groups)
     rows["ask_score"] += jitter * random.random(len(rows))
     bootstrap = Bootstrap(rows["group"], draws=3)
-    resampled = rows.loc[rows.index.repeat(bootstrap.counts[rows["group"], 3].astype(int))]
+    resampled = rows.loc[rows.index.repeat(bootstrap.draws.counts[rows["group"], 3].astype(int))]
     for (name, value), drawn in zip(
         plainly(rows).items(), plainly(resampled).values(), strict=True
     ):

@@ -9,10 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whentoask.analysis import LEVEL
-from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled, Values
+from whentoask.analysis.draws import Draws, Values
+from whentoask.analysis.metrics import RATE, Bounds, Columns, Metric, Resampled
 
 DRAWS = 10_000  # enough for the far tails of an interval adjusted for many claims
 DRAWS_AT_ONCE = 64  # since the generator gives counts in eight times the memory that they need
+FEW_GROUPS = 2_000  # whose draws take 20 MB
 ESTIMATE_COLUMNS = ["value", "low", "high", "n", "n_groups", "n_seeds"]
 
 
@@ -89,7 +91,8 @@ class Bootstrap:
 
     def __init__(self, groups: pd.Series, draws: int = DRAWS) -> None:
         self.groups = pd.Index(groups.unique()).sort_values()
-        self.counts = _resamplings(len(self.groups), draws)
+        resamplings = _of_few_groups if len(self.groups) <= FEW_GROUPS else _of_many_groups
+        self.draws = resamplings(len(self.groups), draws)
 
     def estimate(self, rows: pd.DataFrame, metric: Metric) -> Estimate:
         """The mean over seeds of the metric on one system's rows. NaN if any seed lacks it."""
@@ -100,7 +103,7 @@ class Estimator:
     """Many estimates from one table of outcomes, with no more copying of it."""
 
     def __init__(self, bootstrap: Bootstrap, rows: pd.DataFrame) -> None:
-        self.rows, self.counts, self.columns = rows, bootstrap.counts, Columns(rows)
+        self.rows, self.draws, self.columns = rows, bootstrap.draws, Columns(rows)
         self.group = bootstrap.groups.get_indexer(rows["group"])
         self.item, self.seed = rows["item"].factorize()[0], rows["seed"].to_numpy()
 
@@ -109,15 +112,15 @@ class Estimator:
 
     def estimates(self, chosen: NDArray[np.intp], metrics: Iterable[Metric]) -> Iterator[Estimate]:
         """Estimate each metric on the rows at these positions, which belong to one system."""
-        undefined, seeds = np.full(self.counts.shape[1], np.nan), np.unique(self.seed[chosen])
-        samples: dict[bytes, Resampled] = {}  # most metrics apply to the same rows
+        undefined = np.full(self.draws.counts.shape[1], np.nan)
+        seeds = np.unique(self.seed[chosen])
 
         def computed(metric: Metric, at: NDArray[np.intp]) -> Values:
             if not len(at):
                 return undefined
-            sample = Resampled(self.columns, at, self.group[at], self.counts)
+            sample = Resampled(self.columns, at, self.group[at], self.draws)
             with np.errstate(invalid="ignore", divide="ignore"):
-                return metric.compute(samples.setdefault(at.tobytes(), sample))
+                return metric.compute(sample)
 
         for metric in metrics:
             counted = self.applies(chosen, metric)
@@ -127,15 +130,18 @@ class Estimator:
             yield Estimate(terms, n, n_groups, metric.bounds)
 
 
-@lru_cache(maxsize=2)  # one method is compared with many others in turn
-def _resamplings(size: int, draws: int) -> NDArray[np.uint8]:
+def _resamplings(size: int, draws: int) -> Draws:
     """Return how often each draw has each group. The first column is the data as it is."""
     counts, generator = np.ones((size, 1 + draws), np.uint8), np.random.default_rng(0)
     for start in range(1, 1 + draws, DRAWS_AT_ONCE):
         drawn = counts.T[start : start + DRAWS_AT_ONCE]
         drawn[:] = generator.multinomial(size, np.full(size, 1 / size), len(drawn))
     counts.flags.writeable = False
-    return counts
+    return Draws(counts)
+
+
+# One method is compared with many others in turn, and a study returns to each of its data sets.
+_of_few_groups, _of_many_groups = (lru_cache(kept)(_resamplings) for kept in (16, 2))
 
 
 def _seed_noise(seeds: tuple[int, ...], values: Values, draws: int) -> Values:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from whentoask.analysis.draws import Draws, Values, runs_of
 
 if TYPE_CHECKING:  # every job imports this module, and few need pandas
     import pandas as pd
 
     Column = str | Callable[[pd.DataFrame], pd.Series]  # of the outcomes, or row by row from them
 
-Values = NDArray[np.float64]
 Bounds = tuple[float, float]
 RATE, COUNT, ANY = (0, 1), (0, np.inf), (-np.inf, np.inf)
-GROUPS_AT_ONCE = 256  # so that a large data set's counts are never copied whole
 
 
 class Columns:
@@ -39,9 +39,8 @@ class Resampled:
 
     columns: Columns
     chosen: NDArray[np.intp]  # its rows there
-    group: NDArray[np.intp]  # each row's place in `counts`
-    counts: NDArray[np.uint8]  # (groups, draws): how often each group was drawn
-    sums: dict[bytes, Values] = field(default_factory=dict)  # which many metrics have in common
+    group: NDArray[np.intp]  # each row's, as the draws number them
+    draws: Draws
 
     def __getitem__(self, column: Column) -> Values:
         return self.columns[column][self.chosen]
@@ -54,30 +53,8 @@ class Resampled:
         return self._summed(np.ones(len(self.group)))
 
     def _summed(self, values: NDArray) -> Values:
-        by_group = np.bincount(self.group, values, len(self.counts))
-        if (key := by_group.tobytes()) not in self.sums:
-            # Most columns have few distinct sums, and adding counts is far faster than multiplying.
-            total = np.zeros(self.counts.shape[1])
-            for groups in _ties(by_group):
-                if value := by_group[groups[0]]:
-                    total += value * self.times_drawn(groups)
-            self.sums[key] = total
-        return self.sums[key]
-
-    def times_drawn(self, groups: NDArray[np.intp]) -> NDArray[np.integer]:
-        """How many of these groups each draw has. A group that is listed twice counts twice."""
-        if len(groups) == 1:
-            return self.counts[groups[0]]
-        total = np.zeros(self.counts.shape[1], np.int32)
-        for at in range(0, len(groups), GROUPS_AT_ONCE):
-            total += self.counts[groups[at : at + GROUPS_AT_ONCE]].sum(0, dtype=np.uint16)
-        return total
-
-
-def _ties(values: NDArray) -> list[NDArray[np.intp]]:
-    """The positions of each distinct value, from the lowest value to the highest."""
-    order = np.argsort(values, kind="stable")
-    return np.split(order, np.flatnonzero(values[order][1:] != values[order][:-1]) + 1)
+        by_group = np.bincount(self.group, values, len(self.draws.counts))
+        return self.draws.total(by_group.astype(float, copy=False))
 
 
 @dataclass(frozen=True)
@@ -99,7 +76,7 @@ class Metric:
         chosen = np.flatnonzero(columns[self.applies] == 1)
         if not len(chosen):
             return np.nan, columns.known
-        sample = Resampled(columns, chosen, np.zeros_like(chosen), np.ones((1, 1), np.uint8))
+        sample = Resampled(columns, chosen, np.zeros_like(chosen), Draws(np.ones((1, 1), np.uint8)))
         with np.errstate(invalid="ignore", divide="ignore"):
             return float(self.compute(sample)[0]), columns.known
 
@@ -169,17 +146,24 @@ def auroc(label: str, score: Column, positive: Column) -> Metric:
 
 def _auroc(sample: Resampled, scores: Values, positive: NDArray[np.bool_]) -> Values:
     """Go up through the scores. Each positive item beats the negative ones passed so far."""
-    wins, passed = np.zeros((2, sample.counts.shape[1]))
-    for tied in _ties(scores):
-        groups, is_positive = sample.group[tied], positive[tied]
-        if is_positive.all():
-            wins += sample.times_drawn(groups) * passed
-            continue
-        negatives = sample.times_drawn(groups[~is_positive])
-        if is_positive.any():
-            wins += sample.times_drawn(groups[is_positive]) * (passed + negatives / 2)
-        passed += negatives
-    return wins / (sample.total(positive) * passed)
+    positives = sample.total(positive)
+    order, draws = np.argsort(scores, kind="stable"), sample.draws
+    scores, positive, groups = scores[order], positive[order], sample.group[order]
+    tie = np.cumsum(np.append(False, scores[1:] != scores[:-1]))
+    share = (np.bincount(tie, positive) / np.bincount(tie))[tie]
+    # Neighbours that are all positive, or all negative, are one step whatever their scores.
+    steps = np.where(share == 0, -1, np.where(share == 1, -2, tie))
+    wins, passed = np.zeros((2, draws.counts.shape[1]))
+    for step in runs_of(steps):
+        if (kind := steps[step.start]) == -1:
+            passed += draws.times_drawn(groups[step])
+        elif kind == -2:
+            wins += draws.times_drawn(groups[step]) * passed
+        else:
+            negatives = draws.times_drawn(groups[step][~positive[step]])
+            wins += draws.times_drawn(groups[step][positive[step]]) * (passed + negatives / 2)
+            passed += negatives
+    return wins / (positives * passed)
 
 
 def _wrong(rows: pd.DataFrame, after_right_action: bool) -> pd.Series:

@@ -94,6 +94,20 @@ def read_outcomes(path: Path) -> Frame:
     return _to_pandas(table)
 
 
+def in_one_piece(rows: Frame) -> Frame:
+    """Join the pieces in which `concat` leaves text, or Arrow would join them at each selection."""
+    import pandas as pd
+    import pyarrow as pa
+
+    texts = {
+        name: pd.array(pieces.combine_chunks(), column.dtype)
+        for name, column in rows.items()
+        if isinstance(column.array, pd.arrays.ArrowStringArray)
+        and (pieces := pa.chunked_array(pa.array(column))).num_chunks > 1
+    }
+    return rows.assign(**texts)
+
+
 def _as_table(outcomes: Sequence[Outcome]) -> Any:
     import pyarrow as pa
 

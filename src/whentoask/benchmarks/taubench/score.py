@@ -9,7 +9,8 @@ from textwrap import shorten
 import numpy as np
 from pydantic import BaseModel, Field
 
-from whentoask.analysis.metrics import ANY, COUNT, DECISION_METRICS, Metric, Resampled, Values, mean
+from whentoask.analysis.draws import Values
+from whentoask.analysis.metrics import ANY, COUNT, DECISION_METRICS, Metric, Resampled, mean
 from whentoask.benchmarks.taubench import reward
 from whentoask.benchmarks.taubench.data import (
     PROBES,

@@ -8,7 +8,7 @@ import pandas as pd
 from whentoask.analysis.branches import Branches
 from whentoask.analysis.intervals import Estimate, best_of
 from whentoask.analysis.metrics import ANY, Metric, auroc, mean
-from whentoask.report.statistics.outcome_table import OutcomeTable, on_items
+from whentoask.report.statistics.outcome_table import OutcomeTable, Wanted, on_items
 from whentoask.report.statistics.study_spec import UncertaintySource
 from whentoask.report.wording import BARS_TO_CLEAR, TRIVIAL
 
@@ -23,18 +23,19 @@ _AUROC = auroc("", "uncertainty", "asked")
 _CHANGED, _AREA = mean("", "changed"), mean("", "area", bounds=ANY)
 
 
-def estimates(results: OutcomeTable) -> Iterator[tuple[tuple, Estimate]]:
+def estimates(results: OutcomeTable, wanted: Wanted) -> Iterator[tuple[tuple, Estimate]]:
     """Yield each of these measures that an arm has, after its values of MEASURE."""
     main = results.outcomes[results.outcomes["variant"] == ""]
     for (dataset, model), rows in main.groupby(["dataset", "model"], sort=False):
         by_method = {str(name): own_rows for name, own_rows in rows.groupby("method", sort=False)}
-        for method, metric, estimate in _against_others(results, str(dataset), by_method):
+        for method, metric, estimate in _against_others(results, str(dataset), by_method, wanted):
             yield (dataset, model, method, "", "all", metric), estimate
     for arm in results.arms:
         rows, bootstrap = results.rows(*arm), results.bootstrap(arm[0])
-        if (changed := _changed(results, arm)) is not None:
+        if wanted(CHANGED) and (changed := _changed(results, arm)) is not None:
             yield (*arm, "all", CHANGED), bootstrap.estimate(rows.assign(changed=changed), _CHANGED)
-        if parts := [both.area_over_random(own) for both, own in scored_branches(results, rows)]:
+        scored = scored_branches(results, rows) if wanted(AREA) else ()
+        if parts := [both.area_over_random(own) for both, own in scored]:
             yield (*arm, "all", AREA), bootstrap.estimate(rows.assign(area=pd.concat(parts)), _AREA)
 
 
@@ -50,7 +51,7 @@ def scored_branches(
 
 
 def _against_others(
-    results: OutcomeTable, dataset: str, by_method: dict[str, pd.DataFrame]
+    results: OutcomeTable, dataset: str, by_method: dict[str, pd.DataFrame], wanted: Wanted
 ) -> Iterator[tuple[str, str, Estimate]]:
     """Whether each of a model's methods asks when unsure, and how far it beats trivial policies."""
     across, bootstrap = results.spec.across, results.bootstrap(dataset)
@@ -65,14 +66,14 @@ def _against_others(
     compared = across.methods or by_method.keys() - {*TRIVIAL, *BARS_TO_CLEAR}
     for method in (name for name in by_method if name in compared):
         rows = by_method[method]
-        if (source := across.doubt) and source.method in by_method:
+        if wanted(ASKS_WHEN_UNSURE) and (source := across.doubt) and source.method in by_method:
             unsure = rows.assign(uncertainty=_uncertainty(rows, by_method[source.method], source))
             if unsure["uncertainty"].notna().any():
                 yield method, ASKS_WHEN_UNSURE, bootstrap.estimate(unsure, _AUROC)
         items = frozenset(rows["item"].tolist())
         for name in across.yardsticks:
             metric = results.metrics[name]
-            if metric.applies(rows).any() and bars(metric, items):
+            if wanted(name + OVER_TRIVIAL) and metric.applies(rows).any() and bars(metric, items):
                 gap = bootstrap.estimate(rows, metric).minus(best_of(bars(metric, items)))
                 yield method, name + OVER_TRIVIAL, gap
 

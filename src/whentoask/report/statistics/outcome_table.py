@@ -1,7 +1,7 @@
 """Outcomes on one kind of benchmark, wherever they came from, and the estimates that they give."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from whentoask.analysis.branches import Branches
 from whentoask.analysis.intervals import Bootstrap, Estimate, Estimator
+from whentoask.core.outcomes import in_one_piece
 from whentoask.report.statistics.study_spec import Measure, StudySpec
 from whentoask.report.wording import register
 from whentoask.studies.registry import STUDIES
@@ -20,6 +21,7 @@ MEASURE = [*ARM, "slice", "metric"]  # the columns that name a row of metrics.cs
 # Columns that say how an item was labelled, timed or scored, and not what the policy did with it.
 NOT_BEHAVIOUR = {"method", "variant", "seed", "confidence", "ask_score", "control_correct"}
 NOT_BEHAVIOUR |= {"seconds", "tokens_read", "tokens_written", "case_before"}
+Wanted = Callable[[str], bool]  # whether to estimate the metric of this name
 
 
 def on_items(rows: pd.DataFrame, items: Set[str]) -> pd.DataFrame:
@@ -57,7 +59,7 @@ class OutcomeTable:
 
     @outcomes.setter
     def outcomes(self, rows: pd.DataFrame) -> None:
-        self._outcomes = rows
+        self._outcomes = rows = in_one_piece(rows)
         for method in rows["method"].unique():
             register(method)
         self.arms: dict[Any, Any] = rows.groupby(ARM, sort=False).indices
@@ -158,11 +160,12 @@ class OutcomeTable:
         at = self.arms.get(arm, [])
         return self.outcomes[["item", "seed"]].iloc[at].assign(behaviour=self._behaviour.iloc[at])
 
-    def estimates(self) -> Iterator[tuple[tuple, Estimate]]:
-        """Yield every metric of every arm and slice, except where no row has a value for it."""
+    def estimates(self, wanted: Wanted) -> Iterator[tuple[tuple, Estimate]]:
+        """Yield each wanted metric of every arm and slice, unless no row has a value for it."""
         datasets = self.outcomes["dataset"].unique()
         estimators = {name: Estimator(self.bootstrap(name), self.outcomes) for name in datasets}
-        metrics, slices = self.metrics, self.outcomes["slice"].to_numpy()
+        metrics = {name: metric for name, metric in self.metrics.items() if wanted(name)}
+        slices = self.outcomes["slice"].to_numpy()
         for arm, rows in sorted(self.arms.items(), key=lambda pair: pair[1][0]):
             estimator = estimators[arm[0]]
             defined = [name for name in metrics if len(estimator.applies(rows, metrics[name]))]

@@ -78,8 +78,11 @@ def cut_to(results: StudyResults, dataset: str, items: frozenset[str]) -> StudyR
 
 
 @lru_cache(maxsize=16)
-def _metrics_on(results: StudyResults, dataset: str, items: frozenset[str]) -> pd.DataFrame:
-    return metric_rows(cut_to(results, dataset, items), "").set_index(MEASURE)[ESTIMATE_COLUMNS]
+def _metrics_on(
+    results: StudyResults, dataset: str, items: frozenset[str], metrics: frozenset[str]
+) -> pd.DataFrame:
+    rows = metric_rows(cut_to(results, dataset, items), "", wanted=metrics.__contains__)
+    return rows.set_index(MEASURE)[ESTIMATE_COLUMNS]
 
 
 def _with_the_wider(sample: Sample) -> pd.DataFrame:
@@ -87,7 +90,8 @@ def _with_the_wider(sample: Sample) -> pd.DataFrame:
     parts = [sample.rows]
     # A row with a `cell` of its own shows something else than its estimate.
     if len(wider := sample.wider[sample.wider.reindex(columns=["cell"])["cell"].isna()]):
-        estimates = _metrics_on(sample.results, sample.dataset, sample.items)
+        metrics = frozenset(wider["metric"])
+        estimates = _metrics_on(sample.results, sample.dataset, sample.items, metrics)
         again = wider.drop(columns=ESTIMATE_COLUMNS).join(estimates, MEASURE, "inner")
         parts.append(again.assign(is_cut=True))
     return pd.concat(parts).assign(sample=sample.title)

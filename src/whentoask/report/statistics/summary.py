@@ -19,7 +19,7 @@ from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.statistics import across
 from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims
-from whentoask.report.statistics.outcome_table import MEASURE, OutcomeTable
+from whentoask.report.statistics.outcome_table import MEASURE, OutcomeTable, Wanted
 from whentoask.report.statistics.study_results import StudyResults, read_studies, study_names
 from whentoask.report.statistics.verdicts import verdict_in_words
 from whentoask.report.wording import number
@@ -91,11 +91,13 @@ def read_summary(file: str, source: Path, destination: Path, chosen: Sequence[st
         return read_csv(Path(temporary, file))
 
 
-def metric_rows(table: OutcomeTable, scale: str, outdated: bool = False) -> pd.DataFrame:
+def metric_rows(
+    table: OutcomeTable, scale: str, outdated: bool = False, wanted: Wanted = lambda _: True
+) -> pd.DataFrame:
     """Return the rows of metrics.csv that these outcomes give."""
     lines = [
         [scale, table.study, *names, *estimate.as_row(), outdated]
-        for names, estimate in chain(table.estimates(), across.estimates(table))
+        for names, estimate in chain(table.estimates(wanted), across.estimates(table, wanted))
     ]
     return pd.DataFrame(lines, columns=["scale", "study", *MEASURE, *ESTIMATE_COLUMNS, "outdated"])
 
