@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from whentoask.analysis import FEWEST_GROUPS
+from whentoask.core.collector import without_collecting
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import read_outcomes
 from whentoask.core.stored import Manifest, read_stored
@@ -11,14 +13,11 @@ from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import cautions, lacking
 from whentoask.data.records import STOCK_QUESTION
 from whentoask.planning.audit import FILE
-from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
-from whentoask.report.spreadsheets import write_csv
-from whentoask.report.statistics.verdicts import FEWEST_GROUPS
-from whentoask.report.terminal import print_table
 from whentoask.standalone.named import NamedBenchmark
 from whentoask.studies.registry import STUDIES
 
 
+@without_collecting()
 def print_validation(layout: Layout) -> None:
     dataset = read_own_dataset(layout)
     asked = [item.clarification for item in dataset.items if item.clarification]
@@ -46,6 +45,11 @@ def print_validation(layout: Layout) -> None:
 
 
 def print_audit(named: NamedBenchmark, to: Path | None) -> None:
+    # These import pandas, which `validate` does not need.
+    from whentoask.report.documents.tables import AUDIT_CAPTION, audit_table
+    from whentoask.report.spreadsheets import write_csv
+    from whentoask.report.terminal import print_table
+
     if not (job := named.audit()):
         raise UserError("There are no training rows, so no shortcut can be fitted.")
     decisions = read_outcomes(named.made(job) / FILE)

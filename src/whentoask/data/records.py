@@ -1,7 +1,7 @@
 """The records of a prepared split of questions, and the labels with which a reply begins."""
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +11,10 @@ from whentoask.models.interface import Chat, say
 
 ASK, ANSWER = "Clarify:", "Answer:"
 STOCK_QUESTION = "Which one do you mean?"
+
+
+def _left_out_if_empty() -> Any:
+    return Field(default_factory=list, exclude_if=operator.not_)  # a default would be deeply copied
 
 
 class Question(BaseModel):
@@ -24,8 +28,8 @@ class Question(BaseModel):
 class Clarification(BaseModel):
     question: str
     reply: str | None  # None if the data has none, so that asking ends the exchange
-    other_questions: list[str] = Field([], exclude_if=operator.not_)  # that would do as well
-    other_replies: list[str] = Field([], exclude_if=operator.not_)  # under the other readings
+    other_questions: list[str] = _left_out_if_empty()  # that would do as well
+    other_replies: list[str] = _left_out_if_empty()  # under the other readings
 
 
 class Query(BaseModel):
@@ -84,7 +88,9 @@ def asking(question: str) -> str:
 
 def normalise(text: str) -> str:
     """The text without its case, extra spaces or final stop."""
-    spaced = " ".join(text.casefold().split())
+    folded = text.casefold()
+    is_spaced = folded.isprintable() and "  " not in folded  # and so spared a slow split
+    spaced = folded.strip() if is_spaced else " ".join(folded.split())
     return spaced.removesuffix(".") or spaced
 
 
@@ -93,10 +99,10 @@ class Item(Query):
     context: str
     answers: list[str]  # any of which is right
     # Each is left out while it is empty, so that an item without it keeps its digest.
-    history: Chat = Field([], exclude_if=operator.not_)
-    slices: list[str] = Field([], exclude_if=operator.not_)  # such as "source=news"
+    history: Chat = _left_out_if_empty()
+    slices: list[str] = _left_out_if_empty()  # such as "source=news"
     decision_only: bool = Field(False, exclude_if=operator.not_)  # its data set has no answers
-    rival_questions: list[str] = Field([], exclude_if=operator.not_)  # to rank the gold one against
+    rival_questions: list[str] = _left_out_if_empty()  # to rank the gold one against
 
     @property
     def ends_with_asking(self) -> bool:

@@ -157,13 +157,17 @@ def _body(
             raise UserError(f"{path} has over {LAST_ROW:,} rows, counting the empty ones.")
         if "".join(row).strip() in ("", "```"):  # a table that was pasted from a chat has a fence
             continue
-        cells = list(map(str.strip, row))
-        by_name = dict(zip(names, cells + [""] * (named - len(cells)), strict=False))
+        cells, too_wide = list(map(str.strip, row)), False
+        widths.append(width := len(cells))
+        if width < named:
+            # A row may leave out its last cells, and so hide that a number has taken two.
+            too_wide = bool(_SPLIT_NUMBER.search("\t".join(cells)))
+            cells += [""] * (named - width)
+        elif width > named:
+            too_wide = any(cells[named:])
+        by_name = dict(zip(names, cells))  # noqa: B905 (the keyword slows every row)
         by_name.pop("", None)
-        # A row may leave out its last cells, and so hide that a number has taken two.
-        split = len(cells) < named and _SPLIT_NUMBER.search("\t".join(cells))
-        body.append(SheetRow(number, line, by_name, too_wide=bool(split) or any(cells[named:])))
-        widths.append(len(cells))
+        body.append(SheetRow(number, line, by_name, too_wide))
         if len(body) > MOST_ROWS:
             raise UserError(f"{path} has over {MOST_ROWS:,} rows.")
     # An empty cell too many is a sign as well, unless every row ends with a separator.

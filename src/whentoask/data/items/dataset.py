@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
+from whentoask.core.collector import without_collecting
 from whentoask.core.errors import UserError, listing, shortened
 from whentoask.data.folds import shuffled
 from whentoask.data.items.fields import FieldError, ItemRow, Wording, hashed
@@ -46,7 +47,8 @@ class Dataset:
     groups_are_texts: bool  # of the data's own, such as its questions
 
 
-class _Read(NamedTuple):
+@dataclass(slots=True)
+class _Read:
     """A row. If it has two wordings, its two items stay together wherever it goes."""
 
     name: str
@@ -56,6 +58,7 @@ class _Read(NamedTuple):
     wordings: tuple[str, ...]  # their digests
 
 
+@without_collecting()
 def read_dataset(
     layout: Layout, flattened: Callable[[dict], dict] | None = None, odd: OddRows | None = None
 ) -> Dataset:
@@ -88,7 +91,7 @@ def _read(parts: list[Part], layout: Layout, odd: OddRows | None = None) -> Data
         table.check()
         for path in table.headings["ambiguous"][:1]:
             labels += labels_in(table.entries, path)
-    reader = _Reader(layout, reading_of(labels, layout))
+    reader = _Reader(layout, cache(reading_of(labels, layout)))
     for table in tables:
         name, by_row = table.part.name, list(reader.add(table))
         if odd and by_row and is_pinned(Path(name)):
@@ -158,7 +161,7 @@ class _Reader:
             problems.append("`answer` is empty, and the question is not ambiguous")
         if (has_splits or split) and named.lower() not in SPLITS:
             problems.append(f"`split` must be train, dev or test, not {named[:40]!r}")
-        if any(map(str.isdigit, row.all("clarifying_question"))):
+        if (asked := row.all("clarifying_question")) and any(map(str.isdigit, asked)):
             problems.append(
                 "`clarifying_question` is a number. If it is part of the answer, add quotes"
             )

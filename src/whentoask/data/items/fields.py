@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby, zip_longest
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ class ChatPrefix(NamedTuple):
     question: str
 
 
-class Wording(NamedTuple):
+@dataclass(slots=True)
+class Wording:
     """One wording of a row's question, with all that comes before it."""
 
     question: str
@@ -66,23 +68,20 @@ class ItemRow:
         self, values: dict[str, Any], headings: Headings, slices: list[str], has_answers: bool
     ) -> None:
         self.values, self.headings = values, headings
-        self.slices = [
-            f"{as_heading(column)}={' '.join(value.split())[:40]}"
-            for column in slices
-            for value in _texts_of(look_up(values, as_heading(column)), column)
-        ]
+        self.slices = _slices_of(values, slices) if slices else []
         self.decision_only = not has_answers and not self.all("answer_after_reply")
 
     def given(self, name: str) -> list[Any]:
         return [look_up(self.values, path) for path in self.headings[name]]
 
     def all(self, name: str) -> list[str]:
-        texts = []  # not by way of `given`, which would slow the reading of a large file
-        for path in self.headings[name]:
-            texts += _texts_of(look_up(self.values, path), name)
-        return texts
+        if (text := self._plain(name)) is not None:
+            return [text] if text else []
+        return _texts_of(self.given(name), name)
 
     def one(self, name: str) -> str:
+        if (text := self._plain(name)) is not None:
+            return text
         texts = self.all(name)
         if len(texts) < 2:
             return texts[0] if texts else ""
@@ -99,12 +98,14 @@ class ItemRow:
         turns = []
         if self.headings["history"]:
             turns = [turn for given in self.given("history") if given for turn in _turns_in(given)]
-        filled = list(filter(None, self.given(name)))
+        question = self._plain(name)
+        may_be_a_chat = not question or question[0] == "["
+        filled = list(filter(None, self.given(name))) if may_be_a_chat else []
         if len(filled) == 1 and (chat := _chat_in(filled[0], name)):
             question, context, turns = chat.question, chat.system + context, turns + chat.earlier
             follows_up = any(role == "user" for role, _ in chat.earlier)
         else:
-            question, follows_up = self.one(name), False
+            question, follows_up = question or self.one(name), False
         passage, history, earlier = "\n".join(context), [], ""
         if turns:
             history = _alternating(turns)
@@ -142,6 +143,14 @@ class ItemRow:
             items += [self._item(f"{name}:ambiguous", vague, clear, clear.question, asked, answers)]
         return items
 
+    def _plain(self, name: str) -> str | None:
+        """The text of a column that is absent or is one cell of plain text, as most are."""
+        if not (paths := self.headings[name]):
+            return ""
+        cell = self.values.get(paths[0])
+        is_plain = len(paths) == 1 and isinstance(cell, str) and cell.isprintable()
+        return cell.strip() if is_plain else None  # type: ignore[union-attr]
+
     def _clarification(self, reply: str | None, other_replies: list[str]) -> Clarification:
         first, *others = self.all("clarifying_question") or [STOCK_QUESTION]
         return Clarification(
@@ -169,7 +178,6 @@ class ItemRow:
             history=wording.history,
             slices=self.slices,
             decision_only=self.decision_only,
-            rival_questions=[],  # since pydantic takes long to copy a default
         )
 
     def _readings(self, answers: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -187,6 +195,14 @@ class ItemRow:
 
 def hashed(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _slices_of(values: dict[str, Any], columns: list[str]) -> list[str]:
+    return [
+        f"{as_heading(column)}={' '.join(value.split())[:40]}"
+        for column in columns
+        for value in _texts_of(look_up(values, as_heading(column)), column)
+    ]
 
 
 def _texts_of(value: Any, name: str) -> list[str]:

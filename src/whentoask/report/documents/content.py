@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from whentoask.analysis import LEVEL
+from whentoask.analysis import FEWEST_GROUPS, LEVEL
 from whentoask.analysis.intervals import DRAWS
 from whentoask.data import odd_rows
 from whentoask.report.documents import overview
@@ -21,7 +21,6 @@ from whentoask.report.statistics.outcome_table import MEASURE
 from whentoask.report.statistics.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.statistics.study_spec import Departure
 from whentoask.report.statistics.verdicts import (
-    FEWEST_GROUPS,
     FEWEST_SEEDS,
     of_trained,
     suffices,

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.analysis import FEWEST_GROUPS
 from whentoask.core.errors import UserError, unknown
 from whentoask.report.loaded import Results
 from whentoask.report.statistics.across import OVER_TRIVIAL
 from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
 from whentoask.report.statistics.pairing import DIFFERENCE_COLUMNS, differences
-from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.report.wording import ABOVE, BELOW, KNOW_THE_LABEL, listed
 from whentoask.studies.registry import STUDIES
 

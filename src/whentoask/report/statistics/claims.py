@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from whentoask.analysis import FEWEST_GROUPS
 from whentoask.analysis.power import Noise
 from whentoask.report.statistics.nulls import objections, try_nulls
 from whentoask.report.statistics.outcome_table import on_shared_items
@@ -11,7 +12,6 @@ from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Claim
 from whentoask.report.statistics.verdicts import (
     DECIDED,
-    FEWEST_GROUPS,
     FEWEST_SEEDS,
     estimate_of,
     in_words,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from whentoask.analysis import LEVEL
+from whentoask.analysis import FEWEST_GROUPS, LEVEL
 from whentoask.analysis.intervals import Estimate
 from whentoask.core.stored import Run
 from whentoask.report.outdated import WHY
@@ -17,7 +17,6 @@ from whentoask.report.statistics.study_spec import Comparison
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
 DECIDED = ("supported", "contradicted")
-FEWEST_GROUPS = 20  # of the items that intervals resample together, such as dialogues
 FEWEST_SEEDS = 3  # of a trained method. With fewer, an interval is of those models, not the method.
 
 
