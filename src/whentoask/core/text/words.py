@@ -53,7 +53,13 @@ _SENTENCE = regex.compile(
 
 def words(text: str) -> list[str]:
     """Return the words in lower case, without punctuation. Equal numbers are spelt alike."""
-    return [word for word, _ in placed_words(text)]
+    found = []
+    for match in _WORD.finditer(_folded(text)):
+        if match.lastindex:
+            found += _number_or_unspaced(match)
+        else:
+            found.append(match[0])
+    return found
 
 
 def placed_words(text: str) -> Iterator[tuple[str, str]]:
@@ -61,12 +67,8 @@ def placed_words(text: str) -> Iterator[tuple[str, str]]:
     text = _folded(text)
     for match in _WORD.finditer(text):
         after = text[match.end() : match.end() + 1]
-        if match["unspaced"]:
-            yield from ((word, after) for word in WordBreaker(match[0], "und"))
-        elif match["number"]:
-            yield plain_number(match["number"]) + match["suffix"], after
-        else:
-            yield match[0], after
+        for word in _number_or_unspaced(match) if match.lastindex else [match[0]]:
+            yield word, after
 
 
 def plain_number(number: str) -> str:
@@ -94,6 +96,12 @@ def has_question_mark(text: str) -> bool:
 
 def with_plain_signs(text: str) -> str:
     return _MINUS.sub("-", text)
+
+
+def _number_or_unspaced(match: regex.Match[str]) -> list[str]:
+    if match["unspaced"]:
+        return list(WordBreaker(match[0], "und"))
+    return [plain_number(match["number"]) + match["suffix"]]
 
 
 def _folded(text: str) -> str:
