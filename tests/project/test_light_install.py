@@ -45,7 +45,7 @@ def use_every_command():
     from typer.testing import CliRunner
 
     from whentoask.cli.app import app
-    from whentoask.report.documents import chosen
+    from whentoask.report.documents import chosen_figures
     from whentoask.studies.own import BENCHMARKS
     from whentoask.studies.registry import STUDIES
 
@@ -61,7 +61,7 @@ def use_every_command():
         Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
         whentoask("items", name, *demo, "--after", "mine.jsonl", "--to", "second.jsonl")
         whentoask("score", "mine.jsonl", "--benchmark", name, *demo, "--to", Path(name).stem)
-        chosen.write_exhibits = lambda *_: None  # slow, and the same for every benchmark
+        chosen_figures.write_exhibits = lambda *_: None  # slow, and the same for every benchmark
     for name in ["pacific", "ambigqa", *INTERACTIVE, "iglu"]:  # `score` has audited the rest
         whentoask("audit", name, *demo)
     with scripted.endpoint() as (url, _):

@@ -10,7 +10,8 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.terminal import say, show_table
 from whentoask.pipeline.experiments import NAMED, UNNAMED
-from whentoask.report.documents.chosen import draw_differences, write_differences
+from whentoask.report.documents.chosen import write_differences
+from whentoask.report.documents.chosen_figures import draw_differences
 from whentoask.report.folder import read_from
 from whentoask.report.loaded import Results
 from whentoask.report.outdated import with_outdated

@@ -180,7 +180,7 @@ def figure(
     force: Force = False,
 ) -> None:
     """Draw the methods and metrics that you choose, for a paper of your own."""
-    from whentoask.report.documents.chosen import write_figure
+    from whentoask.report.documents.chosen_figures import write_figure
     from whentoask.report.figures.style import FORMATS
 
     with _writing(to, "figure", FORMATS, force, rows.inputs) as draft:

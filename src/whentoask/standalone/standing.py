@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from whentoask.analysis import FEWEST_GROUPS
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import write_table
 from whentoask.planning.benchmark import PlotStyle
@@ -18,7 +19,6 @@ from whentoask.report.statistics.outcome_table import ARM, OutcomeTable, on_item
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import metric_rows
-from whentoask.report.statistics.verdicts import FEWEST_GROUPS
 from whentoask.report.terminal import Fault, faults_in, unread_example, unread_shares
 from whentoask.report.wording import METHODS, STYLES, listed, register
 from whentoask.standalone.named import NamedBenchmark
@@ -142,11 +142,13 @@ def write_standings(
     summary = Summary([(f"{caption} ({stamp})" if stamp else caption, chosen.as_table(rows))])
     marked = stamp or (PARTIAL if PARTIAL in set(outcomes["variant"]) else "")
     if draw:
-        chosen.write_exhibits(rows, folder, "scores", caption, marked)
+        from whentoask.report.documents.chosen_figures import draw_differences, write_exhibits
+
+        write_exhibits(rows, folder, "scores", caption, marked)
         caption = f"{first.method} minus each baseline, paired by item."
         gaps = gaps[gaps["metric"].isin(shown)]
         summary.tables.append(
-            (caption, chosen.draw_differences(gaps, folder / "differences", caption, stamp))
+            (caption, draw_differences(gaps, folder / "differences", caption, stamp))
         )
     elif tabulate:
         tables.write_table(summary.tables[0][1], folder / "tables" / "scores", caption, marked)

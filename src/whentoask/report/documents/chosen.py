@@ -1,24 +1,17 @@
-"""Figures and tables outside the report: of the results or the differences that a user chooses."""
+"""The results that a user chooses, and their tables. Their figures are in `chosen_figures`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
-import numpy as np
 import pandas as pd
-from matplotlib.colors import to_hex
-from matplotlib.patches import Patch
 from pydantic import BeforeValidator, Field
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
 from whentoask.core.settings import Settings
-from whentoask.planning.benchmark import PlotStyle
 from whentoask.planning.config import Word
 from whentoask.report.documents import marks, tables
-from whentoask.report.figures import plots
-from whentoask.report.figures.style import VENUES, Drawing, Size, save_drawing, save_one, use_style
 from whentoask.report.loaded import Results
 from whentoask.report.outdated import OUTDATED, with_outdated
 from whentoask.report.spreadsheets import write_csv
@@ -30,7 +23,6 @@ from whentoask.report.wording import (
     DATASETS,
     METHODS,
     NOTHING,
-    STYLES,
     TRIVIAL,
     counted,
     listed,
@@ -38,8 +30,6 @@ from whentoask.report.wording import (
 )
 from whentoask.studies.registry import STUDIES
 
-HATCHES = ["", "////", "....", "xxxx"]
-MOST_PANELS, MOST_LINES = 24, 60
 Names = Annotated[
     list[Word], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
@@ -85,12 +75,8 @@ def select(metrics: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     return _named(rows.assign(sample=""), wanted)
 
 
-def write_figure(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
-    save_one(_figure(rows, wanted), _size(wanted.width), to, _stamp(rows))
-
-
 def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
-    table, stamp = as_table(rows, wanted), _stamp(rows)
+    table, stamp = as_table(rows, wanted), stamp_for(rows)
     sentences = [wanted.caption or _usual_caption(rows, wanted)]
     sentences += [marks.legend(rows)] if wanted.against else []
     caption = tables.stamped(" ".join(sentences), stamp)
@@ -105,7 +91,7 @@ def write_table(rows: pd.DataFrame, wanted: Selection, to: Path) -> None:
 def as_table(rows: pd.DataFrame, wanted: Selection | None = None) -> pd.DataFrame:
     wanted = wanted or Selection()
     cells = _cells(rows, ["value", "low", "high"], wanted) + rows.get("mark", "")
-    table = tables.wide_table(rows.assign(cell=cells))[["Method", *_labels(rows)]]
+    table = tables.wide_table(rows.assign(cell=cells))[["Method", *labels_in(rows)]]
     table.attrs["across"] = rows["dataset"].nunique() > 1
     if wanted.against:
         best = rows[marks.is_best(rows, _texts(rows["value"], wanted).astype(float))]
@@ -113,27 +99,8 @@ def as_table(rows: pd.DataFrame, wanted: Selection | None = None) -> pd.DataFram
     return table
 
 
-def write_exhibits(rows: pd.DataFrame, folder: Path, name: str, caption: str, stamp: str) -> None:
-    """The rows as a table and a figure, in every format and size of the report's own."""
-    tables.write_table(as_table(rows), folder / "tables" / name, caption, stamp)
-    save_drawing(_figure(rows, Selection()), folder / "figures" / name, stamp)
-
-
 def write_differences(rows: pd.DataFrame, path: Path, stamp: str) -> None:
     write_csv(rows.drop(columns=["label", "name"]).assign(outdated=OUTDATED in stamp), path)
-
-
-def draw_differences(rows: pd.DataFrame, path: Path, caption: str, stamp: str) -> pd.DataFrame:
-    """Write a table and a figure of differences, each with a `name`, and return the table."""
-    table = tables.wide_table(rows)
-    for method in rows["method"].unique():
-        register(method)
-    tables.write_table(table, path.parent / "tables" / path.name, caption, stamp)
-    use_style()
-    panels = {str(label): own for label, own in rows.groupby("label", sort=False)}
-    figure = plots.dot_panels(panels, "Difference", mark=0)
-    save_drawing(figure, path.parent / "figures" / path.name, stamp)
-    return table
 
 
 def _chosen(
@@ -255,32 +222,6 @@ def _named(rows: pd.DataFrame, wanted: Selection) -> pd.DataFrame:
     return rows.sort_values(["arm_order", "model_order", "dataset_order", "metric_order"])
 
 
-def _figure(rows: pd.DataFrame, wanted: Selection) -> Drawing:
-    names, labels = list(rows["name"].unique()), _labels(rows)
-    if len(labels) > MOST_PANELS or len(names) > MOST_LINES:
-        raise UserError(f"A figure takes up to {MOST_PANELS} panels and {MOST_LINES} lines.")
-    use_style()
-    greys = [to_hex((shade, shade, shade)) for shade in np.linspace(0.25, 0.9, len(names))]
-    for at, name in enumerate(names):  # each line becomes a method, in the order that was chosen
-        own = STYLES[rows.loc[rows["name"] == name, "method"].iloc[0]].colour
-        colour = own if not wanted.grey else greys[at] if wanted.kind == "bars" else "#000000"
-        register(f"line {at}", PlotStyle(name, colour, 2000 + at))
-    rows = rows.assign(method=[f"line {names.index(name)}" for name in rows["name"]])
-    if wanted.kind == "dots":
-        return plots.dot_panels({label: rows[rows["label"] == label] for label in labels}, "")
-    bars = plots.bar_panels({"": rows}, "label", {label: label for label in labels}, "")
-    hatches = dict(zip(greys, cycle(HATCHES), strict=False)) if wanted.grey else {}
-
-    def hatched(size: Size) -> plots.Figure:
-        figure = bars(size)
-        for patch in figure.findobj(Patch):
-            if hatch := hatches.get(to_hex(patch.get_facecolor())):
-                patch.set(hatch=hatch, edgecolor="black", linewidth=0.3)
-        return figure
-
-    return hatched
-
-
 def _texts(numbers: pd.Series, wanted: Selection) -> pd.Series:
     scaled = numbers * (100 if wanted.percent else 1)
     return scaled.map(lambda number: f"{number:z.{wanted.digits}f}")
@@ -303,7 +244,7 @@ def _with_marks_in_columns(
     with_intervals = wanted.model_copy(update={"intervals": True})
     gaps = tables.wide_table(rows.assign(cell=_cells(rows, marks.GAP, with_intervals)))
     columns = {"Method": values["Method"]}
-    for label in _labels(rows):
+    for label in labels_in(rows):
         is_best = [(name, label) in table.attrs["bold"] for name in values["Method"]]
         columns |= {label: values[label], f"{label}, less {wanted.against}": gaps[label]}
         columns[f"{label}, is best"] = pd.Series(is_best)
@@ -330,21 +271,11 @@ def _having(rows: pd.DataFrame, column: str, names: Iterable[str], kind: str = "
     return rows.assign(**{f"{column}_order": rows[column].map(order.index)})
 
 
-def _labels(rows: pd.DataFrame) -> list[str]:
+def labels_in(rows: pd.DataFrame) -> list[str]:
     return list(rows.sort_values(["dataset_order", "metric_order"])["label"].unique())
 
 
-def _stamp(rows: pd.DataFrame) -> str:
+def stamp_for(rows: pd.DataFrame) -> str:
     runs = rows[["study", "scale"]].drop_duplicates().to_numpy()
     stamps = (read_study_spec(study).stamp_at(scale) for study, scale in runs)
     return with_outdated(next(filter(None, stamps), ""), rows.loc[rows["outdated"], "study"])
-
-
-def _size(width: str) -> Size:
-    try:
-        inches = VENUES.get(width.lower()) or float(width.lower().removesuffix("in"))
-    except ValueError:
-        raise UserError(f"{unknown('width', width, VENUES)}, or a number of inches.") from None
-    if not 2 <= inches <= 20:
-        raise UserError("A figure's width must be from 2 to 20 inches.")
-    return Size.of_width(inches)
