@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from threading import Thread
 
 import pandas as pd
 
 from whentoask.analysis import FEWEST_GROUPS
+from whentoask.analysis.intervals import Bootstrap
 from whentoask.core.errors import UserError
 from whentoask.core.outcomes import write_table
 from whentoask.planning.benchmark import PlotStyle
@@ -55,7 +57,10 @@ class Standing:
                 f"A baseline is also called {self.method}, of {self.model}. Rename yours."
             )
         self.baseline_models = list(baselines["model"].unique())
+        # The draws, which are kept for the table, take another core while the shortcuts are fitted.
+        (drawing := Thread(target=Bootstrap, args=[own["group"]], daemon=True)).start()
         others = [baselines if self.source else None, *trivial(set(baselines["method"]))]
+        drawing.join()
         outcomes = pd.concat([own, *others], ignore_index=True)
         self.table = OutcomeTable(named.study, read_study_spec(named.study), outcomes)
         scale = self.benchmark.planner.scale
