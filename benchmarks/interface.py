@@ -14,8 +14,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
+from commands import invented_rows
 from inspect_ai.log import read_eval_log
-from large_file import invented_rows
 
 import whentoask
 

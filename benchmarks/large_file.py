@@ -1,52 +1,22 @@
 """Time `whentoask validate` on 200,000 invented rows, in each format, and write large_file.csv."""
 
-import os
-import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
+from commands import PROJECT, check_counts, invented_rows, timed
 
-ROWS, MOST_SECONDS, MOST_MB = 200_000, 30, 2_048
-WORDS = [f"word{number}" for number in range(5_000)]
-
-
-def invented_rows(count: int = ROWS) -> pd.DataFrame:
-    draw = random.Random(0)
-
-    def text(words: int) -> str:
-        return " ".join(draw.choices(WORDS, k=words))
-
-    return pd.DataFrame(
-        {
-            "id": f"item-{number}",
-            "context": text(30),
-            "question": text(10) + "?",
-            "ambiguous": "yes" if number % 5 == 0 else "no",
-            "clarifying_question": text(6) + "?" if number % 5 == 0 else "",
-            "reply": text(3) if number % 5 == 0 else "",
-            "answer": text(2),
-        }
-        for number in range(count)
-    )
+MOST_SECONDS, MOST_MB = 30, 2_048
 
 
 def validated(file: Path) -> dict[str, object]:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "whentoask", "validate", str(file)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
-    if status or not printed.startswith(f"{ROWS} items, {ROWS // 5} ambiguous"):
-        sys.exit(f"{file.name} was misread: {printed}")
-    seconds, size = round(time.perf_counter() - start, 1), file.stat().st_size >> 20
+    check_counts(run := timed(PROJECT, file.parent, "validate", file))
     return {
         "file": file.name,
-        "file_mb": size,
-        "seconds": seconds,
-        "peak_mb": usage.ru_maxrss >> 10,
+        "file_mb": file.stat().st_size >> 20,
+        "seconds": round(run.seconds, 1),
+        "peak_mb": run.peak_mb,
     }
 
 

@@ -13,6 +13,7 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import forkserver
 from pathlib import Path
 
 import numpy as np
@@ -111,8 +112,10 @@ def measure(folder, stage):
     if stage == "report":
         collect(plan, "own")
         build_report(plan.results, plan.results)
+    seconds = time.perf_counter() - start
+    forkserver._forkserver._stop()  # since its kernels count as children only once it has ended
     whose = resource.RUSAGE_CHILDREN if stage == "report" else resource.RUSAGE_SELF
-    return time.perf_counter() - start, resource.getrusage(whose).ru_maxrss >> 10
+    return seconds, resource.getrusage(whose).ru_maxrss >> 10
 
 
 if __name__ == "__main__":
