@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn
 
+from whentoask.analysis.draws import Draws
 from whentoask.analysis.intervals import Bootstrap, best_of
 from whentoask.benchmarks.pacific.score import METRICS
 from whentoask.report.statistics.verdicts import verdict
@@ -51,6 +52,15 @@ def test_values_and_draws_equal_scikit_learn_on_the_resampled_rows(seed, groups,
     ):
         estimate = bootstrap.estimate(rows, METRICS[name])
         assert (estimate.value, estimate.draws[2]) == pytest.approx((value, drawn))
+
+
+@pytest.mark.parametrize("most", [1, 9, 130, 255])  # which sets how many counts fit in a byte
+def test_totals_equal_the_product_with_the_counts(most):
+    random = np.random.default_rng(most)
+    counts = random.integers(most // 2, most, (700, 20), np.uint8, endpoint=True)
+    counts[:, 0], draws = most, Draws(counts)
+    for values in (np.ones(700), random.integers(-2, 40, 700) / 3, random.normal(size=700)):
+        assert draws.total(values) == pytest.approx(values @ counts)
 
 
 @pytest.mark.parametrize(
