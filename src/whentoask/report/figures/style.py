@@ -5,6 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec
@@ -172,10 +173,15 @@ def _wrapped(title: str, inches: float) -> str:
 
 
 def save_drawing(drawing: Drawing, path: Path, stamp: str) -> None:
-    for size in SIZES:
-        svg = _as_svg(drawing, size, stamp)
-        for suffix in FORMATS:
-            _write(svg, size, path.parent / size.folder / (path.stem + suffix))
+    with ThreadPoolExecutor(1) as converter:  # Typst works on one size while the next is drawn
+        written = [
+            converter.submit(_write, svg, size, path.parent / size.folder / (path.stem + suffix))
+            for size in SIZES
+            for svg in [_as_svg(drawing, size, stamp)]
+            for suffix in FORMATS
+        ]
+    for file in written:
+        file.result()
 
 
 def save_one(drawing: Drawing, size: Size, path: Path, stamp: str) -> None:

@@ -63,6 +63,7 @@ class OutcomeTable:
         for method in rows["method"].unique():
             register(method)
         self.arms: dict[Any, Any] = rows.groupby(ARM, sort=False).indices
+        self._rows: dict[tuple, pd.DataFrame] = {}
         self._bootstraps: dict[str, Bootstrap] = {}
         self._estimates: dict[tuple[str, Measure], Estimate | None] = {}
         self._by_item: dict[tuple, pd.DataFrame | None] = {}
@@ -84,7 +85,9 @@ class OutcomeTable:
         return measure.dataset or self.spec.dataset or self.main_datasets[0]
 
     def rows(self, dataset: str, model: str, method: str, variant: str = "") -> pd.DataFrame:
-        return self.outcomes.iloc[self.arms.get((dataset, model, method, variant), [])]
+        if (arm := (dataset, model, method, variant)) not in self._rows:
+            self._rows[arm] = self.outcomes.iloc[self.arms.get(arm, [])]
+        return self._rows[arm].copy(deep=False)
 
     def seeds(self, arms: Iterable[tuple]) -> dict[tuple, int]:
         """How many seeds each of these arms has."""
