@@ -2,19 +2,22 @@
 
 import re
 import time
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 
 import torch
 from torch import nn
 
-from whentoask.models.local.int8 import EightBitLinear, to_eight_bits
+from whentoask.models.architecture import Architecture
+from whentoask.models.counters import ENCODED, LEARNT, WRITTEN
+from whentoask.models.local.int8 import to_eight_bits
 from whentoask.models.local.loading import use_fastest_matmul
+from whentoask.models.local.packed import pack
 
 SIZE = {"cpu": 2048, "cuda": 8192}
 # By torch's names for its operations. The first that matches counts.
 KINDS = {
-    "attention": "attention|bmm|::_softmax",
-    "products": "::(add)?mm|qlinear",
+    "attention": "bmm|::_softmax|index_select|_InBlocks",
+    "products": "::(add)?mm|linear_pointwise",
     "elementwise": "aten::",
 }
 
@@ -25,9 +28,11 @@ def peak(device, precision):
     use_fastest_matmul()
     size = SIZE[device]
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
-    layer = nn.Linear(size, size, bias=False, device=device, dtype=dtype)
+    layer = nn.Sequential(nn.Linear(size, size, bias=False, device=device, dtype=dtype))
     if precision == "int8":  # which rounds its input only the first time
-        layer = to_eight_bits(nn.Sequential(layer))
+        layer = to_eight_bits(layer)
+    elif device == "cpu":
+        pack(layer)
     rows, times = torch.randn(size, size, device=device, dtype=dtype), []
     for _ in range(20):
         start = time.perf_counter()
@@ -36,22 +41,20 @@ def peak(device, precision):
     return 2 * size**3 / min(times)
 
 
-@contextmanager
-def counting():
-    """Yield a list of the operations of each linear layer that runs.
+def operations(model, counts):
+    """Return the operations of the linear layers, for a job's counts of tokens.
 
     With frozen weights, the backward pass costs as much as the forward one. Attention, adapters and
-    activations that are computed a second time are not counted.
+    activations that are computed a second time are not counted. Nor are the output layer and most
+    of the last layer, except for tokens that are written.
     """
-    operations = []
-
-    def count(layer, inputs, output):
-        recomputed = torch._C._current_graph_task_id() >= 0
-        if isinstance(layer, nn.Linear | EightBitLinear) and not recomputed:
-            operations.append(2 * output.numel() * inputs[0].shape[-1] * (1 + output.requires_grad))
-
-    with nn.modules.module.register_module_forward_hook(count):
-        yield operations
+    shape = Architecture.from_folder(model)
+    queries = shape.hidden_size * shape.num_attention_heads * shape.head_size
+    before = queries + 2 * shape.hidden_size * shape.key_heads * shape.head_size
+    after = queries + 3 * shape.hidden_size * shape.inner_size  # the attention
+    passes = counts.get(ENCODED, 0) + 2 * counts.get(LEARNT, 0)
+    read = passes * (shape.num_hidden_layers * (before + after) - after)
+    return 2 * (read + counts.get(WRITTEN, 0) * (after + shape.hidden_size * shape.vocab_size))
 
 
 def where_time_goes(side, work):

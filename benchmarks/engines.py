@@ -1,102 +1,140 @@
-"""Inference engines as peers: llama.cpp's server on a CPU, and vLLM's on a GPU."""
+"""Inference engines as peers: OpenVINO GenAI and llama.cpp's server on a CPU, and vLLM on a GPU."""
 
 import json
 import os
 import subprocess
+import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from pathlib import Path
 
+import numpy as np
 import psutil
-from workload import NEW_TOKENS
+from workload import compared
 
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import draw_noise
+from whentoask.models.local.packed import has_bfloat16
 from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import Endpoint
 from whentoask.pipeline.cluster.servers import HOST, QUIET, free_port, is_healthy
 
-GGUF_TYPES = {"float32": "F32", "int8": "Q8_0"}
+# For each precision, the types of its weights, of its arithmetic, and of its KV cache.
+OPENVINO = {
+    "float32": ("F16", "f32", "f32"),
+    "bfloat16": ("F16", "bf16", "bf16"),
+    "int8": ("Q8_0", "bf16", "bf16") if has_bfloat16() else ("Q8_0", "f32", "u8"),
+}
+LLAMA = {"float32": "F32", "bfloat16": "BF16", "int8": "Q8_0"}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+def openvino_settings(work):
+    """It shares a prefix only with earlier calls, so the order of the calls matters most."""
+    requests = work.requests()
+    has_choice = not requests.in_turns and max(map(len, requests.conversations)) > 1
+    orders = ["longest first", "in turns"] if has_choice else ["in turns"]
+    return [{"order": order, "batch": 256} for order in orders] + [
+        {"order": orders[0], "batch": 1024}
+    ]
+
+
+def openvino(work):
+    import openvino_genai as genai
+    from openvino import Tensor
+
+    chat_format, requests = ChatFormat(work.model), work.requests()
+    weights, arithmetic, cache = OPENVINO[work.precision]
+    scheduler, greedy = genai.SchedulerConfig(), genai.GenerationConfig()
+    scheduler.enable_prefix_caching = True
+    scheduler.max_num_batched_tokens = work.setting["batch"]
+    greedy.max_new_tokens, greedy.stop_token_ids = requests.new_tokens, set(chat_format.stops)
+    options = {"INFERENCE_PRECISION_HINT": arithmetic, "KV_CACHE_PRECISION": cache}
+    options["INFERENCE_NUM_THREADS"] = _threads()
+    engine = genai.ContinuousBatchingPipeline(_gguf(work, weights), scheduler, "CPU", options)
+
+    def generate(prompts):
+        rows = (Tensor(np.array([prompt])) for prompt in prompts)
+        handles = [engine.add_request(number, row, greedy) for number, row in enumerate(rows)]
+        while engine.has_non_finished_requests():
+            engine.step()
+        return [(handle.read_all()[0].generated_ids, None) for handle in handles]
+
+    return lambda: requests.answer(chat_format, generate, work.setting["order"])
+
+
 def llama_settings(work):
-    counts = sorted({1, min(4, len(work.dialogues)), min(16, len(work.dialogues))})
-    tried = [(slots, flash, 512) for slots in counts for flash in ("on", "off")]
-    tried += [(counts[-1], flash, 128) for flash in ("on", "off")]
-    return [dict(zip(["slots", "flash", "batch"], setting, strict=True)) for setting in tried]
+    return [{"slots": 16, "flash": "on"}, {"slots": 4, "flash": "off"}]
 
 
 def llama(work):
-    """A dialogue's turns go to one slot in order, so each finds the one before it in the cache."""
-    chat_format = ChatFormat(work.model)
-    dialogues = [
-        [chat_format.prompt(example.chat) for example in examples]
-        for _, examples in groupby(work.demonstrations(), lambda example: example.group)
-    ]
-    file = work.scratch / f"{work.precision}.gguf"
-    if not file.exists():
-        _convert(work.model, file, GGUF_TYPES[work.precision])
+    """A conversation's turns go to one slot in order, so each finds the last one in the cache."""
+    chat_format, requests = ChatFormat(work.model), work.requests()
+    conversations = [[] for _ in requests.conversations]
+    for (at, _), prompt in requests.prompts(chat_format).items():
+        conversations[at].append(prompt)
     slots = work.setting["slots"]
-    longest = max(len(prompt) for prompts in dialogues for prompt in prompts) + NEW_TOKENS + 8
-    flags = {"model": file, "ctx-size": slots * longest, "parallel": slots}
-    flags |= {"flash-attn": work.setting["flash"], "ubatch-size": work.setting["batch"]}
-    flags |= {"threads": os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False)}
-    flags |= {"cache-ram": 0}  # no dialogue comes back, so saving a slot's state would only cost
+    longest = max(len(own[-1]) for own in conversations) + requests.new_tokens + 8
+    flags = {"model": _gguf(work, LLAMA[work.precision]), "ctx-size": slots * longest}
+    flags |= {"parallel": slots, "flash-attn": work.setting["flash"], "threads": _threads()}
+    flags |= {"cache-ram": 0}  # no conversation comes back, so saving a slot would only cost
     server, url = _start(["llama-server"], flags)
     free = list(range(slots))
 
     def answer(prompts):
         slot = free.pop()
-        options = {"n_predict": NEW_TOKENS, "temperature": 0, "samplers": ["temperature"]}
+        options = {"n_predict": requests.new_tokens, "temperature": 0, "samplers": ["temperature"]}
         options |= {"cache_prompt": True, "id_slot": slot, "return_tokens": True}
         replies = [_post(f"{url}/completion", options | {"prompt": prompt}) for prompt in prompts]
         free.append(slot)
-        return [chat_format.decode(reply["tokens"]) for reply in replies]
+        return [(reply["tokens"], None) for reply in replies]
 
     def run():
-        try:
-            with ThreadPoolExecutor(slots) as pool:
-                texts = [text for texts in pool.map(answer, dialogues) for text in texts]
-            return {"texts": texts, "peak_mb": server.memory_info().rss / 2**20}
-        finally:
-            server.kill()
+        with ThreadPoolExecutor(slots) as pool:
+            try:
+                replies = [reply for own in pool.map(answer, conversations) for reply in own]
+                peak = {"peak_mb": server.memory_info().rss / 2**20}
+            finally:
+                server.kill()
+        return compared(chat_format, replies) | peak
 
     return run
 
 
 def vllm(work):
     """All prompts are sent at once. vLLM batches them and shares their prefixes by itself."""
-    chat_format, sampling = ChatFormat(work.model), Sampling(NEW_TOKENS)
-    prompts = [chat_format.prompt(example.chat) for example in work.demonstrations()]
+    chat_format, requests = ChatFormat(work.model), work.requests()
+    sampling = Sampling(requests.new_tokens)
+    longest = max(map(len, requests.prompts(chat_format).values())) + requests.new_tokens
     flags = {"served-model-name": "peer", "generation-config": "vllm", "dtype": "bfloat16"}
-    flags |= {"max-model-len": max(map(len, prompts)) + NEW_TOKENS, "gpu-memory-utilization": 0.5}
+    flags |= {"max-model-len": longest, "gpu-memory-utilization": 0.5}
     server, url = _start(["vllm", "serve", str(work.model)], flags)
     sampler = Sampler(Endpoint(url=f"{url}/v1", model="peer", concurrency=256))
 
+    def generate(prompts):
+        return sampler.generate(prompts, draw_noise(prompts, sampling), sampling, chat_format.stops)
+
     def run():
         try:
-            noise = draw_noise(prompts, sampling)
-            replies = sampler.generate(prompts, noise, sampling, chat_format.stops)
-            texts = [chat_format.decode(reply.tokens) for reply in replies]
-            return {"texts": texts, "replies": replies}
+            return requests.answer(chat_format, generate)
         finally:
             server.terminate()
 
     return run
 
 
-def _convert(model, file, gguf_type):
-    from gguf_writer import write_gguf  # only these tasks need the package gguf
+def _threads():
+    return int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False))
 
-    write_gguf(model, unquantized := file.with_suffix(".f16"))
-    command = ["llama-quantize", unquantized, file, gguf_type]
-    ended = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if ended.returncode:
-        raise SystemExit(f"llama-quantize failed:\n{ended.stderr[-1000:]}")
-    unquantized.unlink()
+
+def _gguf(work, weights):
+    file = work.scratch / f"{work.model.name}-{weights}.gguf"
+    if not file.exists():
+        writer = Path(__file__).with_name("gguf_writer.py")  # apart, for its memory is no peer's
+        subprocess.run([sys.executable, writer, work.model, file, weights], check=True)
+    return file
 
 
 def _start(command, flags):

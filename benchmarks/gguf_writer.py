@@ -1,13 +1,14 @@
-"""Write a tiny test model or SmolLM2 as GGUF, so that llama-server can be compared with our code.
+"""Write a tiny test model or SmolLM2 as GGUF, so that other engines can be compared with ours.
 
 For any other use, take llama.cpp's convert_hf_to_gguf.py, which conda-forge's build leaves out.
 """
 
 import json
+import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
-import torch
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoTokenizer
 
@@ -15,15 +16,16 @@ from transformers import AutoConfig, AutoTokenizer
 SPLITTING_RULES = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
 
 
-def write_gguf(folder, destination):
-    """Write the folder's model as one file, in 16 bits."""
+def write_gguf(folder, destination, weights="F16"):
+    """Write the folder's model as one file, with its matrices in this type of GGML's."""
     config = AutoConfig.from_pretrained(folder)
     if config.model_type != "llama" or config.rope_parameters["rope_type"] != "default":
         raise ValueError(f"{folder} is not a Llama model with plain rotary positions.")
     writer = gguf.GGUFWriter(destination, "llama", use_temp_file=True)
+    writer.add_file_type(gguf.LlamaFileType["ALL_F32" if weights == "F32" else f"MOSTLY_{weights}"])
     _add_shape(writer, config)
     _add_tokenizer(writer, folder, config.vocab_size)
-    _add_weights(writer, folder, config)
+    _add_weights(writer, folder, config, gguf.GGMLQuantizationType[weights])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -31,7 +33,6 @@ def write_gguf(folder, destination):
 
 
 def _add_shape(writer, config):
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.add_vocab_size(config.vocab_size)
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
@@ -70,18 +71,24 @@ def _add_tokenizer(writer, folder, size):
     writer.add_chat_template(tokenizer.chat_template)
 
 
-def _add_weights(writer, folder, config):
+def _add_weights(writer, folder, config, matrices):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     heads = {"q_proj": config.num_attention_heads, "k_proj": config.num_key_value_heads}
     for path in sorted(folder.glob("*.safetensors")):
         for name, tensor in sorted(load_file(path).items()):
-            values = tensor.to(torch.float16 if tensor.ndim > 1 else torch.float32).numpy()
+            values = tensor.float().numpy()
             if count := heads.get(name.split(".")[-2]):
                 values = _interleaved(values, count)
-            writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), values)
+            kind = matrices if values.ndim > 1 else gguf.GGMLQuantizationType.F32
+            named = names.get_name(name, try_suffixes=(".weight", ".bias"))
+            writer.add_tensor(named, gguf.quants.quantize(values, kind), raw_dtype=kind)
 
 
 def _interleaved(rows, heads):
     """Reorder each head's rows: transformers rotates its two halves, and llama.cpp neighbours."""
     order = np.arange(len(rows)).reshape(heads, 2, -1).transpose(0, 2, 1)
     return rows[order.ravel()]
+
+
+if __name__ == "__main__":
+    write_gguf(Path(sys.argv[1]), *sys.argv[2:])

@@ -10,6 +10,7 @@ import random
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from whentoask.models.architecture import GPU_MEMORY_VARIABLE
 from whentoask.pipeline.execute import ENVIRONMENT
@@ -25,7 +26,7 @@ from whentoask.models.architecture import GPU_TOKENS_PER_PASS
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import LEARNT, counting
 from whentoask.models.interface import Sampling
-from whentoask.models.local import decoding
+from whentoask.models.local import attention, engine
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
@@ -35,7 +36,7 @@ from whentoask.training.loop import TrainableModel
 from whentoask.training.settings import AdapterConfig
 
 MODEL, PROMPT_TOKENS = "Qwen3-4B-Instruct", 850
-DECODED = [(48, 12), (48, 48), (4, 48)]  # replies in a batch, and the tokens of each
+DECODED, NEW_TOKENS = [48, 4], 48  # replies in a batch, and the tokens of each
 
 
 def main():
@@ -64,7 +65,7 @@ def measurements(source):
     draw = random.Random(0)
     prompts = [tuple(draw.choices(range(300, 4000), k=PROMPT_TOKENS)) for _ in range(48)]
 
-    learn(policy, prompts[:2])  # kernels load on first use
+    learn(policy, prompts[:8])  # kernels load on first use
     with counting() as done:
         seconds, _ = timed(lambda: learn(policy, prompts[:16]))
     yield "training", done[LEARNT] / seconds, "tokens/s"
@@ -73,19 +74,22 @@ def measurements(source):
         model = model or LocalModel(policy.network.eval(), policy.format, GPU_TOKENS_PER_PASS)
         return model, model.generate_tokens(prompts[:count], Sampling(tokens))
 
-    generate(4, 3)
+    generate(8, 3)
     yield "encoding", len(prompts) * PROMPT_TOKENS / timed(lambda: generate(48, 1))[0], "tokens/s"
-    for count, tokens in DECODED:
-        yield from both_ways(partial(generate, count), count, tokens, source.device)
+    for count in DECODED:
+        yield from both_ways(partial(generate, count), count)
 
 
-def both_ways(generate, count, tokens, device):
-    model, logprobs = generate(1)[0], []  # which leaves the prompts encoded
-    for way, devices in [("step by step", set()), ("as a graph", {device})]:
-        decoding.IN_FIXED_SHAPES = devices
-        seconds, (_, replies) = timed(lambda: generate(tokens, model))
+def both_ways(generate, count):
+    """Time a call whose prompts are in the cache. The first such call records the graph."""
+    model, logprobs = generate(NEW_TOKENS)[0], []
+    for way, is_paged in [("", True), (", without Triton", False)]:
+        switch = {"has_paged_attention": lambda device, on=is_paged: on and device.type == "cuda"}
+        with mock.patch.multiple(attention, **switch), mock.patch.multiple(engine, **switch):
+            generate(NEW_TOKENS if is_paged else 2, model)
+            seconds, (_, replies) = timed(lambda: generate(NEW_TOKENS, model))
         logprobs.append(np.mean([np.mean(reply.logprobs) for reply in replies]))
-        yield f"{count} replies of {tokens} tokens, {way}", 1000 * seconds / tokens, "ms a step"
+        yield f"decoding {count} replies{way}", 1000 * seconds / NEW_TOKENS, "ms a step"
     # Rounding turns a random model's near ties, so the two are compared by their likelihood.
     if not np.isclose(*logprobs, rtol=0.02):
         raise SystemExit(f"The two ways of decoding disagree: {logprobs}")

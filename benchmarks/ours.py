@@ -1,16 +1,16 @@
 """The same tasks through whentoask, with its defaults. The functions mirror those in peers.py."""
 
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
-from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
+from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of, trained
 
 from whentoask.core.step import Workspace
 from whentoask.models.interface import Sampling
 from whentoask.models.local.decoding import Generated
 from whentoask.models.local.model import LocalModel
-from whentoask.models.source import PRECISION, ModelSource
+from whentoask.models.source import ModelSource
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel
@@ -20,12 +20,12 @@ from whentoask.training.sft import SharedSFTTrainer
 
 def sft(work):
     trainer = SharedSFTTrainer(_policy(work), work.demonstrations(), _workspace(work))
-    return lambda: _train(trainer)
+    return lambda: trained(trainer)
 
 
 def dpo(work):
     trainer = SharedDPOTrainer(_policy(work), work.preferences(), 0.1, _workspace(work))
-    return lambda: _train(trainer)
+    return lambda: trained(trainer)
 
 
 def grpo(work):
@@ -34,7 +34,7 @@ def grpo(work):
         State(str(number), chat) for number, chat in enumerate(work.long_chats(policy.format))
     ]
     trainer = SharedGRPOTrainer(policy, OneTurn(), starts, policy.settings, _workspace(work))
-    return lambda: _train(trainer)
+    return lambda: trained(trainer)
 
 
 def grpo_replayed(work, rollouts):
@@ -47,33 +47,13 @@ def grpo_replayed(work, rollouts):
 
 
 def evaluate(work):
-    precision = None if work.precision == PRECISION[work.device] else work.precision
-    model = LocalModel.load(_source(work, precision=precision))
-    chats = [example.chat for example in work.demonstrations()]
-
-    def run():
-        prompts = [model.format.prompt(chat) for chat in chats]
-        replies = model.generate_tokens(prompts, Sampling(NEW_TOKENS))
-        return {
-            "texts": [model.format.decode(reply.tokens) for reply in replies],
-            "replies": replies,
-        }
-
-    return run
-
-
-def score(work):
-    """The same, with the metrics of the replies."""
-    run = evaluate(work)
-    return lambda: {"texts": (texts := run()["texts"])} | work.metrics(texts)
-
-
-def score_in_float32(work):
-    return score(replace(work, precision="float32"))
+    model, requests = LocalModel.load(_source(work, precision=work.precision)), work.requests()
+    generate = partial(model.generate_tokens, sampling=Sampling(requests.new_tokens))
+    return lambda: requests.answer(model.format, generate)
 
 
 def reward(work):
-    model = LocalModel.load(_source(work))
+    model = LocalModel.load(_source(work, precision=work.precision))
     asked = [(chat, goal) for chats, goal in work.reward_groups() for chat in chats]
     return lambda: {"log_likelihoods": [sum(row) for row in model.score(*zip(*asked, strict=True))]}
 
@@ -106,7 +86,8 @@ def _policy(work):
         rollouts=ROLLOUTS,
         max_new_tokens=NEW_TOKENS,
     )
-    return TrainableModel(_source(work, tuned=(work.adapter,)), settings, seed=0)
+    source = _source(work, tuned=(work.adapter,), training_precision=work.precision)
+    return TrainableModel(source, settings, seed=0)
 
 
 def _source(work, **more):
@@ -115,9 +96,3 @@ def _source(work, **more):
 
 def _workspace(work):
     return Workspace(out=work.scratch, scratch=work.scratch)
-
-
-def _train(trainer):
-    trainer.train()
-    step = trainer.state.log_history[0]
-    return {"loss": step["loss"], "grad_norm": step["grad_norm"]}

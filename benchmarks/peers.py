@@ -4,15 +4,32 @@ Each function sets up, then returns the work to be timed, which returns what is 
 No peer checkpoints activations or pads to a multiple, as TRL's defaults would: both cost time.
 """
 
+import json
+import os
+import subprocess
+import sys
+
 import torch
+from commands import RELEASE, tree_of
 from datasets import Dataset
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
+from transformers import AutoModelForCausalLM, GenerationConfig
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
-from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of
+from workload import LEARNING_RATE, NEW_TOKENS, ROLLOUTS, reward_of, trained
 
 from whentoask.models.chat import ChatFormat
-from whentoask.models.source import PRECISION
+
+# In the names that the release had.
+SFT_OF_THE_RELEASE = """
+import json, pathlib, resource, sys, time
+import ours, workload
+file, *folders = map(pathlib.Path, sys.argv[1:5])
+chosen = [one for one in workload.read_dialogues(file)[0] if one.id in sys.argv[5:]]
+run = ours.sft(workload.Workload(chosen, *folders, "cpu", "float32"))
+start = time.perf_counter()
+result = run() | {"seconds": time.perf_counter() - start}
+print(json.dumps(result | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
+"""
 
 
 def batches(on_cpu, on_gpu):
@@ -20,14 +37,10 @@ def batches(on_cpu, on_gpu):
     return lambda work: [{"batch": size} for size in (on_cpu if work.device == "cpu" else on_gpu)]
 
 
-def sft_by_dialogue(work):
+def sft(work):
     """Each dialogue is one row with a loss on all its replies, as `assistant_only_loss` gives."""
-    return sft(work, _merged)
-
-
-def sft(work, arrange=list):
     chat_format = ChatFormat(work.model)
-    rows = arrange(_labelled(chat_format, example) for example in work.demonstrations())
+    rows = _merged(_labelled(chat_format, example) for example in work.demonstrations())
     arguments = _one_step(work, len(rows))
     config = SFTConfig(**arguments, max_length=None, train_sampling_strategy="group_by_length")
     trainer = SFTTrainer(
@@ -36,7 +49,16 @@ def sft(work, arrange=list):
         train_dataset=Dataset.from_list(rows),
         processing_class=chat_format.tokenizer,
     )
-    return lambda: _train(trainer)
+    return lambda: trained(trainer)
+
+
+def released_sft(work):
+    tree = tree_of(RELEASE, work.scratch / RELEASE)
+    paths = [path.resolve() for path in (work.file, work.model, work.adapter, work.scratch)]
+    command = [sys.executable, "-c", SFT_OF_THE_RELEASE, *paths]
+    command += [dialogue.id for dialogue in work.dialogues]
+    options = {"cwd": tree / "benchmarks", "env": os.environ | {"PYTHONPATH": str(tree / "src")}}
+    return lambda: json.loads(subprocess.check_output(command, **options).splitlines()[-1])
 
 
 def dpo(work):
@@ -53,7 +75,7 @@ def dpo(work):
         train_dataset=Dataset.from_list(rows),
         processing_class=tokenizer,
     )
-    return lambda: _train(trainer)
+    return lambda: trained(trainer)
 
 
 def grpo(work):
@@ -81,47 +103,34 @@ def grpo(work):
         train_dataset=Dataset.from_dict({"prompt": chats}),
         processing_class=chat_format.tokenizer,
     )
-    return lambda: _train(trainer) | {"rollouts": rollouts}
+    return lambda: trained(trainer) | {"rollouts": rollouts}
 
 
 def generate(work):
-    network, chat_format = _network(work), ChatFormat(work.model)
-    chats = [example.chat for example in work.demonstrations()]
-    size = work.setting["batch"]
+    network, chat_format, requests = _network(work), ChatFormat(work.model), work.requests()
+    size, stops = work.setting["batch"], sorted(chat_format.stops)
+    config = GenerationConfig(
+        max_new_tokens=requests.new_tokens,
+        do_sample=False,
+        eos_token_id=stops,
+        pad_token_id=stops[0],
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
 
-    def run():
-        prompts = [chat_format.prompt(chat) for chat in chats]
+    def replies(prompts):
         order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
         by_index = {}
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             inputs = _pad_left(chat_format, [prompts[index] for index in batch], work.device)
-            config = _greedy(chat_format, output_logits=True, return_dict_in_generate=True)
             output = network.generate(**inputs, generation_config=config)
             tokens = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
             best = torch.stack([step.log_softmax(1).amax(1) for step in output.logits], 1).tolist()
             by_index.update(zip(batch, zip(tokens, best, strict=True), strict=True))
-        replies = [by_index[index] for index in sorted(by_index)]
-        return {"texts": [chat_format.decode(tokens) for tokens, _ in replies], "replies": replies}
+        return [by_index[index] for index in sorted(by_index)]
 
-    return run
-
-
-def generate_batch(work):
-    network, chat_format = _network(work), ChatFormat(work.model)
-    chats = [example.chat for example in work.demonstrations()]
-    # Left alone it takes most of the machine's memory. Small pages share more of each prefix.
-    on_cpu = {"page_size": 32, "num_blocks": 512, "max_batch_tokens": work.setting["batch"]}
-    config = ContinuousBatchingConfig(**(on_cpu if work.device == "cpu" else {}))
-
-    def run():
-        prompts = [list(chat_format.prompt(chat)) for chat in chats]
-        outputs = network.generate_batch(prompts, _greedy(chat_format), config)
-        return {
-            "texts": [chat_format.decode(output.generated_tokens) for output in outputs.values()]
-        }
-
-    return run
+    return lambda: requests.answer(chat_format, replies)
 
 
 def reward(work):
@@ -149,7 +158,7 @@ def reward(work):
 
 def _network(work, training=False):
     torch.backends.cuda.enable_cudnn_sdp(False)  # it slows the peers as much as it would slow us
-    dtype = getattr(torch, PRECISION[work.device])
+    dtype = getattr(torch, work.precision)
     network = AutoModelForCausalLM.from_pretrained(work.model, dtype=dtype, device_map=work.device)
     if training:
         return PeftModel.from_pretrained(network, work.adapter, is_trainable=True)
@@ -168,7 +177,8 @@ def _one_step(work, rows, evenly=False):
         "num_train_epochs": 1,
         "learning_rate": LEARNING_RATE,
         "use_cpu": work.device == "cpu",
-        "bf16": work.device == "cuda",
+        "bf16": work.precision == "bfloat16",
+        "torch_compile": work.setting.get("compiled", False),
         "activation_checkpointing": False,
         "pad_to_multiple_of": None,
         "save_strategy": "no",
@@ -176,12 +186,6 @@ def _one_step(work, rows, evenly=False):
         "disable_tqdm": True,
         "report_to": "none",
     }
-
-
-def _train(trainer):
-    trainer.train()
-    step = trainer.state.log_history[0]
-    return {"loss": step["loss"], "grad_norm": step["grad_norm"]}
 
 
 def _labelled(chat_format, example):
@@ -202,13 +206,6 @@ def _merged(rows):
 
 def _text(tokenizer, chat):
     return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
-
-
-def _greedy(chat_format, **outputs):
-    stop = chat_format.end_of_turn
-    return GenerationConfig(
-        max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=stop, pad_token_id=stop, **outputs
-    )
 
 
 def _pad_left(chat_format, rows, device):

@@ -5,14 +5,17 @@ Each side runs in a fresh process, one at a time. docs/performance.md has the me
 
 import argparse
 import contextlib
+import gc
+import importlib.util
 import os
 import re
 import resource
 import shutil
+import signal
 import tempfile
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,28 +26,44 @@ from whentoask.pipeline.full_size import FORK_SAFE
 os.environ |= ENVIRONMENT | FORK_SAFE | {"HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 
 import arithmetic
+import commands
 import engines
 import ours
 import pandas as pd
 import torch
 from apart import import_once, in_fresh_process
-from tasks import PRECISIONS, PREFIXES, TASKS, agreement, by_default, suits
+from tasks import (
+    COMMANDS,
+    ENGINES,
+    TASKS,
+    TRAINED,
+    WITH_RANDOM_WEIGHTS,
+    DisagreementError,
+    agreement,
+    by_default,
+)
 from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_random_model
 
 from whentoask.benchmarks.pacific.data import read_dialogues
+from whentoask.models.counters import counting
 from whentoask.models.local.loading import use_fastest_matmul
+from whentoask.models.local.packed import has_bfloat16
 from whentoask.models.source import PRECISION
 
-KEY = ["task", "model", "peer"]  # a GPU's rows have a model of their own
-DIALOGUES_ON_A_GPU, PROFILED_DIALOGUES = 32, 4
-PROGRAMS = {"engine": ["llama-server", "llama-quantize"], "vllm": ["vllm"]}
+KEY = ["task", "model", "precision", "on"]
+DIALOGUES = {"cpu": 16, "cuda": 96}  # the file's last, since the code is tuned on its first
+PROFILED = 4  # dialogues
 
 
 class Measured(NamedTuple):
     seconds: float  # without loading
     peak_mb: float  # with loading
-    operations: int
+    counts: dict
     result: dict
+
+
+class TooSlowError(Exception):
+    """A peer has taken longer than another one, or than itself with another setting."""
 
 
 def main():
@@ -52,32 +71,54 @@ def main():
     # Given several, a peer would split each batch between them.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     import_once("tasks")
-    dialogues = read_dialogues(options.file)[0] if options.file else invented(60)
-    models, best = options.model or [None], {}
-    for place, given in enumerate(models):
-        tasks = [task for task in options.tasks if suits(task, place, len(models))]
-        if not tasks:
-            continue
-        with tempfile.TemporaryDirectory() as temporary:
-            scratch = Path(temporary)
-            model, adapter = given or scratch / options.shape, scratch / "adapter"
-            if not given:
-                in_fresh_process(
-                    write_random_model, options.shape, texts_of(dialogues), model, options.device
-                )
-            if PREFIXES.keys() & tasks:
+    best, failures = {}, []
+    with tempfile.TemporaryDirectory() as temporary:
+        for task, work in plan(options, Path(temporary)):
+            try:
+                row = compare(task, work, best, options.hasty)
+            except DisagreementError as error:  # it gets no row, and the others are still timed
+                failures.append(f"{task}, {work.model.name}, {work.precision}: {error}")
+                print(failures[-1], flush=True)
+            else:
+                record(row | {"data": "real" if options.file else "invented"}, options.out)
+        if COMMANDS in options.tasks:
+            release = commands.tree_of(commands.RELEASE, Path(temporary, "release"))
+            for row in commands.compare(release, options.data):
+                ratio = round(row["peer_seconds"] / row["our_seconds"], 2)
+                about = {
+                    "on": "cpu",
+                    "peer": "the release",
+                    "device": name_of("cpu"),
+                    "ratio": ratio,
+                }
+                record(dict.fromkeys(KEY, "") | row | about, options.out)
+    if failures:
+        raise SystemExit("\n".join(failures))
+
+
+def plan(options, scratch):
+    """Yield each task with its work, for each of its models and precisions."""
+    device, models = options.device, options.model
+    dialogues = read_dialogues(options.file)[0] if options.file else invented(DIALOGUES[device])
+    chosen = dialogues[-(options.dialogues or DIALOGUES[device]) :]
+    if not models:
+        models = [scratch / options.shape]
+        in_fresh_process(write_random_model, options.shape, texts_of(chosen), models[0], device)
+    for name in (name for name in options.tasks if name != COMMANDS):
+        task = TASKS[name]
+        precisions = options.precisions or [
+            precision
+            for precision in (task.precisions if device == "cpu" else [PRECISION[device]])
+            if precision != "bfloat16" or device != "cpu" or has_bfloat16()
+        ]
+        with contextlib.chdir(scratch):  # where the benchmarks are prepared
+            requests = task.requests and task.requests(options.data)
+        for model in models[task.models] or models:
+            adapter = scratch / f"{model.name}-adapter"
+            if name in TRAINED and not adapter.exists():
                 in_fresh_process(write_adapter, model, adapter)
-            for task in tasks:
-                precision = TASKS[task].precision or PRECISION[options.device]
-                usual = DIALOGUES_ON_A_GPU if options.device == "cuda" else TASKS[task].dialogues
-                chosen = dialogues[: options.dialogues or usual]
-                work = Workload(chosen, model, adapter, scratch, options.device, precision)
-                if options.hasty:
-                    for peer in TASKS[task].peers:
-                        best[task, peer.name] = peer.settings(work)[:1]
-                for row in compare(task, work, best):
-                    row["data"] = "PACIFIC" if options.file else "invented"
-                    record(row, options.out)
+            work = Workload(chosen, model, adapter, scratch, device, "", requests, options.file)
+            yield from ((name, replace(work, precision=precision)) for precision in precisions)
 
 
 def parse_options():
@@ -85,65 +126,70 @@ def parse_options():
     parser.add_argument(
         "file", type=Path, nargs="?", help="PACIFIC's validation.json, or else data is invented"
     )
+    parser.add_argument(
+        "--data", type=lambda given: Path(given).resolve(), help="as for whentoask's commands"
+    )
     weights = parser.add_mutually_exclusive_group()
-    weights.add_argument("--model", type=Path, nargs="+", help=suits.__doc__)
+    weights.add_argument(
+        "--model", type=Path, nargs="+", help="the first meets TRL, and the rest meet the engines"
+    )
     weights.add_argument("--shape", choices=SHAPES, default="qwen3-1.7b", help="of random weights")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dialogues", type=int)
     parser.add_argument("--hasty", action="store_true", help="try only each peer's first setting")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS)
+    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, COMMANDS])
+    parser.add_argument("--precisions", nargs="+", choices=engines.LLAMA, help="for every task")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.csv"))
     options = parser.parse_args()
     options.tasks = options.tasks or by_default(options.device, bool(options.model))
     for folder in options.model or ():
         if not any(folder.glob("*.safetensors")):
             parser.error(f"{folder} holds no weights.")
-    for task in options.tasks:
-        if task not in (*PREFIXES, "vllm") and not (options.model and options.device == "cpu"):
-            parser.error(f"{task} needs --model and a CPU.")
-        for program in PROGRAMS.get(task.partition("_")[0], ()):
-            if not shutil.which(program):
-                parser.error(f"{task} needs {program} on the PATH.")
+    for name in set(options.tasks) - {*WITH_RANDOM_WEIGHTS, COMMANDS}:
+        if name == "vllm":
+            if not shutil.which("vllm"):
+                parser.error("vllm needs that program on the PATH.")
+        elif not (options.model and options.file and options.device == "cpu"):
+            parser.error(f"{name} needs PACIFIC's file, --model and a CPU.")
+        elif TASKS[name].peers is ENGINES and not (
+            shutil.which("llama-server") and importlib.util.find_spec("openvino_genai")
+        ):
+            parser.error(f"{name} needs llama-server on the PATH, and the package openvino-genai.")
     return options
 
 
-def compare(task, work, best):
-    """Yield a row for each peer. `best` keeps what has been found of the peers."""
-    side, on_gpu = TASKS[task].ours, work.device == "cuda"
-    peak = peak_of(work.device, work.precision)
-    mine = in_fresh_process(measure, side, work)
-    print(f"Ours, {task}: {mine.seconds:.1f} s", flush=True)
-    few = replace(work, dialogues=work.dialogues[:PROFILED_DIALOGUES])
-    profiled = not on_gpu and work.model.name not in SHAPES
-    shares = in_fresh_process(arithmetic.where_time_goes, side, few) if profiled else {}
-    for peer in (peer for peer in TASKS[task].peers if peer.settings(work)):
-        if task in PRECISIONS:  # which share their peer, the slowest side of all
-            best[peer.name] = best.get(peer.name) or fastest(peer, work, [{}])
-            theirs, setting = best[peer.name]
-        else:
-            settings = best.get((task, peer.name)) or peer.settings(work)
-            theirs, setting = fastest(peer, work, settings)
-        best[task, peer.name], rollouts = [setting], theirs.result.pop("rollouts", None)
-        checked = mine
-        if rollouts:
-            checked = in_fresh_process(measure, ours.grpo_replayed, work, rollouts)
-        yield {
-            "task": task,
-            "model": re.sub(r"^.*--|-[0-9a-f]{12}$", "", work.model.name),
-            "peer": peer.name,
-            "peer_setting": " ".join(f"{name} {value}" for name, value in setting.items()),
-            "device": in_fresh_process(name_of, work.device),
-            "dialogues": len(work.dialogues),
-            "peer_seconds": round(theirs.seconds, 2),
-            "our_seconds": round(mine.seconds, 2),
-            "ratio": round(theirs.seconds / mine.seconds, 2),
-            "peak_gflops": round(peak / 1e9),
-            "our_share_of_peak": round(mine.operations / mine.seconds / peak, 2),
-            "peer_peak_mb": round(theirs.peak_mb),
-            "our_peak_mb": round(mine.peak_mb),
-            "agreement": agreement(peer, checked.result, theirs.result, work.device),
-            **{f"time_in_{kind}": round(share, 2) for kind, share in shares.items()},
-        }
+def compare(task, work, best, hasty):
+    """Return the task's row. `best` has the fastest peers and settings of earlier rows."""
+    side, peak = TASKS[task].ours, peak_of(work.device, work.precision)
+    mine = checked = in_fresh_process(measure, side, work)
+    print(f"Ours, {task}, {work.model.name}, {work.precision}: {mine.seconds:.1f} s", flush=True)
+    theirs, peer, setting = fastest(task, work, best, hasty)
+    if rollouts := theirs.result.pop("rollouts", None):
+        checked = in_fresh_process(measure, ours.grpo_replayed, work, rollouts)
+    shares = {}
+    if work.device == "cpu" and work.model.name not in SHAPES:
+        few = replace(work, dialogues=work.dialogues[:PROFILED])
+        shares = in_fresh_process(arithmetic.where_time_goes, side, few)
+    operations = arithmetic.operations(work.model, mine.counts)
+    return {
+        "task": task,
+        "model": re.sub(r"^.*--|-[0-9a-f]{12}$", "", work.model.name),
+        "precision": work.precision,
+        "on": work.device,
+        "peer": peer.name,
+        "peer_setting": ", ".join(f"{name} {value}" for name, value in setting.items()),
+        "device": in_fresh_process(name_of, work.device),
+        "conversations": len(work.requests().conversations),
+        "peer_seconds": round(theirs.seconds, 2),
+        "our_seconds": round(mine.seconds, 2),
+        "ratio": round(theirs.seconds / mine.seconds, 2),
+        "peak_gflops": round(peak / 1e9),
+        "our_share_of_peak": round(operations / mine.seconds / peak, 2),
+        "peer_peak_mb": round(theirs.peak_mb),
+        "our_peak_mb": round(mine.peak_mb),
+        "agreement": agreement(peer, checked.result, theirs.result, work.precision),
+        **{f"time_in_{kind}": round(share, 2) for kind, share in shares.items()},
+    }
 
 
 @cache
@@ -151,13 +197,24 @@ def peak_of(device, precision):
     return in_fresh_process(arithmetic.peak, device, precision)
 
 
-def fastest(peer, work, settings):
-    tried = []
-    for setting in settings:
-        measured = in_fresh_process(measure, peer.side, replace(work, setting=setting))
-        print(f"{peer.name}, {setting}: {measured.seconds:.1f} s", flush=True)
-        tried.append((measured, setting))
-    return min(tried, key=lambda attempt: attempt[0].seconds)
+def fastest(task, work, best, hasty):
+    """Return the fastest peer's measurement, that peer and its setting.
+
+    An attempt is stopped once it cannot win. Settings are searched on a task's first row, and
+    a peer that has lost in one precision is not tried in it again with a larger model.
+    """
+    found, limit = None, 0
+    for peer in best.get((task, work.precision)) or TASKS[task].peers:
+        settings = best.get((task, peer.name)) or peer.settings(work)
+        best[task, peer.name] = settings[:1]
+        for setting in settings[:1] if hasty else settings:
+            tried = replace(work, setting=setting)
+            if measured := in_fresh_process(partial(measure, limit=limit), peer.side, tried):
+                found, limit = (measured, peer, setting), measured.seconds
+                best[task, peer.name] = [setting]
+            print(f"{peer.name}, {setting}: {'' if measured else 'over '}{limit:.1f} s", flush=True)
+    best[task, work.precision] = [found[1]]
+    return found
 
 
 def name_of(device):
@@ -166,21 +223,30 @@ def name_of(device):
     return torch.cpu.get_capabilities()["cpu_name"]
 
 
-def measure(side, work, *extra):
+def measure(side, work, *extra, limit=0):
+    """Return None if the work takes more seconds than a `limit`."""
     on_gpu = work.device == "cuda"
     use_fastest_matmul()  # for the peers too
-    with contextlib.redirect_stdout(None):
+    signal.signal(signal.SIGALRM, _give_up)
+    with contextlib.redirect_stdout(None), contextlib.suppress(TooSlowError):
         if on_gpu and not extra and side is not engines.vllm:  # which warms itself up
             side(work)()  # a rehearsal, since kernels load on first use
+            gc.collect()
         run = side(work, *extra)
-        is_ours = side.__module__ == ours.__name__  # counting must not slow a peer
-        with arithmetic.counting() if is_ours else contextlib.nullcontext([]) as operations:
+        with counting() as counts:
+            signal.setitimer(signal.ITIMER_REAL, limit)
             start = time.perf_counter()
             result = run()  # Python numbers and text, so the GPU has finished
-            seconds = time.perf_counter() - start
-    resident = result.pop("peak_mb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-    peak_mb = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
-    return Measured(seconds, peak_mb, sum(operations), result)
+            seconds = result.pop("seconds", time.perf_counter() - start)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        resident = result.pop("peak_mb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        peak_mb = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
+        return Measured(seconds, peak_mb, counts, result)
+    return None
+
+
+def _give_up(*_):
+    raise TooSlowError
 
 
 def record(row, path):
@@ -189,7 +255,7 @@ def record(row, path):
     as_text = {"dtype": str, "keep_default_na": False}
     earlier = pd.read_csv(path, **as_text).to_dict("records") if path.exists() else []
     rows = {tuple(line[name] for name in KEY): line for line in [*earlier, row]}
-    pd.DataFrame(rows.values()).to_csv(path, index=False)
+    pd.DataFrame(rows.values(), dtype=object).to_csv(path, index=False)
 
 
 if __name__ == "__main__":

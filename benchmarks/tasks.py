@@ -8,115 +8,104 @@ import engines
 import numpy as np
 import ours
 import peers
-import torch
+import workload
 
-TOLERANCE = {"cpu": 1e-3, "cuda": 5e-2}
-# In bfloat16, rounding turns near ties, which random weights are full of. So on a GPU two replies
-# may part, but only at tokens that are equally likely to within so many nats.
-NEAR_TIE = {"cpu": 1e-3, "cuda": 0.25}
-METRICS, METRIC_TOLERANCE = ("accuracy", "macro_f1"), 0.05
+TOLERANCE = {"float32": 1e-3, "bfloat16": 5e-2}
+GRADIENT = {"float32": 1e-3, "bfloat16": 0.3}  # as a vector, so a cosine of at least 0.95
+# In bfloat16, rounding turns near ties, which random weights are full of. So two replies may part,
+# but only at tokens that are equally likely to within so many nats.
+NEAR_TIE = {"float32": 1e-3, "bfloat16": 0.25}
+# Where a peer gives no probabilities: the share of the replies that must be the same, or begin so.
+SAME = {"float32": ("texts", 0.9), "bfloat16": ("openings", 0.7), "int8": ("openings", 0.5)}
+SAME_WORK = 0.15  # how far the numbers of written tokens may then differ
+
+
+class DisagreementError(Exception):
+    pass
 
 
 class Peer(NamedTuple):
     name: str
     side: Callable
-    settings: Callable = lambda work: [{}]  # of which the fastest counts
-    same_texts: float = 1  # the share of greedy outputs that must be ours, on a CPU
+    settings: Callable = lambda work: [{}]  # the likeliest to be the fastest first
 
 
 class Task(NamedTuple):
     ours: Callable
-    peers: list[Peer]
-    precision: str | None = None
-    dialogues: int = 4  # on a CPU
+    peers: list[Peer]  # of which the fastest counts
+    models: slice  # of those that are given, on a CPU
+    precisions: tuple[str, ...]  # likewise
+    requests: Callable | None = None  # if they are not the dialogues' turns
 
 
-ROWS = peers.batches([1, 4], [8])
-PREFIXES = {
-    "sft": Task(
-        ours.sft,
-        [
-            Peer("TRL, a row a turn", peers.sft, ROWS),
-            Peer("TRL, a row a dialogue", peers.sft_by_dialogue, ROWS),
-        ],
-    ),
-    "dpo": Task(ours.dpo, [Peer("TRL", peers.dpo, peers.batches([1, 2], [8]))]),
-    "grpo": Task(ours.grpo, [Peer("TRL", peers.grpo, ROWS)]),
-    "evaluate": Task(
+FIRST, SECOND, REST, LAST = slice(1), slice(1, 2), slice(1, None), slice(-1, None)
+FLOATS = ("bfloat16", "float32")  # the quicker first, on which the peers' settings are searched
+ENGINES = [
+    Peer("OpenVINO GenAI", engines.openvino, engines.openvino_settings),
+    Peer("llama-server", engines.llama, engines.llama_settings),
+]
+TASKS = {
+    "sft": Task(ours.sft, [Peer("TRL", peers.sft, peers.batches([1, 2], [8, 4]))], FIRST, FLOATS),
+    "dpo": Task(ours.dpo, [Peer("TRL", peers.dpo, peers.batches([1], [8]))], FIRST, FLOATS),
+    "grpo": Task(ours.grpo, [Peer("TRL", peers.grpo, peers.batches([1, 4], [8]))], FIRST, FLOATS),
+    "generate": Task(
         ours.evaluate,
-        [
-            Peer("generate", peers.generate, peers.batches([4, 16], [64])),
-            # On a GPU it has been seen to take minutes.
-            Peer("generate_batch", peers.generate_batch, peers.batches([256, 1024], [])),
-        ],
+        [Peer("generate", peers.generate, peers.batches([4], [64]))],
+        FIRST,
+        FLOATS[1:],
     ),
     "reward": Task(
-        ours.reward, [Peer("batched forward", peers.reward, peers.batches([1, 9], [9]))]
+        ours.reward, [Peer("forward", peers.reward, peers.batches([1], [9]))], FIRST, FLOATS[1:]
     ),
-}
-# llama.cpp keeps keys and values in 16 bits, and no two ways of rounding to 8 bits agree.
-ENGINES = {
-    "engine": Task(
-        ours.evaluate, [Peer("llama-server, F32", engines.llama, engines.llama_settings, 0.9)]
+    "pacific": Task(ours.evaluate, ENGINES, REST, (*FLOATS, "int8")),
+    "ambigqa": Task(ours.evaluate, ENGINES, SECOND, FLOATS[:1], workload.short_prompts),
+    "long_replies": Task(ours.evaluate, ENGINES, SECOND, FLOATS[:1], workload.long_replies),
+    "simmc": Task(ours.evaluate, ENGINES, SECOND, FLOATS[:1], workload.game),
+    "sft_large": Task(
+        ours.sft, [Peer("the release, in float32", peers.released_sft)], LAST, FLOATS[:1]
     ),
-    "engine_int8": Task(
-        ours.evaluate,
-        [Peer("llama-server, Q8_0", engines.llama, engines.llama_settings, 0.6)],
-        "int8",
-    ),
+    "vllm": Task(ours.evaluate, [Peer("vLLM", engines.vllm)], FIRST, ()),
 }
-# On the laptop scale's whole test fold, since a metric needs that many items.
-PRECISIONS = {
-    name: Task(ours.score, [Peer("our float32", ours.score_in_float32, same_texts=0.6)], name, 60)
-    for name in ("int8", "bfloat16")
-}
-TASKS = (
-    PREFIXES | ENGINES | PRECISIONS | {"vllm": Task(ours.evaluate, [Peer("vLLM", engines.vllm)])}
-)
+WITH_RANDOM_WEIGHTS = ["sft", "dpo", "grpo", "generate", "reward"]
+TRAINED = ["sft", "dpo", "grpo", "sft_large"]
+COMMANDS = "commands"  # which commands.py times
 
 
 def by_default(device, has_weights):
     if device == "cuda":
-        return ["sft", "grpo", "evaluate", *(["vllm"] if shutil.which("vllm") else [])]
+        return ["sft", "dpo", "grpo", "generate", *(["vllm"] if shutil.which("vllm") else [])]
     if not has_weights:  # random ones have near ties everywhere, which rounding would turn
-        return list(PREFIXES)
-    has = torch.cpu.get_capabilities()
-    fast_in_16_bits = any("bf16" in name and has[name] for name in has)
-    return [*PREFIXES, *ENGINES, "int8", *(["bfloat16"] if fast_in_16_bits else [])]
+        return WITH_RANDOM_WEIGHTS
+    return [*(name for name in TASKS if name not in ("generate", "reward", "vllm")), COMMANDS]
 
 
-def suits(task, place, models):
-    """Of several models, the first is trained, the rest meet engines, and the last is rounded."""
-    if task in ENGINES:
-        return place > 0 or models == 1
-    return place == (models - 1 if task in PRECISIONS else 0)
+def agreement(peer, our_result, peer_result, precision):
+    """Say how closely the two sides agree, and raise if that is not close enough."""
+    checks = dict(_checks(our_result, peer_result, precision))
+    if not (checks and all(checks.values())):
+        raise DisagreementError(f"We and {peer.name} disagree: {'; '.join(checks)}.")
+    return "; ".join(checks)
 
 
-def agreement(peer, our_result, peer_result, device):
-    """Say how closely the two sides agree, and stop if that is not close enough."""
-    details, all_agree = [], True
-    for name, theirs in peer_result.items():
-        mine = our_result[name]
-        if name == "texts":
-            same = np.mean([a == b for a, b in zip(mine, theirs, strict=True)])
-            agree = same >= peer.same_texts if device == "cpu" else "replies" in peer_result
-            details.append(f"{same:.0%} of texts")
-        elif name == "replies":
-            gap = max(map(_gap_until_they_part, mine, theirs))
-            agree = gap <= NEAR_TIE[device]
-            details.append(f"log-probabilities to {gap:.0e}")
-        elif name in METRICS:
-            agree = abs(mine - theirs) <= METRIC_TOLERANCE
-            details.append(f"{name} {mine:.3f} against {theirs:.3f}")
-        else:
-            # A GRPO loss is zero but for rounding, since its advantages are centred.
-            gap = np.max(np.abs(np.subtract(mine, theirs)) / np.maximum(np.abs(theirs), 0.01))
-            agree = gap <= TOLERANCE[device]
-            details.append(f"{name} to {gap:.0e}")
-        all_agree &= bool(agree)
-    if not all_agree:
-        raise SystemExit(f"We and {peer.name} disagree: {'; '.join(details)}.")
-    return "; ".join(details)
+def _checks(mine, theirs, precision):
+    if "tokens" in theirs:
+        gap = abs(mine["tokens"] / theirs["tokens"] - 1)
+        yield f"{mine['tokens']} tokens against {theirs['tokens']}", gap <= SAME_WORK
+    if "replies" in theirs:
+        gap = np.max(list(map(_gap_until_they_part, mine["replies"], theirs["replies"])))
+        yield f"log-probabilities to {gap:.0e}", gap <= NEAR_TIE[precision]
+    elif "texts" in theirs:
+        name, least = SAME[precision]
+        same = np.mean([a == b for a, b in zip(mine[name], theirs[name], strict=True)])
+        yield f"{same:.0%} of {name}", same >= least
+    else:
+        for name, value in theirs.items():
+            gaps, limit = np.subtract(mine[name], value), TOLERANCE[precision]
+            if name == "gradient":
+                gap, limit = np.linalg.norm(gaps) / np.linalg.norm(value), GRADIENT[precision]
+            else:  # a GRPO loss is zero but for rounding, since its advantages are centred
+                gap = np.max(np.abs(gaps) / np.maximum(np.abs(value), 0.01))
+            yield f"{name} to {gap:.0e}", gap <= limit
 
 
 def _gap_until_they_part(ours, theirs):
@@ -126,4 +115,4 @@ def _gap_until_they_part(ours, theirs):
         gaps.append(abs(logprob - expected))
         if token != other:
             break
-    return max(gaps)
+    return np.max(gaps)

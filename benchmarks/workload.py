@@ -3,26 +3,28 @@
 import json
 import tempfile
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from peft import LoraConfig, get_peft_model
-from sklearn.metrics import f1_score
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
 
+import whentoask
 from whentoask.benchmarks.pacific.data import demo_dialogue, read_dialogues
-from whentoask.benchmarks.pacific.environment import official_score, pose, report_text
-from whentoask.core.text.replies import read_reply
+from whentoask.benchmarks.pacific.environment import pose, report_text
 from whentoask.environments.qa.clarify_then_answer import _demonstrations, _preferences
 from whentoask.models.interface import say
 from whentoask.models.local.loading import TUNING_FILE
 
 NEW_TOKENS = 24
-ROLLOUTS = 8
+PROMPTS_OF_A_STEP, ROLLOUTS = 4, 8
 LONG_PROMPT = 600
 LEARNING_RATE = 1e-4
+SAMPLED = 997  # one in so many of a gradient's numbers is compared
+OPENING = 8  # tokens of a reply, which two ways of rounding seldom turn
 
 SHAPES = {
     "qwen3-1.7b": Qwen3Config(
@@ -51,6 +53,78 @@ CHATML = (
 )
 
 
+class Requests(NamedTuple):
+    """Chats that are to get greedy replies. In each conversation, a chat goes on from the last."""
+
+    conversations: list
+    new_tokens: int
+    in_turns: bool = False  # whether a chat is known only once the one before it has its reply
+
+    def prompts(self, chat_format):
+        """Return each prompt by its conversation and its turn."""
+        places = [
+            (at, turn) for at, own in enumerate(self.conversations) for turn in range(len(own))
+        ]
+        chats = [chat for own in self.conversations for chat in own]
+        return dict(zip(places, chat_format.prompts(chats), strict=True))
+
+    def answer(self, chat_format, generate, order="at once"):
+        """Return what is compared of the replies, which `generate` gives for one call's prompts."""
+        call_of = {
+            "at once": lambda at, turn: 0,
+            "in turns": lambda at, turn: turn,
+            "longest first": lambda at, turn: turn + 1 < len(self.conversations[at]),
+        }["in turns" if self.in_turns else order]
+        prompts, replies = self.prompts(chat_format), {}
+        for call in sorted({call_of(*place) for place in prompts}):
+            places = [place for place in prompts if call_of(*place) == call]
+            replies.update(zip(places, generate([prompts[at] for at in places]), strict=True))
+        return compared(chat_format, [replies[place] for place in prompts])
+
+
+def compared(chat_format, replies):
+    """Each reply is its tokens, and perhaps their log-probabilities."""
+    written = [[one for one in tokens if one not in chat_format.stops] for tokens, _ in replies]
+    return {
+        "texts": list(map(chat_format.decode, written)),
+        "openings": [chat_format.decode(tokens[:OPENING]) for tokens in written],
+        "tokens": sum(map(len, written)),
+    } | ({"replies": replies} if all(logprobs for _, logprobs in replies) else {})
+
+
+def trained(trainer):
+    """Take the one step, and return what is compared of it. Adam's first moment is its gradient."""
+    trainer.train()
+    step, state = trainer.state.log_history[0], trainer.optimizer.state
+    moments = [
+        state[one]["exp_avg"].flatten() for one in trainer.model.parameters() if one in state
+    ]
+    gradient = torch.cat(moments)[::SAMPLED].tolist()
+    return {"loss": step["loss"], "grad_norm": step["grad_norm"], "gradient": gradient}
+
+
+def short_prompts(data):
+    """AmbigQA's questions, which share only a line of instruction."""
+    chats = whentoask.items("ambigqa", data=data)["messages"][:512]
+    return Requests([[list(chat)] for chat in chats], 10)
+
+
+def long_replies(data):
+    questions = whentoask.items("ambigqa", data=data)["question"][-16:]
+    asked = [f"Write a long essay on the background of this question: {one}" for one in questions]
+    return Requests([[[say("user", text)]] for text in asked], 256)
+
+
+def game(data):
+    """Games of SIMMC as the best policy plays them, so that every side gets the same prompts."""
+    games = []
+    for chat in whentoask.dataset("simmc", split="dev", data=data)["prompt"]:
+        if len(chat) == 2:
+            games.append([])
+        games[-1].append(chat)
+    return Requests(games[:64], NEW_TOKENS, in_turns=True)
+
+
 @dataclass(frozen=True)
 class Workload:
     dialogues: list
@@ -59,6 +133,8 @@ class Workload:
     scratch: Path
     device: str
     precision: str
+    given: Requests | None = None
+    file: Path | None = None  # from which the dialogues were read
     setting: dict | None = None  # the peer's, of those that are searched
 
     def demonstrations(self):
@@ -67,17 +143,10 @@ class Workload:
     def preferences(self):
         return _preferences(pose(self.dialogues), clear_per_ambiguous=1)
 
-    def metrics(self, texts):
-        """Of a reply to each turn: the decisions' macro F1, and the last answers' accuracy."""
-        completions, decisions, right = iter(texts), [], []
-        for query in (query for dialogue in self.dialogues for query in dialogue.queries):
-            first = next(completions)
-            decisions.append((bool(query.clarification), read_reply(first).asks))
-            right.append(
-                official_score(next(completions) if query.clarification else first, query.gold)[0]
-            )
-        macro_f1 = f1_score(*zip(*decisions, strict=True), average="macro")
-        return {"accuracy": fmean(right), "macro_f1": macro_f1}
+    def requests(self):
+        """The turns of the dialogues, unless other requests were given."""
+        turns = groupby(self.demonstrations(), lambda example: example.group)
+        return self.given or Requests([[one.chat for one in own] for _, own in turns], NEW_TOKENS)
 
     def long_chats(self, chat_format):
         """The problems of one GRPO step: from each of a few dialogues, the first long prompt."""
@@ -85,7 +154,7 @@ class Workload:
         for example in self.demonstrations():
             if len(chat_format.prompt(example.chat)) >= LONG_PROMPT:
                 chats.setdefault(example.group, example.chat)
-        return list(chats.values())[: 4 if self.device == "cuda" else 2]
+        return list(chats.values())[:PROMPTS_OF_A_STEP]
 
     def reward_groups(self):
         """For each dialogue: a context alone and with 8 continuations, and the goal to score."""

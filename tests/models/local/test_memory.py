@@ -145,7 +145,9 @@ def test_adapters_share_their_base_weights_and_keep_their_own_results(tiny, tmp_
     assert apart[0] != apart[1]
 
 
-@pytest.mark.parametrize(("share", "is_kept"), [(2.1, True), (1.5, True), (1.2, False), (0.8, False)])
+@pytest.mark.parametrize(
+    ("share", "is_kept"), [(2.1, True), (1.5, True), (1.2, False), (0.8, False)]
+)
 def test_models_keep_their_caches_within_one_budget_and_write_the_same(
     tiny, monkeypatch, share, is_kept
 ):

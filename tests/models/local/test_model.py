@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
+from whentoask.models.architecture import LIKE_LLAMA
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local import attention, blocks
@@ -132,6 +133,17 @@ def test_a_prefix_is_encoded_once_within_and_across_calls(tiny):
     longer = [*CHATS[0], say("assistant", "Clarify: why?"), say("user", "Because.")]
     model.generate([longer], Sampling(1))
     assert sum(counts) == len(model.format.prompt(longer)) - len(prompts[0])
+
+
+@pytest.mark.parametrize("architecture", sorted(LIKE_LLAMA))
+def test_a_window_counts_only_where_transformers_reads_it(tiny, tmp_path, architecture):
+    folder = shutil.copytree(tiny(architecture), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"sliding_window": 24}))
+    model = LocalModel.load(ModelSource(folder=folder))
+    reply = model.format.continuation(CHATS[0], REPLIES[0], ends_turn=False)
+    expected = stock_logprobs(stock_network(folder), *reply).tolist()
+    assert model.score(CHATS[:1], REPLIES[:1])[0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("change", [None, {"rope_type": "dynamic", "factor": 2.0}])

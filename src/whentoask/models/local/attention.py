@@ -19,7 +19,7 @@ from whentoask.models.local.flash import FlashBlock, flash_blocks, has_flash
 from whentoask.models.local.gpu import has_paged_attention
 from whentoask.models.local.tree import Nodes, Segment
 
-QUERIES_PER_TILE = 64  # of paged attention, with each head that shares their keys
+QUERIES_PER_TILE = 64  # of paged attention in 16 bits, with each head that shares their keys
 
 NAME = "prefix_tree"
 # In these, tokens meet only in plain attention. Tests hold each equal to the stock path.
@@ -95,9 +95,9 @@ def encode(
     """
     tile_size = None
     if cache is not None and has_paged_attention(network.device):
-        config = network.config
+        config, width = network.config, next(network.parameters()).itemsize // 2
         folds = config.num_attention_heads // config.num_key_value_heads
-        tile_size = max(QUERIES_PER_TILE // folds, 1)
+        tile_size = max(QUERIES_PER_TILE // folds // width, 1)
     inputs = Inputs.of(segments, tile_size).to(network.device)
     kept = torch.as_tensor(wanted, device=network.device)
     return SharedAttention(segments, inputs, cache, tile_size, kept).logits(network)

@@ -81,7 +81,8 @@ class _RecordedStep:
 
     def holds(self, segments: Sequence[Segment]) -> bool:
         paths = self.rows + sum(len(segment.path) for segment in segments)
-        return len(segments) <= self.rows and paths <= self.room and len(self.cache) == self.slots
+        suits = len(segments) <= self.rows <= 4 * max(len(segments), ROWS_OF_A_GRAPH)
+        return suits and paths <= self.room and len(self.cache) == self.slots
 
     def logits(self, segments: Sequence[Segment]) -> Tensor:
         self._upload(segments)

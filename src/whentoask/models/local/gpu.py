@@ -77,8 +77,14 @@ def as_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """
     work()  # so that no kernel is compiled or loaded during the recording
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        result = work()
+    # Or two graphs would share a workspace of cuBLAS, which the first to go would free.
+    clear_workspaces = torch._C._cuda_clearCublasWorkspaces
+    clear_workspaces()
+    try:
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            result = work()
+    finally:
+        clear_workspaces()
 
     def replay() -> Tensor:
         graph.replay()

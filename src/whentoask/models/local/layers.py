@@ -16,7 +16,7 @@ from whentoask.models.local.attention import SharedAttention
 
 
 def fuse_layers(network: PreTrainedModel) -> None:
-    """Fuse the decoder layers, if they are like Llama's. Their own weights must stay frozen."""
+    """Fuse the decoder layers, if they are like Llama's. Their weights must have one type."""
     if network.config.model_type in LIKE_LLAMA and network.config.hidden_act == "silu":
         for layer in network.modules():
             if isinstance(layer, GradientCheckpointingLayer):
@@ -28,7 +28,8 @@ def fuse_adapters(network: PeftModel) -> PeftModel:
         # Quantised layers have classes of their own, and keep them.
         if type(module) is Linear and not module.lora_variant and not module.fan_in_fan_out:
             dropout = any(isinstance(part, nn.Dropout) for part in module.lora_dropout.values())
-            if not dropout and not any(module.lora_bias.values()):
+            is_frozen = not any(part.requires_grad for part in module.base_layer.parameters())
+            if is_frozen and not dropout and not any(module.lora_bias.values()):
                 module.__class__ = _FusedLinear
     return network
 
@@ -66,9 +67,8 @@ class _FusedLayer(nn.Module):
             query, key = _normed(query, attention.q_norm), _normed(key, attention.k_norm)
         if getattr(attention, "use_rope", True):
             query, key = (_Rotation.apply(part, cos[0], sin[0]) for part in (query, key))
-        # Mistral has one window, in its config.
-        window = getattr(attention.config, "sliding_window", None)
-        window = getattr(attention, "sliding_window", window)
+        has_one_window = attention.config.model_type == "mistral"
+        window = getattr(attention.config if has_one_window else attention, "sliding_window", None)
         return shared(attention.layer_idx, query, key, value, window, attention.scaling).flatten(1)
 
     def _finish(self, rows: Tensor, attended: Tensor) -> Tensor:
@@ -79,6 +79,8 @@ class _FusedLayer(nn.Module):
 
 
 def _normed(rows: Tensor, norm: Any) -> Tensor:
+    if torch.is_grad_enabled() and norm.weight.requires_grad:
+        return norm(rows)
     if rows.is_cpu:
         return _Norm.apply(rows, norm.weight, norm.variance_epsilon)
     with torch.autocast("cuda", enabled=False):  # under which it would be widened

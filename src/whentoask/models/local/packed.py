@@ -22,7 +22,7 @@ def pack(network: nn.Module) -> None:
     for name, layer in network.named_children():
         if type(layer) is nn.Linear and (layer.weight.dtype == torch.float32 or has_bfloat16()):
             setattr(network, name, PackedLinear(layer))
-        elif not name.startswith("lora_"):
+        elif not (name.startswith("lora_") or getattr(layer, "lora_variant", None)):
             pack(layer)
 
 

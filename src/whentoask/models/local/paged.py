@@ -9,7 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 NO_WINDOW = 2**30
-NUMBERS_AT_ONCE = 8192  # of the keys, which then fit the shared memory of any card
+BYTES_AT_ONCE = 16_384  # of keys, which then fit the shared memory of any card
 FEWEST_ROWS = 16  # that a product on tensor cores takes
 
 
@@ -32,7 +32,8 @@ def attend(
     rows, width = (
         max(triton.next_power_of_2(count), FEWEST_ROWS) for count in (tile_size * folds, size)
     )
-    output, step = torch.empty_like(query), min(NUMBERS_AT_ONCE // width, 64)
+    step = min(max(BYTES_AT_ONCE // (width * query.itemsize), FEWEST_ROWS), 64)
+    output = torch.empty_like(query)
     numbers = scale, window or NO_WINDOW, states.shape[2], heads, folds, size
     _attend[len(tiles), heads](
         query, states, output, tiles, paths, *numbers, rows, width, step, num_stages=2
