@@ -26,7 +26,7 @@ from whentoask.models.architecture import GPU_TOKENS_PER_PASS
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import LEARNT, counting
 from whentoask.models.interface import Sampling
-from whentoask.models.local import attention, engine
+from whentoask.models.local import engine, kernels
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
@@ -85,7 +85,7 @@ def both_ways(generate, count):
     model, logprobs = generate(NEW_TOKENS)[0], []
     for way, is_paged in [("", True), (", without Triton", False)]:
         switch = {"has_paged_attention": lambda device, on=is_paged: on and device.type == "cuda"}
-        with mock.patch.multiple(attention, **switch), mock.patch.multiple(engine, **switch):
+        with mock.patch.multiple(kernels, **switch), mock.patch.multiple(engine, **switch):
             generate(NEW_TOKENS if is_paged else 2, model)
             seconds, (_, replies) = timed(lambda: generate(NEW_TOKENS, model))
         logprobs.append(np.mean([np.mean(reply.logprobs) for reply in replies]))

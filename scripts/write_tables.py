@@ -148,34 +148,53 @@ def bag_of_words():
     return pd.DataFrame(lines, columns=["Benchmark", "AUROC of the bag of words", "SFT minus that"])
 
 
-def timings(on_gpu=False):
-    rows = pd.read_csv(PROJECT / "benchmarks/results.csv")
-    rows = rows[rows["device"].str.startswith("NVIDIA") == on_gpu]
-    return rows.assign(
-        task="`" + rows["task"] + "`", model=rows["model"].str.removesuffix("-Instruct")
-    )
+def timings():
+    return pd.read_csv(PROJECT / "benchmarks/results.csv").query("on == 'cpu'")
 
 
-def speed(on_gpu=False):
-    digits = 1 if on_gpu else 0
+def names_of(row):
+    model = row.model.removeprefix("SmolLM2-").removesuffix("-Instruct")
+    return {"Task": f"`{row.task}`", "Model": model, "Precision": row.precision}
+
+
+def speed():
     return pd.DataFrame(
-        {"Task": row.task, "Model": row.model, "Peer": row.peer}
-        | {"Peer, s": f"{row.peer_seconds:.{digits}f}"}
-        | {"Ours, s": f"{row.our_seconds:.{digits}f}"}
-        | {"Ratio": f"{row.ratio:.2f}", "Our share of the peak": f"{row.our_share_of_peak:.0%}"}
+        names_of(row)
+        | {"Peer": row.peer, "Peer, s": f"{row.peer_seconds:.1f}"}
+        | {"Ours, s": f"{row.our_seconds:.1f}", "Ratio": f"{row.ratio:.2f}"}
         | {"Peer, MB": f"{row.peer_peak_mb:,.0f}", "Ours, MB": f"{row.our_peak_mb:,.0f}"}
-        for row in timings(on_gpu).itertuples()
+        for row in timings().dropna(subset="model").itertuples()
     )
 
 
 def profile():
-    kinds = {
-        f"time_in_{kind}": kind.capitalize()
-        for kind in ("products", "attention", "elementwise", "python")
-    }
-    rows = timings().dropna(subset=list(kinds)).drop_duplicates(["task", "model"])
-    shown = rows[["task", "model"]].join(rows[list(kinds)].map("{:.0%}".format))
-    return shown.rename(columns={"task": "Task", "model": "Model"} | kinds)
+    kinds = ("products", "attention", "elementwise", "python")
+    return pd.DataFrame(
+        names_of(row)
+        | {kind.capitalize(): f"{getattr(row, f'time_in_{kind}'):.0%}" for kind in kinds}
+        | {"Share of the peak": f"{row.our_share_of_peak:.0%}"}
+        | {"Ratio at the peak": f"{row.ratio / row.our_share_of_peak:.1f}"}
+        for row in timings().dropna(subset="time_in_products").itertuples()
+    )
+
+
+def commands():
+    rows = timings()
+    return pd.DataFrame(
+        {"Command": f"`{row.task.partition('_')[0]}`", "Input": row.data}
+        | {"The release, s": f"{row.peer_seconds:.1f}", "Now, s": f"{row.our_seconds:.1f}"}
+        | {"Ratio": f"{row.ratio:.2f}"}
+        for row in rows[rows["model"].isna()].itertuples()
+    )
+
+
+def training_precision():
+    rows = pd.read_csv(PROJECT / "benchmarks/precision.csv").drop(columns="seed")
+    shown = rows.groupby("trained", sort=False).agg(
+        lambda seeds: f"{seeds.mean():.3f} ({seeds.min():.3f} to {seeds.max():.3f})"
+    )
+    shown.columns = ["AUROC", "Accuracy of the action", "Final accuracy"]
+    return shown.reset_index(names="Trained in")
 
 
 def gpu_speeds():

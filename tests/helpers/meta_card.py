@@ -23,7 +23,7 @@ from whentoask.methods.critics.archer import ArcherTrainer, Fresh
 from whentoask.models.chat import Continuation
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
-from whentoask.models.local import attention, decoding, layers, likelihood, loading
+from whentoask.models.local import decoding, kernels, layers, likelihood, loading
 from whentoask.models.local import model as local
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.tree import Segment, in_passes
@@ -299,8 +299,8 @@ def _as_a_card(plan):
         (torch.cuda, "get_device_properties", lambda _: card),
         (functional, "linear", _autocast_linear),
         (likelihood, "linear", _autocast_linear),
-        (attention, "has_flash", lambda _: True),
-        (attention, "has_paged_attention", lambda _: True),
+        (kernels, "has_flash", lambda _: True),
+        (kernels, "has_paged_attention", lambda _: True),
         (ATEN, "_flash_attention_forward", _flash_forward),
         (ATEN, "_flash_attention_backward", _flash_backward),
         (layers, "rms_norm", lambda rows, _, *others: layers._Norm.apply(rows, *others)),  # fused

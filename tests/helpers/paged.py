@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from helpers.tiny import conversations
 from whentoask.models.interface import Sampling
-from whentoask.models.local import attention, engine
+from whentoask.models.local import attention, engine, kernels
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 
@@ -47,10 +47,11 @@ def stand_in_for_flash():
         inputs = [part.detach().requires_grad_() for part in (query, key, value)]
         return torch.autograd.grad(attend(*inputs, *batch, **options), inputs, gradient)
 
-    kernels = {"_flash_attention_forward": forward, "_flash_attention_backward": backward}
+    stand_ins = {"_flash_attention_forward": forward, "_flash_attention_backward": backward}
     with (
-        mock.patch.multiple(torch.ops.aten, **kernels),
-        mock.patch.object(attention, "has_flash", lambda _: True),
+        mock.patch.multiple(torch.ops.aten, **stand_ins),
+        mock.patch.object(kernels, "has_flash", lambda _: True),
+        mock.patch.object(attention, "suits_flash", lambda _: True),
     ):
         yield calls
 
@@ -95,7 +96,7 @@ def check(folder):
 
     expected, paged = replies(), {"has_paged_attention": lambda _: True}
     with (
-        mock.patch.multiple(attention, **paged),
+        mock.patch.multiple(kernels, **paged),
         mock.patch.multiple(engine, **paged, as_graph=as_graph, ROWS_OF_A_GRAPH=4),
     ):
         for fast, plain in zip(replies(), expected, strict=True):
@@ -105,5 +106,9 @@ def check(folder):
 
 
 if __name__ == "__main__":
+    with mock.patch.object(
+        kernels, "as_graph", lambda work: work
+    ):  # the interpreter lacks bfloat16
+        assert kernels.passes(lambda: kernels.paged_trial(torch.device("cpu"), torch.float32), "It")
     for folder in sys.argv[1:]:
         check(Path(folder))

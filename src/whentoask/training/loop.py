@@ -21,6 +21,7 @@ from whentoask.core.terminal import progress
 from whentoask.models.chat import format_of
 from whentoask.models.local.attention import shares_prefixes
 from whentoask.models.local.gpu import fits_in_memory, halved, hold
+from whentoask.models.local.kernels import kernels_in_use
 from whentoask.models.local.layers import fuse_adapters
 from whentoask.models.local.loading import TUNING_FILE, load_network, tokens_per_pass
 from whentoask.models.local.model import drop_caches
@@ -107,7 +108,7 @@ class TrainableModel:
             "tokens_per_pass": self.budget,
             "processes": parallel.world_size(),
             "sharded": self.sharded,
-        }
+        } | kernels_in_use(self.network)
 
     def arguments(self, workspace: Workspace) -> dict[str, Any]:
         """The part of a TRL config that is the same for every method."""

@@ -167,7 +167,7 @@ def test_vision(tiny, tmp_path, architecture):
 @pytest.mark.parametrize(
     "slip",
     [
-        "attention.encode",
+        "kernels.encode",
         "attention.Inputs",
         "blocks",
         "decoding.choose",

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -22,7 +23,7 @@ from whentoask.core.layout import PROJECT
 from whentoask.models import architecture as memory
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
-from whentoask.models.local import flash, likelihood
+from whentoask.models.local import attention, flash, kernels, likelihood
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import load_network
 from whentoask.models.local.model import LocalModel
@@ -92,6 +93,26 @@ def test_flash_blocks_give_the_plain_scores_and_gradients(tiny, monkeypatch, arc
     with stand_in_for_flash() as calls:
         torch.testing.assert_close(results(), plain, atol=2e-5, rtol=1e-3)
     assert len(calls) > 2  # so each layer had several blocks
+
+
+def test_a_kernel_is_used_only_if_it_gives_the_plain_results(monkeypatch, caplog):
+    def passes():
+        trial = partial(kernels.flash_trial, torch.device("cpu"), torch.bfloat16)
+        return kernels.passes(trial, "FlashAttention")
+
+    def without_a_window(segments, window, device):
+        return flash.flash_blocks(segments, None, device)
+
+    assert not passes() and "NotImplementedError" in caplog.text  # a CPU has no such kernel
+    with stand_in_for_flash():
+        assert passes()
+        monkeypatch.setattr(attention, "flash_blocks", without_a_window)
+        assert not passes() and "off by" in caplog.text
+        monkeypatch.setattr(
+            attention, "flash_blocks", mock.Mock(side_effect=torch.OutOfMemoryError)
+        )
+        with pytest.raises(torch.OutOfMemoryError):  # after which it is tried again
+            passes()
 
 
 class LikeVllm:

@@ -15,11 +15,8 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 
 from whentoask.models.local.blocks import MaskedBlock, masked_blocks
 from whentoask.models.local.cache import KVCache
-from whentoask.models.local.flash import FlashBlock, flash_blocks, has_flash
-from whentoask.models.local.gpu import has_paged_attention
-from whentoask.models.local.tree import Nodes, Segment
-
-QUERIES_PER_TILE = 64  # of paged attention in 16 bits, with each head that shares their keys
+from whentoask.models.local.flash import FlashBlock, flash_blocks, suits_flash
+from whentoask.models.local.tree import Segment
 
 NAME = "prefix_tree"
 # In these, tokens meet only in plain attention. Tests hold each equal to the stock path.
@@ -83,26 +80,6 @@ class Inputs(NamedTuple):
         return Inputs(*joined.split(list(map(len, self))))
 
 
-def encode(
-    network: PreTrainedModel,
-    segments: Sequence[Segment],
-    wanted: Nodes,
-    cache: KVCache | None = None,
-) -> Tensor:
-    """Encode the segments' tokens, and return the logits at those of them that are `wanted`.
-
-    Without a cache, the segments must be those of a whole tree.
-    """
-    tile_size = None
-    if cache is not None and has_paged_attention(network.device):
-        config, width = network.config, next(network.parameters()).itemsize // 2
-        folds = config.num_attention_heads // config.num_key_value_heads
-        tile_size = max(QUERIES_PER_TILE // folds // width, 1)
-    inputs = Inputs.of(segments, tile_size).to(network.device)
-    kept = torch.as_tensor(wanted, device=network.device)
-    return SharedAttention(segments, inputs, cache, tile_size, kept).logits(network)
-
-
 class SharedAttention:
     """Attention for one forward pass. Given a `tile_size` it is paged, and reads only `inputs`."""
 
@@ -113,9 +90,10 @@ class SharedAttention:
         cache: KVCache | None,
         tile_size: int | None,
         wanted: Tensor | None = None,  # the rows whose logits are wanted, if not all
+        flash: bool = False,  # whether FlashAttention may be used
     ) -> None:
         self.segments, self.inputs, self.cache = segments, inputs, cache
-        self.tile_size, self.wanted = tile_size, wanted
+        self.tile_size, self.wanted, self.flash = tile_size, wanted, flash
         self._blocks: dict[int | None, list[_Reader]] = {}  # by window, for every layer
 
     def logits(self, network: PreTrainedModel) -> Tensor:
@@ -156,7 +134,7 @@ class SharedAttention:
             return _InBlocks.apply(query, states, self._blocks[window], scale).flatten(1, 2)
 
     def _plan(self, query: Tensor, window: int | None) -> Sequence[MaskedBlock | FlashBlock]:
-        if has_flash(query):
+        if self.flash and suits_flash(query):
             return flash_blocks(self.segments, window, query.device)
         return masked_blocks(self.segments, window, query.dtype, query.device)
 

@@ -8,9 +8,10 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from whentoask.models.counters import count_forward
-from whentoask.models.local.attention import Inputs, SharedAttention, encode
+from whentoask.models.local.attention import Inputs, SharedAttention
 from whentoask.models.local.cache import SCRATCH, KVCache
-from whentoask.models.local.gpu import as_graph, has_paged_attention
+from whentoask.models.local.gpu import as_graph
+from whentoask.models.local.kernels import encode, has_paged_attention
 from whentoask.models.local.tree import Nodes, PrefixTree, Segment, Tokens, in_passes
 
 ROWS_OF_A_GRAPH = 32  # it has a multiple of this, so that a few more need no new one

@@ -15,10 +15,9 @@ MOST_KEYS = 32_768  # in one block, which holds a copy of a shared prefix for ea
 WIDEST_HEAD = 256
 
 
-def has_flash(query: Tensor) -> bool:
+def suits_flash(query: Tensor) -> bool:
     size = query.shape[-1]
-    fits = query.is_cuda and query.dtype == torch.bfloat16 and size % 8 == 0 and size <= WIDEST_HEAD
-    return fits and torch.cuda.is_bf16_supported(including_emulation=False)
+    return query.dtype == torch.bfloat16 and size % 8 == 0 and size <= WIDEST_HEAD
 
 
 class FlashBlock:

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from collections.abc import Callable
-from functools import cache
 from weakref import WeakKeyDictionary
 
 import torch
@@ -51,25 +50,6 @@ def room(device: str) -> Headroom | None:
     return None if device == "cpu" else Headroom.on(size(), sum(_held.values()))
 
 
-@cache
-def has_paged_attention(device: torch.device) -> bool:
-    """Return whether Triton can build kernels for this device, and warn if a GPU is without."""
-    if device.type != "cuda":
-        return False
-    try:
-        import triton
-
-        triton.runtime.driver.active.get_current_target()  # for which it compiles a helper in C
-    except Exception as error:  # of the import, of the compiler or of the driver
-        log.warning(
-            "Triton does not work here (%s), so replies are decoded several times more slowly. "
-            "It needs a C compiler and Python's headers.",
-            error,
-        )
-        return False
-    return True
-
-
 def as_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Record the work's kernels, and return a function that launches them all at once.
 
@@ -97,12 +77,16 @@ def _real_size() -> int:
     return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or bool(FAILED_ALLOCATION.search(str(error)))
+
+
 def fits_in_memory(work: Callable[[], object]) -> bool:
     """Do the work, and return False if the GPU ran out of memory."""
     try:
         work()
     except RuntimeError as error:
-        if not (isinstance(error, torch.OutOfMemoryError) or FAILED_ALLOCATION.search(str(error))):
+        if not is_out_of_memory(error):
             raise
     else:
         return True

@@ -22,7 +22,8 @@ from whentoask.models.architecture import BYTES_PER_LEARNT_LOGIT, rows_of_logits
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import count_forward
 from whentoask.models.local import stock
-from whentoask.models.local.attention import encode, shares_prefixes
+from whentoask.models.local.attention import shares_prefixes
+from whentoask.models.local.kernels import encode
 from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_micro_batches
 
 

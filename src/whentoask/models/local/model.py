@@ -24,10 +24,11 @@ from whentoask.models.checks import FirstReplies
 from whentoask.models.counters import count_forward
 from whentoask.models.interface import Chat, Completion, Sampling, first_words_by_scoring
 from whentoask.models.local import gpu, stock
-from whentoask.models.local.attention import encode, shares_prefixes
+from whentoask.models.local.attention import shares_prefixes
 from whentoask.models.local.decoding import Batch, Generated, Noise, draw_noise
 from whentoask.models.local.engine import Engine
 from whentoask.models.local.gpu import fits_in_memory, halved
+from whentoask.models.local.kernels import encode, kernels_in_use
 from whentoask.models.local.likelihood import plan_micro_batches, predicting_nodes
 from whentoask.models.local.loading import (
     architecture_of,
@@ -75,7 +76,10 @@ class LocalModel:
         return cls(network, format_of(source), budget, sampler_of(source), source.reply_tokens)
 
     def describe(self) -> Statistics:
-        return {"shared_prefixes": shares_prefixes(self.network), "tokens_per_pass": self.budget}
+        return {
+            "shared_prefixes": shares_prefixes(self.network),
+            "tokens_per_pass": self.budget,
+        } | kernels_in_use(self.network)
 
     @property
     def cache_budget(self) -> int:
