@@ -330,7 +330,7 @@ TABLES = {
     ),
     "transfer": transfer,
     "bag_of_words": bag_of_words,
-    "speed_on_a_gpu": partial(speed, on_gpu=True),
+    **{make.__name__: make for make in (commands, training_precision)},
     **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
     **{make.__name__: make for make in (ladder, colorgrid_claims, estimates, counts, gpu_speeds)},
     **{make.__name__: make for make in (speed, profile, scaling, interface, large_file, coverage)},

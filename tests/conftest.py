@@ -64,6 +64,15 @@ def _imports_set_aside():
     gc.freeze()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _own_server_of_kernels():
+    """It keeps the hooks with which it was started, so no other file's tests may fork from it."""
+    yield
+    if kernels := sys.modules.get("whentoask.report.kernels"):
+        kernels.forkserver._forkserver._stop()
+        kernels.warm_context.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

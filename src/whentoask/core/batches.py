@@ -13,6 +13,9 @@ from whentoask.core.terminal import progress
 Item = TypeVar("Item", covariant=True)
 END = b"end\n"  # no line of JSON is this, so a file that was cut short lacks it
 
+# Functions that forget what earlier batches left, such as a KV cache, which a resumed job lacks.
+BEFORE_EACH: list[Callable[[], None]] = []
+
 
 class Counted(Protocol[Item]):
     def __len__(self) -> int: ...
@@ -29,13 +32,15 @@ def resumable(
 ) -> int:
     """Write the records that `work` makes of each batch as JSON lines, and return their number.
 
-    A batch's members depend only on `size`, resumed or not: in half precision they affect results.
+    A batch's members depend only on `size`, resumed or not: they affect how results round.
     """
     records, waiting = 0, iter(items)
     with progress(what, len(items)) as reach, destination.open("wb") as out:
         for start in range(0, len(items), size):
             batch, part = list(islice(waiting, size)), scratch / f"batch-{start}"
             if (lines := kept(part)) is None:
+                for forget in BEFORE_EACH:
+                    forget()
                 lines = keep(part, work(batch))
             out.write(lines)
             records += lines.count(b"\n")

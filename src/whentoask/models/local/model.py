@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from whentoask.core import batches
 from whentoask.core.step import Statistics
 from whentoask.core.text.reasoning import without_reasoning
 from whentoask.models import tool_calls
@@ -280,6 +281,9 @@ def drop_caches() -> None:
     """Free the KV caches that this process's models have kept."""
     for model in _models_in_process:
         model._engine = None
+
+
+batches.BEFORE_EACH.append(drop_caches)
 
 
 def _up_to(most: float, sizes: Sequence[int], indices: Sequence[int]) -> Iterator[list[int]]:

@@ -12,7 +12,7 @@ from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Usage
 
 FILE = "rehearsal.json"  # in results/<scale>/
-ESTIMATES = 2  # the version of the estimates, to which a `slowdown` is relative
+ESTIMATES = 3  # the version of the estimates, to which a `slowdown` is relative
 
 # A core's, as the reference runs achieved them.
 CPU_OPERATIONS_PER_SECOND = 80e9
