@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 # Before any of these libraries is imported. No test reaches beyond this machine.
@@ -17,6 +18,7 @@ os.environ |= {
 
 from contextlib import ExitStack
 from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
 
 import pytest
@@ -68,8 +70,10 @@ def _imports_set_aside():
 def _own_server_of_kernels():
     """It keeps the hooks with which it was started, so no other file's tests may fork from it."""
     yield
-    if kernels := sys.modules.get("whentoask.report.kernels"):
-        kernels.forkserver._forkserver._stop()
+    kernels, server = sys.modules.get("whentoask.report.kernels"), forkserver._forkserver
+    if kernels and server._forkserver_pid:
+        os.kill(server._forkserver_pid, signal.SIGKILL)
+        server._stop()
         kernels.warm_context.cache_clear()
 
 

@@ -67,7 +67,8 @@ def has_paged_attention(device: torch.device) -> bool:
 def passes(trial: Callable[[], Sequence[tuple[Tensor, Tensor]]], name: str) -> bool:
     """Return whether each of the trial's results is the expected one, and warn if not."""
     try:
-        errors = [(found - expected).norm() / expected.norm() for found, expected in trial()]
+        with torch.autocast("cuda", enabled=False):  # which a trainer may have switched on
+            errors = [(found - expected).norm() / expected.norm() for found, expected in trial()]
         if (worst := torch.stack(errors).max()) <= TOLERANCE:
             return True
         reason = f"its results are off by {worst:.0%}"
