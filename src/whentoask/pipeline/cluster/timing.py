@@ -17,10 +17,8 @@ ESTIMATES = 3  # the version of the estimates, to which a `slowdown` is relative
 # A core's, as the reference runs achieved them.
 CPU_OPERATIONS_PER_SECOND = 80e9
 CPU_TOKENS_PER_DECODING_STEP = 8  # a step costs as much as encoding this many, besides its own
-FASTER_IN: dict[str | None, float] = {
-    "bfloat16": 1.7,
-    "int8": 1.7,
-}  # than in float32, as benchmarks/results.csv has it
+# Than in float32, at the least, as benchmarks/results.csv has it.
+FASTER_IN: dict[str | None, float] = {"bfloat16": 1.7, "int8": 1.7}
 # An H100's with Qwen3-4B, held to 24 GB, as benchmarks/gpu_speeds.csv has them.
 GPU_OPERATIONS_PER_SECOND = 224e12  # 28,000 tokens a second
 GPU_OPERATIONS_PER_SECOND_IN_TRAINING = 80e12  # 3,350 tokens a second
