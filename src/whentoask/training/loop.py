@@ -22,8 +22,8 @@ from whentoask.models.chat import format_of
 from whentoask.models.local.attention import shares_prefixes
 from whentoask.models.local.gpu import fits_in_memory, halved, hold
 from whentoask.models.local.kernels import kernels_in_use
-from whentoask.models.local.layers import fuse_adapters
 from whentoask.models.local.loading import TUNING_FILE, load_network, tokens_per_pass
+from whentoask.models.local.lora import fuse_adapters, pack_bases
 from whentoask.models.local.model import drop_caches
 from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training import costs, parallel
@@ -57,6 +57,7 @@ class TrainableModel:
                 task_type="CAUSAL_LM",
             )
             self.network = fuse_adapters(get_peft_model(self.network, adapter))
+        pack_bases(self.network)
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self._as_loaded = [
             (parameter, parameter.data) for parameter in trained if settings.tuning == "qlora"

@@ -211,7 +211,7 @@ def test_a_users_claim_is_checked_before_the_run_and_judged_like_ours(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("seeds", [1, 3, 8])
 def test_intervals_cover_and_plan_is_right_about_what_a_run_can_detect(seeds):
-    found = runpy.run_path(PROJECT / "benchmarks/coverage.py")["row"](60, seeds, count=600)
+    found = runpy.run_path(PROJECT / "benchmarks/intervals.py")["row"](60, seeds, count=600)
     assert found["covers_these_models"] >= 0.91
     assert found["covers_the_method"] >= (0.93 if seeds > 1 else 0.7)
     assert found["power"] >= (0.75 if seeds > 3 else 0.62)  # as docs/evidence.md says

@@ -6,6 +6,7 @@ attention mixes tokens, so only attention is replaced, through transformers' own
 
 import logging
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
+from whentoask.models.local import loops
 from whentoask.models.local.blocks import MaskedBlock, masked_blocks
 from whentoask.models.local.cache import KVCache
 from whentoask.models.local.flash import FlashBlock, flash_blocks, suits_flash
@@ -95,6 +97,12 @@ class SharedAttention:
         self.segments, self.inputs, self.cache = segments, inputs, cache
         self.tile_size, self.wanted, self.flash = tile_size, wanted, flash
         self._blocks: dict[int | None, list[_Reader]] = {}  # by window, for every layer
+        # On a CPU, the first segments of one token each read their keys where they lie.
+        is_paged = cache is not None and inputs.tokens.is_cpu
+        steps = list(takewhile(lambda one: len(one.tokens) == 1, segments if is_paged else ()))
+        paths = [np.arange(0), *(step.path for step in steps)]
+        self._steps, self._paths = len(steps), np.concatenate(paths)
+        self._ends = np.cumsum(list(map(len, paths)))
 
     def logits(self, network: PreTrainedModel) -> Tensor:
         tokens = self.inputs.tokens
@@ -117,26 +125,45 @@ class SharedAttention:
         scale: float,
     ) -> Tensor:
         """All three are (tokens, heads, head size), and so is the result."""
-        query = query.unflatten(1, (key.shape[1], -1))
-        states = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
-        if self.cache is not None:
-            states = self.cache.layer(layer, states).index_copy_(2, self.inputs.slots, states)
+        query = query.view(len(query), key.shape[1], -1, key.shape[2])
+        states = self._states(layer, key, value)
         if self.tile_size:
             from whentoask.models.local.paged import attend
 
             tiles, paths = self.inputs.tiles.view(-1, 4), self.inputs.paths
             return attend(query, states, tiles, paths, self.tile_size, window, scale).flatten(1, 2)
+        if not self._steps:
+            return self._in_blocks(query, states, window, scale).flatten(1, 2)
+        query, steps = query.contiguous(), self._steps
+        output, reach = torch.empty_like(query), window or len(self._paths)
+        loops.attend(key.shape[2])(query, states, self._paths, self._ends, reach, scale, output)
+        if steps < len(query):
+            output[steps:] = self._in_blocks(query[steps:], states, window, scale)
+        return output.flatten(1, 2)
+
+    def _states(self, layer: int, key: Tensor, value: Tensor) -> Tensor:
+        """Return all the keys and values that the segments' paths lead to."""
+        if self.cache is not None and key.is_cpu:
+            states = self.cache.layer(layer, key)
+            loops.write(key.contiguous(), value.contiguous(), self.inputs.slots, states)
+            return states
+        states = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
+        if self.cache is None:
+            return states
+        return self.cache.layer(layer, key).index_copy_(2, self.inputs.slots, states)
+
+    def _in_blocks(self, query: Tensor, states: Tensor, window: int | None, scale: float) -> Tensor:
         if window not in self._blocks:
             self._blocks[window] = [
                 _Reader.of(block, states) for block in self._plan(query, window)
             ]
         with torch.autocast("cpu" if query.is_cpu else "cuda", enabled=False):
-            return _InBlocks.apply(query, states, self._blocks[window], scale).flatten(1, 2)
+            return _InBlocks.apply(query, states, self._blocks[window], scale)
 
     def _plan(self, query: Tensor, window: int | None) -> Sequence[MaskedBlock | FlashBlock]:
         if self.flash and suits_flash(query):
             return flash_blocks(self.segments, window, query.device)
-        return masked_blocks(self.segments, window, query.dtype, query.device)
+        return masked_blocks(self.segments[self._steps :], window, query.dtype, query.device)
 
 
 class _Reader(NamedTuple):
@@ -153,6 +180,13 @@ class _Reader(NamedTuple):
     def read(self, states: Tensor) -> Tensor:
         rows = states.flatten(0, 2).index_select(0, self.rows)
         return rows.view(*states.shape[:2], -1, states.shape[3])
+
+    def add(self, read: Tensor, totals: Tensor) -> None:
+        """Add the gradient of what was read to that of all states."""
+        if totals.is_cpu:
+            loops.add_at(totals.flatten(0, 1), self.block.keys, read.flatten(0, 1))
+        else:
+            totals.flatten(0, 2).index_add_(0, self.rows, read.flatten(0, 2).float())
 
 
 class _InBlocks(torch.autograd.Function):
@@ -182,7 +216,7 @@ class _InBlocks(torch.autograd.Function):
             needed, kept = kept[:count], kept[count:]
             own, read = reader.block.backward(*inputs, reader.read(states), context.scale, *needed)
             of_query.append(own)
-            of_states.flatten(0, 2).index_add_(0, reader.rows, read.flatten(0, 2).float())
+            reader.add(read, of_states)
         return _joined(of_query), of_states, None, None
 
 

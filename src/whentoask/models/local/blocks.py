@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from whentoask.models.local import loops
 from whentoask.models.local.tree import Nodes, Segment
 
 MOST_QUERIES = {"cpu": 96, "cuda": 512}  # more would waste work on keys that come after them
 # What a block and each of its keys cost besides, in pairs of a query and a key.
 COST_OF_A_BLOCK, COST_OF_A_KEY = 3000, 8
 ALIGNMENT = 32  # of the number of keys, since oneDNN builds a kernel for each shape
-MOST_KEYS_KEPT = 1024  # with more, the backward pass computes a block's weights again
+MOST_WEIGHTS_KEPT = 10_000  # for a token, over its heads, or the backward pass computes them again
 
 
 class MaskedBlock:
@@ -49,31 +50,38 @@ class MaskedBlock:
         self.keys = torch.as_tensor(
             np.pad(np.concatenate([slots[common], slots[~common]]), padding, "edge"), device=device
         )
-        mask = np.where(hidden, np.float32(-np.inf), np.float32(0))[:, None]
+        mask = np.where(hidden, np.float32(-np.inf), np.float32(0))
         self.mask = torch.as_tensor(mask, device=device).to(dtype).contiguous()
 
     def forward(self, query: Tensor, states: Tensor, scale: float) -> tuple[Tensor, list[Tensor]]:
         """Return the output, and what the backward pass needs besides."""
         key, value = states
-        weights = self._weights(_by_head(query * scale), key)
+        weights = self._weights(_by_head(query), key, scale)
         output = _by_token(torch.bmm(weights, value), self.size)
-        return output, [weights] if len(self.keys) <= MOST_KEYS_KEPT else []
+        return output, [weights] if weights.numel() <= MOST_WEIGHTS_KEPT * self.size else []
 
     def backward(
         self, gradient: Tensor, query: Tensor, states: Tensor, scale: float, *kept: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return the gradients of the queries and of the states."""
-        (key, value), query, gradient = states, _by_head(query * scale), _by_head(gradient)
-        weights = kept[0] if kept else self._weights(query, key)
-        of_weights, of_states = torch.bmm(gradient, value.mT), torch.empty_like(states)
-        of_scores = torch._softmax_backward_data(of_weights, weights, 2, weights.dtype)
+        (key, value), query, gradient = states, _by_head(query), _by_head(gradient)
+        weights = kept[0] if kept else self._weights(query, key, scale)
+        of_scores, of_states = torch.bmm(gradient, value.mT), torch.empty_like(states)
+        if weights.is_cpu:
+            loops.softmax_backward(of_scores.flatten(0, 1), weights.flatten(0, 1), scale)
+        else:
+            of_scores = torch._softmax_backward_data(of_scores, weights, 2, query.dtype).mul_(scale)
         torch.bmm(of_scores.mT, query, out=of_states[0])
         torch.bmm(weights.mT, gradient, out=of_states[1])
-        return _by_token(torch.bmm(of_scores, key).mul_(scale), self.size), of_states
+        return _by_token(torch.bmm(of_scores, key), self.size), of_states
 
-    def _weights(self, query: Tensor, key: Tensor) -> Tensor:
+    def _weights(self, query: Tensor, key: Tensor, scale: float) -> Tensor:
         scores = torch.bmm(query, key.mT)
-        scores.unflatten(1, (self.size, -1))[..., self.common :].add_(self.mask)
+        by_token = scores.view(len(key), self.size, -1, key.shape[1])
+        if scores.is_cpu:
+            loops.softmax(by_token, self.mask, scale)
+            return scores
+        by_token.mul_(scale)[..., self.common :].add_(self.mask[:, None])
         return torch.softmax(scores, 2, out=scores)
 
 

@@ -38,9 +38,9 @@ class KVCache:
         return int(np.count_nonzero(self._pins == 0))
 
     def layer(self, index: int, like: Tensor) -> Tensor:
-        """Return a layer's keys and values. `like` has those of some tokens, in the same layout."""
+        """Return a layer's keys and values. `like` has some keys: (tokens, heads, head size)."""
         if index not in self.layers:
-            self.layers[index] = like.new_empty(*like.shape[:2], 1 + len(self), like.shape[3])
+            self.layers[index] = like.new_empty(2, like.shape[1], 1 + len(self), like.shape[2])
         return self.layers[index]
 
     def size_with(self, tokens: int) -> int:

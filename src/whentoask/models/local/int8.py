@@ -15,11 +15,11 @@ from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from whentoask.models.local import loops
 from whentoask.models.local.packed import has_bfloat16
 
 ROTATED_TOGETHER = 64
 ZERO = 128  # of an activation, which the kernel takes unsigned
-NUMBERS_AT_ONCE = 2**18  # so that rounding works within the processor's cache
 
 
 def to_eight_bits(network: PreTrainedModel) -> PreTrainedModel:
@@ -52,23 +52,15 @@ class _Rounder:
 
     def __call__(self, activations: Tensor) -> tuple[Tensor, Tensor]:
         if self.last is None or self.last[0] is not activations:
-            whole, scales = self.rounded(activations.flatten(0, -2), 127)
-            self.last = activations, whole.view(torch.uint8).add_(ZERO), scales
+            self.last = activations, *self.rounded(activations.flatten(0, -2), 127, ZERO)
         return self.last[1:]
 
-    def rounded(self, rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-        """Return the rotated rows as whole numbers, and the scale of each."""
+    def rounded(self, rows: Tensor, largest: int, zero: int = 0) -> tuple[Tensor, Tensor]:
+        """Return the rotated rows as bytes, and the scale of each."""
         size = math.gcd(rows.shape[1], ROTATED_TOGETHER)
-        whole, scales = torch.empty(rows.shape, dtype=torch.int8), rows.new_empty(len(rows), 1)
-        step = max(NUMBERS_AT_ONCE // rows.shape[1], 1)
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            turned = rows[part].reshape(-1, size) @ self.rotation(size, rows.dtype)
-            turned = turned.view(-1, rows.shape[1]).float()
-            widest = torch.maximum(turned.amax(1), -turned.amin(1)).clamp_(min=1e-20)
-            # A scale in 16 bits is off by at most 1 in 256, which rounds to no more than 127.
-            scales[part, 0] = widest / largest
-            whole[part] = turned.mul_(scales[part].float().reciprocal()).round_()
+        turned = (rows.reshape(-1, size) @ self.rotation(size, rows.dtype)).view(rows.shape)
+        whole, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows))
+        loops.round_rows(turned, largest, zero, whole, scales)
         return whole, scales
 
 
@@ -81,18 +73,19 @@ class EightBitLinear(nn.Module):
         super().__init__()
         self.rounder, self.bias = rounder, None if layer.bias is None else layer.bias.detach()
         whole, scales = rounder.rounded(layer.weight.detach().float(), largest_weight())
-        self.packed = torch.ops.onednn.qlinear_prepack(whole, None)
-        self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
+        self.packed = torch.ops.onednn.qlinear_prepack(whole.view(torch.int8), None)
+        self.scales, self.zeros = scales, torch.zeros(len(scales), dtype=torch.long)
 
     def forward(self, activations: Tensor) -> Tensor:
         shape = (*activations.shape[:-1], len(self.scales))
         if not activations.numel():
             return activations.new_empty(shape)
         whole, scales = self.rounder(activations)
-        weights, plain_floats = (self.packed, self.scales, self.zeros), (1.0, 0, scales.dtype)
-        out = torch.ops.onednn.qlinear_pointwise(
+        weights, plain_floats = (self.packed, self.scales, self.zeros), (1.0, 0, activations.dtype)
+        out = torch.ops.onednn.qlinear_pointwise.default(
             whole, 1.0, ZERO, *weights, None, *plain_floats, "none", [], ""
-        ).mul_(scales)
+        )
+        loops.scale_rows(out, scales)
         return (out if self.bias is None else out.add_(self.bias)).view(shape)
 
 

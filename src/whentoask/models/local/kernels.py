@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
@@ -19,6 +20,7 @@ from whentoask.models.local.gpu import as_graph, is_out_of_memory
 from whentoask.models.local.tree import Nodes, PrefixTree, Segment
 
 QUERIES_PER_TILE = 64  # of paged attention in 16 bits, with each head that shares their keys
+ROWS_TOGETHER = 32  # a long pass on a CPU has a multiple of this
 TRIED_ON = PrefixTree([(1,) * 70, (1,) * 40 + (2,) * 9, (3,)])
 TOLERANCE = 0.03  # of a trial's relative error, which bfloat16 keeps below 0.01
 
@@ -40,9 +42,18 @@ def encode(
         config, width = network.config, next(network.parameters()).itemsize // 2
         folds = config.num_attention_heads // config.num_key_value_heads
         tile_size = max(QUERIES_PER_TILE // folds // width, 1)
+    if kv_cache is None and device.type == "cpu":
+        segments = _padded(segments)
     inputs = Inputs.of(segments, tile_size).to(device)
     kept, flash = torch.as_tensor(wanted, device=device), not tile_size and has_flash(device)
     return SharedAttention(segments, inputs, kv_cache, tile_size, kept, flash).logits(network)
+
+
+def _padded(tree: Sequence[Segment]) -> Sequence[Segment]:
+    """Add a sequence that nothing reads. At some lengths, oneDNN has only half of its speed."""
+    size = sum(len(segment.tokens) for segment in tree)
+    added = -size % ROWS_TOGETHER if size > 8 * ROWS_TOGETHER else 0
+    return [*tree, Segment([0] * added, np.arange(size, size + added))] if added else tree
 
 
 def kernels_in_use(network: PreTrainedModel) -> Statistics:

@@ -1,9 +1,11 @@
 """Load weights onto the configured device, with their adapters and their quantisation."""
 
 import copy
+import ctypes
 import importlib.util
 import json
 import logging
+import platform
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,12 +20,14 @@ from whentoask.models.architecture import Architecture, default_tokens_per_pass
 from whentoask.models.local.attention import enable_sharing, shares_prefixes
 from whentoask.models.local.gpu import hold, prepare, room
 from whentoask.models.local.int8 import to_eight_bits
-from whentoask.models.local.layers import fuse_adapters, fuse_layers
+from whentoask.models.local.layers import fuse_layers
+from whentoask.models.local.lora import fuse_adapters
 from whentoask.models.local.packed import has_bfloat16, pack
 from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import PRECISION, ModelSource
 
 ROUNDING = 1e-3  # float32 stays far below this in the trial, and bfloat16 goes far above it
+MALLOC_OPTIONS = {-1: -1, -3: 2**25}  # no M_TRIM_THRESHOLD, and the highest M_MMAP_THRESHOLD
 
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
 
@@ -115,6 +119,7 @@ def prepare_device(device: str, quantised: bool) -> None:
         prepare()
     else:
         use_fastest_matmul()
+        keep_freed_memory()
     if quantised and not importlib.util.find_spec("bitsandbytes"):
         raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")
 
@@ -136,6 +141,13 @@ def use_fastest_matmul() -> None:
     trial = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
     if (trial @ trial - trial.double() @ trial.double()).abs().max() > ROUNDING:
         matmul.fp32_precision = before
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each layer's tensors back, for the next layer to fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def four_bits(dtype: torch.dtype) -> BitsAndBytesConfig:

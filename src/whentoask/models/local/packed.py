@@ -1,4 +1,4 @@
-"""Linear layers for inference on a CPU, with their weights in the order in which oneDNN reads them.
+"""Linear layers on a CPU, with their weights in the order in which oneDNN reads them.
 
 torch would reorder them for every product, which takes most of a decoding step's time.
 """
@@ -15,24 +15,35 @@ def has_bfloat16() -> bool:
     return any("bf16" in name and has[name] for name in has)
 
 
+def can_pack(weight: Tensor) -> bool:
+    """Return whether oneDNN has kernels for these weights on this processor."""
+    suits = weight.is_cpu and (weight.dtype == torch.float32 or has_bfloat16())
+    return suits and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
 def pack(network: nn.Module) -> None:
-    """Replace the linear layers, one at a time, if oneDNN has kernels for this processor."""
-    if not torch.cpu.get_capabilities().get("avx2"):
-        return
+    """Replace the linear layers, one at a time."""
     for name, layer in network.named_children():
-        if type(layer) is nn.Linear and (layer.weight.dtype == torch.float32 or has_bfloat16()):
-            setattr(network, name, PackedLinear(layer))
+        if type(layer) is nn.Linear and can_pack(layer.weight):
+            setattr(network, name, PackedLinear(layer.weight, layer.bias))
         elif not (name.startswith("lora_") or getattr(layer, "lora_variant", None)):
             pack(layer)
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
-        self.bias, self.out_features = layer.bias, layer.out_features
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS)
+        self.bias, self.out_features = bias, len(weight)
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(
+            weight.detach().contiguous(), USUAL_ROWS
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         if not rows.numel():
             return rows.new_empty(*rows.shape[:-1], self.out_features)
-        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(
+            rows, self.packed, self.bias, "none", [], ""
+        )
+
+    def added_to(self, other: Tensor, rows: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise.binary(rows, other, self.packed, self.bias, "add")

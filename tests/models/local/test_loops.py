@@ -1,0 +1,139 @@
+"""Each of a CPU's kernels against the formula in float64, with autograd for its gradient."""
+
+import math
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import rms_norm, silu
+
+from whentoask.models.local import elementwise, loops
+
+TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 2**-8}  # the second is one rounding
+each_type = pytest.mark.parametrize("dtype", TOLERANCE)
+
+
+def drawn(dtype, *shapes, spread=1):
+    draw = torch.Generator().manual_seed(0)
+    return [(spread * torch.randn(shape, generator=draw)).to(dtype) for shape in shapes]
+
+
+def assert_close(found, expected, dtype):
+    near_zero = 2e-6 * expected.abs().max().item()
+    torch.testing.assert_close(found.double(), expected, rtol=TOLERANCE[dtype], atol=near_zero)
+
+
+def assert_same_with_gradients(ours, formula, inputs):
+    dtype = inputs[0].dtype
+    wide = [one.double().requires_grad_() for one in inputs]
+    with torch.no_grad():
+        plain = ours(*inputs)
+    found, expected = ours(*(one.requires_grad_() for one in inputs)), formula(*wide)
+    assert torch.equal(plain, found)
+    assert_close(found, expected, dtype)
+    passed = drawn(dtype, found.shape)[0].flip(-1)
+    gradients = torch.autograd.grad(found, inputs, passed)
+    for pair in zip(gradients, torch.autograd.grad(expected, wide, passed.double()), strict=True):
+        assert_close(*pair, dtype)
+
+
+@each_type
+@pytest.mark.parametrize("shape", [(5, 203), (3, 4, 8)])
+def test_the_norm(dtype, shape):
+    rows, weight = drawn(dtype, shape, shape[-1:], spread=30)
+    rows[0] = 0
+    norm = SimpleNamespace(weight=weight, variance_epsilon=1e-5)
+    assert_same_with_gradients(
+        lambda rows: elementwise.normed(rows, norm),
+        lambda rows: rms_norm(rows, shape[-1:], weight.double(), 1e-5),
+        [rows],
+    )
+
+
+@each_type
+@pytest.mark.parametrize("spread", [1, 100])
+@pytest.mark.parametrize("width", [3, 203])
+def test_the_gate(dtype, spread, width):
+    inputs = drawn(dtype, (7, width), (7, width), spread=spread)
+    assert_same_with_gradients(elementwise.gated, lambda gate, up: silu(gate) * up, inputs)
+
+
+@each_type
+def test_the_rotation(dtype):
+    heads, angles = drawn(dtype, (5, 3, 70), (5, 35))
+    cos, sin = angles.cos().repeat(1, 2), angles.sin().repeat(1, 2)
+
+    def formula(heads):
+        turned = torch.complex(*heads.chunk(2, 2)) * torch.complex(
+            cos[:, None, :35].double(), sin[:, None, :35].double()
+        )
+        return torch.cat([turned.real, turned.imag], 2)
+
+    assert_same_with_gradients(lambda heads: elementwise.rotated(heads, cos, sin), formula, [heads])
+
+
+@each_type
+@pytest.mark.parametrize(("spread", "offset"), [(1, 0), (300, 0), (1, -900)])
+def test_the_softmax(dtype, spread, offset):
+    scores, passed, noise = drawn(dtype, (2, 5, 3, 150), (30, 150), (5, 40), spread=spread)
+    scores += offset
+    mask = torch.where(noise > 0, -math.inf, 0).to(dtype)
+    whole_mask = torch.cat([torch.zeros(5, 110), mask], 1)[:, None]
+    expected = (scores.double() / 4 + whole_mask).softmax(3)
+    loops.softmax(scores, mask, 1 / 4)
+    assert_close(scores, expected, dtype)
+    assert not (scores * whole_mask.isinf()).any()
+
+    weights = scores.view(30, 150).double()
+    expected = weights * (passed - (passed * weights).sum(1, keepdim=True)) / 4
+    loops.softmax_backward(passed, scores.view(30, 150), 1 / 4)
+    torch.testing.assert_close(passed.double(), expected, rtol=2**-8, atol=1e-6 * spread)
+
+
+@each_type
+@pytest.mark.parametrize("window", [3, 999])
+def test_attention_reads_only_the_slots_of_each_path(dtype, window):
+    query, key, value = drawn(dtype, (6, 2, 3, 8), (90, 2, 8), (90, 2, 8))
+    slots = np.random.default_rng(0).permutation(200)[:90]
+    states = torch.full((2, 2, 200, 8), math.nan, dtype=dtype)
+    loops.write(key, value, torch.tensor(slots), states)
+    ends, output = np.cumsum([0, 1, 2, 3, 4, 5, 75]), torch.empty_like(query)
+    loops.attend(8)(query, states, slots, ends, window, 0.3, output)
+    for token in range(6):
+        seen = slice(max(ends[token], ends[token + 1] - window), ends[token + 1])
+        scores = torch.einsum("hfd,khd->hfk", query[token].double(), key[seen].double())
+        expected = torch.einsum("hfk,khd->hfd", (0.3 * scores).softmax(2), value[seen].double())
+        assert_close(output[token], expected, dtype)
+
+
+def test_bfloat16_is_rounded_as_torch_rounds_it():
+    numbers = torch.cat([torch.arange(2**16).int() << 16 | low for low in (0, 0x7FFF, 0x8000)])
+    numbers = numbers.view(torch.float32)
+    numbers = numbers[numbers.abs() > 1e-30]
+    rows = torch.ones(len(numbers), 1, dtype=torch.bfloat16)
+    loops.scale_rows(rows, numbers)
+    assert torch.equal(rows[:, 0], numbers.bfloat16())
+
+
+@each_type
+def test_a_diverged_number_stays_visible(dtype):
+    rows, scores = drawn(dtype, (2, 70), (1, 2, 1, 70))
+    rows[0, 9] = scores[0, 0, 0, 9] = math.nan
+    loops.softmax(scores, torch.zeros(2, 0, dtype=dtype), 1.0)
+    assert scores.isnan().all(3).flatten().tolist() == [True, False]
+    assert torch.equal(elementwise.gated(rows, torch.ones_like(rows)).isnan(), rows.isnan())
+
+
+def test_the_kernels_keep_to_the_threads_that_torch_has():
+    program = (
+        "import numba, torch; from whentoask.models.local import loops; "
+        "loops.scale_rows(torch.ones(1, 1), torch.ones(1)); "
+        "print(torch.get_num_threads(), numba.get_num_threads())"
+    )
+    variables = os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "4"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
+    assert printed.split() == ["1", "1"]
