@@ -9,8 +9,8 @@ from torch import nn
 
 from whentoask.models.architecture import Architecture
 from whentoask.models.counters import ENCODED, LEARNT, WRITTEN
+from whentoask.models.local import cpu
 from whentoask.models.local.int8 import to_eight_bits
-from whentoask.models.local.loading import use_fastest_matmul
 from whentoask.models.local.packed import pack
 
 SIZE = {"cpu": 2048, "cuda": 8192}
@@ -25,7 +25,8 @@ KINDS = {
 @torch.no_grad()
 def peak(device, precision):
     """Return the operations a second of the best of many large matmuls."""
-    use_fastest_matmul()
+    if device == "cpu":
+        cpu.prepare()
     size = SIZE[device]
     dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
     layer = nn.Sequential(nn.Linear(size, size, bias=False, device=device, dtype=dtype))

@@ -15,8 +15,8 @@ from workload import compared
 
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling
+from whentoask.models.local.cpu import has_bfloat16
 from whentoask.models.local.decoding import draw_noise
-from whentoask.models.local.packed import has_bfloat16
 from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import Endpoint
 from whentoask.pipeline.cluster.servers import HOST, QUIET, free_port, is_healthy

@@ -46,8 +46,8 @@ from workload import SHAPES, Workload, invented, texts_of, write_adapter, write_
 
 from whentoask.benchmarks.pacific.data import read_dialogues
 from whentoask.models.counters import counting
-from whentoask.models.local.loading import use_fastest_matmul
-from whentoask.models.local.packed import has_bfloat16
+from whentoask.models.local import cpu
+from whentoask.models.local.cpu import has_bfloat16
 from whentoask.models.source import PRECISION
 
 KEY = ["task", "model", "precision", "on"]
@@ -161,7 +161,7 @@ def parse_options():
 def compare(task, work, best, hasty):
     """Return the task's row. `best` has the fastest peers and settings of earlier rows."""
     side, peak = TASKS[task].ours, peak_of(work.device, work.precision)
-    mine = checked = in_fresh_process(measure, side, work)
+    mine = checked = in_fresh_process(measure, side, work) or in_fresh_process(measure, side, work)
     print(f"Ours, {task}, {work.model.name}, {work.precision}: {mine.seconds:.1f} s", flush=True)
     theirs, peer, setting = fastest(task, work, best, hasty)
     if rollouts := theirs.result.pop("rollouts", None):
@@ -224,16 +224,17 @@ def name_of(device):
 
 
 def measure(side, work, *extra, limit=0):
-    """Return None if the work takes more seconds than a `limit`."""
+    """Return None if the work takes more seconds than a `limit`, or has to compile a kernel."""
     on_gpu = work.device == "cuda"
-    use_fastest_matmul()  # for the peers too
+    if not on_gpu:
+        cpu.prepare()  # for the peers too
     signal.signal(signal.SIGALRM, _give_up)
     with contextlib.redirect_stdout(None), contextlib.suppress(TooSlowError):
         if on_gpu and not extra and side is not engines.vllm:  # which warms itself up
             side(work)()  # a rehearsal, since kernels load on first use
             gc.collect()
         run = side(work, *extra)
-        with counting() as counts:
+        with counting() as counts, _compilations(work.device) as compiled:
             signal.setitimer(signal.ITIMER_REAL, limit)
             start = time.perf_counter()
             result = run()  # Python numbers and text, so the GPU has finished
@@ -241,8 +242,20 @@ def measure(side, work, *extra, limit=0):
             signal.setitimer(signal.ITIMER_REAL, 0)
         resident = result.pop("peak_mb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
         peak_mb = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
-        return Measured(seconds, peak_mb, counts, result)
+        return None if compiled else Measured(seconds, peak_mb, counts, result)
     return None
+
+
+@contextlib.contextmanager
+def _compilations(device):
+    """Yield a list of numba's, which only a machine's first run has."""
+    if device == "cuda":
+        yield []
+    else:
+        from numba.core.event import install_recorder
+
+        with install_recorder("numba:compile") as recorder:
+            yield recorder.buffer
 
 
 def _give_up(*_):

@@ -63,6 +63,7 @@ dependencies:
       - jupytext==1.19.8
       - kernels==0.19.3
       - kiwisolver==1.5.1
+      - llvmlite==0.50.0
       - markdown-it-py==4.4.0
       - MarkupSafe==3.0.4
       - matplotlib==3.11.2
@@ -77,6 +78,7 @@ dependencies:
       - nest-asyncio2==1.7.4
       - networkx==3.6.1
       - nltk==3.10.4
+      - numba==0.68.1
       - numpy==2.4.6
       - openai==3.76.1
       - openpyxl==3.1.5

@@ -23,7 +23,7 @@ from whentoask.methods.critics.archer import ArcherTrainer, Fresh
 from whentoask.models.chat import Continuation
 from whentoask.models.connect import connect
 from whentoask.models.interface import Sampling
-from whentoask.models.local import decoding, kernels, layers, likelihood, loading
+from whentoask.models.local import decoding, elementwise, kernels, likelihood, loading
 from whentoask.models.local import model as local
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.tree import Segment, in_passes
@@ -152,6 +152,19 @@ def _only_the_first(model, continuations):
     raise InterruptedError
 
 
+class _FusedNorm(torch.autograd.Function):
+    """What a GPU's kernel keeps: its input, and a number for each row."""
+
+    @staticmethod
+    def forward(context, rows):
+        context.save_for_backward(rows, rows.new_empty(rows.shape[:-1], dtype=torch.float32))
+        return torch.empty_like(rows)
+
+    @staticmethod
+    def backward(context, gradient):
+        return torch.empty_like(context.saved_tensors[0])
+
+
 def _decode(batch, noise, sampling, stops):
     """Take a whole pass, which makes the cache, and then a step of as many replies as may run."""
     engine, prompt = batch.engine, batch.waiting[0].prompt
@@ -159,8 +172,8 @@ def _decode(batch, noise, sampling, stops):
     rows = min(len(noise), batch.most_running, max(len(engine.cache) // len(prompt), 1))
     reading = [Segment(prompt, slots)] * min(len(noise), engine.tokens_per_pass // len(prompt) + 1)
     engine.last_logits(next(in_passes(reading, engine.tokens_per_pass)), 1)
-    logits = engine.last_logits([Segment(prompt[-1:], slots)] * rows, rows).float()
-    decoding.choose(logits, noise[:rows, 0], sampling.temperature)
+    logits = engine.last_logits([Segment(prompt[-1:], slots)] * rows, rows)
+    decoding.draw(logits, noise[:rows, 0], sampling.temperature)
     engine.cache.unpin(slots)
     return enumerate([None] * len(noise))
 
@@ -303,7 +316,7 @@ def _as_a_card(plan):
         (kernels, "has_paged_attention", lambda _: True),
         (ATEN, "_flash_attention_forward", _flash_forward),
         (ATEN, "_flash_attention_backward", _flash_backward),
-        (layers, "rms_norm", lambda rows, _, *others: layers._Norm.apply(rows, *others)),  # fused
+        (elementwise, "rms_norm", lambda rows, *_: _FusedNorm.apply(rows)),
         (AutoModelForCausalLM, "from_pretrained", network),
         (PeftModel, "from_pretrained", with_adapter),
         (loading, "prepare_device", lambda *_, **__: None),

@@ -30,6 +30,7 @@ PRELOADED = [
     "whentoask.pipeline.execute",
     "whentoask.pipeline.targets",
     "whentoask.models.local.model",
+    "whentoask.models.local.loops",
     *(f"whentoask.training.{name}" for name in ("sft", "dpo", "grpo")),
 ]
 

@@ -145,10 +145,11 @@ def _needs_torch(job: Job) -> bool:
 
 
 def _missing_packages(jobs: Sequence[Job]) -> Iterator[str]:
-    missing = [name for name in MODEL_PACKAGES if not _is_installed(name)]
+    models = [model for job in jobs for model in job.models.values()]
+    on_cpu = ["numba"] if any(model.folder and model.device == "cpu" for model in models) else []
+    missing = [name for name in [*MODEL_PACKAGES, *on_cpu] if not _is_installed(name)]
     if missing and any(map(_needs_torch, jobs)):
         yield f"Running models needs {', '.join(missing)}. {install('train')}"
-    models = [model for job in jobs for model in job.models.values()]
     trainers = [job.settings for job in jobs if isinstance(job.settings, TrainingConfig)]
     in_few_bits = (
         any(job.tuning == "qlora" for job in jobs)

@@ -64,10 +64,9 @@ class Strays(TorchFunctionMode):
 @pytest.fixture(autouse=True)
 def like_a_gpu(monkeypatch):
     monkeypatch.setattr("whentoask.models.local.loading.pack", lambda _: None)
+    monkeypatch.setattr("whentoask.training.loop.pack_bases", lambda _: None)
     monkeypatch.setitem(PRECISION, "cpu", "bfloat16")
-    monkeypatch.setattr(
-        "whentoask.models.local.loading.use_fastest_matmul", lambda: None
-    )  # for CPUs
+    monkeypatch.setattr("whentoask.models.local.cpu.prepare", lambda: None)
 
 
 @pytest.fixture(scope="module")

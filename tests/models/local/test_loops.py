@@ -1,9 +1,11 @@
 """Each of a CPU's kernels against the formula in float64, with autograd for its gradient."""
 
+import itertools
 import math
 import os
 import subprocess
 import sys
+import zlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -126,6 +128,76 @@ def test_a_diverged_number_stays_visible(dtype):
     loops.softmax(scores, torch.zeros(2, 0, dtype=dtype), 1.0)
     assert scores.isnan().all(3).flatten().tolist() == [True, False]
     assert torch.equal(elementwise.gated(rows, torch.ones_like(rows)).isnan(), rows.isnan())
+
+
+@each_type
+def test_the_likeliest_token_is_the_first_of_equals(dtype):
+    (logits,) = drawn(dtype, (4, 1003), spread=9)
+    logits[1, [70, 900]], logits[2, -1], logits[3] = 50, 50, logits[3] - 200
+    tokens, totals = torch.empty(4, dtype=torch.long), torch.empty(4)
+    loops.argmax_and_logsumexp(logits, tokens, totals)
+    assert tokens.tolist() == logits.argmax(1).tolist()
+    assert_close(totals, logits.double().logsumexp(1), torch.float32)
+
+
+@each_type
+@pytest.mark.parametrize(("width", "stages"), [(192, 6), (40, 3), (7, 0)])
+def test_rounded_rows_are_a_rotation_that_spreads_an_outlier(dtype, width, stages):
+    rows = torch.cat([3 * torch.eye(width), torch.zeros(1, width)]).to(dtype)
+    whole, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows))
+    loops.round_rows(rows, stages, 127, 128, whole, scales)
+    turned = (whole.double() - 128) * scales[:, None]
+    assert_close(turned @ turned.T, (rows @ rows.T).double(), torch.float32)
+    assert turned.count_nonzero(1).tolist() == [2**stages] * width + [0]
+    assert set(whole.unique().tolist()) <= {1, 128, 255}
+
+
+@each_type
+def test_a_slot_that_comes_twice_gets_both_gradients(dtype):
+    (added,), slots, totals = (
+        drawn(dtype, (2, 4, 70)),
+        torch.tensor([5, 0, 5, 2]),
+        torch.ones(2, 6, 70),
+    )
+    expected = totals.double().index_add(1, slots, added.double())
+    loops.add_at(totals, slots, added)
+    assert_close(totals, expected, torch.float32)
+
+
+def print_every_result():
+    for dtype, width in itertools.product(TOLERANCE, [40, 203]):
+        x, y, weight, query, states = drawn(
+            dtype, (50, width), (50, width), (width,), (2, 2, 3, 64), (2, 2, width, 64)
+        )
+        a, b, c, d, e, f, g = (x.clone() for _ in range(7))
+        loops.norm(x, weight, 1e-5, a)
+        loops.norm_backward(y, x, weight, 1e-5, b)
+        loops.gate(x, y, c)
+        loops.gate_backward(a, x, y, d, e)
+        loops.softmax(f.view(5, 5, 2, width), y[:5], 0.3)
+        loops.softmax_backward(g, f, 0.3)
+        loops.rotate(states[0], states[1, 0, :2], states[1, 1, :2], 1, h := states[0].clone())
+        ends, output = np.array([0, 9, width]), query.clone()
+        loops.attend(64)(query, states, np.arange(width), ends, 999, 0.3, output)
+        loops.argmax_and_logsumexp(x, torch.empty(50).long(), totals := torch.empty(50))
+        loops.round_rows(x, 0 if width % 2 else 3, 127, 0, x.byte(), scales := torch.empty(50))
+        for result in (a, b, c, d, e, f, g, h, output, totals, scales):
+            print(zlib.crc32(result.view(torch.uint8).numpy()))
+
+
+@pytest.mark.slow
+def test_a_kernel_gives_the_same_bytes_when_it_comes_from_the_cache(tmp_path):
+    """Otherwise the first job on a machine could be neither repeated nor resumed exactly."""
+    program = f"import runpy; runpy.run_path({__file__!r})['print_every_result']()"
+    printed = [
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "OMP_NUM_THREADS": threads},
+        ).split()
+        for threads in "12"
+    ]
+    assert list(tmp_path.rglob("*.nbc"))
+    assert len(printed[0]) == 44 and printed[0] == printed[1]
 
 
 def test_the_kernels_keep_to_the_threads_that_torch_has():

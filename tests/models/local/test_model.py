@@ -29,7 +29,7 @@ CHATS, REPLIES = map(list, zip(*conversations(), strict=True))
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setitem(blocks.MOST_QUERIES, "cpu", 32)
-    monkeypatch.setattr(blocks, "MOST_KEYS_KEPT", 64)
+    monkeypatch.setattr(blocks, "MOST_WEIGHTS_KEPT", 256)
 
 
 def stock_network(folder):
@@ -48,6 +48,7 @@ def count_encoded_tokens(model):
     return counts
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("budget", [8, 40, 4096])
 @pytest.mark.parametrize("architecture", [*SERVED, "gpt2"])
 def test_greedy_outputs_and_scores_equal_the_stock_path(tiny, architecture, budget):
@@ -86,6 +87,14 @@ def test_gradients_of_all_weights_equal_the_stock_path(tiny, architecture, budge
         torch.testing.assert_close(mine.grad, theirs.grad, atol=1e-5, rtol=1e-3)
 
 
+@pytest.fixture(params=["a CPU's loops", "a GPU's operations"])
+def either_way(request, monkeypatch):
+    """The second takes every branch that is for another device."""
+    if "GPU" in request.param:
+        monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("budget", [150, 4096])
 @pytest.mark.parametrize("architecture", SERVED)
 def test_gradients_of_an_adapter_equal_those_of_stock_peft(tiny, tmp_path, architecture, budget):

@@ -13,9 +13,8 @@ from safetensors.torch import load_file
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import Sampling
-from whentoask.models.local import int8
+from whentoask.models.local import cpu, int8
 from whentoask.models.local.int8 import to_eight_bits
-from whentoask.models.local.loading import use_fastest_matmul
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.plan import Plan
@@ -148,7 +147,7 @@ def test_both_sides_of_apas_claims_are_planned_in_one_precision():
 
 
 def test_the_fastest_products_keep_all_of_float32():
-    use_fastest_matmul()
+    cpu.prepare()
     rows, weights = torch.randn(2, 300, 576, generator=torch.Generator().manual_seed(1))
     exact = rows.double() @ weights.double().T
     assert (torch.nn.functional.linear(rows, weights) - exact).abs().max() < 1e-3

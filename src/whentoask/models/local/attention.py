@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from whentoask.models.local import loops
 from whentoask.models.local.blocks import MaskedBlock, masked_blocks
 from whentoask.models.local.cache import KVCache
+from whentoask.models.local.cpu import loops
 from whentoask.models.local.flash import FlashBlock, flash_blocks, suits_flash
 from whentoask.models.local.tree import Segment
 
@@ -94,15 +94,15 @@ class SharedAttention:
         wanted: Tensor | None = None,  # the rows whose logits are wanted, if not all
         flash: bool = False,  # whether FlashAttention may be used
     ) -> None:
-        self.segments, self.inputs, self.cache = segments, inputs, cache
+        self.inputs, self.cache = inputs, cache
         self.tile_size, self.wanted, self.flash = tile_size, wanted, flash
         self._blocks: dict[int | None, list[_Reader]] = {}  # by window, for every layer
         # On a CPU, the first segments of one token each read their keys where they lie.
         is_paged = cache is not None and inputs.tokens.is_cpu
         steps = list(takewhile(lambda one: len(one.tokens) == 1, segments if is_paged else ()))
         paths = [np.arange(0), *(step.path for step in steps)]
-        self._steps, self._paths = len(steps), np.concatenate(paths)
-        self._ends = np.cumsum(list(map(len, paths)))
+        self._steps, self._others = len(steps), segments[len(steps) :]
+        self._paths, self._ends = np.concatenate(paths), np.cumsum(list(map(len, paths)))
 
     def logits(self, network: PreTrainedModel) -> Tensor:
         tokens = self.inputs.tokens
@@ -136,7 +136,7 @@ class SharedAttention:
             return self._in_blocks(query, states, window, scale).flatten(1, 2)
         query, steps = query.contiguous(), self._steps
         output, reach = torch.empty_like(query), window or len(self._paths)
-        loops.attend(key.shape[2])(query, states, self._paths, self._ends, reach, scale, output)
+        loops().attend(key.shape[2])(query, states, self._paths, self._ends, reach, scale, output)
         if steps < len(query):
             output[steps:] = self._in_blocks(query[steps:], states, window, scale)
         return output.flatten(1, 2)
@@ -145,7 +145,7 @@ class SharedAttention:
         """Return all the keys and values that the segments' paths lead to."""
         if self.cache is not None and key.is_cpu:
             states = self.cache.layer(layer, key)
-            loops.write(key.contiguous(), value.contiguous(), self.inputs.slots, states)
+            loops().write(key.contiguous(), value.contiguous(), self.inputs.slots, states)
             return states
         states = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
         if self.cache is None:
@@ -162,8 +162,8 @@ class SharedAttention:
 
     def _plan(self, query: Tensor, window: int | None) -> Sequence[MaskedBlock | FlashBlock]:
         if self.flash and suits_flash(query):
-            return flash_blocks(self.segments, window, query.device)
-        return masked_blocks(self.segments[self._steps :], window, query.dtype, query.device)
+            return flash_blocks(self._others, window, query.device)
+        return masked_blocks(self._others, window, query.dtype, query.device)
 
 
 class _Reader(NamedTuple):
@@ -184,7 +184,7 @@ class _Reader(NamedTuple):
     def add(self, read: Tensor, totals: Tensor) -> None:
         """Add the gradient of what was read to that of all states."""
         if totals.is_cpu:
-            loops.add_at(totals.flatten(0, 1), self.block.keys, read.flatten(0, 1))
+            loops().add_at(totals.flatten(0, 1), self.block.keys, read.flatten(0, 1))
         else:
             totals.flatten(0, 2).index_add_(0, self.rows, read.flatten(0, 2).float())
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whentoask.models.local import loops
+from whentoask.models.local.cpu import loops
 from whentoask.models.local.tree import Nodes, Segment
 
 MOST_QUERIES = {"cpu": 96, "cuda": 512}  # more would waste work on keys that come after them
@@ -68,7 +68,7 @@ class MaskedBlock:
         weights = kept[0] if kept else self._weights(query, key, scale)
         of_scores, of_states = torch.bmm(gradient, value.mT), torch.empty_like(states)
         if weights.is_cpu:
-            loops.softmax_backward(of_scores.flatten(0, 1), weights.flatten(0, 1), scale)
+            loops().softmax_backward(of_scores.flatten(0, 1), weights.flatten(0, 1), scale)
         else:
             of_scores = torch._softmax_backward_data(of_scores, weights, 2, query.dtype).mul_(scale)
         torch.bmm(of_scores.mT, query, out=of_states[0])
@@ -79,7 +79,7 @@ class MaskedBlock:
         scores = torch.bmm(query, key.mT)
         by_token = scores.view(len(key), self.size, -1, key.shape[1])
         if scores.is_cpu:
-            loops.softmax(by_token, self.mask, scale)
+            loops().softmax(by_token, self.mask, scale)
             return scores
         by_token.mul_(scale)[..., self.common :].add_(self.mask[:, None])
         return torch.softmax(scores, 2, out=scores)

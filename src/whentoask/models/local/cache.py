@@ -5,11 +5,12 @@ whether the rest came from this call or from an episode's earlier turn.
 """
 
 from bisect import bisect_left, insort
+from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
-from whentoask.models.local.tree import Nodes, Tokens, shared_length
+from whentoask.models.local.tree import Nodes, Tokens, shared_length, tree_size
 
 SCRATCH = 0  # the slot to which the padding of a batch writes
 MOST_KEPT = 4096  # sequences, each of which takes host memory for its whole length
@@ -43,9 +44,12 @@ class KVCache:
             self.layers[index] = like.new_empty(2, like.shape[1], 1 + len(self), like.shape[2])
         return self.layers[index]
 
-    def size_with(self, tokens: int) -> int:
-        """Return a size at which so many more tokens push nothing out. It seldom changes."""
-        wanted = int(np.count_nonzero(self._keepers)) + tokens
+    def size_with(self, sequences: Sequence[Tokens], more: int) -> int:
+        """Return a size at which these and `more` tokens push nothing out. It seldom changes."""
+        is_other = self._keepers > 0
+        for sequence in sequences:
+            is_other[self.find(sequence)] = False
+        wanted = int(np.count_nonzero(is_other)) + tree_size(sequences) + more
         return len(self) if wanted <= len(self) else max(wanted, 2 * len(self))
 
     def grow_to(self, size: int) -> None:

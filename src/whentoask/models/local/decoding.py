@@ -16,6 +16,7 @@ from torch import Tensor
 
 from whentoask.models.counters import count_decoding
 from whentoask.models.interface import Sampling
+from whentoask.models.local.cpu import loops
 from whentoask.models.local.engine import Engine
 from whentoask.models.local.tree import Nodes, Segment, Tokens
 
@@ -54,6 +55,10 @@ class _Request:
     def tokens(self) -> Tokens:
         return (*self.prompt, *self.reply.tokens)
 
+    @property
+    def is_encoded(self) -> bool:
+        return self.encoded == len(self.slots)
+
 
 class Batch:
     """The requests of one call. At most `most_running` are decoded at once."""
@@ -73,13 +78,13 @@ class Batch:
         while self.waiting or self.running:
             segments = self._next_pass(min(SPARE_SLOTS, sampling.max_new_tokens - 1))
             # Only the last can be in the middle of its prompt.
-            ready = [one for one in self.running if one.encoded == len(one.slots)]
-            logits = self.engine.last_logits(segments, len(ready)).float()
+            ready = [one for one in self.running if one.is_encoded]
+            logits = self.engine.last_logits(segments, len(ready))
             if not ready:
                 continue
             marks = np.array([noise[one.index, len(one.reply.tokens)] for one in ready])
-            tokens = choose(logits, marks, sampling.temperature)
-            drawn = zip(ready, tokens.tolist(), _logprobs(logits, tokens).tolist(), strict=True)
+            tokens, logprobs = draw(logits, marks, sampling.temperature)
+            drawn = zip(ready, tokens.tolist(), logprobs.tolist(), strict=True)
             del logits
             count_decoding(1, len(ready))
             for request, token, logprob in drawn:
@@ -90,10 +95,10 @@ class Batch:
                     yield request.index, request.reply
 
     def _next_pass(self, spare: int) -> list[Segment]:
-        while sum(one.encoded == len(one.slots) for one in self.running) > self.cache.unpinned:
+        while sum(one.is_encoded for one in self.running) > self.cache.unpinned:
             self.waiting.appendleft(self.running[-1])
             self._release(self.running[-1])
-        writing = [one for one in self.running if one.encoded == len(one.slots)]
+        writing = [one for one in self.running if one.is_encoded]
         segments = []
         for request, slot in zip(writing, self.cache.take(len(writing)), strict=True):
             request.slots, request.encoded = np.append(request.slots, slot), request.encoded + 1
@@ -137,13 +142,19 @@ class Batch:
         self.cache.unpin(request.slots)
 
 
-def until_stop(tokens: list[int], logprobs: list[float], stops: Collection[int]) -> Generated:
-    end = next((at + 1 for at, token in enumerate(tokens) if token in stops), len(tokens))
-    return Generated(tokens[:end], logprobs[:end])
-
-
-def _logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
-    return logits.gather(1, tokens[:, None])[:, 0] - logits.logsumexp(1)
+def draw(logits: Tensor, noise: Noise, temperature: float) -> tuple[Tensor, Tensor]:
+    """Return each row's token, and its log-probability at a temperature of 1."""
+    if logits.is_cpu:
+        tokens, totals = (
+            logits.new_empty(len(logits), dtype=kind) for kind in (torch.long, torch.float)
+        )
+        loops().argmax_and_logsumexp(logits.contiguous(), tokens, totals)
+    else:
+        logits = logits.float()
+        tokens, totals = logits.argmax(1), logits.logsumexp(1)
+    if temperature:
+        tokens = choose(logits.float(), noise, temperature)
+    return tokens, logits.gather(1, tokens[:, None])[:, 0] - totals
 
 
 def choose(logits: Tensor, noise: Noise, temperature: float) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm, silu
 
-from whentoask.models.local import loops
+from whentoask.models.local.cpu import loops
 
 
 def normed(rows: Tensor, norm: Any) -> Tensor:
@@ -33,7 +33,7 @@ def rotated(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 def _norm(rows: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    loops.norm(rows, weight, epsilon, result := torch.empty_like(rows))
+    loops().norm(rows, weight, epsilon, result := torch.empty_like(rows))
     return result
 
 
@@ -48,14 +48,14 @@ class _Norm(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         rows, weight = context.saved_tensors
         result = torch.empty_like(rows)
-        loops.norm_backward(gradient.contiguous(), rows, weight, context.epsilon, result)
+        loops().norm_backward(gradient.contiguous(), rows, weight, context.epsilon, result)
         return result, None, None
 
 
 def _gate(gate: Tensor, up: Tensor) -> Tensor:
     if not gate.is_cpu:
         return silu(gate).mul_(up)
-    loops.gate(gate, up, result := torch.empty_like(gate))
+    loops().gate(gate, up, result := torch.empty_like(gate))
     return result
 
 
@@ -74,13 +74,13 @@ class _Gate(torch.autograd.Function):
             of_gate = torch.ops.aten.silu_backward(gradient, gate).mul_(up)
             return of_gate, silu(gate).mul_(gradient)
         results = torch.empty_like(gate), torch.empty_like(up)
-        loops.gate_backward(gradient.contiguous(), gate, up, *results)
+        loops().gate_backward(gradient.contiguous(), gate, up, *results)
         return results
 
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor, direction: int = 1) -> Tensor:
     if heads.is_cpu:
-        loops.rotate(
+        loops().rotate(
             heads.contiguous(), cos, sin, direction, result := heads.new_empty(heads.shape)
         )
         return result

@@ -6,17 +6,14 @@ weights are both turned by a Hadamard matrix first. That spreads an outlier, and
 """
 
 import math
-from functools import cache
 
 import torch
 from peft import PeftModel
 from peft.tuners.lora import LoraLayer
-from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from whentoask.models.local import loops
-from whentoask.models.local.packed import has_bfloat16
+from whentoask.models.local.cpu import has_bfloat16, loops
 
 ROTATED_TOGETHER = 64
 ZERO = 128  # of an activation, which the kernel takes unsigned
@@ -47,32 +44,27 @@ class _Rounder:
     """Rounds activations. It keeps the last, since several layers in a row take the same ones."""
 
     def __init__(self) -> None:
-        self.rotation = cache(_rotation)
         self.last: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __call__(self, activations: Tensor) -> tuple[Tensor, Tensor]:
         if self.last is None or self.last[0] is not activations:
-            self.last = activations, *self.rounded(activations.flatten(0, -2), 127, ZERO)
+            self.last = activations, *_rounded(activations.flatten(0, -2), 127, ZERO)
         return self.last[1:]
 
-    def rounded(self, rows: Tensor, largest: int, zero: int = 0) -> tuple[Tensor, Tensor]:
-        """Return the rotated rows as bytes, and the scale of each."""
-        size = math.gcd(rows.shape[1], ROTATED_TOGETHER)
-        turned = (rows.reshape(-1, size) @ self.rotation(size, rows.dtype)).view(rows.shape)
-        whole, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows))
-        loops.round_rows(turned, largest, zero, whole, scales)
-        return whole, scales
 
-
-def _rotation(size: int, dtype: torch.dtype) -> Tensor:
-    return torch.tensor(hadamard(size) / math.sqrt(size), dtype=dtype)
+def _rounded(rows: Tensor, largest: int, zero: int = 0) -> tuple[Tensor, Tensor]:
+    """Return the rotated rows as bytes, and the scale of each."""
+    stages = math.gcd(rows.shape[1], ROTATED_TOGETHER).bit_length() - 1
+    whole, scales = torch.empty(rows.shape, dtype=torch.uint8), torch.empty(len(rows))
+    loops().round_rows(rows.contiguous(), stages, largest, zero, whole, scales)
+    return whole, scales
 
 
 class EightBitLinear(nn.Module):
     def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
         super().__init__()
         self.rounder, self.bias = rounder, None if layer.bias is None else layer.bias.detach()
-        whole, scales = rounder.rounded(layer.weight.detach().float(), largest_weight())
+        whole, scales = _rounded(layer.weight.detach(), largest_weight())
         self.packed = torch.ops.onednn.qlinear_prepack(whole.view(torch.int8), None)
         self.scales, self.zeros = scales, torch.zeros(len(scales), dtype=torch.long)
 
@@ -85,7 +77,7 @@ class EightBitLinear(nn.Module):
         out = torch.ops.onednn.qlinear_pointwise.default(
             whole, 1.0, ZERO, *weights, None, *plain_floats, "none", [], ""
         )
-        loops.scale_rows(out, scales)
+        loops().scale_rows(out, scales)
         return (out if self.bias is None else out.add_(self.bias)).view(shape)
 
 

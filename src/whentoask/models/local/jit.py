@@ -11,13 +11,15 @@ from filelock import FileLock
 from numba.extending import register_jitable
 from torch import Tensor
 
-# Sums may be reordered, so that they fill the vector registers. NaN and infinity keep their meaning.
-OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+# Sums may be split over a vector's lanes. With any more freedom, such as "nsz", a kernel that was
+# just compiled would round otherwise than one from numba's cache, which is optimised once more.
+OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 ONLY_PRANGE = dict.fromkeys(
     ["comprehension", "inplace_binop", "numpy", "reduction", "setitem", "stencil", "fusion"], False
 )
 
 helper = register_jitable(forceinline=True, **OPTIONS)
+numba.njit("void()")(lambda: None)  # which loads the compiler now, for all forked jobs at once
 
 
 def share_threads() -> None:

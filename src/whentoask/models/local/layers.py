@@ -7,14 +7,21 @@ from torch import Tensor, nn
 from transformers import GradientCheckpointingLayer, PreTrainedModel
 
 from whentoask.models.architecture import LIKE_LLAMA
-from whentoask.models.local.attention import SharedAttention
+from whentoask.models.local.attention import SharedAttention, shares_prefixes
 from whentoask.models.local.elementwise import gated, normed, rotated
 from whentoask.models.local.lora import project
 
 
+def can_fuse(network: PreTrainedModel) -> bool:
+    config = network.config
+    return (
+        shares_prefixes(network) and config.model_type in LIKE_LLAMA and config.hidden_act == "silu"
+    )
+
+
 def fuse_layers(network: PreTrainedModel) -> None:
     """Fuse the decoder layers, if they are like Llama's. Their weights must have one type."""
-    if network.config.model_type in LIKE_LLAMA and network.config.hidden_act == "silu":
+    if can_fuse(network):
         for layer in network.modules():
             if isinstance(layer, GradientCheckpointingLayer):
                 layer.__class__ = _fused(layer.__class__)

@@ -1,12 +1,8 @@
 """Load weights onto the configured device, with their adapters and their quantisation."""
 
 import copy
-import ctypes
 import importlib.util
 import json
-import logging
-import platform
-from functools import cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -17,21 +13,18 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationCon
 
 from whentoask.core.errors import UserError, install
 from whentoask.models.architecture import Architecture, default_tokens_per_pass
+from whentoask.models.local import cpu
 from whentoask.models.local.attention import enable_sharing, shares_prefixes
 from whentoask.models.local.gpu import hold, prepare, room
 from whentoask.models.local.int8 import to_eight_bits
-from whentoask.models.local.layers import fuse_layers
+from whentoask.models.local.layers import can_fuse, fuse_layers
 from whentoask.models.local.lora import fuse_adapters
-from whentoask.models.local.packed import has_bfloat16, pack
+from whentoask.models.local.packed import pack
 from whentoask.models.local.sampler import Sampler
 from whentoask.models.source import PRECISION, ModelSource
 
-ROUNDING = 1e-3  # float32 stays far below this in the trial, and bfloat16 goes far above it
-MALLOC_OPTIONS = {-1: -1, -3: 2**25}  # no M_TRIM_THRESHOLD, and the highest M_MMAP_THRESHOLD
-
 TUNING_FILE = "tuning.json"  # beside trained weights: {"format": 1, "tuning": lora | qlora | full}
 
-log = logging.getLogger(__name__)
 
 # An original lives for as long as any network that shares its weights.
 _originals: WeakValueDictionary[tuple[Path, str], PreTrainedModel] = WeakValueDictionary()
@@ -59,7 +52,7 @@ def load_network(
         precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
     prepare_device(source.device, quantised=precision == "nf4")
     if source.device == "cpu":
-        _check_processor(source.trains_in if tuning else precision)
+        cpu.check(source.trains_in if tuning else precision)
 
     if precision == PRECISION[source.device] == "bfloat16":  # on a CPU, each packs its own
         network = _on_shared_weights(base, source.device)
@@ -69,7 +62,7 @@ def load_network(
             hold(network, _bytes_of(network))
     if source.share_prefixes:
         enable_sharing(network)
-    if shares_prefixes(network) and tuning != "full" and precision != "nf4":
+    if tuning != "full" and precision != "nf4":
         fuse_layers(network)
     if adapter:
         without = _bytes_of(network)
@@ -97,7 +90,7 @@ def tokens_per_pass(
     network: PreTrainedModel, source: ModelSource, learns: bool = False, plain_lora: bool = False
 ) -> int:
     """Return how many tokens a micro-batch may hold. If it `learns`, it keeps their activations."""
-    shape, is_fused = architecture_of(network), plain_lora and shares_prefixes(network)
+    shape, is_fused = architecture_of(network), plain_lora and can_fuse(network)
     default = default_tokens_per_pass(shape, room(source.device), learns, is_fused)
     return source.tokens_per_pass or default
 
@@ -118,36 +111,9 @@ def prepare_device(device: str, quantised: bool) -> None:
     if device == "cuda":
         prepare()
     else:
-        use_fastest_matmul()
-        keep_freed_memory()
+        cpu.prepare()
     if quantised and not importlib.util.find_spec("bitsandbytes"):
         raise UserError(f"Weights in 4 bits need bitsandbytes. {install('qlora')}")
-
-
-@cache
-def use_fastest_matmul() -> None:
-    """On AMD's processors, have oneDNN do the matmuls.
-
-    torch hands them to MKL, which leaves AVX-512 unused there. oneDNN uses it, and is twice as
-    fast.
-    """
-    has = torch.cpu.get_capabilities()
-    if not ("AMD" in has.get("cpu_name", "") and has.get("avx512_bf16")):
-        return
-    # The only way to reach oneDNN is to allow it bfloat16. It keeps float32 unless the processor
-    # has AMX, which a trial confirms.
-    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
-    trial = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
-    if (trial @ trial - trial.double() @ trial.double()).abs().max() > ROUNDING:
-        matmul.fp32_precision = before
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each layer's tensors back, for the next layer to fault them in."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, size)
 
 
 def four_bits(dtype: torch.dtype) -> BitsAndBytesConfig:
@@ -213,10 +179,3 @@ def _base_and_adapter(source: ModelSource) -> tuple[Path, Path | None]:
     for folder in source.tuned:
         base, adapter = (folder, None) if tuning_of(folder) == "full" else (base, folder)
     return base, adapter
-
-
-def _check_processor(precision: str) -> None:
-    if precision == "int8" and not torch.cpu.get_capabilities().get("avx2"):
-        raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
-    if precision == "bfloat16" and not has_bfloat16():
-        log.warning("This processor lacks bfloat16, so that is slower than float32.")

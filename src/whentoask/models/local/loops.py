@@ -65,7 +65,7 @@ def largest(numbers: Any) -> Any:
     """Compare them as integers, since LLVM compares floats one at a time."""
     found = np.int32(-(2**31))
     for at in range(len(numbers)):
-        found = max(found, _in_order(np.float32(numbers[at]).view(np.int32)))
+        found = max(found, _in_order(np.float32(wide(numbers[at])).view(np.int32)))
     return np.int32(_in_order(found)).view(np.float32)
 
 
@@ -242,16 +242,44 @@ def add_at(totals: Any, slots: Any, added: Any) -> None:
 
 
 @kernel
-def round_rows(rows: Any, most: int, zero: int, whole: Any, scales: Any) -> None:
-    """Write each row as whole numbers, up to `most` away from `zero`, and a scale."""
+def argmax_and_logsumexp(logits: Any, tokens: Any, totals: Any) -> None:
+    for row in prange(len(logits)):
+        top, total, first = largest(logits[row]), ZERO, np.int32(logits.shape[1] - 1)
+        for at in range(logits.shape[1]):
+            total += exp(wide(logits[row, at]) - top)
+        for at in range(logits.shape[1]):
+            first = min(first, np.int32(at if wide(logits[row, at]) == top else 2**31 - 1))
+        tokens[row], totals[row] = first, top + np.log(total)
+
+
+@kernel
+def round_rows(rows: Any, stages: int, most: int, zero: int, whole: Any, scales: Any) -> None:
+    """Rotate each row, and write it as whole numbers, up to `most` away from `zero`, and a scale.
+
+    The rotation is a Walsh-Hadamard transform of so many stages, each of which mixes pairs.
+    """
+    width = rows.shape[1]
     for row in prange(len(rows)):
-        bits = np.int32(0)
-        for at in range(rows.shape[1]):
-            bits = max(bits, np.float32(abs(wide(rows[row, at]))).view(np.int32))
-        scales[row] = max(np.int32(bits).view(np.float32), np.float32(1e-20)) / most
-        factor = ONE / scales[row]
-        for at in range(rows.shape[1]):
-            whole[row, at] = np.int32(np.rint(wide(rows[row, at]) * factor)) + zero
+        both = np.empty((2, width), np.float32)
+        for at in range(width):
+            both[0, at] = wide(rows[row, at])
+        for stage in range(stages):
+            _mix_halves(both[stage % 2], both[1 - stage % 2])
+        turned, bits = both[stages % 2], np.int32(0)
+        for at in range(width):
+            bits = max(bits, np.float32(abs(turned[at])).view(np.int32))
+        factor = np.float32(most / np.maximum(np.int32(bits).view(np.float32), 1e-20))
+        scales[row] = 2 ** (-stages / 2) / factor
+        for at in range(width):
+            whole[row, at] = np.int32(np.rint(turned[at] * factor)) + zero
+
+
+@helper
+def _mix_halves(row: Any, out: Any) -> None:
+    first, second = row[: len(row) // 2], row[len(row) // 2 :]
+    for at in range(len(first)):
+        x, y = first[at], second[at]
+        out[np.uint64(2 * at)], out[np.uint64(2 * at + 1)] = x + y, x - y
 
 
 @kernel

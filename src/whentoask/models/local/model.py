@@ -38,7 +38,7 @@ from whentoask.models.local.loading import (
     tokens_per_pass,
 )
 from whentoask.models.local.sampler import Sampler
-from whentoask.models.local.tree import PrefixTree, Tokens, tree_size
+from whentoask.models.local.tree import PrefixTree, Tokens
 from whentoask.models.source import ModelSource
 
 UNREAD = (0,)  # a target that only marks a position: the last token is never fed to the network
@@ -134,8 +134,8 @@ class LocalModel:
         self, prompts: Sequence[Tokens], noise: Noise, sampling: Sampling, stops: Collection[int]
     ) -> Iterator[tuple[int, Generated]]:
         room = sampling.max_new_tokens - 1  # the last token is never fed back
-        most = tree_size(prompts) + len(prompts) * (room + 1)
-        with self._engine_for(most, max(map(len, prompts)) + room) as engine:
+        more = len(prompts) * (room + 1)
+        with self._engine_for(prompts, more, max(map(len, prompts)) + room) as engine:
             batch = Batch(engine, prompts, self._most_rows(BYTES_PER_SAMPLED_LOGIT))
             yield from batch.decode(noise, sampling, stops)
 
@@ -154,13 +154,13 @@ class LocalModel:
         return rows_of_logits(self.network.config.get_text_config().vocab_size, bytes_per_logit)
 
     @contextmanager
-    def _engine_for(self, most: int, fewest: int) -> Iterator[Engine]:
-        """Lend the engine to work that adds at `most` so many tokens, and needs `fewest` at once.
+    def _engine_for(self, sequences: Sequence[Tokens], more: int, fewest: int) -> Iterator[Engine]:
+        """Lend the engine for the sequences and up to so many `more` tokens, with `fewest` at once.
 
         Work that is broken off leaves slots unwritten, so the engine is kept only if it ends well.
         """
         engine, self._engine = self._engine or Engine(self.network, self.budget), None
-        wanted = min(engine.cache.size_with(most), self.cache_budget)
+        wanted = min(engine.cache.size_with(sequences, more), self.cache_budget)
         engine.cache.grow_to(max(self._room_beside_others(wanted, fewest), fewest))
         yield engine
         self._engine = engine
@@ -272,7 +272,7 @@ class LocalModel:
             count_forward(len(tree))
             outputs = encode(self.network, tree.segments, wanted)
         else:
-            with self._engine_for(len(tree), len(tree)) as engine:
+            with self._engine_for(sequences, len(wanted), len(tree)) as engine:
                 outputs = engine.logits_in(tree, sequences, wanted)
         return outputs.float(), rows.tolist()
 

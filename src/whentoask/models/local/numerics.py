@@ -13,7 +13,6 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local.attention import enable_sharing
-from whentoask.models.local.layers import fuse_adapters, fuse_layers
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import (
     four_bits,
@@ -21,6 +20,7 @@ from whentoask.models.local.loading import (
     prepare_device,
     sampler_of,
 )
+from whentoask.models.local.lora import fuse_adapters, fuse_layers
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 

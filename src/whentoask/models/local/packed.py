@@ -6,13 +6,9 @@ torch would reorder them for every product, which takes most of a decoding step'
 import torch
 from torch import Tensor, nn
 
+from whentoask.models.local.cpu import has_bfloat16
+
 USUAL_ROWS = 256  # for which oneDNN chooses the layout
-
-
-def has_bfloat16() -> bool:
-    """Return whether this processor multiplies matrices in bfloat16."""
-    has = torch.cpu.get_capabilities()
-    return any("bf16" in name and has[name] for name in has)
 
 
 def can_pack(weight: Tensor) -> bool:

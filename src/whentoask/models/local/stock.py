@@ -10,7 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 from whentoask.models.chat import Continuation
 from whentoask.models.counters import count_decoding, count_forward
 from whentoask.models.interface import Sampling
-from whentoask.models.local.decoding import Generated, Noise, choose, until_stop
+from whentoask.models.local.decoding import Generated, Noise, choose
 from whentoask.models.local.tree import Tokens
 
 
@@ -65,10 +65,15 @@ def generate(
     drawn = zip(output.logits, tokens.T, strict=True)
     logprobs = torch.cat([row.log_softmax(1).gather(1, token[:, None]) for row, token in drawn], 1)
     rows = zip(tokens.tolist(), logprobs.tolist(), strict=True)
-    replies = [until_stop(*row, stops) for row in rows]
+    replies = [_until_stop(*row, stops) for row in rows]
     count_forward(output.sequences[:, :-1].numel())
     count_decoding(tokens.shape[1], sum(len(reply.tokens) for reply in replies))
     return replies
+
+
+def _until_stop(tokens: list[int], logprobs: list[float], stops: Collection[int]) -> Generated:
+    end = next((at + 1 for at, token in enumerate(tokens) if token in stops), len(tokens))
+    return Generated(tokens[:end], logprobs[:end])
 
 
 def _pad_left(sequences: Sequence[Tokens], device: torch.device) -> dict[str, Tensor]:

@@ -1,0 +1,70 @@
+"""This process's CPU: what it can do, and the settings under which it is fastest."""
+
+import ctypes
+import importlib.util
+import logging
+import platform
+from functools import cache
+from types import ModuleType
+
+import torch
+
+from whentoask.core.errors import UserError, install
+
+ROUNDING = 1e-3  # float32 stays far below this in the trial, and bfloat16 goes far above it
+MALLOC_OPTIONS = {-1: -1, -3: 2**25}  # no M_TRIM_THRESHOLD, and the highest M_MMAP_THRESHOLD
+
+log = logging.getLogger(__name__)
+
+
+def prepare() -> None:
+    _use_fastest_matmul()
+    _keep_freed_memory()
+    loops()
+
+
+@cache
+def loops() -> ModuleType:
+    """Return loops.py. It is imported only here, so that a GPU's jobs need no numba."""
+    if not importlib.util.find_spec("numba"):
+        raise UserError(f"Running a model on a CPU needs numba. {install('train')}")
+    return importlib.import_module("whentoask.models.local.loops")
+
+
+def has_bfloat16() -> bool:
+    """Return whether this processor multiplies matrices in bfloat16."""
+    has = torch.cpu.get_capabilities()
+    return any("bf16" in name and has[name] for name in has)
+
+
+def check(precision: str) -> None:
+    if precision == "int8" and not torch.cpu.get_capabilities().get("avx2"):
+        raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
+    if precision == "bfloat16" and not has_bfloat16():
+        log.warning("This processor lacks bfloat16, so that is slower than float32.")
+
+
+@cache
+def _use_fastest_matmul() -> None:
+    """On AMD's processors, have oneDNN do the matmuls.
+
+    torch hands them to MKL, which leaves AVX-512 unused there. oneDNN uses it, and is twice as
+    fast.
+    """
+    has = torch.cpu.get_capabilities()
+    if not ("AMD" in has.get("cpu_name", "") and has.get("avx512_bf16")):
+        return
+    # The only way to reach oneDNN is to allow it bfloat16. It keeps float32 unless the processor
+    # has AMX, which a trial confirms.
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    trial = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
+    if (trial @ trial - trial.double() @ trial.double()).abs().max() > ROUNDING:
+        matmul.fp32_precision = before
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each layer's tensors back, for the next layer to fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
