@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from datetime import date
 from functools import cache, cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -178,7 +179,11 @@ class ChatFormat:
         return [encoded[text] for text in texts]
 
     def _encode_messages(self, chats: list[Chat]) -> list[Tokens]:
-        return self._encode_all([self._render(chat, add_generation_prompt=True) for chat in chats])
+        # Neighbours are often equal, as the rollouts of a group are.
+        texts = []
+        for chat, run in groupby(chats):
+            texts += [self._render(chat, add_generation_prompt=True)] * len(list(run))
+        return self._encode_all(texts)
 
     def _encode_reply(self, text: str) -> Tokens:
         return self._encode(text)

@@ -21,6 +21,7 @@ import papermill
 from papermill.translators import PythonTranslator
 from traitlets.config import Config
 
+from whentoask.core.cores import usable_cores
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import write_text
 from whentoask.core.layout import NOTEBOOKS
@@ -38,7 +39,7 @@ def build_report(
 ) -> None:
     """Write the statistics, then each notebook's exhibits, then the documents."""
     names = study_names(source, studies)
-    workers = min(_cores(), len(names) + 1)
+    workers = min(usable_cores(), len(names) + 1)
     with report_in(destination, source, force).staging() as draft:
         with ProcessPoolExecutor(workers, warm_context()) as pool:
             results = summarise(source, draft, names, pool.map)
@@ -125,8 +126,3 @@ def _side_by_side(run: Callable[[str], None], names: Sequence[str], at_once: int
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for notebook in done:
                 notebook.result()
-
-
-def _cores() -> int:
-    """How many this process may use, which on a cluster's node is fewer than there are."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -52,7 +52,9 @@ class _FusedLinear(Linear):
         return project([self], _as_given, x.flatten(0, -2))[0].unflatten(0, x.shape[:-1])
 
     def base_forward(self, rows: Tensor) -> Tensor:
-        return (self.packed[0] if self.packed else self.base_layer)(rows)
+        if self.packed:  # which autocast passes over
+            return self.packed[0](rows.to(self.base_layer.weight.dtype))
+        return self.base_layer(rows)
 
     def add_base_backward(self, of_rows: Tensor, gradient: Tensor) -> Tensor:
         if self.packed:

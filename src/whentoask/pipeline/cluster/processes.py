@@ -15,6 +15,7 @@ from typing import Any
 
 from pydantic import validate_call
 
+from whentoask.core.cores import usable_cores
 from whentoask.core.step import Workspace
 from whentoask.pipeline.cluster.guard import guarded
 
@@ -35,7 +36,7 @@ def other_ranks(
     if world_size == 1:
         yield
         return
-    threads = max(int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1) // world_size, 1)
+    threads = max(int(os.environ.get("OMP_NUM_THREADS") or usable_cores()) // world_size, 1)
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         orders = Path(temporary) / "orders.json"
         task = {"step": step, "values": values, "scratch": str(scratch), "threads": threads}
