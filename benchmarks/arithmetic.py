@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import redirect_stdout
+from functools import cache
 
 import torch
 from torch import nn
@@ -16,9 +17,9 @@ from whentoask.models.local.packed import pack
 SIZE = {"cpu": 2048, "cuda": 8192}
 # By torch's names for its operations. The first that matches counts.
 KINDS = {
-    "attention": "bmm|::_softmax|index_select|_InBlocks",
+    "attention": "bmm|::_softmax|index_select|_InBlocks|loops::(softmax|attend|write|add_at)",
     "products": "::(add)?mm|linear_pointwise",
-    "elementwise": "aten::",
+    "elementwise": "aten::|loops::",
 }
 
 
@@ -58,10 +59,21 @@ def operations(model, counts):
     return 2 * (read + counts.get(WRITTEN, 0) * (after + shape.hidden_size * shape.vocab_size))
 
 
+def _name_the_loops():
+    """Let torch's profiler see numba's kernels, for the rest of this process."""
+    loops, named = cpu.loops(), torch.profiler.record_function
+    attend = loops.attend
+    for name, kernel in vars(loops).items():
+        if hasattr(kernel, "__wrapped__"):
+            setattr(loops, name, named(f"loops::{name}")(kernel))
+    loops.attend = cache(lambda size: named("loops::attend")(attend(size)))
+
+
 def where_time_goes(side, work):
     """Return the share of the time that torch's profiler finds in each kind of operation."""
     with redirect_stdout(None):
         run = side(work)
+        _name_the_loops()
         with torch.profiler.profile() as profile:
             start = time.perf_counter()
             run()

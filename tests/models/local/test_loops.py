@@ -200,6 +200,11 @@ def test_a_kernel_gives_the_same_bytes_when_it_comes_from_the_cache(tmp_path):
     assert len(printed[0]) == 44 and printed[0] == printed[1]
 
 
+def test_a_gpus_jobs_need_no_numba():
+    program = "import sys; sys.modules['numba'] = None; import whentoask.training.grpo"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_the_kernels_keep_to_the_threads_that_torch_has():
     program = (
         "import numba, torch; from whentoask.models.local import loops; "
