@@ -60,6 +60,7 @@ class Measured(NamedTuple):
     peak_mb: float  # with loading
     counts: dict
     result: dict
+    compiled: bool  # whether numba had to, which only a machine's first run does
 
 
 class TooSlowError(Exception):
@@ -161,7 +162,8 @@ def parse_options():
 def compare(task, work, best, hasty):
     """Return the task's row. `best` has the fastest peers and settings of earlier rows."""
     side, peak = TASKS[task].ours, peak_of(work.device, work.precision)
-    mine = checked = in_fresh_process(measure, side, work) or in_fresh_process(measure, side, work)
+    mine = in_fresh_process(measure, side, work)
+    checked = mine = in_fresh_process(measure, side, work) if mine.compiled else mine
     print(f"Ours, {task}, {work.model.name}, {work.precision}: {mine.seconds:.1f} s", flush=True)
     theirs, peer, setting = fastest(task, work, best, hasty)
     if rollouts := theirs.result.pop("rollouts", None):
@@ -224,7 +226,7 @@ def name_of(device):
 
 
 def measure(side, work, *extra, limit=0):
-    """Return None if the work takes more seconds than a `limit`, or has to compile a kernel."""
+    """Return None if the work takes more seconds than a `limit`."""
     on_gpu = work.device == "cuda"
     if not on_gpu:
         cpu.prepare()  # for the peers too
@@ -242,13 +244,13 @@ def measure(side, work, *extra, limit=0):
             signal.setitimer(signal.ITIMER_REAL, 0)
         resident = result.pop("peak_mb", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
         peak_mb = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else resident
-        return None if compiled else Measured(seconds, peak_mb, counts, result)
+        return Measured(seconds, peak_mb, counts, result, bool(compiled))
     return None
 
 
 @contextlib.contextmanager
 def _compilations(device):
-    """Yield a list of numba's, which only a machine's first run has."""
+    """Yield a list that grows whenever numba compiles."""
     if device == "cuda":
         yield []
     else:

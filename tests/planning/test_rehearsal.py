@@ -150,6 +150,7 @@ def test_at_full_size_it_needs_only_the_packed_wheels_and_pads_to_the_longest_pr
     roots = " ".join(
         [script["PARTS"]["jobs"], script["PARTS"]["text"], script["COMPANIONS"]]
     ).split()
+    roots += ["numba"]  # only because a CPU plays the GPU here
     there = script["with_requirements"](roots, without=()) | {"whentoask"}
     hidden = [
         module

@@ -200,17 +200,34 @@ def test_a_kernel_gives_the_same_bytes_when_it_comes_from_the_cache(tmp_path):
     assert len(printed[0]) == 44 and printed[0] == printed[1]
 
 
-def test_a_gpus_jobs_need_no_numba():
+def test_a_rotary_embedding_of_another_width_is_refused():
+    with pytest.raises(ValueError, match="not as wide"):
+        elementwise.rotated(*drawn(torch.float32, (2, 3, 12), (2, 4), (2, 4)))
+
+
+def test_a_gpus_jobs_import_no_numba():
     program = "import sys; sys.modules['numba'] = None; import whentoask.training.grpo"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_the_kernels_keep_to_the_threads_that_torch_has():
-    program = (
-        "import numba, torch; from whentoask.models.local import loops; "
-        "loops.scale_rows(torch.ones(1, 1), torch.ones(1)); "
-        "print(torch.get_num_threads(), numba.get_num_threads())"
-    )
-    variables = os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "4"}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
-    assert printed.split() == ["1", "1"]
+THREADS = """
+import numba, torch
+from concurrent.futures import ThreadPoolExecutor
+from whentoask.models.local import loops
+
+def counts(_):
+    loops.scale_rows(torch.ones(500, 500), torch.ones(500))
+    return f"{torch.get_num_threads()},{numba.get_num_threads()}"
+
+print(counts(0), *set(ThreadPoolExecutor(2).map(counts, range(200))))
+torch.set_num_threads(3)
+print(counts(0))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_the_kernels_keep_to_torchs_number_of_threads_whoever_calls(layer):
+    variables = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "4", "NUMBA_THREADING_LAYER": layer}
+    printed = subprocess.check_output([sys.executable, "-c", THREADS], env=os.environ | variables)
+    assert printed.split() == [b"1,1", b"1,1", b"3,3"]

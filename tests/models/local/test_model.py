@@ -15,9 +15,10 @@ from whentoask.core.errors import UserError
 from whentoask.models.architecture import LIKE_LLAMA
 from whentoask.models.chat import ChatFormat
 from whentoask.models.interface import Sampling, say
-from whentoask.models.local import attention, blocks
+from whentoask.models.local import attention, blocks, loops
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import load_network
+from whentoask.models.local.lora import pack_bases
 from whentoask.models.local.model import LocalModel
 from whentoask.models.local.tree import PrefixTree
 from whentoask.models.source import ModelSource
@@ -89,9 +90,12 @@ def test_gradients_of_all_weights_equal_the_stock_path(tiny, architecture, budge
 
 @pytest.fixture(params=["a CPU's loops", "a GPU's operations"])
 def either_way(request, monkeypatch):
-    """The second takes every branch that is for another device."""
+    """The second takes every branch that is for another device, and may not reach numba."""
     if "GPU" in request.param:
         monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+        for name, kernel in vars(loops).items():
+            if hasattr(kernel, "__wrapped__"):
+                monkeypatch.setattr(loops, name, None)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -105,6 +109,7 @@ def test_gradients_of_an_adapter_equal_those_of_stock_peft(tiny, tmp_path, archi
     save_file(weights, folder / "model.safetensors")
     adapter = write_adapter(folder, tmp_path / "adapter")
     ours = load_network(ModelSource(folder=folder, tuned=(adapter,)), "lora").train()
+    pack_bases(ours)
     stock = PeftModel.from_pretrained(stock_network(folder), adapter, is_trainable=True)
     replies = [ChatFormat(folder).continuation(*pair, ends_turn=True) for pair in conversations()]
     torch.cat(score_micro_batch(ours, replies, budget).logprobs).mean().backward()

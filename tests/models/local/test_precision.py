@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import torch
 from helpers.tiny import conversations, write_adapter
 from helpers.toy_tasks import ITEMS, train
 from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM
 
 from whentoask.core.errors import UserError
 from whentoask.models.interface import Sampling
@@ -39,6 +41,13 @@ def test_a_tuned_model_stays_close_to_float32(tiny, tmp_path, architecture, prec
     error = (scores(**tuned, precision=precision) - exact).abs().mean()
     effect_of_tuning = (scores(folder=tiny(architecture)) - exact).abs().mean()
     assert 1e-4 < error < effect_of_tuning / 4
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_weights_may_be_stored_in_float16(tiny, tmp_path, precision):
+    folder = shutil.copytree(tiny(), tmp_path / "model")
+    AutoModelForCausalLM.from_pretrained(tiny()).half().save_pretrained(folder)
+    assert (scores(folder=folder, precision=precision) - scores(folder=tiny())).abs().mean() < 0.1
 
 
 def test_the_rotation_tames_an_outlier_and_no_row_depends_on_its_batch(monkeypatch):

@@ -29,6 +29,8 @@ def gated(gate: Tensor, up: Tensor) -> Tensor:
 
 def rotated(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Return the heads with their rotary embedding."""
+    if cos.shape[1] != heads.shape[2]:  # which a loop would not notice
+        raise ValueError("The model's rotary embedding is not as wide as its heads.")
     return (_Rotation.apply if torch.is_grad_enabled() else _rotate)(heads, cos, sin)
 
 

@@ -64,7 +64,7 @@ class EightBitLinear(nn.Module):
     def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
         super().__init__()
         self.rounder, self.bias = rounder, None if layer.bias is None else layer.bias.detach()
-        whole, scales = _rounded(layer.weight.detach(), largest_weight())
+        whole, scales = _rounded(layer.weight.detach().float(), largest_weight())
         self.packed = torch.ops.onednn.qlinear_prepack(whole.view(torch.int8), None)
         self.scales, self.zeros = scales, torch.zeros(len(scales), dtype=torch.long)
 

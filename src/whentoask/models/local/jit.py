@@ -1,5 +1,6 @@
 """Turn a loop over tensors into a kernel for the CPU, which numba compiles at its first use."""
 
+import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import wraps
@@ -20,14 +21,10 @@ ONLY_PRANGE = dict.fromkeys(
 
 helper = register_jitable(forceinline=True, **OPTIONS)
 numba.njit("void()")(lambda: None)  # which loads the compiler now, for all forked jobs at once
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # torch's own, if it can
 
-
-def share_threads() -> None:
-    """Have the kernels run on torch's own threads if they can, and on as many."""
-    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(threads)  # which numba overwrites when it starts
+_one_at_a_time = threading.Lock()  # or numba's last resort, the work queue, ends the process
+_caller = threading.local()  # since each of Python's threads has its own number of numba's
 
 
 def kernel(loop: Callable[..., None]) -> Callable[..., None]:
@@ -44,16 +41,24 @@ def kernel(loop: Callable[..., None]) -> Callable[..., None]:
             if isinstance(one, Tensor):
                 types.append(dtype := one.dtype)
                 arguments[at] = (one.view(torch.uint16) if dtype is torch.bfloat16 else one).numpy()
-        if tuple(types) not in known:
-            _compile(compiled, arguments)
-            known.add(tuple(types))
-        compiled(*arguments)
+        with _one_at_a_time:
+            _follow_torchs_threads()
+            if tuple(types) not in known:
+                _compile(compiled, arguments)
+                known.add(tuple(types))
+            compiled(*arguments)
 
     return run
 
 
+def _follow_torchs_threads() -> None:
+    if (threads := torch.get_num_threads()) != getattr(_caller, "threads", None):
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(threads)  # which numba overwrites when it starts
+        _caller.threads = threads
+
+
 def _compile(compiled: Any, arguments: list[Any]) -> None:
-    share_threads()
     folder = compiled.stats.cache_path  # in which two processes at once could mix up their entries
-    with FileLock(f"{folder}/lock") if folder else nullcontext():
+    with FileLock(f"{folder}/lock", mode=0o666) if folder else nullcontext():
         compiled.compile(tuple(map(numba.typeof, arguments)))

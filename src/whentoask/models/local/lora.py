@@ -25,7 +25,10 @@ def fuse_adapters(network: PeftModel) -> PeftModel:
 
 
 def pack_bases(network: nn.Module) -> None:
-    """Give a small model's fused adapters packed copies of their bases, for training on a CPU."""
+    """Give a small model's fused adapters packed copies of their bases, for training on a CPU.
+
+    The model can then no longer be copied.
+    """
     layers = [layer for layer in network.modules() if type(layer) is _FusedLinear]
     if sum(layer.base_layer.weight.nbytes for layer in layers) <= MOST_BYTES_COPIED:
         for layer in layers:
@@ -99,7 +102,7 @@ class _Adapted(torch.autograd.Function):
         dtype, downs = outputs[0].dtype, factors[: len(layers)]
         down, ups = torch.cat(downs).to(dtype), [up.to(dtype) for up in factors[len(layers) :]]
         context.layers, context.scales, context.ranks = layers, scales, list(map(len, downs))
-        lows = (rows.to(dtype) @ down.T).split(context.ranks, 1)
+        lows = (rows.to(dtype) @ down.T).to(dtype).split(context.ranks, 1)
         for output, scale, low, up in zip(outputs, scales, lows, ups, strict=True):
             output.addmm_(low, up.T, alpha=scale)
         context.make, parts = again

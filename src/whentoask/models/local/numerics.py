@@ -13,6 +13,7 @@ from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import ChatFormat, Continuation, format_of
 from whentoask.models.interface import Sampling, say
 from whentoask.models.local.attention import enable_sharing
+from whentoask.models.local.layers import fuse_layers
 from whentoask.models.local.likelihood import score_micro_batch
 from whentoask.models.local.loading import (
     four_bits,
@@ -20,7 +21,7 @@ from whentoask.models.local.loading import (
     prepare_device,
     sampler_of,
 )
-from whentoask.models.local.lora import fuse_adapters, fuse_layers
+from whentoask.models.local.lora import fuse_adapters, pack_bases
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 
@@ -56,6 +57,7 @@ def _error(model: ModelSource, chat_format: ChatFormat, precision: str) -> float
     stock, shared = _network(model, precision), _network(model, precision)
     enable_sharing(shared.get_base_model())
     fuse_adapters(shared)
+    pack_bases(shared)
     if precision != "qlora":
         fuse_layers(shared)
 
