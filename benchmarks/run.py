@@ -230,6 +230,7 @@ def measure(side, work, *extra, limit=0):
     on_gpu = work.device == "cuda"
     if not on_gpu:
         cpu.prepare()  # for the peers too
+    gc.freeze()  # as in a job, whose collector never goes through what was imported
     signal.signal(signal.SIGALRM, _give_up)
     with contextlib.redirect_stdout(None), contextlib.suppress(TooSlowError):
         if on_gpu and not extra and side is not engines.vllm:  # which warms itself up

@@ -13,7 +13,7 @@ import pytest
 import torch
 from torch.nn.functional import rms_norm, silu
 
-from whentoask.models.local import elementwise, loops
+from whentoask.models.local import elementwise, likelihood, loops
 
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 2**-8}  # the second is one rounding
 each_type = pytest.mark.parametrize("dtype", TOLERANCE)
@@ -141,6 +141,19 @@ def test_the_likeliest_token_is_the_first_of_equals(dtype):
 
 
 @each_type
+def test_log_probabilities_of_targets_that_share_rows(dtype):
+    (logits,) = drawn(dtype, (4, 203), spread=2)
+    logits[0, 7] = 11  # so likely that its gradient is a small difference
+    rows, targets = torch.tensor([[0, 2, 2, 2, 3], [7, 0, 202, 0, 5]])
+    wide, passed = logits.double().requires_grad_(), torch.tensor([1, -2, 3, 0.5, 1])
+    found = likelihood._Logprobs.apply(logits.requires_grad_(), rows, targets)
+    expected = wide.log_softmax(1)[rows, targets]
+    assert_close(found, expected, torch.float32)
+    torch.autograd.backward([found, expected], [passed, passed.double()])
+    assert_close(logits.grad, wide.grad, dtype)
+
+
+@each_type
 @pytest.mark.parametrize(("width", "stages"), [(192, 6), (40, 3), (7, 0)])
 def test_rounded_rows_are_a_rotation_that_spreads_an_outlier(dtype, width, stages):
     rows = torch.cat([3 * torch.eye(width), torch.zeros(1, width)]).to(dtype)
@@ -181,7 +194,9 @@ def print_every_result():
         loops.attend(64)(query, states, np.arange(width), ends, 999, 0.3, output)
         loops.argmax_and_logsumexp(x, torch.empty(50).long(), totals := torch.empty(50))
         loops.round_rows(x, 0 if width % 2 else 3, 127, 0, x.byte(), scales := torch.empty(50))
-        for result in (a, b, c, d, e, f, g, h, output, totals, scales):
+        chosen = torch.arange(40)
+        loops.logprobs_backward(scales, x, totals, chosen, chosen, i := x.clone())
+        for result in (a, b, c, d, e, f, g, h, i, output, totals, scales):
             print(zlib.crc32(result.view(torch.uint8).numpy()))
 
 
@@ -197,7 +212,7 @@ def test_a_kernel_gives_the_same_bytes_when_it_comes_from_the_cache(tmp_path):
         for threads in "12"
     ]
     assert list(tmp_path.rglob("*.nbc"))
-    assert len(printed[0]) == 44 and printed[0] == printed[1]
+    assert len(printed[0]) == 48 and printed[0] == printed[1]
 
 
 def test_a_rotary_embedding_of_another_width_is_refused():

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from whentoask.models.chat import Continuation
 from whentoask.models.counters import count_forward
 from whentoask.models.local import stock
 from whentoask.models.local.attention import shares_prefixes
+from whentoask.models.local.cpu import loops
 from whentoask.models.local.kernels import encode
 from whentoask.models.local.tree import Nodes, PrefixTree, Tokens, split_into_micro_batches
 
@@ -72,6 +73,9 @@ def score_micro_batch(
             logits = stock.target_logits(network, continuations)
         rows = np.arange(len(logits))
 
+    if logits.is_cpu and temperature == 1 and not with_entropy:
+        chosen = torch.as_tensor(np.stack([rows, targets]), device=logits.device)
+        return TokenScores(_Logprobs.apply(logits.contiguous(), *chosen).split(lengths), ())
     logits = logits.float()
     logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(1)
     entropies: Sequence[Tensor] = ()
@@ -79,6 +83,25 @@ def score_micro_batch(
         with torch.no_grad():
             entropies = logprobs.exp().mul_(logprobs).sum(1).neg()[rows].split(lengths)
     return TokenScores(logprobs[rows, targets].split(lengths), entropies)
+
+
+class _Logprobs(torch.autograd.Function):
+    """The targets' log-probabilities on a CPU, without any copy of the logits in float32."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
+        totals = logits.new_empty(len(logits), dtype=torch.float)
+        loops().argmax_and_logsumexp(logits, rows.new_empty(len(logits)), totals)
+        context.save_for_backward(logits, totals, rows, targets)
+        return logits[rows, targets] - totals[rows]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        saved = context.saved_tensors
+        loops().logprobs_backward(
+            gradient.contiguous(), *saved, result := torch.empty_like(saved[0])
+        )
+        return result, None, None
 
 
 def predicting_nodes(tree: PrefixTree, continuations: Sequence[Continuation]) -> Nodes:

@@ -253,6 +253,24 @@ def argmax_and_logsumexp(logits: Any, tokens: Any, totals: Any) -> None:
 
 
 @kernel
+def logprobs_backward(
+    gradient: Any, logits: Any, totals: Any, rows: Any, targets: Any, out: Any
+) -> None:
+    """Each of the `targets` has a row of the logits, and a gradient of its log-probability."""
+    for row in prange(len(logits)):
+        found, passed, total = np.empty(logits.shape[1], np.float32), ZERO, totals[row]
+        for one in range(len(rows)):
+            passed += gradient[one] if rows[one] == row else ZERO
+        for at in range(len(found)):
+            found[at] = -passed * exp(wide(logits[row, at]) - total)
+        for one in range(len(rows)):
+            if rows[one] == row:
+                found[targets[one]] += gradient[one]
+        for at in range(len(found)):
+            store(out[row], at, found[at])
+
+
+@kernel
 def round_rows(rows: Any, stages: int, most: int, zero: int, whole: Any, scales: Any) -> None:
     """Rotate each row, and write it as whole numbers, up to `most` away from `zero`, and a scale.
 
