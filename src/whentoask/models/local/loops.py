@@ -1,8 +1,8 @@
 """A CPU's kernels for what lies between the matrix products. Each goes through memory once.
 
 numba knows no bfloat16, so such a tensor arrives as its 16 bits, for `wide` and `store`. Whatever a
-kernel calls must be in this file, since numba's cache notices changes to no other. A kernel
-must not reshape its output, since numba may then drop the writes to it as dead code.
+kernel calls must be in this file, since numba's cache notices changes to no other. A kernel must
+not reshape its output, since numba may then drop the writes to it as dead code.
 """
 
 import math
@@ -228,7 +228,8 @@ def write(keys: Any, values: Any, slots: Any, states: Any) -> None:
         for token in range(len(slots)):
             key, value = states[0, head, slots[token]], states[1, head, slots[token]]
             for at in range(len(key)):
-                key[at], value[at] = keys[token, head, at], values[token, head, at]
+                store(key, at, wide(keys[token, head, at]))
+                store(value, at, wide(values[token, head, at]))
 
 
 @kernel
