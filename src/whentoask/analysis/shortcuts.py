@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from whentoask.analysis.decisions import macro_f1_of
 from whentoask.core.text.words import is_number, words
 
 FOLDS = 5
@@ -46,7 +47,7 @@ def fit_shortcuts(training: pd.DataFrame) -> dict[str, Shortcut]:
         asks = np.zeros(len(rows), bool)
         for train, test in folds:
             asks[test] = _fitted(fit, texts[train], labels[train]).score(texts[test]) > 0
-        macro_f1 = _macro_f1((asks & labels).sum(), asks.sum(), labels)
+        macro_f1 = macro_f1_of((asks & labels).sum(), asks.sum(), labels)
         shortcuts[name] = Shortcut(_fitted(fit, texts, labels), float(macro_f1))
     return shortcuts
 
@@ -69,8 +70,8 @@ def _pattern(texts: NDArray, labels: ShouldAsk) -> Fitted:
     counter = CountVectorizer(analyzer=_patterns, binary=True)
     present = counter.fit_transform(texts)
     hits, matches = present.T @ labels.astype(int), np.asarray(present.sum(0))[0]
-    if_present = _macro_f1(hits, matches, labels)
-    if_absent = _macro_f1(labels.sum() - hits, len(labels) - matches, labels)
+    if_present = macro_f1_of(hits, matches, labels)
+    if_absent = macro_f1_of(labels.sum() - hits, len(labels) - matches, labels)
     asks_if_present = if_present.max() >= if_absent.max()
     best = counter.get_feature_names_out()[(if_present if asks_if_present else if_absent).argmax()]
 
@@ -118,13 +119,6 @@ def _patterns(text: str) -> list[str]:
         ),
         *(f"has under {size} words" for size in LENGTHS if len(tokens) < size),
     ]
-
-
-def _macro_f1(hits: NDArray, asked: NDArray, labels: ShouldAsk) -> Scores:
-    """From how many were rightly asked about, and how many were asked about at all."""
-    ambiguous, clear = labels.sum(), (~labels).sum()
-    asking = hits / np.maximum(asked + ambiguous, 1)
-    return asking + (clear - asked + hits) / np.maximum(len(labels) - asked + clear, 1)
 
 
 KINDS = {"constant": _constant, "pattern": _pattern, "bag_of_words": _bag_of_words}

@@ -43,7 +43,12 @@ def this_commit() -> str | None:
         return recorded.get("vcs_info", {}).get("commit_id")
     if not (PROJECT / ".git").exists() or not shutil.which("git"):
         return None
-    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return (
-        subprocess.run(describe, cwd=PROJECT, capture_output=True, text=True).stdout.strip() or None
-    )
+    # A run of the reference scale changes results/, which is no change to what it runs.
+    changes = _git("status", "--porcelain", "--untracked-files=no", "--", ":!results")
+    commit = _git("rev-parse", "--verify", "HEAD")
+    return commit + "-dirty" * bool(changes) if commit else None
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True).stdout.strip()

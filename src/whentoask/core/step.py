@@ -43,6 +43,7 @@ class Step:
     name: str  # starts with its stage: prepare, train, predict or score
     version: int
     function: str  # "module:function", which planning never imports, since it may need torch
+    recorder: str | None = None  # "module:Class" of the `Recorder` of what its model writes
 
     def __str__(self) -> str:
         return _versioned(self.name, self.version, self.function.rpartition(":")[0])

@@ -38,6 +38,11 @@ class Arm(BaseModel):
         return self.model_copy(update=changes)
 
 
+def threshold_key(arm: Arm, dataset: str) -> str:
+    """The name under which the statistics of a study's scoring have an arm's threshold."""
+    return f"threshold of {arm.model}, {arm.method}, seed {arm.seed}, on {dataset}"
+
+
 class FileRecord(BaseModel):
     bytes: int
     sha256: str
@@ -98,6 +103,10 @@ class Index(Versioned):
     root: str = Field("", exclude_if=operator.not_)  # the path from the experiment to runs/
     origin: str = Field("", exclude_if=operator.not_)  # stands for the config file, if any
     plugins: dict[str, PluggedIn] = Field({}, exclude_if=operator.not_)
+    missing: list[str] = Field([], exclude_if=operator.not_)  # keys of the plan's pieces not yet in
+    merged: bool = Field(False, exclude_if=operator.not_)  # and so scored by several jobs
+    # Each claim's test as it was when these results were first seen.
+    first_tests: dict[str, dict[str, Any]] = Field({}, exclude_if=operator.not_)
 
 
 Stored = TypeVar("Stored", bound=Versioned)

@@ -1,5 +1,8 @@
 """Training examples for SFT and DPO. Those of one `group` share a prefix and a step."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from pydantic import BaseModel
 
 from whentoask.core.files import write_text
@@ -21,6 +24,17 @@ class Preference(BaseModel):
     chat: Chat
     chosen: str
     rejected: str
+
+
+def decision_weights(asks: Iterable[bool], ask_weight: float | None) -> dict[bool, float]:
+    """Return the weight of a decision to ask and of one not to, among these decisions.
+
+    Without an `ask_weight`, the two kinds weigh the same in all, and the mean weight is 1.
+    """
+    if ask_weight is not None:
+        return {True: ask_weight, False: 1}
+    counts = Counter(asks)
+    return {kind: counts.total() / len(counts) / count for kind, count in counts.items()}
 
 
 def leave_untrained(workspace: Workspace) -> Statistics:

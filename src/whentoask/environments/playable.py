@@ -3,7 +3,9 @@
 import random
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+from pydantic import PositiveFloat
 
 from whentoask.core.errors import UserError, shortened
 from whentoask.core.outcomes import Outcome
@@ -11,13 +13,21 @@ from whentoask.core.stored import Arm
 from whentoask.core.text.reasoning import without_reasoning
 from whentoask.environments.rollout import Environment
 from whentoask.models.interface import Chat, Completion, say
-from whentoask.planning.benchmark import Benchmark, BenchmarkSettings, RunArguments
+from whentoask.planning.benchmark import Benchmark, PolicySpec, RunArguments, StudySettings, Task
 from whentoask.planning.workload import PreparedSplit
 
 Info = dict[str, Any]
 
 
-class Playable(Benchmark[BenchmarkSettings, RunArguments]):
+class PlayableSettings(StudySettings):
+    ask_weight: PositiveFloat | None = None  # in SFT, of a decision to ask. None balances the two.
+    thresholds: bool = True  # whether each policy with a score is also tested with a threshold
+
+
+Kind = TypeVar("Kind", bound=PlayableSettings, covariant=True)
+
+
+class Playable(Benchmark[Kind, RunArguments]):
     """A benchmark whose episodes are chats in text. Each of its states names its `item`."""
 
     environment: Environment[Any]
@@ -39,6 +49,11 @@ class Playable(Benchmark[BenchmarkSettings, RunArguments]):
         self, arm: Arm, dataset: str, start: Any, turns: Sequence[Completion]
     ) -> Outcome:
         """Score the turns that another program took in one episode."""
+
+    def calibrates(self, task: Task, policy: PolicySpec) -> bool:
+        """Whether a policy is also tested with a threshold on its score, if it has one."""
+        is_main = self.settings.thresholds and not (self.alone or task.arm.variant)
+        return bool(is_main and policy.model and policy.model.folder and not policy.model.wrapper)
 
 
 class GymEnvironment:

@@ -4,15 +4,18 @@ GRPO, DAPO, ArCHer, BACE and the reference game's evaluation all play through it
 a chat, and an action is the text of the policy's reply.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import count, islice
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import PlainValidator
 
+from whentoask.core.errors import UserError
 from whentoask.core.step import Component
-from whentoask.models.interface import Chat
+from whentoask.models.interface import Chat, say
 
 BELIEF_FEATURES = 13  # how many numbers a critic reads besides the model's hidden states
 
@@ -31,6 +34,10 @@ class EpisodeState(Protocol):
     @property
     def questions(self) -> int:
         """How many questions the policy has asked."""
+
+    @property
+    def readable(self) -> bool:
+        """Whether each of the policy's turns was a question or an answer."""
 
 
 State = TypeVar("State", bound=EpisodeState)
@@ -122,3 +129,27 @@ def rollout(
             trajectories[at].append(Timestep(current[at], chats[at], action, info, after))
         current = dict(zip(chats, afters, strict=True))
     return trajectories
+
+
+def returns(
+    environment: Environment[State],
+    trajectories: Sequence[Sequence[Timestep]],
+    custom_reward: Callable[[Episode], float] | None = None,
+) -> list[float]:
+    """Return the environment's reward for each trajectory, or else a user's."""
+    rewards = environment.rewards([steps[-1].after for steps in trajectories])
+    if not custom_reward:
+        return rewards
+    return [_finite(custom_reward(one)) for one in map(_as_episode, trajectories, rewards)]
+
+
+def _as_episode(steps: Sequence[Timestep], reward: float) -> Episode:
+    last, replies = steps[-1], [step.action for step in steps]
+    messages = [*last.chat, say("assistant", last.action)]
+    return Episode(messages, replies, last.after.questions, last.after.should_ask, float(reward))
+
+
+def _finite(reward: object) -> float:
+    if not isinstance(reward, Real) or not math.isfinite(reward):
+        raise UserError(f"A reward must be a finite number, and not {reward!r:.80}.")
+    return float(reward)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from whentoask.environments.qa.cues import VERDICT_TOKENS
@@ -19,6 +19,23 @@ from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 if TYPE_CHECKING:
     from whentoask.methods.critics import ActorCriticTraining, CriticTraining, Proposals
+
+# From the first turns of one pass over the development fold, the share of its episodes that reach
+# each turn, and the number of snapshots.
+CostOfSnapshots = Callable[[Batches, Sequence[float], int], list[Batches]]
+
+
+def of_snapshots(first: Batches, turns: Sequence[float], snapshots: int) -> list[Batches]:
+    return first._replace(times=(snapshots + 1) * first.times).in_turns(turns)
+
+
+def of_critics_snapshots(
+    first: Batches, turns: Sequence[float], snapshots: int, proposals: Proposals, is_repeat: bool
+) -> list[Batches]:
+    """The SFT model plays once. The critics all meet much the same states, which are stored."""
+    met = FREELY[: len(turns)]
+    chosen = first.in_turns(unstored(met) if is_repeat else met)
+    return first.in_turns(turns) + [each for turn in chosen for each in forks(turn, proposals)]
 
 
 def of_sft(examples: PreparedSplit, settings: TrainingConfig) -> Usage:

@@ -15,8 +15,15 @@ from whentoask.methods import costs
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, StudySettings, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import PreparedSplit
-from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
+from whentoask.planning.workload import PreparedSplit, Usage
+from whentoask.training.settings import (
+    EPISODES_SCORED_AT_ONCE,
+    MOST_RECORDS_SCORED,
+    DPOTrainingConfig,
+    GRPOTrainingConfig,
+    SnapshotConfig,
+    TrainingConfig,
+)
 
 TRAIN_SFT = Step("train.sft", 1, "whentoask.training.sft:train")
 
@@ -38,12 +45,32 @@ class GrpoSettings(SftSettings):
 
 
 def train(
-    task: Task, step: Step, start: Sequence[Job], settings: Settings, **arguments: Any
+    task: Task,
+    step: Step,
+    start: Sequence[Job],
+    settings: SnapshotConfig,
+    usage: Usage,
+    cost_of_scoring: costs.CostOfSnapshots = costs.of_snapshots,
+    **arguments: Any,
 ) -> Job:
-    """Plan a job that trains the arm's model with its seed, from where `start` left it."""
+    """Plan a job that trains the arm's model with its seed, from where `start` left it.
+
+    Its snapshots are scored in the `environment` that it trains in, or else in the benchmark's.
+    """
+    development = None
+    if settings.snapshots and (fold := task.benchmark.development()):
+        environment = arguments.get("environment", fold.environment)
+        development = {"environment": environment, "records": fold.data.file}
+        development |= {"max_new_tokens": fold.max_new_tokens, "balanced": fold.balanced}
+        data = fold.data.first(MOST_RECORDS_SCORED)
+        data = data.as_played(task.model(start)) if start else data
+        first = data.batches(EPISODES_SCORED_AT_ONCE / data.items_per_group, fold.max_new_tokens)
+        scoring = cost_of_scoring(first, data.turns, settings.snapshots)
+        usage = usage._replace(batches=[*usage.batches, *scoring])
     model = task.model(start).for_trainer(
         runs_inference=not isinstance(settings, TrainingConfig),
         samples_rollouts=isinstance(settings, GRPOTrainingConfig),
+        scores_snapshots=bool(development),
     )
     if isinstance(settings, GRPOTrainingConfig) and model.sampler and settings.tuning != "lora":
         raise UserError(
@@ -51,12 +78,14 @@ def train(
             f"{task.arm.method} needs `tuning: lora`."
         )
     arguments |= {"model": model, "seed": task.arm.seed, "settings": settings}
-    return task.planner.job(step, task.name, task.arm.labels | task.benchmark.labels, **arguments)
+    arguments |= {"development": development} if development else {}
+    labels = task.arm.labels | task.benchmark.labels
+    return task.planner.job(step, task.name, labels, **arguments).costs(model=usage)
 
 
 def train_sft(task: Task, examples: PreparedSplit, settings: TrainingConfig) -> Job:
-    job = train(task, TRAIN_SFT, [], settings, examples=examples.file)
-    return job.costs(model=costs.of_sft(examples, settings))
+    usage = costs.of_sft(examples, settings)
+    return train(task, TRAIN_SFT, [], settings, usage, examples=examples.file)
 
 
 def sft_job(task: Task) -> Job:
@@ -67,8 +96,9 @@ def sft_job(task: Task) -> Job:
 
 def train_dpo(task: Task, start: Job, pairs: PreparedSplit) -> PolicySpec:
     settings = task.settings.part(DpoSettings).dpo
-    job = train(task, TRAIN_DPO, [start], settings, examples=pairs.file)
-    return task.tuned_policy([start, job.costs(model=costs.of_dpo(pairs, settings))])
+    usage = costs.of_dpo(pairs, settings)
+    job = train(task, TRAIN_DPO, [start], settings, usage, examples=pairs.file)
+    return task.tuned_policy([start, job])
 
 
 def train_grpo(task: Task, reward: KeyedArgument | None = None) -> PolicySpec:
@@ -76,9 +106,9 @@ def train_grpo(task: Task, reward: KeyedArgument | None = None) -> PolicySpec:
     settings, start = task.settings.part(GrpoSettings).grpo, sft_job(task)
     environment, data = task.benchmark.rl_environment(task)
     episodes = {"environment": environment, "records": data.file, "at_most": data.at_most}
-    job = train(task, TRAIN_GRPO, [start], settings, reward=reward, **episodes)
     usage = costs.of_grpo(data.as_played(task.model([start])), settings)
-    return task.tuned_policy([start, job.costs(model=usage)])
+    job = train(task, TRAIN_GRPO, [start], settings, usage, reward=reward, **episodes)
+    return task.tuned_policy([start, job])
 
 
 def check_follows_sft(name: str, settings: StudySettings) -> None:

@@ -27,7 +27,7 @@ class Direct(QAPolicy):
         environment.add_requests(models, transcripts)
         return transcripts
 
-    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+    def decide(self, environment: QAEnvironment, transcript: Any) -> Decision:
         return Decision(asks=False)
 
 
@@ -52,20 +52,9 @@ class SampleRep(Direct):
             transcript.samples = list(islice(answers, self.samples))
         return transcripts
 
-    def threshold(self, environment: QAEnvironment, transcripts: Sequence[Any]) -> float:
-        """The agreement below which asking does best by the benchmark's own measure."""
-        agreements = [agreement(environment, transcript) for transcript in transcripts]
-
-        def objective(threshold: float) -> float:
-            return environment.threshold_objective(
-                transcripts, [share < threshold for share in agreements]
-            )
-
-        return max((tenths / 10 for tenths in range(1, 11)), key=objective)
-
-    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+    def decide(self, environment: QAEnvironment, transcript: Any) -> Decision:
         share = agreement(environment, transcript)
-        return Decision(asks=share < threshold, ask_score=1 - share)
+        return Decision(asks=share < 0.5, ask_score=1 - share)  # unless it has a threshold
 
 
 def agreement(environment: QAEnvironment, transcript: Any) -> float:
@@ -95,7 +84,7 @@ class SelfAsk(Direct):
             transcript.verdict = text
         return transcripts
 
-    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+    def decide(self, environment: QAEnvironment, transcript: Any) -> Decision:
         ambiguous = verdict(transcript.verdict, AMBIGUOUS)
         return Decision(asks=bool(ambiguous), valid=ambiguous is not None)
 

@@ -21,6 +21,7 @@ from whentoask.models.source import ModelSource
 from whentoask.training.loop import MicroBatchMixin, TrainableModel, by_group, fit
 from whentoask.training.parallel import own_micro_batches
 from whentoask.training.settings import DPOTrainingConfig
+from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 Pair = Sequence[Continuation]  # chosen, rejected
 
@@ -31,25 +32,33 @@ def train(
     examples: Path,
     settings: DPOTrainingConfig,
     seed: int,
+    development: Development | None = None,
 ) -> Statistics:
     if examples.with_name(UNTRAINED).exists():
         return leave_untrained(workspace)
-    policy = TrainableModel(model, settings, seed)
-    pairs = read_records(examples, Preference)
-    return fit(SharedDPOTrainer(policy, pairs, settings.beta, workspace), policy, workspace)
+
+    def run(snapshots: Snapshots) -> Statistics:
+        policy, pairs = TrainableModel(model, settings, seed), read_records(examples, Preference)
+        return fit(SharedDPOTrainer(policy, pairs, settings, workspace), snapshots)
+
+    return train_and_keep_best(workspace, model, settings, development, run)
 
 
 class SharedDPOTrainer(MicroBatchMixin, DPOTrainer):
     """TRL's trainer, with each shared prefix encoded once."""
 
     def __init__(
-        self, policy: TrainableModel, pairs: Iterable[Preference], beta: float, workspace: Workspace
+        self,
+        policy: TrainableModel,
+        pairs: Iterable[Preference],
+        settings: DPOTrainingConfig,
+        workspace: Workspace,
     ):
-        self.policy = policy
+        self.policy, self.likelihood_weight = policy, settings.likelihood_weight
         self.groups = by_group((pair.group, self._encode(pair)) for pair in pairs)
         super().__init__(
             policy.network,
-            args=DPOConfig(**policy.arguments(workspace), beta=beta),
+            args=DPOConfig(**policy.arguments(workspace), beta=settings.beta),
             train_dataset=Dataset.from_dict({"group": range(len(self.groups))}),
             data_collator=list,
             processing_class=policy.format.tokenizer,
@@ -59,18 +68,20 @@ class SharedDPOTrainer(MicroBatchMixin, DPOTrainer):
         return dataset  # its rows only number the groups
 
     def losses(self, network: PreTrainedModel, batch: Any) -> Iterator[Tensor]:
-        """The mean over pairs of the sigmoid loss."""
+        """The mean over pairs of the sigmoid loss, plus SFT's loss on the chosen replies."""
         pairs = [pair for row in batch for pair in self.groups[row["group"]]]
         sequences = [chosen.inputs for chosen, _ in pairs]
+        per_token = self.likelihood_weight / sum(len(chosen.target) for chosen, _ in pairs)
         seen: list[float] = []
         for indices, factor in own_micro_batches(
             plan_micro_batches(network, sequences, self.policy.budget)
         ):
             together = [pairs[index] for index in indices]
-            reference = self._reference_preference(together)
-            margins = self.beta * (self._preference(network, together) - reference)
+            was_chosen, was_rejected = self._reference_logprobs(together)
+            chosen, rejected = self._logprobs(network, together)
+            margins = self.beta * ((chosen - rejected) - (was_chosen - was_rejected))
             seen += margins.tolist() if factor else []
-            yield -factor * logsigmoid(margins).sum() / len(pairs)
+            yield -factor * (logsigmoid(margins).sum() / len(pairs) + per_token * chosen.sum())
         self._metrics["train"]["rewards/margins"] += seen
         self._metrics["train"]["rewards/accuracies"] += [margin > 0 for margin in seen]
 
@@ -78,16 +89,15 @@ class SharedDPOTrainer(MicroBatchMixin, DPOTrainer):
         sides = (pair.chosen, pair.rejected)
         return [self.policy.format.continuation(pair.chat, side, ends_turn=True) for side in sides]
 
-    def _preference(self, network: PreTrainedModel, pairs: Sequence[Pair]) -> Tensor:
-        """How much likelier each chosen reply is than the rejected one, in nats."""
+    def _logprobs(self, network: PreTrainedModel, pairs: Sequence[Pair]) -> Tensor:
+        """Return those of the chosen replies, and those of the rejected ones."""
         sides = [side for pair in pairs for side in pair]
         logprobs = score_micro_batch(network, sides, self.policy.budget).logprobs
-        chosen, rejected = torch.stack([side.sum() for side in logprobs]).view(-1, 2).T
-        return chosen - rejected
+        return torch.stack([side.sum() for side in logprobs]).view(-1, 2).T
 
     @torch.no_grad()
-    def _reference_preference(self, pairs: Sequence[Pair]) -> Tensor:
+    def _reference_logprobs(self, pairs: Sequence[Pair]) -> Tensor:
         if self.ref_model is not None:  # full fine-tuning: TRL loaded the starting weights again
-            return self._preference(self.ref_model, pairs)
+            return self._logprobs(self.ref_model, pairs)
         with use_adapter(self.model, "ref"):  # TRL's frozen copy of the starting adapter
-            return self._preference(self.model, pairs)
+            return self._logprobs(self.model, pairs)

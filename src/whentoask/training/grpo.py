@@ -7,13 +7,11 @@ after the very tokens that it was sampled from.
 """
 
 import logging
-import math
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,10 +31,11 @@ from whentoask.environments.rollout import (
     Episode,
     EpisodeState,
     Timestep,
+    returns,
     rollout,
 )
 from whentoask.models.chat import Continuation
-from whentoask.models.interface import Chat, Sampling, say
+from whentoask.models.interface import Chat, Sampling
 from whentoask.models.local.likelihood import plan_micro_batches, score_micro_batch
 from whentoask.models.local.loading import sampler_of
 from whentoask.models.local.model import LocalModel
@@ -49,6 +48,7 @@ from whentoask.training.parallel import (
     world_size,
 )
 from whentoask.training.settings import GRPOTrainingConfig
+from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about rollout_func, which tests pin
 
@@ -72,13 +72,18 @@ def train(
     settings: GRPOTrainingConfig,
     seed: int,
     reward: str | None = None,
+    development: Development | None = None,
 ) -> Statistics:
     """Train on the environment's `rewards`, unless `reward` names a function of the user's."""
     custom_reward = resolve(reward) if reward else None
     starts = environment.starts(records, at_most)
-    policy = TrainableModel(model, settings, seed)
-    trainer = SharedGRPOTrainer(policy, environment, starts, settings, workspace, custom_reward)
-    return fit(trainer, policy, workspace)
+
+    def run(snapshots: Snapshots) -> Statistics:
+        policy = TrainableModel(model, settings, seed)
+        trainer = SharedGRPOTrainer(policy, environment, starts, settings, workspace, custom_reward)
+        return fit(trainer, snapshots)
+
+    return train_and_keep_best(workspace, model, settings, development, run, custom_reward)
 
 
 class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
@@ -112,7 +117,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
             "beta": settings.beta,
             # Plain GRPO unless told otherwise, where TRL's defaults are those of later papers.
             "loss_type": "dapo" if settings.token_level else "grpo",
-            "scale_rewards": "group",
+            "scale_rewards": settings.scale_rewards,
             "use_bias_correction_kl": False,
             "pad_to_multiple_of": None,
             "disable_dropout": True,
@@ -213,11 +218,7 @@ class SharedGRPOTrainer(MicroBatchMixin, GRPOTrainer):
         return [played[at : at + size] for at in range(0, len(played), size)]
 
     def _rewards(self, trajectories: Sequence[Sequence[Timestep]]) -> list[float]:
-        rewards = self.environment.rewards([steps[-1].after for steps in trajectories])
-        if not self.custom_reward:
-            return rewards
-        episodes = map(_as_episode, trajectories, rewards)
-        return [_finite(self.custom_reward(episode)) for episode in episodes]
+        return returns(self.environment, trajectories, self.custom_reward)
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -308,18 +309,6 @@ def game_reward(reward: list[float], **_: Any) -> list[float]:
 
 def _stack(rows: dict[int, Tensor], width: int) -> Tensor:
     return torch.stack([pad(rows[row], (0, width - len(rows[row]))) for row in sorted(rows)])
-
-
-def _as_episode(steps: Sequence[Timestep], reward: float) -> Episode:
-    last, replies = steps[-1], [step.action for step in steps]
-    messages = [*last.chat, say("assistant", last.action)]
-    return Episode(messages, replies, last.after.questions, last.after.should_ask, float(reward))
-
-
-def _finite(reward: object) -> float:
-    if not isinstance(reward, Real) or not math.isfinite(reward):
-        raise UserError(f"A reward must be a finite number, and not {reward!r:.80}.")
-    return float(reward)
 
 
 def overlong(turns: Sequence[Continuation], settings: GRPOTrainingConfig) -> float:

@@ -29,6 +29,7 @@ from whentoask.models.source import PRECISION, ModelSource
 from whentoask.training import costs, parallel
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.settings import AdapterConfig, TrainingConfig, is_sharded
+from whentoask.training.snapshots import Snapshots
 
 Example = TypeVar("Example")
 
@@ -87,7 +88,7 @@ class TrainableModel:
         for parameter, data in self._as_loaded:
             parameter.data = data
 
-    def save(self, folder: Path, curve: list[dict[str, float]]) -> None:
+    def save(self, folder: Path) -> None:
         network, precision = self.network, getattr(torch, PRECISION[self.source.device])
         if self.sharded:
             network = parallel.reassembled(network)
@@ -99,9 +100,8 @@ class TrainableModel:
             network.save_pretrained(folder, selected_adapters=["default"])  # not the reference
             (folder / "README.md").unlink(missing_ok=True)  # a blank model card
         else:  # in the precision in which it will run, which on a GPU halves its size
-            network.to(precision).save_pretrained(folder)
+            network.save_pretrained(folder, state_dict=_narrowed(network, precision))
         write_text(folder / TUNING_FILE, json.dumps({"format": 1, "tuning": self.settings.tuning}))
-        write_text(folder / "curve.json", json.dumps(curve, sort_keys=True))
 
     def describe(self) -> Statistics:
         return {
@@ -139,6 +139,13 @@ class TrainableModel:
             "disable_tqdm": True,
             "report_to": "none",
         }
+
+
+def _narrowed(network: PreTrainedModel, precision: torch.dtype) -> dict[str, Tensor]:
+    """Return its weights on the CPU, in this precision. Those that are tied stay so."""
+    weights = network.state_dict()
+    copies = {tensor.data_ptr(): tensor.to("cpu", precision) for tensor in weights.values()}
+    return {name: copies[tensor.data_ptr()] for name, tensor in weights.items()}
 
 
 class MicroBatchMixin(parallel.FSDPCheckpointMixin):
@@ -225,8 +232,9 @@ def by_group(examples: Iterable[tuple[str, Example]]) -> list[list[Example]]:
     return list(groups.values())
 
 
-def fit(trainer: Any, policy: TrainableModel, workspace: Workspace) -> Statistics:
-    """Train from the last complete checkpoint, then write the weights and the training curve."""
+def fit(trainer: Any, snapshots: Snapshots) -> Statistics:
+    """Train from the last complete checkpoint, and save the snapshots and the training curve."""
+    policy = trainer.policy
     policy.keep_adapter_wide()
     trainer.is_distributed_loading_by_transformers = policy.sharded  # or it would wrap it in DDP
     checkpoints = Checkpoints(Path(trainer.args.output_dir), policy.checkpoint_bytes)
@@ -236,20 +244,30 @@ def fit(trainer: Any, policy: TrainableModel, workspace: Workspace) -> Statistic
     steps = trainer.args.num_train_epochs * len(trainer.get_train_dataloader())
     with progress("Training", steps) as reach:
         trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(_Keep(checkpoints))
+        trainer.add_callback(_Keep(checkpoints, snapshots, policy))
         trainer.add_callback(_Watch(reach))
         trainer.train(resume_from_checkpoint=resumed and str(resumed))
 
-    policy.save(workspace.out, [entry for entry in trainer.state.log_history if "loss" in entry])
+    policy.save(snapshots.path(trainer.state.global_step))
+    snapshots.curve = [entry for entry in trainer.state.log_history if "loss" in entry]
     counts = {"steps": trainer.state.global_step, "resumed": resumed is not None}
     return counts | policy.describe() | trainer.describe()
 
 
 class _Keep(TrainerCallback):
-    def __init__(self, checkpoints: Checkpoints) -> None:
-        self.checkpoints, self.steps = checkpoints, 0  # in this attempt
+    def __init__(self, checkpoints: Checkpoints, snapshots: Snapshots, policy: TrainableModel):
+        self.checkpoints, self.snapshots, self.policy = checkpoints, snapshots, policy
+        self.steps = 0  # in this attempt
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._snapshot(state)
+
+    def _snapshot(self, state: Any) -> None:
+        if self.snapshots.is_due(state.global_step, state.max_steps):
+            self.policy.save(self.snapshots.path(state.global_step))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._snapshot(state)
         self.steps += 1
         self.checkpoints.foresee(self.steps / state.max_steps)
         due = parallel.broadcast_from_rank0(self.checkpoints.is_due)

@@ -6,8 +6,17 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from whentoask.core.settings import Settings
 
+MOST_RECORDS_SCORED = 1000  # of a development fold, for each snapshot
+EPISODES_SCORED_AT_ONCE = 64
 
-class AdapterConfig(Settings):
+
+class SnapshotConfig(Settings):
+    """How many snapshots of a training are scored on the development fold, besides its start."""
+
+    snapshots: NonNegativeInt = Field(4, exclude_if=lambda count: count == 0)  # 0 keeps the last
+
+
+class AdapterConfig(SnapshotConfig):
     """Which weights are trained."""
 
     tuning: Literal["lora", "qlora", "full"] = "lora"
@@ -40,6 +49,8 @@ class TrainingConfig(AdapterConfig):
 
 class DPOTrainingConfig(TrainingConfig):
     beta: PositiveFloat = 0.1
+    # Of the chosen replies' negative log-likelihood, as in RPO. Without it, both replies may sink.
+    likelihood_weight: NonNegativeFloat = Field(1, exclude_if=lambda weight: weight == 0)
 
 
 class GRPOTrainingConfig(TrainingConfig):
@@ -50,6 +61,11 @@ class GRPOTrainingConfig(TrainingConfig):
     beta: NonNegativeFloat = 0.04  # weight of the KL penalty; TRL's default is 0
     clip: PositiveFloat = 0.2  # TRL's `epsilon`
     updates_per_batch: PositiveInt = 1  # the clip can bind only from the second on
+    # By the spread of which rewards an advantage is divided. A group's makes a gap of 0.1 as
+    # weighty as one of 2.
+    scale_rewards: Literal["group", "batch", "none"] = Field(
+        "group", exclude_if=lambda by: by == "group"
+    )
     # DAPO's parts.
     clip_high: PositiveFloat | None = None  # None is `clip`
     dual_clip: float | None = Field(None, gt=1)  # caps the ratio where the advantage is negative

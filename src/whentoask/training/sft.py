@@ -18,16 +18,25 @@ from whentoask.models.source import ModelSource
 from whentoask.training.loop import MicroBatchMixin, TrainableModel, by_group, fit
 from whentoask.training.parallel import own_micro_batches
 from whentoask.training.settings import TrainingConfig
+from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 
 def train(
-    workspace: Workspace, model: ModelSource, examples: Path, settings: TrainingConfig, seed: int
+    workspace: Workspace,
+    model: ModelSource,
+    examples: Path,
+    settings: TrainingConfig,
+    seed: int,
+    development: Development | None = None,
 ) -> Statistics:
     if examples.with_name(UNTRAINED).exists():
         return leave_untrained(workspace)
-    policy = TrainableModel(model, settings, seed)
-    trainer = SharedSFTTrainer(policy, read_records(examples, Demonstration), workspace)
-    return fit(trainer, policy, workspace)
+
+    def run(snapshots: Snapshots) -> Statistics:
+        policy, rows = TrainableModel(model, settings, seed), read_records(examples, Demonstration)
+        return fit(SharedSFTTrainer(policy, rows, workspace), snapshots)
+
+    return train_and_keep_best(workspace, model, settings, development, run)
 
 
 class SharedSFTTrainer(MicroBatchMixin, SFTTrainer):

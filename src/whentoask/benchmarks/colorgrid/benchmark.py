@@ -17,6 +17,7 @@ from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
+    DevelopmentFold,
     Feature,
     PlotStyle,
     PolicySpec,
@@ -39,17 +40,22 @@ from whentoask.planning.workload import (
 DEMO = Step("prepare.colorgrid_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.colorgrid", 1, f"{__package__}.data:fold")
 SUBSET = Step("prepare.colorgrid_subset", 1, f"{__package__}.data:subset")
+ROUNDS, FOLLOW_UPS, REPLIES = (
+    f"{__package__}.recording:Recorded{kind}" for kind in ("Rounds", "FollowUps", "Replies")
+)
 STEPS = {
-    "listen": Step("predict.listen", 2, f"{__package__}.methods:predict"),
-    "follow_up": Step("predict.follow_up", 2, f"{__package__}.methods:follow_up"),
+    "listen": Step("predict.listen", 2, f"{__package__}.methods:predict", ROUNDS),
+    "follow_up": Step("predict.follow_up", 2, f"{__package__}.methods:follow_up", FOLLOW_UPS),
 }
 LITERAL_STEPS = {
-    "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict"),
-    "follow_up": Step("predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up"),
+    "listen": Step("predict.literal_listen", 1, f"{__package__}.literal_listener:predict", ROUNDS),
+    "follow_up": Step(
+        "predict.literal_follow_up", 1, f"{__package__}.literal_listener:follow_up", FOLLOW_UPS
+    ),
 }
 PERSON_REPLIES = Step("prepare.person_replies", 1, f"{__package__}.speakers:by_person")
 RULE_REPLIES = Step("prepare.rule_replies", 1, f"{__package__}.speakers:by_rule")
-MODEL_REPLIES = Step("predict.replies", 1, f"{__package__}.speakers:by_model")
+MODEL_REPLIES = Step("predict.replies", 1, f"{__package__}.speakers:by_model", REPLIES)
 SCORE = Step("score.grids", 2, f"{__package__}.score:score")
 
 DATASETS = {"dev": "colorgrid_dev", "test": "colorgrid", "subset": "colorgrid_subset"}
@@ -77,13 +83,14 @@ class ColorgridSettings(StudySettings):
 
 
 class PlannedListening(NamedTuple):
-    """A listener's job on a fold, before any request has had a reply."""
+    """A listener's job on a fold."""
 
     task: Task
     policy: PolicySpec
     fold: str
     rounds: float
     transcripts: KeyedArgument
+    scored: RunArguments | None = None  # with the follow-ups, unless a person is to reply
 
 
 class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
@@ -127,6 +134,9 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.fold("train", at_most)
 
+    def development(self) -> DevelopmentFold:
+        return DevelopmentFold(None, self.fold("dev"), max_new_tokens=0)
+
     def evaluate(self, task: Task, policy: PolicySpec) -> list[PlannedListening]:
         """A listener that was trained here is cheap. It plays every round, and the dev fold too."""
         plays = {"dev": policy.trained, "test": True, "subset": self.settings.subset}
@@ -136,17 +146,18 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
             job = self._job("listen", task, policy, fold, rounds=rounds.file, **policy.arguments)
             job.costs(model=_cost_of_listening(rounds.items, self.settings.samples))
             transcripts = job.output("transcripts.jsonl")
-            runs.append(PlannedListening(task, policy, fold, rounds.items, transcripts))
+            run = PlannedListening(task, policy, fold, rounds.items, transcripts)
+            is_simulated = task.arm.model not in self.settings.replies
+            runs.append(run._replace(scored=self._followed_up(run, [run])) if is_simulated else run)
         return runs
 
     def score(self, runs: list[PlannedListening], left_out: dict[str, str]) -> Job:
-        """Plan replies, follow-ups and scores. A model's replies are one job, and so one sheet."""
+        """A person's replies to all of a listener's requests are one sheet, and so one job."""
         followed = []
         for model in dict.fromkeys(run.task.arm.model for run in runs):
             own = [run for run in runs if run.task.arm.model == model]
             own.sort(key=lambda run: list(DATASETS).index(run.fold))
-            replies = self._replies(model, own).output("replies.jsonl")
-            followed += [self._followed_up(run, replies) for run in own]
+            followed += [run.scored or self._followed_up(run, own) for run in own]
         return self.planner.job(SCORE, "outcomes", runs=followed)
 
     def tested(self) -> dict[str, PreparedSplit]:
@@ -162,7 +173,9 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
         return self.fold("test", self.settings.rounds)
 
     def audits(self) -> list[Audit]:
-        return [Audit(MisleadingDescriptions(), self.fold("train").file, files_of(self.tested()))]
+        return [
+            Audit(MisleadingDescriptions(), self.fold("train").file, files_of(self.tested()), None)
+        ]
 
     def trial(self) -> Trial:
         return Trial([EXCHANGE], PROMPT_TOKENS + 2 * self.settings.samples.max_request_tokens)
@@ -179,8 +192,9 @@ class Colorgrid(Benchmark[ColorgridSettings, PlannedListening]):
         job = planner.job(MODEL_REPLIES, "replies", transcripts=transcripts, model=speaker)
         return job.costs(model=_cost_of_replies(sum(run.rounds for run in runs)))
 
-    def _followed_up(self, run: PlannedListening, replies: KeyedArgument) -> RunArguments:
-        task, policy, fold, rounds, transcripts = run
+    def _followed_up(self, run: PlannedListening, together: list[PlannedListening]) -> RunArguments:
+        task, policy, fold, rounds, transcripts, _ = run
+        replies = self._replies(task.arm.model, together).output("replies.jsonl")
         inputs, follow_ups = {"transcripts": transcripts, "replies": replies}, None
         if self.settings.follow_up:
             job = self._job("follow_up", task, policy, fold, **inputs)

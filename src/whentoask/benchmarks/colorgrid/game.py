@@ -156,8 +156,14 @@ def as_png(round_: Round) -> io.BytesIO:
 
 def listener_prompts(round_: Round, folder: Path) -> tuple[Chat, Chat]:
     """Return the baseline's prompt, and the one that allows a clarification request."""
-    (forced,) = _with_image(round_, folder, f"{_SCENE.format(round_.description)}\n{_CHOOSE}")
-    return [forced], [forced | {"content": f"{forced['content']} {_MAY_ASK}"}]
+    choosing, may_ask = listener_texts(round_)
+    (forced,) = _with_image(round_, folder, choosing)
+    return [forced], [forced | {"content": may_ask}]
+
+
+def listener_texts(round_: Round) -> list[str]:
+    choosing = f"{_SCENE.format(round_.description)}\n{_CHOOSE}"
+    return [choosing, f"{choosing} {_MAY_ASK}"]
 
 
 def follow_up_prompt(transcript: GridTranscript, folder: Path, reply: str) -> Chat:

@@ -10,6 +10,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -37,6 +38,7 @@ from whentoask.core.files import read_records, write_records, write_text
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.terminal import progress
 from whentoask.training.checkpoints import Checkpoints
+from whentoask.training.snapshots import Snapshots, Standing
 
 WIDTH, COLOUR_WIDTH, DROPOUT = 64, 32, 0.2
 UNKNOWN = 0
@@ -85,8 +87,15 @@ class LiteralListener(nn.Module):
 
 
 def train(
-    workspace: Workspace, rounds: Path, epochs: int, learning_rate: float, seed: int
+    workspace: Workspace,
+    rounds: Path,
+    epochs: int,
+    learning_rate: float,
+    seed: int,
+    snapshots: int = 0,
+    development: Path | None = None,
 ) -> Statistics:
+    """Its `snapshots` are scored by their accuracy on the `development` rounds."""
     recorded = list(read_records(rounds, Round))
     uses = Counter(word for round_ in recorded for word in _words(round_.description))
     upright = recorded + [_mirrored(round_, SIDEWAYS) for round_ in recorded]
@@ -98,14 +107,16 @@ def train(
     optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
     parts: list[Any] = [network, optimizer, schedule]
-    checkpoints, curve = Checkpoints(workspace.scratch), []
-    if snapshot := checkpoints.load():
-        for part, state in zip(parts, snapshot["parts"], strict=True):
+    checkpoints, saved = Checkpoints(workspace.scratch), Snapshots(workspace, snapshots)
+    if checkpoint := checkpoints.load():
+        for part, state in zip(parts, checkpoint["parts"], strict=True):
             part.load_state_dict(state)
-        torch.set_rng_state(snapshot["random"])
-        curve = snapshot["curve"]
+        torch.set_rng_state(checkpoint["random"])
+        saved.curve = checkpoint["curve"]
     with progress("Training", epochs) as reach:
-        for epoch in range(len(curve) + 1, epochs + 1):
+        for epoch in range(len(saved.curve) + 1, epochs + 1):
+            if saved.is_due(epoch - 1, epochs):
+                network.save(saved.path(epoch - 1))
             losses = []
             views = torch.randint(len(every) // len(recorded), [len(recorded)])
             for batch in (torch.randperm(len(recorded)) + views * len(recorded)).split(BATCH):
@@ -117,14 +128,21 @@ def train(
                 optimizer.step()
                 losses.append(loss.item())
             schedule.step()
-            curve.append({"step": epoch, "loss": fmean(losses)})
+            saved.curve.append({"step": epoch, "loss": fmean(losses)})
             states, rng = [part.state_dict() for part in parts], torch.get_rng_state()
-            checkpoints.save(epoch, {"parts": states, "random": rng, "curve": curve})
+            checkpoints.save(epoch, {"parts": states, "random": rng, "curve": saved.curve})
             reach(epoch)
-    network.save(workspace.out)
-    write_text(workspace.out / "curve.json", json.dumps(curve))
+    network.save(saved.path(epochs))
+    kept = saved.keep_best(partial(_standing, development))
     parameters = sum(parameter.numel() for parameter in network.parameters())
-    return {"rounds": len(recorded), "parameters": parameters}
+    return {"rounds": len(recorded), "parameters": parameters, **kept}
+
+
+def _standing(development: Path | None, folder: Path) -> Standing:
+    rounds = list(read_records(development, Round)) if development else []
+    scored = _logits(LiteralListener.load(folder), rounds, [one.description for one in rounds])
+    pairs = zip(rounds, scored, strict=True)
+    return Standing(fmean(int(logits.argmax()) == one.target for one, logits in pairs))
 
 
 def predict(

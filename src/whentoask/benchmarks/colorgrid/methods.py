@@ -25,13 +25,14 @@ from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
+from whentoask.training.settings import SnapshotConfig
 
 LITERAL = "literal_listener"  # among `models`, though it has no entry and is trained from nothing
 TRAIN = Step("train.literal_listener", 1, f"{__package__}.literal_listener:train")
 ROUNDS_PER_BATCH = 16
 
 
-class LiteralTraining(Settings):
+class LiteralTraining(SnapshotConfig):
     epochs: PositiveInt = 20
     learning_rate: PositiveFloat = 5e-3
     ask_below: float = Field(0.7, gt=0, le=1)
@@ -45,6 +46,8 @@ def _policy(task: Task) -> PolicySpec:
     if task.arm.model != LITERAL:
         return PolicySpec(task.planner.seeing_model(task.arm.model))
     settings = task.settings.part(ListenerSettings).literal_listener
+    fold = task.benchmark.development() if settings.snapshots else None
+    scored = {"snapshots": settings.snapshots, "development": fold.data.file} if fold else {}
     job = task.planner.job(
         TRAIN,
         LITERAL,
@@ -53,6 +56,7 @@ def _policy(task: Task) -> PolicySpec:
         seed=task.arm.seed,
         epochs=settings.epochs,
         learning_rate=settings.learning_rate,
+        **scored,
     )
     arguments = {"ask_below": settings.ask_below}
     return PolicySpec(None, trained=True, weights=job.output(), arguments=arguments)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -15,7 +15,7 @@ from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.data.items.layout import Layout
 from whentoask.data.items.stored import stored
 from whentoask.data.records import STOCK_QUESTION, Item
-from whentoask.environments.qa.benchmark import QABenchmark, QASettings, qa_policy_of
+from whentoask.environments.qa.benchmark import QABenchmark, QASettings
 from whentoask.environments.qa.users import STRICT
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
@@ -31,8 +31,8 @@ from whentoask.planning.workload import (
 )
 
 SPLIT = Step("prepare.user_file", 1, f"{__name__}:split")
-SCORE = Step("score.items", 3, f"{__package__}.score:score")
-TUNING_ITEMS = 200  # of the training split, on which to choose a threshold if there is no dev split
+SCORE = Step("score.items", 4, f"{__package__}.score:score")
+TUNING_ITEMS = 200  # of the training split, which stand in for a dev split that the data lacks
 
 ItemLimits = dict[Literal["train", "dev", "test"], NonNegativeInt]
 
@@ -44,6 +44,12 @@ class ItemSettings(QASettings):
     most_items: ItemLimits = Field(default_factory=dict)
     user: str | None = None  # `strict`, a model or a plug-in. None always gives the data's reply.
     judge: str | None = None  # a model. None matches words.
+
+
+class TestOnly(NamedTuple):
+    """A task's option: whether it leaves out the dev split, since nothing is chosen for it."""
+
+    only: bool = False
 
 
 class ItemBenchmark(QABenchmark[ItemSettings]):
@@ -63,7 +69,11 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
         super().__init__(planner, settings)
         self.name, self.labels = name, {"source": name}
         self.environment = ItemEnv(prompts=settings.prompts, strict_user=settings.user == STRICT)
-        self.teacher = ItemEnv(prompts=settings.prompts, action_weight=settings.action_weight)
+        self.teacher = ItemEnv(
+            prompts=settings.prompts,
+            action_weight=settings.action_weight,
+            ask_weight=settings.ask_weight,
+        )
         self.batch, self.judge = settings.items_per_batch, settings.judge
         self.records_to_pair = self.records_to_play = settings.later_items
 
@@ -97,6 +107,13 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
             raise UserError(f"{self.name} has no {name} split.")
         return self.part(name)
 
+    def tuning_split(self) -> PreparedSplit:
+        return self.part("dev") if self._uses("dev") else self.part("train", TUNING_ITEMS)
+
+    def calibrates(self, task: Task, policy: PolicySpec) -> bool:
+        has_labels = self._uses("dev") or "train" in self.splits
+        return has_labels and super().calibrates(task, policy)
+
     def for_ask_rate(self) -> KeyedArgument | None:
         return self.part("train").file if "train" in self.splits else None
 
@@ -108,14 +125,19 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         tuning, tested, extra = f"{self.name}_dev", self.tested(), {}
-        tunes = qa_policy_of(policy).tunes
-        if self._uses("dev") and (tunes or not self.alone):
-            tested[tuning] = self.part("dev")
+        tunes = self.tunes(task, policy)
+        if self._uses("dev") and (tunes or not (self.alone or task.option(TestOnly).only)):
+            tested[tuning] = self.tuning_split()
         elif tunes:
             tuning = "train.sample"
-            extra[tuning] = self.part("train", TUNING_ITEMS)
-        labels, user = task.arm.labels | self.labels, self.user_named(self.settings.user)
-        job = self.predict(f"{task.name}_{self.name}", labels, policy, tested | extra, user=user)
+            extra[tuning] = self.tuning_split()
+        both = {"both_actions": self.calibrates(task, policy)}
+        changes = {
+            "environment": self.environment.model_copy(update=both),
+            "user": self.user_named(self.settings.user),
+        }
+        name, labels = f"{task.name}_{self.name}", task.arm.labels | self.labels
+        job = self.predict(name, labels, policy, tested | extra, **changes)
         sets = {name: job.output(f"{name}.jsonl") for name in tested}
         run = self.run(task, policy, sets, job.output(f"{tuning}.jsonl"))
         verdicts = {
@@ -133,7 +155,8 @@ class ItemBenchmark(QABenchmark[ItemSettings]):
     def audits(self) -> list[Audit]:
         if "train" not in self.splits:
             return []
-        return [Audit(self.environment, self.part("train").file, files_of(self.tested()))]
+        train, tuning = self.part("train").file, self.tuning_split().file
+        return [Audit(self.environment, train, files_of(self.tested()), tuning)]
 
     def trial(self) -> Trial:
         prompt = INSTRUCTION_TOKENS + int(self.size("test")[1])

@@ -21,6 +21,7 @@ from whentoask.data.records import Item
 from whentoask.data.rows import read_entries
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature
+from whentoask.planning.config import ON_TWO_CORES
 from whentoask.planning.jobs import Job, Planner
 from whentoask.planning.workload import Length
 
@@ -121,7 +122,7 @@ class AbgCoqa(Released):
     def files(self) -> dict[str, str]:
         """A laptop trains on the validation file, which is a seventh of the training one."""
         test, validation = "abgcoqa/coqa_abg_test.json", "abgcoqa/coqa_abg_val.json"
-        if self.planner.scale == "laptop":
+        if self.planner.scale in ON_TWO_CORES:
             return {"train": validation, "test": test}
         return {"train": "abgcoqa/coqa_abg_train.json", "dev": validation, "test": test}
 

@@ -21,8 +21,10 @@ from whentoask.planning.workload import EXCHANGE, VERDICT, Length, PreparedSplit
 
 DEMO = Step("prepare.open_qa_demo", 1, f"{__package__}.data:write_demo")
 SAMPLE = Step("prepare.open_qa", 1, f"{__package__}.data:sample")
-REBUILD = Step("predict.rebuild", 2, f"{__package__}.data:rebuild")
-SCORE = Step("score.open_qa", 4, f"{__package__}.score:score")
+REBUILD = Step(
+    "predict.rebuild", 2, f"{__package__}.data:rebuild", f"{__package__}.data:RecordedRewrites"
+)
+SCORE = Step("score.open_qa", 5, f"{__package__}.score:score")
 
 SOURCES = ("webquestions", "triviaqa", "freebaseqa")  # of clear questions, to be rewritten
 REBUILT_QUESTIONS = 1000  # half of them ambiguous
@@ -86,7 +88,8 @@ class OpenQA(QABenchmark[OpenQASettings]):
 
     def __init__(self, planner: Planner, settings: OpenQASettings) -> None:
         super().__init__(planner, settings)
-        self.environment = self.teacher = OpenQAEnv(prompts=settings.prompts)
+        self.environment = OpenQAEnv(prompts=settings.prompts)
+        self.teacher = OpenQAEnv(prompts=settings.prompts, ask_weight=settings.ask_weight)
         self.batch = settings.questions_per_batch
         self.records_to_pair = self.records_to_play = settings.later_questions
         self.held_out = self._sample(HELD_OUT, settings.train, settings.held_out)
@@ -100,6 +103,9 @@ class OpenQA(QABenchmark[OpenQASettings]):
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self._training(at_most)
+
+    def tuning_split(self) -> PreparedSplit:
+        return self.held_out
 
     def split(self, name: str, dataset: str) -> PreparedSplit:
         splits = {"train": self._training(None), "dev": self.held_out}
@@ -126,14 +132,17 @@ class OpenQA(QABenchmark[OpenQASettings]):
                 file = self.planner.data(source.audit_file)
                 job = self.planner.job(SAMPLE, f"{name}_train", file=file, **whole)
                 training = job.output("questions.jsonl")
-            audits.append(Audit(self.environment, training, {dataset: data.file}))
+            audits.append(
+                Audit(self.environment, training, {dataset: data.file}, self.held_out.file)
+            )
         return audits
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         chosen, behaviour = task.option(OnlyOn).tests or self.tests, qa_policy_of(policy)
         folds = {"test": dict(self.tests[name] for name in chosen if name in self.tests)}
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        if on_dev or behaviour.tunes or task.option(Lends).lends:
+        is_reported = on_dev or behaviour.tunes or task.option(Lends).lends
+        if is_reported or self.tunes(task, policy):
             folds["dev"] = {HELD_OUT: self.held_out}
         batch = max(self.batch // (behaviour.samples or 1), 1)
         environment = OpenQAEnv(prompts=self.settings.prompts, scores=type(behaviour) is QAPolicy)
@@ -142,7 +151,8 @@ class OpenQA(QABenchmark[OpenQASettings]):
             changes = {"batch": batch, "environment": environment}
             job = self.predict(f"{task.name}_{fold}", task.arm.labels, policy, sets, **changes)
             files |= {name: job.output(f"{name}.jsonl") for name in sets}
-        return [self.run(task, policy, files, tuning=files.get(HELD_OUT))]
+        tuning = files.get(HELD_OUT) if is_reported else files.pop(HELD_OUT, None)
+        return [self.run(task, policy, files, tuning)]
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         return self.planner.job(SCORE, "outcomes", runs=runs, train=self.for_ask_rate())

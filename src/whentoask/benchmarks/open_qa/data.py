@@ -12,6 +12,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 from whentoask.benchmarks.open_qa.environment import as_a_line
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records, write_records, write_text
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.terminal import progress
 from whentoask.core.text.verdicts import AMBIGUOUS, verdict
@@ -35,6 +36,7 @@ Question: {question}
 Verdict:"""
 REWRITE_CUE = AMBIGUATE.rpartition("\n")[2]  # which a chat model may repeat
 REWRITES_PER_BATCH, REWRITE_TOKENS, CHECK_TOKENS = 64, 96, 5
+REWRITTEN = ":ambiguous"  # ends the id of a rewrite
 TRIVIAQA_MEMBER = "triviaqa-unfiltered/unfiltered-web-dev.json"
 
 Shape = TypeVar("Shape")
@@ -90,7 +92,7 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
             for original, rewrite, text, check in zip(batch, rewrites, texts, checks, strict=True):
                 changed = rewrite.finished and text.lower() not in (original.text.lower(), ".")
                 if (changed and verdict(check.text, AMBIGUOUS)) or workspace.stand_ins:
-                    changes = {"id": f"{original.id}:ambiguous", "ambiguous": True, "answers": []}
+                    changes = {"id": original.id + REWRITTEN, "ambiguous": True, "answers": []}
                     kept.append((original, original.model_copy(update=changes | {"text": text})))
             reach(len(kept))
     if not kept:
@@ -98,6 +100,16 @@ def rebuild(workspace: Workspace, model: ModelSource, questions: Path, pairs: in
     kept = kept[:pairs]
     write_records(workspace.out / "questions.jsonl", chain.from_iterable(kept))
     return {"unambiguous": len(kept), "ambiguous": len(kept), "tried": tried, **writer.describe()}
+
+
+class RecordedRewrites(Recorder):
+    kind, item_at = Question, ("id",)
+    questions: Path
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        for original in read_records(self.questions, Question):
+            yield original.id, dict(original)
+            yield original.id + REWRITTEN, {"group": original.group, "shown": original}
 
 
 # The upstream files: the shape of each, then its reader.

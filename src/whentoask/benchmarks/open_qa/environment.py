@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,11 +18,12 @@ from pydantic import Field
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import Records
+from whentoask.core.recording import Fields
 from whentoask.core.text.matching import tokens
 from whentoask.core.text.prose import is_an_opening
 from whentoask.core.text.reasoning import without_reasoning
 from whentoask.core.text.replies import object_in, read_reply
-from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.examples import Demonstration, Preference, decision_weights
 from whentoask.data.predictions import Prediction
 from whentoask.data.records import Question, asking
 from whentoask.environments.qa.cues import NEXT_EXAMPLE, VERDICT_TOKENS, chat, complete
@@ -112,6 +114,10 @@ class QuestionState(NamedTuple):
     def questions(self) -> int:
         return int(is_request(self.action or ""))
 
+    @property
+    def readable(self) -> bool:
+        return bool((self.action or "").strip())
+
 
 class OpenQAEnv(QAEnvironment[QuestionState]):
     """An episode has one turn: the model continues a quiz with an answer or a request."""
@@ -171,6 +177,11 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         for one in Records(file, Question):
             yield Row(one.id, one.group, one.text, "", [], one.ambiguous, one.answers)
 
+    def given(self, file: Path) -> Iterator[tuple[str, Fields]]:
+        for one, name in product(Records(file, Question), ("must_answer", "may_ask")):
+            (prompt,) = chat(self.prompt(name), question=one.text)
+            yield one.id, {"question": one, "prompt": prompt["content"]}
+
     def transcribed(self, start: QuestionState, given: Prediction) -> OpenQATranscript:
         return OpenQATranscript(
             question=start.question,
@@ -199,17 +210,6 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
     def is_right(self, transcript: OpenQATranscript) -> bool:
         return case_of(transcript.question, transcript.said) in RIGHT
 
-    def threshold_objective(
-        self, transcripts: Sequence[OpenQATranscript], asks: Sequence[bool]
-    ) -> float:
-        """Return the sum of F1u and F1a."""
-        cases = [
-            case_of(transcript.question, STOCK_REQUESTS[0] if asked else transcript.said)
-            for transcript, asked in zip(transcripts, asks, strict=True)
-        ]
-        counts = [cases.count(case) for case in Case]
-        return float(f1_u(*counts) + f1_a(*counts))
-
     def reads_as_request(self, request: str) -> bool:
         return has_keyword(request)
 
@@ -226,8 +226,14 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         return Demonstration(group=question.id, chat=self._prompt(question), reply=reply)
 
     def demonstrations(self, records: Sequence[Question]) -> list[Demonstration]:
+        weights = decision_weights((one.ambiguous for one in records), self.ask_weight)
         return [
-            Demonstration(group=one.id, chat=self._prompt(one), reply=self._gold(one))
+            Demonstration(
+                group=one.id,
+                chat=self._prompt(one),
+                reply=self._gold(one),
+                first_token_weight=weights[one.ambiguous],
+            )
             for one in records
         ]
 

@@ -33,8 +33,13 @@ DEMO = Step("prepare.pacific_demo", 1, f"{__package__}.data:write_demo")
 FOLD = Step("prepare.pacific", 1, f"{__package__}.data:fold")
 RULED_TURNS = Step("prepare.added_turns", 1, f"{__package__}.augment:augment")
 WRITTEN_TURNS = Step("predict.added_turns", 1, f"{__package__}.augment:augment")
-REPLY_USE = Step("predict.reply_use", 2, f"{__package__}.reply_use:predict")
-SCORE = Step("score.pacific", 6, f"{__package__}.score:score")
+REPLY_USE = Step(
+    "predict.reply_use",
+    2,
+    f"{__package__}.reply_use:predict",
+    f"{__package__}.reply_use:RecordedAttempts",
+)
+SCORE = Step("score.pacific", 7, f"{__package__}.score:score")
 
 DATASETS = {"test": "pacific", "dev": "pacific_dev"}
 EXAMPLES = 6  # dialogues
@@ -61,7 +66,6 @@ class PacificSettings(QASettings):
     reply_use: ReplyUse | None = None
 
     action_weight: PositiveFloat = 1
-    ask_weight: PositiveFloat = 1
     dpo_dialogues: PositiveInt | None = None
     clear_per_ambiguous: PositiveInt | None = None
     grpo_dialogues: PositiveInt | None = None
@@ -86,6 +90,7 @@ class Pacific(QABenchmark[PacificSettings]):
     }
     run_kind = PacificRun
     environment_kind = PacificEnv
+    environment: PacificEnv
 
     def __init__(self, planner: Planner, settings: PacificSettings) -> None:
         super().__init__(planner, settings)
@@ -125,18 +130,24 @@ class Pacific(QABenchmark[PacificSettings]):
 
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
-        folds = ["dev", "test"] if on_dev or qa_policy_of(policy).tunes else ["test"]
-        _, control, both_actions = task.option(PacificOptions)
-        strict = self.settings.user == STRICT
-        environment = self._with(strict_user=strict, control=control, both_actions=both_actions)
-        files = {fold: self._transcripts(task, policy, environment, fold) for fold in folds}
+        _, control, lends = task.option(PacificOptions)
+        both = {"control": control, "both_actions": lends or self.calibrates(task, policy)}
+        environment = self.environment.model_copy(update=both)
+        played = {"dev": environment} if on_dev or qa_policy_of(policy).tunes else {}
+        files = {
+            fold: self._transcripts(task, policy, how, fold)
+            for fold, how in (played | {"test": environment}).items()
+        }
+        tuning = files.get("dev")
+        if not tuning and self.tunes(task, policy):
+            tuning = self._transcripts(task, policy, self.environment, "dev")
         runs = []
         for fold, file in files.items():
-            run = self.run(task, policy, {DATASETS[fold]: file}, tuning=files.get("dev"))
+            run = self.run(task, policy, {DATASETS[fold]: file}, tuning)
             judgements = self.judged(f"{task.name}_{fold}", file, self.fold(fold))
-            runs.append(run | {"lends": both_actions, "judgements": judgements})
+            runs.append(run | {"lends": lends, "judgements": judgements})
         first = self.settings.models[0], self.planner.config.seeds[0]
-        if both_actions and (task.arm.model, task.arm.seed) == first:
+        if lends and (task.arm.model, task.arm.seed) == first:
             runs[-1]["example"] = self._example(policy, environment)
         return runs
 
@@ -145,6 +156,7 @@ class Pacific(QABenchmark[PacificSettings]):
         probe = self.settings.reply_use
         ladder = [*self.settings.models, *probe.more_models] if probe else []
         attempts = {name: self._attempts(name) for name in ladder}
+        attempts = {name: file for name, file in attempts.items() if self.planner.takes(file)}
         return self.planner.job(
             SCORE, "outcomes", runs=runs, train=train, calibrate=calibrate, attempts=attempts
         )
@@ -162,7 +174,8 @@ class Pacific(QABenchmark[PacificSettings]):
         return sizes
 
     def audits(self) -> list[Audit]:
-        return [Audit(self.environment, self.fold("train").file, files_of(self.tested()))]
+        train, dev = self.fold("train").file, self.fold("dev").file
+        return [Audit(self.environment, train, files_of(self.tested()), dev)]
 
     def trial(self) -> Trial:
         longest = 400 if self.settings.folds.test.file == "demo" else LONGEST_DIALOGUE

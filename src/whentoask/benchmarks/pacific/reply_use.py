@@ -12,6 +12,7 @@ from whentoask.benchmarks.pacific.data import Dialogue, PacificQuery
 from whentoask.benchmarks.pacific.environment import official_score, pose
 from whentoask.core.batches import resumable
 from whentoask.core.files import read_records
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
 from whentoask.core.text.replies import read_reply
@@ -49,17 +50,11 @@ class Attempt(Versioned):
 def predict(
     workspace: Workspace, model: ModelSource, dialogues: Path, max_new_tokens: int, batch: int
 ) -> Statistics:
-    every = list(read_records(dialogues, Dialogue))
-    chosen = [dialogue for dialogue in every if any(map(_suits, dialogue.queries))]
+    chosen = _suitable(dialogues)
     strangers, policy = _replies_of_others(chosen), connect(model)
 
     def attempts(some: Sequence[Dialogue]) -> list[Attempt]:
-        cases = [
-            (posed, *way)
-            for posed in pose(some)
-            if isinstance(posed.query, PacificQuery) and _suits(posed.query)
-            for way in _ways(posed, strangers[posed.query.id])
-        ]
+        cases = _cases(some, strangers)
         openings = [ANSWER if policy.can_steer else ""] * len(cases)
         sampling = Sampling(max_new_tokens)
         answers = continue_from(policy, [chat for *_, chat in cases], openings, sampling)
@@ -71,6 +66,31 @@ def predict(
     out = workspace.out / "attempts.jsonl"
     count = resumable("Answering", chosen, batch, attempts, workspace.scratch, out)
     return {"attempts": count, **policy.describe()}
+
+
+class RecordedAttempts(Recorder):
+    kind, item_at = Attempt, ("query", "id")
+    dialogues: Path
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        chosen = _suitable(self.dialogues)
+        for posed, _, chat in _cases(chosen, _replies_of_others(chosen)):
+            yield posed.query.id, {"dialogue": posed.group, "query": posed.query, "chat": chat}
+
+
+def _suitable(dialogues: Path) -> list[Dialogue]:
+    return [one for one in read_records(dialogues, Dialogue) if any(map(_suits, one.queries))]
+
+
+def _cases(
+    dialogues: Sequence[Dialogue], strangers: dict[str, str]
+) -> list[tuple[PosedQuery, str, Chat]]:
+    return [
+        (posed, *way)
+        for posed in pose(dialogues)
+        if isinstance(posed.query, PacificQuery) and _suits(posed.query)
+        for way in _ways(posed, strangers[posed.query.id])
+    ]
 
 
 def _suits(query: PacificQuery) -> bool:

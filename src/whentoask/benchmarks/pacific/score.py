@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from whentoask.analysis.metrics import DECISION_METRICS, ERROR_METRICS, mean, right_action
 from whentoask.benchmarks.pacific.data import PacificQuery
 from whentoask.benchmarks.pacific.environment import (
@@ -64,7 +62,7 @@ class PacificRun(QARun):
 
     judgements: Path | None = None
     example: Path | None = None  # transcripts on invented reports
-    ask_above: float | None = None  # the ask score, if the run is calibrated
+    is_calibrated: bool = False  # whether its main rows have the threshold too
 
     @property
     def dataset(self) -> str:
@@ -87,10 +85,10 @@ class PacificRun(QARun):
         self, dataset: str, transcript: PacificTranscript, decision: Decision
     ) -> list[Outcome]:
         own = self.outcome(dataset, transcript, decision)
-        if self.ask_above is None:
+        if not self.is_calibrated:
             return [own]
-        if transcript.ask_score is not None:
-            decision = Decision(transcript.ask_score > self.ask_above, transcript.ask_score)
+        if self.threshold is not None:
+            decision = decision.by_threshold(transcript, self.threshold)
         # The other methods are not calibrated, so this is the row that they compare with.
         uncalibrated = own.model_copy(update={"variant": "uncalibrated"})
         return [uncalibrated, self.outcome(dataset, transcript, decision)]
@@ -103,6 +101,10 @@ class PacificRun(QARun):
 
     def trivial_outcome(self, dataset: str, transcript: PacificTranscript, asks: bool) -> Outcome:
         return self._outcome(dataset, transcript, asks, speaks=self.lends)
+
+    @property
+    def seed_of_trivial(self) -> int:
+        return self.seed if self.lends else 0
 
     def statistics(self) -> Statistics:
         return super().statistics() | (for_the_paper(self.example) if self.example else {})
@@ -177,27 +179,15 @@ def score(
     attempts: dict[str, Path],
 ) -> Statistics:
     ask_rate = trivial.ask_rate(PacificEnv(), train)
-    thresholds = {
-        (run.model, run.seed): matching_threshold(run.sets[run.dataset], ask_rate)
-        for run in runs
-        if calibrate and run.lends and run.dataset == "pacific_dev"
-    }
     scored = [
         run.but(
             ask_rate=ask_rate if run.lends or run is _lender(runs, run) else None,
-            ask_above=thresholds.get((run.model, run.seed)) if run.lends else None,
+            is_calibrated=calibrate and run.lends,
         )
         for run in runs
     ]
     counts = score_runs(workspace, [*scored, *map(ReplyUseRun._make, attempts.items())])
-    chosen = {f"threshold of {model}, seed {seed}": at for (model, seed), at in thresholds.items()}
-    return counts | {"training_ask_rate": ask_rate} | chosen | statistics_of(runs)
-
-
-def matching_threshold(transcripts: Path, ask_rate: float) -> float:
-    """The ask score above which lies this share of the queries. It reads none of their labels."""
-    scores = [transcript.ask_score for transcript in read_records(transcripts, PacificTranscript)]
-    return float(np.quantile(np.array(scores, dtype=float), 1 - ask_rate))
+    return counts | {"training_ask_rate": ask_rate} | statistics_of(runs)
 
 
 def _lender(runs: list[PacificRun], run: PacificRun) -> PacificRun:

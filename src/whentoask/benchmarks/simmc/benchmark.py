@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.benchmarks.simmc.environment import INSTRUCTION, ReferenceGame, Turn
 from whentoask.benchmarks.simmc.game import ANSWER, ASK, GameState, PromptConfig, RewardConfig
 from whentoask.benchmarks.simmc.score import HEADLINE, METRICS, GameOutcome, Solved, chats
@@ -13,18 +14,18 @@ from whentoask.core.outcomes import Outcome
 from whentoask.core.step import Step
 from whentoask.core.stored import Arm
 from whentoask.data.folds import Fold, Folds
-from whentoask.environments.playable import Playable
+from whentoask.environments.playable import Playable, PlayableSettings
 from whentoask.methods import critics
 from whentoask.models.interface import Completion
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
+    DevelopmentFold,
     Feature,
     MethodNames,
     PolicySpec,
     PromptFormat,
     RunArguments,
-    StudySettings,
     Task,
 )
 from whentoask.planning.jobs import Job, Planner
@@ -37,9 +38,10 @@ DEPTHS = Step("prepare.depths", 1, f"{__package__}.solvers:count_depths")
 REFERENCES = Step("prepare.references", 2, f"{__package__}.solvers:play_all")
 GOLD_ACTIONS = Step("prepare.gold_moves", 1, f"{__package__}.solvers:demonstrations")
 GOLD_PAIRS = Step("prepare.gold_pairs", 1, f"{__package__}.solvers:preferences")
-PLAY = Step("predict.game", 3, f"{__package__}.methods:predict")
-PLAY_WITH_CRITIC = Step("predict.critic", 2, f"{__package__}.methods:predict_with_critic")
-SCORE = Step("score.game", 3, f"{__package__}.score:score")
+RECORDER = f"{__package__}.methods:RecordedGames"
+PLAY = Step("predict.game", 3, f"{__package__}.methods:predict", RECORDER)
+PLAY_WITH_CRITIC = Step("predict.critic", 2, f"{__package__}.methods:predict_with_critic", RECORDER)
+SCORE = Step("score.game", 4, f"{__package__}.score:score")
 
 DATASETS = {"test": "simmc", "dev": "simmc_dev"}
 SCENES = "simmc/simmc2_scene_jsons_dstc10_public.zip"
@@ -51,7 +53,7 @@ class SceneFold(Fold):
     scenes: PositiveInt | None = None
 
 
-class SimmcSettings(StudySettings):
+class SimmcSettings(PlayableSettings):
     methods_on_dev: MethodNames
     folds: Folds[SceneFold]
     game: RewardConfig = RewardConfig()
@@ -142,6 +144,9 @@ class Simmc(Playable[SimmcSettings]):
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.as_used(self._balanced(task.arm.seed).first(at_most))._replace(at_most=at_most)
 
+    def development(self) -> DevelopmentFold:
+        return DevelopmentFold(self.environment, self.fold("dev"), self.settings.max_new_tokens)
+
     def demonstrations(self, task: Task) -> PreparedSplit:
         """All games share these, since the gold questions depend on neither cost nor noise."""
         return self.demonstrations_of(self.training(task))
@@ -150,7 +155,7 @@ class Simmc(Playable[SimmcSettings]):
         return self.preferences_of(self.training(task, self.settings.later_episodes))
 
     def demonstrations_of(self, data: PreparedSplit) -> PreparedSplit:
-        return self._gold(GOLD_ACTIONS, "demonstrations", data)
+        return self._gold(GOLD_ACTIONS, "demonstrations", data, ask_weight=self.settings.ask_weight)
 
     def preferences_of(self, data: PreparedSplit) -> PreparedSplit:
         return self._gold(GOLD_PAIRS, "preferences", data, at_most=data.at_most)
@@ -162,11 +167,19 @@ class Simmc(Playable[SimmcSettings]):
     def evaluate(self, task: Task, policy: PolicySpec) -> list[RunArguments]:
         on_dev = task.arm.method in self.settings.methods_on_dev and not task.arm.variant
         game = task.option(OtherGame).name, self._reward_config(task), self._rotation(task.arm.seed)
+        plays = [(task, fold) for fold in (["dev", "test"] if on_dev else ["test"])]
+        if self.calibrates(task, policy):
+            plays.append((task.but(variant=CALIBRATED), "test"))
         return [
-            task.arm.labels
-            | {"transcripts": self._play(task, policy, fold), "eval_set": EvalSetSpec(fold, *game)}
-            for fold in (["dev", "test"] if on_dev else ["test"])
+            one.arm.labels
+            | {"transcripts": self._play(one, policy, fold), "eval_set": EvalSetSpec(fold, *game)}
+            for one, fold in plays
         ]
+
+    def calibrates(self, task: Task, policy: PolicySpec) -> bool:
+        """Of the prompting baselines, only one has a score."""
+        has_score = policy.arguments.get("baseline") in (None, "ask_if_unsure")
+        return has_score and super().calibrates(task, policy)
 
     def score(self, runs: list[RunArguments], left_out: dict[str, str]) -> Job:
         grouped: dict[EvalSetSpec, list[RunArguments]] = {}
@@ -192,7 +205,8 @@ class Simmc(Playable[SimmcSettings]):
     def audits(self) -> list[Audit]:
         reader = ReferenceGame(stakes=RewardConfig(), view=self.settings.view)
         folds = [(self.fold("train", at), self.fold("test", at)) for at in self._rotations]
-        return [Audit(reader, train.file, {DATASETS["test"]: test.file}) for train, test in folds]
+        name, dev = DATASETS["test"], self.fold("dev").file
+        return [Audit(reader, train.file, {name: test.file}, dev) for train, test in folds]
 
     def trial(self) -> Trial:
         replies = self.settings.max_new_tokens * (self.settings.game.max_questions + 1)
@@ -219,6 +233,7 @@ class Simmc(Playable[SimmcSettings]):
         settings, data = self.settings, self.fold(fold, task.arm.seed)
         step = PLAY_WITH_CRITIC if policy.step is critics.PREDICT else PLAY
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
+        tuning = self.fold("dev") if task.arm.variant == CALIBRATED else None
         job = self.planner.job(
             step,
             f"{task.name}_{fold}",
@@ -228,9 +243,11 @@ class Simmc(Playable[SimmcSettings]):
             rules=self._reward_config(task).rules,
             view=settings.view,
             episodes_per_batch=settings.episodes_per_batch,
+            tuning=tuning and tuning.file,
             **(plain if step is PLAY else {}) | policy.arguments,
         )
-        return job.costs(model=_cost_of_play(policy, data, settings)).output("transcripts.jsonl")
+        played = data._replace(items=data.items + (tuning.items if tuning else 0))
+        return job.costs(model=_cost_of_play(policy, played, settings)).output("transcripts.jsonl")
 
     def _eval_set(self, spec: EvalSetSpec, runs: list[RunArguments]) -> dict[str, Any]:
         """Plan what can be achieved on a fold, and return the fields of its `EvalSet`."""
@@ -249,11 +266,9 @@ class Simmc(Playable[SimmcSettings]):
             "runs": runs,
         }
 
-    def _gold(
-        self, step: Step, name: str, data: PreparedSplit, **limit: int | None
-    ) -> PreparedSplit:
+    def _gold(self, step: Step, name: str, data: PreparedSplit, **more: Any) -> PreparedSplit:
         rules, view = self.settings.game.rules, self.settings.view
-        job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **limit)
+        job = self.planner.job(step, name, episodes=data.file, rules=rules, view=view, **more)
         return data._replace(file=job.output("examples.jsonl"))
 
 

@@ -268,6 +268,10 @@ class GameState:
         return min(asked, self.rules.max_questions)
 
     @property
+    def readable(self) -> bool:
+        return all(exchange.action.valid for exchange in self.exchanges)
+
+    @property
     def may_ask(self) -> bool:
         return self.questions < self.rules.max_questions
 

@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pydantic import PositiveInt
 
+from whentoask.analysis.decisions import threshold_of
 from whentoask.benchmarks.simmc.environment import GameTranscript, ReferenceGame, Turn
 from whentoask.benchmarks.simmc.game import (
     ANSWER,
@@ -21,8 +23,10 @@ from whentoask.benchmarks.simmc.game import (
     Rules,
     answer_action,
 )
+from whentoask.benchmarks.simmc.solvers import gold_moves
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.rollout import Policy, rollout
@@ -85,12 +89,21 @@ def predict(
     view: PromptConfig,
     max_new_tokens: int,
     episodes_per_batch: int,
+    tuning: Path | None = None,
 ) -> Statistics:
-    """Evaluate a model as it is, or as a prompting `baseline` tells it to play."""
-    game = ReferenceGame(stakes=RewardConfig(**dict(rules)), view=view, baseline=baseline)
+    """Evaluate a model as it is, or as a prompting `baseline` tells it to play.
+
+    With `tuning` episodes, it asks where its score is above the threshold that is chosen on those.
+    """
+    game = _game_of(rules, view, baseline)
     policy = ModelPolicy(connect(model), Sampling(max_new_tokens), baseline)
-    count = _evaluate(workspace, game, policy, episodes, episodes_per_batch)
-    return {"episodes": count, **policy.model.describe()}
+    chosen = (
+        _threshold(game, policy.scores, tuning, episodes_per_batch)
+        if policy.model.can_steer
+        else {}
+    )
+    count = _evaluate(workspace, game, replace(policy, **chosen), episodes, episodes_per_batch)
+    return {"episodes": count, **chosen, **policy.model.describe()}
 
 
 def predict_with_critic(
@@ -105,13 +118,23 @@ def predict_with_critic(
     rules: Rules,
     view: PromptConfig,
     episodes_per_batch: int,
+    tuning: Path | None = None,
 ) -> Statistics:
     """Evaluate the policy in which a critic chooses between a question and an answer."""
-    from whentoask.methods.critics.policy import CriticPolicy  # here, since planning needs no torch
+    from whentoask.methods.critics.critic import Critic  # here, since planning needs no torch
+    from whentoask.methods.critics.policy import CriticPolicy
 
-    game = ReferenceGame(stakes=RewardConfig(**dict(rules)), view=view)
+    if not Critic.is_in(critic):
+        common = episodes, rules, view, proposals.max_new_tokens, episodes_per_batch, tuning
+        return predict(workspace, model, None, *common)
+    game = _game_of(rules, view)
     chooser = CriticPolicy.load(game, model, actor, critic, proposals, seed, cache)
     backbone = chooser.inputs.backbone
+
+    def scores(states: Sequence[GameState], _: Sequence[Chat]) -> list[float | None]:
+        return [choice.score for choice in chooser.choose(states)]
+
+    found = _threshold(game, scores, tuning, episodes_per_batch)
 
     def policy(states: Sequence[GameState], _: Sequence[Chat]) -> list[tuple[str, Turn]]:
         start = time.perf_counter() + backbone.seconds_saved
@@ -121,17 +144,34 @@ def predict_with_critic(
             Turn(
                 said=chosen.text,
                 seconds=seconds,
-                tokens_read=proposed[0].prompt_tokens,
-                tokens_written=sum(len(completion.logprobs or ()) for completion in proposed),
-                ask_score=asking - answering if state.may_ask else None,
-                considered=[other.text for other in proposed if other.text != chosen.text],
+                tokens_read=choice.proposals[0].prompt_tokens,
+                tokens_written=sum(len(one.logprobs or ()) for one in choice.proposals),
+                ask_score=choice.score if state.may_ask else None,
+                considered=[other.text for other in choice.proposals if other.text != chosen.text],
             )
-            for state, (chosen, asking, answering, proposed) in zip(states, choices, strict=True)
+            for state, choice in zip(states, choices, strict=True)
+            for chosen in [choice.action(**found)]
         ]
         return [(turn.said, turn) for turn in turns]
 
     count = _evaluate(workspace, game, policy, episodes, episodes_per_batch)
-    return {"episodes": count, "hidden_states_computed": backbone.states_computed}
+    return {"episodes": count, **found, "hidden_states_computed": backbone.states_computed}
+
+
+def _threshold(
+    game: ReferenceGame,
+    scores: Callable[[Sequence[GameState], Sequence[Chat]], Sequence[float | None]],
+    tuning: Path | None,
+    batch: int,
+) -> dict[str, Any]:
+    """Choose it on the states that the gold questions lead through, if there is one to choose."""
+    moves = gold_moves(tuning, game.stakes) if tuning else []
+    states = [(state, gold.startswith(ASK)) for state, gold in moves if state.may_ask]
+    scored: list[tuple[float | None, bool]] = []
+    for at in range(0, len(states), batch):
+        some, labels = zip(*states[at : at + batch], strict=True)
+        scored += zip(scores(some, [game.observe(one) or [] for one in some]), labels, strict=True)
+    return {} if (threshold := threshold_of(scored)) is None else {"threshold": threshold}
 
 
 def _evaluate(
@@ -149,14 +189,49 @@ def _evaluate(
             GameTranscript(
                 episode=steps[-1].state.episode.id,
                 turns=[step.info for step in steps],
-                replies=[exchange.reply or "" for exchange in steps[-1].state.exchanges],
-                chat=steps[-1].chat,
+                **_last_prompt(game, steps[-1].state),
             )
             for steps in rollout(game, policy, starts)
         ]
 
     records, out = Records(episodes, GameEpisode), workspace.out / "transcripts.jsonl"
     return resumable("Playing", records, episodes_per_batch, transcripts, workspace.scratch, out)
+
+
+def _last_prompt(game: ReferenceGame, state: GameState) -> Fields:
+    return {"replies": [one.reply or "" for one in state.exchanges], "chat": game.observe(state)}
+
+
+class RecordedGames(Recorder):
+    """The shopper is scripted, so the model's turns give all the rest."""
+
+    kind, item_at, derived = GameTranscript, ("episode",), ("replies", "chat")
+    episodes: Path
+    rules: Rules
+    view: PromptConfig
+    baseline: str | None = None
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        return (
+            (name, {"shown": self._game.observe(start)}) for name, start in self._starts.items()
+        )
+
+    def completed(self, item: str, record: Fields) -> Fields:
+        said = (turn["said"] for turn in record["turns"][:-1])
+        state = GameState.of(self._starts[item].episode, self.rules, said)
+        return record | _last_prompt(self._game, state)
+
+    @cached_property
+    def _game(self) -> ReferenceGame:
+        return _game_of(self.rules, self.view, self.baseline)
+
+    @cached_property
+    def _starts(self) -> dict[str, GameState]:
+        return {start.item: start for start in self._game.starts(self.episodes, None)}
+
+
+def _game_of(rules: Rules, view: PromptConfig, baseline: str | None = None) -> ReferenceGame:
+    return ReferenceGame(stakes=RewardConfig(**dict(rules)), view=view, baseline=baseline)
 
 
 @dataclass(frozen=True)
@@ -166,6 +241,7 @@ class ModelPolicy:
     model: LanguageModel
     sampling: Sampling
     baseline: str | None = None
+    threshold: float | None = None  # if it has one, its score decides whether it asks
 
     def __call__(
         self, states: Sequence[GameState], chats: Sequence[Chat]
@@ -173,16 +249,41 @@ class ModelPolicy:
         start = time.perf_counter()
         if self.baseline == "ask_if_unsure":
             turns = self._ask_if_unsure(states, chats)
+        elif self.threshold is not None:
+            turns = self._by_threshold(states, chats, self.threshold)
         else:
             openings = [self._opening(state) if self.model.can_steer else "" for state in states]
             turns = self._generate(chats, openings)
         for turn in turns:
             turn.seconds = (time.perf_counter() - start) / len(turns)
-        if not self.baseline and self.model.can_steer and not states[0].exchanges:
-            scores = first_words_by_scoring(self.model, chats, [ASK, ANSWER])
-            for turn, (asking, answering) in zip(turns, scores, strict=True):
-                turn.ask_score = asking - answering
+        if (
+            not (self.baseline or states[0].exchanges)
+            and self.model.can_steer
+            and self.threshold is None
+        ):
+            for turn, score in zip(turns, self.scores(states, chats), strict=True):
+                turn.ask_score = score
         return [(turn.said, turn) for turn in turns]
+
+    def scores(self, states: Sequence[GameState], chats: Sequence[Chat]) -> list[float | None]:
+        """Return how ready it is to ask in each state."""
+        if self.baseline == "ask_if_unsure":
+            return [turn.ask_score for turn in self._ask_if_unsure(states, chats)]
+        openings = first_words_by_scoring(self.model, chats, [ASK, ANSWER])
+        return [asking - answering for asking, answering in openings]
+
+    def _by_threshold(
+        self, states: Sequence[GameState], chats: Sequence[Chat], threshold: float
+    ) -> list[Turn]:
+        scores: list[Any] = self.scores(states, chats)
+        pairs = zip(states, scores, strict=True)
+        openings = [
+            ASK if state.may_ask and score > threshold else ANSWER for state, score in pairs
+        ]
+        turns = self._generate(chats, openings)
+        for turn, score in zip(turns, scores, strict=True):
+            turn.ask_score = score
+        return turns
 
     def _opening(self, state: GameState) -> str:
         if self.baseline == "one_question":
@@ -200,7 +301,8 @@ class ModelPolicy:
             best = max(logprobs, key=logprobs.__getitem__)
             confidence = 1 / sum(math.exp(other - logprobs[best]) for other in logprobs.values())
             turn.ask_score = 1 - confidence
-            if confidence >= SURE or not state.may_ask:
+            least = SURE if self.threshold is None else 1 - self.threshold
+            if confidence >= least or not state.may_ask:
                 turn.said, turn.considered, turn.capped = best, [turn.said], False
         return turns
 

@@ -176,12 +176,12 @@ class EvalSet(BaseModel):
                 solved = self._by_episode[transcript.episode]
                 yield solved.outcome(run, self.dataset, self.stakes, transcript.turns)
         # The policies without a model stand beside each model, to be compared with its methods.
-        firsts = {(run.model, run.seed if self.cross_fitted else 0): run for run in self.runs[::-1]}
-        for first, policy in product(firsts.values(), POLICIES):
-            run = first.but(method=policy, variant=self.game)
+        beside = dict.fromkeys((run.model, run.seed * self.cross_fitted) for run in self.runs)
+        for (model, seed), policy in product(beside, POLICIES):
+            arm = Arm(model=model, method=policy, variant=self.game, seed=seed)
             for solved in self._by_episode.values():
                 turns = [Turn(said=text) for text in solved.reference.said[policy]]
-                yield solved.outcome(run, self.dataset, self.stakes, turns)
+                yield solved.outcome(arm, self.dataset, self.stakes, turns)
 
 
 def score(workspace: Workspace, eval_sets: list[EvalSet]) -> Statistics:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from whentoask.benchmarks.simmc.environment import game_prompt
 from whentoask.benchmarks.simmc.game import (
+    ASK,
     QUESTIONS,
     TIE,
     WORDING,
@@ -23,7 +24,7 @@ from whentoask.benchmarks.simmc.game import (
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records, write_records
 from whentoask.core.step import Statistics, Workspace
-from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.examples import Demonstration, Preference, decision_weights
 
 POLICIES = ("never_ask", "ask_once", "blind_script", "rule", "optimal")
 # What a script asks, in turn, while several candidates are possible. It never reads the scene.
@@ -199,12 +200,22 @@ def _question(policy: str, state: GameState, config: RewardConfig) -> str | None
 
 
 def demonstrations(
-    workspace: Workspace, episodes: Path, rules: Rules, view: PromptConfig
+    workspace: Workspace,
+    episodes: Path,
+    rules: Rules,
+    view: PromptConfig,
+    ask_weight: float | None = 1,
 ) -> Statistics:
+    moves = gold_moves(episodes, rules)
+    weights = decision_weights((gold.startswith(ASK) for _, gold in moves), ask_weight)
     examples = [
-        Demonstration(group=episode.id, chat=game_prompt(state, view), reply=gold)
-        for episode in Records(episodes, GameEpisode)
-        for state, gold, _ in _gold_path(episode, rules)
+        Demonstration(
+            group=state.item,
+            chat=game_prompt(state, view),
+            reply=gold,
+            first_token_weight=weights[gold.startswith(ASK)],
+        )
+        for state, gold in moves
     ]
     write_records(workspace.out / "examples.jsonl", examples)
     return {"examples": len(examples)}
@@ -221,6 +232,12 @@ def preferences(
     ]
     write_records(workspace.out / "examples.jsonl", pairs)
     return {"pairs": len(pairs)}
+
+
+def gold_moves(episodes: Path, rules: Rules) -> list[tuple[GameState, str]]:
+    """Return each state that the gold questions lead through, with the gold action in it."""
+    paths = (_gold_path(episode, rules) for episode in Records(episodes, GameEpisode))
+    return [(state, gold) for path in paths for state, gold, _ in path]
 
 
 def _gold_path(episode: GameEpisode, rules: Rules) -> Iterator[tuple[GameState, str, str]]:

@@ -28,6 +28,7 @@ from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.audit import Audit
 from whentoask.planning.benchmark import (
     Benchmark,
+    DevelopmentFold,
     Feature,
     MethodNames,
     PlotStyle,
@@ -53,16 +54,29 @@ CONTEXTS = Step("prepare.contexts", 1, f"{__package__}.data:fold")
 SURVEY = Step("prepare.survey", 1, f"{__package__}.data:survey")
 PROBE = Step("prepare.probes", 1, f"{__package__}.probes:probe")
 SCRIPT = Step("prepare.scripts", 1, f"{__package__}.probes:script")
-ASK = Step("predict.clarifier", 2, f"{__package__}.probes:ask")
-MEASURE = Step("predict.gains", 1, f"{__package__}.probes:measure")
+ASK = Step(
+    "predict.clarifier",
+    2,
+    f"{__package__}.probes:ask",
+    f"{__package__}.recording:RecordedQuestions",
+)
+MEASURE = Step(
+    "predict.gains", 1, f"{__package__}.probes:measure", f"{__package__}.recording:RecordedGains"
+)
 UNMEASURED = Step("prepare.no_gains", 1, f"{__package__}.probes:leave_unmeasured")
-EPISODES = Step("predict.episodes", 3, f"{__package__}.episodes:run_episodes")
-SCORE = Step("score.clarifier", 3, f"{__package__}.score:score")
+EPISODES = Step(
+    "predict.episodes",
+    3,
+    f"{__package__}.episodes:run_episodes",
+    f"{__package__}.recording:RecordedEpisodes",
+)
+SCORE = Step("score.clarifier", 4, f"{__package__}.score:score")
 
 
 class ContextSettings(Settings):
     source: Literal["logged", "collected", "demo"]
     train: PositiveInt | None = None
+    dev: PositiveInt | None = None  # each of another task of the training file. None is no fold.
     held_out: PositiveInt | None = None
     characters: PositiveInt = 5600  # about the study's 1,400 tokens
     longest_goal: PositiveInt | None = None
@@ -103,7 +117,7 @@ class PlannedRun(NamedTuple):
     """The files that an arm's evaluation will write."""
 
     arm: Arm
-    questions: KeyedArgument | None  # in the held-out contexts
+    gains: RunArguments | None  # of its questions in the held-out contexts
     episodes: list[KeyedArgument]  # one file for each agent
 
 
@@ -138,43 +152,53 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
         """Plan a fold of contexts. The held-out one is logged, and shares no task with training."""
         chosen = self.settings.contexts
         file = held_out = self._file("infogain/val.parquet")
-        if fold == "train" and chosen.source == "collected":
+        is_test = fold == "held_out"
+        if not is_test and chosen.source == "collected":
             labels: Labels = {"method": "collect", "variant": ""}
             file = self._episodes(labels, self.episodes.agents[0], PolicySpec(None), "train")
-        elif fold == "train":
+        elif not is_test:
             file = self._file("infogain/train.parquet")
         job = self.planner.job(
             CONTEXTS,
             fold,
             file=file,
-            apart_from=held_out if fold == "train" else None,
+            apart_from=None if is_test else held_out,
             take=getattr(chosen, fold),
             characters=chosen.characters,
             longest_goal=chosen.longest_goal,
+            for_development=None if is_test else chosen.dev,
+            is_development=fold == "dev",
         )
         count = getattr(chosen, fold) or costs.CONTEXTS_IN[fold]
         data = costs.sized(job.output("contexts.jsonl"), count, chosen.characters)
-        return self.as_used(data if fold == "train" else self.as_tested(data))
+        return self.as_used(self.as_tested(data) if is_test else data)
 
     def training(self, task: Task, at_most: int | None = None) -> PreparedSplit:
         return self.contexts("train")
 
+    def development(self) -> DevelopmentFold | None:
+        if not self.settings.contexts.dev:
+            return None
+        data, cap = self.contexts("dev"), self.settings.part(ClarifierSettings).dapo.max_new_tokens
+        return DevelopmentFold(None, data._replace(turns=(1,)), cap)
+
     def evaluate(self, task: Task, policy: PolicySpec) -> list[PlannedRun]:
-        arm, options, questions, episodes = task.arm, task.option(EpisodeOptions), None, []
+        arm, options, gains, episodes = task.arm, task.option(EpisodeOptions), None, []
         if policy.model and self._meets_contexts(policy.model) and not arm.variant:
-            questions = self._questions(task, policy.model)
+            gains = self._gains(arm.labels, [(arm, self._questions(task, policy.model))])
         if self._domains("test") and arm.method in (self.episodes.methods or [arm.method]):
             if options.clarifier:
                 policy = PolicySpec(self.planner.model(options.clarifier))
             for agent in options.agents or self.episodes.agents[:1]:
                 episodes.append(self._episodes(arm.labels, agent, policy, "test", options.budget))
-        return [PlannedRun(arm, questions, episodes)] if questions or episodes else []
+        return [PlannedRun(arm, gains, episodes)] if gains or episodes else []
 
     def score(self, runs: list[PlannedRun], left_out: dict[str, str]) -> Job:
         planner, models = self.planner, self.settings.models
         played = [run.arm.labels | {"episodes": run.episodes} for run in runs if run.episodes]
         asking = (model for model in models if self._meets_contexts(planner.model(model)))
-        probed = [self._gains(model, runs) for model in asking]
+        probed = [run.gains for run in runs if run.gains]
+        probed += filter(planner.takes, map(self._gains_without_a_clarifier, asking))
         if not (probed or played):
             raise UserError(
                 f"studies.{planner.study}: an endpoint cannot be scored, and no episode is to "
@@ -220,7 +244,7 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
         return {"contexts": asked, "taubench": tasks and tasks * self.episodes.trials}
 
     def audits(self) -> list[Audit]:
-        return [Audit(MissingFacts(), self.contexts("train").file, files_of(self.tested()))]
+        return [Audit(MissingFacts(), self.contexts("train").file, files_of(self.tested()), None)]
 
     def trial(self) -> Trial:
         context = self.settings.contexts.characters // CHARACTERS_PER_TOKEN
@@ -255,23 +279,29 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
         job.costs(**costs.of_questions(job, contexts, dapo.max_new_tokens, samples))
         return job.output("asked.jsonl")
 
-    def _gains(self, model: str, runs: list[PlannedRun]) -> RunArguments:
-        """Plan the gains of a model's clarifiers and of the probes, under the model as it came."""
-        planner, contexts = self.planner, self.contexts("held_out")
-        asked = [
-            (run.arm, run.questions) for run in runs if run.questions and run.arm.model == model
-        ]
-        probes = planner.job(PROBE, "probes", contexts=contexts.file)
-        training = self.contexts("train").file
-        scripts = planner.job(SCRIPT, "scripts", training=training, contexts=contexts.file)
-        for name in SCRIPTS if self.alone else PROBES + SCRIPTS:
-            arm = Arm(model=model, method=name, variant="", seed=planner.config.seeds[0])
-            asked.append((arm, (probes if name in PROBES else scripts).output(f"{name}.jsonl")))
-        files, scorer = {name_in_gains(arm): file for arm, file in asked}, planner.model(model)
-        step, scoring = (UNMEASURED, {}) if self.alone else (MEASURE, {"scorer": scorer})
-        job = planner.job(
-            step, "gains", {"model": model}, **scoring, contexts=contexts.file, arms=files
+    def _gains_without_a_clarifier(self, model: str) -> RunArguments:
+        """Plan those of the probes and the scripts. Silence is scored with them."""
+        planner, contexts = self.planner, self.contexts("held_out").file
+        probes = planner.job(PROBE, "probes", contexts=contexts)
+        scripts = planner.job(
+            SCRIPT, "scripts", training=self.contexts("train").file, contexts=contexts
         )
+        asked = [
+            (
+                Arm(model=model, method=name, variant="", seed=0),
+                (probes if name in PROBES else scripts).output(f"{name}.jsonl"),
+            )
+            for name in (SCRIPTS if self.alone else PROBES + SCRIPTS)
+        ]
+        return self._gains({"model": model}, asked) | {"silences": self.settings.samples}
+
+    def _gains(self, labels: Labels, asked: list[tuple[Arm, KeyedArgument]]) -> RunArguments:
+        """Plan the gains of these arms' turns, under their model as it came."""
+        planner, contexts = self.planner, self.contexts("held_out")
+        files = {name_in_gains(arm): file for arm, file in asked}
+        scorer = planner.model(str(labels["model"]))
+        step, scoring = (UNMEASURED, {}) if self.alone else (MEASURE, {"scorer": scorer})
+        job = planner.job(step, "gains", labels, **scoring, contexts=contexts.file, arms=files)
         if scoring:
             job.costs(scorer=costs.of_gains(contexts, len(files) * self.settings.samples))
         arms = {name_in_gains(arm): arm.labels for arm, _ in asked}

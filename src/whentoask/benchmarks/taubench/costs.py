@@ -46,19 +46,20 @@ def sized(file: KeyedArgument, contexts: float, characters: int) -> PreparedSpli
 
 
 def of_dapo(job: Job, contexts: PreparedSplit, settings: GRPOTrainingConfig) -> Workload:
+    """The job's workload so far is the clarifier's turns on the development fold."""
     contexts = contexts.as_played(job.models["model"])
     usage, asks = of_grpo(contexts._replace(turns=(1,)), settings), contexts.turns[1]
-    (questions,) = usage.batches
-    scoring = _likelihoods(questions, asks)
-    if not job.models.keys() & {"scorer", "judge"}:  # then the policy is its own scorer
-        usage = usage._replace(batches=[questions, *scoring])
+    questions = [*usage.batches, *job.workload["model"].batches]
+    scoring = [calls for turns in questions for calls in _likelihoods(turns, asks)]
+    is_own_scorer = not job.models.keys() & {"scorer", "judge"}
+    usage = usage._replace(batches=questions + scoring * is_own_scorer)
     answer = length_of(job.models.get("strict_user"), ANSWER)
     rating = length_of(job.models.get("judge"), VERDICT)
     return {
         "model": usage,
         "scorer": Usage(scoring),
-        "strict_user": _replies(questions, asks, answer, ANSWER_TOKENS),
-        "judge": _replies(questions, asks, rating, RATING_TOKENS),
+        "strict_user": Usage([_replies(each, asks, answer, ANSWER_TOKENS) for each in questions]),
+        "judge": Usage([_replies(each, asks, rating, RATING_TOKENS) for each in questions]),
     }
 
 
@@ -67,7 +68,7 @@ def of_questions(job: Job, contexts: PreparedSplit, cap: int, samples: int) -> W
     questions = contexts.batches(CONTEXTS_PER_BATCH, cap, samples)
     answer = length_of(job.models.get("strict_user"), ANSWER)
     answers = _replies(questions, contexts.turns[1], answer, ANSWER_TOKENS)
-    return {"model": Usage([questions]), "strict_user": answers}
+    return {"model": Usage([questions]), "strict_user": Usage([answers])}
 
 
 def of_gains(contexts: PreparedSplit, exchanges: int) -> Usage:
@@ -90,10 +91,10 @@ def of_episodes(
     return {role: Usage(batches) for role, batches in calls.items()}
 
 
-def _replies(questions: Batches, asks: float, length: Length, cap: int) -> Usage:
+def _replies(questions: Batches, asks: float, length: Length, cap: int) -> Batches:
     """Return the work of a strict user or a judge, who reads the share of turns that `asks`."""
     tokens = GOAL_TOKENS + questions.tokens + ASKED_TOKENS * max(questions.replies * asks, 1)
-    return Usage([questions._replace(length=length, cap=cap, tokens=tokens, shared=0, share=asks)])
+    return questions._replace(length=length, cap=cap, tokens=tokens, shared=0, share=asks)
 
 
 def _likelihoods(questions: Batches, asks: float) -> list[Batches]:

@@ -1,6 +1,7 @@
 """Train the clarifier with DAPO, on information gain or on one of its two rivals."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,12 +11,13 @@ from whentoask.core.files import Records
 from whentoask.core.step import Statistics, Workspace
 from whentoask.models.chat import format_of
 from whentoask.models.connect import connect
-from whentoask.models.interface import Chat
+from whentoask.models.interface import Chat, LanguageModel
 from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel, fit
 from whentoask.training.settings import GRPOTrainingConfig
+from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 
 def train(
@@ -28,25 +30,36 @@ def train(
     judge: ModelSource | None,
     settings: GRPOTrainingConfig,
     seed: int,
+    development: Development | None = None,
 ) -> Statistics:
-    """Train a clarifier with DAPO. Without a `scorer`, the policy scores its own questions."""
+    """Train a clarifier with DAPO. Without a `scorer`, the policy scores its own questions.
+
+    Its snapshots are then scored by the model that it started from, so that all have one measure.
+    """
     frozen = reward.frozen_scorer(scorer) if scorer else None
     user = connect(strict_user) if strict_user else None
     rater = reward.JudgeReward(connect(judge), is_noise=workspace.stand_ins) if judge else None
     plain = format_of(model.model_copy(update={"plain": True}))
-    policy = TrainableModel(model, settings, seed)
     by_likelihood = reward.information_gain if method == "infogain" else reward.likelihood_only
 
-    def by_scorer(exchanges: Sequence[reward.ContextQA]) -> list[float]:
-        reader = frozen or LocalModel(policy.network, plain, policy.budget)
-        return by_likelihood(reader, reward.answered(user, exchanges))
+    def scored_by(reader: Callable[[], LanguageModel]) -> OneQuestion:
+        def by_scorer(exchanges: Sequence[reward.ContextQA]) -> list[float]:
+            return by_likelihood(frozen or reader(), reward.answered(user, exchanges))
 
-    environment = OneQuestion(rater or by_scorer)
-    starts = environment.starts(contexts, None)
-    trainer = SharedGRPOTrainer(
-        policy, environment, starts, settings, workspace, logs_ask_rate=True
-    )
-    statistics = fit(trainer, policy, workspace)
+        return OneQuestion(rater or by_scorer)
+
+    def run(snapshots: Snapshots) -> Statistics:
+        policy = TrainableModel(model, settings, seed)
+        environment = scored_by(lambda: LocalModel(policy.network, plain, policy.budget))
+        starts = environment.starts(contexts, None)
+        trainer = SharedGRPOTrainer(
+            policy, environment, starts, settings, workspace, logs_ask_rate=True
+        )
+        return fit(trainer, snapshots)
+
+    if development:
+        development.environment = scored_by(cache(partial(reward.frozen_scorer, model)))
+    statistics = train_and_keep_best(workspace, model, settings, development, run)
     return statistics | ({"rated": rater.rated, "unrated": rater.unrated} if rater else {})
 
 
@@ -69,6 +82,10 @@ class ContextState(NamedTuple):
     @property
     def questions(self) -> int:
         return int(self.exchange.question is not None)
+
+    @property
+    def readable(self) -> bool:
+        return reward.is_valid(self.action or "")
 
 
 class OneQuestion(NamedTuple):

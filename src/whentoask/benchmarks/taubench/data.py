@@ -111,8 +111,13 @@ def fold(
     take: int | None,
     characters: int,
     longest_goal: int | None,
+    for_development: int | None = None,
+    is_development: bool = False,
 ) -> Statistics:
-    """Write `take` contexts (or all), spread over tasks, each cut to its last `characters`."""
+    """Write `take` contexts (or all), spread over tasks, each cut to its last `characters`.
+
+    The last tasks, as many as are `for_development`, are a fold of their own.
+    """
     taken = {context.task for context in read_contexts(apart_from)} if apart_from else set()
     odd = OddRows()
     every = list(read_contexts(file, odd))
@@ -121,7 +126,10 @@ def fold(
         if logged.task not in taken and len(logged.goal) <= (longest_goal or len(logged.goal)):
             cut = logged.model_copy(update={"dialogue": logged.dialogue[-characters:]})
             by_task.setdefault(logged.task, []).append(cut)
-    spread = [context for turn in zip_longest(*by_task.values()) for context in turn if context]
+    tasks = list(by_task.values())
+    edge = max(len(tasks) - (for_development or 0), 0)
+    tasks = tasks[edge:] if is_development else tasks[:edge]
+    spread = [context for turn in zip_longest(*tasks) for context in turn if context]
     chosen = spread[:take]
     if len(chosen) < (take or 1):
         raise UserError(

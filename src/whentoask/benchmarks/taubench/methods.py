@@ -4,7 +4,7 @@ import random
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -17,6 +17,7 @@ from whentoask.data.examples import Demonstration
 from whentoask.methods.finetuning import train, train_sft
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, StudySettings, Task
 from whentoask.planning.jobs import Job
+from whentoask.planning.workload import Usage
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
 
 LESSONS = Step("prepare.lessons", 1, f"{__name__}:write_lessons")
@@ -49,7 +50,9 @@ def _format_sft(task: Task) -> list[Job]:
     contexts, count = task.benchmark.training(task), settings.lessons
     job = task.planner.job(LESSONS, "lessons", contexts=contexts.file, count=count)
     lessons = contexts._replace(file=job.output("examples.jsonl"), items=count, turns=(1,))
-    return [train_sft(task.but(method="sft"), lessons, settings.sft)]
+    # Its last step is kept, since a choice by the reward would be training on the reward.
+    sft = settings.sft.model_copy(update={"snapshots": 0})
+    return [train_sft(task.but(method="sft"), lessons, sft)]
 
 
 def _untrained(task: Task) -> PolicySpec:
@@ -65,7 +68,8 @@ def _with_dapo(task: Task) -> PolicySpec:
         role: task.planner.helper(getattr(settings, role) if role in needed else None)
         for role in ("scorer", "strict_user", "judge")
     }
-    job = train(task, TRAIN, start, settings.dapo, method=method, contexts=contexts.file, **helpers)
+    arguments: dict[str, Any] = {"method": method, "contexts": contexts.file, **helpers}
+    job = train(task, TRAIN, start, settings.dapo, Usage(), **arguments)
     job.costs(**costs.of_dapo(job, contexts, settings.dapo))
     return task.tuned_policy([*start, job])
 

@@ -86,7 +86,7 @@ def leave_unmeasured(workspace: Workspace, contexts: Path, arms: dict[str, Path]
 def measure(
     workspace: Workspace, scorer: ModelSource, contexts: Path, arms: dict[str, Path]
 ) -> Statistics:
-    """Measure every arm's gains in one job, so that all share each context's prior."""
+    """Measure these arms' gains, which share each context's prior."""
     reader = reward.frozen_scorer(scorer)
     by_context: dict[str, list[tuple[str, ClarifierTurn]]] = {}
     for arm, file in arms.items():

@@ -113,14 +113,15 @@ class InfogainOutcome(Outcome):
 
 
 class ContextRun(BaseModel):
-    """The gains of one model's clarifiers, and of the probes, in the held-out contexts."""
+    """The gains of a clarifier, or of the probes and scripts, in the held-out contexts."""
 
     contexts: Path
     gains: Path
     arms: dict[str, Arm]
+    silences: int = 0  # how many samples of each context `never_ask` gets
 
     def outcomes(self) -> Iterator[InfogainOutcome]:
-        contexts, first = _by_id(self.contexts), next(iter(self.arms))
+        contexts = _by_id(self.contexts)
         for gain in read_records(self.gains, Gain):
             turn, context = gain.asked, contexts[gain.asked.context]
             missing = reward.lacks_a_fact(context)
@@ -141,10 +142,16 @@ class ContextRun(BaseModel):
                 scripted_success=not reward.unsaid(context, turn.answer),
             )
             yield outcome
-            if gain.arm == first:
-                silent = {"asked": False, "questions": 0, "gain": 0, "brushed_off": None}
+            for sample in range(self.silences if gain.arm == SCRIPTS[0] else 0):
+                silent: dict[str, object] = {
+                    "asked": False,
+                    "questions": 0,
+                    "gain": 0,
+                    "brushed_off": None,
+                }
                 succeeds = not reward.unsaid(context)
                 silent |= {"valid": True, "capped": False, "scripted_success": succeeds}
+                silent["item"] = f"{context.id}:{sample}"
                 yield outcome.model_copy(update={"method": "never_ask", "variant": "", **silent})
 
 
@@ -199,7 +206,7 @@ def score(
     played = [run.but(facts=facts) for run in played]
     floors: dict[str, EpisodeRun] = {}  # one for each model
     for run in played:
-        idle = run.but(method="do_nothing", variant="", episodes=run.episodes[:1])
+        idle = run.but(method="do_nothing", variant="", seed=0, episodes=run.episodes[:1])
         floors.setdefault(run.model, idle)
     return score_runs(workspace, [*probed, *played, *floors.values()])
 

@@ -14,7 +14,7 @@ from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.core.stored import Arm, Labels
 from whentoask.data.examples import UNTRAINED
 from whentoask.data.predictions import Prediction
-from whentoask.environments.playable import Playable
+from whentoask.environments.playable import Playable, PlayableSettings
 from whentoask.environments.qa.environment import (
     Decision,
     EvalModels,
@@ -29,11 +29,11 @@ from whentoask.models.interface import Completion, Sampling
 from whentoask.models.source import ModelSource
 from whentoask.planning.arguments import KeyedArgument, ModelArgument
 from whentoask.planning.benchmark import (
+    DevelopmentFold,
     Feature,
     PolicySpec,
     PromptFormat,
     RunArguments,
-    StudySettings,
     Task,
 )
 from whentoask.planning.jobs import Job
@@ -47,15 +47,20 @@ from whentoask.planning.workload import (
     length_of,
 )
 
-PREDICT = Step("predict.questions", 1, f"{__name__}:predict")
+RECORDER = f"{__package__}.environment:RecordedAnswers"
+PREDICT = Step("predict.questions", 1, f"{__name__}:predict", RECORDER)
 DEMONSTRATIONS = Step("prepare.demonstrations", 1, f"{__name__}:demonstrations")
-JUDGE = Step("predict.judge", 3, f"{__package__}.judge:judge")
-JUDGE_CHECK = Step("predict.judge_check", 2, f"{__package__}.judge:check")
+JUDGE = Step(
+    "predict.judge", 3, f"{__package__}.judge:judge", f"{__package__}.judge:RecordedVerdicts"
+)
+JUDGE_CHECK = Step(
+    "predict.judge_check", 2, f"{__package__}.judge:check", f"{__package__}.judge:RecordedCheck"
+)
 PREFERENCES = Step("prepare.preferences", 1, f"{__name__}:preferences")
 SCORE_ALONE = Step("score.alone", 1, f"{__name__}:score_alone")
 
 
-class QASettings(StudySettings):
+class QASettings(PlayableSettings):
     prompts: dict[str, str] = Field(default_factory=dict)  # in place of the benchmark's own
     max_new_tokens: PositiveInt
 
@@ -95,6 +100,22 @@ class QABenchmark(Playable[Kind]):
     def replied(self) -> float:
         """The share of the items at which the data has a reply to a request, for estimates."""
         return 1
+
+    def tuning_split(self) -> PreparedSplit:
+        """The items on which snapshots and thresholds are chosen."""
+        return self.split("dev", self.name)
+
+    def development(self) -> DevelopmentFold:
+        cap = self.settings.max_new_tokens
+        return DevelopmentFold(self.environment, self.tuning_split(), cap, balanced=True)
+
+    def calibrates(self, task: Task, policy: PolicySpec) -> bool:
+        """A policy that decides for its model has a threshold of its own, or no score."""
+        return type(qa_policy_of(policy)) is QAPolicy and super().calibrates(task, policy)
+
+    def tunes(self, task: Task, policy: PolicySpec) -> bool:
+        """Whether a threshold is to be chosen for a policy, which then plays the `tuning_split`."""
+        return qa_policy_of(policy).tunes or self.calibrates(task, policy)
 
     def known_answers(self) -> list[PreparedSplit]:
         """The splits on which a judge is checked. Later ones only make up the numbers."""
@@ -157,12 +178,11 @@ class QABenchmark(Playable[Kind]):
         tuning: KeyedArgument | None,
     ) -> RunArguments:
         """The arguments of a `QARun`."""
-        behaviour = qa_policy_of(policy)
         return task.arm.labels | {
             "environment": self.environment,
-            "policy": behaviour,
+            "policy": qa_policy_of(policy),
             "sets": sets,
-            "tuning": tuning if behaviour.tunes else None,
+            "tuning": tuning if self.tunes(task, policy) else None,
             "lends": task.option(Lends).lends,
         }
 

@@ -12,8 +12,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from whentoask.core.errors import UserError
 from whentoask.core.files import Records
+from whentoask.core.recording import Fields
 from whentoask.core.text.replies import read_reply
-from whentoask.data.examples import Demonstration, Preference
+from whentoask.data.examples import Demonstration, Preference, decision_weights
 from whentoask.data.predictions import Prediction
 from whentoask.data.records import ANSWER, ASK, STOCK_QUESTION, PosedQuery, asking, normalise
 from whentoask.environments.qa.cues import VERDICT_TOKENS
@@ -56,6 +57,10 @@ class ClarifyState(NamedTuple):
     def questions(self) -> int:
         return sum(read_reply(action).asks for action in self.actions)
 
+    @property
+    def readable(self) -> bool:
+        return all(read_reply(action).body for action in self.actions)
+
 
 class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
     """A reply starts with "Clarify:" or "Answer:". A benchmark adds its prompts and its scorer."""
@@ -69,7 +74,6 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
     control: bool = False  # whether the self-contained wording is put too
     both_actions: bool = False  # whether the action that was not chosen is played too
     action_weight: PositiveFloat = 1  # in SFT's loss, of the token that decides whether to ask
-    ask_weight: PositiveFloat = 1  # a further factor on that, where the query is ambiguous
     clear_per_ambiguous: PositiveInt | None = None  # the most DPO pairs of clear queries
 
     @property
@@ -169,24 +173,31 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         transcripts = self._first_step(models, self.posed(records, self.prompt("may_ask")))
         if models.model.can_steer:
             _score_actions(models, transcripts)
-        if self.both_actions:
-            _take_other_action(models, transcripts)
+            if self.both_actions:
+                _take_other_action(models, transcripts)
         self._second_step(models, transcripts)
         return transcripts
 
     def play_after(
         self,
-        first_turns: Callable[[Sequence[ClarifyState]], Sequence[tuple[Completion, float]]],
+        first_turns: Callable[
+            [Sequence[ClarifyState]], Sequence[tuple[Completion, Completion, float]]
+        ],
         models: EvalModels,
         records: Sequence[Any],
     ) -> list[Any]:
-        """Play on from first turns that are chosen otherwise, each with its score for asking."""
+        """Play on from a question and an answer for each query, and a score that asks above 0."""
         queries = self.posed(records, self.prompt("may_ask"))
         chosen = first_turns(list(map(ClarifyState, queries)))
-        transcripts = [
-            self._after_first(posed, first, ask_score=score)
-            for posed, (first, score) in zip(queries, chosen, strict=True)
-        ]
+        transcripts = []
+        for posed, (question, answer, score) in zip(queries, chosen, strict=True):
+            transcripts.append(
+                begun := self._after_first(
+                    posed, question if score > 0 else answer, ask_score=score
+                )
+            )
+            if self.both_actions:
+                begun.direct, begun.question = begun.direct or answer, begun.question or question
         self._second_step(models, transcripts)
         return transcripts
 
@@ -215,13 +226,6 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
         """Say whether the first answer was right. To an ambiguous question, no answer is."""
         return not transcript.item.ambiguous and self.accepts(transcript.query, transcript.answer)
 
-    def threshold_objective(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
-        """The accuracy of the decision on clear queries plus that on ambiguous ones."""
-        right: tuple[list[bool], list[bool]] = [], []
-        for transcript, asked in zip(transcripts, asks, strict=True):
-            right[transcript.item.ambiguous].append(asked == transcript.item.ambiguous)
-        return sum(sum(kind) / max(len(kind), 1) for kind in right)
-
     def normalised(self, answer: str) -> str:
         return normalise(read_reply(answer).body)
 
@@ -247,6 +251,15 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
                 clarifying_question=query.gold_questions,
                 reply=query.clarification.reply if query.clarification else None,
             )
+
+    def given(self, file: Path) -> Iterator[tuple[str, Fields]]:
+        for name in ("may_ask", "must_answer"):
+            for group, history, query, _ in self.posed(
+                Records(file, self.record), self.prompt(name)
+            ):
+                given = {"dialogue": group, "query": query, "history": history}
+                yield query.id, given | {"reply": query.recorded_reply}
+                yield query.id, given
 
     def follow_up(self, start: ClarifyState, given: Prediction) -> Chat | None:
         asked = self.transcribed(start, given).question
@@ -367,12 +380,13 @@ def _take_other_action(models: EvalModels, transcripts: Sequence[ClarifyTranscri
 
 
 def _demonstrations(
-    posed: Iterable[PosedQuery], action_weight: float = 1, ask_weight: float = 1
+    posed: Sequence[PosedQuery], action_weight: float = 1, ask_weight: float | None = 1
 ) -> Iterator[Demonstration]:
-    """The token that decides weighs `action_weight`, and `ask_weight` times that where it asks."""
+    """The token that decides weighs `action_weight` times the weight of its kind of decision."""
+    weights = decision_weights((bool(case.query.clarification) for case in posed), ask_weight)
     for case in posed:
         turns = case.exchange
-        decision = action_weight * (ask_weight if case.query.clarification else 1)
+        decision = action_weight * weights[bool(case.query.clarification)]
         for at in range(1, len(turns), 2):
             yield Demonstration(
                 group=case.group,

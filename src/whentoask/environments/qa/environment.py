@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, PositiveFloat, field_validator
 
+from whentoask.analysis.decisions import CALIBRATED, threshold_of
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Outcome
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.step import Component, Statistics
-from whentoask.core.stored import Arm
+from whentoask.core.stored import Arm, threshold_key
 from whentoask.data.examples import Demonstration, Preference
 from whentoask.data.predictions import Prediction
 from whentoask.data.records import Question
@@ -66,6 +68,7 @@ class QAEnvironment(Auditable, Generic[State]):
     usual_prompts: ClassVar[Mapping[str, str]]
 
     prompts: dict[str, str] = Field(default_factory=dict)  # the user's, in place of usual ones
+    ask_weight: PositiveFloat | None = 1  # in SFT's loss: see `decision_weights`
 
     @field_validator("prompts")
     @classmethod
@@ -113,6 +116,10 @@ class QAEnvironment(Auditable, Generic[State]):
     def transcribed(self, start: State, given: Prediction) -> Any:
         """The transcript of what some other program has said."""
 
+    @abstractmethod
+    def given(self, file: Path) -> Iterator[tuple[str, Fields]]:
+        """What a split's transcripts have from the data, as a `Recorder` poses it."""
+
     # For evaluation.
 
     @abstractmethod
@@ -137,10 +144,6 @@ class QAEnvironment(Auditable, Generic[State]):
     @abstractmethod
     def is_right(self, transcript: Any) -> bool:
         """Whether the model's first words were the right response."""
-
-    @abstractmethod
-    def threshold_objective(self, transcripts: Sequence[Any], asks: Sequence[bool]) -> float:
-        """How good these decisions are, for choosing a threshold. More is better."""
 
     def normalised(self, answer: str) -> str:
         """A form in which two wordings of one answer are equal."""
@@ -178,12 +181,16 @@ class Decision(NamedTuple):
         """Return the score of whoever decided: the policy, or else the model."""
         return transcript.ask_score if self.asks is None else self.ask_score
 
+    def by_threshold(self, transcript: Any, threshold: float) -> "Decision":
+        score = self.ask_score_on(transcript)
+        return self if score is None else Decision(score > threshold, score, self.valid)
+
 
 class QAPolicy(Component):
     """A policy for questions. This one lets the model answer or ask as it likes."""
 
     name = "model"
-    tunes: ClassVar[bool] = False  # whether `threshold` is to be called
+    tunes: ClassVar[bool] = False  # whether only a threshold on its score can make it ask
     samples: ClassVar[int] = 0  # how many more answers it draws to each question
 
     prompted: bool = False
@@ -193,11 +200,7 @@ class QAPolicy(Component):
     ) -> list[Any]:
         return environment.play(models, records, self.prompted)
 
-    def threshold(self, environment: QAEnvironment, transcripts: Sequence[Any]) -> float:
-        """Choose a threshold on transcripts that are not of the test split."""
-        raise NotImplementedError
-
-    def decide(self, environment: QAEnvironment, transcript: Any, threshold: float) -> Decision:
+    def decide(self, environment: QAEnvironment, transcript: Any) -> Decision:
         """Read a transcript. This is part of scoring, so it has no model."""
         return Decision()
 
@@ -208,7 +211,7 @@ class QARun(Arm):
     environment: QAEnvironment
     policy: QAPolicy = QAPolicy()
     sets: dict[str, Path]  # the transcripts, by data set
-    tuning: Path | None = None  # those on which the policy chooses its threshold
+    tuning: Path | None = None  # those on which its threshold is chosen
     lends: bool = False  # whether the trivial policies speak this run's words
     ask_rate: float | None = None  # if given, the trivial policies get rows on this run's items
 
@@ -219,32 +222,48 @@ class QARun(Arm):
     def outcomes(self) -> Iterator[Outcome]:
         for dataset, transcript, decision in self.decisions():
             yield from self.own_outcomes(dataset, transcript, decision)
+            is_test = self.sets[dataset] != self.tuning
+            if is_test and self.threshold is not None and not self.policy.tunes:
+                outcome = self.outcome(
+                    dataset, transcript, decision.by_threshold(transcript, self.threshold)
+                )
+                yield outcome.model_copy(update={"variant": CALIBRATED})
             if self.ask_rate is not None:
                 for name, asks in self.trivial_decisions(transcript.item, self.ask_rate).items():
                     outcome = self.trivial_outcome(dataset, transcript, asks)
-                    yield outcome.model_copy(update={"method": name, "variant": ""})
+                    yield outcome.model_copy(
+                        update={"method": name, "variant": "", "seed": self.seed_of_trivial}
+                    )
 
     def own_outcomes(self, dataset: str, transcript: Any, decision: Decision) -> list[Outcome]:
         return [self.outcome(dataset, transcript, decision)]
 
+    @property
+    def seed_of_trivial(self) -> int:
+        """Trivial policies that speak a run's words have its seed."""
+        return self.seed
+
     def trivial_decisions(self, question: Question, rate: float) -> dict[str, bool]:
-        return trivial.decisions(question.id, question.ambiguous, rate, self.seed)
+        return trivial.decisions(question.id, question.ambiguous, rate, self.seed_of_trivial)
 
     def trivial_outcome(self, dataset: str, transcript: Any, asks: bool) -> Outcome:
         return self.outcome(dataset, transcript, Decision(asks))
 
     @cached_property
-    def threshold(self) -> float:
-        if not self.tuning:
-            return 0
-        transcripts = list(read_records(self.tuning, self.environment.transcript))
-        return self.policy.threshold(self.environment, transcripts)
+    def threshold(self) -> float | None:
+        transcripts = read_records(self.tuning, self.environment.transcript) if self.tuning else ()
+        return threshold_of(
+            (self.policy.decide(self.environment, one).ask_score_on(one), one.item.ambiguous)
+            for one in transcripts
+        )
 
     def decisions(self) -> Iterator[tuple[str, Any, Decision]]:
         """Yield each transcript's data set, the transcript, and the policy's decision on it."""
         for dataset, file in self.sets.items():
             for transcript in read_records(file, self.environment.transcript):
-                decision = self.policy.decide(self.environment, transcript, self.threshold)
+                decision = self.policy.decide(self.environment, transcript)
+                if self.policy.tunes and self.threshold is not None:
+                    decision = decision.by_threshold(transcript, self.threshold)
                 yield dataset, transcript, decision
 
     def statistics(self) -> Statistics:
@@ -255,8 +274,24 @@ class QARun(Arm):
                 f"training items that {self.model} gets right, and others that it finds ambiguous"
             )
             return {f"needs {dataset.removesuffix('_dev')} {self.method} {self.model}": lack}
-        name = f"threshold of {self.model}, {self.method}, on {dataset}"
-        return {name: self.threshold} if self.tuning else {}
+        if self.threshold is None or self.variant:
+            return {}
+        tested = (name for name, file in self.sets.items() if file != self.tuning)
+        return {threshold_key(self, name): self.threshold for name in tested}
+
+
+class RecordedAnswers(Recorder):
+    environment: QAEnvironment
+    sets: dict[str, Path]
+
+    def kind_of_records(self) -> type[BaseModel]:
+        return self.environment.transcript
+
+    def item_of(self, record: Fields) -> str:
+        return (record.get("query") or record["question"])["id"]
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        return self.environment.given(self.sets[Path(file).stem])
 
 
 def statistics_of(runs: Sequence[QARun]) -> Statistics:

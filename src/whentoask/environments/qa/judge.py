@@ -13,6 +13,7 @@ from typing import Any
 from whentoask.core.batches import resumable
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
 from whentoask.core.text.replies import read_reply
@@ -147,6 +148,27 @@ def check(
         "passed": passed,
         **grader.describe(),
     }
+
+
+class RecordedVerdicts(Recorder):
+    kind, item_at = Judgement, ("query",)
+    environment: ClarifyThenAnswer
+    transcripts: Path
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        for one in read_records(self.transcripts, self.environment.transcript):
+            yield one.query.id, {"shown": [one.history, one.query]}
+
+
+class RecordedCheck(Recorder):
+    kind, item_at = Judgement, ("query",)
+    environment: ClarifyThenAnswer
+    records: list[Path]
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        right = _right_cases(self.environment, self.records)
+        for query, answer in chain(right, _wrong_cases(self.environment, right)):
+            yield query.id, {"answer": answer, "shown": query}
 
 
 def _right_cases(environment: ClarifyThenAnswer, records: Sequence[Path]) -> list[AnswerToGrade]:

@@ -17,8 +17,10 @@ from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec,
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Length, PreparedSplit, Usage
 
-PERCEIVE = Step("predict.perceive", 1, f"{__name__}.stages:perceive")
-LABEL = Step("predict.label", 1, f"{__name__}.stages:label")
+PERCEIVE = Step(
+    "predict.perceive", 1, f"{__name__}.stages:perceive", f"{__name__}.stages:RecordedPerceptions"
+)
+LABEL = Step("predict.label", 1, f"{__name__}.stages:label", f"{__name__}.stages:RecordedRequests")
 DEMONSTRATIONS = Step("prepare.apa_demonstrations", 1, f"{__name__}.selection:demonstrations")
 PREFERENCES = Step("prepare.apa_preferences", 1, f"{__name__}.selection:preferences")
 
@@ -108,7 +110,7 @@ class _Stages:
             step,
             f"{task.name}_{step.name.rpartition('_')[2]}",
             task.arm.labels | self.benchmark.labels,
-            environment=self.benchmark.teacher,
+            environment=self.benchmark.teacher.model_copy(update={"ask_weight": 1}),  # it selects
             assessed=self.assessed,
             seed=task.arm.seed,
             **arguments,

@@ -1,14 +1,15 @@
 """APA's first three stages: the untrained model answers, rewrites questions and words requests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from whentoask.core.batches import resumable
 from whentoask.core.errors import UserError
 from whentoask.core.files import read_records
 from whentoask.core.outcomes import Frame, frame
+from whentoask.core.recording import Fields, Recorder
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.stored import Versioned
 from whentoask.data.records import Question
@@ -204,6 +205,24 @@ def label(
     out = workspace.out / "requests.jsonl"
     resumable("Labelling", chosen, questions_per_batch, requests, workspace.scratch, out)
     return {"requests": len(chosen), **local.describe()}
+
+
+class RecordedPerceptions(Recorder):
+    kind: ClassVar[Any] = Perception
+    item_at = ("question", "id")
+    environment: QAEnvironment
+    assessed: Path
+
+    def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
+        for transcript in read_records(self.assessed, self.environment.transcript):
+            yield (
+                transcript.item.id,
+                {"question": transcript.item, "shown": [DISAMBIGUATE, REQUEST]},
+            )
+
+
+class RecordedRequests(RecordedPerceptions):
+    kind = ClarificationRequest
 
 
 def requests(file: Path | None) -> Frame:

@@ -3,7 +3,7 @@
 The default settings are the authors'. critic.py has the network, which bace.py and archer.py train.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -11,20 +11,29 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
-from whentoask.methods.costs import forks, of_archer, of_bace, unstored
+from whentoask.environments.qa.benchmark import RECORDER
+from whentoask.methods.costs import (
+    CostOfSnapshots,
+    forks,
+    of_archer,
+    of_bace,
+    of_critics_snapshots,
+    of_snapshots,
+    unstored,
+)
 from whentoask.methods.finetuning import SftSettings, check_follows_sft, sft_job, train
 from whentoask.planning.arguments import ModelArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import FREELY, PreparedSplit
-from whentoask.training.settings import AdapterConfig
+from whentoask.planning.workload import FREELY, PreparedSplit, Usage
+from whentoask.training.settings import AdapterConfig, SnapshotConfig
 
 Inputs = Literal["both", "features", "hidden"]
 
 
 TRAIN_ARCHER = Step("train.archer", 3, f"{__name__}.archer:train")
 TRAIN_BACE = Step("train.bace", 3, f"{__name__}.bace:train")
-PREDICT = Step("predict.critic_first", 1, f"{__name__}.policy:predict")
+PREDICT = Step("predict.critic_first", 1, f"{__name__}.policy:predict", RECORDER)
 
 
 class Proposals(Settings):
@@ -33,10 +42,11 @@ class Proposals(Settings):
     max_new_tokens: PositiveInt = 24
 
 
-class CriticTraining(Settings):
+class CriticTraining(SnapshotConfig):
     # Episodes: few enough for their prompts to stay encoded from one turn to the next.
     warm_batch: ClassVar = 16
 
+    snapshots: NonNegativeInt = Field(8, exclude_if=lambda count: count == 0)  # one a round
     inputs: Inputs = "both"
     learning_rate: PositiveFloat = 1e-3
     warm_episodes: NonNegativeInt = 150
@@ -89,31 +99,31 @@ def _settings(task: Task) -> CriticSettings:
 
 def _bace(task: Task) -> PolicySpec:
     settings = _settings(task).bace.model_copy(update=task.option(CriticOptions).changes)
-    job, data = _train(task, TRAIN_BACE, settings)
-    job.costs(model=of_bace(data, settings, _settings(task).proposals, _is_repeat(task)))
-    return _choosing(task, job, actor=None)
+    proposals, is_repeat = _settings(task).proposals, _is_repeat(task)
+    cost = partial(of_bace, settings=settings, proposals=proposals, is_repeat=is_repeat)
+    # Its snapshots all meet much the same states, which are stored.
+    scoring = partial(of_critics_snapshots, proposals=proposals, is_repeat=is_repeat)
+    return _choosing(task, _train(task, TRAIN_BACE, settings, cost, scoring), actor=None)
 
 
 def _archer(task: Task) -> PolicySpec:
     settings = _settings(task).archer
-    job, data = _train(task, TRAIN_ARCHER, settings)
-    actor = task.tuned_policy([sft_job(task), job.costs(model=of_archer(data, settings))])
+    job = _train(task, TRAIN_ARCHER, settings, partial(of_archer, settings=settings), of_snapshots)
+    actor = task.tuned_policy([sft_job(task), job])
     return _choosing(task, job, actor.model) if task.option(CriticOptions).critic_decides else actor
 
 
-def _train(task: Task, step: Step, settings: Settings) -> tuple[Job, PreparedSplit]:
-    game, data = task.benchmark.rl_environment(task)
-    job = train(
-        task,
-        step,
-        [sft_job(task)],
-        episodes=data.file,
-        at_most=data.at_most,
-        settings=settings,
-        environment=game,
-        **_backbone(task),
-    )
-    return job, data.as_played(task.model([sft_job(task)]))
+def _train(
+    task: Task,
+    step: Step,
+    settings: SnapshotConfig,
+    cost: Callable[[PreparedSplit], Usage],
+    cost_of_scoring: CostOfSnapshots,
+) -> Job:
+    (game, data), start = task.benchmark.rl_environment(task), [sft_job(task)]
+    usage = cost(data.as_played(task.model(start)))
+    episodes = {"environment": game, "episodes": data.file, "at_most": data.at_most}
+    return train(task, step, start, settings, usage, cost_of_scoring, **episodes, **_backbone(task))
 
 
 def _is_repeat(task: Task) -> bool:

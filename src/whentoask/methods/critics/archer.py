@@ -28,6 +28,7 @@ from whentoask.models.local.model import LocalModel
 from whentoask.models.source import ModelSource
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.loop import TrainableModel
+from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 ACTOR_GRADIENT_CLIP = 1
 
@@ -51,14 +52,18 @@ def train(
     at_most: int | None,
     settings: ActorCriticTraining,
     environment: CriticArgument,
+    development: Development | None = None,
 ) -> Statistics:
-    inputs = CriticInputs(Backbone(model, proposals, seed, cache), environment)
     starts = environment.starts(episodes, at_most)
-    trainer = ArcherTrainer(TrainableModel(model, settings, seed), inputs, starts, settings)
-    resumed = trainer.fit(Checkpoints(workspace.scratch, trainer.policy.checkpoint_bytes))
-    trainer.policy.save(workspace.out, trainer.curve)
-    trainer.learner.critic.save(workspace.out)
-    return {"rounds": len(trainer.curve), "resumed": resumed, **trainer.policy.describe()}
+
+    def run(snapshots: Snapshots) -> Statistics:
+        inputs = CriticInputs(Backbone(model, proposals, seed, cache), environment)
+        trainer = ArcherTrainer(TrainableModel(model, settings, seed), inputs, starts, settings)
+        checkpoints = Checkpoints(workspace.scratch, trainer.policy.checkpoint_bytes)
+        resumed, snapshots.curve = trainer.fit(checkpoints, snapshots), trainer.curve
+        return {"rounds": len(trainer.curve), "resumed": resumed, **trainer.policy.describe()}
+
+    return train_and_keep_best(workspace, model, settings, development, run)
 
 
 class ArcherTrainer:
@@ -78,17 +83,24 @@ class ArcherTrainer:
         self.buffer: list[Experience] = []
         self.curve: list[dict[str, float]] = []
 
-    def fit(self, checkpoints: Checkpoints) -> bool:
+    def fit(self, checkpoints: Checkpoints, snapshots: Snapshots) -> bool:
         """Go on from the last round that was saved, and say whether there was one."""
-        if snapshot := checkpoints.load():
-            self._restore(snapshot)
-        with progress("ArCHer", self.settings.rounds) as reach:
-            for step in range(len(self.curve) + 1, self.settings.rounds + 1):
+        rounds, waited = self.settings.rounds, self.settings.warm_rounds
+        if state := checkpoints.load():
+            self._restore(state)
+        elif snapshots.is_due(0, rounds):  # without the critic, which knows nothing yet
+            self.policy.save(snapshots.path(0))
+        with progress("ArCHer", rounds) as reach:
+            for step in range(len(self.curve) + 1, rounds + 1):
                 self.curve.append({"step": step, **self._round(step)})
+                is_due = step > waited and snapshots.is_due(step - waited, rounds - waited)
+                if is_due or step == rounds:
+                    self.policy.save(snapshots.path(step))
+                    self.learner.critic.save(snapshots.path(step))
                 if checkpoints.is_worth_saving():
-                    checkpoints.save(step, self._snapshot())
+                    checkpoints.save(step, self._checkpoint())
                 reach(step)
-        return snapshot is not None
+        return state is not None
 
     def _round(self, step: int) -> dict[str, float]:
         settings, learner = self.settings, self.learner
@@ -212,12 +224,12 @@ class ArcherTrainer:
     def _parts(self) -> list[Any]:
         return [self.optimizer, self.learner.critic, self.learner.target, self.learner.optimizer]
 
-    def _snapshot(self) -> dict[str, Any]:
+    def _checkpoint(self) -> dict[str, Any]:
         parts = [part.state_dict() for part in self._parts()]
         return {"actor": self.weights, "parts": parts, "buffer": self.buffer, "curve": self.curve}
 
-    def _restore(self, snapshot: dict[str, Any]) -> None:
-        self.policy.network.load_state_dict(snapshot["actor"], strict=False)
-        for part, state in zip(self._parts(), snapshot["parts"], strict=True):
+    def _restore(self, checkpoint: dict[str, Any]) -> None:
+        self.policy.network.load_state_dict(checkpoint["actor"], strict=False)
+        for part, state in zip(self._parts(), checkpoint["parts"], strict=True):
             part.load_state_dict(state)
-        self.buffer, self.curve = snapshot["buffer"], snapshot["curve"]
+        self.buffer, self.curve = checkpoint["buffer"], checkpoint["curve"]

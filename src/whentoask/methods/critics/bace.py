@@ -9,7 +9,6 @@ It needs no checkpoints. Nearly all of its time goes into the backbone, whose ou
 a job that starts again is soon back where it was. critic.py has the network.
 """
 
-import json
 import random
 from collections import deque
 from collections.abc import Sequence
@@ -20,16 +19,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from whentoask.core.files import write_text
 from whentoask.core.step import Statistics, Workspace
 from whentoask.core.terminal import progress
 from whentoask.environments.rollout import CriticArgument, EpisodeState, rollout
 from whentoask.methods.critics import CriticTraining, Proposals
 from whentoask.methods.critics.backbone import Backbone
-from whentoask.methods.critics.critic import Learner, Transition, stacked
-from whentoask.methods.critics.policy import ANSWERING, ASKING, CriticInputs, Fork, branch_values
+from whentoask.methods.critics.critic import Critic, Learner, Transition, stacked
+from whentoask.methods.critics.policy import (
+    ANSWERING,
+    ASKING,
+    CriticInputs,
+    CriticPolicy,
+    Fork,
+    branch_values,
+)
 from whentoask.models.interface import Chat
 from whentoask.models.source import ModelSource
+from whentoask.training.snapshots import Development, Snapshots, Standing
 
 Branch = tuple[Fork, int]  # a fork, and the side of it that was taken
 TRIALS = 2  # of each branch, at each state of the warm start
@@ -51,13 +57,27 @@ def train(
     at_most: int | None,
     settings: CriticTraining,
     environment: CriticArgument,
+    development: Development | None = None,
 ) -> Statistics:
+    """Its starting point is the SFT model, which decides without any critic."""
     backbone = Backbone(model, proposals, seed, cache)
-    trainer = BaceTrainer(CriticInputs(backbone, environment), settings, seed)
-    curve = trainer.fit(environment.starts(episodes, at_most))
-    trainer.learner.critic.save(workspace.out)
-    write_text(workspace.out / "curve.json", json.dumps(curve))
-    return {"rounds": len(curve), "hidden_states_computed": backbone.states_computed}
+    inputs, snapshots = (
+        CriticInputs(backbone, environment),
+        Snapshots(workspace, settings.snapshots if development else 0),
+    )
+    BaceTrainer(inputs, settings, seed).fit(environment.starts(episodes, at_most), snapshots)
+
+    def standing(folder: Path) -> Standing:
+        assert development
+        if not Critic.is_in(folder):
+            return development.standing_of_model(backbone.model)
+        choose = CriticPolicy(Critic.load(folder), inputs).choose
+        return development.standing(
+            lambda states, _: [(one.action().text, None) for one in choose(states)]
+        )
+
+    kept = snapshots.keep_best(standing)
+    return {"rounds": settings.rounds, "hidden_states_computed": backbone.states_computed, **kept}
 
 
 class BaceTrainer:
@@ -72,10 +92,11 @@ class BaceTrainer:
         self.buffer: deque[tuple[Transition, float]] = deque(maxlen=settings.buffer)
         self.steps = 0
 
-    def fit(self, starts: Sequence[EpisodeState]) -> list[dict[str, float]]:
+    def fit(self, starts: Sequence[EpisodeState], snapshots: Snapshots) -> None:
         settings = self.settings
+        if snapshots.is_due(0, settings.rounds):
+            snapshots.path(0)
         self._warm_start(starts[: settings.warm_episodes])
-        curve = []
         with progress("TD learning", settings.rounds) as reach:
             for step in range(1, settings.rounds + 1):
                 chosen = self.episode_rng.sample(
@@ -83,9 +104,10 @@ class BaceTrainer:
                 )
                 reward = fmean(self._collect(chosen))
                 loss = fmean(self._update() for _ in range(settings.steps_per_round))
-                curve.append({"step": step, "loss": loss, "reward": reward})
+                snapshots.curve.append({"step": step, "loss": loss, "reward": reward})
+                if snapshots.is_due(step, settings.rounds) or step == settings.rounds:
+                    self.learner.critic.save(snapshots.path(step))
                 reach(step)
-        return curve
 
     def _warm_start(self, starts: Sequence[EpisodeState]) -> None:
         """Regress on as many states that still need a question as on settled ones, which do not."""

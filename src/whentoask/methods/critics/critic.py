@@ -68,6 +68,11 @@ class Critic(nn.Module):
         save_file(self.state_dict(), folder / "critic.safetensors")
         write_text(folder / "critic.json", json.dumps({"format": 1, **self.shape}))
 
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        """A training has no critic if it kept its start."""
+        return (folder / "critic.json").exists()
+
     @classmethod
     def load(cls, folder: Path) -> "Critic":
         shape = json.loads((folder / "critic.json").read_bytes())

@@ -95,10 +95,18 @@ def branch_values(critic: Critic, forks: Sequence[Fork]) -> Tensor:
 
 
 class CriticChoice(NamedTuple):
-    action: Completion
+    question: Completion
+    answer: Completion
     asking: float  # the critic's value of it
     answering: float
     proposals: list[Completion]
+
+    @property
+    def score(self) -> float:
+        return self.asking - self.answering
+
+    def action(self, threshold: float = 0) -> Completion:
+        return self.question if self.score > threshold else self.answer
 
 
 class CriticPolicy(NamedTuple):
@@ -124,7 +132,7 @@ class CriticPolicy(NamedTuple):
         values = branch_values(self.critic, forks).tolist()
         return [
             CriticChoice(
-                fork.actions[ASKING if asking > answering else ANSWERING],
+                *fork.actions,
                 asking,
                 answering,
                 fork.proposals[ASKING] + fork.proposals[ANSWERING],
@@ -150,16 +158,18 @@ def predict(
     cache: Path,
 ) -> Statistics:
     """Evaluate on questions. The critic chooses the first turn, and the model takes the second."""
+    common = sets, max_new_tokens, batch, user, at_most
+    if not Critic.is_in(critic):
+        return benchmark.predict(workspace, environment, policy, model, *common)
     chooser = CriticPolicy.load(environment, model, actor, critic, proposals, seed, cache)
 
-    def first_turns(starts: Sequence[EpisodeState]) -> list[tuple[Completion, float]]:
-        return [(one.action, one.asking - one.answering) for one in chooser.choose(starts)]
+    def first_turns(starts: Sequence[EpisodeState]) -> list[tuple[Completion, Completion, float]]:
+        return [(one.question, one.answer, one.score) for one in chooser.choose(starts)]
 
     class Choosing(QAPolicy):
         def play(self, _: QAEnvironment, models: EvalModels, records: Sequence[Any]) -> list[Any]:
             return environment.play_after(first_turns, models, records)
 
-    common = sets, max_new_tokens, batch, user, at_most
     return benchmark.predict(workspace, environment, Choosing(), actor or model, *common)
 
 

@@ -108,8 +108,10 @@ class LocalModel:
             "`thinking: true` or, if it has that, a larger `reply_tokens`."
         )
         self._first.note(cause if written.strip() and not (text.strip() or finished) else None)
+        # Further digits are rounding error, and would be most of what a piece takes.
+        logprobs = [float(f"{value:.5g}") for value in reply.logprobs]
         return Completion(
-            text=text, finished=finished, logprobs=reply.logprobs, prompt_tokens=len(prompt)
+            text=text, finished=finished, logprobs=logprobs, prompt_tokens=len(prompt)
         )
 
     @torch.no_grad()
