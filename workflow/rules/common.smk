@@ -131,7 +131,7 @@ def inputs_of(output, paths):
 
 
 def needs(stage):
-    return lambda wildcards: inputs_of((job := job_of(stage, wildcards)).manifest, job.needs)
+    return lambda wildcards: inputs_of((job := job_of(stage, wildcards)).manifest, job.inputs())
 
 
 def asked(stage, name):
@@ -160,7 +160,8 @@ def cores(stage):
 
 def all_runs(wildcards):
     study = plan.studies[wildcards.study]
-    return inputs_of(study.stamp, [job.manifest for job in study.jobs])
+    here = (job for job in study.jobs if job.manifest.exists() or not job.is_done)
+    return inputs_of(study.stamp, [job.manifest for job in here])
 
 
 def parts_of_download(wildcards):

@@ -48,13 +48,19 @@ class ChatSession:
         if self.critic:
             query = Query(id="", question=chat[-1]["content"], self_contained="")
             (choice,) = self.critic.choose([ClarifyState(PosedQuery("", chat[:-1], query, None))])
-            text, asking, answering = choice.action.text, choice.asking, choice.answering
+            text, asking, answering = (
+                choice.action(threshold or 0).text,
+                choice.asking,
+                choice.answering,
+            )
             score = f"the critic values asking at {asking:.2f}, and answering at {answering:.2f}"
         else:
             odds = self._log_odds(chat)
             score = f"score for asking {odds:+.2f}, a chance of {1 / (1 + np.exp(-odds)):.0%}"
             opening = ""
             if threshold is not None:
+                if not form.answering:  # then it is on the log-probability of asking
+                    threshold -= np.log1p(1e-9 - np.exp(min(threshold, 0)))
                 opening = form.asking[0] if odds > threshold else form.answering
                 score += f"; it asks above {threshold:+.2f}"
             stops = cues.STOPS[:1] if self.policy.plain else ()

@@ -12,7 +12,7 @@ import typer
 from whentoask.core.errors import UserError
 
 Studies = Annotated[list[str] | None, typer.Argument(help="Which studies. By default, all.")]
-Scale = Annotated[str, typer.Option(help="demo, laptop, gpu or paper.")]
+Scale = Annotated[str, typer.Option(help="demo, laptop, reference, gpu or paper.")]
 Overrides = Annotated[
     list[Path] | None,
     typer.Option("--config", help="A YAML file of changes to the settings. May be repeated."),

@@ -15,10 +15,10 @@ from whentoask.pipeline.cluster.needs import ASSUMED_PARAMETERS, Estimates, Need
 from whentoask.pipeline.cluster.requests import seconds_in_a_run
 from whentoask.pipeline.logs import last_attempt
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.power import detectable_effects
+from whentoask.pipeline.power import MOST_SEEDS, Detectable, detectable_effects
 from whentoask.pipeline.readiness import obstacles
 from whentoask.planning.downloads import Download
-from whentoask.planning.jobs import Job
+from whentoask.planning.jobs import COSTLY, Job
 from whentoask.report.wording import listed, number
 
 CHANGES_SHOWN = 3
@@ -35,6 +35,9 @@ def print_plan(plan: Plan) -> None:
         say(f"{job}: {reasons.of(job)}")
     if adoptable := plan.adoptable():
         say(f"{len(adoptable)} runs of an earlier version will be adopted, and not redone.")
+    costly = [job for job in plan.jobs.values() if job.stage in COSTLY]
+    whole = {job.key for job in costly}.union(*(study.missing for study in plan.studies.values()))
+    say(f"{len({job.key for job in costly if job.is_done})} of {len(whole)} pieces are in.")
     say(f"{len(jobs)} of {len(plan.jobs)} jobs to run.")
     if jobs:
         _print_costs(Estimates(plan), jobs, downloads)
@@ -58,6 +61,8 @@ class Reasons:
             return "it is running" if attempt.runs_here else "it was interrupted, and will resume"
         if job in self.damaged:
             return f"its {self.damaged[job]}"
+        if job.is_done:
+            return "its piece is in, but a job that is still to run needs more, such as its weights"
         ours, compared = dict(_flat(job.identity)), []
         for earlier in _finished_in(job.folder.parent).get(job.name.rpartition("-")[0], ()):
             theirs = dict(_flat(earlier.arguments))
@@ -126,6 +131,7 @@ def _print_costs(estimates: Estimates, jobs: Sequence[Job], downloads: Sequence[
 
 
 def _print_power(plan: Plan) -> None:
+    effects = list(detectable_effects(plan))
     lines = [
         [
             f"{one.study}: {one.claim}",
@@ -134,7 +140,7 @@ def _print_power(plan: Plan) -> None:
             number(one.effect) + (" *" if not one.is_measured and one.effect > 0 else ""),
             number(one.published),
         ]
-        for one in detectable_effects(plan)
+        for one in effects
     ]
     if lines:
         show_table(["Claim", "Items", "Seeds", "Smallest effect", "Published"], lines)
@@ -144,6 +150,18 @@ def _print_power(plan: Plan) -> None:
             "that run gives no guide, and the noise is that of a fair coin on every item. "
             "A dash may mean that a trained method has too few seeds for a verdict."
         )
+    for one in effects:
+        if one.effect > one.published:
+            say(f"{one.study}: {one.claim}. {_shortfall(one)}", style="yellow")
+
+
+def _shortfall(one: Detectable) -> str:
+    """Say what it would take to detect a published effect that is too small for this run."""
+    published = f"The published effect of {one.published:.2g}"
+    if one.seeds_needed:
+        return f"{published} needs about {one.seeds_needed} seeds, and this run has {one.seeds}."
+    seeds = f"even with {MOST_SEEDS} seeds " if one.seeds > 1 else ""
+    return f"{published} is beyond any affordable run: {seeds}these items show only {number(one.least)}."
 
 
 def _print_calls(each: Sequence[Needs]) -> None:

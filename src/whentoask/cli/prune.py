@@ -7,6 +7,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import PARTIAL
+from whentoask.core.pieces import PIECES, SUFFIX, piece_of
 from whentoask.core.terminal import say
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.experiments import indexes
@@ -38,14 +39,16 @@ def prune(
         sizes = {folder: _gigabytes([folder]) for folder in _superseded(plan, studies, drop, force)}
         for folder, size in sizes.items():
             say(f"{size:8.3f} GB  {folder}")
-            if delete:
+            if delete and folder.is_file():  # a piece
+                folder.unlink()
+            elif delete:
                 (folder / MANIFEST).unlink(missing_ok=True)  # first, or half looks finished
                 shutil.rmtree(folder)
         if delete:
             for record, started in unfinished(plan.results):
                 if started.run in drop and started.study in (studies or [started.study]):
                     record.unlink()
-    total = f"{len(sizes)} folders, {sum(sizes.values()):.3f} GB"
+    total = f"{len(sizes)} folders and pieces, {sum(sizes.values()):.3f} GB"
     if not sizes:
         say("Nothing is superseded.")
     elif delete:
@@ -65,7 +68,7 @@ def _superseded(plan: Plan, studies: Sequence[str], drop: Sequence[str], force: 
     chosen = {folder for folder in unused if not studies or _study_of(folder) in studies}
     for name, folders in runs.items():
         if name not in drop and (spared := folders & chosen):
-            size = f"{len(spared)} folders, {_gigabytes(spared):.3f} GB"
+            size = f"{len(spared)} folders and pieces, {_gigabytes(spared):.3f} GB"
             say(f"Spared: {size}, of the unfinished run {name}. To give it up: --drop {name}")
     chosen.difference_update(*(folders for name, folders in runs.items() if name not in drop))
     if force:
@@ -86,7 +89,14 @@ def _unused(plan: Plan) -> set[Path]:
     patterns = ["runs/*/*/*", "checkpoints/*", "cache/*"]
     paths = (path for pattern in patterns for path in results.glob(pattern) if path.is_dir())
     # What a killed job left half built has no use, since the job starts its folder afresh.
-    return {path for path in paths if KEYED.fullmatch(path.name.removeprefix(PARTIAL))} - used
+    folders = {path for path in paths if KEYED.fullmatch(path.name.removeprefix(PARTIAL))}
+    return (folders | set(results.glob(f"{PIECES}/*/*{SUFFIX}"))) - _with_pieces(results, used)
+
+
+def _with_pieces(results: Path, folders: set[Path]) -> set[Path]:
+    return folders | {
+        piece_of(results, one) for one in folders if one.is_relative_to(results / "runs")
+    }
 
 
 def _unfinished_runs(results: Path, unused: set[Path]) -> dict[str, set[Path]]:
@@ -96,7 +106,8 @@ def _unfinished_runs(results: Path, unused: set[Path]) -> dict[str, set[Path]]:
     """
     runs: dict[str, set[Path]] = {}
     for _, started in unfinished(results):
-        runs.setdefault(started.run, set()).update(results / path for path in started.folders)
+        folders = _with_pieces(results, {results / path for path in started.folders})
+        runs.setdefault(started.run, set()).update(folders)
     others = unused.difference(*runs.values())
     for folder in others:
         if folder.parent.name == "checkpoints" and (named := KEYED.fullmatch(folder.name)):
@@ -113,5 +124,5 @@ def _study_of(folder: Path) -> str:
 
 
 def _gigabytes(folders: Iterable[Path]) -> float:
-    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    files = (path for folder in folders for path in [folder, *folder.rglob("*")] if path.is_file())
     return sum(path.stat().st_size for path in files) / 1e9

@@ -32,6 +32,10 @@ Without = Annotated[list[str] | None, typer.Option(help="Leave this model out. M
 Profile = Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile of your own.")]
 Directory = Annotated[Path | None, typer.Option(help="Write resources/ and results/ here.")]
 SiteFile = Annotated[Path | None, typer.Option(help="Your cluster's settings, to run on Slurm.")]
+Seeds = Annotated[list[int] | None, typer.Option(help="Run only this seed. May be repeated.")]
+Stored = Annotated[
+    bool, typer.Option("--stored", help="Run no model. Score the pieces that are in.")
+]
 Submit = Annotated[bool, typer.Option("--submit", help="Queue the controller too.")]
 
 
@@ -47,6 +51,8 @@ class PlanOptions:
     profile: Profile = None
     directory: Directory = None
     site: SiteFile = None
+    seed: Seeds = None
+    stored: Stored = False
 
     def resolve_profile(self, submit: bool) -> None:
         """Settle on the Snakemake profile of a run, before `plan` changes the directory."""
@@ -68,7 +74,23 @@ class PlanOptions:
             self.directory.mkdir(parents=True, exist_ok=True)
             os.chdir(self.directory)
         studies, without = self.studies or (), self.without or ()
-        return Plan(self.scale, studies, config, data, without, site, rehearsal, name)
+        return Plan(
+            self.scale,
+            studies,
+            config,
+            data,
+            without,
+            site,
+            rehearsal,
+            name,
+            _part(self.seed, self.stored),
+        )
+
+
+def _part(seeds: list[int] | None, stored: bool) -> list[int] | None:
+    if seeds and stored:
+        raise UserError("--stored runs no model, so it takes no --seed.")
+    return [] if stored else seeds or None
 
 
 def run(
@@ -193,6 +215,8 @@ def make(
     log: Annotated[Path | None, typer.Option(help="Log here, not in the usual place.")] = None,
     site: SiteFile = None,
     name: ExperimentName = None,
+    seed: Seeds = None,
+    stored: Stored = False,
     rehearsal: Annotated[Rehearsal | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one step of the workflow, without Snakemake. Its inputs must exist."""
@@ -200,7 +224,9 @@ def make(
 
     def plan_of(studies: list[str]) -> Plan:
         files = list(map(located, config or ()))
-        return Plan(scale, studies, files, data, without or (), site, rehearsal, name)
+        return Plan(
+            scale, studies, files, data, without or (), site, rehearsal, name, _part(seed, stored)
+        )
 
     recipe, usual_log = recipe_for(target, results_folder(scale, rehearsal), name, plan_of)
     with logging_to(log or usual_log):

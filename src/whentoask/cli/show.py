@@ -3,11 +3,13 @@
 import pandas as pd
 
 from whentoask.core.errors import UserError, unknown
+from whentoask.core.pieces import piece_of
 from whentoask.core.stored import Run
 from whentoask.core.terminal import say, show_table
 from whentoask.models.interface import Chat
 from whentoask.report import transcripts
 from whentoask.report.statistics.study_results import StudyResults
+from whentoask.standalone.recall import Recall
 
 
 def print_choices(results: StudyResults) -> None:
@@ -43,7 +45,9 @@ def _having(rows: pd.DataFrame, name: str, value: str | int | None) -> pd.DataFr
     return rows[rows[name] == value]
 
 
-def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit: int) -> None:
+def print_items(
+    results: StudyResults, rows: pd.DataFrame, failures: bool, limit: int, recall: Recall
+) -> None:
     dataset, arm = transcripts.arm_of(rows)
     faults = transcripts.faults_of(results, rows)
     failed = rows[faults != ""]
@@ -53,7 +57,7 @@ def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit
 
     chosen = failed if failures else rows
     shown = chosen.head(limit or len(chosen))
-    chats = _read(results, shown) if len(shown) else {}
+    chats = _read(results, shown, recall) if len(shown) else {}
     for row in shown.itertuples():
         action = "asked" if row.asked else "did not ask"
         say(f"\n{row.item} ({row.slice}): {action}; {faults[row.Index] or 'fine'}", style="bold")
@@ -64,16 +68,16 @@ def print_items(results: StudyResults, rows: pd.DataFrame, failures: bool, limit
         say(f"\n{len(chosen) - len(shown)} more. --limit 0 shows all.")
 
 
-def _read(results: StudyResults, rows: pd.DataFrame) -> dict[str, Chat]:
+def _read(results: StudyResults, rows: pd.DataFrame, recall: Recall) -> dict[str, Chat]:
     """Say which runs made these items, and return their transcripts."""
     chats: dict[str, Chat] = {}
-    for run, of_run in transcripts.by_run(results, rows):
-        _print_run(results, run)
-        chats |= of_run
+    runs = transcripts.runs_of(results, *transcripts.arm_of(rows))
+    with recall.of(results, runs) as obstacle:
+        for run, of_run in transcripts.by_run(results, rows):
+            _print_run(results, run)
+            chats |= of_run
     if not chats:
-        absent = f"{results.root} has no runs/"
-        why = "no run of a model speaks for it" if results.has_runs else absent
-        say(f"There are no transcripts: {why}.")
+        say(f"There are no transcripts: {obstacle or 'no run of a model speaks for it'}.")
     return chats
 
 
@@ -94,6 +98,8 @@ def _print_settings(results: StudyResults, run: Run, verb: str) -> None:
         for name, value in own.items()
         if name not in inputs and isinstance(value, str | int | float)
     ]
-    say(f"\n{verb} {results.root / run.folder}")
-    say(f"  Settings, all of which are in its manifest.json: {' '.join(plain)}".rstrip(": "))
-    say(f"  Log: {results.root / 'logs' / run.folder.removeprefix('runs/')}.log")
+    is_here = (results.root / run.folder).exists()
+    say(f"\n{verb} {results.root / run.folder if is_here else piece_of(results.root, run.folder)}")
+    say(f"  Settings, all of which are in its manifest: {' '.join(plain)}".rstrip(": "))
+    if is_here:
+        say(f"  Log: {results.root / 'logs' / run.folder.removeprefix('runs/')}.log")

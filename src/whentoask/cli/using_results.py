@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import ValidationError
 
-from whentoask.cli.options import ExperimentName, Force, Scale, Studies, pairs
+from whentoask.cli.options import (
+    DataFolder,
+    ExperimentName,
+    Force,
+    Overrides,
+    Scale,
+    Studies,
+    pairs,
+)
 from whentoask.core.destination import writing
 from whentoask.core.errors import UserError, explain_import_error, install, invalid, unknown
 from whentoask.core.layout import REFERENCE, RESULTS
@@ -48,7 +56,10 @@ class FolderOptions:
         from whentoask.report.statistics.study_results import StudyResults
 
         folder = _one(self.source) or folder_of(self.directory / RESULTS / self.scale, self.name)
-        return StudyResults(folder, study)
+        is_shipped = (
+            folder == RESULTS / REFERENCE.name and not (folder / "outcomes" / study).exists()
+        )
+        return StudyResults(REFERENCE if is_shipped else folder, study)
 
 
 @dataclass
@@ -140,6 +151,8 @@ def show(
     item: Annotated[str | None, typer.Option(help="Only the item with this id.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many items. 0 shows all.")] = 5,
     folder: FolderOptions,
+    config: Overrides = None,
+    data: DataFolder = None,
 ) -> None:
     """Show the transcripts behind a number, with their prompts, settings and log."""
     from whentoask.cli import show as showing
@@ -151,7 +164,27 @@ def show(
         showing.print_choices(results)
     else:
         rows = showing.select_arm(results, method=method, **asdict(arm))
-        showing.print_items(results, showing.select_items(rows, part, item), failures, limit)
+        rows, recall = showing.select_items(rows, part, item), showing.Recall(config or [], data)
+        showing.print_items(results, rows, failures, limit, recall)
+
+
+def merge(
+    folders: Annotated[list[Path], typer.Argument(help="Results folders, such as a/results/demo.")],
+    to: Annotated[Path, typer.Option(help="Any results that it has join too.")] = RESULTS
+    / "merged",
+    keep_first: Annotated[
+        bool, typer.Option("--keep-first", help="Of two pieces with one key, even if they differ.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Join the results of several runs, such as those of one seed each, and make their report."""
+    from whentoask.pipeline.merge import merge as join
+    from whentoask.report.build import build_report
+    from whentoask.report.terminal import print_results
+
+    if join(folders, to, keep_first, force):
+        build_report(to, to, force=force)
+        print_results(to, shown_as=to, of_a_run=True)
 
 
 def compare(
@@ -291,4 +324,4 @@ def _needing_torch() -> Iterator[None]:
         raise UserError(f"{explain_import_error(error)} {install('train')}") from None
 
 
-COMMANDS = [report, show, compare, figure, table, export, chat, requests]
+COMMANDS = [report, show, merge, compare, figure, table, export, chat, requests]

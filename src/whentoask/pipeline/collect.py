@@ -1,7 +1,7 @@
 """Gather all that the report needs of one study into a small folder without benchmark text."""
 
-import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 
@@ -10,26 +10,15 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Index, PluggedIn, Run
 from whentoask.pipeline import experiments
 from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
+from whentoask.pipeline.pieces import head_of, keep
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.upkeep import note_end, record_origin
 from whentoask.planning import audit
 from whentoask.report.statistics.pairing import fingerprints_in, write_fingerprints
+from whentoask.report.statistics.revisions import first_tests
 from whentoask.studies.study import METHODS, SHIPPED_METHODS
 
-CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "value"]
-# The trainers' names for what is worth keeping, and ours.
-CURVES = {
-    "loss": "loss",
-    "grad_norm": "gradient_norm",
-    "learning_rate": "learning_rate",
-    "rewards/margins": "margin",
-    "rewards/accuracies": "pairs_right",
-    "reward": "reward",
-    "frac_reward_zero_std": "groups_without_signal",
-    "kl": "kl",
-    "turns": "turns",
-    "ask_rate": "ask_rate",
-}
+CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "value", "source"]
 
 
 def collect(plan: Plan, name: str) -> None:
@@ -43,19 +32,18 @@ def collect(plan: Plan, name: str) -> None:
             folder = job.folder.relative_to(plan.results).as_posix()
             copy = f"{job.stage}-{job.name}.json"
             runs.append(Run(folder=folder, stage=job.stage, labels=job.labels, manifest=copy))
-            shutil.copyfile(job.manifest, draft / "manifests" / copy)
-            if job.stage == "train":
-                points += [
-                    job.labels | {"step": entry["step"], "quantity": ours, "value": entry[theirs]}
-                    for entry in json.loads((job.folder / "curve.json").read_bytes())
-                    for theirs, ours in CURVES.items()
-                    if theirs in entry
-                ]
+            head = head_of(job)
+            write_text(draft / "manifests" / copy, head.manifest.model_dump_json(indent=1) + "\n")
+            points += [job.labels | point for point in head.curve]
+            if job.piece and not job.piece.exists() and all(map(Path.exists, job.reads)):
+                keep(job)  # it ran with an earlier release, or was killed just as it ended
         shutil.copyfile(study.jobs[-1].folder / "outcomes.parquet", draft / "outcomes.parquet")
         if study.audit:
             shutil.copyfile(study.audit.folder / audit.FILE, draft / audit.FILE)
         write_fingerprints(fingerprints_in(plan.results, runs), draft)
-        pd.DataFrame(points, columns=CURVE_COLUMNS).to_parquet(draft / "curves.parquet")
+        pd.DataFrame(points, columns=CURVE_COLUMNS).fillna({"source": ""}).to_parquet(
+            draft / "curves.parquet"
+        )
         index = Index(
             study=name,
             scale=plan.scale,
@@ -65,6 +53,8 @@ def collect(plan: Plan, name: str) -> None:
             rehearsal=bool(plan.rehearsal),
             root=experiments.TO_RUNS if plan.name else "",
             origin=origin,
+            missing=list(study.missing),
+            first_tests=first_tests(study.spec, study.outcomes, runs),
             plugins={
                 method.name: PluggedIn(**method.style._asdict(), starts_from=method.starts_from)
                 for method in METHODS.values()

@@ -47,6 +47,7 @@ from whentoask.pipeline.cluster.servers import (
 from whentoask.pipeline.failures import KILLED
 from whentoask.pipeline.integrity import memo_of, verify_run
 from whentoask.pipeline.logs import forget, last_attempt, note
+from whentoask.pipeline.pieces import keep, restore_inputs
 from whentoask.pipeline.plan import Plan
 from whentoask.planning.jobs import MANIFEST, Job
 from whentoask.planning.rehearsal import Rehearsal
@@ -88,11 +89,12 @@ def execute(
     if job.manifest.exists() and not verify_run(job.folder):
         log.info("Already finished: %s", job)
         return
-    for path in job.needs:
+    for path in job.inputs():
         if not path.exists():
             raise UserError(f"This job needs {path}. `whentoask run` makes everything in order.")
         if path.name == MANIFEST and (damage := verify_run(path.parent)):
             raise UserError(f"In {path.parent}, {damage}. `whentoask run` makes it again.")
+    restore_inputs(job)
     if owns_process:
         os.environ.update(ENVIRONMENT)
     loan = loan_to_this_job()
@@ -145,6 +147,8 @@ def _execute_on(
         write_text(draft / job.manifest.name, manifest.model_dump_json(indent=1) + "\n")
     remember(job.folder, manifest.outputs, memo_of(job.folder))
     shutil.rmtree(job.scratch)
+    if job.piece:
+        keep(job)
     log.info("Finished %s in %.0f s", job, manifest.seconds)
 
 
@@ -210,7 +214,7 @@ def _host(plan: Plan, host: Job, needs: Needs, guests: Sequence[Job]) -> None:
 def _next(guests: Iterable[Job], runs: Collection[str]) -> Job | None:
     """Return a job that is ready, and that none of these runs has tried."""
     for guest in guests:
-        if not guest.manifest.exists() and all(map(Path.exists, guest.needs)):
+        if not guest.manifest.exists() and all(map(Path.exists, guest.inputs())):
             attempt = last_attempt(guest.log)
             if not attempt or attempt.run not in runs:
                 return guest

@@ -9,11 +9,12 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
 from whentoask.core.files import share, write_text
 from whentoask.core.layout import PAPER
-from whentoask.core.stored import Arm, Versioned
+from whentoask.core.stored import Arm, Versioned, threshold_key
 from whentoask.data.examples import UNTRAINED
 from whentoask.models.chat import format_of
 from whentoask.models.local.loading import load_network, tuning_of
@@ -71,10 +72,8 @@ def export(
         plain=model["plain"],
         thinking=model["thinking"],
     )
-    (scoring,) = (run for run in results.index.runs if run.stage == "score" and not run.labels)
-    threshold = results.manifest(scoring).statistics.get(
-        f"threshold of {arm.model}, seed {arm.seed}"
-    )
+    critic = _folder(results, arguments["critic"]) if "critic" in arguments else None
+    has_critic = bool(critic and any(critic.glob(CRITIC_FILES)))  # not if it kept its start
     manner = STUDIES[results.study].prompt_format(results.index.settings, dataset)
     assert manner is not None
     policy = Exported(
@@ -86,16 +85,16 @@ def export(
         thinking=source.thinking,
         max_new_tokens=arguments.get("max_new_tokens")
         or results.index.settings.get("max_new_tokens", 64),
-        threshold=threshold if (arm.method, arm.variant) == ("sft", "") else None,
-        proposals=arguments.get("proposals"),
-        critic_reads_a_game="critic" in arguments and "view" in arguments,
+        threshold=_threshold(results, dataset, arm),
+        proposals=arguments["proposals"] if has_critic else None,
+        critic_reads_a_game=has_critic and "view" in arguments,
     )
     inputs = [source.folder, *read_from([results.source, results.root])]
     with Destination(to, "export", force, [*filter(None, inputs)], LOADED).staging() as draft:
         base = _write_weights(source, str(model["folder"]), draft, merge)
         format_of(source).save(draft, policy.max_new_tokens)
-        if policy.proposals:
-            for file in _folder(results, arguments["critic"]).glob(CRITIC_FILES):
+        if critic:
+            for file in critic.glob(CRITIC_FILES):
                 shutil.copyfile(file, draft / file.name)
         write_text(draft / POLICY_FILE, policy.model_dump_json(indent=1) + "\n")
         is_adapter = (draft / ADAPTER_CONFIG).exists()
@@ -114,6 +113,18 @@ def _evaluation(results: StudyResults, dataset: str, arm: Arm) -> dict[str, Any]
     raise UserError(
         f"{arm.method} trains no language model for {arm.model}, so there is nothing to export."
     )
+
+
+def _threshold(results: StudyResults, dataset: str, arm: Arm) -> Any:
+    """Return the one that scoring has chosen or, in the game, the job that played with it."""
+    if arm.variant not in ("", CALIBRATED):
+        return None
+    scored = results.scoring_statistics
+    played = results.statistics(**arm.but(variant=CALIBRATED).labels)
+    found = [scored.get(threshold_key(arm, dataset)), *(run.get("threshold") for run in played)]
+    if arm.method == "sft":  # as it was stored before every policy had one
+        found.append(scored.get(f"threshold of {arm.model}, seed {arm.seed}"))
+    return next((threshold for threshold in found if threshold is not None), None)
 
 
 def _folder(results: StudyResults, output: str) -> Path:
@@ -172,10 +183,10 @@ def _write_weights(source: ModelSource, origin: str, to: Path, merge: bool) -> s
 
 def _model_card(results: StudyResults, policy: Exported, base: str | None, is_adapter: bool) -> str:
     arm, lines = policy.arm, []
+    is_calibrated = (policy.dataset, arm.model, arm.method, CALIBRATED) in results.arms
+    variant = CALIBRATED if is_calibrated and policy.threshold is not None else arm.variant
     for name in STUDIES[results.study].benchmark.headline:
-        measure = Measure(
-            dataset=policy.dataset, method=arm.method, variant=arm.variant, metric=name
-        )
+        measure = Measure(dataset=policy.dataset, method=arm.method, variant=variant, metric=name)
         rows = results.rows_of(arm.model, measure)
         estimate = results.estimate_on(rows[rows["seed"] == arm.seed], measure)
         lines.append(

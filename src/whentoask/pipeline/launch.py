@@ -9,13 +9,14 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROFILES, RESOURCES, RUN, SNAKEFILE
+from whentoask.core.pieces import PIECES
 from whentoask.core.stopping import stop_on_signals
 from whentoask.core.terminal import console, say
 from whentoask.pipeline import failures, fork_server
@@ -91,16 +92,16 @@ def submit(plan: Plan, extra: Sequence[str]) -> str:
 
 
 @contextmanager
-def locked(plan: Plan) -> Iterator[int]:
+def lock_on(results: Path, is_shared: bool = False) -> Iterator[int]:
     """Lock the results. Unlike Snakemake's lock, this ends with its processes, even if killed."""
-    plan.results.mkdir(parents=True, exist_ok=True)
-    with (plan.results / LOCK).open("a") as lock:
+    results.mkdir(parents=True, exist_ok=True)
+    with (results / LOCK).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"Another run is writing to {plan.results}. {_holder(plan)}") from None
+            raise UserError(f"Another run is writing to {results}. {_holder(results)}") from None
         except OSError:  # Lustre may be mounted without locks, and there the queue is asked
-            if not plan.site_file:
+            if not is_shared:
                 raise
         with suppress(OSError):  # `prune` must work on a full disk
             os.ftruncate(lock.fileno(), 0)
@@ -108,9 +109,13 @@ def locked(plan: Plan) -> Iterator[int]:
         yield lock.fileno()
 
 
-def _holder(plan: Plan) -> str:
+def locked(plan: Plan) -> AbstractContextManager[int]:
+    return lock_on(plan.results, is_shared=bool(plan.site_file))
+
+
+def _holder(results: Path) -> str:
     """Say how to end the run that has the lock. Its Snakemake keeps the lock if it is killed."""
-    number, _, host = (lock := plan.results / LOCK).read_text().partition(" ")
+    number, _, host = (lock := results / LOCK).read_text().partition(" ")
     if host and host != socket.gethostname():
         return f"It is process {number} on {host}. Wait for it, or end it there: kill {number}"
     holders = [
@@ -179,8 +184,8 @@ def _begin(plan: Plan, arguments: Sequence[str]) -> None:
     """Refuse a run that would do harm, and mark the results that it finds outdated."""
     if any(map(FORCES_ONE_STAGE.fullmatch, arguments)):
         raise UserError(
-            "Forcing single jobs would leave what follows them stale. Delete their folders, the "
-            f"later ones and {plan.report / 'outcomes'} instead, or use --forceall."
+            "Forcing single jobs would leave what follows them stale. Delete their folders and "
+            f"pieces, the later ones and {plan.report / 'outcomes'} instead, or use --forceall."
         )
     migrate_report_checksums(plan.report)
     if WITHOUT_REPORT not in arguments:
@@ -237,7 +242,7 @@ def prepare_for_dvc(plan: Plan) -> None:
     for study in STUDIES:
         for folder in ("outcomes", "runs/train", "runs/predict"):
             (plan.results / folder / study).mkdir(parents=True, exist_ok=True)
-    for folder in ("runs/prepare", "runs/score"):
+    for folder in ("runs/prepare", "runs/score", PIECES):
         (plan.results / folder).mkdir(exist_ok=True)
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from whentoask.core.checksums import verify_stored
 from whentoask.core.errors import UserError, invalid, unknown
-from whentoask.core.layout import CONFIG, EXAMPLES
+from whentoask.core.layout import EXAMPLES
 from whentoask.core.settings import read_yaml
 from whentoask.pipeline.adoption import old_runs
 from whentoask.pipeline.cluster.gpus import gpus_here
@@ -44,6 +44,7 @@ class StudyPlan:
     benchmarks: list[Benchmark]
     audit: Job | None
     spec: StudySpec
+    missing: Sequence[str] = ()  # the keys of the whole plan's costly jobs that this part lacks
 
     def trial(self) -> Trial:
         """Return the prompts that a model must be able to take, for all its benchmarks."""
@@ -55,7 +56,7 @@ class StudyPlan:
     def stamp(self) -> Path:
         """A file that exists while the study's outcomes are those of this very plan."""
         settings, audit = self.settings.model_dump(mode="json"), self.audit and self.audit.key
-        collected = [self.jobs[-1].key, settings, self.as_shipped, audit]
+        collected = [self.jobs[-1].key, settings, self.as_shipped, audit, *self.missing]
         return self.outcomes / f"{key_of(collected)}.key"
 
     def is_collected(self) -> bool:
@@ -77,14 +78,14 @@ class JobPlan:
         """Return the jobs still to run, and the downloads that they lack."""
         damaged, adoptable = self.damaged(), self.adoptable()
         unfinished = (study for study in self.studies.values() if not study.is_collected())
-        needed = {job.manifest for study in unfinished for job in study.jobs}
+        needed = {job.manifest for study in unfinished for job in study.jobs if not job.is_done}
         jobs: list[Job] = []
         for job in reversed(self.jobs.values()):
             missing = job.manifest in needed and not job.manifest.exists()
             if job in damaged or (missing and job not in adoptable):
                 jobs.append(job)
-                needed.update(job.needs)
-        inputs = {path for job in jobs for path in job.needs if not path.exists()}
+                needed.update(job.inputs())
+        inputs = {path for job in jobs for path in job.inputs() if not path.exists()}
         return jobs[::-1], [download for path, download in self.downloads.items() if path in inputs]
 
     def damaged(self) -> dict[Job, str]:
@@ -115,7 +116,10 @@ class Plan(JobPlan):
         site_file: Path | None = None,
         rehearsal: Rehearsal | None = None,
         name: str | None = None,
+        seeds: Sequence[int] | None = None,
     ) -> None:
+        """With `seeds`, it has only their part of the work, and whatever else is done already."""
+        self.seeds = seeds
         self.overrides = [overrides] if isinstance(overrides, Path) else list(overrides or ())
         self.scale, self.data_dir = scale, data_dir
         self.without, self.site_file = without, site_file
@@ -138,6 +142,8 @@ class Plan(JobPlan):
                 raise UserError(unknown("study", name, STUDIES))
         if strange := set(without) - self.config.models.keys():
             raise UserError(f"--without: {unknown('model', min(strange), self.config.models)}")
+        if absent := set(seeds or ()) - {0, *self.config.seeds}:
+            raise UserError(f"--seed {min(absent)} is not among `seeds`: {self.config.seeds}.")
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 
@@ -147,13 +153,18 @@ class Plan(JobPlan):
         self._used: set[str] = set()
         for name in studies or self.config.studies:
             settings, sweep = self._settings(name)
-            if settings.models and (planned := self._plan_study(name, settings, sweep)):
+            planner = Planner(name, scale, self.config, data_dir, rehearsal, seeds=seeds)
+            if settings.models and (planned := self._plan_study(planner, settings, sweep)):
                 self.studies[name] = planned
-            elif settings.models and studies:
+            elif settings.models and studies and not planner.passed_over:
                 raise UserError(
                     f"studies.{name} has no `datasets`. Name your file there, in a --config file. "
                     f"{EXAMPLES / 'own.yaml'} shows how."
                 )
+        if not self.studies and seeds is not None:
+            raise UserError(
+                f"Nothing of this plan is stored in {self.results}, or has such a seed."
+            )
         if not self.studies:
             raise UserError("--without leaves no model to run.")
         self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}
@@ -162,6 +173,8 @@ class Plan(JobPlan):
         """Return the command-line options that give this plan again."""
         repeated = [f"--config={path}" for path in self.overrides]
         repeated += [f"--without={name}" for name in self.without]
+        if self.seeds is not None:
+            repeated += [f"--seed={seed}" for seed in self.seeds] or ["--stored"]
         return [f"--{flag}={value}" for flag, value in self.given.items() if value] + repeated
 
     def notices(self) -> Iterator[str]:
@@ -209,8 +222,7 @@ class Plan(JobPlan):
 
     @cached_property
     def _shipped(self) -> Config:
-        is_ours = all(path.resolve() == CONFIG / "reference.yaml" for path in self.overrides)
-        return self.config if is_ours else load_config(self.scale)
+        return load_config(self.scale) if self.overrides else self.config
 
     def _settings(self, name: str) -> tuple[StudySettings, dict[str, StudySettings]]:
         """Return a study's settings, and those of each further point of its sweep."""
@@ -245,14 +257,16 @@ class Plan(JobPlan):
                 yield name
 
     def _plan_study(
-        self, name: str, settings: StudySettings, sweep: dict[str, StudySettings]
+        self, planner: Planner, settings: StudySettings, sweep: dict[str, StudySettings]
     ) -> StudyPlan | None:
-        planner = Planner(name, self.scale, self.config, self.data_dir, self.rehearsal)
+        name = planner.study
         if not (benchmarks := STUDIES[name].benchmarks(planner, settings)):
             return None
         # A mistake in the claims should not wait for the end of the run.
         spec = read_study_spec(name, settings.claims, config_named(self.scale, self.overrides))
         audit, score = STUDIES[name].plan_audit(benchmarks), STUDIES[name].plan(benchmarks, sweep)
+        if not score:
+            return None
         if left_out := planner.models.intersection(self.without):
             raise UserError(
                 f"studies.{name} has {min(left_out)} in a supporting role. Name another model for "
@@ -267,8 +281,9 @@ class Plan(JobPlan):
 
         jobs = [*checks, *planner.behind([job for job in (audit, score) if job])]
         outcomes = self.report / "outcomes" / name
+        missing = sorted(planner.passed_over - {job.key for job in jobs})
         return StudyPlan(
-            settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, spec
+            settings, self._is_as_shipped(name), jobs, outcomes, benchmarks, audit, spec, missing
         )
 
     def _checks_of_numerics(self, planner: Planner) -> list[Job]:

@@ -20,6 +20,7 @@ from whentoask.report.folder import ACROSS
 from whentoask.studies.registry import STUDIES
 
 OPTIONS = ("scale", "studies", "overrides", "data", "without", "site", "rehearsal", "name")
+OPTIONS += ("only_seeds",)
 PACKED = "packed"
 
 # The steps `train.<name>` that have a rule of their own. Any other goes to the rule `train`.
@@ -33,6 +34,7 @@ def packed_options(plan: Plan) -> str:
     """
     options = plan.given | {"studies": list(plan.studies)}
     options |= {"overrides": plan.overrides, "without": plan.without}
+    options |= {"only_seeds": plan.seeds}
     return f"{PACKED}={json.dumps(options, default=str).encode().hex()}"
 
 
@@ -57,7 +59,9 @@ def plan_from(config: Mapping[str, Any]) -> Plan:
     studies, without = (_names(options.get(name, ())) for name in ("studies", "without"))
     rehearsal = Rehearsal(options["rehearsal"]) if "rehearsal" in options else None
     scale, name = options.get("scale", "demo"), str(options.get("name", "")) or None
-    return Plan(scale, studies, overrides, data, without, site, rehearsal, name)
+    return Plan(
+        scale, studies, overrides, data, without, site, rehearsal, name, config.get("only_seeds")
+    )
 
 
 def _names(given: str | list[str]) -> list[str]:

@@ -54,6 +54,8 @@ def prepare_to_redo_all(plan: Plan) -> None:
     for job in plan.jobs.values():
         if job.manifest.exists():
             set_aside(strangers_in_run(job.folder), job.folder, plan.results)
+        if job.piece:
+            job.piece.unlink(missing_ok=True)
     for study in plan.studies.values():
         set_aside(strangers_in_outcomes(study.outcomes), study.outcomes, plan.results)
 
@@ -109,7 +111,8 @@ def mark_outdated(plan: Plan) -> None:
     for file in sorted(plan.report.glob("outcomes/*/index.json")):
         study, mark = file.parent.name, file.with_name(outdated.MARK)
         try:
-            index = read_stored(file, Index)
+            if (index := read_stored(file, Index)).scale != plan.scale:  # so it was copied here
+                continue
             today = _planned_again(plan, index)
             is_stale = not _still_gives(today, index, file.parent)
         except UserError:  # its config has gone or is broken, so only its data can tell
@@ -132,7 +135,8 @@ def _planned_again(plan: Plan, index: Index) -> Plan:
     """Plan a stored study as it would run today, with the options that it had."""
     same_config = index.origin == origin_of(plan.overrides)
     planned = plan.studies.get(index.study)
-    if planned and (same_config or plan.name or planned.is_collected()):
+    is_whole = planned and not planned.missing
+    if planned and ((is_whole and (same_config or plan.name)) or planned.is_collected()):
         return plan
     if origin := outdated.read_origin(plan.report, index.study):
         overrides, data, without = origin.overrides, origin.data, origin.without
@@ -149,7 +153,8 @@ def _still_gives(plan: Plan, index: Index, outcomes: Path) -> bool:
     jobs = plan.studies[index.study].jobs
     planned = {job.folder.relative_to(plan.results).as_posix() for job in jobs}
     gone = [run for run in index.runs if run.folder not in planned]
-    if len(gone) != 1 or gone[0] != index.runs[-1] or len(jobs) <= len(index.runs):
+    if not gone or any(run.stage != "score" for run in gone):
         return not gone
-    scoring = read_stored(outcomes / "manifests" / gone[0].manifest, Manifest)
-    return scoring.step == str(jobs[-1].step)
+    steps = {read_stored(outcomes / "manifests" / run.manifest, Manifest).step for run in gone}
+    has_more = index.merged or len(jobs) > len(index.runs)  # or else a setting of scoring changed
+    return has_more and steps <= {str(job.step) for job in jobs}

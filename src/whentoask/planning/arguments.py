@@ -87,19 +87,22 @@ class ModelArgument:
             return None
         return self.endpoint.value
 
-    def for_trainer(self, *, runs_inference: bool, samples_rollouts: bool) -> Self:
+    def for_trainer(
+        self, *, runs_inference: bool, samples_rollouts: bool, scores_snapshots: bool
+    ) -> Self:
         """Return the model without what a trainer ignores, so that a change retrains nothing.
 
         Every trainer has caps of its own on a reply. `precision` is of inference alone, `decoding`
         matters to whatever generates, and only rollouts are worth a server.
         """
         wanted = self.entry.training_precision
+        generates = runs_inference or samples_rollouts or scores_snapshots
         return replace(
             self,
             training_precision=wanted if wanted != PRECISION[self.device] else None,
             reply_tokens=None,
             precision=self.precision if runs_inference else None,
-            decoding=self.decoding if runs_inference or samples_rollouts else None,
+            decoding=self.decoding if generates else None,
             sampler=self.sampler if samples_rollouts else None,
         )
 

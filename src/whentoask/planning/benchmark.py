@@ -185,6 +185,15 @@ class Task:
         return PolicySpec(self.model(tuned), trained=True)
 
 
+class DevelopmentFold(NamedTuple):
+    """The episodes on which a trainer's snapshots are scored."""
+
+    environment: Component | None  # None if the trainer makes its own
+    data: PreparedSplit
+    max_new_tokens: int
+    balanced: bool = False  # whether those that need a question weigh as much as all the others
+
+
 class TranscriptQuery(NamedTuple):
     """A stored run, and the items whose transcripts `whentoask show` wants from it."""
 
@@ -308,6 +317,10 @@ class Benchmark(ABC, Generic[BenchmarkSettings, Evaluation]):
         count = records_to_rehearse(self.settings)
         job = self.planner.job(LONGEST, "longest", records=data.file, count=count, label=label)
         return data.first(count)._replace(file=job.output(Path(data.file.value).name))
+
+    def development(self) -> DevelopmentFold | None:
+        """None if its settings give it no development fold."""
+        return None
 
     def demonstrations(self, task: Task) -> PreparedSplit:
         """Examples for SFT."""

@@ -30,7 +30,8 @@ from whentoask.core.settings import Settings, read_yaml
 from whentoask.models.architecture import Architecture
 from whentoask.models.source import Device, Endpoint, Precision, TrainingPrecision
 
-SCALES = ("demo", "laptop", "gpu", "paper")
+SCALES = ("demo", "laptop", "reference", "gpu", "paper")
+ON_TWO_CORES = ("laptop", "reference")  # the second is the first, with its own file laid over it
 
 # `git_blob` is what `git hash-object` prints, for files whose SHA-256 nobody has published.
 COMMIT = r"^[0-9a-f]{40}$"
@@ -204,7 +205,7 @@ def load_config(scale: str, overrides: Sequence[Path] = (), shipped: Sequence[st
     if scale not in SCALES:
         raise UserError(unknown("scale", scale, SCALES))
     values = {name: read_yaml(CONFIG / f"{name}.yaml") for name in ("models", "data")}
-    for name in (scale, *shipped):
+    for name in (*ON_TWO_CORES[: scale == "reference"], scale, *shipped):
         values = _merge(values, read_yaml(CONFIG / f"{name}.yaml"))
     ours = set(values["models"])
     changes = {file: read_yaml(file) for file in overrides}

@@ -7,12 +7,13 @@ job has to run exactly when that folder is missing or damaged, whatever the time
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, Self
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import PREPARED, RESULTS
+from whentoask.core.pieces import piece_of
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
 from whentoask.core.stored import Labels
@@ -32,6 +33,7 @@ from whentoask.planning.rehearsal import Rehearsal
 from whentoask.planning.workload import Usage, Workload
 
 MANIFEST = "manifest.json"
+COSTLY = ("train", "predict")  # the stages that run a model
 
 
 class Job:
@@ -65,10 +67,37 @@ class Job:
         # Outside the folder, which Snakemake clears when it starts a job again. Two studies may
         # have the same job, and run it at once.
         self.scratch = results / "checkpoints" / f"{self.name}-{study}"
+        self.piece: Path | None = None  # the planner gives one to what rests on a model's work
+        self.makers: list[Job] = []  # of its inputs
+        self._data = {name: one for name, one in arguments.items() if name not in self.models}
 
     def __str__(self) -> str:
         model = f" ({self.labels['model']})" if "model" in self.labels else ""
         return f"{self.stage} {self.study}/{self.name}{model}"
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it has finished, on this machine or on any other."""
+        return self.manifest.exists() or bool(self.piece and self.piece.exists())
+
+    @property
+    def is_restorable(self) -> bool:
+        """Whether its folder is absent, and its piece can give that back."""
+        has_outputs = self.step.recorder and self.piece and self.piece.exists()
+        return bool(has_outputs) and not any(self.folder.glob("*"))
+
+    @property
+    def reads(self) -> list[Path]:
+        """The files that it needs besides weights, and so all that restoring it needs."""
+        weights = {maker.manifest for maker in self.makers if maker.stage == "train"}
+        return [path for path in values_of(self._data)[1] if path not in weights]
+
+    def inputs(self, to_restore: bool = False) -> list[Path]:
+        """Return the files that must exist before it starts. It restores others from pieces."""
+        restored = {maker.manifest: maker for maker in self.makers if maker.is_restorable}
+        paths = self.reads if to_restore else self.needs
+        each = (restored[path].inputs(True) if path in restored else [path] for path in paths)
+        return list(dict.fromkeys(chain.from_iterable(each)))
 
     @property
     def tuning(self) -> str | None:
@@ -122,11 +151,17 @@ class Planner:
         data_dir: Path | None,
         rehearsal: Rehearsal | None = None,
         folder: Path | None = None,
+        seeds: Sequence[int] | None = None,
     ) -> None:
-        """Its jobs write under the scale's results or, outside the workflow, in a `folder`."""
+        """Its jobs write under the scale's results or, outside the workflow, in a `folder`.
+
+        With `seeds`, it `takes` only their work, and what is done already.
+        """
         self.rehearsal, self.results = rehearsal, folder or results_folder(scale, rehearsal)
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
-        self._is_outside = folder is not None
+        self.folder, self.seeds = folder, seeds
+        self.passed_over: set[str] = set()  # the keys of costly jobs that it did not take
+        self.by_manifest: dict[Path, Job] = {}
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
         self.borrowed: dict[str, Job] = {}  # another study's, which need not be run twice
         self.downloads: dict[Path, Download] = {}
@@ -140,12 +175,40 @@ class Planner:
     def job(self, step: Step, name: str, labels: Labels | None = None, /, **arguments: Any) -> Job:
         """Add a job to the plan. Asking twice for the same work gives the same job."""
         job = Job(self.results, self.study, step, name, arguments, labels or {})
-        if self._is_outside and job.stage == "prepare":  # all callers share what is of data alone
+        if self.folder and job.stage == "prepare":  # all callers share what is of data alone
             is_of_data = not any(path.is_relative_to(self.results) for path in job.needs)
             job = (
                 Job(PREPARED, self.study, step, name, arguments, job.labels) if is_of_data else job
             )
-        return self.jobs.setdefault(job.key, self.borrowed.get(job.key, job))
+        if job.key not in self.jobs:
+            job.makers = self._makers(job.needs)
+            is_costly = job.stage in COSTLY or any(maker.piece for maker in job.makers)
+            if is_costly and job.stage != "score" and not self.rehearsal:
+                job.piece = None if self.folder else piece_of(self.results, job.folder)
+            job = self.jobs[job.key] = self.borrowed.get(job.key, job)
+            self.by_manifest[job.manifest] = job
+        return self.jobs[job.key]
+
+    def takes(self, work: object, seed: int = 0) -> bool:
+        """Whether the plan is to have the work of this seed that these arguments rest on."""
+        if self.seeds is None or seed in self.seeds:
+            return True
+        if not (is_done := all(job.is_done for job in self._costly_behind(work))):
+            self.pass_over(work)
+        return is_done
+
+    def pass_over(self, work: object) -> None:
+        self.passed_over.update(job.key for job in self._costly_behind(work))
+
+    def _costly_behind(self, work: object) -> list[Job]:
+        jobs, waiting = set(), self._makers(values_of({"": work})[1])
+        while waiting:
+            jobs.add(job := waiting.pop())
+            waiting += (maker for maker in job.makers if maker not in jobs)
+        return [job for job in jobs if job.stage in COSTLY]
+
+    def _makers(self, paths: Sequence[Path]) -> list[Job]:
+        return [self.by_manifest[path] for path in paths if path in self.by_manifest]
 
     def model(self, name: str, tuned: Sequence[Job] = (), tiny: bool = False) -> ModelArgument:
         """Return a configured model after these training jobs.
@@ -226,6 +289,7 @@ class Planner:
         for job, check in product(later, checks):
             if job.models and job.study == self.study and check.manifest not in job.needs:
                 job.needs.append(check.manifest)
+                job.makers.append(check)
         return first + later
 
 

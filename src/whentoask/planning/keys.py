@@ -39,11 +39,15 @@ def _runs_with_a_player(step: str, arguments: Arguments) -> tuple[str, Arguments
 
 
 SPELLINGS: dict[str, Spelling] = {
+    "prepare.contexts": Spelling(omitted_at={"for_development": None, "is_development": False}),
+    "prepare.gold_moves": Spelling(omitted_at={"ask_weight": 1}),
     "prepare.references": Spelling(renamed={"reward_config": "stakes"}),
     "prepare.released": Spelling(omitted_at={"once": False}),
     "prepare.simmc": Spelling(omitted_at={"rotation": None}),
     "prepare.survey": Spelling(renamed=_WORLDS),
     "prepare.user_file": Spelling(added={"columns": None}),
+    "predict.critic": Spelling(omitted_at={"tuning": None}),
+    "predict.game": Spelling(omitted_at={"tuning": None}),
     "predict.critic_first": Spelling(renamed=_PLAYER),
     "predict.episodes": Spelling(renamed=_WORLDS),
     "predict.label": Spelling(omitted_at={"gold": False}),

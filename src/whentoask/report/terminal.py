@@ -10,13 +10,14 @@ from whentoask.core.errors import shortened
 from whentoask.core.layout import INSTALLED
 from whentoask.core.terminal import say, show_table
 from whentoask.core.text.replies import read_reply
-from whentoask.report.documents.overview import verdict_table
+from whentoask.report.documents.overview import share_of_plan, verdict_table
 from whentoask.report.documents.tables import by_method, metric_columns
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import headline_rows
+from whentoask.report.statistics.trainings import warnings_about
 from whentoask.report.transcripts import own_turns
 from whentoask.report.wording import TRIVIAL
 from whentoask.studies.registry import STUDIES
@@ -91,7 +92,11 @@ def print_results(folder: Path, shown_as: Path, of_a_run: bool = False) -> None:
             say(f"\n{study}: {dataset}, {model}{f', {stamp}' if stamp else ''}", style="bold")
             print_table(by_method(rows, metric_columns(rows, names, benchmark.metrics)))
         if of_a_run:
-            print_faults(StudyResults(folder, str(study)))
+            print_faults(results := StudyResults(folder, str(study)))
+            for warning in warnings_about(results):
+                say(warning, style="yellow")
+            if results.index.missing:
+                say(f"{study}: {share_of_plan(results)}", style="yellow")
     if len(verdicts := verdict_table(claims[claims["scale"] != "demo"])):
         print_table(verdicts)
     say("Brackets are 95% intervals, or wider for a claim that is not primary.")

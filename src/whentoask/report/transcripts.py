@@ -24,7 +24,7 @@ def by_run(results: StudyResults, rows: pd.DataFrame) -> Iterator[tuple[Run, dic
     """Yield each run that has some of these items, which are of one arm, with its chats by item."""
     (dataset, arm), asked = arm_of(rows), dict(rows[["item", "asked"]].to_numpy())
     for run in runs_of(results, dataset, arm):
-        folder, inputs = results.root / run.folder, inputs_of(results, run)
+        folder, inputs = results.folder_of(run), inputs_of(results, run)
         query = TranscriptQuery(folder, inputs, dataset, arm, asked)
         if chats := STUDIES[results.study].chats(query):
             yield run, chats
@@ -71,7 +71,7 @@ def inputs_of(results: StudyResults, run: Run) -> dict[str, Path]:
     arguments = results.manifest(run).arguments
     for name, given in (arguments | arguments.get("sets", {})).items():
         if maker := maker_of(results, str(given)):
-            files[name] = results.root / maker.folder / str(given).partition("/")[2]
+            files[name] = results.folder_of(maker) / str(given).partition("/")[2]
     return files
 
 

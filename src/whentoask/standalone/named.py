@@ -61,10 +61,9 @@ class NamedBenchmark:
 
     def made(self, wanted: Job | KeyedArgument) -> Path:
         """Fetch and run what this needs, which takes no model, and return its folder or file."""
-        planner = self.benchmark.planner
         needs = [wanted.manifest] if isinstance(wanted, Job) else wanted.needs
         for path in needs:
-            self._make(path, {job.manifest: job for job in planner.jobs.values()})
+            make_without_a_model(path, self.benchmark.planner, f"the items of {self.dataset}")
         return wanted.folder if isinstance(wanted, Job) else Path(wanted.value)
 
     def audit(self) -> Job | None:
@@ -78,16 +77,18 @@ class NamedBenchmark:
         ]
         return self.benchmark.planner.job(AUDIT, "audit", parts=parts) if parts else None
 
-    def _make(self, path: Path, jobs: Mapping[Path, Job]) -> None:
-        if not (job := jobs.get(path)):
-            if not path.exists():
-                self.benchmark.planner.downloads[path].fetch()
-        elif job.models:
-            raise UserError(f"A model writes the items of {self.dataset}, so only a run has them.")
-        elif not path.exists() or verify_run(job.folder):
-            for needed in job.needs:
-                self._make(needed, jobs)
-            run_here(job, Needs())
+
+def make_without_a_model(path: Path, planner: Planner, wanted: str) -> None:
+    """Fetch a file, or run the job of a manifest with all that it needs."""
+    if not (job := planner.by_manifest.get(path)):
+        if not path.exists():
+            planner.downloads[path].fetch()
+    elif job.models:
+        raise UserError(f"A model writes {wanted}, so only a run has them.")
+    elif not path.exists() or verify_run(job.folder):
+        for needed in job.inputs():
+            make_without_a_model(needed, planner, wanted)
+        run_here(job, Needs())
 
 
 def run_here(job: Job, needs: Needs) -> None:
@@ -103,12 +104,11 @@ class Catalogue:
     def __init__(
         self, scale: str | None = None, overrides: Sequence[Path] = (), data: Path | None = None
     ) -> None:
-        self.scale, self.data = scale or "laptop", data and data.expanduser()
+        self.scale, self.data = scale or "reference", data and data.expanduser()
         if self.data and not self.data.is_dir():
             raise UserError(f"--data {data} is not a folder.")
         self.overrides = list(map(located, overrides))
-        shipped = ["alone"] if scale else ["reference", "alone"]
-        self.config = load_config(self.scale, self.overrides, shipped)
+        self.config = load_config(self.scale, self.overrides, ["alone"])
         install(self.config)
 
     def named(self, wanted: Wanted, folder: Path = PREPARED, **changes: Any) -> NamedBenchmark:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from whentoask.benchmarks.items.benchmark import ItemBenchmark
+from whentoask.benchmarks.items.benchmark import ItemBenchmark, TestOnly
 from whentoask.core.errors import UserError
 from whentoask.core.step import Statistics, Step, Workspace
 from whentoask.core.stored import Arm, Manifest, read_stored
@@ -49,7 +49,7 @@ class Matrix(Study):
             raise UserError("studies.matrix needs `datasets`, of which none is called pacific.")
         return listed + ([_pacific(planner, settings)] if settings.pacific else [])
 
-    def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job:
+    def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job | None:
         if sweep:
             raise UserError("studies.matrix cannot be swept. Run each value under a --name.")
         planner, left_out, parts = benchmarks[0].planner, dict[str, str](), []
@@ -59,7 +59,10 @@ class Matrix(Study):
                 *study.evaluations(benchmark, left_out),
                 *_transfers(benchmarks, benchmark),
             ]
-            parts.append(benchmark.score([run for runs in evaluations for run in runs], {}))
+            if evaluations:
+                parts.append(benchmark.score([run for runs in evaluations for run in runs], {}))
+        if not parts:
+            return None
         for part in (part for part in parts if part.study == self.name):
             part.labels = {"step": "part"}
         return planner.job(
@@ -103,16 +106,19 @@ def _pacific(planner: Planner, settings: MatrixSettings) -> Benchmark:
     if planner.rehearsal:
         theirs = pacific.STUDY.read_settings(planner.rehearsal.shorten("pacific", theirs))
     else:
-        lender = Planner("pacific", planner.scale, planner.config, planner.data_dir)
+        lender = Planner(
+            "pacific", planner.scale, planner.config, planner.data_dir, folder=planner.folder
+        )
         shared = theirs.model_copy(
             update={"models": [name for name in theirs.models if name in settings.models]}
         )
         if shared.models:
             with suppress(UserError):  # which that study will report
                 scoring = pacific.STUDY.plan(pacific.STUDY.benchmarks(lender, shared))
+                assert scoring
                 planner.borrowed = {job.key: job for job in lender.behind([scoring])[:-1]}
     ours = settings.model_dump(
-        include={"models", "methods", "most_seeds", "archer", "bace", "proposals"}
+        include={"models", "methods", "most_seeds", "thresholds", "archer", "bace", "proposals"}
     )
     try:
         return PACIFIC.benchmark(
@@ -135,8 +141,9 @@ def _transfers(benchmarks: Sequence[Benchmark], target: Benchmark) -> Iterator[l
         ):
             arm = Arm(model=model, method=name, variant="", seed=seed)
             if policy := METHODS[name].policy(Task(source, arm)):
-                tested = Task(target, arm.but(variant=FROM + source.name))
-                yield target.evaluate(tested, policy)
+                tested = Task(target, arm.but(variant=FROM + source.name), [TestOnly(True)])
+                if planner.takes(runs := target.evaluate(tested, policy), seed):
+                    yield runs
 
 
 STUDY = Matrix(

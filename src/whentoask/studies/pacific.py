@@ -30,8 +30,8 @@ class SweepSettings(PacificSettings):
 
     @model_validator(mode="after")
     def _can_calibrate(self) -> Self:
-        if self.calibrate and "sft" not in self.methods_on_dev:
-            raise ValueError("`calibrate` needs `sft` in `methods_on_dev`")
+        if self.calibrate and not self.thresholds:
+            raise ValueError("`calibrate` needs `thresholds`")
         return self
 
 

@@ -21,6 +21,7 @@ from whentoask.planning.benchmark import (
     Benchmark,
     Feature,
     Method,
+    PolicySpec,
     PromptFormat,
     StudySettings,
     Task,
@@ -84,8 +85,8 @@ class Study:
             return self.instances(planner, settings)
         return [self.benchmark(planner, settings)]
 
-    def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job:
-        """Add every job to the benchmarks' planner, and return the one that scores.
+    def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job | None:
+        """Add every job to the benchmarks' planner, and return the one that scores, if it takes any.
 
         `sweep` has other settings to try, each by the name of its variant.
         """
@@ -96,6 +97,8 @@ class Study:
             evaluations += self._swept(planner, settings, variant, point)
         if not (self.always or settings.methods):
             raise UserError(f"studies.{self.name} needs `methods`: {', '.join(self.methods)}.")
+        if not evaluations and planner.passed_over:
+            return None
         if not evaluations:
             untrained = [name for name, method in self.methods.items() if not method.trains]
             raise UserError(
@@ -116,8 +119,15 @@ class Study:
                     )
             else:
                 methods.append(METHODS[name])
-        for model, method in product(benchmark.settings.models, methods):
-            yield from self._evaluations(benchmark, model, method)
+        for model in benchmark.settings.models:
+            for method in methods:
+                yield from (taken := list(self._evaluations(benchmark, model, method)))
+                if method.name in self.always and not taken:  # the others are scored beside it
+                    for other in methods:
+                        benchmark.planner.pass_over(
+                            list(self._evaluations(benchmark, model, other))
+                        )
+                    break
 
     def prompt_format(self, settings: Mapping[str, Any], dataset: str) -> PromptFormat | None:
         return self.benchmark.prompt_format(settings, dataset)
@@ -144,12 +154,15 @@ class Study:
             for task in chain([main], self.variants(main)):  # lazily, since a variant may add jobs
                 if seed not in task.settings.seeds_of(method.name, task.arm.variant, seeds):
                     continue
-                if (policy := method.policy(task)) is None:
+                task, policy = _planned(task)
+                if policy is None:
                     return
-                runs = benchmark.evaluate(task, policy)
+                runs, is_needed = benchmark.evaluate(task, policy), method.name in self.always
                 # A rehearsal takes only the arms that bring a new kind of job.
                 kinds, before = _kinds(planner), kinds
-                if not planner.rehearsal or method.name in self.always or kinds != before:
+                if planner.rehearsal and not is_needed and kinds == before:
+                    continue
+                if (is_needed and planner.seeds) or planner.takes(runs, task.arm.seed):
                     yield runs
             if not (policy and policy.trained):  # seeds differ only in training
                 return
@@ -171,7 +184,9 @@ class Study:
                 if is_barred or seed not in seeds or method.lack_in(benchmark.lacks):
                     continue
                 if identity_of(_runs(before, arm)) != identity_of(_runs(after, arm)):
-                    yield _runs(benchmark, arm.but(variant=variant))
+                    runs = _runs(benchmark, arm.but(variant=variant))
+                    if planner.takes(runs, seed * method.trains):
+                        yield runs
 
     @property
     def settings_model(self) -> type[StudySettings]:
@@ -195,9 +210,18 @@ class Study:
 
 
 def _runs(benchmark: Benchmark, arm: Arm) -> list[object]:
-    task = Task(benchmark, arm)
-    policy = METHODS[arm.method].policy(task)
+    task, policy = _planned(Task(benchmark, arm))
     return benchmark.evaluate(task, policy) if policy else []
+
+
+def _planned(task: Task) -> tuple[Task, PolicySpec | None]:
+    """A policy that is not trained has the seed 0, so that runs of any seeds share its results."""
+    policy = METHODS[task.arm.method].policy(task)
+    return (
+        _planned(task.but(seed=0))
+        if policy and task.arm.seed and not policy.trained
+        else (task, policy)
+    )
 
 
 @cache

@@ -133,7 +133,11 @@ def _label(name: str) -> str:
 
 def _setting(results: StudyResults) -> str:
     sentences = [advice(results.study)] if results.outdated else []
-    sentences += [*_items_in_words(results), *odd_rows.in_words(results.statistics())]
+    sentences += [
+        overview.share_of_plan(results),
+        *_items_in_words(results),
+        *odd_rows.in_words(results.statistics()),
+    ]
     sentences += [*_left_out(results), _seeds_in_words(results)]
     return " ".join(filter(None, sentences))
 
@@ -232,6 +236,8 @@ def _notes(row: Any) -> Iterator[str]:
         same = row.without_faulty_items == row.verdict
         if_sound = "the same" if same else row.without_faulty_items.replace("_", " ")
         yield f"Without the benchmark's faulty items, the verdict is {if_sound}."
+    if row.revised:
+        yield f"After we had seen results, {row.revised}. By the first rule, it is {row.under_first_rule}."
     if row.verdict == "inconclusive":
         yield row.to_decide
 
@@ -309,6 +315,8 @@ def _verdict(results: StudyResults, rows: pd.DataFrame) -> dict[str, Any]:
         "sample": f"{counted(lead.n_items, 'item')} with {counted(lead.n_seeds, 'seed')}",
         "by_interval": verdict(lead.comparison, lead.margin, lead.low, lead.high),
         "withdrawn": results.spec.claims[lead.claim].withdrawn,
+        "revised": lead.revised,
+        "under_first_rule": lead.under_first_rule.replace("-", "\N{MINUS SIGN}"),
         "to_decide": lead.to_decide,
         "others": [[row.model, verdict_in_words(row)] for row in others.itertuples()],
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.analysis.intervals import ESTIMATE_COLUMNS
 from whentoask.report.documents import tables
 from whentoask.report.documents.exhibits import Exhibits
@@ -12,8 +13,9 @@ from whentoask.report.statistics import across
 from whentoask.report.statistics.side_by_side import cut_to, samples_in
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Measure
+from whentoask.report.statistics.trainings import TRAINING, kept_steps
 from whentoask.report.statistics.verdicts import suffices
-from whentoask.report.wording import METHODS, dataset_in_words
+from whentoask.report.wording import METHODS, dataset_in_words, number
 from whentoask.studies.registry import STUDIES
 
 METRIC = "ask_auroc"
@@ -30,17 +32,19 @@ def show_evidence(paper: Exhibits) -> None:
     """Add the audit, the measures without a threshold, any sweep, and what training changed."""
     results = paper.results
     show_audit(paper)
-    overall = tables.in_order(paper.metrics.query("slice == 'all'"))
+    show_snapshots(paper)
+    overall = tables.in_order(paper.every_metric.query("slice == 'all'"))
     overall["name"] += tables.variant_suffix(overall)
     for dataset in results.main_datasets:
         prefix = f"{dataset}_" if len(results.main_datasets) > 1 else ""
         rows = overall[overall["dataset"] == dataset]
         _show_scores(paper, prefix, dataset, rows[rows["variant"] == ""])
+        _show_thresholds(paper, prefix, rows)
         swept = rows[rows["method"].isin(rows.loc[rows["variant"].str.contains("="), "method"])]
         swept = swept[swept["variant"].str.contains("=|^$")]
         caption = "The sweep. A line without settings has the first value of each list."
         paper.by_metric(f"{prefix}sweep", swept, STUDIES[results.study].benchmark.headline, caption)
-        changed = rows[rows["metric"] == across.CHANGED]
+        changed = rows[(rows["metric"] == across.CHANGED) & (rows["variant"] != CALIBRATED)]
         paper.by_method(
             f"{prefix}what_training_changed",
             changed,
@@ -55,6 +59,57 @@ def show_audit(paper: Exhibits) -> None:
         table = tables.audit_table(decisions, paper.results.statistics(step="audit")[0])
         table.insert(0, "Setting", table.pop("Data set").map(dataset_in_words))
         paper.table("audit", table, pd.DataFrame(), tables.AUDIT_CAPTION)
+
+
+def show_snapshots(paper: Exhibits) -> None:
+    """Add which step each training kept, and the curves by which it was chosen."""
+    kept, curves = kept_steps(paper.results), paper.results.curves()
+    if kept.empty:
+        return
+    kept["Method"] = kept["method"].map(METHODS) + tables.variant_suffix(kept)
+    kept["Method"] += kept["source"].map(lambda name: name and f" on {dataset_in_words(name)}")
+    lines = [
+        [
+            *names,
+            f"{', '.join(map(str, rows['kept_step']))} of {rows['last_step'].max()}",
+            number(rows["development_at_start"].mean()),
+            number(rows["development_when_kept"].mean()),
+        ]
+        for names, rows in kept.groupby(["model", "Method"], sort=False)
+    ]
+    table = pd.DataFrame(
+        lines, columns=["Model", "Method", "Step kept", "At the start", "When kept"]
+    )
+    caption = (
+        "The step that each seed's training kept, and the mean score on the development fold. Step "
+        "0 is the start, which is kept where training did not help."
+    )
+    paper.table("steps_kept", table, pd.DataFrame(), caption)
+    points = curves[curves["quantity"] == "development_score"]
+    points = points.assign(source=points.get("source", "")).fillna({"source": ""})
+    points = points.merge(kept[kept["variant"] == ""][[*TRAINING, "Method", "kept_step"]])
+    if len(points):
+        caption = "Each seed's score on the development fold during training. A dot marks the step that was kept."
+        paper.figure(
+            "development_curves",
+            plots.snapshot_panels(plots.per_model(points, "Method")),
+            points,
+            caption,
+        )
+
+
+def _show_thresholds(paper: Exhibits, prefix: str, rows: pd.DataFrame) -> None:
+    calibrated = rows.loc[rows["variant"] == CALIBRATED, "method"]
+    rows = rows[rows["method"].isin(calibrated) & rows["variant"].isin(["", CALIBRATED])]
+    metrics = dict.fromkeys(
+        [*STUDIES[paper.results.study].benchmark.headline, "macro_f1", "ask_rate"]
+    )
+    caption = (
+        "Each policy that has a score for asking: as it decides by itself, and calibrated. That is "
+        "with the threshold on its score that has the best macro F1 on the development fold."
+    )
+    shown = [name for name in metrics if name in paper.results.metrics]
+    paper.by_metric(f"{prefix}with_a_threshold", rows, shown, caption)
 
 
 def beside_bag_of_words(results: StudyResults) -> pd.DataFrame:

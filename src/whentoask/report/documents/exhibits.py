@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from IPython.display import Image, display
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.core.files import write_text
 from whentoask.core.terminal import as_text
 from whentoask.report.documents import overview, tables
@@ -39,7 +40,9 @@ class Exhibits:
         use_style()
         self.name, self.destination, self.only = name, Path(destination), only
         chosen = [] if name == ACROSS else [name]
-        self.metrics = read_summary("metrics.csv", Path(source), self.destination, chosen)
+        self.every_metric = read_summary("metrics.csv", Path(source), self.destination, chosen)
+        # Calibrated policies have an exhibit of their own.
+        self.metrics = self.every_metric[self.every_metric["variant"] != CALIBRATED]
         self.studies = read_studies(Path(source), list(self.metrics["study"].unique()))
         self.stamp = stamp_of(self.studies)
         self.section = Section()

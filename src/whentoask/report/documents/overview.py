@@ -137,6 +137,8 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
             f"In {listed(older)}, the run is older than some claims and their null policies, so "
             "its verdicts are exploratory."
         )
+    for results in (results for results in studies if results.index.missing):
+        yield f"In {results.study}, the run is not whole. {share_of_plan(results)}"
     if changed := [study.study for study in studies if not study.index.as_shipped]:
         yield f"In {listed(changed)}, the scale's settings were changed for this run."
     for results in studies:
@@ -156,6 +158,12 @@ def limits(studies: Sequence[StudyResults], claims: pd.DataFrame) -> Iterator[st
             f"We know {unchecked} of the papers' {len(theirs)} claims only from summaries or "
             "others' notes, and may have misread them."
         )
+
+
+def share_of_plan(results: StudyResults) -> str:
+    done, planned = results.pieces
+    share = f"{done:,} of the" if results.index.missing else "all"
+    return f"These results have {share} {counted(planned, 'piece')} of their plan."
 
 
 def _without_controls(studies: Sequence[StudyResults], claims: pd.DataFrame) -> pd.DataFrame:

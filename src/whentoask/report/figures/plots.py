@@ -221,6 +221,21 @@ def training_panels(
     return figure
 
 
+@drawing
+def snapshot_panels(size: Size, by_title: Panels) -> Figure:
+    """A line for each seed's score on the development fold, with a dot at its `kept_step`."""
+    figure, axes = panels(size, list(by_title), narrowest=1.3, heights=1, share_y=False)
+    for panel, rows in zip(axes, by_title.values(), strict=True):
+        colour, kept = COLOURS[rows["method"].iloc[0]], rows[rows["step"] == rows["kept_step"]]
+        for _, run in rows.groupby("seed"):
+            panel.plot(run["step"], run["value"], color=colour, alpha=0.6, linewidth=0.8)
+        panel.scatter(kept["step"], kept["value"], s=12, color=colour, zorder=3)
+        panel.locator_params(axis="x", integer=True, nbins=3)
+        panel.locator_params(axis="y", nbins=3)
+    _label_x(axes, "Step")
+    return figure
+
+
 def _lined(
     size: Size, by_title: Panels, x_label: str, apart: bool = False, spacing: float = 1
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:

@@ -28,7 +28,7 @@ CLAIM_COLUMNS = [
     *("published", "published_for", "source", "ours", "low", "high", "level", "n_groups"),
     *("n_seeds", "verdict", "reason", "reproduced", "primary", "test", "statement", "deviations"),
     *("narrows", "nulls", "without_faulty_items", "to_decide"),
-    *("n_items", "item_error", "seed_spread"),
+    *("n_items", "item_error", "seed_spread", "revised", "under_first_rule"),
 ]
 NOT_MEASURED = dict.fromkeys(["ours", "low", "high", "item_error", "seed_spread"], math.nan)
 NOT_MEASURED |= dict.fromkeys(["n_items", "n_groups", "n_seeds"], 0)
@@ -67,6 +67,8 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "deviations": " ".join(deviations),
                 "narrows": claim.narrows or "",
                 "without_faulty_items": if_cleaned,
+                "revised": "",
+                "under_first_rule": "",
                 "to_decide": _to_decide(results, model, claim, row),
             }
 

@@ -1,6 +1,7 @@
 """One study's stored results, as the claims, the notebooks and the paper read them."""
 
 import os
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.outcomes import read_outcomes
@@ -15,6 +17,7 @@ from whentoask.core.step import Statistics
 from whentoask.core.stored import Index, Manifest, Run, read_stored
 from whentoask.planning import audit
 from whentoask.planning.benchmark import PlotStyle
+from whentoask.planning.jobs import COSTLY
 from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
@@ -33,6 +36,7 @@ class StudyResults(OutcomeTable):
         self.index = read_stored(self.folder / "index.json", Index)
         self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
         self.has_runs = (self.root / "runs").exists()
+        self.recalled: dict[str, Path] = {}  # folders that were put together from pieces, by key
         for name, plugin in self.index.plugins.items():
             register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
         settings = self.index.settings
@@ -53,13 +57,22 @@ class StudyResults(OutcomeTable):
         """The outcomes of asking wherever the audit's best shortcut does."""
         if self.audit is None:
             return
-        decisions = self.audit.loc[self.audit["best"], ["dataset", "item", "asked", "ask_score"]]
+        decisions = self.audit[self.audit["best"]].reindex(
+            columns=["dataset", "item", "asked", "ask_score", "threshold"]
+        )
         asking = self.outcomes[self.outcomes["method"] == self.spec.branches.asking]
         decided = asking[[*ARM, "seed", "item"]].merge(decisions)
         for (*_, variant, _), rows in decided.groupby([*ARM, "seed"], sort=False):
             if branches := self.branches(rows):
                 labels = {"method": "shortcut", "variant": variant, "ask_score": rows["ask_score"]}
                 yield branches.taking(rows["asked"]).assign(**labels)
+                if (
+                    not variant
+                    and rows["threshold"].notna().all()
+                    and self.index.settings.get("thresholds")
+                ):
+                    calibrated = branches.taking(rows["ask_score"] > rows["threshold"])
+                    yield calibrated.assign(**labels | {"variant": CALIBRATED})
 
     def published(self) -> pd.DataFrame:
         """The paper's own values, in the columns of metrics.csv, each with its source."""
@@ -71,8 +84,18 @@ class StudyResults(OutcomeTable):
 
     @cached_property
     def scoring_statistics(self) -> Statistics:
-        (scoring,) = (run for run in self.index.runs if run.stage == "score" and not run.labels)
-        return self.manifest(scoring).statistics
+        """Merged results were scored by several jobs, of which the first has the last word."""
+        scorings = [run for run in self.index.runs if run.stage == "score" and not run.labels]
+        return dict(ChainMap(*(self.manifest(run).statistics for run in scorings)))
+
+    @property
+    def pieces(self) -> tuple[int, int]:
+        """How many of its plan's jobs that run a model are in, and how many there are."""
+        done = {key_in(run) for run in self.index.runs if run.stage in COSTLY}
+        return len(done), len(done.union(self.index.missing))
+
+    def folder_of(self, run: Run) -> Path:
+        return self.recalled.get(key_in(run)) or self.root / run.folder
 
     @cached_property
     def hours(self) -> float:
@@ -95,11 +118,15 @@ class StudyResults(OutcomeTable):
 
     def run_files(self, name: str, **labels: str | int) -> list[Path]:
         """Return this file of each run with these labels, where the run is at hand."""
-        paths = (self.root / run.folder / name for run in self.runs(**labels))
+        paths = (self.folder_of(run) / name for run in self.runs(**labels))
         return [path for path in paths if path.exists()]
 
     def run_file(self, name: str, **labels: str | int) -> Path | None:
         return next(iter(self.run_files(name, **labels)), None)
+
+
+def key_in(run: Run) -> str:
+    return run.folder.rpartition("-")[2]
 
 
 def study_names(source: Path, chosen: Sequence[str] = ()) -> list[str]:
