@@ -61,6 +61,7 @@ class Claim(Comparison):
     # Each must be supported: the model can do the task, and the baseline leaves room.
     floor: Conditions | None = None
     ceiling: Conditions | None = None
+    learns: bool = False  # a positive control: if it is supported, its method learns on that model
     withdrawn: str = ""  # why its test is not a fair one, in words that follow "because"
     source: Literal["verified", "summary", "third_party", "ours"] = "ours"
     published: dict[str, float] = Field(default_factory=dict)  # by model
