@@ -41,6 +41,7 @@ stages:
       - config/models.yaml:
       - config/data.yaml:
     outs:
+      - results/${scale}/pieces: *kept
       - results/${scale}/runs/prepare: *kept
       - results/${scale}/runs/score: *kept
       - results/${scale}/outcomes/pacific: *kept
@@ -49,6 +50,7 @@ stages:
       - results/${scale}/outcomes/colorgrid: *kept
       - results/${scale}/outcomes/infogain: *kept
       - results/${scale}/outcomes/matrix: *kept
+      - results/${scale}/outcomes/controls: *kept
       - results/${scale}/outcomes/own: *kept
       - results/${scale}/runs/train/pacific: *kept
       - results/${scale}/runs/train/bace: *kept
@@ -56,6 +58,7 @@ stages:
       - results/${scale}/runs/train/colorgrid: *kept
       - results/${scale}/runs/train/infogain: *kept
       - results/${scale}/runs/train/matrix: *kept
+      - results/${scale}/runs/train/controls: *kept
       - results/${scale}/runs/train/own: *kept
       - results/${scale}/runs/predict/pacific: *kept
       - results/${scale}/runs/predict/bace: *kept
@@ -63,6 +66,7 @@ stages:
       - results/${scale}/runs/predict/colorgrid: *kept
       - results/${scale}/runs/predict/infogain: *kept
       - results/${scale}/runs/predict/matrix: *kept
+      - results/${scale}/runs/predict/controls: *kept
       - results/${scale}/runs/predict/own: *kept
 
   report:

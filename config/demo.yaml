@@ -17,7 +17,6 @@ studies:
 
     sft: {learning_rate: 1.0e-3}
     action_weight: 4
-    ask_weight: 2
     dpo: {learning_rate: 2.0e-5}
     dpo_dialogues: 4
     grpo: {learning_rate: 2.0e-5, rollouts: 4, max_new_tokens: 12}
@@ -28,11 +27,11 @@ studies:
     methods: [sft, grpo, archer, bace]
     methods_on_dev: []
     ablations: []
-    folds:
+    folds: &simmc_folds
       test: {file: demo, scenes: 6}
       dev: {file: demo, scenes: 6}
       train: {file: demo}
-    view: {history: 0, described: 0, positions: false}
+    view: &simmc_view {history: 0, described: 0, positions: false}
     max_new_tokens: 8
     reasoning_tokens: 16
     episodes_per_batch: 12
@@ -112,7 +111,7 @@ studies:
     datasets:
       iglu: {benchmark: iglu}
       in3: {benchmark: in3}
-    most_items: {train: 24, dev: 0, test: 12}
+    most_items: {train: 24, dev: 8, test: 12}
     max_new_tokens: 8
     items_per_batch: 16
 
@@ -120,6 +119,21 @@ studies:
     action_weight: 4
     dpo: {learning_rate: 2.0e-5, groups_per_step: 2}
     grpo: {learning_rate: 2.0e-5, groups_per_step: 2, rollouts: 4, max_new_tokens: 12}
+
+  controls:
+    models: [SmolLM2-135M-Instruct]
+    methods: [sft, dpo]
+    methods_on_dev: []
+    folds: *simmc_folds
+    view: *simmc_view
+    max_new_tokens: 8
+    reasoning_tokens: 16
+    episodes_per_batch: 12
+    thresholds: false
+
+    episodes_per_depth: 4
+    sft: {learning_rate: 1.0e-3, groups_per_step: 2, snapshots: 0}
+    dpo: {learning_rate: 5.0e-4, groups_per_step: 2, snapshots: 2}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]

@@ -40,7 +40,7 @@ studies:
     methods_on_dev: [sft, bace]
     ablations: [features_only, hidden_only, no_warm_start]
     variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.6]}
-    folds:
+    folds: &simmc_folds
       test: {file: simmc/simmc2.1_dials_dstc11_devtest.json}
       dev: {file: simmc/simmc2.1_dials_dstc11_dev.json}
       train: {file: simmc/simmc2.1_dials_dstc11_train.json}
@@ -107,7 +107,7 @@ studies:
     models: [Qwen3-1.7B]
     methods: [no_clarifier, untrained, likelihood_only, llm_judge, infogain, full_intent]
     most_seeds: {"^(untrained|infogain)/$": 3, .: 1}
-    contexts: {source: logged, train: 800}
+    contexts: {source: logged, train: 800, dev: 64}
     strict_user: Qwen3-4B-Instruct
     judge: Qwen3-4B-Instruct
     dapo:
@@ -138,7 +138,7 @@ studies:
       ambigqa_readings: {benchmark: ambigqa_readings}
       iglu: {benchmark: iglu}
       in3: {benchmark: in3}
-    most_items: {train: 4000, dev: 0}
+    most_items: {train: 4000, dev: 300}
     max_new_tokens: 48
     items_per_batch: 128
 
@@ -147,6 +147,21 @@ studies:
     grpo: {learning_rate: 1.0e-5, groups_per_step: 8, rollouts: 4, max_new_tokens: 48}
     later_items: 500
     archer: {learning_rate: 5.0e-5, rounds: 6, warm_rounds: 2, episodes_per_round: 100, replayed: 100}
+
+  controls:
+    models: [Qwen3-4B-Instruct]
+    methods: [sft, dpo, grpo, archer, bace]
+    methods_on_dev: []
+    folds: *simmc_folds
+    max_new_tokens: 32
+    reasoning_tokens: 160
+    episodes_per_batch: 32
+    thresholds: false
+
+    episodes_per_depth: 60
+    sft: {learning_rate: 1.0e-5, groups_per_step: 4, snapshots: 0} # weak on purpose
+    dpo: {learning_rate: 5.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 5.0e-5}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen3-4B-Instruct]

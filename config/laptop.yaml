@@ -19,9 +19,7 @@ studies:
     dialogues_per_batch: 8
 
     sft: {learning_rate: 5.0e-4}
-    # The action is one token in ten and one query in five asks, so unweighted SFT hardly ever does.
-    action_weight: 4
-    ask_weight: 2.5
+    action_weight: 4 # since the action is one token in ten
     dpo: {learning_rate: 2.0e-5}
     dpo_dialogues: 24
     clear_per_ambiguous: 2
@@ -45,11 +43,11 @@ studies:
       question_costs: [0.6]
       noisy_methods: [grpo]
       noisy_ablations: [authors_settings]
-    folds:
+    folds: &simmc_folds
       test: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 36}
       dev: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 24}
       train: {file: simmc/simmc2.1_dials_dstc11_dev.json}
-    view: {history: 0, described: 3, positions: false}
+    view: &simmc_view {history: 0, described: 3, positions: false}
     max_new_tokens: 24
     reasoning_tokens: 40
     episodes_per_batch: 48
@@ -129,7 +127,7 @@ studies:
     models: [SmolLM2-135M-Instruct]
     methods: [no_clarifier, untrained, infogain]
     most_seeds: {"^(untrained|infogain)/$": 3, .: 1}
-    contexts: {source: logged, train: 96, held_out: 141} # one of each held-out task
+    contexts: {source: logged, train: 96, dev: 32, held_out: 141} # one of each held-out task
     lessons: 48
     sft: {learning_rate: 1.0e-3, groups_per_step: 2}
     dapo:
@@ -160,7 +158,7 @@ studies:
       ambigqa_readings: {benchmark: ambigqa_readings}
       iglu: {benchmark: iglu}
       in3: {benchmark: in3}
-    most_items: {train: 600, dev: 0, test: 400}
+    most_items: {train: 600, dev: 150, test: 400}
     max_new_tokens: 16
     items_per_batch: 32
 
@@ -181,6 +179,23 @@ studies:
       max_new_tokens: 16
     bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 96, episodes_per_round: 12}
     proposals: {samples: 1, max_new_tokens: 16}
+
+  controls:
+    models: [SmolLM2-135M-Instruct]
+    methods: [sft, dpo, grpo, archer, bace]
+    methods_on_dev: []
+    folds: *simmc_folds
+    view: *simmc_view
+    max_new_tokens: 24
+    reasoning_tokens: 40
+    episodes_per_batch: 48
+    thresholds: false
+
+    episodes_per_depth: 60
+    sft: {learning_rate: 1.0e-4, groups_per_step: 4, snapshots: 0} # weak on purpose
+    dpo: {learning_rate: 2.0e-4, groups_per_step: 4}
+    grpo: {learning_rate: 1.0e-4}
+    proposals: {max_new_tokens: 16}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]

@@ -14,6 +14,7 @@ iglu: 400 # 141
 in3: 400 # 78
 pacific: 4000 # 2,943
 bace: 11000 # 8,612, in a scene of very many items
+controls: 11000
 apa: 400 # the prompt that rewrites a question
 colorgrid: 1000 # with the image
 infogain: 2200 # 1,764: a context, and the goal that is scored after it

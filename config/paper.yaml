@@ -32,7 +32,7 @@ studies:
     methods_on_dev: [sft, dpo, grpo, archer, bace]
     ablations: [features_only, hidden_only, no_warm_start, critic_decides]
     variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.02, 0.2, 0.4, 0.6], noisy_methods: [grpo]}
-    folds:
+    folds: &simmc_folds
       test: {file: simmc/simmc2.1_dials_dstc11_devtest.json}
       dev: {file: simmc/simmc2.1_dials_dstc11_dev.json}
       train: {file: simmc/simmc2.1_dials_dstc11_train.json}
@@ -103,7 +103,7 @@ studies:
   infogain:
     models: [Qwen3-1.7B]
     methods: [no_clarifier, untrained, likelihood_only, llm_judge, infogain, full_intent]
-    contexts: {source: logged}
+    contexts: {source: logged, dev: 64}
     strict_user: Qwen3-8B
     judge: Qwen3-8B
     dapo:
@@ -144,6 +144,21 @@ studies:
     grpo: {learning_rate: 1.0e-5, groups_per_step: 8, rollouts: 8, max_new_tokens: 64}
     later_items: 2000
     archer: {learning_rate: 5.0e-5, rounds: 10, warm_rounds: 4, episodes_per_round: 200}
+
+  controls:
+    models: [Qwen2.5-7B-Instruct]
+    methods: [sft, dpo, grpo, archer, bace]
+    methods_on_dev: []
+    folds: *simmc_folds
+    max_new_tokens: 32
+    reasoning_tokens: 160
+    episodes_per_batch: 64
+    thresholds: false
+
+    episodes_per_depth: 60
+    sft: {learning_rate: 1.0e-5, groups_per_step: 4, snapshots: 0} # weak on purpose
+    dpo: {learning_rate: 5.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 5.0e-5}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen2.5-7B-Instruct]

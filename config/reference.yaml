@@ -1,5 +1,4 @@
-# What results/reference adds to the laptop scale: more seeds and larger models.
-#   ./reproduce --scale laptop --config config/reference.yaml
+# What results/reference holds. This file is laid over laptop.yaml, and adds seeds and larger models.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 
 models:
@@ -23,12 +22,14 @@ studies:
     reply_use:
       more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
 
-  bace:
+  bace: &cross_fitted
     most_seeds: {.: 5}
     # Five test folds cover the 114 scenes that are not in the development fold.
     cross_fitting: 5
     folds: {test: {scenes: 23}}
     methods_on_dev: []
+
+  controls: *cross_fitted
 
   apa:
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen]

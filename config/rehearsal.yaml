@@ -47,8 +47,9 @@ stand_ins:
         dev: {file: demo, dialogues: 6}
         train: {file: demo, dialogues: 24}
       reply_use: {file: demo, dialogues: 6}
-    bace:
+    bace: &simmc
       folds: {test: {file: demo, scenes: 6}, dev: {file: demo, scenes: 6}, train: {file: demo, scenes: null}}
+    controls: *simmc
     apa:
       train: {file: demo, path: null, layout: ambigqa, questions: null}
       held_out: 4
@@ -63,7 +64,7 @@ stand_ins:
       folds: {test: {file: demo, games: 4}, dev: {file: demo, games: 4}, train: {file: demo, games: null}}
       subset: false
     infogain:
-      contexts: {source: demo, train: 4, held_out: 3}
+      contexts: {source: demo, train: 3, dev: 1, held_out: 3}
       episodes: {tasks: {airline: 0}}
 
 # With --full-size, every prompt is padded to the longest real one. The invented data is that above.

@@ -6,11 +6,12 @@
 #import "colorgrid.typ"
 #import "infogain.typ"
 #import "matrix.typ"
+#import "controls.typ"
 #import "own.typ"
 #import "advice.typ"
 #import "changes.typ"
 
-#let files = (pacific: pacific, bace: bace, apa: apa, colorgrid: colorgrid, infogain: infogain, matrix: matrix, own: own)
+#let files = (pacific: pacific, bace: bace, apa: apa, colorgrid: colorgrid, infogain: infogain, matrix: matrix, controls: controls, own: own)
 #let replicated = content.studies.filter(one => one.paper != "")
 #let main-claim(one) = one.facts.verdicts.values().find(found => found.primary)
 #let of-each(ids, part) = for id in ids.filter(id => study(id) != none) { part(files.at(id)); parbreak() }
@@ -74,7 +75,7 @@ tries earned more reward.
   ]
   #parbreak()
 ]
-#of-each(("matrix", "own"), file => file.about)
+#of-each(("matrix", "controls", "own"), file => file.about)
 
 = How we test a claim
 
@@ -145,7 +146,7 @@ was trained with several seeds, the variance between them is added.
   #given(study("apa"), _ => apa.shortcut())
 ])
 
-#of-each(("pacific", "matrix", "apa", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
+#of-each(("pacific", "matrix", "apa", "controls", "bace", "infogain", "colorgrid", "own"), file => without-bare-headings(file.findings()))
 
 #if content.kind == "" and advice.lines != () [
   = What to use when

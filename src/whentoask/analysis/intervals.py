@@ -86,6 +86,13 @@ def best_of(estimates: Sequence[Estimate]) -> Estimate:
     return estimates[0]._replace(terms={(): best[None]})
 
 
+def share_of(part: Estimate, whole: Estimate) -> Estimate:
+    """Divided anew in each draw. NaN wherever the whole is not above zero."""
+    above, below = (np.append(estimate.value, estimate.draws) for estimate in (part, whole))
+    shares = above / np.where(below > 0, below, np.nan)
+    return part._replace(terms={(): shares[None]}, bounds=(-np.inf, np.inf))
+
+
 class Bootstrap:
     """One set of resamplings of a data set's groups, which every method and metric shares."""
 

@@ -17,12 +17,12 @@ from whentoask.planning.benchmark import (
     SimulatedUser,
 )
 from whentoask.planning.config import Config, ModelEntry
-from whentoask.studies import apa, bace, colorgrid, infogain, matrix, own, pacific
+from whentoask.studies import apa, bace, colorgrid, controls, infogain, matrix, own, pacific
 from whentoask.studies.study import METHODS, SHIPPED_METHODS
 
 STUDIES = {
     module.STUDY.name: module.STUDY
-    for module in (pacific, bace, apa, colorgrid, infogain, matrix, own)
+    for module in (pacific, bace, apa, colorgrid, infogain, matrix, controls, own)
 }
 # Of every method, and of every row that a benchmark adds to theirs.
 SHIPPED_STYLES: dict[str, PlotStyle] = {
