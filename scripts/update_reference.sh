@@ -1,19 +1,9 @@
 #!/usr/bin/env bash
-# Rebuild what git holds of the reference report. Each argument is a study's folder of outcomes,
-# such as results/laptop/outcomes/bace, and first replaces that study's reference results.
+# Rebuild all that git holds and that follows from the outcomes in results/reference. Run it after
+# a run or a merge there, or a change to the report. Its arguments go to `whentoask report`.
 set -euo pipefail
-project=$(cd "$(dirname "$0")/.." && pwd)
+cd "$(dirname "$0")/.."
 
-for outcomes in "$@"; do
-    [ -f "$outcomes/index.json" ] || { echo "Error: $outcomes has no index.json." >&2; exit 1; }
-    kept=$project/results/reference/outcomes/$(basename "$outcomes")
-    rm -rf "$kept.new"
-    cp -r "$outcomes" "$kept.new"
-    rm -rf "$kept" "$kept.new"/*.key # the key only tells the workflow that the folder is current
-    mv "$kept.new" "$kept"
-done
-
-cd "$project"
+scripts/this_copy.sh report --from results/reference --to results/reference "$@"
 dvc repro reference
-cp results/report/{metrics.csv,claims.csv,.outcomes.json} results/reference/
 python scripts/write_tables.py

@@ -2,7 +2,7 @@
 
 from contextlib import chdir
 
-from whentoask.core.layout import CONFIG, EXAMPLES, PROJECT
+from whentoask.core.layout import EXAMPLES, PROJECT
 from whentoask.pipeline.plan import Plan
 
 LOCK = PROJECT / "keys.lock"
@@ -10,7 +10,7 @@ UPDATE = "PYTHONPATH=tests python -m helpers.keys"
 PLANS = {
     "demo": {"scale": "demo"},
     "laptop": {"scale": "laptop"},
-    "reference": {"scale": "laptop", "overrides": CONFIG / "reference.yaml"},
+    "reference": {"scale": "reference"},
     "gpu": {"scale": "gpu"},
     "paper": {"scale": "paper"},
     "paid": {"scale": "paper", "overrides": EXAMPLES / "paid.yaml"},

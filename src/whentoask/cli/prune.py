@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.files import PARTIAL
-from whentoask.core.pieces import PIECES, SUFFIX, piece_of
+from whentoask.core.pieces import piece_of, pieces_in
 from whentoask.core.terminal import say
 from whentoask.pipeline.cluster import slurm
 from whentoask.pipeline.experiments import indexes
@@ -90,7 +90,7 @@ def _unused(plan: Plan) -> set[Path]:
     paths = (path for pattern in patterns for path in results.glob(pattern) if path.is_dir())
     # What a killed job left half built has no use, since the job starts its folder afresh.
     folders = {path for path in paths if KEYED.fullmatch(path.name.removeprefix(PARTIAL))}
-    return (folders | set(results.glob(f"{PIECES}/*/*{SUFFIX}"))) - _with_pieces(results, used)
+    return (folders | set(pieces_in(results))) - _with_pieces(results, used)
 
 
 def _with_pieces(results: Path, folders: set[Path]) -> set[Path]:

@@ -74,17 +74,8 @@ class PlanOptions:
             self.directory.mkdir(parents=True, exist_ok=True)
             os.chdir(self.directory)
         studies, without = self.studies or (), self.without or ()
-        return Plan(
-            self.scale,
-            studies,
-            config,
-            data,
-            without,
-            site,
-            rehearsal,
-            name,
-            _part(self.seed, self.stored),
-        )
+        seeds = _part(self.seed, self.stored)
+        return Plan(self.scale, studies, config, data, without, site, rehearsal, name, seeds)
 
 
 def _part(seeds: list[int] | None, stored: bool) -> list[int] | None:
@@ -185,7 +176,7 @@ def prune(
     """List the work that neither these options, the stored outcomes nor a started run use."""
     from whentoask.cli.prune import prune as prune_runs
 
-    chosen = replace(options, studies=None).plan(name)
+    chosen = replace(options, studies=None, seed=None, stored=False).plan(name)
     if misspelt := set(options.studies or ()) - STUDIES.keys():
         raise UserError(unknown("study", min(misspelt), STUDIES))
     prune_runs(chosen, options.studies or (), drop or (), delete, force)

@@ -74,7 +74,7 @@ class BenchmarkOptions:
 
     scale: Annotated[
         str | None,
-        typer.Option(help="demo, laptop, gpu or paper. By default, the stored baselines' items."),
+        typer.Option(help="Such as demo or laptop. By default, the stored baselines' items."),
     ] = None
     config: Overrides = None
     data: DataFolder = None

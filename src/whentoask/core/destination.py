@@ -40,6 +40,11 @@ class Destination:
         """It stands beside the last one while files are put in place, in case of a kill."""
         return self.receipt.with_suffix(".next")
 
+    @property
+    def committed_receipt(self) -> Path:
+        """It is for a folder of which git holds only some files, and follows those."""
+        return self.receipt.with_suffix(".committed.json")
+
     def written(self) -> Files:
         return read_receipt(self.receipt)
 
@@ -54,6 +59,7 @@ class Destination:
         A `whole` delivery also deletes what is left of the last one.
         """
         new, known = new or {}, [self.written(), read_receipt(self._next_receipt)]
+        known.append(read_receipt(self.committed_receipt))
         names = set(new)
         if whole:
             claimed = (path for pattern in self.claims for path in self.folder.glob(pattern))
@@ -101,6 +107,9 @@ class Destination:
             (self.folder / name).unlink()
             with suppress(OSError):  # which stops at the first folder that still has something
                 os.removedirs((self.folder / name).parent)
+        if committed := read_receipt(self.committed_receipt):
+            renewed = {name: new.get(name, committed[name]) for name in committed}
+            write_checksums(self.committed_receipt, renewed)
         self._next_receipt.replace(self.receipt)
 
     def refuse_input(self, path: Path, within: bool = False) -> None:

@@ -25,11 +25,25 @@ class Head(Versioned):
     manifest: Manifest
     curve: list[dict[str, Any]] = []  # each point has a `step`, a `quantity` and its `value`
 
+    @property
+    def weights(self) -> list[str]:
+        """The hashes of any weights that the job wrote."""
+        files = self.manifest.outputs
+        return [files[name].sha256 for name in files if name.endswith(".safetensors")]
+
 
 def piece_of(results: Path, run_folder: str | Path) -> Path:
     """Return the place of a job's piece, from that of its folder: runs/<stage>/<study>/<name>."""
     *_, stage, study, name = Path(run_folder).parts
     return results / PIECES / study / f"{stage}-{name}{SUFFIX}"
+
+
+def pieces_in(results: Path) -> list[Path]:
+    return sorted(results.glob(f"{PIECES}/*/*{SUFFIX}"))
+
+
+def key_of_piece(path: Path) -> str:
+    return path.name.removesuffix(SUFFIX).rpartition("-")[2]
 
 
 def write_piece(path: Path, head: Head, outputs: Iterable[tuple[str, Fields]]) -> None:
@@ -52,14 +66,18 @@ def read_outputs(path: Path) -> Iterator[tuple[str, Fields]]:
     with _lines_of(path) as lines:
         files = _head(path, next(lines, b"")).manifest.outputs
         for line in map(json.loads, lines):
-            if (name := line.pop("file")) not in files or Path(name).name != name:
+            if (name := dict.pop(line, "file")) not in files or Path(name).name != name:
                 raise ValueError(f"its job wrote no file {name!r:.80}")
             yield name, line
 
 
 def _head(path: Path, line: bytes) -> Head:
     check_format(path, Versioned.model_validate_json(line).format)
-    return Head.model_validate_json(line)
+    head = Head.model_validate_json(line)
+    check_format(path, head.manifest.format, Manifest.model_fields["format"].default)
+    if head.manifest.key != key_of_piece(path):
+        raise ValueError("it has another job's name")
+    return head
 
 
 @contextmanager

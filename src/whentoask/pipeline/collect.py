@@ -1,7 +1,6 @@
 """Gather all that the report needs of one study into a small folder without benchmark text."""
 
 import shutil
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from whentoask.core.files import atomic, write_text
 from whentoask.core.stored import Index, PluggedIn, Run
 from whentoask.pipeline import experiments
 from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
-from whentoask.pipeline.pieces import head_of, keep
+from whentoask.pipeline.pieces import head_of, keep_finished
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.upkeep import note_end, record_origin
 from whentoask.planning import audit
@@ -24,6 +23,7 @@ CURVE_COLUMNS = ["model", "method", "variant", "seed", "step", "quantity", "valu
 def collect(plan: Plan, name: str) -> None:
     study = plan.studies[name]
     runs, points, origin = [], [], experiments.origin_of(plan.overrides)
+    keep_finished(study.jobs)
     if not plan.name:
         experiments.keep_if_another(plan.results, study.outcomes, origin)
     with atomic(study.outcomes) as draft:
@@ -35,8 +35,6 @@ def collect(plan: Plan, name: str) -> None:
             head = head_of(job)
             write_text(draft / "manifests" / copy, head.manifest.model_dump_json(indent=1) + "\n")
             points += [job.labels | point for point in head.curve]
-            if job.piece and not job.piece.exists() and all(map(Path.exists, job.reads)):
-                keep(job)  # it ran with an earlier release, or was killed just as it ended
         shutil.copyfile(study.jobs[-1].folder / "outcomes.parquet", draft / "outcomes.parquet")
         if study.audit:
             shutil.copyfile(study.audit.folder / audit.FILE, draft / audit.FILE)

@@ -27,6 +27,8 @@ from whentoask.pipeline.cluster.slurm import without_job_variables
 from whentoask.pipeline.execute import ENVIRONMENT
 from whentoask.pipeline.experiments import destination_of, migrate_report_checksums
 from whentoask.pipeline.logs import logging_to
+from whentoask.pipeline.parts import hold
+from whentoask.pipeline.pieces import keep_finished
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import check_access, fetch, require_ready, try_models
 from whentoask.pipeline.targets import NAMED_TRAINERS, packed_options
@@ -64,10 +66,17 @@ def launch(plan: Plan, profile: str | None, extra: Sequence[str]) -> None:
         if not any(map(ONLY_LOOKS.fullmatch, extra)):
             command[3:3] = [*QUIET, *_get_ready(plan, profile, extra)]
         environment = without_job_variables() if profile == SLURM else dict(os.environ)
-        environment[RUN] = uuid.uuid4().hex
+        environment[RUN] = _new_run(plan)
         finished = subprocess.run(command, env=environment, pass_fds=[lock])
     if finished.returncode:
         raise RunStoppedError(failures.ending(plan, environment[RUN], _same_command(profile)))
+
+
+def _new_run(plan: Plan) -> str:
+    run = uuid.uuid4().hex
+    if plan.part:
+        hold(plan.part, plan.results, run)
+    return run
 
 
 def _same_command(profile: str | None) -> str:
@@ -137,7 +146,7 @@ class PlainRun:
         self.lock.enter_context(locked(plan))
         _begin(plan, sys.argv[1:])
         note_start(plan)
-        os.environ[RUN] = uuid.uuid4().hex
+        os.environ[RUN] = _new_run(plan)
 
     def name_failures(self) -> None:
         say(failures.ending(self.plan, os.environ[RUN], shlex.join(["snakemake", *sys.argv[1:]])))
@@ -198,6 +207,8 @@ def _begin(plan: Plan, arguments: Sequence[str]) -> None:
 def _get_ready(plan: Plan, profile: str | None, extra: Sequence[str]) -> list[str]:
     _begin(plan, extra)
     repair(plan)
+    if not any(map(FORCES_ALL.fullmatch, extra)):
+        keep_finished(plan.jobs.values())
     jobs, downloads = plan.pending()
     for notice in plan.notices():
         say(notice)

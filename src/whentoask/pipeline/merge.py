@@ -5,8 +5,10 @@ It needs neither the data nor the config. Everything is checked before anything 
 
 import json
 import math
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import combinations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +18,7 @@ import pandas as pd
 from whentoask.core.errors import UserError, listing
 from whentoask.core.files import atomic, write_text
 from whentoask.core.outcomes import read_outcomes, write_table
-from whentoask.core.pieces import PIECES, SUFFIX, read_head, read_outputs
+from whentoask.core.pieces import PIECES, pieces_in, read_head, read_outputs
 from whentoask.core.stored import Index, Run
 from whentoask.core.terminal import say
 from whentoask.pipeline.integrity import set_aside, strangers_in_outcomes
@@ -28,7 +30,7 @@ from whentoask.report.outdated import advice, read_origin, write_origin
 from whentoask.report.statistics import pairing
 from whentoask.report.statistics.outcome_table import ARM
 from whentoask.report.statistics.study_results import StudyResults, key_in, read_studies
-from whentoask.report.wording import TRIVIAL, listed
+from whentoask.report.wording import TRIVIAL, counted, listed
 
 # These say which arms a run has, and change none of them.
 LISTED, FREE = ("models", "methods", "methods_on_dev"), ("most_seeds", "claims")
@@ -36,23 +38,50 @@ ROUNDING = 1e-3  # by which two processors may differ in a log-probability
 
 
 class Source(NamedTuple):
+    root: Path  # which has pieces/. Named experiments share it.
     studies: dict[str, StudyResults]
     pieces: dict[Path, Path]  # by their paths below pieces/
 
     @classmethod
     def read(cls, folder: Path) -> "Source":
         studies = read_studies(folder) if any(folder.glob("outcomes/*/index.json")) else []
-        root = (studies[0].root if studies else folder) / PIECES
-        pieces = {path.relative_to(root): path for path in sorted(root.glob(f"*/*{SUFFIX}"))}
-        return cls({results.study: results for results in studies}, pieces)
+        root = studies[0].root if studies else folder
+        pieces = {path.relative_to(root / PIECES): path for path in pieces_in(root)}
+        return cls(root, {results.study: results for results in studies}, pieces)
 
 
 def merge(folders: Sequence[Path], to: Path, keep_first: bool, force: bool) -> bool:
     """Write the joined results into `to`, and return whether they have any outcomes."""
-    given = {folder.resolve(): folder for folder in [to, *folders]}
-    sources = {place: Source.read(folder) for place, folder in given.items()}
+    with ExitStack() as stack:
+        if is_there := to.exists():  # then no run may change it between the checks and the writing
+            stack.enter_context(lock_on(to))
+        root, pieces, studies = _gather(folders, to)
+        if conflicts := [text for parts in studies.values() for text in _conflicts(parts, to)]:
+            raise listing("These results cannot be joined, so nothing was written:", conflicts)
+        _check_pieces(pieces.values(), keep_first)
+        report_in(to, to, force).check()
+
+        if not is_there:
+            stack.enter_context(lock_on(to))
+        for name, (first, *_) in pieces.items():
+            if not (root / PIECES / name).exists():
+                with atomic(root / PIECES / name) as draft:
+                    shutil.copyfile(first, draft)
+        for study, parts in studies.items():
+            if _adds_to(to, parts):
+                _write_study(parts, to, os.path.relpath(root, to))
+    say(f"{root} has {counted(len(pieces), 'piece')}.")
+    return bool(studies)
+
+
+def _gather(
+    folders: Sequence[Path], to: Path
+) -> tuple[Path, dict[Path, list[Path]], dict[str, list[StudyResults]]]:
+    """Return where `to` keeps its pieces, and every copy of each piece and of each study."""
+    sources = {to.resolve(): Source.read(to)}
     for folder in folders:
-        if not any(sources[folder.resolve()]):
+        source = sources.setdefault(folder.resolve(), Source.read(folder))
+        if not (source.pieces or source.studies):
             raise UserError(f"{folder} has neither pieces nor outcomes. Name a results/<scale>/.")
     pieces, studies = dict[Path, list[Path]](), dict[str, list[StudyResults]]()
     for source in sources.values():
@@ -60,22 +89,13 @@ def merge(folders: Sequence[Path], to: Path, keep_first: bool, force: bool) -> b
             pieces.setdefault(name, []).append(path)
         for study, results in source.studies.items():
             studies.setdefault(study, []).append(results)
-    conflicts = [text for parts in studies.values() for text in _conflicts(parts)]
-    if conflicts:
-        raise listing("These results cannot be joined, so nothing was written:", conflicts)
-    _check_pieces(pieces.values(), keep_first)
-    report_in(to, to, force).check()
+    return sources[to.resolve()].root, pieces, studies
 
-    with lock_on(to):
-        for name, (first, *_) in pieces.items():
-            if not (to / PIECES / name).exists():
-                with atomic(to / PIECES / name) as draft:
-                    shutil.copyfile(first, draft)
-        for study, parts in studies.items():
-            if [part.source for part in parts] != [to]:
-                _write_study(parts, to / "outcomes" / study, to)
-    say(f"{to} has {len(pieces):,} pieces.")
-    return bool(studies)
+
+def _adds_to(to: Path, parts: Sequence[StudyResults]) -> bool:
+    """Whether these results of one study have any job that those in `to` lack."""
+    ours, *others = ({run.folder for run in part.index.runs} for part in parts)
+    return parts[0].source != to or any(theirs - ours for theirs in others)
 
 
 def _check_pieces(pieces: Iterable[list[Path]], keep_first: bool) -> None:
@@ -86,15 +106,16 @@ def _check_pieces(pieces: Iterable[list[Path]], keep_first: bool) -> None:
             f"{first} and {other}" for other in others if not _agree(ours, _content(other))
         ]
     if conflicts and not keep_first:
-        heading = "These pieces have one key and different weights or outputs, as two makes of processor may give:"
+        heading = (
+            "These pieces have one key and different weights or outputs, as two makes of "
+            "processor may give:"
+        )
         way_out = "Nothing was written. To take the first of each, pass --keep-first."
         raise UserError(f"{listing(heading, conflicts)}\n{way_out}")
 
 
 def _content(piece: Path) -> list[Any]:
-    outputs = read_head(piece).manifest.outputs
-    weights = [file.sha256 for name, file in outputs.items() if name.endswith(".safetensors")]
-    return [weights, *(line for _, line in read_outputs(piece))]
+    return [read_head(piece).weights, *map(list, read_outputs(piece))]
 
 
 def _agree(ours: Any, theirs: Any) -> bool:
@@ -109,22 +130,21 @@ def _agree(ours: Any, theirs: Any) -> bool:
     return ours == theirs
 
 
-def _conflicts(parts: Sequence[StudyResults]) -> Iterator[str]:
+def _conflicts(parts: Sequence[StudyResults], to: Path) -> Iterator[str]:
     """Yield each reason why these results of one study are not of one experiment."""
+    if len(parts) == 1 and parts[0].source == to:
+        return
     for part in parts:
         if part.outdated or part.index.rehearsal:
             yield f"{part.source}: {advice(part.study) if part.outdated else 'it is a rehearsal.'}"
     for ours, theirs in combinations(parts, 2):
-        both, first, second = (
-            f"{ours.study} in {ours.source} and {theirs.source}",
-            ours.index,
-            theirs.index,
-        )
+        both = f"{ours.study} in {ours.source} and {theirs.source}"
+        first, second = ours.index, theirs.index
         names = {*first.settings, *second.settings} - {*LISTED, *FREE}
         arms, other_arms = _keys_by_arm(ours), _keys_by_arm(theirs)
         items = [pairing.items_in(part.outcomes, part.fingerprints) for part in (ours, theirs)]
         if first.scale != second.scale:
-            yield f"{both}: the scales are {first.scale} and {second.scale}."
+            yield f"{both}: the scales are {first.scale} and {second.scale}. Delete the one to replace."
         elif changed := sorted(n for n in names if first.settings.get(n) != second.settings.get(n)):
             yield f"{both}: the settings differ in {listed(changed)}."
         elif _scorers(ours) != _scorers(theirs):
@@ -133,7 +153,7 @@ def _conflicts(parts: Sequence[StudyResults]) -> Iterator[str]:
             yield f"{both}: {pairing.in_words(changed_items)}."
         else:
             for arm in (arm for arm in arms if other_arms.get(arm, arms[arm]) != arms[arm]):
-                yield f"{both}: different jobs made {arm}, with another model, precision or release."
+                yield f"{both}: another model, precision or release made {arm}."
 
 
 def _keys_by_arm(results: StudyResults) -> dict[str, set[str]]:
@@ -150,12 +170,14 @@ def _scorers(results: StudyResults) -> set[str]:
     return {results.manifest(run).step for run in scorings}
 
 
-def _write_study(parts: Sequence[StudyResults], folder: Path, results: Path) -> None:
+def _write_study(parts: Sequence[StudyResults], results: Path, root: str) -> None:
+    folder = results / "outcomes" / parts[0].study
     runs: dict[str, tuple[Run, StudyResults]] = {}
     for part in parts:
         for run in part.index.runs:
             runs.setdefault(run.folder, (run, part))
     index = _joined_index([part.index for part in parts], [run for run, _ in runs.values()])
+    index.root = "" if root == os.curdir else root
     with atomic(folder) as draft:
         (draft / "manifests").mkdir(parents=True)
         for run, part in runs.values():
@@ -186,8 +208,7 @@ def _joined_index(indexes: Sequence[Index], runs: list[Run]) -> Index:
     changes = {
         "settings": settings,
         "runs": runs,
-        "root": "",
-        "merged": True,
+        "merged": first.merged or len(runs) > len(first.runs),
         "missing": sorted(missing),
         "as_shipped": all(index.as_shipped for index in indexes),
         "plugins": _first_of(index.plugins for index in indexes),

@@ -3,8 +3,8 @@
 import json
 import logging
 import pkgutil
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,11 @@ CURVES = {
     "development_ask_rate": "development_ask_rate",
 }
 
+RETRAINED = (
+    "%s was trained again, and has other weights than its piece had, as another make of processor "
+    "may give. The pieces that rest on it are still of the first weights."
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -48,11 +53,26 @@ def head_of(job: Job) -> Head:
 def keep(job: Job) -> None:
     """Write the piece of a job whose folder is here, as are those of its inputs."""
     assert job.piece
+    head = head_of(job)
+    with suppress(UserError):  # there is none, or it is damaged
+        stored = read_head(job.piece)
+        if stored.weights != head.weights:
+            log.warning(RETRAINED, job)
+        elif not job.step.recorder:  # it ran again only for the files that no piece has
+            return
     try:
-        write_piece(job.piece, head_of(job), _own_outputs(job) if job.step.recorder else ())
+        write_piece(job.piece, head, _own_outputs(job) if job.step.recorder else ())
     except (ValueError, LookupError) as error:  # as in a folder of an earlier release
         job.piece.unlink(missing_ok=True)
         log.warning("%s is kept in its folder alone, and not as a piece: %.200s", job, error)
+
+
+def keep_finished(jobs: Iterable[Job]) -> None:
+    """Write the pieces that an earlier release did not, or that a kill or a user has cost."""
+    for job in jobs:
+        if job.piece and not job.piece.exists():
+            if all(path.exists() for path in (job.manifest, *job.reads)):
+                keep(job)
 
 
 def restore_inputs(job: Job, but_for_models: bool = False) -> None:

@@ -17,6 +17,7 @@ from whentoask.pipeline.cluster.gpus import gpus_here
 from whentoask.pipeline.cluster.site import Site, read_site
 from whentoask.pipeline.experiments import destination_of, folder_of, targets_of
 from whentoask.pipeline.integrity import verify_run
+from whentoask.pipeline.parts import part_of
 from whentoask.planning.arguments import key_of
 from whentoask.planning.benchmark import Benchmark, StudySettings
 from whentoask.planning.config import Config, config_named, load_config, read_sweep
@@ -125,6 +126,7 @@ class Plan(JobPlan):
         self.without, self.site_file = without, site_file
         self.rehearsal, self.results = rehearsal, results_folder(scale, rehearsal)
         self.name, self.report = name, folder_of(self.results, name)  # where outcomes/ goes too
+        self.part = None if seeds is None else part_of(self.results, seeds)
         self.given: dict[str, object] = {"scale": scale, "data": data_dir, "site": site_file}
         self.given |= {"rehearsal": rehearsal, "name": name}  # the options that take one value
         self.responses = response_folder(scale, rehearsal)
@@ -144,6 +146,10 @@ class Plan(JobPlan):
             raise UserError(f"--without: {unknown('model', min(strange), self.config.models)}")
         if absent := set(seeds or ()) - {0, *self.config.seeds}:
             raise UserError(f"--seed {min(absent)} is not among `seeds`: {self.config.seeds}.")
+        if rehearsal and seeds is not None:
+            raise UserError(
+                "A rehearsal has one seed and no pieces. Leave out --seed and --stored."
+            )
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 
@@ -153,7 +159,7 @@ class Plan(JobPlan):
         self._used: set[str] = set()
         for name in studies or self.config.studies:
             settings, sweep = self._settings(name)
-            planner = Planner(name, scale, self.config, data_dir, rehearsal, seeds=seeds)
+            planner = Planner(name, scale, self.config, data_dir, rehearsal, part=self.part)
             if settings.models and (planned := self._plan_study(planner, settings, sweep)):
                 self.studies[name] = planned
             elif settings.models and studies and not planner.passed_over:
@@ -162,9 +168,8 @@ class Plan(JobPlan):
                     f"{EXAMPLES / 'own.yaml'} shows how."
                 )
         if not self.studies and seeds is not None:
-            raise UserError(
-                f"Nothing of this plan is stored in {self.results}, or has such a seed."
-            )
+            reason = "has such a seed, or is stored" if seeds else "is stored"
+            raise UserError(f"Nothing of this plan {reason} in {self.results}.")
         if not self.studies:
             raise UserError("--without leaves no model to run.")
         self.jobs = {job.manifest: job for study in self.studies.values() for job in study.jobs}

@@ -5,11 +5,11 @@ job has to run exactly when that folder is missing or damaged, whatever the time
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from whentoask.core.errors import UserError, unknown
 from whentoask.core.layout import PREPARED, RESULTS
@@ -140,6 +140,13 @@ class Job:
             yield name if role == "model" else f"{role.replace('_', ' ')} {name}"
 
 
+class Part(NamedTuple):
+    """The part of a plan that has only the work of some seeds, and what was done before."""
+
+    seeds: Sequence[int]
+    stored: Collection[Path]  # the pieces of the jobs that had finished
+
+
 class Planner:
     """Collects one study's jobs, with the downloads and the caches that they need."""
 
@@ -151,15 +158,12 @@ class Planner:
         data_dir: Path | None,
         rehearsal: Rehearsal | None = None,
         folder: Path | None = None,
-        seeds: Sequence[int] | None = None,
+        part: Part | None = None,
     ) -> None:
-        """Its jobs write under the scale's results or, outside the workflow, in a `folder`.
-
-        With `seeds`, it `takes` only their work, and what is done already.
-        """
+        """Its jobs write under the scale's results or, outside the workflow, in a `folder`."""
         self.rehearsal, self.results = rehearsal, folder or results_folder(scale, rehearsal)
         self.study, self.scale, self.config, self.data_dir = study, scale, config, data_dir
-        self.folder, self.seeds = folder, seeds
+        self.folder, self.part = folder, part
         self.passed_over: set[str] = set()  # the keys of costly jobs that it did not take
         self.by_manifest: dict[Path, Job] = {}
         self.jobs: dict[str, Job] = {}  # by key, each after those that it needs
@@ -191,9 +195,9 @@ class Planner:
 
     def takes(self, work: object, seed: int = 0) -> bool:
         """Whether the plan is to have the work of this seed that these arguments rest on."""
-        if self.seeds is None or seed in self.seeds:
+        if not self.part or seed in self.part.seeds:
             return True
-        if not (is_done := all(job.is_done for job in self._costly_behind(work))):
+        if not (is_done := all(job.piece in self.part.stored for job in self._costly_behind(work))):
             self.pass_over(work)
         return is_done
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from whentoask.core.errors import UserError
 from whentoask.core.layout import located
-from whentoask.core.pieces import PIECES, SUFFIX, piece_of
+from whentoask.core.pieces import key_of_piece, piece_of, pieces_in
 from whentoask.core.stored import Run
 from whentoask.pipeline.pieces import restore
 from whentoask.planning.config import load_config, read_sweep
@@ -64,8 +64,7 @@ class Recall(NamedTuple):
         planner = Planner(study.name, index.scale, config, data, folder=folder)
         _, sweep = read_sweep(config.studies[study.name], study.read_settings)
         study.plan(study.benchmarks(planner, study.read_settings(index.settings)), sweep)
-        pieces = results.root.glob(f"{PIECES}/*/*{SUFFIX}")
-        by_key = {path.name.removesuffix(SUFFIX).rpartition("-")[2]: path for path in pieces}
+        by_key = {key_of_piece(path): path for path in pieces_in(results.root)}
         for job in planner.jobs.values():
             job.piece = by_key.get(job.key) if job.stage in COSTLY else None
         return planner

@@ -162,7 +162,8 @@ class Study:
                 kinds, before = _kinds(planner), kinds
                 if planner.rehearsal and not is_needed and kinds == before:
                     continue
-                if (is_needed and planner.seeds) or planner.takes(runs, task.arm.seed):
+                runs_models = planner.part and planner.part.seeds
+                if (is_needed and runs_models) or planner.takes(runs, task.arm.seed):
                     yield runs
             if not (policy and policy.trained):  # seeds differ only in training
                 return
