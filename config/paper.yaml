@@ -1,12 +1,15 @@
 # The papers' own models and splits, on GPUs. Settings that a paper does not give are our guesses.
 # Open models stand in for the papers' paid ones, which examples/paid.yaml restores.
 device: cuda
-seeds: [0, 1, 2]
+# In each study, `most_seeds` gives many seeds to the arms that claims compare and that cost little,
+# and one to points of a sweep that no claim reads. A config with `seeds` of its own lifts those caps.
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
 
 studies:
   pacific:
     models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
     methods: [base, sft, dpo, grpo]
+    most_seeds: {"^sft/$": 8, "turns_[245]_|rate_0.[37]": 1, .: 3}
     methods_on_dev: [sft, dpo, grpo]
     folds:
       test: {file: pacific/validation.json} # the official test split has no labels
@@ -29,6 +32,7 @@ studies:
   bace:
     models: [Qwen2.5-7B-Instruct]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot, sft, dpo, grpo, archer, bace]
+    most_seeds: {"^(sft|grpo|archer|bace)/$|_only$": 8, .: 3}
     methods_on_dev: [sft, dpo, grpo, archer, bace]
     ablations: [features_only, hidden_only, no_warm_start, critic_decides]
     variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.02, 0.2, 0.4, 0.6], noisy_methods: [grpo]}
@@ -49,6 +53,7 @@ studies:
   apa:
     models: [Llama2-7B, Mistral-7B, Llama2-13B]
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    most_seeds: {"^(apa_gen|subset_rand)/$": 20, threshold: 1, .: 3}
     methods_on_dev: [apa_fixed, apa_gen]
     train: {file: ambigqa/train_light.json, layout: ambigqa}
     held_out: 300
@@ -92,6 +97,7 @@ studies:
 
   colorgrid:
     models: [Qwen2.5-VL-7B, Qwen2.5-VL-72B, literal_listener]
+    most_seeds: {.: 3}
     # The paper's subset has nine games, too few for a verdict. Claims are tested across fifty.
     subset: true
     folds:
@@ -103,6 +109,7 @@ studies:
   infogain:
     models: [Qwen3-1.7B]
     methods: [no_clarifier, untrained, likelihood_only, llm_judge, infogain, full_intent]
+    most_seeds: {budget_: 1, .: 3} # more would not show the published effects, since tasks are few
     contexts: {source: logged, dev: 64}
     strict_user: Qwen3-8B
     judge: Qwen3-8B
@@ -129,6 +136,7 @@ studies:
   matrix:
     models: [Qwen2.5-7B-Instruct]
     methods: [base, direct, sample_rep, self_ask, sft, dpo, grpo, archer, bace, subset_rand, subset_ent, full_set, honesty_tuned, apa_fixed, apa_gen, apa_dpo]
+    most_seeds: {"^(sft|dpo|grpo|archer|bace)/": 3, .: 1}
     transfer: [sft, grpo]
     datasets:
       abgcoqa: {benchmark: abgcoqa}
@@ -148,6 +156,7 @@ studies:
   controls:
     models: [Qwen2.5-7B-Instruct]
     methods: [sft, dpo, grpo, archer, bace]
+    most_seeds: {.: 5}
     methods_on_dev: []
     folds: *simmc_folds
     max_new_tokens: 32
@@ -163,6 +172,7 @@ studies:
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen2.5-7B-Instruct]
     methods: [direct, ambig_aware, sample_rep, self_ask, sft, dpo, grpo, apa_fixed]
+    most_seeds: {.: 3}
     max_new_tokens: 128
     items_per_batch: 128
 

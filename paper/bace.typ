@@ -65,7 +65,7 @@
         null: [a script that never looks at the items passes the same test],
       )
       #if verdict-of("bace", "authors_bace_beats_grpo_under_noise") != "not_run" [
-        #if content.scale == "laptop" [Our critic learns at a lower rate and from larger batches than Khebour and Krishnaswamy's.]
+        #if content.scale in ("laptop", "reference") [Our critic learns at a lower rate and from larger batches than Khebour and Krishnaswamy's.]
         #says(
           "bace", "authors_bace_beats_grpo_under_noise",
           whether: [BACE beats GRPO with their settings], quantity: [its lead],

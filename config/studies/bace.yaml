@@ -118,7 +118,7 @@ claims:
 departures:
   small_model:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       A small model stands in for one of 7B. It trains on far fewer episodes, and its prompts have
       no history or positions and describe only the first few candidates.
@@ -130,7 +130,7 @@ departures:
       2,000, and ArCHer has 10 rounds and not 28. SFT, GRPO and BACE have three seeds, and the rest one.
   short_replies:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     methods: [no_instruction, answer_at_once, one_question, ask_if_unsure, procot]
     text: >-
       A prompted model's replies are cut sooner than the authors' are, which may stop one before its
@@ -143,15 +143,15 @@ departures:
       the game's topics, with or without a question mark.
   steadier_critic:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     methods: [bace]
     text: >-
       BACE's critic has a lower learning rate and larger batches than the authors', chosen on the
-      development fold. The variant "authors settings" has theirs. GRPO's learning rate is the best of
-      three on that fold. DPO and ArCHer were not tuned.
+      development fold. The variant "authors settings" has theirs. GRPO's learning rate was chosen on
+      that fold too.
   folds_from_dev:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     text: >-
       The training, development and test folds are all cut, by scene, from the dev split, which has
       no furniture.
@@ -161,10 +161,12 @@ departures:
     text: >-
       Seeds take turns over the test folds, so that every scene outside the development fold is
       tested. A method with fewer seeds than folds, such as a prompted one, meets only the first.
-  three_seeds:
+  seeds:
     kind: departure
     scales: [paper]
-    text: Each trained method has three seeds, where the authors have five runs.
+    text: >-
+      SFT, GRPO, ArCHer and BACE have eight seeds in the usual game, and the rest three. The authors
+      have five runs.
   own_wording:
     kind: guess
     text: >-
