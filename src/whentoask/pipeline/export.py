@@ -14,6 +14,7 @@ from whentoask.core.destination import Destination
 from whentoask.core.errors import UserError
 from whentoask.core.files import share, write_text
 from whentoask.core.layout import PAPER
+from whentoask.core.pieces import piece_of
 from whentoask.core.stored import Arm, Versioned, threshold_key
 from whentoask.data.examples import UNTRAINED
 from whentoask.models.chat import format_of
@@ -21,6 +22,7 @@ from whentoask.models.local.loading import load_network, tuning_of
 from whentoask.models.source import ModelSource
 from whentoask.planning.benchmark import PromptFormat
 from whentoask.planning.downloads import ADAPTER_CONFIG, ModelDownload
+from whentoask.planning.jobs import MANIFEST, results_folder
 from whentoask.report.documents.tables import as_markdown, markdown, stamped
 from whentoask.report.folder import read_from
 from whentoask.report.statistics.study_results import StudyResults, stamp_of
@@ -130,9 +132,15 @@ def _threshold(results: StudyResults, dataset: str, arm: Arm) -> Any:
 def _folder(results: StudyResults, output: str) -> Path:
     run = maker_of(results, output)
     if not run or not (folder := results.root / run.folder).is_dir():
-        raise UserError(
-            f"The weights are not in {results.root / 'runs'}. Only a run leaves them there."
-        )
+        absent = f"The weights are not in {results.root / 'runs'}, and no piece holds any."
+        if run and piece_of(results.root, run.folder).exists():
+            scale = results.index.scale
+            target = results_folder(scale) / run.folder / MANIFEST
+            absent += (
+                " To train them again, add the options that the run had to: whentoask run "
+                f"{results.study} --scale {scale} -- {target}"
+            )
+        raise UserError(absent)
     if (folder / UNTRAINED).exists():
         raise UserError("This method found nothing to train on, so there is nothing to export.")
     return folder
