@@ -121,7 +121,7 @@ claims:
 departures:
   small_model:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       A small base model with LoRA stands in for models of 7B and 13B with QLoRA. It has a higher
       learning rate, smaller batches, fewer epochs and a lower cap on new tokens.
@@ -139,7 +139,7 @@ departures:
     text: Full-set trains for fewer epochs than its rivals do.
   samples:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     text: Training and test questions are seeded samples, and Sample-Rep sees only the first of those.
   no_search:
     kind: guess

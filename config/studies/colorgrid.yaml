@@ -90,7 +90,7 @@ claims:
 departures:
   small_model:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       A model of 256M parameters stands in for ones of 7B and more. It sees the image as one square
       tile, and its replies are cut short.

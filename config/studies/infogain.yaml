@@ -144,7 +144,7 @@ claims:
 departures:
   small_model:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       A small model with LoRA stands in for a fully tuned one of 1.7B. Before DAPO it is taught the
       reply format on random replies, and that model is the untrained clarifier. It trains on a few
@@ -165,13 +165,13 @@ departures:
       a user of 4B. The larger clarifier of 8B is left out, since it does not fit beside the agent.
   ruled_user:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       The strict user is a rule. It gives one kind of fact, in the goal's own words, to a question
       that names it.
   few_episodes:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     datasets: taubench
     text: >-
       A few short episodes only prove the loop. The small model is agent and user, and the clarifier

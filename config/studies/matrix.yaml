@@ -9,6 +9,7 @@ across:
 claims:
   in3_carries_to_iglu:
     primary: true
+    revised: &larger_test_set {why: we enlarged IGLU's test set, items: 400}
     statement: A model that has learnt when to ask on IN3 ranks the items of IGLU better than before.
     measure: {dataset: iglu, method: sft, variant: from_in3, metric: ask_auroc}
     against: {method: base, variant: ""}
@@ -19,6 +20,7 @@ claims:
       - {measure: {dataset: in3, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
       - {measure: {dataset: iglu, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
   pacific_carries_to_iglu:
+    revised: *larger_test_set
     statement: A model that has learnt when to ask on PACIFIC ranks the items of IGLU better than before.
     measure: {dataset: iglu, method: sft, variant: from_pacific, metric: ask_auroc}
     against: {method: base, variant: ""}
@@ -59,42 +61,43 @@ claims:
       - {measure: {dataset: ambigqa_readings, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
       - {measure: {dataset: pacific, method: sft, metric: ask_auroc}, comparison: above, margin: 0.55}
   sft_beats_shortcuts_on_pacific:
-    withdrawn: &unequal_thresholds >-
-      macro F1 depends on the threshold for asking, which is chosen for the shortcut and not for SFT
+    revised: &equal_thresholds
+      why: we gave SFT and the shortcut a threshold by one rule, since only the shortcut's had been chosen
+      measure: {variant: ""}
     statement: On PACIFIC, SFT decides when to ask better than the best shortcut does.
-    measure: {dataset: pacific, method: sft, metric: macro_f1}
+    measure: {dataset: pacific, method: sft, variant: calibrated, metric: macro_f1}
     against: {method: shortcut}
     comparison: above
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_abgcoqa:
-    withdrawn: *unequal_thresholds
+    revised: *equal_thresholds
     statement: On Abg-CoQA, SFT decides when to ask better than the best shortcut does.
-    measure: {dataset: abgcoqa, method: sft, metric: macro_f1}
+    measure: {dataset: abgcoqa, method: sft, variant: calibrated, metric: macro_f1}
     against: {method: shortcut}
     comparison: above
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_ambigqa:
-    withdrawn: *unequal_thresholds
+    revised: *equal_thresholds
     statement: On AmbigQA, SFT decides when to ask better than the best shortcut does.
-    measure: {dataset: ambigqa_readings, method: sft, metric: macro_f1}
+    measure: {dataset: ambigqa_readings, method: sft, variant: calibrated, metric: macro_f1}
     against: {method: shortcut}
     comparison: above
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_iglu:
-    withdrawn: *unequal_thresholds
+    revised: [*equal_thresholds, *larger_test_set]
     statement: On IGLU, SFT decides when to ask better than the best shortcut does.
-    measure: {dataset: iglu, method: sft, metric: macro_f1}
+    measure: {dataset: iglu, method: sft, variant: calibrated, metric: macro_f1}
     against: {method: shortcut}
     comparison: above
     margin: 0
     nulls: [coin]
   sft_beats_shortcuts_on_in3:
-    withdrawn: *unequal_thresholds
+    revised: *equal_thresholds
     statement: On IN3, SFT decides when to ask better than the best shortcut does.
-    measure: {dataset: in3, method: sft, metric: macro_f1}
+    measure: {dataset: in3, method: sft, variant: calibrated, metric: macro_f1}
     against: {method: shortcut}
     comparison: above
     margin: 0
@@ -155,7 +158,7 @@ departures:
       answer to that reading counts. In AmbigQA, the reply is that reading's whole question.
   small_training_file:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     datasets: abgcoqa
     text: Abg-CoQA's validation file is the training set, less the passages that its test file has.
   no_belief:

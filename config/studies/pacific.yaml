@@ -27,6 +27,9 @@ claims:
     published: {Llama-3-8B-Instruct: 0.28, Qwen2.5-7B-Instruct: 0.18}
   spans_stay_poor:
     narrows: answers_stay_poor
+    revised: &looser_scorer
+      why: we loosened the scorer of PACIFIC's copied answers, which had been the official exact match
+      measure: {metric: exact_match}
     statement: Where the answer stands in the document, an untrained model gets most queries wrong even after the reply.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     comparison: below
@@ -39,6 +42,7 @@ claims:
     source: ours
   reply_adds_little:
     narrows: answers_stay_poor
+    revised: *looser_scorer
     statement: Where the answer stands in the document, the reply raises an untrained model's accuracy by less than ten points.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     against: {method: no_reply}
@@ -48,6 +52,7 @@ claims:
     floor: *can_answer_spans
     source: ours
   reply_is_used:
+    revised: *looser_scorer
     statement: Where the answer stands in the document, an untrained model does better with the true reply than with none.
     measure: {dataset: pacific_spans, method: true_reply, metric: final_accuracy}
     against: {method: no_reply}
@@ -58,8 +63,8 @@ claims:
     source: ours
   sft_teaches_when_to_ask:
     statement: SFT improves the decision to ask.
-    measure: {method: sft, metric: macro_f1}
-    against: {method: base}
+    measure: {method: sft, variant: uncalibrated, metric: macro_f1}
+    against: {method: base, variant: ""}
     comparison: above
     margin: 0.05
     nulls: [coin]
@@ -158,7 +163,7 @@ claims:
 departures:
   small_model:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: A small model with LoRA stands in for fully tuned models of 7B and 8B.
   one_card:
     kind: departure
@@ -175,18 +180,18 @@ departures:
       its own wording.
   folds_from_validation:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     text: The training, development and test folds are all cut, by dialogue, from the validation split.
   recorded_user:
     kind: departure
     unless: user
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     text: >-
       The user gives the data set's reply whatever the model asks, and repeats a query that needed
       no clarifying. The paper has GPT-4o as the user.
   exact_match:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     unless: judge
     text: A final answer is right by the official exact match, which is stricter than the paper's GPT-4o judge.
   model_judge:
@@ -197,7 +202,7 @@ departures:
     text: Whether a final answer is right is model-labelled, by {setting}. Exact match and answer F1 are not.
   weighted_action:
     kind: departure
-    scales: [demo, laptop]
+    scales: [demo, laptop, reference]
     methods: [sft, dpo, grpo]
     text: >-
       In SFT, the token that decides between asking and answering has extra weight, and more still
@@ -213,7 +218,7 @@ departures:
       GRPO take the action that they write.
   ruled_turns:
     kind: departure
-    scales: [laptop]
+    scales: [laptop, reference]
     variants: ^turns_
     text: The sweeps train on part of the training fold, and their added turns are written from the tables by rule.
   model_labels:

@@ -24,6 +24,7 @@ from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.outcome_table import on_items
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Measure
+from whentoask.report.statistics.verdicts import difference
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -274,7 +275,7 @@ def test_a_claim_compares_on_the_items_that_both_sides_had():
     ours, theirs = (results.rows_of(model, measure) for measure in (few, many))
     shared = theirs[theirs["item"].isin(ours["item"])]
     assert shared["asked"].mean() != theirs["asked"].mean()
-    gap = results.difference((model, few), (model, many))
+    gap = difference(results, (model, few), (model, many))
     assert gap.value == pytest.approx(ours["asked"].mean() - shared["asked"].mean())
 
 

@@ -12,7 +12,7 @@ from whentoask.analysis.power import Noise, of_a_fair_coin
 from whentoask.core.layout import REFERENCE
 from whentoask.pipeline.plan import Plan
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.statistics.nulls import kinds_of
+from whentoask.report.statistics.objections import kinds_of
 from whentoask.report.statistics.verdicts import FEWEST_SEEDS
 from whentoask.studies.study import METHODS
 

@@ -16,7 +16,8 @@ from whentoask.report.documents import overview
 from whentoask.report.folder import ACROSS, SMALLER, Exhibit, Section
 from whentoask.report.outdated import advice
 from whentoask.report.spreadsheets import read_csv
-from whentoask.report.statistics.nulls import LEAST_CHANGE, SAME_RANKING, kinds_of
+from whentoask.report.statistics.learning import LEAST_CHANGE, SAME_RANKING
+from whentoask.report.statistics.objections import kinds_of
 from whentoask.report.statistics.outcome_table import MEASURE
 from whentoask.report.statistics.study_results import StudyResults, kind_of, stamp_of
 from whentoask.report.statistics.study_spec import Departure
@@ -237,7 +238,8 @@ def _notes(row: Any) -> Iterator[str]:
         if_sound = "the same" if same else row.without_faulty_items.replace("_", " ")
         yield f"Without the benchmark's faulty items, the verdict is {if_sound}."
     if row.revised:
-        yield f"After we had seen results, {row.revised}. By the first rule, it is {row.under_first_rule}."
+        yield f"After we had seen results, {row.revised}."
+        yield f"By the first rule, the claim is {row.under_first_rule}."
     if row.verdict == "inconclusive":
         yield row.to_decide
 

@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from whentoask.analysis import FEWEST_GROUPS
+from whentoask.analysis import FEWEST_GROUPS, LEVEL
+from whentoask.analysis.holm import holm_levels
+from whentoask.analysis.intervals import Estimate
 from whentoask.analysis.power import Noise
-from whentoask.report.statistics.nulls import objections, try_nulls
-from whentoask.report.statistics.outcome_table import on_shared_items
-from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.statistics.study_spec import Claim
+from whentoask.core.stored import Index, read_stored
+from whentoask.report.statistics.nulls import try_nulls
+from whentoask.report.statistics.objections import HasControl, objections
+from whentoask.report.statistics.revisions import FirstRule, first_rule
+from whentoask.report.statistics.study_results import StudyResults, study_names
+from whentoask.report.statistics.study_spec import Claim, read_study_spec
 from whentoask.report.statistics.verdicts import (
     DECIDED,
     FEWEST_SEEDS,
     estimate_of,
     in_words,
     of_trained,
+    seeds_of,
     short_of_seeds,
     shortfall,
     verdict,
 )
-from whentoask.report.wording import METHODS, counted, listed
+from whentoask.report.wording import METHODS, counted, listed, with_interval
 
 LARGER_RUNS = (2, 3, 5, 10, 20, 50)  # times the items and the seeds
 CLAIM_COLUMNS = [
@@ -37,19 +43,27 @@ NOT_MEASURED |= dict.fromkeys(["n_items", "n_groups", "n_seeds"], 0)
 def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
     """Yield a row of claims.csv for each model and claim."""
     spec, index, cleaned = results.spec, results.index, _without_faulty_items(results)
+    first_rules = {name: first_rule(results, name) for name in spec.claims}
+    passed = cache(lambda: set(_passed_controls(results)))
+
+    def has_control(model: str, method: str) -> bool:
+        return (model, method) in passed()
+
     for model in results.outcomes["model"].unique():
+        levels = levels_of(results, model)
         own_setting = index.scale == "paper" and index.as_shipped and model in spec.paper_models
         for name, claim in spec.claims.items():
             # A model that only one experiment uses has no part in the other claims.
             if model not in index.settings["models"] and not estimate_of(results, model, claim):
                 continue
-            row = _judged(results, model, claim)
+            level, first = levels[name], first_rules[name]
+            row = _judged(results, model, claim, level, has_control)
             reproduced = row["verdict"] == "supported" and own_setting and claim.source != "ours"
             deviations = spec.touching(index, claim.measures)
             has_faulty_items = any(spec.departures[name].items for name in deviations)
             if_cleaned = ""
             if cleaned and has_faulty_items:
-                if_cleaned = _judged(cleaned, model, claim)["verdict"]
+                if_cleaned = _judged(cleaned, model, claim, level, has_control)["verdict"]
             quoted = model if model in claim.published else next(iter(claim.published), "")
             yield row | {
                 "scale": index.scale,
@@ -67,25 +81,74 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
                 "deviations": " ".join(deviations),
                 "narrows": claim.narrows or "",
                 "without_faulty_items": if_cleaned,
-                "revised": "",
-                "under_first_rule": "",
+                "revised": first.changes if first else "",
+                "under_first_rule": _under(first, model, level, has_control) if first else "",
                 "to_decide": _to_decide(results, model, claim, row),
             }
 
 
-def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
+def levels_of(results: StudyResults, model: str) -> dict[str, float]:
+    """Each claim's level. Those that were run, but for the primary, share 5% by Holm's method."""
+    claims, family = results.spec.claims, {}
+    for name, claim in claims.items():
+        estimate = None if claim.primary else estimate_of(results, model, claim)
+        if estimate and not _why_not_run(results, model, claim, estimate):
+            family[name] = estimate
+
+    def decides(name: str, level: float) -> bool:
+        claim = claims[name]
+        return verdict(claim.comparison, claim.margin, *family[name].interval(level)) in DECIDED
+
+    return dict.fromkeys(claims, LEVEL) | holm_levels(family, decides)
+
+
+def _why_not_run(results: StudyResults, model: str, claim: Claim, estimate: Estimate) -> str:
+    if math.isnan(estimate.value):
+        return "its metric is undefined on these outcomes"
+    return shortfall(results, seeds_of(results, model, claim), estimate.n_groups)
+
+
+def _passed_controls(results: StudyResults) -> Iterator[tuple[str, str]]:
+    """Yield each model and method whose positive control is supported anywhere in the folder."""
+    for study in study_names(results.source):
+        index = read_stored(results.source / "outcomes" / study / "index.json", Index)
+        claims = read_study_spec(study, index.settings.get("claims")).claims
+        if study == results.study or any(claim.learns for claim in claims.values()):
+            yield from _passed_in(
+                results if study == results.study else StudyResults(results.source, study)
+            )
+
+
+def _passed_in(results: StudyResults) -> Iterator[tuple[str, str]]:
+    controls = {name: claim for name, claim in results.spec.claims.items() if claim.learns}
+    for model in results.outcomes["model"].unique() if controls else ():
+        levels = levels_of(results, model)
+        for name, claim in controls.items():
+            row = _judged(results, model, claim, levels[name], lambda *_: False)
+            if row["verdict"] == "supported":
+                yield model, claim.measure.method
+
+
+def _under(first: FirstRule, model: str, level: float, has_control: HasControl) -> str:
+    """The verdict and the measurement that a revised claim would have had."""
+    row = _judged(first.results, model, first.claim, level, has_control)
+    word, measured = row["verdict"].replace("_", " "), (row["ours"], row["low"], row["high"])
+    return word if math.isnan(row["ours"]) else f"{word} at {with_interval(*measured)}"
+
+
+def _judged(
+    results: StudyResults, model: str, claim: Claim, level: float, has_control: HasControl
+) -> dict[str, Any]:
     """The columns of a claim's row that hold its estimate and its verdict."""
-    level, estimate = results.spec.level_of(claim), estimate_of(results, model, claim)
+    estimate = estimate_of(results, model, claim)
     no_null = claim.no_null and f"None: {claim.no_null}"
     row = {"level": level, "verdict": "not_run", "nulls": no_null}
     if estimate is None:
         return row | NOT_MEASURED | {"reason": "its methods were not run"}
-    (low, high), seeds = estimate.interval(level), _seeds(results, model, claim)
-    if math.isnan(estimate.value):
-        reason = "its metric is undefined on these outcomes"
-    elif not (reason := shortfall(results, seeds, estimate.n_groups)):
-        nulls = list(try_nulls(results, model, claim))
-        reason = "; ".join(objections(results, model, claim, nulls))
+    (low, high), seeds = estimate.interval(level), seeds_of(results, model, claim)
+    if not (reason := _why_not_run(results, model, claim, estimate)):
+        nulls = list(try_nulls(results, model, claim, level))
+        reason = "; ".join(objections(results, model, claim, (low, high), nulls, has_control))
         by_interval = verdict(claim.comparison, claim.margin, low, high)
         row["verdict"] = "uninformative" if reason else by_interval
         row["nulls"] = "; ".join(map(str, nulls)) or no_null
@@ -100,13 +163,6 @@ def _judged(results: StudyResults, model: str, claim: Claim) -> dict[str, Any]:
         "item_error": estimate.item_error,
         "seed_spread": estimate.seed_spread,
     }
-
-
-def _seeds(results: StudyResults, model: str, claim: Claim) -> dict[tuple, int]:
-    """How many seeds of each arm enter the claim's estimate."""
-    arms = [results.arm_of(model, measure) for measure in claim.measures]
-    sides = on_shared_items(*(results.rows(*arm) for arm in arms))
-    return {arm: rows["seed"].nunique() for arm, rows in zip(arms, sides, strict=True)}
 
 
 def _without_faulty_items(results: StudyResults) -> StudyResults | None:
@@ -126,7 +182,7 @@ def _to_decide(results: StudyResults, model: str, claim: Claim, row: dict[str, A
         return f"Another run of {results.study}."
     if claim.withdrawn or model in results.spec.controls:
         return ""
-    short = short_of_seeds(results, _seeds(results, model, claim))
+    short = short_of_seeds(results, seeds_of(results, model, claim))
     if short and row["n_groups"] >= FEWEST_GROUPS:
         names = listed(dict.fromkeys(METHODS[arm[2]] for arm in short))
         return f"A run whose `seeds` and `most_seeds` give {FEWEST_SEEDS} seeds to {names}."

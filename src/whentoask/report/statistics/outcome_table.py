@@ -81,6 +81,11 @@ class OutcomeTable:
             self._bootstraps[dataset] = Bootstrap(groups)
         return self._bootstraps[dataset]
 
+    def descends(self, method: str, ancestor: str) -> bool:
+        """Whether a method starts from the other, at once or by way of a third."""
+        start = self.starts.get(method)
+        return start is not None and (start == ancestor or self.descends(start, ancestor))
+
     def dataset_of(self, measure: Measure) -> str:
         return measure.dataset or self.spec.dataset or self.main_datasets[0]
 
@@ -106,19 +111,6 @@ class OutcomeTable:
             rows = self.rows_of(model, measure)
             self._estimates[model, measure] = self.estimate_on(rows, measure) if len(rows) else None
         return self._estimates[model, measure]
-
-    def difference(
-        self, first: tuple[str, Measure], second: tuple[str, Measure]
-    ) -> Estimate | None:
-        """One model's measure less another's, on the items that both were given."""
-        whole = [self.rows_of(*side) for side in (first, second)]
-        if (cut := on_shared_items(*whole))[0].empty:
-            return None
-        left, right = (
-            self.estimate(*side) if rows is before else self.estimate_on(rows, side[1])
-            for side, before, rows in zip((first, second), whole, cut, strict=True)
-        )
-        return left and right and left.minus(right)
 
     def estimate_on(self, rows: pd.DataFrame, measure: Measure) -> Estimate:
         bootstrap = self.bootstrap(self.dataset_of(measure))

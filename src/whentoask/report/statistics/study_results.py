@@ -2,7 +2,7 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from whentoask.report.outdated import is_outdated, with_outdated
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.outcome_table import ARM, OutcomeTable
 from whentoask.report.statistics.pairing import fingerprints_in, read_fingerprints
-from whentoask.report.statistics.study_spec import read_study_spec
+from whentoask.report.statistics.study_spec import Measure, read_study_spec
 from whentoask.report.wording import register
 from whentoask.studies.registry import STUDIES
 
@@ -37,6 +37,7 @@ class StudyResults(OutcomeTable):
         self.root = Path(os.path.normpath(source / self.index.root))  # where runs/ and logs/ are
         self.has_runs = (self.root / "runs").exists()
         self.recalled: dict[str, Path] = {}  # folders that were put together from pieces, by key
+        self._manifests: dict[str, Manifest] = {}
         for name, plugin in self.index.plugins.items():
             register(name, PlotStyle(plugin.label, plugin.colour, plugin.rank))
         settings = self.index.settings
@@ -111,10 +112,29 @@ class StudyResults(OutcomeTable):
         return pd.read_parquet(self.folder / "curves.parquet")
 
     def manifest(self, run: Run) -> Manifest:
-        return read_stored(self.folder / "manifests" / run.manifest, Manifest)
+        if run.manifest not in self._manifests:
+            path = self.folder / "manifests" / run.manifest
+            self._manifests[run.manifest] = read_stored(path, Manifest)
+        return self._manifests[run.manifest]
 
     def runs(self, **labels: str | int) -> list[Run]:
         return [run for run in self.index.runs if labels.items() <= run.labels.items()]
+
+    def runs_behind(
+        self, model: str, measure: Measure, stage: str, seeds: Container[int] | None = None
+    ) -> list[Run]:
+        """The jobs of one stage that made a measure's arm, with these seeds or with any."""
+        is_rescored = measure.variant in (CALIBRATED, *self.spec.optional_variants)
+        runs = [
+            run
+            for run in self.runs(model=model, method=measure.method)
+            if run.stage == stage
+            and run.labels.get("variant") in (measure.variant, *[""] * is_rescored)
+            and (seeds is None or run.labels.get("seed") in seeds)
+        ]
+        # Where a study has several benchmarks, a job names its own as its source.
+        own = [run for run in runs if run.labels.get("source") == self.dataset_of(measure)]
+        return own or [run for run in runs if "source" not in run.labels]
 
     def run_files(self, name: str, **labels: str | int) -> list[Path]:
         """Return this file of each run with these labels, where the run is at hand."""

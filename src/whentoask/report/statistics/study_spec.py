@@ -1,13 +1,12 @@
 """What config/studies/<study>.yaml says: claims, departures and the inventory."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
-from whentoask.analysis import LEVEL
 from whentoask.core.errors import UserError, invalid, unknown
 from whentoask.core.layout import CONFIG
 from whentoask.core.settings import Settings, read_yaml
@@ -45,10 +44,18 @@ class Comparison(Settings):
         return [self.measure, self.measure.but(self.against)] if self.against else [self.measure]
 
 
+class Revision(Settings):
+    """A change to a claim's test after results were seen, with what the test had before it."""
+
+    why: str  # in words that follow "After we had seen results,"
+    measure: dict[MeasureKey, str] = Field(default_factory=dict)  # as changes to the present one
+    margin: float | None = None
+    items: PositiveInt | None = None  # the test set was its first so many
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
 Null = Literal["coin"] | dict[Literal["model", MeasureKey], str]
-Conditions = Annotated[
-    list[Comparison], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
-]
+Conditions = Annotated[list[Comparison], _ONE_OR_MORE]
 
 
 class Claim(Comparison):
@@ -62,6 +69,9 @@ class Claim(Comparison):
     floor: Conditions | None = None
     ceiling: Conditions | None = None
     learns: bool = False  # a positive control: if it is supported, its method learns on that model
+    # What its two sides may differ in, since that is its subject.
+    about: list[Literal["training_items", "precision", "threshold"]] = Field(default_factory=list)
+    revised: Annotated[list[Revision], _ONE_OR_MORE] = Field(default_factory=list)
     withdrawn: str = ""  # why its test is not a fair one, in words that follow "because"
     source: Literal["verified", "summary", "third_party", "ours"] = "ours"
     published: dict[str, float] = Field(default_factory=dict)  # by model
@@ -71,6 +81,7 @@ class Claim(Comparison):
         """Every measure that its verdict rests on."""
         conditions = [self, *(self.floor or ()), *(self.ceiling or ())]
         measures = [measure for condition in conditions for measure in condition.measures]
+        measures += [self.measure.but(revision.measure) for revision in self.revised]
         return measures + [self.measure.but(null) for null in self.nulls if null != "coin"]
 
 
@@ -158,13 +169,9 @@ class StudySpec(Settings):
                 raise ValueError(f"`narrows` names an {unknown('claim', name, self.claims)}")
         return self
 
-    def level_of(self, claim: Claim) -> float:
-        """By Bonferroni's rule over all claims but the primary, whether or not a run tests them."""
-        return LEVEL if claim.primary else 1 - (1 - LEVEL) / (len(self.claims) - 1)
-
     def main_among(self, datasets: Iterable[str]) -> list[str]:
         """Return the study's data set or, for a user's data, all but the development splits."""
-        tested = [name for name in dict.fromkeys(datasets) if not _FOR_TUNING.search(name)]
+        tested = [name for name in dict.fromkeys(datasets) if not is_for_tuning(name)]
         return [self.dataset] if self.dataset in tested else tested
 
     def stamp_at(self, scale: str) -> str:
@@ -187,6 +194,10 @@ class StudySpec(Settings):
         ]
         departures = self.departures_in(run).items()
         return [name for name, departure in departures if any(map(departure.touches, measures))]
+
+
+def is_for_tuning(dataset: str) -> bool:
+    return bool(_FOR_TUNING.search(dataset))
 
 
 def _judges(run: Index) -> str:
@@ -219,7 +230,7 @@ def read_study_spec(
             values["claims"][first] = added[first] | {"primary": True}
     optional = values.get("optional_variants", {})
     absent = [variant for variant, setting in optional.items() if not settings.get(setting)]
-    values = values | {"claims": _as_main(values.get("claims", {}), absent)}
+    values = values | {"claims": as_main(values.get("claims", {}), absent)}
     try:
         spec = StudySpec.model_validate(values)
     except ValidationError as error:
@@ -237,9 +248,9 @@ def read_study_spec(
     return spec
 
 
-def _as_main(part: Any, variants: list[str]) -> Any:
+def as_main(part: Any, variants: Collection[str]) -> Any:
     """Return claims, or any part of them, with the main arm in the place of these variants."""
     if not isinstance(part, dict):
-        return [_as_main(inner, variants) for inner in part] if isinstance(part, list) else part
-    inner = {key: _as_main(value, variants) for key, value in part.items()}
+        return [as_main(inner, variants) for inner in part] if isinstance(part, list) else part
+    inner = {key: as_main(value, variants) for key, value in part.items()}
     return inner | {"variant": ""} if part.get("variant") in variants else inner

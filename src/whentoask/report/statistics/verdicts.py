@@ -11,13 +11,14 @@ from whentoask.analysis import FEWEST_GROUPS, LEVEL
 from whentoask.analysis.intervals import Estimate
 from whentoask.core.stored import Run
 from whentoask.report.outdated import WHY
-from whentoask.report.statistics.outcome_table import ARM
+from whentoask.report.statistics.outcome_table import ARM, on_shared_items
 from whentoask.report.statistics.study_results import StudyResults
-from whentoask.report.statistics.study_spec import Comparison
+from whentoask.report.statistics.study_spec import Comparison, Measure
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
 DECIDED = ("supported", "contradicted")
 FEWEST_SEEDS = 3  # of a trained method. With fewer, an interval is of those models, not the method.
+Side = tuple[str, Measure]  # with its model
 
 
 def verdict(comparison: str, margin: float, low: float, high: float) -> str:
@@ -25,7 +26,7 @@ def verdict(comparison: str, margin: float, low: float, high: float) -> str:
 
     The claim is supported if the whole interval from `low` to `high` agrees with it, contradicted
     if none of it does, and otherwise inconclusive. Two checks come first, in `claims._judged`: a
-    result with a `shortfall` is "not_run", and one with `nulls.objections` is "uninformative".
+    result with a `shortfall` is "not_run", and one with `objections` is "uninformative".
     A claim is also "reproduced" if it is supported in the paper's own setting.
     """
     start, end = {
@@ -45,10 +46,55 @@ def holds(comparison: Comparison, estimate: Estimate | None, level: float = LEVE
     return verdict(comparison.comparison, comparison.margin, *bounds) == "supported"
 
 
+def is_win(comparison: Comparison, low: float, high: float) -> bool:
+    """Whether the claim is supported, with its two sides shown to differ as it says."""
+    by_interval = verdict(comparison.comparison, comparison.margin, low, high)
+    differs = {"above": low > 0, "below": high < 0, "within": False}[comparison.comparison]
+    return bool(comparison.against) and by_interval == "supported" and differs
+
+
+def is_loss(comparison: Comparison, low: float, high: float) -> bool:
+    """Whether it is contradicted, with its two sides shown to differ otherwise than it says."""
+    by_interval = verdict(comparison.comparison, comparison.margin, low, high)
+    differs = {"above": high < 0, "below": low > 0, "within": True}[comparison.comparison]
+    return bool(comparison.against) and by_interval == "contradicted" and differs
+
+
 def estimate_of(results: StudyResults, model: str, comparison: Comparison) -> Estimate | None:
     if comparison.against:
-        return results.difference(*((model, measure) for measure in comparison.measures))
+        return difference(results, *((model, measure) for measure in comparison.measures))
     return results.estimate(model, comparison.measure)
+
+
+def difference(results: StudyResults, *sides: Side) -> Estimate | None:
+    """The first of two measures less the second, or None if they have no item in common."""
+    if (cut := sides_of(results, *sides))[0].empty:
+        return None
+    left, right = (
+        results.estimate(*side)
+        if len(rows) == len(results.rows_of(*side))
+        else results.estimate_on(rows, side[1])
+        for side, rows in zip(sides, cut, strict=True)
+    )
+    return left and right and left.minus(right)
+
+
+def sides_of(results: StudyResults, *sides: Side) -> list[pd.DataFrame]:
+    """Each side's rows on the items that all met and, if all are trained, on the seeds of all."""
+    whole = [results.rows_of(*side) for side in sides]
+    seeds = [set(rows["seed"].unique()) for rows in whole]
+    shared = set.intersection(*seeds)
+    are_trained = (is_trained(results, model, measure.method) for model, measure in sides)
+    if shared and shared != set.union(*seeds) and all(are_trained):
+        whole = [rows[rows["seed"].isin(shared)] for rows in whole]
+    return on_shared_items(*whole)
+
+
+def seeds_of(results: StudyResults, model: str, comparison: Comparison) -> dict[tuple, int]:
+    """How many seeds of each arm enter the estimate."""
+    sides = sides_of(results, *((model, measure) for measure in comparison.measures))
+    arms = (results.arm_of(model, measure) for measure in comparison.measures)
+    return {arm: rows["seed"].nunique() for arm, rows in zip(arms, sides, strict=True)}
 
 
 def in_words(comparison: Comparison, results: StudyResults) -> str:
