@@ -18,6 +18,7 @@ from whentoask.report.documents.evidence import show_evidence
 from whentoask.report.documents.exhibits import Exhibits
 from whentoask.report.figures import plots
 from whentoask.report.statistics.study_spec import Measure
+from whentoask.report.statistics.verdicts import difference
 
 paper = Exhibits("controls", source, destination, only)
 results = paper.results
@@ -66,7 +67,7 @@ paper.figure("from_a_weak_start", figure, rows, caption)
 # %%
 def over_start(model, method):
     sides = ((model, Measure(method=name, metric="reward")) for name in (method, "sft"))
-    return results.difference(*sides)
+    return difference(results, *sides)
 
 
 rewards = main.query("slice == 'all' and metric == 'reward' and method in @trainers")
