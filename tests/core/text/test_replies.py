@@ -316,7 +316,7 @@ def through_every_source(sources, first, second, writes_specials):
         )
         yield "judge", graded(model, ItemEnv(), [(ITEMS[0], "Answer: Oslo")])[0].correct
         (reflected,) = SelfAsk().play(OpenQAEnv(), models, QUIZ[:1])
-        yield "self_ask", SelfAsk().decide(OpenQAEnv(), reflected, 0)
+        yield "self_ask", SelfAsk().decide(OpenQAEnv(), reflected)
     asks = read_reply(first).asks
     rows = [{"id": name, "output": first} | ({"answer": second} if asks else {}) for name in "ab"]
     Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
