@@ -49,7 +49,7 @@ class Recall(NamedTuple):
                 "another config or release made that run. Pass the --config that it had"
             )
         for job in (job for job in jobs if job.is_restorable):
-            self._make(job, planner)
+            self._put_together(job, planner)
         made = (job for job in planner.jobs.values() if job.manifest.exists())
         results.recalled.update({job.key: job.folder for job in made})
 
@@ -69,7 +69,7 @@ class Recall(NamedTuple):
             job.piece = by_key.get(job.key) if job.stage in COSTLY else None
         return planner
 
-    def _make(self, job: Job, planner: Planner) -> None:
+    def _put_together(self, job: Job, planner: Planner) -> None:
         inputs = job.inputs(to_restore=True)
         makers = [planner.by_manifest[path] for path in inputs if path in planner.by_manifest]
         waiting = (one for one in behind(makers, list(planner.jobs.values())) if not one.models)
