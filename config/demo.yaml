@@ -134,6 +134,7 @@ studies:
     episodes_per_depth: 4
     sft: {learning_rate: 1.0e-3, groups_per_step: 2, snapshots: 0}
     dpo: {learning_rate: 5.0e-4, groups_per_step: 2, snapshots: 2}
+    grpo: {learning_rate: 5.0e-5}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [SmolLM2-135M-Instruct]
