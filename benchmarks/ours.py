@@ -14,7 +14,7 @@ from whentoask.models.source import ModelSource
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel
-from whentoask.training.settings import GRPOTrainingConfig
+from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig
 from whentoask.training.sft import SharedSFTTrainer
 
 
@@ -24,7 +24,9 @@ def sft(work):
 
 
 def dpo(work):
-    trainer = SharedDPOTrainer(_policy(work), work.preferences(), 0.1, _workspace(work))
+    """Plain DPO, which is the peer's work. No trainer here saves or scores a snapshot."""
+    settings = DPOTrainingConfig(learning_rate=LEARNING_RATE, likelihood_weight=0, snapshots=0)
+    trainer = SharedDPOTrainer(_policy(work), work.preferences(), settings, _workspace(work))
     return lambda: trained(trainer)
 
 

@@ -30,6 +30,7 @@ from whentoask.models.local.tree import Segment, in_passes
 from whentoask.models.source import ModelSource
 from whentoask.training import loop
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
+from whentoask.training.snapshots import as_scored
 
 FOUR_BITS = 0.516  # bytes of a weight in NF4, with its share of the twice quantised scales
 FORMAT = SimpleNamespace(ending_at=lambda _: {0}, plain=False, folder=None)
@@ -126,6 +127,14 @@ def peak_bytes(plan, job, lengths, shards=1):
             _infer(actor, *lengths["model"], job, "model")
         if learn:
             learn(warm_up=False)
+        return held.peak
+
+
+def peak_bytes_of_a_snapshot(plan, job, prompt, reply):
+    """Return the most that a training job holds once its trainer is gone."""
+    with _as_a_card(plan) as held:
+        source = as_scored(ModelSource(**job.values["model"]), job.settings, job.folder)
+        _infer(local.LocalModel.load(source), prompt, reply, job, "model")
         return held.peak
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import operator
 import os
 import signal
 from contextlib import contextmanager, nullcontext, suppress
@@ -17,10 +18,9 @@ from whentoask.data.examples import Demonstration, Preference
 from whentoask.models.interface import say
 from whentoask.models.source import ModelSource
 from whentoask.pipeline.cluster.processes import other_ranks
-from whentoask.training import checkpoints, dpo, loop, parallel, sft
-from whentoask.training.grpo import SharedGRPOTrainer
-from whentoask.training.loop import TrainableModel, fit
+from whentoask.training import checkpoints, dpo, grpo, loop, parallel, sft
 from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig, TrainingConfig
+from whentoask.training.snapshots import Development
 
 ITEMS = ["revenue", "rent", "wages", "freight", "interest", "repairs", "insurance", "dividends"]
 ASK, ANSWER = "Clarify: year?", "Answer: 12"
@@ -40,6 +40,8 @@ class Said(NamedTuple):
     chat: list
     actions: tuple = ()
     questions: int = 0
+    should_ask: bool = False
+    readable: bool = True
 
 
 class Vowels:
@@ -59,14 +61,41 @@ class Vowels:
         return [sum("e" in text for text in state.actions) / 2 for state in states]
 
 
-def train(method, workspace, source, items=ITEMS, game=None, **settings):
+class Years(Vowels):
+    """One turn, which earns the share of the right reply's characters that it has in place."""
+
+    turns = 1
+
+    def __init__(self, items):
+        self.items = items
+
+    def starts(self, *_):
+        return [Said(g, chat, should_ask=right == ASK) for g, chat, right in questions(self.items)]
+
+    def step(self, states, actions):
+        afters = super().step(states, actions)
+        return [one._replace(questions=int(one.actions[0].startswith("Clarify"))) for one in afters]
+
+    def rewards(self, states):
+        rights = [ASK if state.should_ask else ANSWER for state in states]
+        return [
+            sum(map(operator.eq, state.actions[0], right)) / len(right)
+            for state, right in zip(states, rights, strict=True)
+        ]
+
+
+def train(method, workspace, source, items=ITEMS, game=None, scored=False, **settings):
+    """If it is `scored`, its snapshots are, on the same questions."""
     examples = workspace.scratch / "examples.jsonl"
+    fold = {"environment": Years(items), "records": examples, "max_new_tokens": 12}
+    development = Development.model_construct(**fold, balanced=False) if scored else None
+    common = {"seed": 0, "development": development}
     if method == "sft":
         rows = [
             Demonstration(group=g, chat=chat, reply=right) for g, chat, right in questions(items)
         ]
         write_records(examples, rows)
-        return sft.train(workspace, source, examples, TrainingConfig(**settings), seed=0)
+        return sft.train(workspace, source, examples, TrainingConfig(**settings), **common)
     if method == "dpo":
         rows = [
             Preference(
@@ -75,12 +104,11 @@ def train(method, workspace, source, items=ITEMS, game=None, **settings):
             for g, chat, right in questions(items)
         ]
         write_records(examples, rows)
-        return dpo.train(workspace, source, examples, DPOTrainingConfig(**settings), seed=0)
+        return dpo.train(workspace, source, examples, DPOTrainingConfig(**settings), **common)
     settings = GRPOTrainingConfig(max_new_tokens=2, **settings)
-    policy = TrainableModel(source, settings, seed=0)
-    starts = [Said(group, chat) for group, chat, _ in questions(items)]
-    trainer = SharedGRPOTrainer(policy, game or Vowels(), starts, settings, workspace)
-    return fit(trainer, policy, workspace)
+    game = game or Vowels()
+    game.starts = lambda *_: [Said(group, chat) for group, chat, _ in questions(items)]
+    return grpo.train(workspace, source, game, examples, None, settings, **common)
 
 
 def train_until_killed(step, *arguments, **settings):

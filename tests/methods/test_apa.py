@@ -156,13 +156,13 @@ def test_the_metrics_follow_the_papers_formulas():
 def test_self_ask_and_sample_rep_decide_apart_from_the_keywords():
     verdicts = {"Ambiguous.": True, "unambiguous": False, "not ambiguous": False, "Yes": True}
     for verdict, asks in (verdicts | {"no": False, "hm": False}).items():
-        assert (
-            SelfAsk().decide(OpenQAEnv(), transcript(question("q"), verdict=verdict), 0).asks
-            == asks
-        )
+        reflected = transcript(question("q"), verdict=verdict)
+        assert SelfAsk().decide(OpenQAEnv(), reflected).asks == asks
     clear = transcript(question("a", "x"), "x", samples=["x"] * 6 + ["y"] * 4)
     vague = transcript(question("b"), "x", samples=["x"] * 3 + ["y"] * 7)
-    assert 0.3 < SampleRep().threshold(OpenQAEnv(), [clear, vague]) <= 0.6
+    decisions = [SampleRep().decide(OpenQAEnv(), one) for one in (clear, vague)]
+    assert [one.asks for one in decisions] == [False, True]
+    assert [one.ask_score for one in decisions] == pytest.approx([0.4, 0.7])
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ from whentoask.training import grpo, sft
 from whentoask.training.checkpoints import Checkpoints
 from whentoask.training.loop import TrainableModel
 from whentoask.training.settings import GRPOTrainingConfig, TrainingConfig
+from whentoask.training.snapshots import Snapshots
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +107,7 @@ def test_baces_critic_converges_to_the_optimal_values(task, workspace, tmp_path)
     assert two[1] == pytest.approx(-1 / 3, abs=0.25)  # the mean of some 70 guesses
 
     def chosen(states, _):
-        return [(one.action.text, None) for one in CriticPolicy(critic, reader).choose(states)]
+        return [(one.action().text, None) for one in CriticPolicy(critic, reader).choose(states)]
 
     assert mean_reward(chosen) == pytest.approx(OPTIMUM)
 
@@ -139,13 +140,13 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     settings = archer_settings()
     policy = TrainableModel(task["model"], settings, seed=1)
     trainer = archer.ArcherTrainer(policy, reader, STARTS, settings)
-    trainer.fit(Checkpoints(tmp_path / "learning"))
+    trainer.fit(Checkpoints(tmp_path / "learning"), Snapshots(workspace(), 0))
     # At a constant rate the critic never settles, so it ends slowly, with the actor at rest.
     trainer.settings = archer_settings(rounds=15, warm_rounds=15, replayed=400, steps_per_round=300)
     trainer.learner.optimizer.param_groups[0]["lr"] = 3e-5
-    trainer.fit(Checkpoints(tmp_path / "settling"))
+    trainer.fit(Checkpoints(tmp_path / "settling"), Snapshots(workspace(), 0))
     space, critic = workspace(), trainer.learner.critic
-    policy.save(space.out, trainer.curve)
+    policy.save(space.out)
     assert mean_reward(speaker(task["model"])) < 0.1
     assert mean_reward(speaker(task["model"], space.out)) > 0.89  # right every time
 

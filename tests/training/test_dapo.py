@@ -11,6 +11,7 @@ from whentoask.models.source import ModelSource
 from whentoask.training.grpo import SharedGRPOTrainer, overlong
 from whentoask.training.loop import TrainableModel, fit
 from whentoask.training.settings import GRPOTrainingConfig
+from whentoask.training.snapshots import Snapshots
 
 CHATS = [chat for chat, _ in conversations()[:4]]
 
@@ -55,7 +56,7 @@ def test_the_ratio_is_clipped_higher_than_it_is_low(trainer):
 @pytest.mark.parametrize(("updates", "binds"), [(1, False), (4, True)])
 def test_the_clip_binds_only_when_a_batch_is_used_again(trainer, workspace, updates, binds):
     built = trainer(updates_per_batch=updates)
-    fit(built, built.policy, workspace())
+    fit(built, Snapshots(workspace(), 0))
     assert (built.state.log_history[0]["clip_ratio/region_mean"] > 0) == binds
     assert {state["step"].item() for state in built.optimizer.state.values()} == {updates}
 

@@ -20,12 +20,13 @@ pytestmark = pytest.mark.slow
 # Steps of three groups, then one of two, in passes that do not divide evenly between the processes.
 STEPS = {"learning_rate": 1e-3, "groups_per_step": 3, "epochs": 2}
 ROLLOUTS = STEPS | {"rollouts": 4, "epochs": 1}
+SCORED = {"scored": True, "snapshots": 3}
 CASES = {
-    "sft": ("sft", STEPS),
-    "sft in full": ("sft", STEPS | {"tuning": "full"}),
+    "sft": ("sft", STEPS | SCORED),
+    "sft in full": ("sft", STEPS | SCORED | {"tuning": "full"}),
     "dpo": ("dpo", STEPS),
     "dpo in full": ("dpo", STEPS | {"tuning": "full"}),
-    "grpo": ("grpo", ROLLOUTS),
+    "grpo": ("grpo", ROLLOUTS | SCORED),
     "dapo in full": (
         "grpo",
         ROLLOUTS | {"tuning": "full", "token_level": True, "updates_per_batch": 2, "resamples": 1},
@@ -45,7 +46,9 @@ def runs(tiny, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, cold("-m whentoask"):  # the second process
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         for count in (1, 2):
-            space = Workspace(tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("scratch"))
+            out = tmp_path_factory.mktemp("out")
+            space = Workspace(out, out.with_name(f"{out.name}-scratch"))
+            space.scratch.mkdir()
             process = multiprocessing.get_context("spawn").Process(
                 target=train_in_processes, args=(count, space, model, cases)
             )
@@ -64,9 +67,21 @@ def test_two_processes_match_one(runs, case):
     assert statistics["sharded"] == (case in ("sft in full", "dpo in full"))
 
     curves = [pd.read_json(folder / "curve.json") for folder in (one, two)]
-    compared = curves[0].columns.intersection(["loss", "grad_norm", "reward", "rewards/margins"])
+    quantities = ["step", "loss", "grad_norm", "reward", "rewards/margins", "development_score"]
+    compared = curves[0].columns.intersection(quantities)
     assert curves[0]["grad_norm"].min() > 0
     pd.testing.assert_frame_equal(*(curve[compared] for curve in curves), atol=1e-4, rtol=1e-3)
     # Adam magnifies the rounding of a gradient near zero, but to far less than one step.
     weights = [load_file(next(folder.glob("*.safetensors"))) for folder in (one, two)]
     torch.testing.assert_close(*weights, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("case", ["sft", "sft in full", "grpo"])
+def test_two_processes_save_the_snapshots_that_one_does(runs, case):
+    one, two = (
+        sorted((folder.with_name(f"{folder.name}-scratch") / case).glob("snap*/*/*.safetensors"))
+        for folder in runs
+    )
+    assert len(one) == len(two) == 4
+    for ours, theirs in zip(one, two, strict=True):
+        torch.testing.assert_close(load_file(ours), load_file(theirs), atol=2e-4, rtol=0)

@@ -22,7 +22,8 @@ SEEN, UNSEEN = ITEMS[:6], ITEMS[6:]
 
 
 def curve(workspace, name):
-    return [entry[name] for entry in json.loads((workspace.out / "curve.json").read_text())]
+    entries = json.loads((workspace.out / "curve.json").read_text())
+    return [entry[name] for entry in entries if name in entry]
 
 
 def tuned(source, *workspaces):
@@ -55,7 +56,7 @@ def test_dpo_starts_at_ln_2_from_the_sft_model_and_learns_the_preference(
     base, sft, dpo = ModelSource(folder=tiny()), workspace(), workspace()
     train("sft", sft, base, SEEN, tuning=first, learning_rate=1e-3)
     settings = {"tuning": then, "learning_rate": 3e-3, "epochs": 8, "groups_per_step": 2}
-    train("dpo", dpo, tuned(base, sft), SEEN, **settings)
+    train("dpo", dpo, tuned(base, sft), SEEN, likelihood_weight=0, **settings)
     losses = curve(dpo, "loss")
     assert losses[0] == pytest.approx(math.log(2), abs=1e-5)
     assert losses[-1] < 0.3
@@ -126,6 +127,7 @@ def test_a_diverged_run_is_an_error_and_not_a_result(tiny, workspace):
 def test_a_killed_run_resumes_to_the_same_weights(tiny, after_sft, workspace, method, tuning):
     source = ModelSource(folder=tiny()) if method == "sft" else after_sft
     settings = {"tuning": tuning, "learning_rate": 3e-3, "epochs": 3, "groups_per_step": 2}
+    settings |= {"scored": True}
     unbroken, killed = workspace(), workspace()
     train(method, unbroken, source, **settings)
 
@@ -142,6 +144,12 @@ def test_a_killed_run_resumes_to_the_same_weights(tiny, after_sft, workspace, me
     assert process.exitcode == -signal.SIGKILL
     assert train(method, killed, source, **settings)["resumed"]
 
-    ours, theirs = (load_file(next(run.out.glob("*.safetensors"))) for run in (killed, unbroken))
+    ours, theirs = (
+        list(map(load_file, sorted(run.scratch.glob("snapshots/*/*.safetensors"))))
+        + list(map(load_file, run.out.glob("*.safetensors")))
+        for run in (killed, unbroken)
+    )
+    assert len(ours) == 5 + 1
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
-    assert curve(killed, "loss") == curve(unbroken, "loss")
+    for name in ("loss", "development_score"):
+        assert curve(killed, name) == curve(unbroken, name)

@@ -19,7 +19,7 @@ from whentoask.models.source import ModelSource
 from whentoask.training.dpo import SharedDPOTrainer
 from whentoask.training.grpo import SharedGRPOTrainer
 from whentoask.training.loop import TrainableModel
-from whentoask.training.settings import GRPOTrainingConfig
+from whentoask.training.settings import DPOTrainingConfig, GRPOTrainingConfig
 from whentoask.training.sft import SharedSFTTrainer
 
 EXAMPLES = conversations()[:8]
@@ -89,7 +89,8 @@ def test_sft(source, workspace):
     assert_same(one_step(SharedSFTTrainer(policy, examples, workspace())), theirs)
 
 
-def test_dpo(source, workspace):
+@pytest.mark.parametrize("likelihood_weight", [0, 0.7])
+def test_dpo(source, workspace, likelihood_weight):
     policy = TrainableModel(source, SETTINGS, seed=0)
     pairs = [Preference(group="", chat=c, chosen=r, rejected="Answer: no") for c, r in EXAMPLES]
     as_text = policy.format.tokenizer.decode
@@ -100,14 +101,27 @@ def test_dpo(source, workspace):
         }
         for pair in pairs
     ]
-    theirs = one_step(stock(source, DPOTrainer, DPOConfig, rows, len(rows)))
-    assert_same(one_step(SharedDPOTrainer(policy, pairs, 0.1, workspace())), theirs)
+    both = {"loss_type": ["sigmoid", "sft"], "loss_weights": [1, likelihood_weight]}
+    losses = both if likelihood_weight else {}
+    theirs = one_step(stock(source, DPOTrainer, DPOConfig, rows, len(rows), settings=losses))
+    settings = DPOTrainingConfig(learning_rate=1e-3, likelihood_weight=likelihood_weight)
+    assert_same(one_step(SharedDPOTrainer(policy, pairs, settings, workspace())), theirs)
 
 
 @pytest.mark.parametrize("loss_type", ["grpo", "dapo"])
 @pytest.mark.slow
 def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
-    changes = {"max_turns": 1, "token_level": loss_type == "dapo"}
+    assert_grpo_is_trls(source, workspace, loss_type, "group")
+
+
+@pytest.mark.parametrize("source", ["llama"], indirect=True)
+@pytest.mark.parametrize("scale_rewards", ["batch", "none"])
+def test_grpo_scales_its_advantages_as_trl_does(source, workspace, scale_rewards):
+    assert_grpo_is_trls(source, workspace, "grpo", scale_rewards)
+
+
+def assert_grpo_is_trls(source, workspace, loss_type, scale_rewards):
+    changes = {"max_turns": 1, "token_level": loss_type == "dapo", "scale_rewards": scale_rewards}
     policy = TrainableModel(source, SETTINGS.model_copy(update=changes), seed=0)
     chats = [chat for chat, _ in EXAMPLES]
     rollouts = {}
@@ -126,6 +140,7 @@ def test_grpo_on_the_same_rollouts(source, workspace, loss_type):
 
     plain = {"loss_type": loss_type, "beta": 0.5, "use_bias_correction_kl": False}
     plain |= {"num_generations": 4, "max_completion_length": 6, "temperature": 0.8}
+    plain |= {"scale_rewards": scale_rewards}
     rows = [{"prompt": chat} for chat in chats]
     theirs = one_step(
         stock(

@@ -43,24 +43,25 @@ class ChatSession:
 
     def reply_to(self, words: str) -> tuple[str, str]:
         """Return the model's reply, and its score for asking in words."""
-        form, threshold = self.policy.manner, self.policy.threshold
+        form = self.policy.manner
+        # A game's critic has a threshold on its own score, and is not consulted here.
+        threshold = None if self.policy.critic_reads_a_game else self.policy.threshold
         chat = self.chat + cues.chat(form.template, question=words)
         if self.critic:
             query = Query(id="", question=chat[-1]["content"], self_contained="")
             (choice,) = self.critic.choose([ClarifyState(PosedQuery("", chat[:-1], query, None))])
-            text, asking, answering = (
-                choice.action(threshold or 0).text,
-                choice.asking,
-                choice.answering,
-            )
+            text = choice.action(threshold or 0).text
+            asking, answering = choice.asking, choice.answering
             score = f"the critic values asking at {asking:.2f}, and answering at {answering:.2f}"
+            if threshold is not None:
+                score += f"; it asks where they differ by more than {threshold:+.2f}"
         else:
             odds = self._log_odds(chat)
             score = f"score for asking {odds:+.2f}, a chance of {1 / (1 + np.exp(-odds)):.0%}"
             opening = ""
             if threshold is not None:
                 if not form.answering:  # then it is on the log-probability of asking
-                    threshold -= np.log1p(1e-9 - np.exp(min(threshold, 0)))
+                    threshold -= _log_of_the_rest(min(threshold, 0))
                 opening = form.asking[0] if odds > threshold else form.answering
                 score += f"; it asks above {threshold:+.2f}"
             stops = cues.STOPS[:1] if self.policy.plain else ()
@@ -74,7 +75,11 @@ class ChatSession:
         openings = [*form.asking, *filter(None, [form.answering])]
         scores = list(map(sum, self.model.score([chat] * len(openings), openings)))
         asking = np.logaddexp.reduce(scores[: len(form.asking)])
-        return asking - (scores[-1] if form.answering else np.log1p(1e-9 - np.exp(asking)))
+        return asking - (scores[-1] if form.answering else _log_of_the_rest(asking))
+
+
+def _log_of_the_rest(logprob: float) -> float:
+    return np.log1p(1e-9 - np.exp(logprob))
 
 
 def talk(folder: Path, context: str) -> None:

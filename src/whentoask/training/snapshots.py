@@ -1,6 +1,6 @@
 """A training keeps the snapshot that does best on the development fold, its start included.
 
-Snapshots are saved during training and scored after it, each loaded as an evaluation would load it.
+Snapshots are saved during training and scored after it, each loaded from its files.
 So scoring takes no memory from the trainer, and works however the weights were sharded.
 """
 
@@ -36,7 +36,7 @@ class Standing(NamedTuple):
     """How one snapshot does on the development fold."""
 
     score: float
-    ask_rate: float = 0
+    ask_rate: float | None = None  # None where the network only chooses
     collapse: str = ""
 
 
@@ -109,7 +109,8 @@ class Snapshots:
         kept = best_step(standings) if standings else steps[-1]
         shutil.copytree(self.path(kept), self.out, dirs_exist_ok=True)
         scored = [
-            {"step": step, "development_score": one.score, "development_ask_rate": one.ask_rate}
+            {"step": step, "development_score": one.score}
+            | ({} if one.ask_rate is None else {"development_ask_rate": one.ask_rate})
             for step, one in standings.items()
         ]
         write_text(self.out / "curve.json", json.dumps(self.curve + scored, sort_keys=True))
@@ -164,13 +165,18 @@ def train_and_keep_best(
     if development:
         flush(snapshots.folder)
         write_text(trained, json.dumps([statistics, snapshots.curve]))
-    precision = "nf4" if settings.tuning == "qlora" else source.trains_in
 
     def standing(folder: Path) -> Standing:
         assert development
         gc.collect()  # the trainer, or the last snapshot
-        changes = {"tuned": (*source.tuned, folder), "precision": precision, "sampler": None}
-        model = LocalModel.load(source.model_copy(update=changes))
+        model = LocalModel.load(as_scored(source, settings, folder))
         return development.standing_of_model(model, custom_reward)
 
     return statistics | snapshots.keep_best(standing)
+
+
+def as_scored(source: ModelSource, settings: AdapterConfig, snapshot: Path) -> ModelSource:
+    """A snapshot runs in the precision in which it was trained, and in this process."""
+    precision = "nf4" if settings.tuning == "qlora" else source.trains_in
+    changes = {"tuned": (*source.tuned, snapshot), "precision": precision, "sampler": None}
+    return source.model_copy(update=changes)

@@ -142,6 +142,7 @@ def test_critics(source, workspace, tmp_path):
         archer.train(workspace(), settings=actor, at_most=None, environment=game, **common)
         bace.train(space := workspace(), settings=critic, at_most=None, environment=game, **common)
         chosen = {"actor": None, "critic": space.out, "rules": stakes.rules, "view": view}
+        chosen["max_new_tokens"] = 2
         assert predict_with_critic(workspace(), episodes_per_batch=1, **chosen, **common)[
             "episodes"
         ]

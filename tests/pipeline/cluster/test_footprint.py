@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import pytest
-from helpers.meta_card import peak_bytes
+from helpers.meta_card import peak_bytes, peak_bytes_of_a_snapshot
 
 from whentoask.models.architecture import CONTEXT_BYTES
 from whentoask.models.local import likelihood
 from whentoask.pipeline import plan
-from whentoask.pipeline.cluster.needs import Estimates
+from whentoask.pipeline.cluster.needs import Estimates, snapshots_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:CUDA is not available")]
 CARD_GB = {"gpu": 24, "paper": 80}
@@ -52,7 +52,11 @@ def measured_gb(scale, job):
     needs = estimates.of(job)
     gc.collect()  # or the last job's models would still be counted as on the card
     shards = needs.processes if needs.sharded else 1
-    return (CONTEXT_BYTES + peak_bytes(estimates.plan, job, lengths, shards)) / 1e9
+    peak = peak_bytes(estimates.plan, job, lengths, shards)
+    if snapshots_of(job):
+        gc.collect()
+        peak = max(peak, peak_bytes_of_a_snapshot(estimates.plan, job, *lengths["model"]))
+    return (CONTEXT_BYTES + peak) / 1e9
 
 
 @pytest.mark.parametrize("scale", CARD_GB)

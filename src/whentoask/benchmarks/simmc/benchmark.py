@@ -233,6 +233,8 @@ class Simmc(Playable[SimmcSettings]):
         settings, data = self.settings, self.fold(fold, task.arm.seed)
         step = PLAY_WITH_CRITIC if policy.step is critics.PREDICT else PLAY
         plain = {"baseline": None, "max_new_tokens": settings.max_new_tokens}
+        # Only a critic that kept its start reads this cap, which its own key then holds.
+        capped = {"max_new_tokens": KeyedArgument(settings.max_new_tokens, None)}
         tuning = self.fold("dev") if task.arm.variant == CALIBRATED else None
         job = self.planner.job(
             step,
@@ -244,7 +246,7 @@ class Simmc(Playable[SimmcSettings]):
             view=settings.view,
             episodes_per_batch=settings.episodes_per_batch,
             tuning=tuning and tuning.file,
-            **(plain if step is PLAY else {}) | policy.arguments,
+            **(plain if step is PLAY else capped) | policy.arguments,
         )
         played = data._replace(items=data.items + (tuning.items if tuning else 0))
         return job.costs(model=_cost_of_play(policy, played, settings)).output("transcripts.jsonl")

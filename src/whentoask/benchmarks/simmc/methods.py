@@ -26,7 +26,7 @@ from whentoask.benchmarks.simmc.game import (
 from whentoask.benchmarks.simmc.solvers import gold_moves
 from whentoask.core.batches import resumable
 from whentoask.core.files import Records
-from whentoask.core.recording import Fields, Recorder
+from whentoask.core.recording import Fields, Recorder, text_in, with_copies, without_copies
 from whentoask.core.settings import Settings
 from whentoask.core.step import Statistics, Workspace
 from whentoask.environments.rollout import Policy, rollout
@@ -117,15 +117,19 @@ def predict_with_critic(
     episodes: Path,
     rules: Rules,
     view: PromptConfig,
+    max_new_tokens: int,
     episodes_per_batch: int,
     tuning: Path | None = None,
 ) -> Statistics:
-    """Evaluate the policy in which a critic chooses between a question and an answer."""
+    """Evaluate the policy in which a critic chooses between a question and an answer.
+
+    If its training kept its start, there is no critic, and the model plays as it is.
+    """
     from whentoask.methods.critics.critic import Critic  # here, since planning needs no torch
     from whentoask.methods.critics.policy import CriticPolicy
 
     if not Critic.is_in(critic):
-        common = episodes, rules, view, proposals.max_new_tokens, episodes_per_batch, tuning
+        common = episodes, rules, view, max_new_tokens, episodes_per_batch, tuning
         return predict(workspace, model, None, *common)
     game = _game_of(rules, view)
     chooser = CriticPolicy.load(game, model, actor, critic, proposals, seed, cache)
@@ -212,9 +216,21 @@ class RecordedGames(Recorder):
     baseline: str | None = None
 
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
-        return (
-            (name, {"shown": self._game.observe(start)}) for name, start in self._starts.items()
-        )
+        return ((name, {}) for name in self._starts)
+
+    def hidden(self, item: str, own: Fields, given: Fields) -> Fields:
+        state, turns = self._starts[item], []
+        for turn in own["turns"]:
+            turns.append(without_copies(turn, text_in(self._game.observe(state))))
+            state = state.after(turn["said"])
+        return own | {"turns": turns}
+
+    def revealed(self, item: str, own: Fields, given: Fields) -> Fields:
+        state, turns = self._starts[item], []
+        for turn in own["turns"]:
+            turns.append(with_copies(turn, text_in(self._game.observe(state))))
+            state = state.after(turns[-1]["said"])
+        return own | {"turns": turns}
 
     def completed(self, item: str, record: Fields) -> Fields:
         said = (turn["said"] for turn in record["turns"][:-1])
@@ -256,11 +272,8 @@ class ModelPolicy:
             turns = self._generate(chats, openings)
         for turn in turns:
             turn.seconds = (time.perf_counter() - start) / len(turns)
-        if (
-            not (self.baseline or states[0].exchanges)
-            and self.model.can_steer
-            and self.threshold is None
-        ):
+        is_unscored = self.threshold is None and not (self.baseline or states[0].exchanges)
+        if is_unscored and self.model.can_steer:
             for turn, score in zip(turns, self.scores(states, chats), strict=True):
                 turn.ask_score = score
         return [(turn.said, turn) for turn in turns]

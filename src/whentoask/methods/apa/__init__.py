@@ -105,12 +105,14 @@ class _Stages:
         return job.costs(model=Usage([rewrites, entropies] if step is PERCEIVE else [rewrites]))
 
     def _examples(self, step: Step, share: float, **arguments: Any) -> PreparedSplit:
-        task, data = self.task, self.data
+        task, data, teacher = self.task, self.data, self.benchmark.teacher
+        if arguments.get("rule") != "full_set":  # any other selects as many of each kind
+            teacher = teacher.model_copy(update={"ask_weight": 1})
         job = task.planner.job(
             step,
             f"{task.name}_{step.name.rpartition('_')[2]}",
             task.arm.labels | self.benchmark.labels,
-            environment=self.benchmark.teacher.model_copy(update={"ask_weight": 1}),  # it selects
+            environment=teacher,
             assessed=self.assessed,
             seed=task.arm.seed,
             **arguments,

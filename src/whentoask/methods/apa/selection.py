@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from whentoask.core.files import read_records, write_records, write_text
 from whentoask.core.step import Statistics, Workspace
-from whentoask.data.examples import UNTRAINED, Preference
+from whentoask.data.examples import UNTRAINED, Preference, decision_weights
 from whentoask.environments.qa.environment import QAEnvironment
 from whentoask.environments.qa.transcripts import QATranscript
 from whentoask.methods.apa.stages import Assessment, ClarificationRequest, Perception
@@ -31,6 +31,10 @@ def demonstrations(
     wordings = _requests(environment, to_ask, requests, seed)
     examples = [environment.example(transcript, None) for transcript in to_answer]
     examples += map(environment.example, to_ask, wordings)
+    asks = [False] * len(to_answer) + [True] * len(wordings)
+    weights = decision_weights(asks, environment.ask_weight)
+    for example, is_request in zip(examples, asks, strict=True):
+        example.first_token_weight *= weights[is_request]
     return _write(workspace, examples) | {
         "requests": len(wordings),
         "requests_on_gold_ambiguous": sum(transcript.item.ambiguous for transcript in to_ask),

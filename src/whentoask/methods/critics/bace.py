@@ -61,10 +61,8 @@ def train(
 ) -> Statistics:
     """Its starting point is the SFT model, which decides without any critic."""
     backbone = Backbone(model, proposals, seed, cache)
-    inputs, snapshots = (
-        CriticInputs(backbone, environment),
-        Snapshots(workspace, settings.snapshots if development else 0),
-    )
+    inputs = CriticInputs(backbone, environment)
+    snapshots = Snapshots(workspace, settings.snapshots if development else 0)
     BaceTrainer(inputs, settings, seed).fit(environment.starts(episodes, at_most), snapshots)
 
     def standing(folder: Path) -> Standing:

@@ -30,7 +30,12 @@ from whentoask.planning.downloads import parameters_in
 from whentoask.planning.jobs import Job
 from whentoask.planning.workload import Trial, Usage
 from whentoask.training import costs
-from whentoask.training.settings import AdapterConfig, TrainingConfig, is_sharded
+from whentoask.training.settings import (
+    AdapterConfig,
+    GRPOTrainingConfig,
+    TrainingConfig,
+    is_sharded,
+)
 
 ASSUMED_PARAMETERS = {"cpu": 0.4e9, "cuda": 8e9}  # of a model that is neither sized nor fetched
 MEMORY_MARGIN = 1.25  # over the peak that a rehearsal measured
@@ -64,6 +69,7 @@ class Needs:
     work_seconds: float = 0
     disk_gb: float = 0
     checkpoint_gb: float = 0  # the size of one
+    snapshots_gb: float = 0  # of all of them
     calls: dict[str, Traffic] = field(default_factory=dict)  # to endpoints that others serve
 
     @property
@@ -72,8 +78,9 @@ class Needs:
 
     @property
     def checkpoints_gb(self) -> float:
-        """The most that its checkpoints take while it runs."""
-        return costs.most_checkpoint_bytes(1e9 * self.checkpoint_gb, self.work_seconds) / 1e9
+        """The most that its checkpoints and snapshots take while it runs."""
+        resumable = costs.most_checkpoint_bytes(1e9 * self.checkpoint_gb, self.work_seconds)
+        return resumable / 1e9 + self.snapshots_gb
 
     @property
     def all_gpus(self) -> int:
@@ -130,7 +137,8 @@ class Estimates(Generic[Planned]):
         if not job.models:
             return Needs(work_seconds=timing.work_seconds(job, {}, self.device, 1))
         roles, trained = self.models_of(job)
-        processes, held = self._layout(roles, trained)
+        processes, training = self._layout(roles, trained)
+        held = self._with_scoring(job, training)
         on_gpus = self.device == "cuda"
         server_gpus = {
             model: _power_of_two(server.memory_gb / self.site.gpu_memory_gb)
@@ -141,7 +149,7 @@ class Estimates(Generic[Planned]):
         local = [*roles.values(), *([trained.role] if trained else [])]
         billions = sum({role.weights: role.parameters for role in local}.values()) / 1e9
         loaded = (4 if job.tuning == "full" else 2) * billions * processes
-        in_memory = (2 * held.weights + held.caches) * processes / 1e9
+        in_memory = (2 * training.weights + held.caches) * processes / 1e9
         served = sum(server.memory_gb for server in job.servers.values())
         width = BYTES_PER_NUMBER[self.device] if job.tuning == "full" else 4
         saved = width * trained.parameters if trained else 0
@@ -152,7 +160,7 @@ class Estimates(Generic[Planned]):
             sharded=bool(trained and is_sharded(trained.settings)),
             gpus=processes if on_gpus and local else 0,
             server_gpus=server_gpus,
-            weights_gb=held.weights / 1e9,
+            weights_gb=training.weights / 1e9,
             gpu_gb=held.on_gpu / 1e9 if local else 0,
             memory_gb=served + (16 + loaded if on_gpus else 4 + in_memory),
             startup_seconds=timing.startup_seconds(job, self.device),
@@ -161,6 +169,7 @@ class Estimates(Generic[Planned]):
             ),
             disk_gb=(saved + written) / 1e9,
             checkpoint_gb=checkpoint / 1e9,
+            snapshots_gb=saved * (1 + snapshots_of(job)) / 1e9,
             calls=_traffic_of(job),
         )
 
@@ -179,11 +188,36 @@ class Estimates(Generic[Planned]):
         model = roles.pop("model") if isinstance(settings, TrainingConfig) else roles["model"]
         usual = job.models["model"].training_precision or PRECISION[self.device]
         precision = "nf4" if settings.tuning == "qlora" else usual
-        return roles, TrainedRole(model._replace(precision=precision), settings, processes=1)
+        model = model._replace(precision=precision)
+        if isinstance(settings, TrainingConfig) and not isinstance(settings, GRPOTrainingConfig):
+            model = model._replace(cached=0)  # only its snapshots generate
+        return roles, TrainedRole(model, settings, processes=1)
 
     def capacities(self, job: Job) -> dict[str, timing.Capacity]:
         """Describe the model of each role that runs in the job's own process."""
-        return self._capacities(job, self._layout(*self.models_of(job))[1]) if job.models else {}
+        if not job.models:
+            return {}
+        return self._capacities(job, self._with_scoring(job, self._layout(*self.models_of(job))[1]))
+
+    def _with_scoring(self, job: Job, training: Footprint) -> Footprint:
+        """Snapshots are scored once the trainer is gone, so a job holds the more of the two."""
+        roles, trained = self.models_of(job)
+        if not (trained and snapshots_of(job)):
+            return training
+        adapter = None if job.tuning == "full" else trained.settings
+        start = self._role(job, "model")._replace(precision=trained.role.precision)
+        if job.step.name == "train.dapo" and not roles.keys() & {"scorer", "judge"}:
+            roles |= {"start": start._replace(cached=0)}  # which scores their questions
+        snapshot = start._replace(adapter=adapter, weights=start.weights if adapter else job.folder)
+        scoring = footprint(roles | {"model": snapshot}, None, self._gpu_bytes)
+        # The time of a trainer that samples goes by its own cache.
+        generating = training if trained.role.cached else scoring
+        larger = max(training, scoring, key=lambda held: held.peak)
+        return larger._replace(cache_tokens=generating.cache_tokens)
+
+    @property
+    def _gpu_bytes(self) -> float | None:
+        return 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
 
     def _capacities(self, job: Job, held: Footprint) -> dict[str, timing.Capacity]:
         return {
@@ -227,7 +261,7 @@ class Estimates(Generic[Planned]):
         self, roles: dict[str, LocalRole], trained: TrainedRole | None
     ) -> tuple[int, Footprint]:
         """Return how many processes a job has, and what each of them holds."""
-        gpu_bytes = 1e9 * self.site.gpu_memory_gb if self.device == "cuda" else None
+        gpu_bytes = self._gpu_bytes
         if not trained or not isinstance(trained.settings, TrainingConfig):
             return 1, footprint(roles, trained, gpu_bytes)
         fewest = self.site.training_processes
@@ -237,6 +271,12 @@ class Estimates(Generic[Planned]):
             if not gpu_bytes or held.on_gpu <= (1 - FREE_SHARE) * gpu_bytes:
                 break
         return processes, held
+
+
+def snapshots_of(job: Job) -> int:
+    """Return how many it scores besides its start, if it trains a language model."""
+    is_scored = isinstance(job.settings, AdapterConfig) and "development" in job.values
+    return job.settings.snapshots if is_scored else 0
 
 
 def _traffic_of(job: Job) -> dict[str, Traffic]:
