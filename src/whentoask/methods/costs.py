@@ -38,10 +38,13 @@ def of_critics_snapshots(
     return first.in_turns(turns) + [each for turn in chosen for each in forks(turn, proposals)]
 
 
+def steps_of(data: PreparedSplit, settings: TrainingConfig) -> int:
+    return settings.epochs * math.ceil(data.groups / settings.groups_per_step)
+
+
 def of_sft(examples: PreparedSplit, settings: TrainingConfig) -> Usage:
-    epochs, size = settings.epochs, settings.groups_per_step
-    learnt = epochs * examples.learnt(size, examples.exchange_tokens)
-    return Usage(learnt=learnt, lessons=epochs * math.ceil(examples.groups / size))
+    learnt = examples.learnt(settings.groups_per_step, examples.exchange_tokens)
+    return Usage(learnt=settings.epochs * learnt, lessons=steps_of(examples, settings))
 
 
 def of_dpo(pairs: PreparedSplit, settings: TrainingConfig) -> Usage:

@@ -15,7 +15,7 @@ from whentoask.methods import costs
 from whentoask.planning.arguments import KeyedArgument
 from whentoask.planning.benchmark import Feature, Method, PlotStyle, PolicySpec, StudySettings, Task
 from whentoask.planning.jobs import Job
-from whentoask.planning.workload import PreparedSplit, Usage
+from whentoask.planning.workload import FLUENT_AFTER_UPDATES, PreparedSplit, Usage
 from whentoask.training.settings import (
     EPISODES_SCORED_AT_ONCE,
     MOST_RECORDS_SCORED,
@@ -51,11 +51,13 @@ def train(
     settings: SnapshotConfig,
     usage: Usage,
     cost_of_scoring: costs.CostOfSnapshots = costs.of_snapshots,
+    steps: int | None = None,
     **arguments: Any,
 ) -> Job:
     """Plan a job that trains the arm's model with its seed, from where `start` left it.
 
     Its snapshots are scored in the `environment` that it trains in, or else in the benchmark's.
+    A training of few `steps` has no more snapshots than those, which only the estimate needs.
     """
     development = None
     if settings.snapshots and (fold := task.benchmark.development()):
@@ -63,9 +65,11 @@ def train(
         development = {"environment": environment, "records": fold.data.file}
         development |= {"max_new_tokens": fold.max_new_tokens, "balanced": fold.balanced}
         data = fold.data.first(MOST_RECORDS_SCORED)
-        data = data.as_played(task.model(start)) if start else data
+        if usage.lessons < FLUENT_AFTER_UPDATES:
+            data = data.as_played(task.model(start))
         first = data.batches(EPISODES_SCORED_AT_ONCE / data.items_per_group, fold.max_new_tokens)
-        scoring = cost_of_scoring(first, data.turns, settings.snapshots)
+        count = min(settings.snapshots, steps or settings.snapshots)
+        scoring = cost_of_scoring(first, data.turns, count)
         usage = usage._replace(batches=[*usage.batches, *scoring])
     model = task.model(start).for_trainer(
         runs_inference=not isinstance(settings, TrainingConfig),
@@ -84,8 +88,8 @@ def train(
 
 
 def train_sft(task: Task, examples: PreparedSplit, settings: TrainingConfig) -> Job:
-    usage = costs.of_sft(examples, settings)
-    return train(task, TRAIN_SFT, [], settings, usage, examples=examples.file)
+    usage, steps = costs.of_sft(examples, settings), costs.steps_of(examples, settings)
+    return train(task, TRAIN_SFT, [], settings, usage, steps=steps, examples=examples.file)
 
 
 def sft_job(task: Task) -> Job:
@@ -96,8 +100,8 @@ def sft_job(task: Task) -> Job:
 
 def train_dpo(task: Task, start: Job, pairs: PreparedSplit) -> PolicySpec:
     settings = task.settings.part(DpoSettings).dpo
-    usage = costs.of_dpo(pairs, settings)
-    job = train(task, TRAIN_DPO, [start], settings, usage, examples=pairs.file)
+    usage, steps = costs.of_dpo(pairs, settings), costs.steps_of(pairs, settings)
+    job = train(task, TRAIN_DPO, [start], settings, usage, steps=steps, examples=pairs.file)
     return task.tuned_policy([start, job])
 
 
@@ -107,7 +111,8 @@ def train_grpo(task: Task, reward: KeyedArgument | None = None) -> PolicySpec:
     environment, data = task.benchmark.rl_environment(task)
     episodes = {"environment": environment, "records": data.file, "at_most": data.at_most}
     usage = costs.of_grpo(data.as_played(task.model([start])), settings)
-    job = train(task, TRAIN_GRPO, [start], settings, usage, reward=reward, **episodes)
+    steps = costs.steps_of(data, settings)
+    job = train(task, TRAIN_GRPO, [start], settings, usage, steps=steps, reward=reward, **episodes)
     return task.tuned_policy([start, job])
 
 

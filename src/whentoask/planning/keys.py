@@ -60,6 +60,8 @@ SPELLINGS: dict[str, Spelling] = {
     "train.archer": Spelling(other=_critic_as_version_2),
     "train.bace": Spelling(other=_critic_as_version_2),
 }
+# A trainer's settings that the key leaves out while they have a value. The step still gets them.
+UNKEYED = [("snapshots", 0), ("likelihood_weight", 0), ("scale_rewards", "group")]
 
 
 def as_keyed(step: str, arguments: Arguments) -> tuple[str, Arguments]:
@@ -70,4 +72,6 @@ def as_keyed(step: str, arguments: Arguments) -> tuple[str, Arguments]:
         for name, value in arguments.items()
         if (name, value) not in spelling.omitted_at.items()
     }
+    if step.startswith("train.") and "settings" in kept:
+        kept["settings"] = dict(one for one in kept["settings"].items() if one not in UNKEYED)
     return spelling.other(step, kept | dict(spelling.added))

@@ -13,7 +13,7 @@ EPISODES_SCORED_AT_ONCE = 64
 class SnapshotConfig(Settings):
     """How many snapshots of a training are scored on the development fold, besides its start."""
 
-    snapshots: NonNegativeInt = Field(4, exclude_if=lambda count: count == 0)  # 0 keeps the last
+    snapshots: NonNegativeInt = 4  # 0 keeps the last
 
 
 class AdapterConfig(SnapshotConfig):
@@ -50,7 +50,7 @@ class TrainingConfig(AdapterConfig):
 class DPOTrainingConfig(TrainingConfig):
     beta: PositiveFloat = 0.1
     # Of the chosen replies' negative log-likelihood, as in RPO. Without it, both replies may sink.
-    likelihood_weight: NonNegativeFloat = Field(1, exclude_if=lambda weight: weight == 0)
+    likelihood_weight: NonNegativeFloat = 1
 
 
 class GRPOTrainingConfig(TrainingConfig):
@@ -63,9 +63,7 @@ class GRPOTrainingConfig(TrainingConfig):
     updates_per_batch: PositiveInt = 1  # the clip can bind only from the second on
     # By the spread of which rewards an advantage is divided. A group's makes a gap of 0.1 as
     # weighty as one of 2.
-    scale_rewards: Literal["group", "batch", "none"] = Field(
-        "group", exclude_if=lambda by: by == "group"
-    )
+    scale_rewards: Literal["group", "batch", "none"] = "group"
     # DAPO's parts.
     clip_high: PositiveFloat | None = None  # None is `clip`
     dual_clip: float | None = Field(None, gt=1)  # caps the ratio where the advantage is negative

@@ -46,7 +46,7 @@ class CriticTraining(SnapshotConfig):
     # Episodes: few enough for their prompts to stay encoded from one turn to the next.
     warm_batch: ClassVar = 16
 
-    snapshots: NonNegativeInt = Field(8, exclude_if=lambda count: count == 0)  # one a round
+    snapshots: NonNegativeInt = 8  # one a round
     inputs: Inputs = "both"
     learning_rate: PositiveFloat = 1e-3
     warm_episodes: NonNegativeInt = 150
