@@ -1,7 +1,7 @@
 """Train PACIFIC's SFT in bfloat16, compare it with the stored float32, and write precision.csv.
 
-Both sides have the laptop scale's items, settings and three seeds, and both are evaluated in
-float32. It fails if a metric's means lie further apart than float32's best and worst seeds do.
+Both sides have the laptop scale's items and three seeds, and the stored run's settings. Both are
+evaluated in float32. It fails if a metric's means lie further apart than float32's seeds do.
 """
 
 import argparse
@@ -15,12 +15,10 @@ from sklearn.metrics import roc_auc_score
 
 from whentoask.core.layout import REFERENCE
 from whentoask.pipeline.plan import Plan
+from whentoask.report.statistics.study_results import StudyResults
 
 MODEL, SEEDS = "SmolLM2-135M-Instruct", [0, 1, 2]
-CONFIG = {
-    "models": {MODEL: {"training_precision": "bfloat16"}},
-    "studies": {"pacific": {"methods": ["sft"], "sweeps": None, "reply_use": None}},
-}
+NARROW = {"models": {MODEL: {"training_precision": "bfloat16"}}}
 
 
 def main():
@@ -28,9 +26,9 @@ def main():
     parser.add_argument("directory", type=Path, help="for the run, which goes on where it stopped")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
     options, others = parser.parse_known_args()  # which go to `whentoask run`
-    check_that_the_reference_is_todays_float32()
     options.directory.mkdir(parents=True, exist_ok=True)
-    (config := options.directory.resolve() / "bfloat16.yaml").write_text(json.dumps(CONFIG))
+    config = options.directory.resolve() / "bfloat16.yaml"
+    config.write_text(json.dumps(as_in_the_reference(config) | NARROW))
     command = [sys.executable, "-m", "whentoask", "run", "pacific", "--scale", "laptop"]
     command += ["--config", config, "--directory", options.directory, *others]
     subprocess.run(command, check=True)
@@ -47,13 +45,19 @@ def main():
         sys.exit(f"These differ by more than float32's seeds do: {', '.join(apart.index[apart])}.")
 
 
-def check_that_the_reference_is_todays_float32():
-    for job in Plan("laptop", ["pacific"]).jobs.values():
-        if (job.labels.get("method"), job.labels.get("variant", "")) == ("sft", "") and job.tuning:
-            if not any(REFERENCE.glob(f"outcomes/pacific/manifests/*{job.key}.json")):
-                sys.exit(f"The stored reference lacks {job}, so it had other settings.")
-            return
-    sys.exit("The laptop scale has no SFT.")
+def as_in_the_reference(file):
+    """Write a config of SFT alone, and make sure that it plans the stored float32 training."""
+    index = StudyResults(REFERENCE, "pacific").index
+    # Stored settings that name no snapshots are of a run that kept its last step.
+    sft = {"snapshots": 0} | index.settings["sft"]
+    stored = {"sft": sft, "ask_weight": index.settings["ask_weight"]}
+    alone = {"methods": ["sft"], "thresholds": False, "sweeps": None, "reply_use": None}
+    config = {"studies": {"pacific": stored | alone}}
+    file.write_text(json.dumps(config))
+    job = next(job for job in Plan("laptop", ["pacific"], file).jobs.values() if job.tuning)
+    if not any(job.key in str(run.folder) for run in index.runs):
+        sys.exit(f"The stored reference lacks {job.name}, so it had other settings.")
+    return config
 
 
 def by_seed(results):

@@ -134,7 +134,7 @@ def test_a_run_s_counts_are_the_plan_s(tiny, tmp_path):
 
 def test_pacific_s_test_job_takes_about_the_steps_of_its_gold_replies():
     """The gold replies alone take 1,540 in batches of 16, on a card that caches 16,276."""
-    plan = planned("pacific", dialogues_per_batch=16, max_new_tokens=64)
+    plan = planned("pacific", dialogues_per_batch=16, max_new_tokens=64, thresholds=False)
     assert 1_540 <= usage_of(plan, "predict dpo_test").steps_within(16_276) < 2_000
 
 

@@ -86,6 +86,7 @@ def outcomes_of(workspace, tmp_path):
             **{"model": "m", "method": "sft", "variant": "", "seed": 0},
             environment=protocol,
             sets={"pacific_dev": transcripts},
+            tuning=transcripts,
             judgements=grader and judged.out / "judgements.jsonl",
             lends=both_actions,
         )
@@ -110,7 +111,7 @@ def test_outcomes_of_the_model_and_of_the_trivial_policies(outcomes_of):
     assert outcomes["rule"]["asked"] == outcomes["oracle"]["asked"] == [True, True, False]
 
 
-def test_a_calibrated_model_asks_at_the_training_rate_on_its_highest_scores(outcomes_of):
+def test_a_calibrated_model_asks_above_the_threshold_of_the_development_fold(outcomes_of):
     outcomes = outcomes_of(calibrate=True)
     assert outcomes["sft"]["asked"] == [True, True, False]
     assert outcomes["sft"]["questions"] == [

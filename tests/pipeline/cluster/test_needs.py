@@ -112,16 +112,33 @@ def test_a_users_seeds_and_caps_come_before_the_scales(tmp_path, config, expecte
     assert tuple(seeds[method, ""] for method in ("sft", "dpo", "grpo")) == expected
 
 
+def as_it_ran(study, settings):
+    """Stored settings that name no snapshots or thresholds are of a run that had none."""
+    trainers = {
+        name: {"snapshots": 0} | value
+        for name, value in settings.items()
+        if isinstance(value, dict) and "learning_rate" in value
+    }
+    has_thresholds = "thresholds" in STUDIES[study].settings_model.model_fields
+    return ({"thresholds": False} if has_thresholds else {}) | settings | trainers
+
+
 def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):
     for results in read_studies(REFERENCE):
         seeds = sorted(set(results.outcomes["seed"].tolist()))
-        as_run = {"seeds": seeds, "studies": {results.study: results.index.settings}}
+        settings = as_it_ran(results.study, results.index.settings)
+        as_run = {"seeds": seeds, "studies": {results.study: settings}}
         config = read_yaml(CONFIG / "reference.yaml") | as_run
         (file := tmp_path / f"{results.study}.yaml").write_text(json.dumps(config))
         plan = Plan("laptop", [results.study], file)
-        manifests = map(results.manifest, results.index.runs)
+        manifests = list(map(results.manifest, results.index.runs))
+        jobs = plan.studies[results.study].jobs
+        # One stored job for all of a model's gains read each context once, and is other work.
+        if sum(one.step.startswith("predict.gains") for one in manifests) == 1:
+            manifests = [one for one in manifests if not one.step.startswith("predict.gains")]
+            jobs = [job for job in jobs if job.step.name != "predict.gains"]
         taken = sum(manifest.seconds * manifest.threads for manifest in manifests)
-        expected = sum(map(Estimates(plan).seconds, plan.studies[results.study].jobs))
+        expected = sum(map(Estimates(plan).seconds, jobs))
         assert taken / 1.5 < expected < taken * 1.5, results.study
 
 
@@ -152,6 +169,19 @@ def test_full_tuning_gets_the_cards_that_its_model_needs(on_site, site, flag):
     flags = as_flags(request_for(first(plan, "train sft-"), Estimates(plan)))
     assert {flag, "--account=4711", "--partition=cards", "--time=18"} <= set(flags)
     assert sum("gpu" in part for part in flags) == 1
+
+
+def test_a_training_has_room_on_disk_for_its_start_and_each_snapshot(tmp_path):
+    def needs(snapshots):
+        sft = {"sft": {"snapshots": snapshots}}
+        (tmp_path / "mine.yaml").write_text(json.dumps({"studies": {"pacific": sft}}))
+        plan = Plan("paper", ["pacific"], tmp_path / "mine.yaml")
+        return Estimates(plan).of(first(plan, "train sft-"))
+
+    last_only, four = needs(0), needs(4)
+    assert last_only.snapshots_gb == pytest.approx(16, rel=0.1)  # 8B parameters in bfloat16
+    assert four.snapshots_gb == pytest.approx(5 * last_only.snapshots_gb)
+    assert four.checkpoints_gb >= last_only.checkpoints_gb + 4 * last_only.snapshots_gb - 1e-6
 
 
 def test_only_jobs_that_need_a_gpu_ask_for_one(on_site):
