@@ -52,11 +52,15 @@
   floor: [the model cannot do the underlying task],
   ceiling: [there is no room to do better],
   unchanged: [training hardly changed what the test measures],
+  unlearnt: [a method in it is not shown to learn on this model],
   null: [a policy that lacks the ability in question passes the same test],
   not-run: [this run leaves out a method that the test needs],
 ) = given(claim(id, name), found => {
   let measured = [#quantity is #found.text, so the claim that this is #claimed(found) is #verdict(found.word)]
-  let reasons = (floor: floor, ceiling: ceiling, unchanged: unchanged, null: null, withdrawn: found.withdrawn)
+  let reasons = (
+    floor: floor, ceiling: ceiling, unchanged: unchanged, unlearnt: unlearnt, null: null, withdrawn: found.withdrawn,
+    unfair: [its two sides were not given the same seeds, precision, training items or threshold],
+  )
   if found.verdict in ("supported", "contradicted") {
     [#if found.verdict == "supported" { supported } else { contradicted }: #measured.]
   } else if found.verdict == "inconclusive" {

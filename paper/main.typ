@@ -93,10 +93,12 @@ add a _narrower_ one that it can test, and say so. Settings are chosen on a deve
 the test items.
 
 *A test must be able to fail.* A verdict can follow from the arithmetic and still mean nothing. We call
-a test #verdict("uninformative") in three cases. First, a _null policy_ passes it too. That is a policy
+a test #verdict("uninformative") in four cases. First, a _null policy_ passes it too. That is a policy
 without the ability in question, such as a coin that asks as often as the model does. Second, the result
-is at a _floor_ or a _ceiling_: the model cannot do the task even when nothing is ambiguous, or neither
-side of a comparison has learnt anything, or a rival is already so good that no method could clearly beat it. Third, training hardly moved what the claim measures, so the method was not tested.
+is at a _floor_ or a _ceiling_: the model cannot do the task even when nothing is ambiguous, or a rival is already so good that no method could clearly beat it.
+That excuses a failure to win, and never a loss. Third, the sides differ in their precision, their training items or the
+tuning of their threshold. Trained methods meet only on the seeds that both have. Fourth, a trained method was not tested: its training hardly moved
+what the claim measures, or nothing shows that it learns on this model, neither a gain over its start nor a positive control.
 A claim gets no verdict at all from fewer than #content.fewest_groups groups of items, from fewer than #content.fewest_seeds seeds of a trained method, or
 from a model that is only a control.
 
@@ -112,7 +114,7 @@ asking, asking at random, and a _shortcut_. The shortcut is the best of a consta
 logistic regression on words (a _bag of words_), each fitted on the benchmark's training items.
 
 *Intervals.* Brackets and whiskers are #content.level intervals, unless a dagger (†) marks them. A study has many claims besides its main
-one, so their intervals are widened by Bonferroni's rule, and those have the dagger. The supplement gives the level of each.
+one. Those that were run share one error rate by Holm's method, and an interval that this widens has the dagger. The supplement gives the level of each.
 All come from #content.draws resamplings of
 whole groups of related items, such as the turns of one dialogue. Differences are paired by item. Where a model
 was trained with several seeds, the variance between them is added.

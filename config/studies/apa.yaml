@@ -153,6 +153,24 @@ departures:
     text: >-
       Settings are chosen on held-out training questions, so that AmbigQA's dev split, on which the
       paper validates, can be a test set.
+  balanced_classes:
+    kind: departure
+    unless: ask_weight
+    since: ask_weight
+    methods: [full_set, sft, dpo, grpo]
+    text: In SFT, the decisions to ask weigh as much in all as the decisions to answer.
+  best_snapshot:
+    kind: guess
+    setting: sft.snapshots
+    methods: [full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen, apa_dpo, sft, dpo, grpo]
+    text: A training keeps the snapshot with the best reward on the held-out questions, its start included.
+  one_threshold_rule:
+    kind: extension
+    setting: thresholds
+    variants: ^calibrated$
+    text: >-
+      A calibrated policy asks where its score is above the threshold that has the best macro F1 on
+      the held-out questions. The shortcut gets its threshold by the same rule.
   own_wording:
     kind: departure
     text: >-
@@ -168,8 +186,8 @@ departures:
     kind: guess
     methods: [sample_rep, self_ask]
     text: >-
-      Sample-Rep's threshold maximises F1u + F1a on the held-out questions. A Self-Ask verdict that
-      cannot be read leaves the answer standing.
+      Sample-Rep's threshold is the one with the best macro F1 on the held-out questions. A Self-Ask
+      verdict that cannot be read leaves the answer standing.
   stock_in_ablations:
     kind: guess
     variants: _gain$

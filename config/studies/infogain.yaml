@@ -187,6 +187,11 @@ departures:
     text: >-
       The strict user answers the question, where the released one returns the goal's first 100
       characters. Every rollout is scored, not six of eight.
+  best_snapshot:
+    kind: guess
+    setting: dapo.snapshots
+    methods: [infogain, likelihood_only, llm_judge]
+    text: Where there is a development fold, a training keeps the snapshot with the best reward on it, its start included.
   dapo_schedule:
     kind: departure
     scales: [paper]

@@ -109,6 +109,24 @@ departures:
     text: >-
       PACIFIC has the settings of its own study. The other benchmarks share one set, which was not
       chosen for any of them.
+  balanced_classes:
+    kind: guess
+    unless: ask_weight
+    since: ask_weight
+    methods: [sft, dpo, grpo, archer, bace]
+    text: In SFT, the decisions to ask weigh as much in all as the decisions to answer.
+  best_snapshot:
+    kind: guess
+    setting: sft.snapshots
+    methods: [sft, dpo, grpo, archer, bace]
+    text: A training keeps the snapshot with the best reward on the development fold, its start included.
+  one_threshold_rule:
+    kind: extension
+    setting: thresholds
+    variants: ^calibrated$
+    text: >-
+      A calibrated policy asks where its score is above the threshold that has the best macro F1 on
+      the development fold. The shortcut gets its threshold by the same rule.
   model_judge:
     kind: guess
     setting: judge

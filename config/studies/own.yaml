@@ -12,6 +12,24 @@ departures:
     kind: guess
     methods: [sft, dpo, grpo, apa_fixed]
     text: Unless the config says otherwise, the trainers' settings were not chosen for this data.
+  balanced_classes:
+    kind: guess
+    unless: ask_weight
+    since: ask_weight
+    methods: [sft, dpo, grpo]
+    text: In SFT, the decisions to ask weigh as much in all as the decisions to answer.
+  best_snapshot:
+    kind: guess
+    setting: sft.snapshots
+    methods: [sft, dpo, grpo, apa_fixed]
+    text: A training keeps the snapshot with the best reward on the development fold, its start included.
+  one_threshold_rule:
+    kind: extension
+    setting: thresholds
+    variants: ^calibrated$
+    text: >-
+      A calibrated policy asks where its score is above the threshold that has the best macro F1 on
+      the development fold. The shortcut gets its threshold by the same rule.
   recorded_user:
     kind: guess
     unless: user
@@ -36,5 +54,5 @@ departures:
     kind: guess
     methods: [sample_rep, self_ask, apa_fixed]
     text: >-
-      These ask one stock question. Sample-Rep's threshold gives the best mean accuracy of the two
-      actions on the dev split, or else on training items. APA measures its gain on the question alone, without its context.
+      These ask one stock question. Sample-Rep's threshold has the best macro F1 on the dev split, or
+      else on training items. APA measures its gain on the question alone, without its context.

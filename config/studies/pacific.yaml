@@ -204,18 +204,37 @@ departures:
     kind: departure
     scales: [demo, laptop, reference]
     methods: [sft, dpo, grpo]
-    text: >-
-      In SFT, the token that decides between asking and answering has extra weight, and more still
-      where it asks.
+    text: In SFT, the token that decides between asking and answering has extra weight.
+  balanced_classes:
+    kind: departure
+    unless: ask_weight
+    methods: [sft, dpo, grpo]
+    text: In SFT, the decisions to ask weigh as much in all as the decisions to answer.
+  weighted_asking:
+    kind: departure
+    setting: ask_weight
+    methods: [sft, dpo, grpo]
+    text: In SFT, a decision to ask weighs {setting} times as much as a decision to answer.
   calibrated_threshold:
     kind: departure
     setting: calibrate
     methods: [sft]
     variants: ^$
     text: >-
-      SFT asks when its log-odds of asking pass a threshold, set so that it asks as often on the
-      development fold as the training fold's labels do. The uncalibrated SFT, the sweeps, DPO and
-      GRPO take the action that they write.
+      SFT asks when its log-odds of asking pass the threshold that has the best macro F1 on the
+      development fold. The uncalibrated SFT, the sweeps, DPO and GRPO take the action that they write.
+  best_snapshot:
+    kind: guess
+    setting: sft.snapshots
+    methods: [sft, dpo, grpo]
+    text: A training keeps the snapshot with the best reward on the development fold, its start included.
+  one_threshold_rule:
+    kind: extension
+    setting: thresholds
+    variants: ^calibrated$
+    text: >-
+      A calibrated policy asks where its score is above the threshold that has the best macro F1 on
+      the development fold. The shortcut gets its threshold by the same rule.
   ruled_turns:
     kind: departure
     scales: [laptop, reference]

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn import metrics as sklearn
 
 from whentoask.analysis.draws import Draws
+from whentoask.analysis.holm import holm_levels
 from whentoask.analysis.intervals import Bootstrap, best_of
 from whentoask.benchmarks.pacific.score import METRICS
 from whentoask.report.statistics.verdicts import verdict
@@ -151,3 +153,23 @@ def test_the_gain_over_the_best_of_equal_rivals_is_seldom_called_real():
         assert gain.value == pytest.approx(ours.value - max(rival.value for rival in rivals))
         wins += gain.interval()[0] > 0
     assert wins <= 5
+
+
+def test_holms_levels_decide_what_the_step_down_on_p_values_rejects():
+    random, beyond_bonferroni = np.random.default_rng(0), 0
+    for size in random.integers(1, 12, 300):
+        scores = random.normal(2.3, 1, size) * random.choice([-1, 1], size)
+        p_values, rejected = 2 * norm.sf(abs(scores)), set()
+        for rank, test in enumerate(np.argsort(p_values)):
+            if p_values[test] > 0.05 / (size - rank):
+                break
+            rejected.add(test)
+
+        def decides(test, level, scores=scores):
+            low, high = norm.interval(level, scores[test])
+            return low > 0 or high < 0
+
+        levels = holm_levels(range(size), decides)
+        assert {test for test, level in levels.items() if decides(test, level)} == rejected
+        beyond_bonferroni += len(rejected) > (p_values <= 0.05 / size).sum()
+    assert beyond_bonferroni > 30

@@ -200,22 +200,11 @@ class Truth:
         theirs = claims[claims["study"].isin(papers) & ~claims["model"].isin(self.controls)]
         main = theirs[theirs["primary"]]
         untested = claims[claims["verdict"].isin(["uninformative", "not_run"])]
-        withdrawn = claims[
-            [
-                "withdrawn" in self.specs[row.study]["claims"][row.claim]
-                for row in claims.itertuples()
-            ]
-        ]
-        by_interval = [  # all are of the kind "above"
-            "supported" if low > margin else "contradicted" if high <= margin else "inconclusive"
-            for low, high, margin in withdrawn[["low", "high", "margin"]].astype(float).to_numpy()
-        ]
         narrower = theirs[theirs["narrows"] != ""]
         tallies = {
             rf"Of the {N} tests? of the papers' main claims": (len(main), main["word"]),
             rf"Of (?:the {N} tests? of )?the narrower forms": (len(narrower), narrower["word"]),
             rf"Of the {N} tests? in the supplement": (len(claims), untested["word"]),
-            rf"We also withdrew {N} claims?.*?By the interval alone": (len(withdrawn), by_interval),
         }
         for opening, (total, verdicts) in tallies.items():
             for match in re.finditer(rf"{opening}([^.]*)\.", text):

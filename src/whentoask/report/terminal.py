@@ -14,6 +14,7 @@ from whentoask.report.documents.overview import share_of_plan, verdict_table
 from whentoask.report.documents.tables import by_method, metric_columns
 from whentoask.report.outdated import with_outdated
 from whentoask.report.spreadsheets import read_csv
+from whentoask.report.statistics.outcome_table import marked_in, unreadable_in
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import read_study_spec
 from whentoask.report.statistics.summary import headline_rows
@@ -41,39 +42,29 @@ class Fault(NamedTuple):
     shows: Callable[[str], int]  # is greatest for the turn that shows the fault best
 
 
-def _marked(rows: pd.DataFrame, column: str, otherwise: pd.Series | bool = False) -> pd.Series:
-    marks = rows[column] if column in rows else pd.Series(None, rows.index)
-    return marks.astype("boolean").fillna(otherwise)
-
-
-def _unreadable(rows: pd.DataFrame) -> pd.Series:
-    """Where a benchmark does not tell the two apart, a reply that is not valid was not read."""
-    return _marked(rows, "unreadable", otherwise=~_marked(rows, "valid", otherwise=True))
-
-
 FAULTS = [
     Fault(
         "Unreadable",
         "An unreadable reply earns no credit, though SIMMC goes on to a forced guess.",
-        _unreadable,
+        unreadable_in,
         lambda turn: not read_reply(turn).body,
     ),
     Fault(
         "Cut off",
         "A reply that was cut off is scored as far as it goes.",
-        lambda rows: _marked(rows, "capped"),
+        lambda rows: marked_in(rows, "capped"),
         len,
     ),
     Fault(
         "Unjudged",
         "An answer on which the judge gave no verdict counts as wrong.",
-        lambda rows: _marked(rows, "unjudged"),
+        lambda rows: marked_in(rows, "unjudged"),
         lambda _: True,
     ),
     Fault(
         "Not in the format",
         "A reply that is not in the format is read by its wording.",
-        lambda rows: ~_marked(rows, "valid", otherwise=True) & ~_unreadable(rows),
+        lambda rows: ~marked_in(rows, "valid", otherwise=True) & ~unreadable_in(rows),
         lambda turn: not read_reply(turn).labelled,
     ),
 ]

@@ -15,7 +15,7 @@ from whentoask.analysis.metrics import DECISION_METRICS
 from whentoask.core.errors import UserError
 from whentoask.core.layout import PROJECT, REFERENCE
 from whentoask.pipeline.plan import Plan
-from whentoask.pipeline.power import detectable_effects
+from whentoask.pipeline.power import MOST_SEEDS, detectable_effects
 from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.study_spec import Claim, read_study_spec
@@ -38,7 +38,7 @@ BEATS_SFT = {
     ("study", "reason"),
     [
         ("pacific", "at a floor.*a null policy passes the same test .unambiguous items"),
-        ("bace", "at a ceiling.*hardly moved GRPO from its start, SFT .they differ on 0.0%"),
+        ("bace", "^BACE is not shown to learn"),
         ("apa", "a null policy passes the same test .a coin"),
     ],
 )
@@ -59,6 +59,7 @@ def test_the_first_releases_main_verdicts_were_not_earned(study, reason):
 def results():
     found = StudyResults(RELEASED, "pacific")
     found.index.settings["models"], found.hours = ["m"], 1
+    found.index.runs.clear()  # whose manifests are not kept
     return found
 
 
@@ -90,7 +91,7 @@ def test_a_real_effect_is_supported_and_its_reverse_contradicted(results):
     found = judged(results, random, (1.8, 1))
     assert (found["verdict"], found["to_decide"]) == ("supported", "")
     assert found["nulls"].endswith("fails")
-    assert judged(results, random, (1, 1.8))["verdict"] == "contradicted"
+    assert judged(results, random, (1, 1.8), learns=True)["verdict"] == "contradicted"
     assert judged(results, random, (1.8, 1), groups=19)["verdict"] == "not_run"
 
 
@@ -105,8 +106,10 @@ def test_each_trained_side_needs_three_seeds(results, seeds, short):
 
 def test_an_untrained_side_needs_no_seeds(results):
     judged(results, np.random.default_rng(0), (3, 0.5), seeds=(3, 3))
-    results.outcomes = results.outcomes.query("method == 'dpo' or seed == 0").replace("sft", "base")
-    results.spec.claims["mine"] = Claim(**BEATS_SFT | {"against": {"method": "base"}})
+    rows = results.outcomes.query("method == 'dpo' or seed == 0")
+    results.outcomes = rows.replace({"method": {"sft": "base", "dpo": "sft"}})
+    sides = {"measure": {"method": "sft", "metric": "macro_f1"}, "against": {"method": "base"}}
+    results.spec.claims["mine"] = Claim(**BEATS_SFT | sides)
     found = next(judge_claims(results))
     assert (found["verdict"], found["n_seeds"]) == ("supported", 3)
 
@@ -215,6 +218,23 @@ def test_intervals_cover_and_plan_is_right_about_what_a_run_can_detect(seeds):
     assert found["covers_these_models"] >= 0.91
     assert found["covers_the_method"] >= (0.93 if seeds > 1 else 0.7)
     assert found["power"] >= (0.75 if seeds > 3 else 0.62)  # as docs/evidence.md says
+
+
+@pytest.mark.slow
+def test_at_most_one_study_in_twenty_has_a_falsely_supported_claim():
+    share = runpy.run_path(PROJECT / "benchmarks/intervals.py")["any_falsely_supported"]
+    assert share(250, 3, count=150, draws=400) <= 0.05
+    # With the same outcomes and no adjustment, there are more.
+    unadjusted = {"levels_of": lambda claims, _: dict.fromkeys(claims, 0.95)}
+    assert share(250, 3, count=150, draws=400, **unadjusted) > 0.05
+
+
+def test_plan_says_which_published_effects_no_affordable_run_can_detect():
+    found = {one.claim: one for one in detectable_effects(Plan("paper", ["apa"]))}
+    for one in (one for one in found.values() if one.effect > one.published):
+        assert (one.seeds_needed is None) == (one.least > one.published)
+        assert one.least <= one.effect and (one.seeds_needed or MOST_SEEDS) > one.seeds
+    assert found["apa_beats_the_full_set"].least > found["apa_beats_the_full_set"].published
 
 
 def test_more_items_and_seeds_detect_smaller_effects():

@@ -215,6 +215,7 @@ def _claim(row: Any, results: StudyResults, departures: Mapping[str, Departure])
         f"and {counted(row.n_seeds, 'seed')}",
         "nulls": [null for null in row.nulls.split("; ") if null],
         "to_decide": row.to_decide,
+        "revised": _revision(row),
         "departure_texts": [departures[name].text for name in row.deviations.split()],
         "primary": row.primary and not is_control,
         "test": row.test,
@@ -238,10 +239,14 @@ def _notes(row: Any) -> Iterator[str]:
         if_sound = "the same" if same else row.without_faulty_items.replace("_", " ")
         yield f"Without the benchmark's faulty items, the verdict is {if_sound}."
     if row.revised:
-        yield f"After we had seen results, {row.revised}."
-        yield f"By the first rule, the claim is {row.under_first_rule}."
+        yield _revision(row)
     if row.verdict == "inconclusive":
         yield row.to_decide
+
+
+def _revision(row: Any) -> str:
+    first = f"By the first rule, the claim was {row.under_first_rule}."
+    return row.revised and f"After we had seen results, {row.revised}. {first}"
 
 
 def _jobs(results: StudyResults) -> Iterator[dict[str, object]]:

@@ -89,7 +89,10 @@ def show_snapshots(paper: Exhibits) -> None:
     points = points.assign(source=points.get("source", "")).fillna({"source": ""})
     points = points.merge(kept[kept["variant"] == ""][[*TRAINING, "Method", "kept_step"]])
     if len(points):
-        caption = "Each seed's score on the development fold during training. A dot marks the step that was kept."
+        caption = (
+            "Each seed's score on the development fold during training. A dot marks the step that "
+            "was kept."
+        )
         paper.figure(
             "development_curves",
             plots.snapshot_panels(plots.per_model(points, "Method")),

@@ -54,8 +54,8 @@ def abstract(studies: Sequence[StudyResults], claims: pd.DataFrame) -> str:
         _tally(main, "the papers' main claims"),
         _tally(narrower, "the narrower forms that we wrote for small models"),
         "An uninformative test is one that a trivial policy, such as asking at random, passes too, "
-        "whose task is too hard or too easy to tell methods apart, or whose training changed too "
-        "little."
+        "whose task is too hard or too easy to tell methods apart, whose sides were not treated "
+        "alike, or whose training did too little."
         if "uninformative" in {*main["verdict"], *narrower["verdict"]}
         else "",
         f"We reproduce {counted(claims['reproduced'].sum(), 'claim')} in a paper's own setting."

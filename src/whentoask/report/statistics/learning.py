@@ -66,15 +66,12 @@ def _gains(results: StudyResults, model: str, measure: Measure, start: str) -> I
                     )
 
 
-def likeness_to_start(results: StudyResults, model: str, measure: Measure) -> str:
+def likeness_to_start(results: StudyResults, model: str, measure: Measure, start: str) -> str:
     """Say how like its start a method still is on this measure, or nothing if training moved it.
 
     The start may have several variants, and it is enough to be like one of them.
     """
-    dataset, _, method, _ = results.arm_of(model, measure)
-    start = results.starts.get(method)
-    if not start:
-        return ""
+    dataset = results.dataset_of(measure)
     trainings = results.runs_behind(model, measure, "train")
     if {results.manifest(run).statistics.get("kept_step") for run in trainings} == {0}:
         return "no snapshot did better on the development fold, so the start was kept"

@@ -79,7 +79,7 @@ def _untested(
         start = start_of(results, model, method)
         if not start or any(results.descends(other.method, method) for other in claim.measures):
             continue  # a method's own start is a fair rival, however weak
-        if likeness := likeness_to_start(results, model, measure):
+        if likeness := likeness_to_start(results, model, measure, start):
             moved = f"{METHODS[method]} from its start, {METHODS[start]}"
             yield f"training hardly moved {moved} ({likeness})"
         elif not (gains_over_start(results, model, measure, start) or has_control(model, method)):

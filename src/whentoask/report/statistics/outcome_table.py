@@ -44,6 +44,16 @@ def on_shared_items(*sides: pd.DataFrame) -> list[pd.DataFrame]:
     return [rows if items == shared else on_items(rows, shared) for rows, items in pairs]
 
 
+def marked_in(rows: pd.DataFrame, column: str, otherwise: pd.Series | bool = False) -> pd.Series:
+    marks = rows[column] if column in rows else pd.Series(None, rows.index)
+    return marks.astype("boolean").fillna(otherwise)
+
+
+def unreadable_in(rows: pd.DataFrame) -> pd.Series:
+    """Where a benchmark does not tell the two apart, a reply that is not valid was not read."""
+    return marked_in(rows, "unreadable", otherwise=~marked_in(rows, "valid", otherwise=True))
+
+
 class OutcomeTable:
     """A table of outcomes, which estimates any metric of its arms from one bootstrap a data set."""
 

@@ -93,6 +93,7 @@ class Departure(Settings):
     scales: list[str] = Field(default_factory=list)
     setting: str = ""  # one of the study's, which must be on. The text has its value at {setting}.
     unless: str = ""  # and one which must be off
+    since: str = ""  # and one which came with it, so that older results lack both
     methods: list[str] = Field(default_factory=list)
     metrics: list[str] = Field(default_factory=list)
     variants: re.Pattern = re.compile("")
@@ -180,12 +181,16 @@ class StudySpec(Settings):
 
     def departures_in(self, run: Index) -> dict[str, Departure]:
         settings = run.settings | {"judge": _judges(run)}
+        for name, part in run.settings.items():  # so that one may be named as `sft.snapshots`
+            if isinstance(part, dict):
+                settings |= {f"{name}.{key}": value for key, value in part.items()}
         return {
             name: departure.naming(settings.get(departure.setting))
             for name, departure in self.departures.items()
             if run.scale in (departure.scales or [run.scale])
             and (not departure.setting or settings.get(departure.setting))
             and not settings.get(departure.unless)
+            and (not departure.since or departure.since in settings)
         }
 
     def touching(self, run: Index, measures: Iterable[Measure]) -> list[str]:

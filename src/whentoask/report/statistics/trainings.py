@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from whentoask.analysis.decisions import CALIBRATED, collapse_of
-from whentoask.report.statistics.outcome_table import ARM
+from whentoask.report.statistics.outcome_table import ARM, unreadable_in
 from whentoask.report.statistics.study_results import StudyResults
 from whentoask.report.statistics.verdicts import is_trained
 from whentoask.report.wording import TRIVIAL, listed
@@ -28,10 +28,11 @@ def kept_steps(results: StudyResults) -> pd.DataFrame:
 def warnings_about(results: StudyResults) -> Iterator[str]:
     """Name each training that did not help, and each trained policy that has collapsed."""
     kept = kept_steps(results)
-    for labels, rows in kept[kept["kept_step"] == 0].groupby(TRAINING[:3] + ["source"], sort=False):
+    in_vain = kept[kept["kept_step"] == 0]
+    for names, rows in in_vain.groupby(["model", "method", "variant", "source"], sort=False):
         yield (
-            f"In {results.study}, training did not help {_named(labels, rows['seed'])}. No snapshot "
-            "did better on the development fold, so its start was kept."
+            f"In {results.study}, training did not help {_named(names, rows['seed'])}. No "
+            "snapshot did better on the development fold, so its start was kept."
         )
     for arm in results.arms:
         labels = dict(zip(ARM, arm, strict=True))
@@ -48,12 +49,10 @@ def _asks_as_trained(results: StudyResults, model: str, method: str) -> bool:
 
 
 def _collapse(rows: pd.DataFrame) -> str:
-    """Where a benchmark does not tell the two apart, a reply that is not valid was not read."""
-    unreadable = rows.get("unreadable", ~rows["valid"]).fillna(False).astype(bool)
-    return collapse_of(rows["asked"], rows["should_ask"], ~unreadable)
+    return collapse_of(rows["asked"], rows["should_ask"], ~unreadable_in(rows))
 
 
-def _named(labels: tuple, seeds: "pd.Series | pd.Index") -> str:
+def _named(labels: tuple, seeds: pd.Series | pd.Index) -> str:
     model, method, variant, dataset = labels
     name = f"{method}{variant and f'/{variant}'} of {model}{dataset and f' on {dataset}'}"
     return f"{name} (seed{'s' * (len(seeds) > 1)} {listed(map(str, seeds))})"

@@ -91,10 +91,15 @@ def sides_of(results: StudyResults, *sides: Side) -> list[pd.DataFrame]:
 
 
 def seeds_of(results: StudyResults, model: str, comparison: Comparison) -> dict[tuple, int]:
-    """How many seeds of each arm enter the estimate."""
-    sides = sides_of(results, *((model, measure) for measure in comparison.measures))
-    arms = (results.arm_of(model, measure) for measure in comparison.measures)
-    return {arm: rows["seed"].nunique() for arm, rows in zip(arms, sides, strict=True)}
+    """How many seeds of each arm enter the estimate.
+
+    One that is cut only because the other has fewer keeps its count, so that the other is named.
+    """
+    arms = [results.arm_of(model, measure) for measure in comparison.measures]
+    whole = on_shared_items(*(results.rows(*arm) for arm in arms))
+    cut = sides_of(results, *((model, measure) for measure in comparison.measures))
+    own, shared = ([rows["seed"].nunique() for rows in sides] for sides in (whole, cut))
+    return dict(zip(arms, own if min(own) == min(shared) else shared, strict=True))
 
 
 def in_words(comparison: Comparison, results: StudyResults) -> str:
