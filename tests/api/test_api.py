@@ -201,7 +201,7 @@ def test_shipped_files_are_found_from_any_folder_unless_the_user_has_one_of_that
     assert command("validate", "examples/notices.csv").startswith("72 items")
     assert "own/" in command("plan", "own", "--config", "examples/own.yaml", "--directory", "a")
     assert "majority_vote" in command("plan", "pacific", "--config", "examples/plugins.yaml")
-    reference = "--scale", "laptop", "--config", "config/reference.yaml"
+    reference = "--scale", "reference"
     assert "SmolLM3-3B" in command("plan", "pacific", *reference, "--site", "config/site.yaml")
     Path("examples").mkdir()
     Path("examples/notices.csv").write_text(

@@ -68,20 +68,27 @@ def supply(root, files):
     }
 
 
+def carry_out(plan):
+    """Do in this process what Snakemake would, up to the outcomes. Return the jobs that ran."""
+    jobs, downloads = plan.pending()
+    for download in downloads:
+        download.fetch()
+    for job in jobs:
+        execute(job, Estimates(plan).of(job))
+    for study in plan.studies:
+        collect(plan, study)
+    assert plan.pending() == ([], [])
+    return jobs
+
+
 def run_study(root, study, settings, report=True, scale="paper", name=None, **config):
     config = {"device": "cpu", "seeds": [0], "studies": {study: settings}} | config
     (root / "mine.yaml").write_text(json.dumps(config))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         plan = Plan(scale, [study], root / "mine.yaml", data_dir=root, name=name)
-        jobs, downloads = plan.pending()
-        for download in downloads:
-            download.fetch()
-        for job in jobs:
-            execute(job, Estimates(plan).of(job))
+        carry_out(plan)
         RECIPES[root / plan.report] = recipes(plan)
-        collect(plan, study)
-        assert plan.pending() == ([], [])
     if report:
         report_in_one_size(root / plan.report, root / plan.report)
         assert not empty_findings(root / plan.report / "paper.pdf")

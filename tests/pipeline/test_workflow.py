@@ -34,6 +34,7 @@ def project(finished, tmp_path):
     return finished.copy_to(tmp_path / ODD_NAME, without=["src"])
 
 
+DPO = {"train dpo", "predict dpo_dev", "predict dpo_test", "score outcomes"}  # and what follows it
 REPORT = {"collect", "summarise", "notebook", "paper"}
 
 
@@ -113,8 +114,39 @@ def test_a_raised_version_reruns_its_step_and_what_follows(project):
     planned = project.call("whentoask", "plan")
     assert "train.sft was version 1, and is 2" in planned
     jobs = re.findall(r"^(\w+) pacific/(\w+)-", planned, re.MULTILINE)
-    expected = ["train sft", "predict sft_test", "train dpo", "predict dpo_test", "score outcomes"]
-    assert list(map(" ".join, jobs)) == expected
+    assert set(map(" ".join, jobs)) == DPO | {job.replace("dpo", "sft") for job in DPO}
+
+
+def test_with_only_pieces_a_raised_scorer_runs_no_model(project):
+    metrics = (project.results / "metrics.csv").read_bytes()
+    shutil.rmtree(project.results / "runs")
+    project.add_source()
+    project.hook(
+        "change_step", name="score.pacific", version=step_named("score.pacific").version + 1
+    )
+    project.hook("uninstall", package="torch")
+    ran = project.jobs_run_by("whentoask", "run")
+    assert {job for job in ran if not job.startswith("prepare")} == {"score outcomes"} | REPORT
+    assert (project.results / "metrics.csv").read_bytes() == metrics
+
+
+def test_a_seed_from_another_folder_is_merged_and_not_run_again(project):
+    project.edit("config/demo.yaml", "seeds: [0]", "seeds: [0, 1]")
+    project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
+    project.call("whentoask", "run", "--stored", "--", "experiments")
+    project.call("whentoask", "run", "--seed", "1", "--directory", "other", "--", "experiments")
+    assert "3 of 6" in project.call("whentoask", "report", "--from=results/demo", "--to=part")
+    project.call("whentoask", "merge", "other/results/demo", "--to", "results/demo")
+    metrics = (project.results / "metrics.csv").read_bytes()
+    assert set(project.outcomes()["seed"]) == {0, 1}
+    assert project.jobs_run_by("whentoask", "run") == {"score outcomes"} | REPORT
+    assert (project.results / "metrics.csv").read_bytes() == metrics
+
+    # The command that `export` gives for the weights, which stayed in the other folder.
+    export = "whentoask", "export", "pacific", "--method=sft", "--seed=1", "--to=model"
+    again = project.call(*export, "--from=results/demo", succeeds=False).rpartition(": ")[2]
+    assert project.jobs_run_by(*again.split()) == {"train sft"}
+    project.call(*export, "--from=results/demo")
 
 
 def cut_short(path):
@@ -187,8 +219,7 @@ def test_a_learning_rate_retrains_what_depends_on_it_and_going_back_trains_nothi
     before = (project.results / "curves.csv").read_text()
     old, new = "dpo: {learning_rate: 2.0e-5}", "dpo: {learning_rate: 0.01}"
     project.edit("config/demo.yaml", old, new)
-    expected = {"train dpo", "predict dpo_test", "score outcomes"}
-    assert project.jobs_run_by("whentoask", "run") == expected | REPORT
+    assert project.jobs_run_by("whentoask", "run") == DPO | REPORT
     assert (project.results / "curves.csv").read_text() != before
     project.edit("config/demo.yaml", new, old)
     assert project.jobs_run_by("whentoask", "run") == REPORT
@@ -232,21 +263,21 @@ def test_plan_status_and_prune_follow_a_change(project):
     planned = project.call("whentoask", "plan", *changed)
     assert "settings.learning_rate was 2e-05, and is 1e-06" in planned
     assert re.search(r"predict pacific/dpo_test-\w+ \(tiny\): its input dpo-\w+ is new", planned)
-    assert "3 of " in planned
+    assert "4 of " in planned
     assert "the times of finished jobs" in planned
     assert "Next: whentoask run --config slow.yaml" in project.call("whentoask", "status", *changed)
-    # The stored outcomes still rest on the first three.
+    # The stored outcomes still rest on the first four.
     assert "Nothing is superseded" in project.call("whentoask", "prune", *changed)
 
     project.call("whentoask", "run", *changed, "--", "experiments")
     before = set(project.results.glob("runs/*/*/*"))
     # Those outcomes came from another config, so they are kept until they are deleted.
     shutil.rmtree(project.results / "named/kept-default")
-    assert "3 folders" in project.call("whentoask", "prune", *changed)
+    assert "7 folders and pieces" in project.call("whentoask", "prune", *changed)
     assert set(project.results.glob("runs/*/*/*")) == before
     project.call("whentoask", "prune", *changed, "--delete")
     gone = {path.name.partition("-")[0] for path in before if not path.exists()}
-    assert gone == {"dpo", "dpo_test", "outcomes"}
+    assert gone == {"dpo", "dpo_dev", "dpo_test", "outcomes"}
     assert project.jobs_run_by("whentoask", "run", *changed, "--", "experiments") == set()
 
 

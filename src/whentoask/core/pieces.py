@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from whentoask.core.errors import UserError
 from whentoask.core.files import atomic
 from whentoask.core.recording import Fields
@@ -23,7 +25,7 @@ LONGEST_LINE, MOST_BYTES = 100_000_000, 4_000_000_000  # unpacked
 
 class Head(Versioned):
     manifest: Manifest
-    curve: list[dict[str, Any]] = []  # each point has a `step`, a `quantity` and its `value`
+    curve: list[dict[str, Any]] = Field([])  # each has a `step`, a `quantity` and its `value`
 
     @property
     def weights(self) -> list[str]:
@@ -48,13 +50,15 @@ def key_of_piece(path: Path) -> str:
 
 def write_piece(path: Path, head: Head, outputs: Iterable[tuple[str, Fields]]) -> None:
     """`outputs` has each line after the name of the job's file that it was taken from."""
-    with atomic(path) as draft, draft.open("wb") as file:
-        # Without a name or a time, so that the same job gives the same bytes.
-        with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
-            packed.write(head.model_dump_json().encode() + b"\n")
-            for name, line in outputs:
-                text = json.dumps({"file": name} | line, ensure_ascii=False, separators=(",", ":"))
-                packed.write(text.encode() + b"\n")
+    with (
+        atomic(path) as draft,
+        draft.open("wb") as file,
+        gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed,  # without a name or a time
+    ):
+        packed.write(head.model_dump_json().encode() + b"\n")
+        for name, line in outputs:
+            text = json.dumps({"file": name} | line, ensure_ascii=False, separators=(",", ":"))
+            packed.write(text.encode() + b"\n")
 
 
 def read_head(path: Path) -> Head:

@@ -7,7 +7,7 @@ transcript is put together again, byte for byte.
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from operator import getitem
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ COPIED, POSED = "copied", "posed"
 
 
 class Recorder(BaseModel):
-    """Takes one step's records apart, and puts them together. Its fields are the step's arguments."""
+    """Takes a step's records apart and puts them together. Its fields are its arguments."""
 
     kind: ClassVar[Any]  # of its records
     item_at: ClassVar[tuple[str, ...]] = ()  # the path to the item's id in a record
@@ -36,6 +36,15 @@ class Recorder(BaseModel):
 
         A field that the records lack is only further text from which the model may have copied.
         """
+
+    @property
+    def wording(self) -> Sequence[str]:
+        """The project's own parts of the prompts of all roles, which a model may copy too."""
+        return ()
+
+    def source(self, given: Fields) -> str:
+        """Return the text in which copies have their places. A stored piece depends on it."""
+        return text_in([given, *self.wording])
 
     def item_of(self, record: Fields) -> str:
         item: Any = reduce(getitem, self.item_at, record)
@@ -54,7 +63,8 @@ class Recorder(BaseModel):
             if all(record.get(name, value) == value for name, value in given.items()):
                 others = {*given, *self.derived, *self.item_at[:1]}
                 own = {name: record[name] for name in record if name not in others}
-                return {"item": item, **({POSED: way} if way else {}), **self.hidden(own, given)}
+                kept = self.hidden(item, own, given)
+                return {"item": item, **({POSED: way} if way else {}), **kept}
         raise ValueError(f"the data does not give the prompt of {item}")
 
     def whole(self, file: str, line: Fields) -> BaseModel:
@@ -65,11 +75,11 @@ class Recorder(BaseModel):
         record = dict.fromkeys(self.item_at[:1], item) | given | self.revealed(item, own, given)
         return self.kind_of_records().model_validate(self.completed(item, record))
 
-    def hidden(self, own: Fields, given: Fields) -> Fields:
-        return without_copies(own, text_in(given))
+    def hidden(self, item: str, own: Fields, given: Fields) -> Fields:
+        return without_copies(own, self.source(given))
 
     def revealed(self, item: str, own: Fields, given: Fields) -> Fields:
-        return with_copies(own, text_in(given))
+        return with_copies(own, self.source(given))
 
     def _ways(self, file: str, item: str) -> list[Fields]:
         if file not in self._by_file:
@@ -84,9 +94,11 @@ class Recorder(BaseModel):
 
 
 def text_in(value: Any) -> str:
-    """Return all the text in some data."""
-    if isinstance(value, dict | list):
-        return "\n".join(map(text_in, value.values() if isinstance(value, dict) else value))
+    """Return all the text in some data, with nothing between a chat's messages."""
+    if isinstance(value, dict):
+        value = [inner for name, inner in value.items() if name != "role"]
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(text_in, value)))
     return value if isinstance(value, str) else ""
 
 

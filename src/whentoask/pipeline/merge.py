@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import combinations, zip_longest
+from itertools import chain, combinations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +67,7 @@ def merge(folders: Sequence[Path], to: Path, keep_first: bool, force: bool) -> b
             if not (root / PIECES / name).exists():
                 with atomic(root / PIECES / name) as draft:
                     shutil.copyfile(first, draft)
-        for study, parts in studies.items():
+        for parts in studies.values():
             if _adds_to(to, parts):
                 _write_study(parts, to, os.path.relpath(root, to))
     say(f"{root} has {counted(len(pieces), 'piece')}.")
@@ -144,7 +144,7 @@ def _conflicts(parts: Sequence[StudyResults], to: Path) -> Iterator[str]:
         arms, other_arms = _keys_by_arm(ours), _keys_by_arm(theirs)
         items = [pairing.items_in(part.outcomes, part.fingerprints) for part in (ours, theirs)]
         if first.scale != second.scale:
-            yield f"{both}: the scales are {first.scale} and {second.scale}. Delete the one to replace."
+            yield f"{both}: the scales are {first.scale} and {second.scale}. Delete one."
         elif changed := sorted(n for n in names if first.settings.get(n) != second.settings.get(n)):
             yield f"{both}: the settings differ in {listed(changed)}."
         elif _scorers(ours) != _scorers(theirs):
@@ -229,10 +229,13 @@ def _joined_outcomes(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
     A trivial policy has answers only beside a model that lends it words. Such rows replace others.
     """
-    by_arm: dict[Any, dict[Any, pd.DataFrame]] = {}
+    # The first seed has every arm, and so their order.
+    arms = (table[ARM].drop_duplicates().itertuples(index=False, name=None) for table in tables)
+    in_order = chain.from_iterable(sorted(map(list, arms), key=len, reverse=True))
+    by_arm: dict[Any, dict[Any, pd.DataFrame]] = {arm: {} for arm in in_order}
     for table in tables:
         for (*names, seed), rows in table.groupby([*ARM, "seed"], sort=False):
-            seeds = by_arm.setdefault(tuple(names), {})
+            seeds = by_arm[tuple(names)]
             if seed not in seeds or _speaks(rows) > _speaks(seeds[seed]):
                 seeds[seed] = rows
     blocks = []

@@ -70,9 +70,9 @@ def keep(job: Job) -> None:
 def keep_finished(jobs: Iterable[Job]) -> None:
     """Write the pieces that an earlier release did not, or that a kill or a user has cost."""
     for job in jobs:
-        if job.piece and not job.piece.exists():
-            if all(path.exists() for path in (job.manifest, *job.reads)):
-                keep(job)
+        is_lacking = job.piece and not job.piece.exists() and job.manifest.exists()
+        if is_lacking and all(map(Path.exists, job.reads)):
+            keep(job)
 
 
 def restore_inputs(job: Job, but_for_models: bool = False) -> None:

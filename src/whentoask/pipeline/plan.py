@@ -147,9 +147,7 @@ class Plan(JobPlan):
         if absent := set(seeds or ()) - {0, *self.config.seeds}:
             raise UserError(f"--seed {min(absent)} is not among `seeds`: {self.config.seeds}.")
         if rehearsal and seeds is not None:
-            raise UserError(
-                "A rehearsal has one seed and no pieces. Leave out --seed and --stored."
-            )
+            raise UserError("A rehearsal has one seed and no pieces: no --seed or --stored.")
         if data_dir and not data_dir.is_dir():
             raise UserError(f"--data {data_dir} is not a folder.")
 

@@ -86,7 +86,7 @@ class Study:
         return [self.benchmark(planner, settings)]
 
     def plan(self, benchmarks: Sequence[Benchmark], sweep: Mapping[str, Any] = {}) -> Job | None:
-        """Add every job to the benchmarks' planner, and return the one that scores, if it takes any.
+        """Add every job to the benchmarks' planner, and return any that scores.
 
         `sweep` has other settings to try, each by the name of its variant.
         """

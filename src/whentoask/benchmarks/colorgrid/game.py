@@ -63,11 +63,12 @@ _CELL = re.compile(
 
 _SCENE = 'The image shows three grids of colours in a row. A speaker describes one of them: "{}"'
 _CHOOSE = "Which grid is it, counting from the left? Reply with one word: first, second or third."
+MUST_CHOOSE = f"Now you must choose. {_CHOOSE}"
 _MAY_ASK = (
     f'If you are unsure, do not guess. Instead, write "{TAG}" and a question for the speaker.'
 )
 
-_SPEAKER = """\
+SPEAKER = """\
 The image shows three grids of colours in a row. You meant the {target} from the left, and told a \
 listener: "{description}"
 The listener asked: "{request}"
@@ -167,13 +168,13 @@ def listener_texts(round_: Round) -> list[str]:
 
 
 def follow_up_prompt(transcript: GridTranscript, folder: Path, reply: str) -> Chat:
-    request, choose = say("assistant", transcript.free), f"{reply}\nNow you must choose. {_CHOOSE}"
+    request, choose = say("assistant", transcript.free), f"{reply}\n{MUST_CHOOSE}"
     return [*listener_prompts(transcript.round, folder)[1], request, say("user", choose)]
 
 
 def speaker_prompt(transcript: GridTranscript, folder: Path) -> Chat:
     round_, target = transcript.round, ORDINALS[transcript.round.target]
-    text = _SPEAKER.format(target=target, description=round_.description, request=transcript.free)
+    text = SPEAKER.format(target=target, description=round_.description, request=transcript.free)
     return _with_image(round_, folder, text)
 
 

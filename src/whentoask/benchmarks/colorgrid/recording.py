@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from whentoask.benchmarks.colorgrid.game import (
+    MUST_CHOOSE,
+    SPEAKER,
     FollowUp,
     GridTranscript,
     Round,
@@ -29,6 +31,10 @@ class RecordedReplies(Recorder):
     kind, item_at = SpeakerReply, ("request_id",)
     transcripts: list[Path]
 
+    @property
+    def wording(self) -> list[str]:
+        return [SPEAKER]
+
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         return ((name, {"shown": one}) for name, one in requests_in(self.transcripts).items())
 
@@ -37,6 +43,10 @@ class RecordedFollowUps(Recorder):
     kind, item_at = FollowUp, ("round",)
     transcripts: Path
     replies: Path
+
+    @property
+    def wording(self) -> list[str]:
+        return [MUST_CHOOSE]
 
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         for asked, reply in with_replies(self.transcripts, self.replies):

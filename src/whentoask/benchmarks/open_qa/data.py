@@ -106,6 +106,10 @@ class RecordedRewrites(Recorder):
     kind, item_at = Question, ("id",)
     questions: Path
 
+    @property
+    def wording(self) -> list[str]:
+        return [AMBIGUATE, CHECK]
+
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         for original in read_records(self.questions, Question):
             yield original.id, dict(original)

@@ -177,6 +177,10 @@ class OpenQAEnv(QAEnvironment[QuestionState]):
         for one in Records(file, Question):
             yield Row(one.id, one.group, one.text, "", [], one.ambiguous, one.answers)
 
+    @property
+    def wording(self) -> list[str]:
+        return [*super().wording, SELF_ASK]
+
     def given(self, file: Path) -> Iterator[tuple[str, Fields]]:
         for one, name in product(Records(file, Question), ("must_answer", "may_ask")):
             (prompt,) = chat(self.prompt(name), question=one.text)

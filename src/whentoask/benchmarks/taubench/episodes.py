@@ -44,7 +44,7 @@ Participants = Mapping[Role, tuple[LanguageModel, Sampling]]
 EPISODES_AT_ONCE = 64
 LINES_SHOWN, LONGEST_LINE = 8, 600  # as in the logged contexts
 OPENER = "Hi! How can I help you today?"
-_USER = f"""\
+USER_ROLE = f"""\
 You are a customer, talking to a service agent. This is your situation: {{instruction}}
 
 Write one line each turn, in your own words and in character. Tell the agent only what it needs \
@@ -136,7 +136,7 @@ class Conversation:
         self.agent: Chat = [say("system", policy + intent)]
         # In the user's chat the roles are swapped: the agent's words are its "user" turns.
         self.user: Chat = [
-            say("system", _USER.format(instruction=instruction)),
+            say("system", USER_ROLE.format(instruction=instruction)),
             say("user", OPENER),
         ]
         self.lines: list[str] = []

@@ -13,11 +13,11 @@ from whentoask.benchmarks.taubench.data import (
     EpisodeLog,
     Gain,
 )
-from whentoask.benchmarks.taubench.episodes import Conversation, EpisodeRules
+from whentoask.benchmarks.taubench.episodes import OPENER, USER_ROLE, Conversation, EpisodeRules
 from whentoask.benchmarks.taubench.simulator.domains import Domain, DomainTask, read_domain
 from whentoask.benchmarks.taubench.simulator.episode import STOP, TaskEpisode
 from whentoask.core.files import read_records
-from whentoask.core.recording import Fields, Recorder, text_in, with_copies, without_copies
+from whentoask.core.recording import Fields, Recorder, with_copies, without_copies
 from whentoask.models.interface import Completion, ToolCall
 from whentoask.models.tool_calls import arguments_of
 
@@ -26,9 +26,13 @@ class RecordedQuestions(Recorder):
     kind, item_at = ClarifierTurn, ("context",)
     contexts: Path
 
+    @property
+    def wording(self) -> list[str]:
+        return [reward.CLARIFIER, reward.STRICT_USER]
+
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         for context in read_records(self.contexts, DialogueContext):
-            shown = {"shown": [context, reward.CLARIFIER]}
+            shown = {"shown": context}
             for topic in reward.TOPICS.values():
                 yield (
                     context.id,
@@ -56,6 +60,10 @@ class RecordedEpisodes(Recorder):
     characters: int | None
     play: EpisodeRules
 
+    @property
+    def wording(self) -> list[str]:
+        return [USER_ROLE, OPENER, reward.CLARIFIER]
+
     def item_of(self, record: Fields) -> str:
         return f"{record['domain']}:{record['task']}"
 
@@ -63,8 +71,8 @@ class RecordedEpisodes(Recorder):
         for item, (_, task, policy) in self._tasks.items():
             yield item, {"instruction": task.instruction, "shown": policy}
 
-    def hidden(self, own: Fields, given: Fields) -> Fields:
-        source, messages = text_in(given), []
+    def hidden(self, item: str, own: Fields, given: Fields) -> Fields:
+        source, messages = self.source(given), []
         for message in own["messages"]:
             is_result = message["role"] == "tool"
             messages.append(
@@ -76,7 +84,7 @@ class RecordedEpisodes(Recorder):
 
     def revealed(self, item: str, own: Fields, given: Fields) -> Fields:
         domain, task, _ = self._tasks[item]
-        episode, source = TaskEpisode(domain, task, sys.maxsize), text_in(given)
+        episode, source = TaskEpisode(domain, task, sys.maxsize), self.source(given)
         messages: list[Fields] = []
         for stored in own["messages"]:
             message = with_copies(stored, source)

@@ -30,7 +30,7 @@ CLARIFIER = (
     "and that has not been said or asked, reply YES [QUESTION]one short question[/QUESTION]. If "
     f"it could go on, or look the thing up, reply {SILENCE}."
 )
-_STRICT_USER = f"""\
+STRICT_USER = f"""\
 You are a customer, and this is what you want: {{goal}}
 
 The conversation so far:
@@ -205,7 +205,7 @@ def answered(user: LanguageModel | None, exchanges: Sequence[ContextQA]) -> list
     """Add the strict user's answer to each exchange, from a model or else from the rule."""
     answers: Iterator[str]
     if user:
-        answers = map(str.strip, _about_questions(user, _STRICT_USER, exchanges, ANSWER_TOKENS))
+        answers = map(str.strip, _about_questions(user, STRICT_USER, exchanges, ANSWER_TOKENS))
     else:
         answers = (strict_reply(context.goal, asked) for context, asked, _ in exchanges if asked)
     return [each._replace(answer=next(answers)) if each.question else each for each in exchanges]

@@ -252,6 +252,10 @@ class ClarifyThenAnswer(QAEnvironment[ClarifyState]):
                 reply=query.clarification.reply if query.clarification else None,
             )
 
+    @property
+    def wording(self) -> list[str]:
+        return [*super().wording, SELF_ASK, f"{ASK} {STOCK_QUESTION}"]
+
     def given(self, file: Path) -> Iterator[tuple[str, Fields]]:
         for name in ("may_ask", "must_answer"):
             for group, history, query, _ in self.posed(

@@ -84,6 +84,11 @@ class QAEnvironment(Auditable, Generic[State]):
         return self.prompts.get(name, self.usual_prompts[name])
 
     @property
+    def wording(self) -> list[str]:
+        """The instructions of every role, and the requests that stand in for a model's."""
+        return [*map(self.prompt, self.usual_prompts), *self.stock_requests]
+
+    @property
     @abstractmethod
     def prompt_format(self) -> PromptFormat:
         """How a trained model is addressed."""
@@ -283,6 +288,10 @@ class QARun(Arm):
 class RecordedAnswers(Recorder):
     environment: QAEnvironment
     sets: dict[str, Path]
+
+    @property
+    def wording(self) -> list[str]:
+        return self.environment.wording
 
     def kind_of_records(self) -> type[BaseModel]:
         return self.environment.transcript

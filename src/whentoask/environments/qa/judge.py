@@ -155,6 +155,10 @@ class RecordedVerdicts(Recorder):
     environment: ClarifyThenAnswer
     transcripts: Path
 
+    @property
+    def wording(self) -> list[str]:
+        return self.environment.wording
+
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         for one in read_records(self.transcripts, self.environment.transcript):
             yield one.query.id, {"shown": [one.history, one.query]}
@@ -164,6 +168,10 @@ class RecordedCheck(Recorder):
     kind, item_at = Judgement, ("query",)
     environment: ClarifyThenAnswer
     records: list[Path]
+
+    @property
+    def wording(self) -> list[str]:
+        return self.environment.wording
 
     def posed(self, file: str) -> Iterator[tuple[str, Fields]]:
         right = _right_cases(self.environment, self.records)
