@@ -135,7 +135,7 @@ def test_a_seed_from_another_folder_is_merged_and_not_run_again(project):
     project.edit("config/demo.yaml", "[sft, dpo]", "[sft]")
     project.call("whentoask", "run", "--stored", "--", "experiments")
     project.call("whentoask", "run", "--seed", "1", "--directory", "other", "--", "experiments")
-    assert "3 of 6" in project.call("whentoask", "report", "--from=results/demo", "--to=part")
+    assert "3 of 6 pieces are in" in project.call("whentoask", "plan")
     project.call("whentoask", "merge", "other/results/demo", "--to", "results/demo")
     metrics = (project.results / "metrics.csv").read_bytes()
     assert set(project.outcomes()["seed"]) == {0, 1}
