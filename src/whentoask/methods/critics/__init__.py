@@ -3,11 +3,19 @@
 The default settings are the authors'. critic.py has the network, which bace.py and archer.py train.
 """
 
+import operator
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from whentoask.core.settings import Settings
 from whentoask.core.step import Step
@@ -71,6 +79,9 @@ class ActorCriticTraining(AdapterConfig):
     samples: PositiveInt = 2  # of what it says at each
     steps_per_round: PositiveInt = 800  # of the critic
     actor_steps: PositiveInt = 3
+    # Whether an utterance's Q is standardised among its state's samples, and not held against V.
+    # A needless question costs less than V's error, and far less than a wrong guess does.
+    scale_advantages: bool = Field(False, exclude_if=operator.not_)
     batch: PositiveInt = 4
     buffer: PositiveInt = 5000
     polyak: float = Field(0.005, gt=0, le=1)
@@ -78,6 +89,12 @@ class ActorCriticTraining(AdapterConfig):
     explore: float = Field(0.15, ge=0, le=1)  # how often the opening word is drawn by a coin
     temperature: PositiveFloat = 0.8
     max_new_tokens: PositiveInt = 24
+
+    @model_validator(mode="after")
+    def _has_samples_to_compare(self) -> Self:
+        if self.scale_advantages and self.samples < 2:
+            raise ValueError("`scale_advantages` needs at least two `samples`")
+        return self
 
 
 class CriticSettings(SftSettings):

@@ -31,6 +31,7 @@ from whentoask.training.loop import TrainableModel
 from whentoask.training.snapshots import Development, Snapshots, train_and_keep_best
 
 ACTOR_GRADIENT_CLIP = 1
+LEAST_SPREAD = 0.02  # so that the critic's errors between like utterances are not scaled up
 
 Experience = tuple[int, list[str]]  # an episode's number, and its actions up to a transition's end
 
@@ -118,15 +119,21 @@ class ArcherTrainer:
             learner.update_target(settings.polyak)
 
         if step > settings.warm_rounds:
-            every = stacked(transitions)
-            with torch.no_grad():
-                values = learner.critic.q(every.alternatives).amin(0)
-                advantages = values - learner.critic.v(every.state).amin(0)[:, None]
+            advantages = self._advantages(stacked(transitions))
             fresh = list(map(Fresh, utterances, advantages.flatten()))
             size = settings.samples * -(-len(transitions) // settings.actor_steps)
             for at in range(0, len(fresh), size):
                 self._reinforce(fresh[at : at + size])
         return {"loss": fmean(losses), "reward": reward}
+
+    @torch.no_grad()
+    def _advantages(self, batch: Transition) -> Tensor:
+        """Of each fresh utterance: (transitions, samples)."""
+        values = self.learner.critic.q(batch.alternatives).amin(0)
+        if not self.settings.scale_advantages:
+            return values - self.learner.critic.v(batch.state).amin(0)[:, None]
+        spread, mean = torch.std_mean(values, -1, correction=0, keepdim=True)
+        return (values - mean) / (spread + LEAST_SPREAD)
 
     def _collect(self, actor: LocalModel, draw: random.Random) -> float:
         """Play a round's episodes into the replay buffer, and return their mean reward."""
