@@ -108,7 +108,7 @@ def test_a_pull_retrains_nothing_and_an_experiment_retrains_once(origin, clone):
     first, curve = headline(), losses()
 
     ran = clone.jobs_run_by("dvc", "exp", "run", "report", "-S", f"{RATE}=0.03")
-    assert ran == {"train sft", "predict sft_test", "score outcomes", "collect"}
+    assert ran == {"train sft", "predict sft_dev", "predict sft_test", "score outcomes", "collect"}
     assert losses()[-1] < curve[-1] - 1
     changes = json.loads(clone.call("dvc", "metrics", "diff", "--json"))
     accuracy = changes["results/demo/headline.json"]["pacific.tiny.sft.macro_f1"]
