@@ -1,7 +1,7 @@
-"""Check the intervals on simulated runs whose truth is known, and write coverage.csv.
+"""Check intervals on simulated runs whose truth is known, and write coverage.csv and holm.csv.
 
 Two methods answer the same items, which come in groups of like difficulty. Each seed moves both by
-the luck of their common start, and each by luck of its own.
+the luck of their common start, and each by luck of its own. A study is several such comparisons.
 """
 
 from itertools import product
@@ -10,13 +10,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from whentoask.analysis.holm import holm_levels
 from whentoask.analysis.intervals import Bootstrap
 from whentoask.analysis.metrics import mean
 from whentoask.analysis.power import Noise
+from whentoask.report.statistics.verdicts import DECIDED, verdict
 
 ACCURACY = mean("Accuracy", "correct")
 TRIALS, DRAWS, ITEMS_PER_GROUP = 1_000, 1_000, 6
 SEED_SPREAD = 0.02  # of each of the two kinds of luck
+# A study's claims. Holm's method is at its most lenient where some are plainly true, since those
+# leave their share of the error rate to the false ones. The primary claim is one of the false.
+FALSE_CLAIMS, TRUE_CLAIMS, PLAIN_EFFECT = 5, 3, 0.5
 
 
 def simulated(random, groups, seeds, effect):
@@ -35,19 +40,46 @@ def simulated(random, groups, seeds, effect):
     return outcomes(effect + luck[1]), outcomes(luck[2]), effect + (luck[1] - luck[2]).mean()
 
 
+def difference(bootstrap, ours, theirs):
+    return bootstrap.estimate(ours, ACCURACY).minus(bootstrap.estimate(theirs, ACCURACY))
+
+
 def trials(groups, seeds, effect, count=TRIALS, draws=DRAWS):
     random, bootstrap = np.random.default_rng(0), Bootstrap(pd.Series(range(groups)), draws)
     for _ in range(count):
         ours, theirs, of_these_models = simulated(random, groups, seeds, effect)
-        difference = bootstrap.estimate(ours, ACCURACY).minus(bootstrap.estimate(theirs, ACCURACY))
-        low, high = difference.interval()
+        gap = difference(bootstrap, ours, theirs)
+        low, high = gap.interval()
         yield {
             "covers_the_method": low <= effect <= high,
             "covers_these_models": low <= of_these_models <= high,
             "supported": low > 0,
-            "item_error": difference.item_error,
-            "seed_variance": difference.seed_spread**2,
+            "item_error": gap.item_error,
+            "seed_variance": gap.seed_spread**2,
         }
+
+
+def studies(groups, seeds, count=TRIALS, draws=DRAWS):
+    """The share of studies in which any claim with no effect is supported, adjusted and not."""
+    random, bootstrap = np.random.default_rng(1), Bootstrap(pd.Series(range(groups)), draws)
+
+    def gaps(effect, claims):
+        pairs = (simulated(random, groups, seeds, effect)[:2] for _ in range(claims))
+        return [difference(bootstrap, *pair) for pair in pairs]
+
+    def errors(study):
+        def judged(claim, level):
+            return verdict("above", 0, *study[claim].interval(level))
+
+        holm = holm_levels(range(1, len(study)), lambda *test: judged(*test) in DECIDED)
+        return {
+            name: any(judged(at, levels.get(at, 0.95)) == "supported" for at in range(FALSE_CLAIMS))
+            for name, levels in {"with_holm": holm, "unadjusted": {}}.items()
+        }
+
+    true = gaps(PLAIN_EFFECT, TRUE_CLAIMS)
+    rates = pd.DataFrame(errors(gaps(0, FALSE_CLAIMS) + true) for _ in range(count)).mean()
+    return {"groups": groups, "seeds": seeds, "studies": count, **rates}
 
 
 def row(groups, seeds, **size):
@@ -64,7 +96,13 @@ def row(groups, seeds, **size):
     return {"groups": groups, "seeds": seeds, **rates, **detection}
 
 
-if __name__ == "__main__":
-    table = pd.DataFrame(row(*size) for size in product((20, 60, 250), (1, 3, 8))).round(3)
-    table.to_csv(Path(__file__).with_suffix(".csv"), index=False)
+def write(name, rows):
+    table = pd.DataFrame(rows).round(3)
+    table.to_csv(Path(__file__).with_name(f"{name}.csv"), index=False)
     print(table.to_string(index=False))
+
+
+if __name__ == "__main__":
+    write("coverage", (row(*size) for size in product((20, 60, 250), (1, 3, 8))))
+    # Of the sizes that get verdicts, this one has the most false ones.
+    write("holm", [studies(250, 3)])

@@ -28,13 +28,13 @@
   ),
   line(
     [Labels, and a choice of which to train on], "apa", "selection_improves_the_ranking_in_domain",
-    [Select by the model's perceived ambiguity.], [Try a random draw first. APA's selection gained little at best on the benchmark that it trained on.],
+    [Select by the model's perceived ambiguity.], [Try a random draw first. APA's selection gained little or nothing on the benchmark that it trained on.],
     [Start with a random draw, which costs nothing.],
   ),
   line(
     [A known list of candidates], "bace", "bace_beats_grpo_under_noise",
     [Use a rule if replies are reliable, and a critic if they are not.],
-    [Compute the best question from the list. A critic adds little at best.],
+    [Compute the best question from the list. A critic adds little or nothing.],
     [Start with a rule that computes the best question from the list.],
   ),
   line(

@@ -6,7 +6,7 @@
 #let overruled = all-claims.filter(found => found.why != () and found.why.all(kind => kind in later-rules) and found.by_interval != "inconclusive")
 #let withdrawn = all-claims.filter(found => "withdrawn" in found.why)
 #let revised = all-claims.filter(found => found.revised != "")
-#let stated(found) = [“#found.statement.trim(".", at: end)”]
+#let stated(found) = text(hyphenate: false)[“#found.statement.trim(".", at: end)”]
 #let in-turn(parts) = parts.join([; ], last: [; and ])
 
 #let declared = [
@@ -26,7 +26,7 @@
     #for change in revised.map(found => found.revised).dedup() [
       #upper(change.first())#change.slice(1).
       #for found in revised.filter(found => found.revised == change) [
-        #stated(found) is #found.word#if found.value != none [ at #found.text]#if found.others != () [ with #found.model], and was #found.under_first_rule.
+        #stated(found) is #found.word#if found.value != none [ at #found.text]#if found.others != () [ with #found.model], and by the first rule #found.under_first_rule.
       ]
     ]
   ]

@@ -52,7 +52,7 @@
     "infogain", "training_beats_a_constant_question",
     whether: [the trained clarifier gains more than one fixed question does], quantity: [its lead],
     supported: [The clarifier has learnt to fit its question to the dialogue],
-    contradicted: [The trained clarifier gains little at best over a question that ignores the dialogue],
+    contradicted: [The trained clarifier gains little or nothing over a question that ignores the dialogue],
   )
 
   #given(of("never_ask", "scripted_success"), of("useful_question", "scripted_success"), of("infogain", "scripted_success"), (silent, fixed, trained) => [

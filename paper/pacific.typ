@@ -58,7 +58,7 @@
     "pacific", "sft_improves_the_ranking",
     whether: [SFT also ranks the requests better], quantity: [its gain in AUROC],
     supported: [That is more than a change of habit, since SFT also ranks the requests better],
-    contradicted: [That is only a change of habit, since SFT ranks the requests little better at best],
+    contradicted: [That is only a change of habit, since SFT ranks the requests little or no better],
   )
   DPO and GRPO start from the SFT model.
   #for (name, method) in (dpo_improves_the_ranking: "DPO", grpo_improves_the_ranking: "GRPO") [

@@ -234,6 +234,13 @@ def coverage():
     return shown.rename(columns=titles | shares)
 
 
+def holm():
+    rows = pd.read_csv(PROJECT / "benchmarks/holm.csv")
+    shares = {"with_holm": "With Holm's method", "unadjusted": "Unadjusted"}
+    shown = rows[["groups", "seeds", "studies"]].rename(columns=str.capitalize)
+    return shown.join(rows[list(shares)].map("{:.1%}".format).rename(columns=shares))
+
+
 def interface():
     ways = {
         "import": "`import whentoask`",
@@ -333,6 +340,7 @@ TABLES = {
     **{make.__name__: make for make in (commands, training_precision)},
     **{f"{name}_claims": partial(claims, name) for name in WITH_ONE_MODEL},
     **{make.__name__: make for make in (ladder, colorgrid_claims, estimates, counts, gpu_speeds)},
+    "holm": holm,
     **{make.__name__: make for make in (speed, profile, scaling, interface, large_file, coverage)},
 }
 

@@ -19,7 +19,7 @@ NUMBER = rf"\d+(?:,\d{{3}})*|{'|'.join(WORDS)}"
 N = rf"({NUMBER})"
 VERDICT = "reproduced|supported|contradicted|inconclusive|uninformative|not run"
 NOUNS = "item group seed request query querie question dialogue round game episode scene task"
-NOUNS += " context instruction claim test pair combination verdict"
+NOUNS += " context instruction claim test pair combination verdict piece"
 COUNT = re.compile(
     rf"(?<![\w.,\-\N{{EN DASH}}\N{{MINUS SIGN}}])(?:{NUMBER})(?: [a-z']+){{0,3}}? "
     rf"(?:(?:{'|'.join(NOUNS.split())})s?|(?:is|are|be) (?:{VERDICT})|of \d+)\b",
@@ -155,7 +155,8 @@ class Truth:
         for study, spec in self.specs.items():
             title, source = re.escape(spec["title"]), re.escape(spec.get("paper", ""))
             main = self.claims.query("study == @study and primary and model not in @self.controls")
-            for paragraph in re.finditer(rf"{title} (?:{source}\. )?On .*?the main claim ", text):
+            opening = rf"{title} (?:{source}\. )?These results have .*?the main claim "
+            for paragraph in re.finditer(opening, text):
                 (row,), end = main.itertuples(), paragraph.end()
                 yield from self.of_opening(study, text, paragraph.start(), end)
                 if match := re.compile(f"is ({VERDICT})").match(text, end):
@@ -165,6 +166,10 @@ class Truth:
 
     def of_opening(self, study, text, start, end):
         outcomes, names = self.stored(study), {title: name for name, title in self.titles.items()}
+        index = json.loads((self.source / "outcomes" / study / "index.json").read_text())
+        pieces = {run["folder"] for run in index["runs"] if run["stage"] in ("train", "predict")}
+        for match in re.compile(rf"have all {N} pieces").finditer(text, start, end):
+            yield match, (len({folder.rpartition("-")[2] for folder in pieces}),)
         sentence = re.compile(
             r"On ([^,]+), we tested .*? groups?\.(?: [^.]+ met only \S+ items?\.)*"
         )

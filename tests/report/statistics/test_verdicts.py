@@ -222,11 +222,8 @@ def test_intervals_cover_and_plan_is_right_about_what_a_run_can_detect(seeds):
 
 @pytest.mark.slow
 def test_at_most_one_study_in_twenty_has_a_falsely_supported_claim():
-    share = runpy.run_path(PROJECT / "benchmarks/intervals.py")["any_falsely_supported"]
-    assert share(250, 3, count=150, draws=400) <= 0.05
-    # With the same outcomes and no adjustment, there are more.
-    unadjusted = {"levels_of": lambda claims, _: dict.fromkeys(claims, 0.95)}
-    assert share(250, 3, count=150, draws=400, **unadjusted) > 0.05
+    found = runpy.run_path(PROJECT / "benchmarks/intervals.py")["studies"](250, 3, count=200)
+    assert found["with_holm"] <= 0.05 < found["unadjusted"]
 
 
 def test_plan_says_which_published_effects_no_affordable_run_can_detect():

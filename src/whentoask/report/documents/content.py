@@ -245,7 +245,7 @@ def _notes(row: Any) -> Iterator[str]:
 
 
 def _revision(row: Any) -> str:
-    first = f"By the first rule, the claim was {row.under_first_rule}."
+    first = f"By the first rule, the verdict is {row.under_first_rule}."
     return row.revised and f"After we had seen results, {row.revised}. {first}"
 
 
