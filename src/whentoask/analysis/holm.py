@@ -17,7 +17,7 @@ def holm_levels(tests: Iterable[Test], decides: Callable[[Test, float], bool]) -
 
     Those that are left share the error rate. Each that is decided leaves more of it to the others.
     """
-    left, levels = list(tests), {}
+    left, levels = list(tests), dict[Test, float]()
     while left:
         level = holm_level(len(left))
         levels |= dict.fromkeys(left, level)
