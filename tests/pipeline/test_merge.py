@@ -134,6 +134,13 @@ def test_a_run_of_one_seed_trains_no_other_and_says_how_much_is_in(runs):
     assert f"{done} of {planned} pieces are in." in printed
 
 
+@pytest.mark.parametrize("scale", ["demo", "reference"])
+def test_in_no_study_does_a_seed_train_anothers_models(scale):
+    Path("seeds.yaml").write_text("seeds: [0, 1]")
+    jobs = Plan(scale, overrides=Path("seeds.yaml"), seeds=[1]).jobs.values()
+    assert {job.labels["seed"] for job in jobs if job.stage == "train"} == {1}
+
+
 def test_stored_scores_what_is_in_and_runs_no_model(runs):
     with pytest.raises(UserError, match="Nothing of this plan is stored"):
         runs.plan(seeds=[])

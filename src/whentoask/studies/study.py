@@ -162,8 +162,9 @@ class Study:
                 kinds, before = _kinds(planner), kinds
                 if planner.rehearsal and not is_needed and kinds == before:
                     continue
+                is_in_every_part = is_needed and not policy.trained
                 runs_models = planner.part and planner.part.seeds
-                if (is_needed and runs_models) or planner.takes(runs, task.arm.seed):
+                if (is_in_every_part and runs_models) or planner.takes(runs, task.arm.seed):
                     yield runs
             if not (policy and policy.trained):  # seeds differ only in training
                 return
