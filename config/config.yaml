@@ -1,6 +1,6 @@
 # The options of plain `snakemake`, which `--config KEY=VALUE` or `--configfile FILE` changes.
 # Such a file may also change the scale's own settings, as README.md in this folder describes.
-scale: demo # demo, laptop, gpu or paper
+scale: demo # demo, laptop, reference, gpu or paper
 studies: null # a list, such as [pacific, apa]. By default, all.
 overrides: null # a file of changes to the scale's settings, or a list of such files
 data: null # a folder with the benchmarks' files. By default, they are downloaded.

@@ -64,6 +64,13 @@ TRAININGS_KEPT = {
     "colorgrid literal_listener",
     "infogain sft",
 }
+# The changelog's step for those who want to keep them.
+LAST_STEP = {"snapshots": 0}
+AS_BEFORE = {
+    "pacific": {"sft": LAST_STEP, "dpo": LAST_STEP | {"likelihood_weight": 0}},
+    "bace": {"sft": LAST_STEP, "ask_weight": 1},
+    "colorgrid": {"literal_listener": LAST_STEP},
+}
 
 
 @pytest.fixture(
@@ -168,7 +175,8 @@ def test_its_runs_are_adopted_and_no_training_is_redone_without_a_raised_version
             (folder / "output").write_text(run.folder)
     with Path("demo.yaml").open("a") as config:  # whose last study is `own`
         config.write("    datasets: {notices: {path: notices.csv}}\n")
-    plan, raised = Plan("demo", overrides=Path("demo.yaml")), set()
+    Path("as_before.yaml").write_text(json.dumps({"studies": AS_BEFORE}))
+    plan, raised = Plan("demo", overrides=[Path("demo.yaml"), Path("as_before.yaml")]), set()
     for job in plan.jobs.values():
         if (
             job.step.version > 1
