@@ -85,7 +85,10 @@ def test_every_method_meets_every_test_set_and_ablations_meet_theirs(results):
     methods = {*PROMPTED, *TRAINED, "apa_dpo", "never_ask", "always_ask", "random_ask", "oracle"}
     tests = ("ambigqa", "situatedqa_geo", "ambig_triviaqa", "ambig_webquestions_rebuilt")
     assert main.agg(set).to_dict() == dict.fromkeys(tests, methods)
-    assert rows.query("variant != ''")["dataset"].value_counts().to_dict() == {
+    calibrated = rows.query("variant == 'calibrated' and method != 'shortcut'").groupby("dataset")
+    scored = {"ambig_aware", *TRAINED, "apa_dpo"}
+    assert calibrated["method"].agg(set).to_dict() == dict.fromkeys(tests, scored)
+    assert rows.query("variant not in ('', 'calibrated')")["dataset"].value_counts().to_dict() == {
         "situatedqa_geo": 3 + 3,
         "ambig_triviaqa": 3 + 3,
     }

@@ -1,5 +1,7 @@
 """BACE's paper-scale recipe on a tiny model, with every method, ablation and game."""
 
+import json
+
 import pytest
 from helpers.whole import (
     exhibits,
@@ -8,6 +10,7 @@ from helpers.whole import (
     run_study,
     stored_text,
     supply,
+    whentoask,
 )
 
 from whentoask.benchmarks.simmc.benchmark import CATALOGUES, SCENES
@@ -65,6 +68,7 @@ def test_every_method_ablation_and_game_plays_the_same_episodes(results):
         "": {*PROMPTED, *TRAINED, *references},
         **{name: {"bace"} for name in ("features_only", "hidden_only", "no_warm_start")},
         "critic_decides": {"archer"},
+        "calibrated": {"ask_if_unsure", *TRAINED, "shortcut"},
         **{game: {"sft", "bace", *references} for game in games},
         "noise_0.2_cost_0.1": {"sft", "grpo", "bace", *references},
     }
@@ -91,6 +95,17 @@ def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):
     wanted = {"depths", "methods", "by_depth", "ablations", "other_games", "cost_sweep", "training"}
     assert wanted <= exhibits(results, "bace")
     assert "Who makes that" not in stored_text(results)
+
+
+@pytest.mark.parametrize("method", ["sft", "bace"])
+def test_an_export_has_the_threshold_that_decided_in_the_game(results, tmp_path, method):
+    whentoask("export", "bace", "--method", method, "--from", results, "--to", tmp_path / "mine")
+    threshold = json.loads((tmp_path / "mine/policy.json").read_text())["threshold"]
+    rows = read_outcomes(results / "outcomes/bace/outcomes.parquet").query(
+        "method == @method and variant == 'calibrated'"
+    )
+    assert len(rows) == 6
+    assert list(rows["asked"]) == list(rows["ask_score"] > threshold)
 
 
 def test_every_recipe_of_the_paper_scale_has_run(results):

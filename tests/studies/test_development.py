@@ -185,7 +185,7 @@ def test_the_exported_threshold_is_the_best_on_dev_and_decides_in_the_test(resul
 
 
 def chatting(folder, **changes):
-    """Return the score and the decision for each test question, with these changes to the policy."""
+    """Return each test question's score and decision, with these changes to the policy."""
     policy = json.loads((folder / "policy.json").read_text())
     (folder / "policy.json").write_text(json.dumps(policy | changes))
     session, said = ChatSession(folder), []

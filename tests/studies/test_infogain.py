@@ -12,7 +12,8 @@ from helpers.whole import (
     supply,
 )
 
-from whentoask.benchmarks.taubench.data import write_shop
+from whentoask.benchmarks.taubench.data import DialogueContext, write_shop
+from whentoask.core.files import read_records
 from whentoask.report.spreadsheets import read_csv
 from whentoask.report.statistics.study_results import StudyResults
 
@@ -30,7 +31,7 @@ def results(tiny, tmp_path_factory):
         data[f"taubench/retail/{name}"] = {"repacked": data.pop(converted)}
     settings = {
         "models": ["tiny"],
-        "contexts": {"source": "collected"},
+        "contexts": {"source": "collected", "dev": 1},
         "lessons": 12,
         "sft": {"tuning": "full", "learning_rate": 8e-3, "epochs": 40, "groups_per_step": 12},
         "dapo": {"rollouts": 3, "max_new_tokens": 48, "updates_per_batch": 2},
@@ -71,6 +72,16 @@ def test_each_reward_has_its_own_range(results):
         0.5 * curves["llm_judge", "ask_rate"].item()
     )
     assert curves["likelihood_only", "reward"].item() < -1 < curves["infogain", "reward"].item()
+
+
+def test_dapo_is_scored_on_a_task_that_it_does_not_train_on(results):
+    train, dev = (
+        {one.task for one in read_records(next(results.glob(pattern)), DialogueContext)}
+        for pattern in (f"runs/prepare/*/{fold}-*/contexts.jsonl" for fold in ("train", "dev"))
+    )
+    assert train and len(dev) == 1 and not train & dev
+    curves = StudyResults(results, "infogain").curves().query("quantity == 'development_score'")
+    assert set(curves["method"]) == {"infogain", "likelihood_only", "llm_judge"}
 
 
 def test_the_report_is_whole_and_the_outcomes_hold_no_text(results):

@@ -1,5 +1,7 @@
 """Every kind of method on every benchmark of questions, transfer, and the two heat maps."""
 
+import json
+
 import pytest
 from helpers.whole import methods_without_transcripts, run_study, whentoask
 
@@ -30,7 +32,7 @@ def test_each_cell_has_an_interval_or_a_reason(tiny, tmp_path):
         "datasets": {name: {"benchmark": name} for name in BENCHMARKS},
         "most_items": {"train": 8},
         "archer": {"learning_rate": 1e-4, "warm_rounds": 1, "replayed": 3, **critics, **short},
-        "bace": {"warm_episodes": 4, **critics},
+        "bace": {"warm_episodes": 4, "snapshots": 0, **critics},  # so that it keeps its critic
         "proposals": {"samples": 1, **short},
         **short,
     }
@@ -54,4 +56,6 @@ def test_each_cell_has_an_interval_or_a_reason(tiny, tmp_path):
 
     chosen = ["--method", "bace", "--dataset", "abgcoqa", "--from", results]
     whentoask("export", "matrix", *chosen, "--to", tmp_path / "critic")
-    assert "the critic values asking at" in whentoask("chat", tmp_path / "critic", input="Who?\n")
+    said = " ".join(whentoask("chat", tmp_path / "critic", input="Who?\n").split())
+    threshold = json.loads((tmp_path / "critic/policy.json").read_text())["threshold"]
+    assert "the critic values asking at" in said and f"by more than {threshold:+.2f}" in said

@@ -76,7 +76,7 @@ def results(tiny, tmp_path_factory):
 
 
 def test_every_method_is_scored_and_an_endpoint_only_prompted(results):
-    rows = read_csv(results / "metrics.csv").query("slice == 'all'")
+    rows = read_csv(results / "metrics.csv").query("slice == 'all' and variant == ''")
     methods = rows.groupby("model")["method"].agg(set)
     trivial = {"always_ask", "random_ask", "shortcut", "oracle"}
     assert methods[ODD] == {*PROMPTED, *TRAINED, *trivial}

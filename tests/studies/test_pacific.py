@@ -78,7 +78,10 @@ def test_metrics_cover_every_method_sweep_point_and_seed(results):
     rows = metrics.query("dataset == 'pacific' and slice == 'all' and metric == 'final_accuracy'")
     assert (rows["n"] == 90).all() and (rows["n_groups"] == 30).all()
     assert set(rows["model"]) == {NAME}
-    assert len(rows) == 5 + 6 + 5  # methods with SFT twice, trivial policies, sweep points
+    # Methods with SFT twice, trivial policies, sweep points, and those with a threshold.
+    assert len(rows) == 5 + 6 + 5 + 5
+    calibrated = set(rows.query("variant == 'calibrated'")["method"])
+    assert calibrated == {"base", "sft", "dpo", "grpo", "shortcut"}
     assert dict(rows.groupby("method")["n_seeds"].max()[["base", "sft"]]) == {"base": 1, "sft": 2}
     never = metrics.query("method == 'never_ask' and metric == 'macro_f1'")
     assert never["value"].tolist() == pytest.approx([0.4, 0.4])  # F1s of 0 and 4/5, on both folds

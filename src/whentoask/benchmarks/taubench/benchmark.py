@@ -169,7 +169,7 @@ class Taubench(Benchmark[TaubenchSettings, PlannedRun]):
             for_development=None if is_test else chosen.dev,
             is_development=fold == "dev",
         )
-        count = getattr(chosen, fold) or costs.CONTEXTS_IN[fold]
+        count = getattr(chosen, fold) or costs.contexts_in(fold, chosen.dev)
         data = costs.sized(job.output("contexts.jsonl"), count, chosen.characters)
         return self.as_used(self.as_tested(data) if is_test else data)
 

@@ -30,12 +30,21 @@ INSTRUCTION_TOKENS, CONTEXT_TOKENS, SCORED_TOKENS, GOAL_TOKENS = 60, 600, 500, 1
 ASKED_TOKENS = 80  # of a question, with the instruction that follows it
 
 CONTEXTS_IN, TASKS_IN = {"train": 2_140, "held_out": 536}, {"retail": 115, "airline": 50}
+CONTEXTS_OF_A_TASK = 6  # of those that are set aside for development
 POLICY_TOKENS, ROLE_TOKENS = 4_000, 250  # the agent's, with its tools; and the user's
 # As in τ-bench's logged episodes.
 STEPS = Length(8, 16)
 STEP_TOKENS = 160  # by which a step lengthens the history
 TOOL_CALLS = 0.5  # of the steps
 AGENT_TURN = Length(15, 60)
+
+
+def contexts_in(fold: str, for_development: int | None) -> int:
+    """Return the size of a fold that takes all that it can."""
+    if fold == "held_out":
+        return CONTEXTS_IN[fold]
+    aside = CONTEXTS_OF_A_TASK * (for_development or 0)
+    return aside if fold == "dev" else max(CONTEXTS_IN[fold] - aside, 1)
 
 
 def sized(file: KeyedArgument, contexts: float, characters: int) -> PreparedSplit:

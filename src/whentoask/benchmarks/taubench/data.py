@@ -134,7 +134,8 @@ def fold(
     if len(chosen) < (take or 1):
         raise UserError(
             f"The settings ask for {take or 1} contexts, but {file} has {len(chosen)} that suit. "
-            "Ask for fewer, raise `longest_goal`, or collect with an agent that calls tools."
+            + (f"`contexts.dev` sets {for_development} tasks aside. " if for_development else "")
+            + "Ask for fewer, raise `longest_goal`, or collect with an agent that calls tools."
         )
     write_records(workspace.out / "contexts.jsonl", chosen)
     return {
