@@ -161,7 +161,8 @@ def test_a_method_is_tested_only_if_training_moved_the_measure(
 )
 def test_with_no_effect_at_most_one_trial_in_twenty_is_supported(results, skills, rates):
     random = np.random.default_rng(0)
-    verdicts = [judged(results, random, skills, rates)["verdict"] for _ in range(60)]
+    # As a control, whose verdict no lack of learning can withhold.
+    verdicts = [judged(results, random, skills, rates, learns=True)["verdict"] for _ in range(60)]
     assert verdicts.count("supported") <= 3
     assert ("uninformative" in verdicts) == (rates[0] != rates[1])
 
