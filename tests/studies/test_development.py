@@ -148,7 +148,7 @@ def run_on_rents(root, model, **changes):
     with (root / "rents.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rents(**changes))
     own = {"datasets": {"rents": {"path": "rents.csv"}}, "models": ["m"], "max_new_tokens": 6}
-    sft = {"tuning": "full", "learning_rate": 6e-3, "epochs": 30, "groups_per_step": 12}
+    sft = {"learning_rate": 1e-2, "epochs": 30, "groups_per_step": 12}
     own |= {"methods": ["sft"], "sft": sft | {"snapshots": 1}}
     return run_study(root, "own", own, report=False, models={"m": {"path": str(model)}})
 

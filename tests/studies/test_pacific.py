@@ -96,7 +96,8 @@ def test_claims_get_verdicts_but_another_model_reproduces_nothing(results):
     assert verdict_on(results, "sft_improves_the_ranking")["verdict"] == "supported"
     assert not claims["reproduced"].any()
     assert claims.loc[claims["primary"], "level"].item() == 0.95
-    assert claims.loc[~claims["primary"], "level"].tolist() == pytest.approx([1 - 0.05 / 14] * 14)
+    # No claim could be tested here, and only those that are tested share the error rate.
+    assert set(claims["verdict"]) == {"not_run"} and set(claims["level"]) == {0.95}
     assert "self_contained_control" in claims.loc["reply_is_the_bottleneck", "deviations"]
     assert "self_contained_control" not in claims.loc["answers_stay_poor", "deviations"]
 
