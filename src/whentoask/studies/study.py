@@ -134,8 +134,11 @@ class Study:
 
     def plan_audit(self, benchmarks: Sequence[Benchmark]) -> Job | None:
         parts = [part for benchmark in benchmarks for part in benchmark.audits()]
-        planner = benchmarks[0].planner
-        return planner.job(AUDIT, "audit", {"step": "audit"}, parts=parts) if parts else None
+        if not parts:
+            return None
+        job = benchmarks[0].planner.job(AUDIT, "audit", {"step": "audit"}, parts=parts)
+        job.piece = None  # even if a model wrote the items, since its file is collected
+        return job
 
     def chats(self, query: TranscriptQuery) -> dict[str, Chat]:
         """Return what was said in a run, by item."""
