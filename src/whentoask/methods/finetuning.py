@@ -51,6 +51,7 @@ def train(
     settings: SnapshotConfig,
     usage: Usage,
     cost_of_scoring: costs.CostOfSnapshots = costs.of_snapshots,
+    *,
     steps: int | None = None,
     **arguments: Any,
 ) -> Job:
@@ -109,7 +110,8 @@ def train_grpo(task: Task, reward: KeyedArgument | None = None) -> PolicySpec:
     """Train on the environment's reward, unless a user's `reward` is given."""
     settings, start = task.settings.part(GrpoSettings).grpo, sft_job(task)
     environment, data = task.benchmark.rl_environment(task)
-    episodes = {"environment": environment, "records": data.file, "at_most": data.at_most}
+    episodes: dict[str, Any] = {"environment": environment, "records": data.file}
+    episodes["at_most"] = data.at_most
     usage = costs.of_grpo(data.as_played(task.model([start])), settings)
     steps = costs.steps_of(data, settings)
     job = train(task, TRAIN_GRPO, [start], settings, usage, steps=steps, reward=reward, **episodes)

@@ -27,6 +27,7 @@ from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import request_for
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
+from whentoask.studies.registry import STUDIES
 from whentoask.planning.config import load_config
 from whentoask.training import checkpoints, costs
 from whentoask.training.checkpoints import Checkpoints
@@ -115,7 +116,7 @@ def test_advice_names_only_what_is_not_done_yet(plan_on_cards):
 def test_the_gpu_scale_takes_a_night_on_one_card_and_needs_no_endpoint(plan_on_cards):
     plan = plan_on_cards("gpu", [], 24)
     estimates, jobs = Estimates(plan), list(plan.jobs.values())
-    assert list(plan.studies) == ["pacific", "bace", "apa", "colorgrid", "infogain", "matrix"]
+    assert list(plan.studies) == [name for name in STUDIES if name != "own"]
     assert not any(model.is_endpoint for job in jobs for model in job.models.values())
     assert not obstacles(plan, jobs)
     said = re.search(r"--scale gpu .* about (\d+) hours", (PROJECT / "README.md").read_text())

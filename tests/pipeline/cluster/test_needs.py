@@ -8,6 +8,7 @@ import socket
 import pytest
 from helpers.server import refusing, serving
 
+from whentoask.analysis.decisions import CALIBRATED
 from whentoask.cli.plan import costs, print_plan
 from whentoask.core.errors import UserError
 from whentoask.core.layout import CONFIG, ENVS, EXAMPLES, PROJECT, REFERENCE
@@ -65,14 +66,16 @@ def test_the_paper_scale_is_planned_whole_without_a_network(capsys, monkeypatch)
             trained.setdefault((label["model"], label["method"], label["variant"]), set()).add(
                 label["seed"]
             )
-        assert all(seeds == {0, 1, 2} for seeds in trained.values())
+        for (_, method, variant), seeds in trained.items():
+            assert seeds == set(range(len(seeds)))
+            assert len(seeds) >= 3 or variant or name == "matrix", (name, method)
     variants = {
-        name: len({job.labels.get("variant", "") for job in study.jobs} - {""})
+        name: len({job.labels.get("variant", "") for job in study.jobs} - {"", CALIBRATED})
         for name, study in plan.studies.items()
     }
     # The sweeps and ablations of config/paper.yaml, counted there.
     papers = {"pacific": 10, "bace": 4 + 9, "apa": 3 + 4, "colorgrid": 0, "infogain": 6}
-    assert variants == papers | {"matrix": 5}  # one for each benchmark that it transfers from
+    assert variants == papers | {"matrix": 5, "controls": 0}  # one for each source of a transfer
 
 
 def seeds_in(plan, study):
@@ -86,8 +89,9 @@ def seeds_in(plan, study):
 def test_only_what_a_main_claim_compares_or_starts_from_has_three_seeds(scale):
     plan = Plan(scale)
     for name, study in plan.studies.items():
-        (main,) = (claim for claim in study.spec.claims.values() if claim.primary)
-        compared = [part for part in main.measures if part.method in METHODS]
+        # Each of the controls is the main claim about its method.
+        mains = [one for one in study.spec.claims.values() if one.primary or name == "controls"]
+        compared = [part for main in mains for part in main.measures if part.method in METHODS]
         compared = [part for part in compared if METHODS[part.method].trains]
         for part in compared:
             assert len(study.settings.seeds_of(part.method, part.variant, plan.config.seeds)) == 3

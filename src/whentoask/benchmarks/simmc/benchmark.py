@@ -145,6 +145,7 @@ class Simmc(Playable[SimmcSettings]):
         return self.as_used(self._balanced(task.arm.seed).first(at_most))._replace(at_most=at_most)
 
     def development(self) -> DevelopmentFold:
+        assert isinstance(self.environment, ReferenceGame)
         return DevelopmentFold(self.environment, self.fold("dev"), self.settings.max_new_tokens)
 
     def demonstrations(self, task: Task) -> PreparedSplit:

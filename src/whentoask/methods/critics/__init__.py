@@ -139,7 +139,7 @@ def _train(
 ) -> Job:
     (game, data), start = task.benchmark.rl_environment(task), [sft_job(task)]
     usage = cost(data.as_played(task.model(start)))
-    episodes = {"environment": game, "episodes": data.file, "at_most": data.at_most}
+    episodes: dict[str, Any] = {"environment": game, "episodes": data.file, "at_most": data.at_most}
     return train(task, step, start, settings, usage, cost_of_scoring, **episodes, **_backbone(task))
 
 

@@ -275,8 +275,9 @@ class Estimates(Generic[Planned]):
 
 def snapshots_of(job: Job) -> int:
     """Return how many it scores besides its start, if it trains a language model."""
-    is_scored = isinstance(job.settings, AdapterConfig) and "development" in job.values
-    return job.settings.snapshots if is_scored else 0
+    if isinstance(job.settings, AdapterConfig) and "development" in job.values:
+        return job.settings.snapshots
+    return 0
 
 
 def _traffic_of(job: Job) -> dict[str, Traffic]:
