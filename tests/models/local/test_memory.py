@@ -27,8 +27,8 @@ from whentoask.pipeline.cluster.needs import Estimates
 from whentoask.pipeline.cluster.requests import request_for
 from whentoask.pipeline.plan import Plan
 from whentoask.pipeline.readiness import obstacles
-from whentoask.studies.registry import STUDIES
 from whentoask.planning.config import load_config
+from whentoask.studies.registry import STUDIES
 from whentoask.training import checkpoints, costs
 from whentoask.training.checkpoints import Checkpoints
 

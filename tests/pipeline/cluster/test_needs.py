@@ -147,8 +147,9 @@ def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", [name for name in STUDIES if name != "own"])
+@pytest.mark.parametrize("study", [name for name in STUDIES if name not in ("own", "controls")])
 def test_the_cost_of_a_deciding_run_is_the_plan_s(study):
+    """The controls are decided on a CPU."""
     said = re.search(
         r"--scale (\w+).*(?:about|under) (\d+) GPU-hour", read_study_spec(study).deciding_run
     )
