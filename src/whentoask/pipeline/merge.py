@@ -230,8 +230,8 @@ def _joined_outcomes(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     A trivial policy has answers only beside a model that lends it words. Such rows replace others.
     """
     # The first seed has every arm, and so their order.
-    arms = (table[ARM].drop_duplicates().itertuples(index=False, name=None) for table in tables)
-    in_order = chain.from_iterable(sorted(map(list, arms), key=len, reverse=True))
+    arms = [list(table.groupby(ARM, sort=False).size().index) for table in tables]
+    in_order = chain.from_iterable(sorted(arms, key=len, reverse=True))
     by_arm: dict[Any, dict[Any, pd.DataFrame]] = {arm: {} for arm in in_order}
     for table in tables:
         for (*names, seed), rows in table.groupby([*ARM, "seed"], sort=False):

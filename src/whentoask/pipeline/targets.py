@@ -19,8 +19,8 @@ from whentoask.planning.rehearsal import Rehearsal
 from whentoask.report.folder import ACROSS
 from whentoask.studies.registry import STUDIES
 
-OPTIONS = ("scale", "studies", "overrides", "data", "without", "site", "rehearsal", "name")
-OPTIONS += ("only_seeds",)
+OPTIONS = ["scale", "studies", "overrides", "data", "without", "site", "rehearsal", "name"]
+OPTIONS += ["only_seeds"]
 PACKED = "packed"
 
 # The steps `train.<name>` that have a rule of their own. Any other goes to the rule `train`.

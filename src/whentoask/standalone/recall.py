@@ -60,7 +60,7 @@ class Recall(NamedTuple):
         overrides = list(map(located, self.overrides)) or (origin.overrides if origin else [])
         config = load_config(index.scale, overrides).model_copy(update={"seeds": [seed]})
         install(config)
-        data = self.data or (origin and origin.data)
+        data = self.data or (origin.data if origin else None)
         planner = Planner(study.name, index.scale, config, data, folder=folder)
         _, sweep = read_sweep(config.studies[study.name], study.read_settings)
         study.plan(study.benchmarks(planner, study.read_settings(index.settings)), sweep)
