@@ -159,9 +159,25 @@ studies:
     thresholds: false
 
     episodes_per_depth: 60
+    later_episodes: 128
     sft: {learning_rate: 1.0e-5, groups_per_step: 4, snapshots: 0} # weak on purpose
-    dpo: {learning_rate: 5.0e-5, groups_per_step: 4}
-    grpo: {learning_rate: 5.0e-5}
+    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 32, beta: 1, clip_high: 0.28}
+    archer:
+      learning_rate: 2.0e-5
+      critic_learning_rate: 3.0e-4
+      rounds: 3
+      warm_rounds: 0
+      episodes_per_round: 128
+      replayed: 288
+      samples: 4
+      batch: 32
+      polyak: 0.1
+      actor_steps: 24
+      scale_advantages: true
+      beta: 0.5
+      explore: 0.3
+      temperature: 0.7
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml
     models: [Qwen3-4B-Instruct]

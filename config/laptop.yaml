@@ -20,10 +20,10 @@ studies:
 
     sft: {learning_rate: 5.0e-4}
     action_weight: 4 # since the action is one token in ten
-    dpo: {learning_rate: 2.0e-5}
+    dpo: {learning_rate: 2.0e-4}
     dpo_dialogues: 24
     clear_per_ambiguous: 2
-    grpo: {learning_rate: 5.0e-5, rollouts: 4, max_new_tokens: 24}
+    grpo: {learning_rate: 1.0e-4, rollouts: 8, max_new_tokens: 24, beta: 1}
     grpo_dialogues: 12
     sweeps:
       dialogues: 36
@@ -53,21 +53,27 @@ studies:
     episodes_per_batch: 48
 
     episodes_per_depth: 60
-    later_episodes: 48
+    later_episodes: 128
     sft: {learning_rate: 1.0e-3, groups_per_step: 4}
-    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    # In the noisy game of the development fold, this rate earns 0.83 with one seed. Half of it earns
-    # the same and changes fewer games, twice it earns 0.81, and SFT alone earns 0.84.
-    grpo: {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 4, temperature: 0.8, max_new_tokens: 16}
-    archer:
-      learning_rate: 5.0e-5
-      rounds: 4
-      warm_rounds: 1
-      episodes_per_round: 16
-      replayed: 32
-      steps_per_round: 100
-      batch: 16
+    # docs/controls.md says how these three recipes were found, and what fails.
+    dpo: &dpo {learning_rate: 2.0e-4, groups_per_step: 4}
+    grpo: &grpo {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 16, beta: 1, clip_high: 0.28}
+    archer: &archer
+      learning_rate: 2.0e-4
+      critic_learning_rate: 3.0e-4
+      rounds: 3
+      warm_rounds: 0
+      episodes_per_round: 128
+      replayed: 288
+      samples: 4
+      steps_per_round: 800
+      batch: 32
       polyak: 0.1
+      actor_steps: 24
+      scale_advantages: true
+      beta: 0.5
+      explore: 0.3
+      temperature: 0.7
       max_new_tokens: 16
     # With the authors' rate and batch, the critic is too noisy to see what a question costs.
     bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 48, episodes_per_round: 12}
@@ -164,8 +170,8 @@ studies:
 
     sft: {learning_rate: 5.0e-4, groups_per_step: 8}
     action_weight: 4
-    dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    grpo: {learning_rate: 5.0e-5, groups_per_step: 4, rollouts: 4, max_new_tokens: 16}
+    dpo: *dpo
+    grpo: *grpo
     later_items: 96
     archer:
       learning_rate: 5.0e-5
@@ -192,9 +198,11 @@ studies:
     thresholds: false
 
     episodes_per_depth: 60
+    later_episodes: 128
     sft: {learning_rate: 1.0e-4, groups_per_step: 4, snapshots: 0} # weak on purpose
-    dpo: {learning_rate: 2.0e-4, groups_per_step: 4}
-    grpo: {learning_rate: 1.0e-4}
+    dpo: *dpo
+    grpo: *grpo
+    archer: *archer
     proposals: {max_new_tokens: 16}
 
   own: # idle until a --config file names `datasets`: see examples/own.yaml

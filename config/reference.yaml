@@ -2,6 +2,7 @@
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 
 models:
+  SmolLM2-135M-Instruct: {precision: bfloat16, training_precision: bfloat16}
   SmolLM2-1.7B-Instruct:
     repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
     revision: 31b70e2e869a7173562077fd711b654946d38674
@@ -22,14 +23,17 @@ studies:
     reply_use:
       more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
 
-  bace: &cross_fitted
+  bace:
     most_seeds: {.: 5}
     # Five test folds cover the 114 scenes that are not in the development fold.
     cross_fitting: 5
     folds: {test: {scenes: 23}}
     methods_on_dev: []
 
-  controls: *cross_fitted
+  controls:
+    most_seeds: {.: 8}
+    cross_fitting: 3
+    folds: {test: {scenes: 38}}
 
   apa:
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen]

@@ -167,6 +167,33 @@ departures:
     text: >-
       SFT, GRPO, ArCHer and BACE have eight seeds in the usual game, and the rest three. The authors
       have five runs.
+  balanced_classes:
+    kind: guess
+    unless: ask_weight
+    since: ask_weight
+    methods: [sft, dpo, grpo, archer, bace]
+    text: In SFT, the decisions to ask weigh as much in all as the decisions to answer.
+  best_snapshot:
+    kind: guess
+    setting: sft.snapshots
+    methods: [sft, dpo, grpo, archer]
+    text: >-
+      Every trainer keeps the snapshot with the best reward on the development fold, its start
+      included, as the authors do for BACE.
+  one_threshold_rule:
+    kind: extension
+    setting: thresholds
+    variants: ^calibrated$
+    text: >-
+      A calibrated policy asks where its score is above the threshold that has the best macro F1 on
+      the development fold.
+  scaled_advantages:
+    kind: departure
+    setting: archer.scale_advantages
+    methods: [archer]
+    text: >-
+      ArCHer's advantage is an utterance's Q, standardised among the samples of its state. In Zhou et
+      al. it is Q less V, from which a small run does not learn that a question has a cost.
   own_wording:
     kind: guess
     text: >-
