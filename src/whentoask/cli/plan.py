@@ -161,7 +161,8 @@ def _shortfall(one: Detectable) -> str:
     if one.seeds_needed:
         return f"{published} needs about {one.seeds_needed} seeds, and this run has {one.seeds}."
     seeds = f"even with {MOST_SEEDS} seeds " if one.seeds > 1 else ""
-    return f"{published} is beyond any affordable run: {seeds}these items show only {number(one.least)}."
+    least = f"{seeds}these items show only {number(one.least)}"
+    return f"{published} is beyond any affordable run: {least}."
 
 
 def _print_calls(each: Sequence[Needs]) -> None:

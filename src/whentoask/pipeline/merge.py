@@ -231,8 +231,8 @@ def _joined_outcomes(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """
     # The first seed has every arm, and so their order.
     arms = [list(table.groupby(ARM, sort=False).size().index) for table in tables]
-    in_order = chain.from_iterable(sorted(arms, key=len, reverse=True))
-    by_arm: dict[Any, dict[Any, pd.DataFrame]] = {arm: {} for arm in in_order}
+    arms.sort(key=len, reverse=True)
+    by_arm: dict[Any, dict[Any, pd.DataFrame]] = {arm: {} for arm in chain(*arms)}
     for table in tables:
         for (*names, seed), rows in table.groupby([*ARM, "seed"], sort=False):
             seeds = by_arm[tuple(names)]
