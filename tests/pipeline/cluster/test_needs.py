@@ -133,9 +133,11 @@ def test_each_study_is_estimated_within_a_half_of_the_reference_run(tmp_path):
         settings = as_it_ran(results.study, results.index.settings)
         as_run = {"seeds": seeds, "studies": {results.study: settings}}
         config = read_yaml(CONFIG / "reference.yaml") | as_run
+        manifests = list(map(results.manifest, results.index.runs))
+        if not any("'training_precision': 'bfloat16'" in str(one.arguments) for one in manifests):
+            config["models"].pop("SmolLM2-135M-Instruct", None)  # it ran in float32
         (file := tmp_path / f"{results.study}.yaml").write_text(json.dumps(config))
         plan = Plan("laptop", [results.study], file)
-        manifests = list(map(results.manifest, results.index.runs))
         jobs = plan.studies[results.study].jobs
         # One stored job for all of a model's gains read each context once, and is other work.
         if sum(one.step.startswith("predict.gains") for one in manifests) == 1:
