@@ -37,7 +37,7 @@ COMMANDS = {
     "compare": (["default", "default"], ""),
     "export": (["pacific", "--method", "sft"], ""),
 }
-ELSEWHERE = {"report", "requests"}  # below and in test_outdated.py; in test_colorgrid.py
+ELSEWHERE = {"report", "merge", "requests"}  # below, in test_outdated.py and test_colorgrid.py
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,7 @@ def test_a_users_files_stay_and_a_command_may_replace_its_own(here, tmp_path, co
     ("command", "folder"),
     [
         (["report", "--to", "talk"], "talk"),
+        (["merge", "results/demo", "--to", "talk"], "talk"),
         (["run", "--config", "mine.yaml", "pacific"], "results/demo"),
         (["run", "--config", "mine.yaml", "pacific", "--name", "a"], "results/demo/named/a"),
     ],

@@ -24,9 +24,9 @@ def changed_jobs(tmp_path, overrides, scale="laptop"):
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [
-        ("dpo: {learning_rate: 0.1}", {"train dpo", "predict dpo_test"}),
-        ("grpo: {learning_rate: 0.1}", {"train grpo", "predict grpo_test"}),
-        ("methods_on_dev: [dpo]", {"prepare dev", "predict dpo_dev"}),
+        ("dpo: {learning_rate: 0.1}", {"train dpo", "predict dpo_dev", "predict dpo_test"}),
+        ("grpo: {learning_rate: 0.1}", {"train grpo", "predict grpo_dev", "predict grpo_test"}),
+        ("methods_on_dev: [dpo]", {"predict dpo_dev"}),
         ("methods: [base, sft]", set()),
     ],
 )
@@ -38,7 +38,9 @@ def test_a_setting_changes_exactly_what_depends_on_it(tmp_path, setting, expecte
 def test_sfts_learning_rate_retrains_all_that_starts_from_it(tmp_path):
     overrides = "studies: {pacific: {sft: {learning_rate: 0.1}}}"
     trained = {f"train {method}" for method in ("sft", "dpo", "grpo")}
-    tested = {f"predict {method}_test" for method in ("sft", "dpo", "grpo")}
+    tested = {
+        f"predict {name}_{fold}" for name in ("sft", "dpo", "grpo") for fold in ("dev", "test")
+    }
     assert changed_jobs(tmp_path, overrides, "demo") == trained | tested | {"score outcomes"}
 
 

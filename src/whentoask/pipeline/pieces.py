@@ -16,7 +16,7 @@ from whentoask.core.files import as_line, atomic, write_text
 from whentoask.core.pieces import Head, read_head, read_outputs, write_piece
 from whentoask.core.recording import Fields, Recorder
 from whentoask.core.stored import Manifest, read_stored
-from whentoask.pipeline.integrity import memo_of
+from whentoask.pipeline.integrity import memo_of, verify_run
 from whentoask.planning.jobs import MANIFEST, Job
 
 # The trainers' names for what is worth keeping, and ours.
@@ -71,7 +71,7 @@ def keep_finished(jobs: Iterable[Job]) -> None:
     """Write the pieces that an earlier release did not, or that a kill or a user has cost."""
     for job in jobs:
         is_lacking = job.piece and not job.piece.exists() and job.manifest.exists()
-        if is_lacking and all(map(Path.exists, job.reads)):
+        if is_lacking and all(map(Path.exists, job.reads)) and not verify_run(job.folder):
             keep(job)
 
 
