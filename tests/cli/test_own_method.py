@@ -38,7 +38,7 @@ def finished(tiny, tmp_path_factory):
     """Two named experiments, which differ in DPO's learning rate."""
     root, models = tmp_path_factory.mktemp("own_method"), {"m": {"path": str(tiny())}}
     for name, rate in {"slow": 1e-5, "fast": 2e-2}.items():
-        settings = SETTINGS | {"dpo": {"learning_rate": rate}}
+        settings = SETTINGS | {"dpo": {"learning_rate": rate, "snapshots": 0}}
         run_study(root, "pacific", settings, report=False, scale="demo", name=name, models=models)
     return root
 
@@ -175,7 +175,7 @@ def test_compare_gives_paired_differences_and_the_setting_that_differs(here, tmp
 
 def test_a_list_makes_a_sweep_and_another_config_s_outcomes_are_kept(root, tiny, tmp_path):
     shutil.copytree(root / "results/demo/runs", tmp_path / "results/demo/runs")
-    settings = SETTINGS | {"dpo": {"learning_rate": [1e-5, 2e-2]}}
+    settings = SETTINGS | {"dpo": {"learning_rate": [1e-5, 2e-2], "snapshots": 0}}
     options = {"report": False, "scale": "demo", "models": {"m": {"path": str(tiny())}}}
     results = run_study(tmp_path, "pacific", settings, **options)
     arms = load(results).outcomes.query("variant.str.contains('=')")[["method", "variant"]]

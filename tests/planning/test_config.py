@@ -91,11 +91,11 @@ def test_each_scale_plans_with_every_job_after_its_inputs(scale):
         available.add(path)
 
 
-def test_the_papers_own_setting_has_both_models_three_seeds_and_needs_its_key(monkeypatch):
+def test_the_papers_own_setting_has_both_models_eight_seeds_and_needs_its_key(monkeypatch):
     plan = Plan("paper", ["pacific"], EXAMPLES / "paid.yaml")
     jobs = list(plan.jobs.values())
     main = [j for j in jobs if j.stage == "train" and j.name.startswith("sft-")]
-    assert len({(job.labels["model"], job.labels["seed"]) for job in main}) == 6
+    assert len({(job.labels["model"], job.labels["seed"]) for job in main}) == 16
     assert {job.values["settings"]["tuning"] for job in main} == {"full"}
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     assert list(unavailable(plan, jobs)) == [
