@@ -158,7 +158,7 @@ def test_compare_gives_paired_differences_and_the_setting_that_differs(here, tmp
     assert pd.read_csv(tmp_path / "settings.csv").values.tolist() == [
         ["pacific: dpo.learning_rate", 1e-5, 0.02]
     ]
-    chosen = "method == 'dpo' and variant == '' and metric == 'ask_rate' and slice == 'all'"
+    chosen = "method == 'dpo' and variant == '' and metric == 'invalid_rate' and slice == 'all'"
     slow, fast = (
         load(here.with_name(n)).metrics.query(chosen)["value"].item() for n in ("slow", "fast")
     )
