@@ -15,7 +15,7 @@ studies:
     methods_on_dev: [sft]
     folds:
       test: {file: pacific/validation.json} # the official test split has no labels
-      dev: {file: pacific/train.json, dialogues: 200}
+      dev: {file: pacific/train.json, dialogues: 80}
       train: {file: pacific/train.json}
     user: Qwen3-4B-Instruct
     judge: Qwen3-4B-Instruct
@@ -28,7 +28,7 @@ studies:
     grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, max_new_tokens: 64}
     grpo_dialogues: 600
     sweeps:
-      dialogues: 600
+      dialogues: 400
       generator: Qwen3-4B-Instruct
       added_turns: [1, 3]
       rates: [0.1, 0.5, 0.9]
@@ -42,13 +42,13 @@ studies:
     variants: {methods: [sft, bace], noise: 0.2, question_costs: [0.6]}
     folds: &simmc_folds
       test: {file: simmc/simmc2.1_dials_dstc11_devtest.json}
-      dev: {file: simmc/simmc2.1_dials_dstc11_dev.json}
+      dev: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 24}
       train: {file: simmc/simmc2.1_dials_dstc11_train.json}
     max_new_tokens: 32
     reasoning_tokens: 160
     episodes_per_batch: 32
 
-    episodes_per_depth: 1500
+    episodes_per_depth: 1000
     later_episodes: 2000 # as many as ArCHer plays
     sft: {learning_rate: 1.0e-4, groups_per_step: 8}
     dpo: {learning_rate: 1.0e-5, groups_per_step: 8}
@@ -138,7 +138,7 @@ studies:
       ambigqa_readings: {benchmark: ambigqa_readings}
       iglu: {benchmark: iglu}
       in3: {benchmark: in3}
-    most_items: {train: 4000, dev: 300}
+    most_items: {train: 2000, dev: 200}
     max_new_tokens: 48
     items_per_batch: 128
 
@@ -152,7 +152,9 @@ studies:
     models: [Qwen3-4B-Instruct]
     methods: [sft, dpo, grpo, archer, bace]
     methods_on_dev: []
-    folds: *simmc_folds
+    folds:
+      <<: *simmc_folds
+      test: {file: simmc/simmc2.1_dials_dstc11_devtest.json, scenes: 80}
     max_new_tokens: 32
     reasoning_tokens: 160
     episodes_per_batch: 32

@@ -7,12 +7,18 @@ models:
     repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
     revision: 31b70e2e869a7173562077fd711b654946d38674
     parameters: 1.7e9
+    architecture: {model_type: llama, num_hidden_layers: 24, hidden_size: 2048, intermediate_size: 8192,
+      num_attention_heads: 32, num_key_value_heads: 32, max_position_embeddings: 8192,
+      tie_word_embeddings: true, chat_template: smollm2, vocab_size: 49152}
     studies: [] # only the ladder below
     precision: int8
   SmolLM3-3B:
     repo: HuggingFaceTB/SmolLM3-3B
     revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
     parameters: 3.1e9
+    architecture: {model_type: smollm3, num_hidden_layers: 36, hidden_size: 2048, intermediate_size: 11008,
+      num_attention_heads: 16, num_key_value_heads: 4, max_position_embeddings: 65536,
+      tie_word_embeddings: true, tokenizer: llama3, vocab_size: 128256}
     studies: []
     precision: int8
 

@@ -30,7 +30,7 @@ studies:
     grpo_dialogues: 1
     sweeps: {dialogues: 1, generator: SmolLM3-3B}
 
-  bace:
+  bace: &simmc
     models: [SmolLM2-135M-Instruct]
     folds:
       test: {file: simmc/simmc2.1_dials_dstc11_dev.json, scenes: 1}
@@ -76,3 +76,5 @@ studies:
     most_items: {train: 16, test: 6}
     later_items: 5 # DPO needs an unclear instruction, and IGLU's first is its fifth
     archer: {episodes_per_round: 4, replayed: 4}
+
+  controls: *simmc

@@ -126,7 +126,7 @@ departures:
     kind: departure
     scales: [gpu]
     text: >-
-      A model of 4B stands in for one of 7B. SFT trains on 6,000 episodes and the later methods on
+      A model of 4B stands in for one of 7B. SFT trains on 4,000 episodes and the later methods on
       2,000, and ArCHer has 10 rounds and not 28. SFT, GRPO and BACE have three seeds, and the rest one.
   short_replies:
     kind: departure

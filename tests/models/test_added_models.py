@@ -16,7 +16,7 @@ from whentoask.pipeline.readiness import fetch, obstacles, try_models
 from whentoask.planning.downloads import ModelDownload
 
 ENDPOINT = {"url": "http://127.0.0.1:1/v1", "model": "m"}
-TEXT = ["pacific", "bace", "apa", "infogain", "matrix"]
+TEXT = ["pacific", "bace", "apa", "infogain", "matrix", "controls"]
 
 
 @pytest.fixture

@@ -197,7 +197,8 @@ def test_its_runs_are_adopted_and_no_training_is_redone_without_a_raised_version
             for run in results.index.runs
         }
         # The quiz now records a score for asking, and more questions have their gain measured.
-        allowed = r"own (assess|perceive)|apa \w+_test|infogain gains"
+        # A speaker now replies to each seed and fold apart, so that seeds can run apart.
+        allowed = r"own (assess|perceive)|apa \w+_test|infogain gains|colorgrid (repl|follow_up).*"
         assert all(re.fullmatch(allowed, name) for name in redone & was_run)
         repair(plan)
     adopted = [job for job in plan.jobs.values() if job.manifest.exists()]

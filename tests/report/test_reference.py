@@ -50,7 +50,7 @@ def test_the_committed_tables_follow_from_the_committed_outcomes(rebuilt, name):
 
 def test_every_run_names_a_clean_commit():
     for results in read_studies(REFERENCE):
-        assert results.index.scale == "laptop"
+        assert results.index.scale in ("laptop", "reference")
         for run in results.index.runs:
             assert len(results.manifest(run).commit) == 40
 

@@ -152,7 +152,8 @@ def _print_power(plan: Plan) -> None:
         )
     for one in effects:
         if one.effect > one.published:
-            say(f"{one.study}: {one.claim}. {_shortfall(one)}", style="yellow")
+            guess = "" if one.is_measured else " That takes the noise to be a fair coin's."
+            say(f"{one.study}: {one.claim}. {_shortfall(one)}{guess}", style="yellow")
 
 
 def _shortfall(one: Detectable) -> str:
