@@ -8,7 +8,7 @@ from sklearn import metrics as sklearn
 
 from whentoask.analysis.draws import Draws
 from whentoask.analysis.holm import holm_levels
-from whentoask.analysis.intervals import Bootstrap, best_of
+from whentoask.analysis.intervals import Bootstrap, best_of, share_of
 from whentoask.benchmarks.pacific.score import METRICS
 from whentoask.report.statistics.verdicts import verdict
 from whentoask.report.wording import end_of_interval
@@ -94,6 +94,26 @@ def test_differences_are_paired():
     a, b = (bootstrap.estimate(table, METRICS["final_accuracy"]) for table in (better, rows))
     assert a.interval()[0] < b.interval()[1]
     assert a.minus(b).interval()[0] > 0
+
+
+def test_a_share_of_a_gap_is_resampled_with_that_gap():
+    """A method that mends the errors of every second group closes about half of the gap."""
+    random, hits = np.random.default_rng(0), []
+    for _ in range(200):
+        start = simulate(random, 60)
+        mended = start["group"].map(pd.Series(random.random(60) < 0.5))
+        bootstrap = Bootstrap(start["group"], 500)
+        weak, trained, best = (
+            bootstrap.estimate(start.assign(correct=correct), METRICS["final_accuracy"])
+            for correct in (start["correct"], start["correct"] | mended, True)
+        )
+        share = share_of(trained.minus(weak), best.minus(weak))
+        assert share.value == pytest.approx(mended[~start["correct"]].mean())
+        low, high = share.interval()
+        hits.append(low <= 0.5 <= high)
+    assert 0.9 <= np.mean(hits) <= 0.99
+    assert share_of(best.minus(weak), best.minus(weak)).interval() == (1, 1)
+    assert np.isnan(share_of(trained.minus(weak), weak.minus(best)).value)
 
 
 def test_a_difference_within_one_method_has_the_variance_of_its_seeds():

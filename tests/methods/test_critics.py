@@ -5,7 +5,8 @@ and asking for the brand 0.9.
 """
 
 import os
-from statistics import fmean
+from statistics import fmean, pstdev
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -162,6 +163,26 @@ def test_archers_actor_learns_and_its_critic_converges_to_the_actors_values(
     assert [one[1], two[0]] == pytest.approx([1, after_asking], abs=0.1)
     assert two[1] == pytest.approx(-1 / 3, abs=0.4)
     assert critic.v(forks[1].row).tolist() == pytest.approx([from_the_start] * 2, abs=0.1)
+
+
+def test_archers_scaled_advantages_ignore_an_error_in_the_states_value(task):
+    reader = CriticInputs(Backbone(task["model"], PROPOSALS, 0, None), GAME)
+    settings = archer_settings(samples=3, scale_advantages=True)
+    trainer = archer.ArcherTrainer(
+        TrainableModel(task["model"], settings, seed=1), reader, STARTS, settings
+    )
+    # Each sample's row is its value. Those of the second state are all alike.
+    values = torch.tensor([[0.9, 0.8, 1.0], [0.5, 0.5, 0.5]])
+    batch = SimpleNamespace(state=torch.tensor([0.3, 0.7]), alternatives=values)
+    twins = {"q": lambda rows: torch.stack([rows + 1, rows]), "v": lambda rows: rows[None]}
+    trainer.learner.critic = SimpleNamespace(**twins)
+
+    unit = 0.1 / (pstdev([0.9, 0.8, 1.0]) + archer.LEAST_SPREAD)
+    expected = torch.tensor([[0, -unit, unit], [0, 0, 0]])
+    torch.testing.assert_close(trainer._advantages(batch), expected)
+    trainer.settings = archer_settings(samples=3)
+    expected = torch.tensor([[0.6, 0.5, 0.7], [-0.2, -0.2, -0.2]])
+    torch.testing.assert_close(trainer._advantages(batch), expected)
 
 
 def test_archer_resumes_to_the_same_weights(task, workspace, tmp_path, monkeypatch):
