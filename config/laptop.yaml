@@ -57,7 +57,7 @@ studies:
     sft: {learning_rate: 1.0e-3, groups_per_step: 4}
     # docs/controls.md says how these three recipes were found, and what fails.
     dpo: &dpo {learning_rate: 2.0e-4, groups_per_step: 4}
-    grpo: &grpo {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 16, beta: 1, clip_high: 0.28}
+    grpo: &grpo {learning_rate: 1.0e-4, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 16, beta: 1}
     archer: &archer
       learning_rate: 2.0e-4
       critic_learning_rate: 3.0e-4
@@ -75,7 +75,7 @@ studies:
       explore: 0.3
       temperature: 0.7
       max_new_tokens: 16
-    # With the authors' rate and batch, the critic is too noisy to see what a question costs.
+    # A steadier critic than the authors', whose own settings are an ablation here.
     bace: {learning_rate: 1.0e-4, batch: 32, warm_episodes: 48, episodes_per_round: 12}
     proposals: {max_new_tokens: 16}
 

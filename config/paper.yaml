@@ -168,7 +168,7 @@ studies:
     later_episodes: 128
     sft: {learning_rate: 1.0e-5, groups_per_step: 4, snapshots: 0} # weak on purpose
     dpo: {learning_rate: 2.0e-5, groups_per_step: 4}
-    grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 32, beta: 1, clip_high: 0.28}
+    grpo: {learning_rate: 1.0e-5, groups_per_step: 4, rollouts: 8, temperature: 0.6, max_new_tokens: 32, beta: 1}
     archer:
       learning_rate: 2.0e-5
       critic_learning_rate: 3.0e-4

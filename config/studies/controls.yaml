@@ -58,7 +58,8 @@ departures:
     methods: [bace]
     text: >-
       BACE has its authors' settings and was not tuned, whereas GRPO and ArCHer were, and play more
-      episodes. All draw them from the same training episodes.
+      episodes. All draw them from the same 128 training episodes, so BACE's warm start has those
+      and not its authors' 150.
   untried_recipes:
     kind: guess
     scales: [gpu, paper]
@@ -66,8 +67,13 @@ departures:
   game_as_in_bace:
     kind: departure
     text: >-
-      The game, its folds and the methods are those of the study `bace`, whose departures hold here
-      too. All methods but BACE decide by their actor.
+      The game and the methods are those of the study `bace`, whose departures hold here too, but
+      for its steadier critic. All methods but BACE decide by their actor.
+  vouches_for_the_code:
+    kind: extension
+    text: >-
+      A supported control counts as a sign of learning in any study that trains this model with the
+      same version of that trainer, even with another recipe or precision.
   cross_fitted:
     kind: departure
     setting: cross_fitting

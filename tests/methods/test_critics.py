@@ -5,6 +5,7 @@ and asking for the brand 0.9.
 """
 
 import os
+import shutil
 from statistics import fmean, pstdev
 from types import SimpleNamespace
 
@@ -213,6 +214,21 @@ def test_bace_resumes_from_its_stored_states_even_if_some_are_cut_short(task, wo
     again, resumed = train()
     assert 0 < again < computed
     torch.testing.assert_close(resumed, whole, atol=1e-3, rtol=0)
+
+
+def test_in_bfloat16_bace_gives_the_same_critic_if_only_its_proposals_were_stored(
+    task, workspace, tmp_path
+):
+    rounded = task | {"model": task["model"].model_copy(update={"precision": "bfloat16"})}
+
+    def train():
+        settings, space = CriticTraining(rounds=2, steps_per_round=3), workspace()
+        bace.train(space, proposals=PROPOSALS, cache=tmp_path, settings=settings, **rounded)
+        return load_file(space.out / "critic.safetensors")
+
+    whole = train()
+    shutil.rmtree(tmp_path / "hidden")
+    torch.testing.assert_close(train(), whole, atol=0, rtol=0)
 
 
 def test_grpo_raises_the_return(task, workspace, tmp_path):

@@ -15,6 +15,7 @@ from whentoask.core.layout import RUN
 from whentoask.core.pieces import pieces_in, read_head
 from whentoask.pipeline.merge import merge
 from whentoask.pipeline.parts import hold
+from whentoask.pipeline.pieces import head_of, keep
 from whentoask.pipeline.plan import Plan
 from whentoask.report.documents.overview import share_of_plan
 from whentoask.report.statistics.study_results import StudyResults
@@ -139,6 +140,25 @@ def test_in_no_study_does_a_seed_train_anothers_models(scale):
     Path("seeds.yaml").write_text("seeds: [0, 1]")
     jobs = Plan(scale, overrides=Path("seeds.yaml"), seeds=[1]).jobs.values()
     assert {job.labels["seed"] for job in jobs if job.stage == "train"} == {1}
+
+
+def test_a_study_of_which_a_part_has_no_work_is_left_out_of_its_plan():
+    assert list(Plan("reference", ["infogain", "controls"], seeds=[7]).studies) == ["controls"]
+
+
+def test_weights_that_come_out_otherwise_leave_the_first_piece_as_it_was(runs, caplog):
+    shutil.copytree(runs.whole, RESULTS)
+    job = next(job for job in runs.plan().jobs.values() if job.stage == "train")
+    first, piece, manifest = (
+        head_of(job),
+        job.piece.read_bytes(),
+        json.loads(job.manifest.read_text()),
+    )
+    manifest["outputs"]["adapter_model.safetensors"]["sha256"] = "0" * 64
+    job.manifest.write_text(json.dumps(manifest))
+    keep(job)
+    assert "has other weights" in caplog.text
+    assert job.piece.read_bytes() == piece and head_of(job) == first
 
 
 def test_stored_scores_what_is_in_and_runs_no_model(runs):

@@ -210,6 +210,15 @@ def test_chat_asks_where_the_calibrated_policy_did(results, tmp_path):
     assert chatting(folder, threshold=99, critic_reads_a_game=True) == alone
 
 
+def test_chat_forces_no_question_on_the_reply_to_one(results, tmp_path):
+    exported(results, folder := tmp_path / "mine")
+    session = ChatSession(folder)
+    session.policy.threshold = -99
+    text, score = session.reply_to("What was the rent?")
+    assert text.startswith("Clarify:") and "it asks above" in score
+    assert "it asks above" not in session.reply_to("In 2019.")[1]
+
+
 def test_chat_reads_a_quiz_s_threshold_as_a_log_probability(results, tmp_path):
     exported(results, folder := tmp_path / "mine")
     policy = json.loads((folder / "policy.json").read_text())

@@ -44,8 +44,10 @@ class ChatSession:
     def reply_to(self, words: str) -> tuple[str, str]:
         """Return the model's reply, and its score for asking in words."""
         form = self.policy.manner
-        # A game's critic has a threshold on its own score, and is not consulted here.
-        threshold = None if self.policy.critic_reads_a_game else self.policy.threshold
+        last = self.chat[-1]["content"] if len(self.chat) > len(self.start) else ""
+        is_reply = last.startswith(tuple(opening.strip() for opening in form.asking))
+        # The threshold was chosen on requests. A game's critic has its own, and is not consulted.
+        threshold = None if is_reply or self.policy.critic_reads_a_game else self.policy.threshold
         chat = self.chat + cues.chat(form.template, question=words)
         if self.critic:
             query = Query(id="", question=chat[-1]["content"], self_contained="")

@@ -37,29 +37,41 @@ CURVES = {
 
 RETRAINED = (
     "%s was trained again, and has other weights than its piece had, as another make of processor "
-    "may give. The pieces that rest on it are still of the first weights."
+    "may give. That piece, and those that rest on it, are still of the first weights."
 )
 
 log = logging.getLogger(__name__)
 
 
 def head_of(job: Job) -> Head:
-    """Return a finished job's manifest and curve, from its folder or else from its piece."""
+    """Return a finished job's manifest and curve, from its folder or else from its piece.
+
+    Where the two have different weights, the predictions came from those of the piece.
+    """
     if job.piece and not job.manifest.exists():
         return read_head(job.piece)
+    head, stored = _head_in_folder(job), _head_in_piece(job) if job.stage == "train" else None
+    return stored if stored and stored.weights != head.weights else head
+
+
+def _head_in_folder(job: Job) -> Head:
     return Head(manifest=read_stored(job.manifest, Manifest), curve=list(_curve(job)))
+
+
+def _head_in_piece(job: Job) -> Head | None:
+    with suppress(UserError):  # there is none, or it is damaged
+        return read_head(job.piece) if job.piece else None
+    return None
 
 
 def keep(job: Job) -> None:
     """Write the piece of a job whose folder is here, as are those of its inputs."""
     assert job.piece
-    head = head_of(job)
-    with suppress(UserError):  # there is none, or it is damaged
-        stored = read_head(job.piece)
-        if stored.weights != head.weights:
-            log.warning(RETRAINED, job)
-        elif not job.step.recorder:  # it ran again only for the files that no piece has
-            return
+    head, stored = _head_in_folder(job), _head_in_piece(job)
+    if stored and stored.weights != head.weights:
+        log.warning(RETRAINED, job)
+    if stored and not job.step.recorder:  # it ran again only for the files that no piece has
+        return
     try:
         write_piece(job.piece, head, _own_outputs(job) if job.step.recorder else ())
     except (ValueError, LookupError) as error:  # as in a folder of an earlier release

@@ -41,7 +41,7 @@ def report_in(folder: Path, source: Path, force: bool = False) -> Destination:
 
 
 def digest_of(source: Path, study: str) -> str:
-    """Stands for all that a study's rows in a report depend on, the code apart."""
+    """Stands for a study's stored results, as a report reads them."""
     digest = checksum(source / "outcomes" / study / "outcomes.parquet", "sha256")
     return f"{digest}, {OUTDATED}" if is_outdated(source, study) else digest
 

@@ -97,7 +97,7 @@ class Study:
             evaluations += self._swept(planner, settings, variant, point)
         if not (self.always or settings.methods):
             raise UserError(f"studies.{self.name} needs `methods`: {', '.join(self.methods)}.")
-        if not evaluations and planner.passed_over:
+        if not any(evaluations) and planner.passed_over:
             return None
         if not evaluations:
             untrained = [name for name, method in self.methods.items() if not method.trains]

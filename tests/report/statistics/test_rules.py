@@ -13,6 +13,7 @@ from whentoask.report.documents.overview import share_of_plan
 from whentoask.report.statistics.claims import judge_claims
 from whentoask.report.statistics.revisions import first_tests
 from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.summary import read_summary, summarise
 from whentoask.report.statistics.trainings import warnings_about
 
 GROUP = np.repeat(np.arange(60), 6)
@@ -39,6 +40,7 @@ class Study:
     def __init__(self, source, name="own", model="m", **skills):
         self.source, self.name, self.model = source, name, model
         self.arms, self.jobs, self.curves, self.index = {}, {}, [], {}
+        self.step = "any@1"
         for key in (FIRST, SECOND):
             self.jobs[key] = ("prepare", {}, {"file": "sha256:0"}, {})
         for method, asks in (("always_ask", True), ("never_ask", False)):
@@ -78,7 +80,7 @@ class Study:
         folder, runs = self.source / "outcomes" / self.name, []
         (folder / "manifests").mkdir(parents=True, exist_ok=True)
         unknown = dict.fromkeys(["threads", "seconds", "peak_memory_mb", "peak_gpu_memory_mb"], 0)
-        unknown |= {"step": "any@1", "commit": None, "packages": {}, "device": "cpu"}
+        unknown |= {"step": self.step, "commit": None, "packages": {}, "device": "cpu"}
         for key, (stage, labels, arguments, statistics) in self.jobs.items():
             manifest = Manifest(key=key, arguments=arguments, statistics=statistics, **unknown)
             (folder / "manifests" / key).write_text(manifest.model_dump_json())
@@ -206,6 +208,21 @@ def test_a_method_that_is_not_shown_to_learn_needs_a_positive_control(tmp_path):
     for model, skill, counts in [("m", 0, False), ("another", 3, False), ("m", 3, True)]:
         Study(tmp_path, "matrix", model, dpo=skill).store(control=control)
         assert study.one(loses)["verdict"] == ("contradicted" if counts else "uninformative")
+    study.step = "any@2"  # the control was of other code
+    assert study.one(loses)["verdict"] == "uninformative"
+
+
+def test_stored_verdicts_are_not_read_once_a_control_has_changed_them(tmp_path):
+    def verdict():
+        return read_summary("claims.csv", tmp_path, tmp_path, ["own"])["verdict"].item()
+
+    Study(tmp_path, dpo=0).store(mine=claim("dpo", "sft"))
+    summarise(tmp_path, tmp_path)
+    assert verdict() == "uninformative"
+    control = claim("dpo", "sft", learns=True)
+    control["measure"]["dataset"] = "mine"
+    Study(tmp_path, "matrix").store(control=control)
+    assert verdict() == "contradicted"
 
 
 def test_a_training_that_kept_its_start_has_moved_nothing_and_that_excuses_no_loss_to_it(study):

@@ -19,7 +19,7 @@ from whentoask.core.files import atomic
 from whentoask.methods.critics import Proposals
 from whentoask.models.connect import connect
 from whentoask.models.interface import Chat, Completion, LanguageModel, Sampling, continue_from, say
-from whentoask.models.local.model import LocalModel
+from whentoask.models.local.model import LocalModel, drop_caches
 from whentoask.models.source import ModelSource
 
 BranchProposals = tuple[list[Completion], list[Completion]]  # questions, answers
@@ -52,6 +52,8 @@ class Store:
         }
         self.seconds_saved += sum(self.costs[key] for key in set(keys) - missing.keys())
         if missing:
+            # Keys and values that were kept round otherwise, and a resumed job would lack them.
+            drop_caches()
             start = time.perf_counter()
             values = compute(list(missing.values()))
             seconds = (time.perf_counter() - start) / len(missing)

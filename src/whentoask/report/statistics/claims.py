@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from whentoask.analysis import FEWEST_GROUPS, LEVEL
@@ -28,6 +29,8 @@ from whentoask.report.statistics.verdicts import (
 )
 from whentoask.report.wording import METHODS, counted, listed, with_interval
 
+Trainer = tuple[str, str, frozenset[str]]  # a model, a method, and its steps with their versions
+
 LARGER_RUNS = (2, 3, 5, 10, 20, 50)  # times the items and the seeds
 CLAIM_COLUMNS = [
     *("scale", "study", "claim", "dataset", "model", "metric", "comparison", "margin"),
@@ -47,7 +50,7 @@ def judge_claims(results: StudyResults) -> Iterator[dict[str, Any]]:
     passed = cache(lambda: set(_passed_controls(results)))
 
     def has_control(model: str, method: str) -> bool:
-        return (model, method) in passed()
+        return _trainer(results, model, method) in passed()
 
     for model in results.outcomes["model"].unique():
         levels = levels_of(results, model)
@@ -108,25 +111,36 @@ def _why_not_run(results: StudyResults, model: str, claim: Claim, estimate: Esti
     return shortfall(results, seeds_of(results, model, claim), estimate.n_groups)
 
 
-def _passed_controls(results: StudyResults) -> Iterator[tuple[str, str]]:
-    """Yield each model and method whose positive control is supported anywhere in the folder."""
-    for study in study_names(results.source):
-        index = read_stored(results.source / "outcomes" / study / "index.json", Index)
+def studies_with_controls(source: Path) -> Iterator[str]:
+    """Yield the stored studies that have a positive control, on which others' verdicts rest."""
+    for study in study_names(source):
+        index = read_stored(source / "outcomes" / study / "index.json", Index)
         claims = read_study_spec(study, index.settings.get("claims")).claims
-        if study == results.study or any(claim.learns for claim in claims.values()):
-            yield from _passed_in(
-                results if study == results.study else StudyResults(results.source, study)
-            )
+        if any(claim.learns for claim in claims.values()):
+            yield study
 
 
-def _passed_in(results: StudyResults) -> Iterator[tuple[str, str]]:
+def _trainer(results: StudyResults, model: str, method: str) -> Trainer:
+    trainings = (run for run in results.runs(model=model, method=method) if run.stage == "train")
+    return model, method, frozenset(results.manifest(run).step for run in trainings)
+
+
+def _passed_controls(results: StudyResults) -> Iterator[Trainer]:
+    """Yield each trainer whose positive control is supported anywhere in the folder."""
+    yield from _passed_in(results)
+    for study in studies_with_controls(results.source):
+        if study != results.study:
+            yield from _passed_in(StudyResults(results.source, study))
+
+
+def _passed_in(results: StudyResults) -> Iterator[Trainer]:
     controls = {name: claim for name, claim in results.spec.claims.items() if claim.learns}
     for model in results.outcomes["model"].unique() if controls else ():
         levels = levels_of(results, model)
         for name, claim in controls.items():
             row = _judged(results, model, claim, levels[name], lambda *_: False)
             if row["verdict"] == "supported":
-                yield model, claim.measure.method
+                yield _trainer(results, model, claim.measure.method)
 
 
 def _under(first: FirstRule, model: str, level: float, has_control: HasControl) -> str:

@@ -18,7 +18,7 @@ from whentoask.report.folder import MADE_FROM, digest_of, is_made_from
 from whentoask.report.outdated import OUTDATED
 from whentoask.report.spreadsheets import read_csv, write_csv
 from whentoask.report.statistics import across
-from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims
+from whentoask.report.statistics.claims import CLAIM_COLUMNS, judge_claims, studies_with_controls
 from whentoask.report.statistics.outcome_table import MEASURE, OutcomeTable, Wanted
 from whentoask.report.statistics.study_results import StudyResults, read_studies, study_names
 from whentoask.report.statistics.verdicts import verdict_in_words
@@ -82,8 +82,10 @@ def read_summary(file: str, source: Path, destination: Path, chosen: Sequence[st
 
     It takes the report's file, or else the source's. If both are of other outcomes, it makes one.
     """
+    controls = studies_with_controls(source) if chosen and file == "claims.csv" else ()
+    read = [*chosen, *controls]
     for folder in (destination, source):
-        if is_made_from(folder, source, chosen) and (folder / file).exists():
+        if is_made_from(folder, source, read) and (folder / file).exists():
             rows = read_csv(folder / file)
             return rows[rows["study"].isin(chosen)] if chosen else rows
     with tempfile.TemporaryDirectory() as temporary:

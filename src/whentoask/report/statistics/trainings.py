@@ -32,7 +32,7 @@ def warnings_about(results: StudyResults) -> Iterator[str]:
     for names, rows in in_vain.groupby(["model", "method", "variant", "source"], sort=False):
         yield (
             f"In {results.study}, training did not help {_named(names, rows['seed'])}. No "
-            "snapshot did better on the development fold, so its start was kept."
+            "snapshot did better on the development fold without collapsing, so its start was kept."
         )
     for arm in results.arms:
         labels = dict(zip(ARM, arm, strict=True))

@@ -12,7 +12,7 @@ from whentoask.analysis.intervals import Estimate
 from whentoask.core.stored import Run
 from whentoask.report.outdated import WHY
 from whentoask.report.statistics.outcome_table import ARM, on_shared_items
-from whentoask.report.statistics.study_results import StudyResults
+from whentoask.report.statistics.study_results import StudyResults, key_in
 from whentoask.report.statistics.study_spec import Comparison, Measure
 from whentoask.report.wording import METHODS, TRIVIAL, counted
 
@@ -162,7 +162,7 @@ def is_trained(results: StudyResults, model: str, method: str) -> bool:
 
     def has_trained_weights(run: Run) -> bool:
         arguments = json.dumps(results.manifest(run).arguments)
-        keys = (training.folder.rpartition("-")[2] for training in trainings)
+        keys = map(key_in, trainings)
         return any(run is training for training in trainings) or any(k in arguments for k in keys)
 
     runs = results.runs(model=model, method=method)
