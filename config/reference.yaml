@@ -30,18 +30,20 @@ studies:
       more_models: [SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct, SmolLM3-3B]
 
   bace:
-    most_seeds: {.: 6}
-    # Three test folds cover the 106 scenes that are not in the development fold, and the first and
-    # the last share 8. The development fold follows the first, so another size would test on scenes
-    # on which the recipes were chosen.
-    cross_fitting: 3
-    folds: &simmc_folds {test: {scenes: 38}}
+    most_seeds: {.: 5}
+    # Five test folds cover the 114 scenes that are not in the development fold. `items`, `score` and
+    # `eval` use the first, so change them only together with the stored baselines.
+    cross_fitting: 5
+    folds: {test: {scenes: 23}}
     methods_on_dev: []
 
   controls:
     most_seeds: {.: 8}
+    # Three test folds cover the 106 scenes that are not in the development fold, and the first and
+    # the last share 8. The development fold follows the first, so another size would test on scenes
+    # on which the recipes were chosen.
     cross_fitting: 3
-    folds: *simmc_folds
+    folds: {test: {scenes: 38}}
 
   apa:
     methods: [direct, ambig_aware, sample_rep, self_ask, full_set, subset_rand, subset_ent, honesty_tuned, apa_fixed, apa_gen]

@@ -5,7 +5,7 @@ paper: Kim et al., "Aligning Language Models to Explicitly Handle Ambiguity", EM
 dataset: situatedqa_geo
 paper_models: [Llama2-7B, Mistral-7B, Llama2-13B]
 trivial_policies_use: direct
-deciding_run: "`whentoask run apa --scale paper`, with models that know the answers: about 7 GPU-hours."
+deciding_run: "`whentoask run apa --scale paper`, with models that know the answers: about 13 GPU-hours."
 across:
   yardsticks: [f1_a, macro_f1]
   doubt: {method: direct, meaning: the mean log-probability of the untrained model's answer}

@@ -5,7 +5,7 @@ paper: Khebour and Krishnaswamy, "When to Ask, When to Answer", arXiv:2611.05517
 dataset: simmc
 paper_models: [Qwen2.5-7B-Instruct]
 branches: {asking: ask_once}
-deciding_run: "`whentoask run bace --scale paper`, with the authors' model and whole splits: about 40 GPU-hours."
+deciding_run: "`whentoask run bace --scale paper`, with the authors' model and whole splits: about 80 GPU-hours."
 across:
   yardsticks: [reward]
   doubt: {method: never_ask, column: candidates, meaning: "the number of candidates, which is the game's uncertainty and not the model's"}
@@ -161,6 +161,13 @@ departures:
     text: >-
       Seeds take turns over the test folds, so that every scene outside the development fold is
       tested. A method with fewer seeds than folds, such as a prompted one, meets only the first.
+  recipes_saw_test_scenes:
+    kind: departure
+    scales: [reference]
+    methods: [dpo, grpo, archer]
+    text: >-
+      The recipes of DPO, GRPO and ArCHer were chosen on the development fold of the controls, which
+      holds 15 of the 114 scenes that are tested here.
   seeds:
     kind: departure
     scales: [paper]

@@ -5,7 +5,7 @@ paper: Deng et al., "Uncertainty-Aware Clarification in LLM Agents with Informat
 dataset: contexts
 paper_models: [Qwen3-1.7B]
 branches: {asking: constant_question}
-deciding_run: "`whentoask run infogain --scale paper`, with agents that can use tools: about 370 GPU-hours."
+deciding_run: "`whentoask run infogain --scale paper`, with agents that can use tools: about 290 GPU-hours."
 across:
   yardsticks: [success]
   methods: [untrained, likelihood_only, llm_judge, infogain]

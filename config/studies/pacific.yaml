@@ -6,7 +6,7 @@ dataset: pacific
 paper_models: [Llama-3-8B-Instruct, Qwen2.5-7B-Instruct]
 trivial_policies_use: sft
 optional_variants: {uncalibrated: calibrate}
-deciding_run: "`whentoask run pacific --scale paper`, with models that can answer: about 65 GPU-hours."
+deciding_run: "`whentoask run pacific --scale paper`, with models that can answer: about 70 GPU-hours."
 across:
   yardsticks: [macro_f1, final_accuracy]
   flagship: sft

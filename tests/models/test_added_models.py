@@ -51,7 +51,7 @@ def test_a_new_entry_joins_what_suits_it_and_changes_no_other_job(plan_with, tin
     assert joined(plan_with({"path": tiny(), "studies": "bace"})) == ["bace"]
     assert joined(plan_with({"path": tiny(), "vision": {}})) == ["colorgrid"]
     served = plan_with({"endpoint": ENDPOINT, "vision": {}}, "laptop")
-    assert len(joined(served)) == 6
+    assert sorted(joined(served)) == sorted([*TEXT, "colorgrid"])
     assert {job.stage for job in its_jobs(served)} == {"predict"}
     assert joined(plan_with({"endpoint": ENDPOINT}, studies={"pacific": {"judge": "mine"}})) == []
 
