@@ -160,3 +160,29 @@ def test_the_fastest_products_keep_all_of_float32():
     rows, weights = torch.randn(2, 300, 576, generator=torch.Generator().manual_seed(1))
     exact = rows.double() @ weights.double().T
     assert (torch.nn.functional.linear(rows, weights) - exact).abs().max() < 1e-3
+
+
+@pytest.fixture
+def widened():
+    library = cpu.widen_products.__wrapped__()
+    yield
+    library._destroy()
+
+
+@pytest.mark.usefixtures("widened")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_widened_products_are_the_exact_ones_rounded_once(dtype):
+    # Small whole numbers, so that float32 sums them without error, and bfloat16 could not.
+    whole = torch.randint(-40, 40, (3, 64, 64), generator=torch.Generator().manual_seed(0))
+    added, left, right = whole.to(dtype)
+    product = whole[1] @ whole[2]
+    total = 3 * whole[0] + 2 * product
+    kept, into = added.clone(), torch.empty(3, 1, 64, 64, dtype=dtype)
+    kept.addmm_(left, right, beta=3, alpha=2)
+    torch.mm(left, right, out=into[0, 0])
+    torch.bmm(left[None], right[None], out=into[1])
+    torch.addmm(added, left, right, beta=3, alpha=2, out=into[2, 0])
+    for found in (left @ right, (left[None] @ right[None])[0], into[0, 0], into[1, 0]):
+        torch.testing.assert_close(found, product.to(dtype), atol=0, rtol=0)
+    for found in (torch.addmm(added, left, right, beta=3, alpha=2), kept, into[2, 0]):
+        torch.testing.assert_close(found, total.to(dtype), atol=0, rtol=0)

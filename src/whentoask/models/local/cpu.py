@@ -4,8 +4,10 @@ import ctypes
 import importlib.util
 import logging
 import platform
-from functools import cache
+import warnings
+from functools import cache, partial
 from types import ModuleType
+from typing import Any
 
 import torch
 
@@ -13,6 +15,7 @@ from whentoask.core.errors import UserError, install
 
 ROUNDING = 1e-3  # float32 stays far below this in the trial, and bfloat16 goes far above it
 MALLOC_OPTIONS = {-1: -1, -3: 2**25}  # no M_TRIM_THRESHOLD, and the highest M_MMAP_THRESHOLD
+PRODUCTS = ("mm", "mm.out", "addmm", "addmm.out", "addmm_", "bmm", "bmm.out")  # torch's operators
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,31 @@ def check(precision: str) -> None:
         raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
     if precision == "bfloat16" and not has_bfloat16():
         log.warning("This processor lacks bfloat16, so that is slower than float32.")
+        widen_products()
+
+
+@cache  # which also keeps the library, and so its kernels
+def widen_products() -> torch.library.Library:
+    """Have this process multiply matrices of bfloat16 in float32, and round each result.
+
+    That is what a processor with bfloat16 computes. Without it, torch's own kernels are 8 to 35
+    times slower than float32's.
+    """
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
+        for name in PRODUCTS:
+            own = torch.library.get_kernel(f"aten::{name}", "CPU")
+            library.impl(name, partial(_widened, name, own), "CPU", with_keyset=True)
+    return library
+
+
+def _widened(name: str, own: Any, keys: Any, *factors: torch.Tensor, **options: Any) -> Any:
+    if any(factor.dtype != torch.bfloat16 for factor in factors):
+        return own.call_boxed(keys, *factors, **options)
+    out = factors[0] if name.endswith("_") else options.pop("out", None)
+    multiply = getattr(torch, name.removesuffix(".out").removesuffix("_"))
+    product = multiply(*(factor.float() for factor in factors), **options)
+    return product.bfloat16() if out is None else out.resize_(product.shape).copy_(product)
 
 
 @cache
