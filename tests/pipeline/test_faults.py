@@ -137,7 +137,7 @@ def test_a_signal_ends_every_process_and_prune_spares_what_the_next_run_needs(pr
 
 
 def locked_from_here(project):
-    return locked(SimpleNamespace(results=project.results))
+    return locked(SimpleNamespace(results=project.results, site_file=None))
 
 
 def is_alive(process):

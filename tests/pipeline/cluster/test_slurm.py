@@ -82,7 +82,8 @@ def test_a_cancelled_training_job_resumes_to_the_outcomes_of_a_local_run(project
     for expected in ("gres:gpu:1", "Account=0042", "QOS=1.10"):
         assert expected in resumed
     assert "CANCELLED by 0" in project.call("sacct", "--parsable2", f"--jobs={number}")
-    assert len(submitted(project, "rule_")) == 3  # with the prediction. Cheap rules do not queue.
+    # It predicts as it is, and with a threshold. Cheap rules do not queue.
+    assert [len(submitted(project, rule)) for rule in ("rule_predict", "rule_")] == [2, 4]
     (log,) = project.results.glob("logs/train/pacific/sft-*.log")
     assert 10 <= int(re.search(r"Resuming from checkpoint-(\d+)", log.read_text())[1]) < 96
 
