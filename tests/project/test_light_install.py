@@ -71,9 +71,10 @@ def use_every_command():
     whentoask("validate", OWN_FILE)
     whentoask("plan")
     whentoask("status")
-    for stored in (REFERENCE / "outcomes").glob("*/"):
-        whentoask("show", stored.name, "--from", REFERENCE)
-        import_module(STUDIES[stored.name].benchmark.quotes.__module__)  # which shows transcripts
+    for study in STUDIES.keys() - {"own"}:
+        if study != "controls":  # which the reference does not hold
+            whentoask("show", study, "--from", REFERENCE)
+        import_module(STUDIES[study].benchmark.quotes.__module__)  # which shows transcripts
     whentoask("table", "--study", "infogain", "--from", REFERENCE, "--to", "table.md")
     # The other commands are slow, and run no code of a benchmark's. Their imports are tried.
     import_module("whentoask.cli.compare")

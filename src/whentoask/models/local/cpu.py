@@ -40,7 +40,8 @@ def has_bfloat16() -> bool:
     return any("bf16" in name and has[name] for name in has)
 
 
-def check(precision: str) -> None:
+def prepare_for(precision: str) -> None:
+    """Refuse a precision that this processor cannot run, and stand in for one that it lacks."""
     if precision == "int8" and not torch.cpu.get_capabilities().get("avx2"):
         raise UserError("`precision: int8` needs an x86 processor with AVX2. Leave it out here.")
     if precision == "bfloat16" and not has_bfloat16():

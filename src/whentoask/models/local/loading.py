@@ -52,7 +52,7 @@ def load_network(
         precision = {"full": "float32", "qlora": "nf4"}.get(tuning, precision)
     prepare_device(source.device, quantised=precision == "nf4")
     if source.device == "cpu":
-        cpu.check(source.trains_in if tuning else precision)
+        cpu.prepare_for(source.trains_in if tuning else precision)
 
     if precision == PRECISION[source.device] == "bfloat16":  # on a CPU, each packs its own
         network = _on_shared_weights(base, source.device)
